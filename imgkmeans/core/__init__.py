@@ -1,0 +1,1 @@
+"""Weighted points to clusters. Knows nothing of images."""

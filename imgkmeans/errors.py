@@ -1,0 +1,59 @@
+"""What the package raises. Each message gives the cause and the remedy in one sentence."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class Error(Exception):
+    """Base of every error that bad input causes."""
+
+
+class OptionError(Error, ValueError):
+    """An option, or a combination of options, makes no sense."""
+
+
+class InputError(Error, ValueError):
+    """The pixels, points or palette cannot be used for this job."""
+
+
+class BudgetError(Error, ValueError):
+    """No result meets the stated error or file size."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """There is no file at the path."""
+
+
+class ExistingFileError(FileError, FileExistsError):
+    """Writing would replace a file that was to be kept."""
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of the named choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def check_integer(name: str, value: object, least: int, most: int | None = None) -> int:
+    """Return the value as an int if it is a whole number within the bounds."""
+    return int(_within(name, value, Integral, "a whole number", least, most))
+
+
+def check_number(name: str, value: object, least: float, most: float | None = None) -> float:
+    """Return the value as a float if it is a finite number within the bounds."""
+    return float(_within(name, value, Real, "a number", least, most))
+
+
+def _within(
+    name: str, value: object, kind: type[Real], noun: str, least: float, most: float | None
+) -> float:
+    if isinstance(value, kind) and not isinstance(value, bool):
+        number = int(value) if isinstance(value, Integral) else float(value)
+        if least <= number < float("inf") and (most is None or number <= most):
+            return number
+    bounds = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+    raise OptionError(f"{name} must be {noun} {bounds}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Files to arrays and back. Knows nothing of clustering."""

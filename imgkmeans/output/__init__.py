@@ -1,0 +1,1 @@
+"""Clusters to palettes, indices, masks, label maps and pictures."""
