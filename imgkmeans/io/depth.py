@@ -1,0 +1,34 @@
+"""Colour values at different depths: unsigned integers over their full range, floats in 0..1."""
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+def full_scale(dtype: DTypeLike) -> int:
+    """Return the value of white. Signed integers, which lists become, count as 8-bit colour."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "u":
+        return (1 << 8 * dtype.itemsize) - 1
+    return 255 if dtype.kind == "i" else 1
+
+
+def to_depth(colors: NDArray, dtype: DTypeLike) -> NDArray:
+    """Return the same colours in another dtype, rounded to the nearest."""
+    scale = full_scale(dtype) / full_scale(colors.dtype)
+    if scale == 1:
+        return cast(colors, dtype)
+    precise = np.promote_types(np.promote_types(colors.dtype, dtype), np.float32)
+    return cast(np.divide(colors, 1 / scale, dtype=precise), dtype)
+
+
+def cast(values: NDArray, dtype: DTypeLike) -> NDArray:
+    """Return the same numbers in another dtype, rounded and never wrapped around."""
+    dtype = np.dtype(dtype)
+    if values.dtype.kind == "f" and dtype.kind == "b":
+        return values >= 0.5
+    if values.dtype.kind == "f" and dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        # As a float, a wide type's maximum rounds up to a number that the type cannot hold.
+        ceiling = np.nextafter(values.dtype.type(limits.max + 1), 0)
+        values = np.rint(values).clip(limits.min, ceiling)
+    return values.astype(dtype, copy=False)

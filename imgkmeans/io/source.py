@@ -1,0 +1,143 @@
+"""The one form in which every task receives its image."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import InputError
+from imgkmeans.io.depth import to_depth
+from imgkmeans.io.layout import ChannelAxis, Layout, to_canonical
+from imgkmeans.io.metadata import NO_METADATA, Metadata
+
+# How far floats may stray from 0..1: enough for Lanczos ringing, too little to hide another range.
+OVERSHOOT = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An image's stored numbers, with what is known of them.
+
+    Attributes
+    ----------
+    pixels : ndarray of shape (depth, height, width, channels)
+        Upright, C-contiguous, in native byte order and RGB order: integers, float32 or float64.
+        It may be the caller's own memory, so it is never written to.
+    color_channels : {0, 1, 3}
+        How many leading channels are grey or RGB.
+    has_alpha : bool
+        Whether the last channel is straight alpha.
+    layout : Layout
+        The way back to the caller's axes.
+    metadata : Metadata
+        What outputs take over.
+    mask : bool ndarray of shape (depth, height, width) or None
+        False where the caller or the file leaves a pixel out.
+    nodata : float or None
+        The value that marks a missing pixel.
+    """
+
+    pixels: NDArray
+    color_channels: int
+    has_alpha: bool
+    layout: Layout
+    metadata: Metadata = NO_METADATA
+    mask: NDArray[np.bool_] | None = None
+    nodata: float | None = None
+
+    @classmethod
+    def from_array(
+        cls,
+        array: NDArray,
+        channel_axis: ChannelAxis = "auto",
+        bgr: bool = False,
+        metadata: Metadata = NO_METADATA,
+    ) -> Self:
+        """Take 1 to 4 channels as grey, grey and alpha, RGB and RGBA, and more as other bands."""
+        pixels, layout = to_canonical(array, channel_axis, bgr)
+        channels = pixels.shape[-1]
+        color_channels = 1 if channels < 3 else 3 if channels < 5 else 0
+        return cls(pixels, color_channels, channels in (2, 4), layout, metadata)
+
+    @property
+    def kind(self) -> Literal["grey", "rgb", "bands"]:
+        """What the channels are, alpha aside. One band is grey; RGB plus infrared is bands."""
+        bands = self.pixels.shape[-1] - self.has_alpha
+        return "grey" if bands == 1 else "rgb" if bands == self.color_channels else "bands"
+
+    @cached_property
+    def valid(self) -> NDArray[np.bool_] | None:
+        """False where a pixel is masked out, nodata or not finite; None if none is."""
+        valid = self.mask
+        bands = np.moveaxis(self.pixels, -1, 0)
+        if self.pixels.dtype.kind == "f" and not _all_finite(self.pixels):
+            for band in bands:
+                valid = _both(valid, np.isfinite(band))
+        if self.nodata is not None:
+            present = np.zeros(bands.shape[1:], bool)
+            with np.errstate(over="ignore"):
+                for band in bands:
+                    present |= band != self.nodata
+            valid = _both(valid, present)
+        return None if valid is None or valid.all() else valid
+
+    @cached_property
+    def visible(self) -> NDArray[np.bool_] | None:
+        """Like ``valid``, and also False where a pixel is fully transparent."""
+        if not self.has_alpha or self.pixels[..., -1].min() > 0:
+            return self.valid
+        return _both(self.valid, self.pixels[..., -1] > 0)
+
+    def srgb(self, keep_profile: bool = False) -> NDArray:
+        """Return the pixels for colour work, converted from the file's profile unless it is kept.
+
+        The shape is (depth, height, width, channels), the channels grey, grey and alpha, RGB or
+        RGBA, and the dtype uint8, uint16 or float32 in 0..1. Plain pixels are not copied; others
+        are converted on each call. Pixels that are not ``valid`` hold some colour in range.
+        """
+        colors = self._color_bands()
+        if colors.dtype.kind != "u":
+            colors = self._within_range(colors)
+        elif colors.itemsize > 2:
+            colors = to_depth(colors, np.float32)
+        if self.metadata.profile is None or keep_profile:
+            return colors
+        from imgkmeans.io.profiles import to_srgb
+
+        return to_srgb(colors, self.metadata.profile)
+
+    def _color_bands(self) -> NDArray:
+        if not self.color_channels:
+            raise InputError(
+                f"The {self.pixels.shape[-1]} bands of {self.metadata.name} are not declared as "
+                "colour; pick one or three from read_image(), or segment them with space='raw'."
+            )
+        if self.kind != "bands":
+            return self.pixels
+        return self.pixels.take([*range(self.color_channels), *[-1] * self.has_alpha], axis=-1)
+
+    def _within_range(self, colors: NDArray) -> NDArray:
+        if self.valid is not None:
+            colors = np.where(self.valid[..., None], colors, 0)
+        low, high = colors.min(), colors.max()
+        if colors.dtype.kind == "i" and low >= 0 and high <= 255:
+            return colors.astype(np.uint8)
+        if colors.dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
+            colors = colors.astype(np.float32, copy=False)
+            return colors if low >= 0 and high <= 1 else colors.clip(0, 1)
+        raise InputError(
+            f"The {colors.dtype} values of {self.metadata.name} range from {low:g} to {high:g}, "
+            "which is not colour; scale them to floats in 0..1, or to uint8 or uint16."
+        )
+
+
+def _all_finite(values: NDArray) -> bool:
+    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+def _both(known: NDArray[np.bool_] | None, fresh: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    if known is not None:
+        fresh &= known
+    return fresh
