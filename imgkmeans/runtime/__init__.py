@@ -1,1 +1,16 @@
-"""Compiling, caching and running kernels."""
+"""Compiling, caching and running kernels. The only place that knows of Numba."""
+
+from imgkmeans.runtime.kernels import Fixed, Kernel, inline, kernel
+from imgkmeans.runtime.pool import Progress, map_blocks, map_tasks, run_inline, thread_count
+
+__all__ = [
+    "Fixed",
+    "Kernel",
+    "Progress",
+    "inline",
+    "kernel",
+    "map_blocks",
+    "map_tasks",
+    "run_inline",
+    "thread_count",
+]

@@ -1,0 +1,51 @@
+"""Side-by-side timing and Markdown tables, for every benchmark."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+SETTLE_SECONDS = 0.03  # lets the previous job's worker threads stop spinning
+IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+
+
+def seconds(job: Callable[[], object]) -> float:
+    """The time of one run."""
+    time.sleep(SETTLE_SECONDS)
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def race(jobs: dict[str, Callable[[], object]], repeats: int = 3) -> dict[str, float]:
+    """Each job's median seconds, the jobs taking turns. The first, ours, is warmed up."""
+    next(iter(jobs.values()))()
+    rounds = [[seconds(job) for job in jobs.values()] for _ in range(repeats)]
+    return dict(zip(jobs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The image files in a folder, by name."""
+    found = sorted(path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
+    if not found:
+        raise SystemExit(f"There are no images in {folder}.")
+    return found
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows as they come, as a Markdown table; floats get three significant digits."""
+
+    def line(cells: Iterable[object]) -> None:
+        print("|", " | ".join(map(_shown, cells)), "|", flush=True)
+
+    line(header)
+    line("---" for _ in header)
+    for row in rows:
+        line(row)
+    print()
+
+
+def _shown(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:,.0f}" if abs(cell) >= 999 else f"{cell:.3g}"

@@ -1,0 +1,106 @@
+"""Finding a kernel's machine code: in the cache if it is there, else from the compiler."""
+
+import functools
+import logging
+import os
+import threading
+import types
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imgkmeans.runtime import cache, machine
+from imgkmeans.runtime.kernels import BOUNDS_CHECKS, Kernel, Native, Signature
+
+_CODE_GENERATORS = "compiler", "kernels", "lane_lowering", "lanes", "machine"
+
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child forked in mid-compilation would inherit LLVM's and Numba's locks held.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def build(kernel: Kernel, signature: Signature) -> Native:
+    """Return the kernel's machine code for one combination of argument types."""
+    recipe = "\n".join([_toolchain(), *_describe((kernel, signature), set())])
+    with _lock:
+        return _build(kernel, signature, cache.key(recipe))
+
+
+@functools.cache
+def _build(kernel: Kernel, signature: Signature, key: str) -> Native:
+    name = f"{kernel.function.__name__}_{key}"
+    code = cache.read(name)
+    if code is None:
+        _announce()
+        from imgkmeans.runtime import compiler
+
+        entry = compiler.compile_entry(kernel, signature)
+        code = compiler.export(entry, name) if compiler.exports_work() else None
+        if code is None:
+            return compiler.call_through_numba(entry)
+        cache.write(name, code)
+    return machine.load(code, name)
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("imgkmeans").warning(
+        "imgkmeans: compiling for this machine, which takes a few seconds, once"
+    )
+
+
+@functools.cache
+def _toolchain() -> str:
+    """All that shapes machine code besides the kernel itself."""
+    numba: Any = find_spec("numba")  # its version, without the half second that importing takes
+    sources = [Path(numba.origin).with_name("_version.py")]
+    sources += [Path(__file__).with_name(f"{name}.py") for name in _CODE_GENERATORS]
+    parts = [cache.key(path.read_text("utf-8")) for path in sources]
+    return repr([parts, machine.identity(), BOUNDS_CHECKS])
+
+
+def _describe(value: object, seen: set[Kernel]) -> Iterator[str]:
+    """Spell out a value, following kernels into every helper and constant that they name."""
+    if isinstance(value, Kernel):
+        yield f"{value.function.__module__}.{value.function.__qualname__} {value.always_inline}"
+        if value not in seen:
+            seen.add(value)
+            yield from _describe(_ingredients(value.function), seen)
+    elif isinstance(value, types.CodeType):
+        parts = value.co_code, value.co_names, value.co_consts, value.co_argcount
+        yield from _describe(parts, seen)
+    elif isinstance(value, tuple):
+        yield f"{len(value)} {getattr(value, '_fields', '')}"
+        for item in value:
+            yield from _describe(item, seen)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
+    elif isinstance(value, (type, types.FunctionType, types.ModuleType)):
+        yield f"{value.__name__} {getattr(value, '_fields', '') if isinstance(value, type) else ''}"
+    else:
+        yield repr(value)
+
+
+def _ingredients(function: object) -> tuple[object, ...]:
+    """A function's code, and the globals, module attributes and free variables that it reads."""
+    assert isinstance(function, types.FunctionType)
+    names = list(_names(function.__code__))
+    found = [function.__globals__[name] for name in names if name in function.__globals__]
+    for module in [item for item in found if isinstance(item, types.ModuleType)]:
+        if module.__name__.startswith("imgkmeans"):
+            found += [vars(module)[name] for name in names if name in vars(module)]
+    found += [cell.cell_contents for cell in function.__closure__ or ()]
+    return (function.__code__, function.__defaults__, *found)
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)
