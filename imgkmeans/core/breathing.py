@@ -1,0 +1,69 @@
+"""Breathing k-means (Fritzke, arXiv 2006.15666): add centres where the error is, drop idle ones."""
+
+import numpy as np
+
+from imgkmeans.core.driver import iterate
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.nearest import nearest, runner_up
+from imgkmeans.core.points import Points
+
+_LEAST_DEPTH = 5  # centres added in a first breath; more search longer and end a little lower
+_CENTERS_PER_DEPTH = 16  # many centres need deep breaths, or the search takes as many steps
+_SETTLING_STEPS = 40
+_SETTLED = 1e-4  # of the mean squared error: moves and gains smaller than this are not pursued
+_NUDGE = 0.01  # a new centre's distance from its parent, in root mean squared errors
+
+
+class Breathing:
+    """Each step is one breath, and a breath that gains nothing makes the next one shallower."""
+
+    def __init__(
+        self, points: Points, centers: np.ndarray, random: np.random.Generator, pinned: int = 0
+    ) -> None:
+        self.points, self.random, self.pinned = points, random, pinned
+        self.weights = points.weights[: points.size].astype(np.float64)
+        self.error = self._errors(centers).sum()
+        self.centers = self.latest = self._settle(centers)
+        self.error = self._errors(self.centers).sum()
+        free = len(centers) - pinned
+        depth = max(_LEAST_DEPTH, free // _CENTERS_PER_DEPTH)
+        self.depth = min(depth, free, points.size - len(centers))
+
+    def step(self) -> float:
+        if self.depth <= 0 or self.error == 0:
+            return 0.0
+        self.latest = self._settle(self._exhale(self._settle(self._inhale(self.latest))))
+        error = self._errors(self.latest).sum()
+        if error > self.error * (1 - _SETTLED):
+            self.depth -= 1 + self.depth // (2 * _LEAST_DEPTH)
+        if error < self.error:
+            self.centers, self.error = self.latest, error
+        return np.inf
+
+    def _settle(self, centers: np.ndarray) -> np.ndarray:
+        tolerance = _SETTLED * self.error / self.weights.sum() * len(centers)
+        return iterate(Lloyd(self.points, centers, self.pinned), _SETTLING_STEPS, tolerance).centers
+
+    def _errors(self, centers: np.ndarray) -> np.ndarray:
+        labels, distances = nearest(self.points, centers)
+        return np.bincount(labels, distances * self.weights, len(centers))
+
+    def _inhale(self, centers: np.ndarray) -> np.ndarray:
+        parents = centers[np.argsort(-self._errors(centers), kind="stable")[: self.depth]]
+        reach = _NUDGE * np.sqrt(self.error / self.weights.sum())
+        return np.vstack([centers, parents + self.random.uniform(-reach, reach, parents.shape)])
+
+    def _exhale(self, centers: np.ndarray) -> np.ndarray:
+        """Drop the centres that would be missed least, sparing the neighbour of each."""
+        labels, distances = nearest(self.points, centers)
+        losses = (runner_up(self.points, centers, labels) - distances) * self.weights
+        uses = np.bincount(labels, losses, len(centers))
+        uses[: self.pinned] = np.inf
+        spared = uses[self.pinned :].max() + 1
+        kept = np.ones(len(centers), bool)
+        for _ in range(self.depth):
+            dropped = uses.argmin()
+            kept[dropped], uses[dropped] = False, np.inf
+            gaps = np.where(kept, ((centers - centers[dropped]) ** 2).sum(1), np.inf)
+            uses[gaps.argmin()] += spared
+        return centers[kept]

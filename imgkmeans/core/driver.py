@@ -1,0 +1,36 @@
+"""The one loop that every variant of k-means runs under."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from imgkmeans.runtime import Progress
+
+
+class Steps(Protocol):
+    """A variant at work: its centres so far, and a way to improve them."""
+
+    centers: np.ndarray
+
+    def step(self) -> float:
+        """Improve the centres once; return the sum of the squared distances that they moved."""
+
+
+class Run(NamedTuple):
+    """Where a variant ended."""
+
+    centers: np.ndarray
+    iterations: int
+    converged: bool
+
+
+def iterate(
+    steps: Steps, max_iter: int, tolerance: float = 0.0, progress: Progress | None = None
+) -> Run:
+    """Step until the centres move by no more than the tolerance. Ctrl-C acts between blocks."""
+    for iteration in range(1, max_iter + 1):
+        if steps.step() <= tolerance:
+            return Run(steps.centers, iteration, True)
+        if progress:
+            progress(iteration / max_iter)
+    return Run(steps.centers, max_iter, False)

@@ -1,0 +1,140 @@
+"""The optimal clusters of one-dimensional points, in memory that does not grow with k.
+
+Charge a price for each cluster, and the cheapest partition is a shortest path whose costs obey the
+quadrangle inequality. The price is then searched until the partition has k parts (Grønlund et al.,
+"Fast exact k-means, k-medians and Bregman divergence clustering in 1D", 2017).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.runtime import inline, kernel
+
+
+class _Partition(NamedTuple):
+    edges: np.ndarray
+    cost: float
+
+    @property
+    def parts(self) -> int:
+        return len(self.edges) - 1
+
+
+def optimal_breaks(values: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
+    """Cut ascending values with positive weights into the runs of least squared error.
+
+    Returns the ``min(k, n) + 1`` positions that bound the runs, from 0 to n.
+    """
+    size = len(values)
+    if k >= size:
+        return np.arange(size + 1)
+    moments = _running_moments(values.astype(np.float64), weights.astype(np.float64))
+    totals, links = np.empty(size + 1), np.empty((3, size + 1), np.int64)
+
+    def cheapest(price: float) -> _Partition:
+        parts = _cheapest(moments, price, totals, links)
+        edges = links[1, : parts + 1][::-1].copy()
+        return _Partition(edges, _total_cost(moments, edges))
+
+    whole = np.array([0, size])
+    coarse = latest = _Partition(whole, _total_cost(moments, whole))
+    fine = _Partition(np.arange(size + 1), 0.0)
+    guessing = True
+    while coarse.parts < k < fine.parts:
+        if guessing:  # the cost of a smooth distribution falls with the square of the parts
+            latest = cheapest(2 * latest.cost * latest.parts**2 / k**3)
+        else:
+            latest = cheapest((coarse.cost - fine.cost) / (fine.parts - coarse.parts))
+        if coarse.parts < latest.parts < fine.parts:
+            coarse, fine = (latest, fine) if latest.parts <= k else (coarse, latest)
+        elif guessing:
+            guessing = False
+        else:
+            return _splice(coarse.edges, fine.edges, k)
+    return coarse.edges
+
+
+def run_means(values: np.ndarray, weights: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+    """The weighted mean of each run, in float64."""
+    weights = weights.astype(np.float64)
+    return np.add.reduceat(values * weights, breaks[:-1]) / np.add.reduceat(weights, breaks[:-1])
+
+
+def _running_moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Running sums of w, wx and wx², outward from the median so that outliers spoil no others."""
+    middle = len(values) // 2
+    offsets = values - values[middle]
+    terms = np.stack([weights, weights * offsets, weights * offsets**2], axis=1)
+    moments = np.zeros((len(values) + 1, 3))
+    moments[middle + 1 :] = terms[middle:].cumsum(0)
+    moments[:middle] = -terms[:middle][::-1].cumsum(0)[::-1]
+    return moments
+
+
+def _splice(coarse: np.ndarray, fine: np.ndarray, k: int) -> np.ndarray:
+    """Join two partitions that are cheapest at one price into an equally cheap one of k parts."""
+    extra = k - (len(coarse) - 1)
+    nested = np.argmax(fine[extra + 1 : k + 1] <= coarse[1:])
+    return np.concatenate([fine[: nested + extra + 1], coarse[nested + 1 :]])
+
+
+@inline
+def _cost(moments: np.ndarray, start: int, stop: int) -> float:
+    weight = moments[stop, 0] - moments[start, 0]
+    total = moments[stop, 1] - moments[start, 1]
+    return moments[stop, 2] - moments[start, 2] - (total * total / weight if weight > 0 else 0.0)
+
+
+@kernel
+def _total_cost(moments: np.ndarray, edges: np.ndarray) -> float:
+    cost = 0.0
+    for part in range(len(edges) - 1):
+        cost += max(0.0, _cost(moments, edges[part], edges[part + 1]))
+    return cost
+
+
+@kernel
+def _cheapest(moments: np.ndarray, price: float, totals: np.ndarray, links: np.ndarray) -> int:
+    """Leave the cheapest partition's edges, last first, in ``links[1]``; count its parts."""
+    # A queue of places where the last run may start, each best from some stop on.
+    previous, starts, best_from = links[0], links[1], links[2]
+    size = len(moments) - 1
+    totals[0] = starts[0] = best_from[0] = 0
+    head = tail = 0
+    for stop in range(1, size + 1):
+        while head < tail and best_from[head + 1] <= stop:
+            head += 1
+        previous[stop] = starts[head]
+        totals[stop] = totals[starts[head]] + _cost(moments, starts[head], stop) + price
+        if stop == size:
+            break
+        low = max(best_from[tail], stop + 1)
+        while tail > head and _wins(moments, totals, stop, starts[tail], low):
+            tail -= 1
+            low = max(best_from[tail], stop + 1)
+        high, stride = low, 1
+        while high <= size and not _wins(moments, totals, stop, starts[tail], high):
+            low, high, stride = high + 1, high + stride, 2 * stride
+        high = min(high, size + 1)
+        while low < high:
+            middle = (low + high) // 2
+            if _wins(moments, totals, stop, starts[tail], middle):
+                high = middle
+            else:
+                low = middle + 1
+        if low <= size:
+            tail += 1
+            starts[tail], best_from[tail] = stop, low
+    parts = 0
+    starts[0] = size
+    while starts[parts] > 0:
+        starts[parts + 1] = previous[starts[parts]]
+        parts += 1
+    return parts
+
+
+@inline
+def _wins(moments: np.ndarray, totals: np.ndarray, late: int, early: int, stop: int) -> bool:
+    """Whether a last run up to `stop` does better to start late than early."""
+    return totals[late] + _cost(moments, late, stop) <= totals[early] + _cost(moments, early, stop)

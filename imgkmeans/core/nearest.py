@@ -1,0 +1,198 @@
+"""The exact nearest centre of every point; ties go to the lowest label.
+
+Points are searched a tile at a time. Centres that lose to one other centre everywhere in the
+tile's bounding box are dropped first (the test of Kanungo et al., 2002), so the search is fastest
+when neighbouring points are alike, as neighbouring pixels are. It keeps no state between steps.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.core.points import TILE, Points
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+
+_FEWEST_PRUNED = 13  # fewer centres are quicker to try than to rule out
+_MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
+_ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
+_BLOCK_WORK = 1 << 22  # point-centre coordinates in a block: about 0.2 ms
+
+
+class Search(NamedTuple):
+    """Centres as padded columns, and one thread's scratch space for searching them."""
+
+    centers: np.ndarray
+    size: int
+    scratch: np.ndarray
+    shortlist: np.ndarray
+
+    @classmethod
+    def among(cls, centers: np.ndarray, dtype: np.dtype) -> "Search":
+        """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
+        size, dimensions = centers.shape
+        columns = np.empty((dimensions, lanes.padded(size)), dtype)
+        columns[:, :size] = centers.T
+        columns[:, size:] = columns[:, :1]
+        scratch = np.empty(columns.shape[1] + dimensions, dtype)
+        return cls(columns, size, scratch, np.arange(columns.shape[1], dtype=np.uint32))
+
+    def copy(self) -> "Search":
+        """The same search for another thread."""
+        return Search(self.centers, self.size, self.scratch.copy(), self.shortlist.copy())
+
+
+def block_size(points: Points, k: int) -> int:
+    """How many points make a worthwhile task for a thread."""
+    work = _BLOCK_WORK // (len(points.columns) * (min(k, 64) + 8))
+    return lanes.padded(max(work, 256), TILE)
+
+
+def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre (int32) and squared distance from it."""
+    length = len(points.weights)
+    labels, distances = np.empty(length, np.int32), np.empty(length, points.columns.dtype)
+    search, dimensions = Search.among(centers, points.columns.dtype), points.dimensions
+
+    def search_block(block: slice) -> None:
+        found = labels[block], distances[block]
+        _nearest(points.columns, block.start, dimensions, search.copy(), *found)
+
+    map_blocks(search_block, length, block_size(points, len(centers)))
+    return labels[: points.size], distances[: points.size]
+
+
+def runner_up(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each point's squared distance from the nearest centre other than its own."""
+    length = len(points.weights)
+    own, distances = np.resize(labels, length), np.empty(length, points.columns.dtype)
+    search, dimensions = Search.among(centers, points.columns.dtype), points.dimensions
+
+    def search_block(block: slice) -> None:
+        _runner_up(points.columns, block.start, dimensions, search, own[block], distances[block])
+
+    map_blocks(search_block, length, block_size(points, len(centers)))
+    return distances[: points.size]
+
+
+@kernel
+def search_tile(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Fill the first `TILE` labels and squared distances for the points from `start` on."""
+    candidates = search.size
+    if candidates >= _FEWEST_PRUNED and dimensions <= _MOST_PRUNED_DIMENSIONS:
+        candidates = _shortlist(columns, start, dimensions, search)
+    for at in range(0, TILE, 2 * WIDTH):  # two groups share each load of a centre
+        first = second = lanes.splat(columns.dtype.type(np.inf))
+        first_label = second_label = lanes.splat(np.uint32(0))
+        for candidate in range(candidates):
+            label = search.shortlist[candidate]
+            distance = squared_distances(columns, start + at, dimensions, search.centers, label)
+            first_label = lanes.where(distance < first, label, first_label)
+            first = lanes.minimum(distance, first)
+            distance = squared_distances(
+                columns, start + at + WIDTH, dimensions, search.centers, label
+            )
+            second_label = lanes.where(distance < second, label, second_label)
+            second = lanes.minimum(distance, second)
+        lanes.store(labels, at, first_label)
+        lanes.store(labels, at + WIDTH, second_label)
+        lanes.store(distances, at, first)
+        lanes.store(distances, at + WIDTH, second)
+
+
+@inline
+def squared_distances(
+    columns: np.ndarray, start: int, dimensions: int, centers: np.ndarray, label: int
+) -> Lanes:
+    """From sixteen points to one centre. Differences, so that the origin does not matter."""
+    offset = lanes.load(columns, start) - centers[0, label]
+    total = offset * offset
+    for axis in range(1, dimensions):
+        offset = lanes.load(columns, axis * columns.shape[1] + start) - centers[axis, label]
+        total += offset * offset
+    return total
+
+
+@inline
+def _shortlist(columns: np.ndarray, start: int, dimensions: int, search: Search) -> int:
+    """List the centres that could be nearest somewhere in a tile's box, and count them."""
+    centers, scratch = search.centers, search.scratch
+    stride = centers.shape[1]
+    zero = lanes.splat(columns.dtype.type(0))
+
+    # scratch: each centre's squared distance from the box's middle, then the box's sides.
+    for axis in range(dimensions):
+        row = axis * columns.shape[1] + start
+        lows = highs = lanes.load(columns, row)
+        for at in range(WIDTH, TILE, WIDTH):
+            values = lanes.load(columns, row + at)
+            lows, highs = lanes.minimum(values, lows), lanes.maximum(values, highs)
+        low, high = lanes.smallest(lows), lanes.largest(highs)
+        middle = low + (high - low) * np.float32(0.5)
+        scratch[stride + axis] = 2 * max(high - middle, middle - low)
+        for at in range(0, stride, WIDTH):
+            offset = lanes.load(centers, axis * stride + at) - middle
+            so_far = lanes.load(scratch, at) if axis else zero
+            lanes.store(scratch, at, so_far + offset * offset)
+
+    least, owners = zero + np.inf, lanes.numbers()
+    for at in range(0, stride, WIDTH):
+        gap = lanes.load(scratch, at)
+        owners = lanes.where(gap < least, lanes.numbers() + at, owners)
+        least = lanes.minimum(gap, least)
+    anchor_gap = lanes.smallest(least)
+    anchor = np.uint32(lanes.smallest(lanes.where(least > anchor_gap, stride, owners)))
+
+    allowance = zero + anchor_gap
+    for axis in range(dimensions):
+        allowance += np.float32(_ROUNDING_MARGIN) * scratch[stride + axis] * scratch[stride + axis]
+    count = np.uint64(0)
+    for at in range(0, stride, WIDTH):
+        reach = allowance
+        for axis in range(dimensions):
+            offset = lanes.load(centers, axis * stride + at) - centers[axis, anchor]
+            reach += lanes.maximum(offset, zero - offset) * scratch[stride + axis]
+        possible = lanes.load(scratch, at) <= reach * (1 + _ROUNDING_MARGIN)
+        remaining = lanes.bits(possible & (lanes.numbers() < search.size - at))
+        while remaining:
+            search.shortlist[count] = at + lanes.lowest_bit(remaining)
+            count += np.uint64(1)
+            remaining &= remaining - 1
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@kernel
+def _nearest(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, len(labels), TILE):
+        search_tile(columns, start + at, dimensions, search, labels[at:], distances[at:])
+
+
+@kernel
+def _runner_up(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, len(labels), WIDTH):
+        own, least = lanes.load(labels, at), lanes.splat(columns.dtype.type(np.inf))
+        for label in range(search.size):
+            distance = squared_distances(columns, start + at, dimensions, search.centers, label)
+            least = lanes.where(own == label, least, lanes.minimum(distance, least))
+        lanes.store(distances, at, least)

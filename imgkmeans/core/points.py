@@ -1,0 +1,75 @@
+"""Weighted points, laid out for vector code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
+
+TILE = 64  # points searched together: more share the cost of pruning, fewer prune better
+_MOST_UNROLLED = 8  # each count of dimensions up to this gets its own, faster, machine code
+_BLOCK = 1 << 16
+
+
+class Points(NamedTuple):
+    """Points as columns, padded to whole tiles with weightless copies of the last one."""
+
+    columns: np.ndarray  # (dimensions, padded size), float32 or float64
+    weights: np.ndarray  # (padded size,), of the same dtype
+    size: int
+
+    @property
+    def dimensions(self) -> int:
+        """The number of coordinates, in the form that kernels take it."""
+        return unrolled(len(self.columns))
+
+    def rows(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Some or all of the points, as ``(n, dimensions)``."""
+        return self.columns[:, : self.size].T[chosen]
+
+    def take(self, chosen: np.ndarray) -> "Points":
+        """The points at some positions, with their weights."""
+        return from_columns(self.columns.take(chosen, axis=1), self.weights[chosen])
+
+
+def unrolled(dimensions: int) -> int:
+    """A count of dimensions, compiled in if it is small."""
+    return Fixed(dimensions) if dimensions <= _MOST_UNROLLED else dimensions
+
+
+def from_columns(columns: np.ndarray, weights: np.ndarray | None = None) -> Points:
+    """Copy float points ``(dimensions, n)``."""
+    points = _blank(*columns.shape, columns.dtype, weights)
+    points.columns[:, : points.size] = columns
+    points.columns[:, points.size :] = columns[:, -1:]
+    return points
+
+
+def from_rows(rows: np.ndarray, weights: np.ndarray | None = None) -> Points:
+    """Copy float points ``(n, dimensions)``."""
+    points = _blank(*rows.shape[::-1], rows.dtype, weights)
+
+    def copy(block: slice) -> None:
+        _transpose(np.require(rows[block], requirements="CA"), points.columns, block.start)
+
+    map_blocks(copy, len(rows), _BLOCK)
+    points.columns[:, points.size :] = rows[-1, :, None]
+    return points
+
+
+def _blank(dimensions: int, size: int, dtype: np.dtype, weights: np.ndarray | None) -> Points:
+    length = lanes.padded(size, TILE)
+    table = lanes.aligned((dimensions + 1, length), dtype)
+    table[-1, :size] = 1 if weights is None else weights
+    table[-1, size:] = 0
+    return Points(table[:-1], table[-1], size)
+
+
+@kernel
+def _transpose(rows: np.ndarray, columns: np.ndarray, offset: int) -> None:
+    for start in range(0, len(rows), TILE):
+        tile = rows[start : start + TILE]
+        for axis in range(rows.shape[1]):
+            column = columns[axis, offset + start :]
+            for point in range(len(tile)):
+                column[point] = tile[point, axis]
