@@ -1,0 +1,49 @@
+"""The range of an image's numbers, whatever their type and units."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.io.source import Source
+
+RANGE_SAMPLE = 4096  # pixels: more find the extremes better and take longer
+
+
+def in_srgb(source: Source) -> Source:
+    """The image with the numbers that `read_image` gives: its profile, if any, is applied."""
+    if source.metadata.profile is None or source.kind == "bands":
+        return source
+    metadata = source.metadata._replace(profile=None)
+    return replace(source, pixels=source.srgb(), metadata=metadata, mask=source.valid, nodata=None)
+
+
+def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]:
+    """Each band's low and high value, as float64, from a sample of the visible pixels.
+
+    The share `clipped` of the sample may lie beyond each end, unless that would leave no range.
+    """
+    rows = source.pixels.reshape(-1, source.pixels.shape[-1])
+    chosen = _spread(len(rows))
+    if source.visible is not None:
+        visible = source.visible.reshape(-1)
+        chosen = chosen[visible[chosen]]
+        if len(chosen) < RANGE_SAMPLE // 8:
+            chosen = np.flatnonzero(visible)
+            chosen = chosen[_spread(len(chosen))]
+    bands = rows.take(chosen, axis=0).T[: rows.shape[1] - source.has_alpha].astype(float, order="C")
+    if not bands.size:
+        return np.zeros(len(bands)), np.zeros(len(bands))
+    if skipped := int(clipped * len(chosen)):
+        bands.sort()
+        if (bands[:, skipped] < bands[:, -1 - skipped]).any():
+            return bands[:, skipped], bands[:, -1 - skipped]
+    return bands.min(1), bands.max(1)
+
+
+def _spread(count: int) -> NDArray:
+    """Positions in golden-ratio steps, which fall in with no stripe or column."""
+    if count <= RANGE_SAMPLE:
+        return np.arange(count)
+    turns = np.arange(RANGE_SAMPLE) * ((5**0.5 - 1) / 2)
+    return ((turns - np.floor(turns)) * count).astype(np.intp)

@@ -1,0 +1,185 @@
+"""A label map, with what can be measured, drawn and saved from it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import InputError, OptionError
+from imgkmeans.features.scaling import in_srgb
+from imgkmeans.io.depth import cast
+from imgkmeans.io.source import Source
+from imgkmeans.output.notebook import ShownAsPicture
+from imgkmeans.output.overlay import YELLOW, draw_boundaries
+from imgkmeans.output.picture import Picture
+from imgkmeans.output.table import Table, measure, more_columns, region_table
+from imgkmeans.runtime import map_blocks
+
+if TYPE_CHECKING:
+    from imgkmeans.io.writing import Destination
+
+WITNESSES = 1021  # values kept to notice a reused frame buffer: more notice smaller changes
+PAINT_BLOCK = 1 << 17  # NumPy widens labels to 8 bytes, so never all at once
+
+
+class Segmentation(ShownAsPicture):
+    """The result of `segment`, `superpixels` and `regions`.
+
+    Attributes
+    ----------
+    labels : int32 ndarray of shape (height, width) or (depth, height, width)
+        Each pixel's label, from 1; 0 marks pixels left out.
+    count : int
+        The highest label. Under a shared model an image may lack some of them.
+    thresholds : ndarray of shape (count - 1,) or None
+        For classes of one band: the highest value of each class but the last, in the image's units.
+    """
+
+    def __init__(
+        self,
+        labels: NDArray[np.int32],
+        count: int,
+        source: Source,
+        *,
+        spacing: Sequence[float] | None = None,
+        centers: NDArray | None = None,
+        thresholds: NDArray | None = None,
+        memberships: Callable[[], NDArray] | None = None,
+    ) -> None:
+        self.labels = source.layout.restore_map(labels)
+        self.count = int(count)
+        self.thresholds = thresholds
+        self._image = source
+        self._witnesses = _witnesses(source)
+        self._spacing = spacing
+        self._centers = centers
+        self._find_memberships = memberships
+
+    @property
+    def centers(self) -> NDArray:
+        """Each class's centre, or each region's mean, as (count, bands) in the image's units."""
+        if self._centers is None:
+            self._centers = self._means()
+        return self._centers
+
+    @cached_property
+    def memberships(self) -> NDArray[np.float32] | None:
+        """Under a soft algorithm, each pixel's share in each class, along an added last axis."""
+        if self._find_memberships is None:
+            return None
+        return self._find_memberships().reshape(*self._source.layout.shape, self.count)
+
+    def table(self, properties: Sequence[str] = ()) -> Table:
+        """Measure each label.
+
+        Parameters
+        ----------
+        properties : sequence of str
+            Further properties of `skimage.measure.regionprops`, such as ``"perimeter"``.
+
+        Returns
+        -------
+        dict of ndarray
+            Columns with a row per label, ready for ``pandas.DataFrame``: ``label``, ``area``,
+            ``centroid-*``, ``bbox-*`` and ``intensity_mean-*`` as ``regionprops_table`` gives
+            them, ``fraction`` of the labelled pixels and, for colour, the mean ``color`` in hex.
+            A class that the image lacks has area 0 and NaN for its means.
+        """
+        source = self._source
+        table = region_table(measure(source, self.labels, self.count), source, self._spacing)
+        if not properties:
+            return table
+        names = [properties] if isinstance(properties, str) else properties
+        return table | more_columns(source, self.labels, self.count, names, self._spacing)
+
+    def overlay(self, color: object = YELLOW, width: int | None = None) -> Picture:
+        """Draw the boundaries on the image.
+
+        Parameters
+        ----------
+        color : str or tuple
+            The lines' colour.
+        width : int, optional
+            The lines' width in pixels. By default it grows with the image.
+
+        Returns
+        -------
+        ndarray
+            8-bit RGB, with a ``save(path)`` method. A volume is drawn plane by plane.
+        """
+        return draw_boundaries(self._source, self.labels, color, width)
+
+    def to_array(self) -> NDArray:
+        """Paint each label with its mean colour, in the input's axes, order and dtype.
+
+        Alpha, and pixels that were left out, stay as they are.
+        """
+        source = self._source
+        values, means = source.pixels, np.nan_to_num(self._means())
+        colors = np.zeros((self.count + 1, values.shape[-1]), values.dtype)
+        colors[1:, : means.shape[1]] = cast(means, values.dtype)
+        labels = self.labels.reshape(values.shape[:-1])
+        painted = np.empty_like(values)
+        numbers, rows = labels.reshape(-1), painted.reshape(labels.size, -1)
+        map_blocks(lambda at: colors.take(numbers[at], 0, rows[at], "clip"), len(rows), PAINT_BLOCK)
+        if source.has_alpha:
+            painted[..., -1] = values[..., -1]
+        if not labels.all():
+            np.copyto(painted, values, where=labels[..., None] == 0)
+        return source.layout.restore_values(painted)
+
+    def save(self, file: "Destination", format: str | None = None, *, grey: bool = False) -> None:
+        """Write the labels.
+
+        Parameters
+        ----------
+        file : path or binary file
+        format : {"png", "tif", "npy", "json"}, optional
+            By default, the one that the suffix names. JSON holds COCO run-length masks.
+        grey : bool
+            Write a plain grey PNG instead of a coloured one, which OpenCV would turn into colours.
+        """
+        from imgkmeans.io.labels import encode_labels
+        from imgkmeans.io.writing import save
+
+        metadata = self._image.metadata
+        save(file, lambda format: encode_labels(self.labels, format, metadata, grey), format)
+
+    def save_memberships(self, file: "Destination", format: str | None = None) -> None:
+        """Write the `memberships` as a TIFF with a band per class, or as ``.npy``."""
+        from imgkmeans.io.labels import encode_memberships
+        from imgkmeans.io.writing import save
+
+        shares, metadata = self.memberships, self._image.metadata
+        if shares is None:
+            raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
+        save(
+            file, lambda format: encode_memberships(shares, format, metadata), format, default="tif"
+        )
+
+    def __repr__(self) -> str:
+        return f"Segmentation(count={self.count}, shape={self.labels.shape})"
+
+    @property
+    def _source(self) -> Source:
+        """The image. It is the caller's own array, since a copy would double the memory."""
+        if _witnesses(self._image) != self._witnesses:
+            raise InputError(
+                "The image's array has changed since it was segmented; segment a copy of it, or "
+                "measure and draw before changing it."
+            )
+        return in_srgb(self._image)
+
+    def _means(self) -> NDArray:
+        totals = measure(self._source, self.labels, self.count)
+        return totals.mean(totals.values)
+
+    def _picture(self) -> NDArray:
+        return np.asarray(self.overlay())
+
+
+def _witnesses(source: Source) -> bytes:
+    values = source.pixels.reshape(-1)
+    return values[:: len(values) // WITNESSES | 1].tobytes()
