@@ -32,3 +32,13 @@ def cast(values: NDArray, dtype: DTypeLike) -> NDArray:
         ceiling = np.nextafter(values.dtype.type(limits.max + 1), 0)
         values = np.rint(values).clip(limits.min, ceiling)
     return values.astype(dtype, copy=False)
+
+
+def to_rgba(colors: NDArray) -> NDArray:
+    """Widen grey, grey and alpha, or RGB on the last axis to RGBA."""
+    channels = colors.shape[-1]
+    rgba = np.full((*colors.shape[:-1], 4), full_scale(colors.dtype), colors.dtype)
+    rgba[..., :3] = colors[..., : 3 if channels > 2 else 1]
+    if channels in (2, 4):
+        rgba[..., 3] = colors[..., -1]
+    return rgba

@@ -20,6 +20,8 @@ class Metadata(NamedTuple):
         GeoTIFF tags, as tifffile's ``extratags`` takes them.
     spacing : tuple of float or None
         A volume's voxel size along depth, height and width.
+    spacing_unit : str
+        The unit of that size, as the file names it.
     durations : tuple of float or None
         An animation's milliseconds per frame.
     loop : int
@@ -32,6 +34,7 @@ class Metadata(NamedTuple):
     profile: bytes | None = None
     georeferencing: tuple[tuple[Any, ...], ...] = ()
     spacing: tuple[float, ...] | None = None
+    spacing_unit: str = "pixel"
     durations: tuple[float, ...] | None = None
     loop: int = 0
 

@@ -1,0 +1,94 @@
+"""Writing files so that a crash, a full disk or Ctrl-C leaves the old one or the whole new one."""
+
+import os
+import stat
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from imgkmeans.errors import Error, ExistingFileError, FileError
+
+PathName: TypeAlias = str | os.PathLike[str]
+Destination: TypeAlias = PathName | IO[bytes]
+
+
+def write_bytes(file: Destination, data: bytes, overwrite: bool = True) -> None:
+    """Write to an open binary file, or to a path in one step."""
+    if isinstance(file, str | os.PathLike):
+        with open_atomic(file, overwrite) as stream:
+            stream.write(data)
+    else:
+        file.write(data)
+
+
+@contextmanager
+def open_atomic(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
+    """Give a seekable binary file that appears at the path only if the block ends well.
+
+    A symbolic link is written through, and a replaced file keeps its permissions. A device or
+    pipe, such as ``/dev/null``, is written directly.
+    """
+    path = Path(path)
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as stream:
+                yield stream
+        elif not overwrite and os.path.lexists(path):
+            raise FileExistsError
+        else:
+            yield from _write_beside(Path(os.path.realpath(path)), overwrite)
+    except Error:
+        raise
+    except FileExistsError:
+        raise ExistingFileError(
+            f"{path} exists; choose another name, or allow it to be overwritten."
+        ) from None
+    except FileNotFoundError:
+        raise FileError(f"Cannot write {path}: its folder is missing; create it first.") from None
+    except OSError as error:
+        raise FileError(
+            f"Cannot write {path}: {error.strerror or error}; fix that, or save somewhere else."
+        ) from error
+
+
+def file_identity(path: PathName) -> Hashable:
+    """Return a key that is equal for all links to one file and all spellings of its path."""
+    resolved = os.path.realpath(path)
+    try:
+        status = Path(resolved).stat()
+    except OSError:
+        return os.path.normcase(resolved)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(resolved)
+
+
+def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
+    replacing = target.exists()
+    if replacing and not os.access(target, os.W_OK):
+        raise PermissionError("it is read-only")
+    draft = target.with_name(f".imgkmeans-{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            if replacing:
+                with suppress(PermissionError):  # some file systems have no modes
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield stream
+            if replacing:
+                stream.flush()
+                os.fsync(stream.fileno())
+        if overwrite:
+            draft.replace(target)
+        else:
+            _publish_new(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _publish_new(draft: Path, target: Path) -> None:
+    """Unlike renaming, linking fails if the name was taken in the meantime."""
+    try:
+        target.hardlink_to(draft)
+    except OSError:
+        # Either the name is taken, which this reports too, or the file system has no hard links.
+        target.touch(exist_ok=False)
+        draft.replace(target)

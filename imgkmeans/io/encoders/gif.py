@@ -1,0 +1,94 @@
+"""GIF. Pillow compresses each frame; the frames are chosen here, to share one palette."""
+
+import struct
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import GifImagePlugin, Image
+
+from imgkmeans.io.encoders.changes import bounding_box
+from imgkmeans.io.metadata import Metadata
+
+_KEEP, _CLEAR = 1, 2  # what happens to a frame's rectangle after it was shown
+_MAX_FIELD = 0xFFFF
+
+
+def encode_gif(indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata) -> bytes:
+    """Encode (frames, height, width) indices; an entry is transparent if less than half opaque."""
+    transparent = None
+    hidden = np.flatnonzero(rgba[:, 3] < 128)
+    if hidden.size:
+        transparent = int(hidden[0])
+        merged = np.arange(len(rgba), dtype=np.uint8)
+        merged[hidden] = transparent
+        indices = merged[indices]
+    if len(indices) == 1:
+        options = {} if transparent is None else {"transparency": transparent}
+        frames = [_compress(indices[0], (0, 0), **options)]
+        return b"".join([_header(indices, rgba, len(rgba), transparent), *frames, b";"])
+
+    spare = len(rgba) if transparent is None and len(rgba) < 256 else None
+    header = _header(indices, rgba, len(rgba) + (spare is not None), transparent)
+    if metadata.loop != 1:
+        repeats = min(max(metadata.loop - 1, 0), _MAX_FIELD)
+        header += b"!\xff\x0bNETSCAPE2.0" + struct.pack("<BBHx", 3, 1, repeats)
+    assert metadata.durations is not None
+    delays = _delays(metadata.durations)
+    return b"".join([header, *_animation(indices, delays, transparent, spare), b";"])
+
+
+def _header(indices: NDArray, rgba: NDArray, entries: int, transparent: int | None) -> bytes:
+    bits = max((entries - 1).bit_length(), 1)
+    height, width = indices.shape[1:]
+    screen = struct.pack("<HHBBx", width, height, 0xF0 | bits - 1, transparent or 0)
+    return b"GIF89a" + screen + rgba[:, :3].tobytes().ljust(3 << bits, b"\0")
+
+
+def _delays(durations: tuple[float, ...]) -> dict[int, int]:
+    """Hundredths of a second for each frame that is shown, rounded without drifting.
+
+    Browsers play a delay of one hundredth as ten, so above 50 frames a second a frame that would
+    get one gives its time to the next.
+    """
+    delays, elapsed = {}, 0
+    for number, end in enumerate(accumulate(durations)):
+        delay = round(end / 10) - elapsed
+        if delay < 2 and durations[number] > 10:
+            if number < len(durations) - 1:
+                continue
+            delay = 2
+        delays[number] = min(delay, _MAX_FIELD)
+        elapsed += delay
+    return delays
+
+
+def _animation(
+    indices: NDArray, delays: dict[int, int], transparent: int | None, spare: int | None
+) -> Iterator[bytes]:
+    """Store what differs from the screen. Drawing cannot erase, so the frame before must clear."""
+    see_through = spare if transparent is None else transparent
+    shown = list(delays)
+    screen = None
+    for number, following in zip(shown, [*shown[1:], shown[0]], strict=True):
+        frame = indices[number]
+        changed = np.ones(frame.shape, bool) if screen is None else frame != screen
+        erased = np.zeros(frame.shape, bool)
+        if transparent is not None:
+            erased = (indices[following] == transparent) & (frame != transparent)
+        box = bounding_box(changed | erased)
+        corner = box[1].start, box[0].start
+        options = {"duration": 10 * delays[number], "disposal": _CLEAR if erased.any() else _KEEP}
+        patches = [frame[box]]
+        if see_through is not None and (screen is not None or spare is None):
+            options["transparency"] = see_through
+            patches.append(np.where(changed[box], frame[box], np.uint8(see_through)))
+        yield min((_compress(patch, corner, **options) for patch in patches), key=len)
+        screen = frame.copy()
+        if options["disposal"] == _CLEAR:
+            screen[box] = transparent
+
+
+def _compress(patch: NDArray, corner: tuple[int, int], **options: int) -> bytes:
+    return b"".join(GifImagePlugin.getdata(Image.fromarray(patch), corner, **options))

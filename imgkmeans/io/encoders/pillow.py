@@ -1,0 +1,42 @@
+"""Lossless WebP, BMP and JPEG, through Pillow."""
+
+from io import BytesIO
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from imgkmeans.io.metadata import Metadata
+
+# JPEG is for previews and overlays, whose thin coloured lines need full-resolution chroma.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "jpeg": {"quality": 92, "subsampling": 0},
+    "webp": {"lossless": True, "exact": True},
+    "bmp": {},
+}
+
+
+def encode_with_pillow(
+    frames: NDArray[np.uint8], format: str, metadata: Metadata, rgb: NDArray | None = None
+) -> bytes:
+    """Encode (frames, height, width, channels) pixels, which are indices if ``rgb`` is given."""
+    first, *rest = (
+        Image.fromarray(frame[..., 0] if frame.shape[-1] == 1 else frame) for frame in frames
+    )
+    if rgb is not None:
+        first.putpalette(rgb.tobytes())
+    options = dict(_OPTIONS[format])
+    if metadata.dpi:
+        options["dpi"] = metadata.dpi
+    if metadata.profile:
+        options["icc_profile"] = metadata.profile
+    if rest and metadata.durations:
+        ends = [round(end) for end in accumulate(metadata.durations, initial=0)]
+        durations = [end - start for start, end in pairwise(ends)]
+        options.update(save_all=True, append_images=rest, duration=durations, loop=metadata.loop)
+        # Without key frames, every frame is stored as its difference from the one before.
+        options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
+    first.save(stream := BytesIO(), format, **options)
+    return stream.getvalue()

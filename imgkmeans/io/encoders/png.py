@@ -1,0 +1,160 @@
+"""PNG and APNG. The container is written here so that libdeflate can do the compressing."""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.io.encoders.changes import bounding_box
+from imgkmeans.io.encoders.deflate import deflate
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.runtime import kernel, map_blocks, map_tasks
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+METRES_PER_INCH = 0.0254
+_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_INDEXED = 3
+_PAETH = 4
+_MAX_CHUNK = 1 << 30
+
+
+def encode_indexed_png(
+    indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata, thorough: bool = True
+) -> bytes:
+    """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order."""
+    bits = next(bits for bits in (1, 2, 4, 8) if len(rgba) <= 1 << bits)
+    palette = _chunk(b"PLTE", rgba[:, :3].tobytes())
+    if opacities := rgba[:, 3].tobytes().rstrip(b"\xff"):
+        palette += _chunk(b"tRNS", opacities)
+
+    def compress(frame: NDArray) -> bytes:
+        return deflate(_packed_rows(frame[..., 0], bits), thorough)
+
+    return _assemble(indices[..., None], bits, _INDEXED, palette, compress, metadata)
+
+
+def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
+    """Encode (frames, height, width, channels) uint8 or uint16 pixels.
+
+    Predicting each pixel from its neighbours helps ``smooth`` pictures, and harms those with few
+    colours.
+    """
+
+    def compress(frame: NDArray) -> bytes:
+        return deflate(_predicted_rows(frame) if smooth else _packed_rows(_as_bytes(frame)), False)
+
+    color_type = _COLOR_TYPES[pixels.shape[-1]]
+    return _assemble(pixels, 8 * pixels.itemsize, color_type, b"", compress, metadata)
+
+
+def _assemble(
+    frames: NDArray,
+    bits: int,
+    color_type: int,
+    palette: bytes,
+    compress: Callable[[NDArray], bytes],
+    metadata: Metadata,
+) -> bytes:
+    height, width = frames.shape[1:3]
+    parts = [SIGNATURE, _chunk(b"IHDR", struct.pack(">IIBB3x", width, height, bits, color_type))]
+    if metadata.profile:
+        parts.append(_chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
+    if metadata.dpi:
+        per_metre = (round(dpi / METRES_PER_INCH) for dpi in metadata.dpi)
+        parts.append(_chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
+    parts.append(palette)
+    if len(frames) == 1:
+        parts += _image_data(compress(frames[0]))
+    else:
+        parts += _animation(frames, compress, metadata)
+    return b"".join([*parts, _chunk(b"IEND", b"")])
+
+
+def _image_data(stream: bytes) -> Iterator[bytes]:
+    for start in range(0, len(stream), _MAX_CHUNK):
+        yield _chunk(b"IDAT", stream[start : start + _MAX_CHUNK])
+
+
+def _animation(
+    frames: NDArray, compress: Callable[[NDArray], bytes], metadata: Metadata
+) -> Iterator[bytes]:
+    """Each frame replaces the rectangle in which it differs from the one before."""
+    assert metadata.durations is not None
+    yield _chunk(b"acTL", struct.pack(">II", len(frames), metadata.loop))
+    patches = map_tasks(partial(_patch, frames, compress), range(len(frames)))
+    for number, (place, stream) in enumerate(patches):
+        sequence = max(2 * number - 1, 0)
+        delay = _as_seconds(metadata.durations[number])
+        yield _chunk(b"fcTL", struct.pack(">5I2H2x", sequence, *place, *delay))
+        if number:
+            yield _chunk(b"fdAT", struct.pack(">I", sequence + 1) + stream)
+        else:
+            yield from _image_data(stream)
+
+
+def _patch(
+    frames: NDArray, compress: Callable[[NDArray], bytes], number: int
+) -> tuple[tuple[int, ...], bytes]:
+    """Return the width, height, left and top of a frame's changed part, and its data."""
+    patch, left, top = frames[number], 0, 0
+    if number:
+        rows, columns = bounding_box((patch != frames[number - 1]).any(axis=-1))
+        patch, left, top = patch[rows, columns], columns.start, rows.start
+    return (patch.shape[1], patch.shape[0], left, top), compress(patch)
+
+
+def _as_seconds(milliseconds: float) -> tuple[int, int]:
+    """The nearest fraction whose two parts fit 16 bits."""
+    seconds = Fraction(min(milliseconds / 1000, 0xFFFF))
+    return seconds.limit_denominator(0xFFFF // (int(seconds) + 1) or 1).as_integer_ratio()
+
+
+def _chunk(kind: bytes, body: bytes) -> bytes:
+    checksum = zlib.crc32(body, zlib.crc32(kind))
+    return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
+
+
+def _as_bytes(frame: NDArray) -> NDArray[np.uint8]:
+    big_endian = np.ascontiguousarray(frame, frame.dtype.newbyteorder(">"))
+    return big_endian.reshape(len(frame), -1).view(np.uint8)
+
+
+def _packed_rows(values: NDArray[np.uint8], bits: int = 8) -> NDArray[np.uint8]:
+    """Unfiltered rows: a zero, then the values, several to a byte if they are short."""
+    per_byte = 8 // bits
+    height, width = values.shape
+    rows = np.zeros((height, 1 + -(-width // per_byte)), np.uint8)
+    for place in range(per_byte):
+        part = values[:, place::per_byte]
+        rows[:, 1 : 1 + part.shape[1]] |= part * np.uint8(1 << 8 - bits * (place + 1))
+    return rows
+
+
+def _predicted_rows(frame: NDArray) -> NDArray[np.uint8]:
+    values = _as_bytes(frame)
+    height, width = values.shape
+    rows = np.empty((height, 1 + width), np.uint8)
+    step = frame.shape[-1] * frame.itemsize
+    map_blocks(lambda block: _paeth(values, block.start, block.stop, step, rows), height, 256)
+    return rows
+
+
+@kernel
+def _paeth(values: NDArray, start: int, stop: int, step: int, rows: NDArray) -> None:
+    """Subtract from each byte the neighbour that is nearest to left + above - corner."""
+    for y in range(start, stop):
+        rows[y, 0] = _PAETH
+        for x in range(values.shape[1]):
+            left = np.int64(values[y, x - step]) if x >= step else 0
+            above = np.int64(values[y - 1, x]) if y else 0
+            corner = np.int64(values[y - 1, x - step]) if y and x >= step else 0
+            to_left, to_above = abs(above - corner), abs(left - corner)
+            to_corner = abs(left + above - 2 * corner)
+            guess = above if to_above <= to_corner else corner
+            if to_left <= to_above and to_left <= to_corner:
+                guess = left
+            rows[y, x + 1] = (np.int64(values[y, x]) - guess) & 0xFF
