@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,18 +13,21 @@ from imgkmeans.errors import Error, ExistingFileError, FileError
 PathName: TypeAlias = str | os.PathLike[str]
 Destination: TypeAlias = PathName | IO[bytes]
 
+_drafts: set[Path] = set()
+_abandoned = threading.Event()
+
 
 def write_bytes(file: Destination, data: bytes, overwrite: bool = True) -> None:
     """Write to an open binary file, or to a path in one step."""
     if isinstance(file, str | os.PathLike):
-        with open_atomic(file, overwrite) as stream:
+        with atomic_file(file, overwrite) as stream:
             stream.write(data)
     else:
         file.write(data)
 
 
 @contextmanager
-def open_atomic(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
+def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
     """Give a seekable binary file that appears at the path only if the block ends well.
 
     A symbolic link is written through, and a replaced file keeps its permissions. A device or
@@ -52,6 +56,14 @@ def open_atomic(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
         ) from error
 
 
+def abandon_writes() -> None:
+    """Remove every unfinished file and start no more, for a process that is about to end."""
+    _abandoned.set()
+    for draft in _drafts.copy():
+        with suppress(OSError):
+            draft.unlink()
+
+
 def file_identity(path: PathName) -> Hashable:
     """Return a key that is equal for all links to one file and all spellings of its path."""
     resolved = os.path.realpath(path)
@@ -67,8 +79,11 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
     if replacing and not os.access(target, os.W_OK):
         raise PermissionError("it is read-only")
     draft = target.with_name(f".imgkmeans-{os.urandom(6).hex()}.tmp")
+    _drafts.add(draft)
     try:
-        with draft.open("xb") as stream:
+        if _abandoned.is_set():
+            raise InterruptedError("the program is ending")
+        with draft.open("x+b") as stream:
             if replacing:
                 with suppress(PermissionError):  # some file systems have no modes
                     draft.chmod(stat.S_IMODE(target.stat().st_mode))
@@ -81,6 +96,7 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
         else:
             _publish_new(draft, target)
     finally:
+        _drafts.discard(draft)
         draft.unlink(missing_ok=True)
 
 
