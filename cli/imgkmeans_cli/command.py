@@ -1,0 +1,75 @@
+"""What a command's module needs: it declares its own options and a job, and gets the rest."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from imgkmeans.batch.job import Job, Product, Shared
+from imgkmeans_cli.options import ANY_PATH, FILE, Settings, shared_options
+
+__all__ = ["FILE", "Job", "Product", "Shared", "examples_epilog", "image_command"]
+
+
+def image_command(
+    *, formats: Sequence[str], examples: Sequence[str], table: bool = False, shrinks: bool = False
+) -> Callable[[Callable[..., Job]], click.Command]:
+    """Make a command of a function that turns its own click options into a `Job`.
+
+    Parameters
+    ----------
+    formats : sequence of str
+        The suffixes that the main output may have, the default first.
+    examples : sequence of str
+        Command lines for the help, less the program's name.
+    table : bool
+        Whether products have tables, for ``--table``.
+    shrinks : bool
+        Whether outputs are meant to be smaller files, for ``--in-place`` and ``--skip-if-larger``.
+    """
+
+    def decorate(make_job: Callable[..., Job]) -> click.Command:
+        command = click.command(cls=_Sectioned, epilog=examples_epilog(examples))(make_job)
+        own = [parameter.name or "" for parameter in command.params]
+
+        def callback(**values: Any) -> None:
+            from imgkmeans_cli.running import run
+
+            named = [value for name in [*own, "mask"] for value in _each(values[name])]
+            also_read = [str(value) for value in named if isinstance(value, str | Path)]
+            job = make_job(**{name: values.pop(name) for name in own})
+            run(job, Settings(formats=formats, shrinks=shrinks, also_read=also_read, **values))
+
+        command.callback = callback
+        command.params.append(click.Argument(["inputs"], nargs=-1, required=True, type=ANY_PATH))
+        command.params += shared_options(formats, table, shrinks)
+        return command
+
+    return decorate
+
+
+def examples_epilog(examples: Sequence[str]) -> str:
+    """The end of a command's help."""
+    return "\b\nExamples:\n" + "\n".join(f"  imgkmeans {example}" for example in examples)
+
+
+def _each(value: object) -> tuple:
+    return value if isinstance(value, tuple) else (value,)
+
+
+class _Sectioned(click.Command):
+    """Lists the command's own options first, and the shared ones under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write_paragraph()
+        formatter.write_text(self.epilog or "")

@@ -1,0 +1,1 @@
+"""One module per command: its own options, and its job for one image."""

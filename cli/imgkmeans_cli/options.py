@@ -1,0 +1,128 @@
+"""The options that every command has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from imgkmeans.errors import OptionError
+from imgkmeans.io.formats import format_name
+
+FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+ANY_PATH = click.Path(readable=False)  # unchecked: one missing file must not stop the others
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The shared options' values, after what the command says of itself."""
+
+    formats: Sequence[str]
+    shrinks: bool
+    also_read: Sequence[str]
+    inputs: Sequence[str]
+    output: str | None
+    format: str | None
+    force: bool
+    skip_existing: bool
+    include: Sequence[str]
+    exclude: Sequence[str]
+    dry_run: bool
+    json: bool
+    report: str | None
+    quiet: bool
+    frame: int | None
+    max_pixels: int | None
+    mask: Path | None
+    nodata: float | None
+    channel_axis: str | None
+    seed: int
+    threads: int | None
+    scheduler: str | None
+    table: str | None = None
+    in_place: bool = False
+    skip_if_larger: bool = False
+
+    @property
+    def existing(self) -> Literal["refuse", "replace", "skip"]:
+        """What to do about an output that is already there."""
+        if self.force:
+            return "replace"
+        return "skip" if self.skip_existing or self.in_place else "refuse"
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The reading options that were given, as the library takes them."""
+        names = "frame", "max_pixels", "mask", "nodata"
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        if self.channel_axis is not None:
+            given["channel_axis"] = None if self.channel_axis == "none" else int(self.channel_axis)
+        return given
+
+    def __post_init__(self) -> None:
+        clashes = {
+            "--force and --skip-existing": self.force and self.skip_existing,
+            "--in-place and -o": self.in_place and self.output is not None,
+            "--in-place and --format": self.in_place and self.format not in (None, "png"),
+            "--in-place and --frame": self.in_place and self.frame is not None,
+            "--in-place and standard input": self.in_place and "-" in self.inputs,
+            "Standard input and other inputs": "-" in self.inputs and len(self.inputs) > 1,
+        }
+        for pair, clash in clashes.items():
+            if clash:
+                raise OptionError(f"{pair} do not go together; leave one out.")
+
+
+class SharedOption(click.Option):
+    """An option that the help lists under a heading."""
+
+    def __init__(self, section: str, names: str, help: str, **attributes: Any) -> None:
+        super().__init__(names.split(), help=help, is_flag=not attributes or None, **attributes)
+        self.section = section
+
+
+class _Format(click.Choice):
+    """Takes any spelling of a format, and keeps it for the outputs' suffix."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        spellings = {format_name(choice): choice for choice in self.choices}
+        super().convert(spellings.get(format_name(value), value), param, ctx)
+        return value.lower().removeprefix(".")
+
+
+def shared_options(formats: Sequence[str], table: bool, shrinks: bool) -> list[SharedOption]:
+    """The options behind `Settings`."""
+    output, reading, running = (
+        partial(SharedOption, section) for section in ("Output", "Input", "Running")
+    )
+    axis = click.Choice(["none", *map(str, range(-1, 4))])
+    new_file = click.Path(dir_okay=False, readable=False)
+    natural, positive = click.IntRange(0), click.IntRange(1)
+    for_shrinking = [
+        output("--skip-if-larger", "Keep an original that would not shrink."),
+        output("--in-place", "Replace each PNG that gets smaller."),
+    ]
+    return [
+        output("-o --output", "A file, a folder, or - for standard output.", type=ANY_PATH),
+        output("--format", "Unless -o's suffix says.", type=_Format(formats)),
+        output("-f --force", "Replace outputs that exist."),
+        output("--skip-existing", "Keep outputs that exist, to resume a run."),
+        *for_shrinking * shrinks,
+        *[output("--table", "Measure every label, into one CSV.", type=new_file)] * table,
+        output("--report", "Write an HTML contact sheet.", type=new_file),
+        output("--json", "Print a line of JSON per image."),
+        output("-q --quiet", "Print no summary and no progress."),
+        reading("--include", "Take only files or folders like it.", multiple=True, metavar="GLOB"),
+        reading("--exclude", "Leave out files or folders like it.", multiple=True, metavar="GLOB"),
+        reading("--frame", "One frame or page, from 0.", type=natural, metavar="N"),
+        reading("--max-pixels", "The limit, 500 million by default.", type=positive, metavar="N"),
+        reading("--mask", "An image that is black where pixels are left out.", type=FILE),
+        reading("--nodata", "The value of missing pixels.", type=float, metavar="VALUE"),
+        reading("--channel-axis", "Of an array; none for a volume.", type=axis, metavar="AXIS"),
+        running("-n --dry-run", "List what would be written, and stop."),
+        running("--seed", "The random seed.", type=natural, default=0, metavar="N"),
+        running("--threads", "One per core by default.", type=positive, metavar="N"),
+        running("--scheduler", "Run on this Dask cluster.", metavar="ADDRESS"),
+    ]

@@ -1,0 +1,145 @@
+"""One run of a command: find the images, fit what they share, work through them, sum up."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from imgkmeans import batch
+from imgkmeans.batch.job import Job
+from imgkmeans.batch.naming import STREAM
+from imgkmeans.batch.outcome import Outcome
+from imgkmeans.batch.planning import Order, Planner
+from imgkmeans.batch.processing import Processor
+from imgkmeans.batch.text import counted
+from imgkmeans.errors import Error
+from imgkmeans_cli import sharing, targets
+from imgkmeans_cli.console import Console
+from imgkmeans_cli.options import Settings
+from imgkmeans_cli.records import Records
+
+
+def run(job: Job, settings: Settings) -> None:
+    """Run a job as the settings say, and exit with the status."""
+    if settings.threads:
+        os.environ["IMGKMEANS_THREADS"] = str(settings.threads)
+    naming = targets.choose_naming(job, settings)
+    images, finder = targets.find_inputs(settings, naming)
+    only_smaller = settings.skip_if_larger or settings.in_place
+    planner = Planner(naming, images, settings.existing, only_smaller, settings.also_read)
+    console = Console(settings, many=targets.has_many_inputs(settings) and not job.together)
+    with ExitStack() as stack:
+        stack.callback(console.bar.clear)
+        records = Records(settings, planner, stack)
+        for folder, error in finder.failures:
+            console.show(Outcome.failure(folder, error))
+        for outcome in _Run(job, settings, planner, console, records, stack).outcomes():
+            records.add(outcome)
+            console.show(outcome)
+        records.finish(console.summary())
+    if console.many:
+        if finder.earlier_outputs:
+            files = counted(finder.earlier_outputs, "file")
+            console.say(f"Passed over {files} named like an earlier output of a neighbour.")
+        (console.warn if console.statuses["failed"] else console.say)(console.summary())
+        if job.note and len(images) > 1:
+            console.say(job.note)
+    click.get_current_context().exit(console.exit_status())
+
+
+class _Run:
+    def __init__(
+        self,
+        job: Job,
+        settings: Settings,
+        planner: Planner,
+        console: Console,
+        records: Records,
+        stack: ExitStack,
+    ) -> None:
+        self.job, self.settings, self.planner = job, settings, planner
+        self.console, self.records, self.stack = console, records, stack
+
+    def outcomes(self) -> Iterator[Outcome]:
+        settings, images = self.settings, self.planner.images
+        if self.job.together:
+            return self._together()
+        if settings.dry_run:
+            return map(_planned, self._orders())
+        targets.mark_output_folder(settings, self.planner.naming.folder)
+        processor = self._processor()
+        if self.job.shared:
+            fitted = sharing.fit_or_load(
+                self.job.shared, settings, self.planner, self.console, processor.stream
+            )
+            processor = replace(
+                processor, options={**processor.options, self.job.shared.keyword: fitted}
+            )
+        client = self._client()
+        if client:
+            processor = replace(processor, directory=str(Path.cwd()))
+        self.console.bar.begin("", len(images))
+        # A list tells the map how few they are, so that each image may use several cores.
+        orders = list(self._orders()) if len(images) < 256 else self._orders()
+        return batch.map(processor, orders, client=client)  # type: ignore[return-value]
+
+    def _together(self) -> Iterator[Outcome]:
+        label = ", ".join(self.settings.inputs)
+        order = self._order(STREAM, "shared")
+        if self.settings.dry_run:
+            yield replace(_planned(order), source=label)
+            return
+        processor = self._processor()
+        failures: list[Outcome] = []
+        sources = sharing.readable(
+            self.planner.images, self.settings, self.console, processor.stream, failures
+        )
+        outcome = replace(processor, reading={}, stream=sources)(order)
+        yield from failures
+        yield replace(outcome, source=label)
+
+    def _orders(self) -> Iterator[Order | Outcome]:
+        images = self.planner.images
+        for found, stem in zip(images, self.planner.naming.stems(images), strict=True):
+            yield self._order(found.path, stem)
+
+    def _order(self, source: str, stem: str) -> Order | Outcome:
+        try:
+            order = self.planner.order(source, stem)
+        except Error as error:
+            return Outcome.failure(source, error)
+        if order.is_finished and not self.records.lack(source):
+            return Outcome(source, "skipped", outputs=order.outputs)
+        return order
+
+    def _processor(self) -> Processor:
+        settings = self.settings
+        alone = not (self.console.many or settings.scheduler) and self.console.bar.shown
+        return Processor(
+            self.job,
+            settings.reading,
+            {"seed": settings.seed, "progress": self.console.bar.reach if alone else None},
+            overwrite=settings.force,
+            only_smaller=self.planner.only_smaller,
+            tabulate=settings.table is not None,
+            illustrate=settings.report is not None,
+            stream=sys.stdin.buffer.read() if STREAM in settings.inputs else None,
+        )
+
+    def _client(self) -> Any:
+        if self.settings.scheduler is None:
+            return None
+        from imgkmeans.batch.cluster import connect
+
+        return self.stack.enter_context(connect(self.settings.scheduler))
+
+
+def _planned(order: Order | Outcome) -> Outcome:
+    if isinstance(order, Outcome):
+        return order
+    return Outcome(order.source, "skipped" if order.is_finished else "planned", "", order.outputs)

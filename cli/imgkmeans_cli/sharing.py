@@ -1,0 +1,69 @@
+"""``--shared``: one palette or model fitted on all images."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from imgkmeans import batch
+from imgkmeans.batch.finding import Found, is_folder
+from imgkmeans.batch.job import Shared
+from imgkmeans.batch.naming import STREAM, Naming
+from imgkmeans.batch.outcome import Outcome
+from imgkmeans.batch.planning import Planner
+from imgkmeans.batch.processing import make_folder
+from imgkmeans.errors import Error
+from imgkmeans_cli.console import Console
+from imgkmeans_cli.options import Settings
+
+
+def fit_or_load(
+    shared: Shared, settings: Settings, planner: Planner, console: Console, stream: bytes | None
+) -> Any:
+    """Fit and save beside the outputs, unless a run that is being resumed did so."""
+    path = Path(_output_root(settings, planner.naming), f"shared-{shared.keyword}.json")
+    if planner.is_finished(str(path)):
+        console.say(f"Using the {shared.keyword} in {path}.")
+    else:
+        # A bad file is named when its own turn comes.
+        sources = readable(planner.images, settings, console, stream, failures=[])
+        fitted = shared.fit(sources, seed=settings.seed)
+        make_folder(path.parent)
+        fitted.save(path)
+        console.say(f"Saved the shared {shared.keyword} as {path}.")
+    # A fresh run goes through the file too, so that it cannot differ from a resumed one.
+    return shared.load(path)
+
+
+def readable(
+    images: Sequence[Found],
+    settings: Settings,
+    console: Console,
+    stream: bytes | None,
+    failures: list[Outcome],
+) -> Iterator[Any]:
+    """Decode the images side by side and yield those that can be read; raise if none can."""
+    from imgkmeans.io.reading import load
+
+    console.bar.begin("Fitting", len(images))
+    files = (io.BytesIO(stream or b"") if path == STREAM else path for path, _ in images)
+    sources = batch.map(partial(load, **settings.reading), files, errors="return")
+    for found, source in zip(images, sources, strict=True):
+        console.bar.advance()
+        if not isinstance(source, Error):
+            yield source
+        elif len(failures) + 1 < len(images):
+            failures.append(Outcome.failure(found.path, source))
+        else:
+            raise source
+
+
+def _output_root(settings: Settings, naming: Naming) -> str:
+    if naming.folder:
+        return naming.folder
+    if naming.file:
+        return os.path.dirname(naming.file)
+    first = settings.inputs[0]
+    return first if is_folder(first) else os.path.dirname(first)

@@ -1,0 +1,169 @@
+"""Which files in a folder are images to work on.
+
+Paths are plain strings here: 100,000 `Path` objects would take seconds and tens of megabytes.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from imgkmeans.errors import FileError
+from imgkmeans.io.formats import IMAGE_SUFFIXES
+
+STORE_SUFFIX = ".zarr"
+
+# Left in an output folder that is made inside an input folder, so that later runs pass it over.
+OUTPUT_MARKER = ".imgkmeans-output"
+
+# The stem of an output that a command writes beside its input.
+_OUTPUT_STEM = re.compile(
+    r"(?P<origin>.+)-(\d+colors|quantized|labels|superpixels|regions|mask|cutout|filled)"
+    r"(-(overlay|preview|memberships))?"
+)
+
+
+class Found(NamedTuple):
+    """An image's path, and how many of its characters spell the folder that it was found in."""
+
+    path: str
+    root: int
+
+    @property
+    def relative(self) -> str:
+        return self.path[self.root :]
+
+
+def find(
+    folder: str | os.PathLike[str], include: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> list[Path]:
+    """List the images in a folder and its subfolders, by name, as the commands do.
+
+    Hidden files, other kinds of file and the commands' own outputs are passed over.
+
+    Parameters
+    ----------
+    folder : path
+        Where to look.
+    include, exclude : sequence of str
+        Patterns such as ``"*.jpg"``, matched in any letter case against each name and against
+        each path within the folder. A pattern that matches a subfolder matches all inside it.
+    """
+    include, exclude = ([each] if isinstance(each, str) else each for each in (include, exclude))
+    finder = Finder(include, exclude)
+    paths = [Path(found.path) for found in finder.walk(os.fspath(folder))]
+    if finder.failures:
+        raise finder.failures[0][1]
+    return paths
+
+
+@dataclass
+class Finder:
+    """Walks folders, and keeps note of what a user would want to hear was left out."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    output_folder: str | None = None
+    follow_links: bool = True
+    earlier_outputs: int = 0
+    failures: list[tuple[str, FileError]] = field(default_factory=list)
+
+    def gather(self, paths: Sequence[str]) -> list[Found]:
+        """The images among these files and folders, each once."""
+        gathered: dict[str, Found] = {}
+        for path in paths:
+            if is_folder(path):
+                real, images = os.path.realpath(path), self.walk(path)
+            else:
+                path = path.rstrip(os.sep) if is_store(path) else path
+                folder, name = os.path.split(path)
+                real = os.path.realpath(folder)
+                images = iter([Found(path, len(path) - len(name))] if self._wanted(name) else [])
+            if len(paths) == 1:
+                return list(images)
+            for found in images:
+                gathered.setdefault(os.path.join(real, found.relative), found)
+        return list(gathered.values())
+
+    def walk(self, folder: str) -> Iterator[Found]:
+        """The images under a folder."""
+        fenced = {os.path.realpath(self.output_folder)} if self.output_folder else set()
+        return self._walk(folder, len(os.path.join(folder, "")), fenced)
+
+    def _walk(self, folder: str, root: int, fenced: set[str]) -> Iterator[Found]:
+        real = os.path.realpath(folder)
+        if real in fenced:
+            return
+        try:
+            names, subfolders = self._list(folder)
+        except OSError as error:
+            failure = FileError(f"Cannot list the folder {folder}: {error.strerror}.")
+            self.failures.append((folder, failure))
+            return
+        stems = {stem for name in names for stem in _stems(name)}
+        for name in names:
+            found = Found(os.path.join(folder, name), root)
+            output = _OUTPUT_STEM.fullmatch(os.path.splitext(name)[0])
+            if output and output["origin"] in stems:
+                self.earlier_outputs += 1
+            elif self._wanted(found.relative):
+                yield found
+        for name in subfolders:
+            path = os.path.join(folder, name)
+            marked = os.path.exists(os.path.join(path, OUTPUT_MARKER))
+            if not marked and not _matches(path[root:], self.exclude):
+                yield from self._walk(path, root, fenced | {real})
+
+    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+        names: list[str] = []
+        subfolders: list[str] = []
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or (entry.is_symlink() and not self.follow_links):
+                    continue
+                suffix = os.path.splitext(entry.name)[1].lower()
+                if entry.is_dir():
+                    (names if suffix == STORE_SUFFIX else subfolders).append(entry.name)
+                elif suffix in IMAGE_SUFFIXES and (entry.is_file() or entry.is_symlink()):
+                    names.append(entry.name)
+        return sorted(names), sorted(subfolders)
+
+    def _wanted(self, relative: str) -> bool:
+        included = not self.include or _matches(relative, self.include)
+        return included and not _matches(relative, self.exclude)
+
+
+def is_store(path: str) -> bool:
+    """Whether a path names a Zarr store, a folder that is one image."""
+    return path.rstrip(os.sep).lower().endswith(STORE_SUFFIX)
+
+
+def is_png(path: str) -> bool:
+    """Whether a path is named as a PNG, and so may be replaced by one."""
+    return path.lower().endswith((".png", ".apng"))
+
+
+def is_folder(path: str) -> bool:
+    """Whether a path names a folder of images."""
+    return os.path.isdir(path) and not is_store(path)
+
+
+def _stems(name: str) -> tuple[str, str]:
+    """What the outputs of a file begin with: alone, and beside a namesake of another format."""
+    stem, suffix = os.path.splitext(name)
+    return stem, f"{stem}-{suffix[1:]}"
+
+
+def _matches(relative: str, patterns: Sequence[str]) -> bool:
+    if not patterns:
+        return False
+    parts = relative.casefold().split(os.sep)
+    spellings = {*parts, *("/".join(parts[: end + 1]) for end in range(len(parts)))}
+    return any(
+        fnmatchcase(spelling, pattern.casefold().removeprefix("./").removeprefix("**/").rstrip("/"))
+        for pattern in patterns
+        for spelling in spellings
+    )

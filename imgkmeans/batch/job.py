@@ -1,0 +1,86 @@
+"""What a command does to one image, in the terms that the batch machinery needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+Save = Callable[[Any, str], object]
+"""Writes to a binary file in a format, named as in `imgkmeans.io.formats`."""
+
+
+class Product(NamedTuple):
+    """What a job made of one image. The callables are called only when their output is wanted.
+
+    Attributes
+    ----------
+    summary : str
+        A few words, such as "16 colours".
+    facts : mapping
+        Plain values for the JSON line.
+    save : callable, optional
+        Writes the main output.
+    picture : callable, optional
+        Gives an array or Pillow image for the report, and for any extra that ``extras`` lacks.
+    extras : mapping
+        How to write each of the job's further outputs.
+    table : callable, optional
+        Gives a dict of columns.
+    colors : sequence of str
+        Hex colours for the report.
+    doubt : str, optional
+        Why a person should look at this result.
+    text : str
+        Data for standard output.
+    """
+
+    summary: str
+    facts: Mapping[str, Any] = MappingProxyType({})
+    save: Save | None = None
+    picture: Callable[[], Any] | None = None
+    extras: Mapping[str, Save] = MappingProxyType({})
+    table: Callable[[], Mapping[str, Any]] | None = None
+    colors: Sequence[str] = ()
+    doubt: str | None = None
+    text: str = ""
+
+
+class Shared(NamedTuple):
+    """One palette or model for all images, which the job is then given as ``keyword``.
+
+    ``fit(images, seed=...)`` goes once through an iterable and returns something with
+    ``save(path)``, which ``load(path)`` reads back.
+    """
+
+    keyword: str
+    fit: Callable[..., Any]
+    load: Callable[[Any], Any]
+
+
+class Job(NamedTuple):
+    """A command's work on each image. It is picklable, so that it can go to a cluster.
+
+    Attributes
+    ----------
+    run : callable
+        Called with the image, ``seed``, ``progress`` and the reading options.
+    name : str or None
+        What the default output adds to the input's stem. None: no file unless one is asked for.
+    extras : sequence of str
+        Further outputs, by what they add to the main one's stem, such as "overlay.png".
+    keeps : {"animation", "tiff"} or None
+        The inputs whose own format is the default for their output.
+    shared : Shared, optional
+        What to fit on all images first.
+    together : bool
+        Whether ``run`` is called just once, with an iterable of all images.
+    note : str
+        Said after the summary of many images.
+    """
+
+    run: Callable[..., Product]
+    name: str | None
+    extras: Sequence[str] = ()
+    keeps: Literal["animation", "tiff"] | None = None
+    shared: Shared | None = None
+    together: bool = False
+    note: str = ""

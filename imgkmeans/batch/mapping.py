@@ -1,0 +1,107 @@
+"""One task over many images, side by side."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sized
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from imgkmeans.batch.finding import find
+from imgkmeans.errors import Error, check_choice
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from distributed import Client
+
+Result = TypeVar("Result")
+
+# Images handed out per worker. More hides a slow image behind quick ones, and holds more results.
+AHEAD = 3
+
+
+def map(
+    task: Callable[..., Result],
+    images: Iterable[Any] | str | PathLike[str],
+    *,
+    errors: Literal["raise", "return"] = "raise",
+    client: "Client | None" = None,
+    **options: Any,
+) -> Generator[Result | Error, None, None]:
+    """Run a task on each image, on all cores, and yield the results in order.
+
+    Images are taken as results are asked for, a few per worker ahead, so the iterable may be
+    endless or larger than memory.
+
+    Parameters
+    ----------
+    task : callable
+        Called as ``task(image, **options)``: `imgkmeans.quantize`, say, or your own function.
+    images : iterable or path
+        Whatever the task takes, or a folder to `find` images in.
+    errors : {"raise", "return"}
+        With ``"return"``, a bad image yields its `imgkmeans.Error` and the rest go on.
+    client : distributed.Client, optional
+        Run on this Dask cluster. Its workers must see the same files under the same paths.
+    **options
+        Passed to the task.
+
+    Examples
+    --------
+    >>> for palette in ik.batch.map(ik.extract_palette, "photos", colors=5):
+    ...     print(palette.hex)
+    """
+    check_choice("errors", errors, ("raise", "return"))
+    if isinstance(images, str | PathLike):
+        images = find(images)
+    call = partial(_attempt, partial(task, **options), (Error,) if errors == "return" else ())
+    return _on_threads(call, images) if client is None else _on_cluster(call, images, client)
+
+
+def _attempt(task: Callable, returned: tuple[type[Error], ...], image: Any) -> Any:
+    try:
+        return task(image)
+    except returned as error:
+        # A traceback would keep the image's pixels for as long as the error is kept.
+        return error.with_traceback(None)
+
+
+def _inline(call: Callable, image: Any) -> Any:
+    from imgkmeans.runtime import run_inline
+
+    with run_inline():
+        return call(image)
+
+
+def _on_threads(call: Callable, images: Iterable) -> Generator:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from imgkmeans.runtime import thread_count
+
+    workers = thread_count()
+    leaves_cores_idle = isinstance(images, Sized) and len(images) < workers
+    pool = ThreadPoolExecutor(workers, "imgkmeans-batch")
+    try:
+        submit = partial(pool.submit, call if leaves_cores_idle else partial(_inline, call))
+        yield from _in_order(submit, images, lambda: AHEAD * workers)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator:
+    from imgkmeans.batch.cluster import Spread
+
+    spread = Spread(client, partial(_inline, call))
+    yield from _in_order(spread.submit, images, lambda: AHEAD * spread.workers())
+
+
+def _in_order(
+    submit: Callable[[Any], "Future"], images: Iterable, window: Callable[[], int]
+) -> Generator:
+    pending: deque[Future] = deque()
+    for image in images:
+        pending.append(submit(image))
+        while pending and (len(pending) >= window() or pending[0].done()):
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

@@ -1,0 +1,108 @@
+"""Where each image's outputs go, so that no two share a name."""
+
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from imgkmeans.batch.finding import Found
+from imgkmeans.batch.job import Job
+
+STREAM = "-"
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The user's wishes for outputs. Without a file or folder they go beside their inputs."""
+
+    job: Job
+    formats: Sequence[str]
+    format: str | None = None
+    file: str | None = None
+    folder: str | None = None
+    in_place: bool = False
+
+    def stems(self, images: Sequence[Found]) -> list[str]:
+        """For each image a path without suffix, distinct even where letter case is ignored.
+
+        Namesakes are told apart by their folders, then their formats, then by number. All of them
+        are renamed, so that one added later never takes another's output for its own.
+        """
+        stems = [
+            os.path.splitext(found.relative if self.folder else found.path)[0] for found in images
+        ]
+        for group in _namesakes(stems) if self.folder else ():
+            paths = [os.path.abspath(images[at].path) for at in group]
+            if len(folders := {os.path.dirname(path) for path in paths}) > 1:
+                for at, path in zip(group, paths, strict=True):
+                    relative = os.path.relpath(path, os.path.commonpath(list(folders)))
+                    stems[at] = os.path.splitext(relative)[0]
+        for group in _namesakes(stems):
+            for at in group:
+                stems[at] += os.path.splitext(images[at].path)[1].replace(".", "-")
+        return list(self._numbered(stems))
+
+    def outputs(self, source: str, stem: str) -> tuple[str, list[str]]:
+        """An image's format, and the paths of its main output and extras; none if not asked for."""
+        format = self.format or self._own_format(source) or self.formats[0]
+        if self.file is None and self.folder is None and self.job.name is None:
+            return format, []
+        base = self.base(stem)
+        main = source if self.in_place else self.file or f"{base}.{format}"
+        return format, [main, *(f"{base}-{extra}" for extra in self.job.extras)]
+
+    def base(self, stem: str) -> str:
+        """What the paths of an image's outputs begin with."""
+        if self.file not in (None, STREAM):
+            return os.path.splitext(self.file)[0]
+        return os.path.join(self.folder, stem) if self.folder else f"{stem}-{self.job.name}"
+
+    def _numbered(self, stems: list[str]) -> Iterator[str]:
+        endings = ["", *(f"-{os.path.splitext(extra)[0]}" for extra in self.job.extras)]
+        taken: set[str] = set()
+        for stem in stems:
+            for number in count(1):
+                choice = stem if number == 1 else f"{stem}-{number}"
+                claims = [_folded(self.base(choice) + ending) for ending in endings]
+                if taken.isdisjoint(claims):
+                    break
+            taken.update(claims)
+            yield choice
+
+    def _own_format(self, source: str) -> str | None:
+        suffix = os.path.splitext(source)[1][1:].lower()
+        if suffix == "zarr" and suffix in self.formats:
+            return suffix
+        if self.job.keeps == "tiff" and suffix in ("tif", "tiff"):
+            return suffix
+        if self.job.keeps == "animation" and suffix in ("gif", "webp") and _is_animated(source):
+            return suffix
+        return None
+
+
+def _is_animated(path: str) -> bool:
+    from PIL import GifImagePlugin, WebPImagePlugin
+
+    for reader in GifImagePlugin.GifImageFile, WebPImagePlugin.WebPImageFile:
+        try:
+            with reader(path) as image:
+                return image.is_animated
+        except Exception:
+            continue  # reading the image proper says what is wrong with it
+    return False
+
+
+def _namesakes(stems: list[str]) -> list[list[int]]:
+    repeated = {name for name, times in Counter(map(_folded, stems)).items() if times > 1}
+    groups = defaultdict(list)
+    for at, stem in enumerate(stems if repeated else ()):
+        if (name := _folded(stem)) in repeated:
+            groups[name].append(at)
+    return list(groups.values())
+
+
+def _folded(path: str) -> str:
+    """A path as the least discerning file systems see it."""
+    return unicodedata.normalize("NFC", os.path.normpath(path)).casefold()

@@ -1,0 +1,63 @@
+import os
+
+import pytest
+
+import imgkmeans as ik
+from imgkmeans.batch.finding import Finder
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def found(folder, **patterns):
+    return [path.relative_to(folder).as_posix() for path in ik.batch.find(folder, **patterns)]
+
+
+def test_only_visible_images_are_found_in_order(tmp_path):
+    touch(tmp_path, "b.JPG", "a.png", "notes.txt", "._a.png", ".git/c.png", "sub/d.tif")
+    touch(tmp_path, "scan.zarr/c/0.png")
+    assert found(tmp_path) == ["a.png", "b.JPG", "scan.zarr", "sub/d.tif"]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        ({"include": "*.jpg"}, ["B.JPG", "raw/d.jpg"]),
+        ({"include": ["raw"]}, ["raw/c.png", "raw/d.jpg", "raw/old/e.png"]),
+        ({"exclude": ["raw/"]}, ["B.JPG", "a.png"]),
+        ({"exclude": ["raw/old", "a.*"]}, ["B.JPG", "raw/c.png", "raw/d.jpg"]),
+        ({"include": ["raw/*.png"], "exclude": ["old"]}, ["raw/c.png"]),
+        ({"include": ["**/*.jpg"]}, ["B.JPG", "raw/d.jpg"]),
+    ],
+)
+def test_patterns(tmp_path, patterns, expected):
+    touch(tmp_path, "a.png", "B.JPG", "raw/c.png", "raw/d.jpg", "raw/old/e.png")
+    assert found(tmp_path, **patterns) == expected
+
+
+def test_an_output_is_known_by_its_original(tmp_path):
+    touch(tmp_path, "a.jpg", "a-16colors.png", "a-jpg-mask.png", "a-labels-overlay.png")
+    touch(tmp_path, "face-mask.png")
+    assert found(tmp_path) == ["a.jpg", "face-mask.png"]
+
+
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    touch(tmp_path, "in/a.png", "elsewhere/b.png")
+    (tmp_path / "in/more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "in/loop").symlink_to(tmp_path / "in")
+    os.mkfifo(tmp_path / "in/pipe.png")
+    assert found(tmp_path / "in") == ["a.png", "more/b.png"]
+
+
+def test_a_file_named_twice_is_gathered_once(tmp_path):
+    touch(tmp_path, "a.png")
+    paths = [str(tmp_path), f"{tmp_path}/a.png", f"{tmp_path}/../{tmp_path.name}/a.png"]
+    assert len(Finder().gather(paths)) == 1
+
+
+def test_a_missing_folder_is_an_error(tmp_path):
+    with pytest.raises(ik.Error, match="Cannot list"):
+        ik.batch.find(tmp_path / "absent")

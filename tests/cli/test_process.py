@@ -1,0 +1,73 @@
+"""What only a real process shows: imports, signals, pipes and terminals."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and pipes")
+
+PROGRAM = [sys.executable, "-m", "imgkmeans_cli"]
+QUANTIZE = ["quantize", "many", "--colors", "8", "--json"]
+
+
+@pytest.fixture
+def many(cli, photos):
+    """More images than their JSON lines leave room for in a pipe, so that a run cannot finish."""
+    Path("many").mkdir()
+    for number in range(150):
+        Path(f"many/{number:0240}.png").hardlink_to(photos / "a.png")
+    assert cli(*QUANTIZE, "-o", "whole").exit_code == 0
+
+
+def start(*arguments):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*PROGRAM, *arguments], bufsize=0, **pipes)
+
+
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", *PROGRAM[1:], *arguments]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_help_imports_nothing_heavy():
+    assert not imported("--help") & {"numpy", "PIL"}
+
+
+def test_a_warm_run_imports_no_compiler(cli, photos):
+    cli("quantize", "photos/a.png")
+    heavy = {"numba", "scipy", "skimage", "tifffile", "dask"}
+    assert not imported("quantize", "photos/a.png", "--force") & heavy
+
+
+@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_stopped_run_resumes_to_the_same_bytes(cli, many, contents, stop, status):
+    with start(*QUANTIZE, "-o", "out") as process:
+        process.stdout.readline()
+        process.send_signal(getattr(signal, stop))
+        assert process.wait(60) == status
+        assert b"Traceback" not in process.stderr.read()
+    assert cli(*QUANTIZE, "-o", "out", "--skip-existing").exit_code == 0
+    written = {name: data for name, data in contents("out").items() if not name.startswith(".")}
+    assert (written if stop == "SIGKILL" else contents("out")) == contents("whole")
+
+
+def test_a_closed_pipe_ends_the_run_in_silence(many):
+    with start(*QUANTIZE, "-o", "out") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.wait(60), process.stderr.read()) == (1, b"")
+
+
+def test_an_image_is_not_sent_to_a_terminal(photos):
+    reader, terminal = os.openpty()
+    command = [*PROGRAM, "quantize", photos / "a.png", "-o", "-"]
+    done = subprocess.run(command, stdout=terminal, stderr=subprocess.PIPE)
+    os.close(reader)
+    os.close(terminal)
+    assert done.returncode == 2
+    assert b"terminal" in done.stderr
