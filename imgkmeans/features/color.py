@@ -132,10 +132,10 @@ def convert(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[L
 
 
 @kernel
-def convert_rows(colors: np.ndarray, first: int, count: int, space: ColorSpace) -> None:
-    """Convert, in place, `count` sRGB colours held in three padded rows from row `first` on."""
+def convert_rows(colors: np.ndarray, start: int, count: int, space: ColorSpace) -> None:
+    """Convert in place `count` sRGB colours in three padded rows, from a flat position on."""
     stride = colors.shape[1]
-    for at in range(first * stride, first * stride + count, WIDTH):
+    for at in range(start, start + count, WIDTH):
         converted = convert(
             lanes.load(colors, at),
             lanes.load(colors, at + stride),
