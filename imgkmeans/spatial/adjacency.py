@@ -1,0 +1,115 @@
+"""A label map as a graph: sums over each label, and the borders between labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.features.planes import Planes
+from imgkmeans.runtime import inline, kernel
+
+_BLOCK_PIXELS = 1 << 22
+
+
+class Borders(NamedTuple):
+    """Where labels other than 0 meet, a row for each pair."""
+
+    pairs: np.ndarray  # int32 (n, 2), the lower label first
+    lengths: np.ndarray  # float64: how many pixel sides they share
+    strengths: np.ndarray  # float64: the colour steps across those sides, summed
+
+
+def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels ``(count + 1,)`` and sums ``(count + 1, planes)`` by label, as float64.
+
+    `values` is ``(planes, ...)``, with each plane's pixels in the labels' order.
+    """
+    flat, rows = labels.reshape(-1), values.reshape(len(values), -1)
+    sizes, sums = np.zeros(count + 1), np.zeros((count + 1, len(rows)))
+    for first in range(0, len(flat), _BLOCK_PIXELS):
+        _add_runs(flat, rows, first, min(first + _BLOCK_PIXELS, len(flat)), sizes, sums)
+    return sizes, sums
+
+
+def find_borders(labels: np.ndarray, count: int, planes: Planes) -> Borders:
+    """The borders of a flat map whose labels, from 1 to `count`, are each one connected piece."""
+    rows = labels.reshape(planes.shape[1:])
+    most = 3 * count  # a planar graph has no more edges
+    borders = Borders(np.empty((most, 2), np.int32), np.zeros(most), np.zeros(most))
+    latest, earlier = np.full(count + 1, -1, np.int32), np.empty(most, np.int32)
+    colors = planes.values, planes.channels, planes.scales
+    found, step = 0, 1 + _BLOCK_PIXELS // rows.shape[1]
+    for first in range(0, len(rows), step):
+        span = first, min(first + step, len(rows))
+        found = _trace(rows, *colors, *span, latest, earlier, borders, found)
+    return Borders(*(column[:found] for column in borders))
+
+
+@kernel
+def _add_runs(
+    labels: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    last: int,
+    sizes: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    start = first
+    while start < last:
+        label, end = labels[start], start + 1
+        while end < last and labels[end] == label:
+            end += 1
+        sizes[label] += end - start
+        for plane in range(len(values)):
+            total = 0.0
+            for value in values[plane, start:end]:
+                total += value
+            sums[label, plane] += total
+        start = end
+
+
+@kernel
+def _trace(
+    labels: np.ndarray,
+    values: np.ndarray,
+    channels: int,
+    scales: np.ndarray,
+    first_row: int,
+    last_row: int,
+    latest: np.ndarray,
+    earlier: np.ndarray,
+    borders: Borders,
+    found: int,
+) -> int:
+    """Add the sides above and left of each pixel. A lower label's borders form a chain."""
+    width = labels.shape[1]
+    for y in range(first_row, last_row):
+        for up, left in (0, 1), (1, 0):
+            if y < up:
+                continue
+            line, other = labels[y, left:], labels[y - up]
+            for x in range(width - left):
+                if line[x] == other[x] or line[x] == 0 or other[x] == 0:
+                    continue
+                low, high = min(line[x], other[x]), max(line[x], other[x])
+                border = latest[low]
+                while border >= 0 and borders.pairs[border, 1] != high:
+                    border = earlier[border]
+                if border < 0:
+                    if found == len(earlier):
+                        raise ValueError("a label is in several pieces")
+                    border, found = found, found + 1
+                    borders.pairs[border, 0], borders.pairs[border, 1] = low, high
+                    earlier[border], latest[low] = latest[low], border
+                here, there = y * width + x + left, (y - up) * width + x
+                borders.lengths[border] += 1
+                borders.strengths[border] += _step(values, channels, scales, here, there)
+    return found
+
+
+@inline
+def _step(values: np.ndarray, channels: int, scales: np.ndarray, here: int, there: int) -> float:
+    total = np.float32(0)
+    for plane in range(channels):
+        difference = np.float32(values[plane, here]) - np.float32(values[plane, there])
+        total += (difference * scales[plane]) ** 2
+    return np.sqrt(total)
