@@ -1,0 +1,224 @@
+"""Neighbourhood filters and resizing for flat images. Edge pixels repeat beyond the border."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.runtime import Fixed, kernel, map_blocks
+
+Plane = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+_BLOCK_PIXELS = 1 << 18
+
+
+def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> None:
+    """Call a function with the first row and the end of each band of rows, side by side."""
+    rows = max(1, _BLOCK_PIXELS // shape[1])
+    map_blocks(lambda band: function(band.start, band.stop), shape[0], rows)
+
+
+def smooth(plane: Plane, spread: float = 0.25) -> Plane:
+    """A 3 by 3 blur in which, along each axis, either neighbour has the weight `spread`."""
+    out, side = np.empty_like(plane), np.float32(spread)
+    line = plane.shape[1] + 2
+    map_rows(lambda *rows: _smooth(plane, *rows, side, np.empty(line, np.float32), out), out.shape)
+    return out
+
+
+def steepness(plane: Plane) -> Plane:
+    """The length of the gradient, per pixel of distance."""
+    out = np.empty_like(plane)
+    map_rows(lambda *rows: _steepness(plane, *rows, out), out.shape)
+    return out
+
+
+def box_mean(plane: Plane, radius: int) -> Plane:
+    """The mean of the square that reaches `radius` pixels each way."""
+    out = np.empty_like(plane)
+    line = plane.shape[1] + 2 * radius + 1
+    map_rows(lambda *rows: _box_mean(plane, *rows, radius, np.zeros((2, line)), out), out.shape)
+    return out
+
+
+def dilate(values: NDArray, radius: int) -> NDArray:
+    """The greatest value in the square that reaches `radius` pixels each way."""
+    return _extreme(values, radius, np.maximum)
+
+
+def erode(values: NDArray, radius: int) -> NDArray:
+    """The least value in the square that reaches `radius` pixels each way."""
+    return _extreme(values, radius, np.minimum)
+
+
+def near_outline(mask: Mask, radius: int) -> Mask:
+    """The pixels that have the mask's other side within `radius`."""
+    return dilate(mask, radius) != erode(mask, radius)
+
+
+def shrink(image: NDArray, factor: int) -> NDArray:
+    """The means of squares of pixels, for a float32 plane or unsigned ``(height, width, n)``."""
+    if factor == 1:
+        return image
+    height, width = image.shape[:2]
+    out = np.empty((-(-height // factor), -(-width // factor), *image.shape[2:]), image.dtype)
+    rows, small_rows = image.reshape(height, -1), out.reshape(len(out), -1)
+    channels, rounding = Fixed(rows.shape[1] // width), np.float32(image.dtype.kind == "u") / 2
+
+    def shrink_rows(first: int, end: int) -> None:
+        sums = np.empty(small_rows.shape[1] * factor, np.float32)
+        _shrink(rows, first, end, factor, channels, rounding, sums, small_rows)
+
+    map_rows(shrink_rows, (len(out), width * factor))
+    return out
+
+
+def enlarge(plane: Plane, factor: int, shape: tuple[int, ...]) -> Plane:
+    """Undo `shrink` by bilinear interpolation."""
+    if factor == 1:
+        return plane
+    out = np.empty(shape, np.float32)
+    across = ((np.arange(shape[1]) + 0.5) / factor - 0.5).clip(0, plane.shape[1] - 1)
+    columns, shares = across.astype(np.uint32), (across % 1).astype(np.float32)
+
+    def enlarge_rows(first: int, end: int) -> None:
+        lines = np.empty((2, shape[1]), np.float32)
+        _enlarge(plane, first, end, factor, columns, shares, lines, out)
+
+    map_rows(enlarge_rows, shape)
+    return out
+
+
+def fill_gaps(plane: Plane, known: Mask) -> Plane:
+    """Replace unknown pixels with a smooth continuation of the known ones around them."""
+    if known.all() or not known.any():
+        return np.where(known, plane, np.float32(0))
+    shares = shrink(known.astype(np.float32), 2)
+    means = shrink(np.where(known, plane, np.float32(0)), 2) / np.maximum(shares, 0.25)
+    return np.where(known, plane, enlarge(fill_gaps(means, shares > 0), 2, plane.shape))
+
+
+def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
+    """Each pass doubles the window's length, so the cost grows with the radius's logarithm."""
+    for _ in range(2):
+        reach = min(radius, len(values) - 1)
+        padded = np.empty_like(values, shape=(len(values) + 2 * reach, values.shape[1]))
+        padded[:reach], padded[reach + len(values) :] = values[0], values[-1]
+        padded[reach : reach + len(values)] = values
+        window = 1
+        while step := min(window, 2 * reach + 1 - window):
+            padded = pick(padded[:-step], padded[step:])
+            window += step
+        values = padded.T
+    return np.ascontiguousarray(values)
+
+
+@kernel
+def _smooth(
+    plane: Plane, first: int, end: int, side: np.float32, line: np.ndarray, out: Plane
+) -> None:
+    height, width = plane.shape
+    for row in range(first, end):
+        above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
+        for x in range(width):
+            line[x + 1] = here[x] + side * ((above[x] - here[x]) + (below[x] - here[x]))
+        line[0], line[width + 1] = line[1], line[width]
+        for x in range(width):
+            middle = line[x + 1]
+            out[row, x] = middle + side * ((line[x] - middle) + (line[x + 2] - middle))
+
+
+@kernel
+def _steepness(plane: Plane, first: int, end: int, out: Plane) -> None:
+    height, width = plane.shape
+    for row in range(first, end):
+        above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
+        for x in range(width - 2):
+            across, down = here[x + 2] - here[x], below[x + 1] - above[x + 1]
+            out[row, x + 1] = np.sqrt(across * across + down * down) * np.float32(0.5)
+        for x in (0, width - 1):
+            across = here[min(x + 1, width - 1)] - here[max(x - 1, 0)]
+            down = below[x] - above[x]
+            out[row, x] = np.sqrt(across * across + down * down) * np.float32(0.5)
+
+
+@kernel
+def _box_mean(
+    plane: Plane, first: int, end: int, radius: int, scratch: np.ndarray, out: Plane
+) -> None:
+    height, width = plane.shape
+    sums, running = scratch[0], scratch[1]
+    window = 2 * radius + 1
+    for row in range(first - radius - 1, first + radius):
+        entering = plane[min(max(row, 0), height - 1)]
+        for x in range(width):
+            sums[x] += entering[x]
+    for row in range(first, end):
+        entering, leaving = plane[min(row + radius, height - 1)], plane[max(row - radius - 1, 0)]
+        for x in range(width):
+            sums[x] += np.float64(entering[x]) - leaving[x]
+        total = 0.0
+        for x in range(width + 2 * radius):
+            total += sums[np.uint64(min(max(x - radius, 0), width - 1))]
+            running[x + 1] = total
+        ahead, scale = running[window:], 1 / window**2
+        for x in range(width):
+            out[row, x] = (ahead[x] - running[x]) * scale
+
+
+@kernel
+def _shrink(
+    rows: np.ndarray,
+    first: int,
+    end: int,
+    factor: int,
+    channels: int,
+    rounding: np.float32,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    height, length = rows.shape
+    scale = np.float32(1 / factor**2)
+    for row in range(first, end):
+        sums[:] = 0
+        for source in range(row * factor, (row + 1) * factor):
+            line = rows[min(source, height - 1)]
+            for at in range(length):
+                sums[at] += np.float32(line[at])
+        for at in range(length, len(sums)):
+            sums[at] = sums[at - channels]
+        for x in range(out.shape[1] // channels):
+            for channel in range(channels):
+                total = np.float32(0)
+                for step in range(factor):
+                    total += sums[np.uint64((x * factor + step) * channels + channel)]
+                out[row, np.uint64(x * channels + channel)] = total * scale + rounding
+
+
+@kernel
+def _enlarge(
+    plane: Plane,
+    first: int,
+    end: int,
+    factor: int,
+    columns: np.ndarray,
+    shares: np.ndarray,
+    lines: np.ndarray,
+    out: Plane,
+) -> None:
+    last_row, last_column = len(plane) - 1, np.uint32(plane.shape[1] - 1)
+    widened = -1  # small rows are widened once each, into the two lines in turn
+    for row in range(first, end):
+        down = min(max((row + 0.5) / factor - 0.5, 0.0), last_row)
+        top = int(down)
+        for small in range(max(top, widened + 1), top + 2):
+            source, line = plane[min(small, last_row)], lines[small % 2]
+            for x in range(len(columns)):
+                left = source[columns[x]]
+                right = source[min(np.uint32(columns[x] + 1), last_column)]
+                line[x] = left + shares[x] * (right - left)
+            widened = small
+        upper, lower, share = lines[top % 2], lines[1 - top % 2], np.float32(down - top)
+        for x in range(len(columns)):
+            out[row, x] = upper[x] + share * (lower[x] - upper[x])

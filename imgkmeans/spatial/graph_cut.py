@@ -1,0 +1,220 @@
+"""The cheapest way to split a graph's nodes in two.
+
+Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms for energy
+minimization in vision", 2004. Two search trees grow from the nodes that prefer either side. Where
+they touch, flow is pushed along the path, and nodes that this cuts off look for a new parent.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.runtime import inline, kernel
+
+_ROOT, _NONE = -1, -2  # in place of the arc to a parent
+_IDLE = -2  # in place of the next active node
+_STEPS_PER_CALL = 1 << 18  # so that Ctrl-C is answered
+
+
+class _Network(NamedTuple):
+    starts: np.ndarray  # a node's arcs are starts[node]:starts[node + 1]
+    heads: np.ndarray  # by arc: the node it leads to
+    twins: np.ndarray  # by arc: the arc back
+    room: np.ndarray  # by arc: the capacity left
+    excess: np.ndarray  # by node: the capacity left from the source, or to the sink if negative
+    trees: np.ndarray  # 1 in the source's tree, -1 in the sink's, 0 in neither
+    parents: np.ndarray
+    stamps: np.ndarray  # when the node was last known to reach its root
+    depths: np.ndarray
+    following: np.ndarray  # the queue of active nodes, as a linked list
+    orphans: np.ndarray
+    state: np.ndarray  # the queue's first and last node, and the clock
+
+
+def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bool_]:
+    """Choose the nodes whose total gain, less the costs of the pairs they break up, is greatest.
+
+    `pairs` has shape ``(n, 2)``. A gain may be infinite. Nodes that make no difference are left out.
+    """
+    nodes, arcs = len(gains), 2 * len(pairs)
+    network = _Network(
+        np.zeros(nodes + 1, np.int32),
+        np.empty(arcs, np.int32),
+        np.empty(arcs, np.int32),
+        np.empty(arcs, np.float32),
+        gains.astype(np.float32),
+        np.sign(gains).astype(np.int8),
+        np.full(nodes, _NONE, np.int32),
+        np.zeros(nodes, np.int32),
+        np.zeros(nodes, np.int32),
+        np.full(nodes, _IDLE, np.int32),
+        np.empty(nodes, np.int32),
+        np.array([-1, -1, 0]),
+    )
+    _build(network, np.ascontiguousarray(pairs, np.int32), np.ascontiguousarray(costs, np.float32))
+    while network.state[0] >= 0:
+        _flow(network)
+    return network.trees > 0
+
+
+@kernel
+def _build(network: _Network, pairs: np.ndarray, costs: np.ndarray) -> None:
+    starts = network.starts
+    for pair in range(len(pairs)):
+        starts[pairs[pair, 0]] += 1
+        starts[pairs[pair, 1]] += 1
+    for node in range(1, len(starts)):
+        starts[node] += starts[node - 1]
+    for pair in range(len(pairs)):
+        one, other = pairs[pair, 0], pairs[pair, 1]
+        starts[one] -= 1
+        starts[other] -= 1
+        there, back = starts[one], starts[other]
+        network.heads[there], network.heads[back] = other, one
+        network.twins[there], network.twins[back] = back, there
+        network.room[there] = network.room[back] = costs[pair]
+    for node in range(len(network.trees)):
+        if network.trees[node]:
+            network.parents[node] = _ROOT
+            _activate(network.following, network.state, node)
+
+
+@kernel
+def _flow(network: _Network) -> None:
+    state = network.state
+    for _ in range(_STEPS_PER_CALL):
+        node = state[0]
+        if node < 0:
+            return
+        bridge = _grow(network, node) if network.trees[node] else -1
+        if bridge < 0:
+            state[0] = network.following[node]
+            network.following[node] = _IDLE
+            continue
+        state[2] += 1
+        waiting = _push(network, bridge)
+        while waiting:
+            waiting = _adopt(network, network.orphans[waiting - 1], waiting - 1)
+
+
+@inline
+def _activate(following: np.ndarray, state: np.ndarray, node: int) -> None:
+    if following[node] == _IDLE:
+        following[node] = -1
+        if state[0] < 0:
+            state[0] = node
+        else:
+            following[state[1]] = node
+        state[1] = node
+
+
+@kernel
+def _grow(network: _Network, node: int) -> int:
+    """Claim a node's free neighbours. Return an arc from the source's tree to the sink's, or -1."""
+    tree, stamps, depths = network.trees[node], network.stamps, network.depths
+    for arc in range(network.starts[node], network.starts[node + 1]):
+        downstream = arc if tree > 0 else network.twins[arc]
+        if network.room[downstream] > 0:
+            other = network.heads[arc]
+            if network.trees[other] == -tree:
+                return downstream
+            if network.trees[other] == 0:
+                network.trees[other] = tree
+                _activate(network.following, network.state, other)
+            elif stamps[other] > stamps[node] or depths[other] <= depths[node] + 1:
+                continue
+            network.parents[other] = network.twins[arc]
+            stamps[other], depths[other] = stamps[node], depths[node] + 1
+    return -1
+
+
+@kernel
+def _push(network: _Network, bridge: int) -> int:
+    """Send all that fits along the path through an arc. Return how many nodes it orphans."""
+    back = network.twins[bridge]
+    upper, lower = network.heads[back], network.heads[bridge]
+    amount = min(network.room[bridge], _narrowest(network, upper), _narrowest(network, lower))
+    network.room[bridge] -= amount
+    network.room[back] += amount
+    return _send(network, lower, amount, _send(network, upper, amount, 0))
+
+
+@kernel
+def _narrowest(network: _Network, node: int) -> np.float32:
+    """The least capacity between a node and its tree's terminal."""
+    tree, least = network.trees[node], np.float32(np.inf)
+    while network.parents[node] != _ROOT:
+        arc = network.parents[node]
+        least = min(least, network.room[network.twins[arc] if tree > 0 else arc])
+        node = network.heads[arc]
+    return min(least, abs(network.excess[node]))
+
+
+@kernel
+def _send(network: _Network, node: int, amount: np.float32, waiting: int) -> int:
+    """Use up capacity between a node and its terminal, orphaning those whose link is full."""
+    tree, room = network.trees[node], network.room
+    while network.parents[node] != _ROOT:
+        arc = network.parents[node]
+        downstream = network.twins[arc] if tree > 0 else arc
+        room[downstream] -= amount
+        room[network.twins[downstream]] += amount
+        if room[downstream] == 0:
+            waiting = _orphan(network.parents, network.orphans, node, waiting)
+        node = network.heads[arc]
+    network.excess[node] -= amount if tree > 0 else -amount
+    if network.excess[node] == 0:
+        waiting = _orphan(network.parents, network.orphans, node, waiting)
+    return waiting
+
+
+@inline
+def _orphan(parents: np.ndarray, orphans: np.ndarray, node: int, waiting: int) -> int:
+    parents[node], orphans[waiting] = _NONE, node
+    return waiting + 1
+
+
+@kernel
+def _adopt(network: _Network, node: int, waiting: int) -> int:
+    """Give an orphan a parent, or free it and orphan its children. Return how many now wait."""
+    heads, twins, room, parents = network.heads, network.twins, network.room, network.parents
+    tree, best, least = network.trees[node], _NONE, len(parents)
+    for arc in range(network.starts[node], network.starts[node + 1]):
+        if network.trees[heads[arc]] == tree and room[twins[arc] if tree > 0 else arc] > 0:
+            depth = _depth(network, heads[arc])
+            if 0 <= depth < least:
+                best, least = arc, depth
+    if best != _NONE:
+        parents[node] = best
+        network.stamps[node], network.depths[node] = network.state[2], least + 1
+        return waiting
+    network.trees[node] = 0
+    for arc in range(network.starts[node], network.starts[node + 1]):
+        other = heads[arc]
+        if network.trees[other] == tree:
+            if room[twins[arc] if tree > 0 else arc] > 0:
+                _activate(network.following, network.state, other)
+            if parents[other] == twins[arc]:
+                waiting = _orphan(parents, network.orphans, other, waiting)
+    return waiting
+
+
+@kernel
+def _depth(network: _Network, start: int) -> int:
+    """How far a node is from its root, or -1 if it is cut off. The path remembers the answer."""
+    clock, node, depth = network.state[2], start, 0
+    while network.parents[node] >= 0 and network.stamps[node] != clock:
+        node = network.heads[network.parents[node]]
+        depth += 1
+    if network.parents[node] == _NONE:
+        return -1
+    if network.parents[node] == _ROOT:
+        network.stamps[node], network.depths[node] = clock, 0
+    depth += network.depths[node]
+    node, left = start, depth
+    while network.stamps[node] != clock:
+        network.stamps[node], network.depths[node] = clock, left
+        node = network.heads[network.parents[node]]
+        left -= 1
+    return depth
