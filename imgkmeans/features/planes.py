@@ -4,27 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.features.color import SPACES, ColorSpace, convert
 from imgkmeans.features.scaling import in_srgb, value_range
 from imgkmeans.io.source import Source
-from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-# Shading changes lightness within an object and leaves hue alone, so chroma counts for more.
-CHROMA_WEIGHT = 2.0
+# Shading changes brightness within an object and leaves hue alone, so chroma counts for more.
+CHROMA_WEIGHT = 4.0
 # The share of values at either end that may be outliers, and how many times the range of the rest
 # they may add before they are clipped: contrast of rare objects against precision for the others.
-OUTLIERS, HEADROOM = 0.001, 1.0
+OUTLIERS, HEADROOM = 0.001, 3.0
 
-_LEVELS_PER_LAB_UNIT = np.array([2.55, 1.15, 1.15])  # the most that fits sRGB's gamut into a byte
+# Luma, red against green and yellow against blue, each a byte: weights of R, G, B and an offset.
+# On superpixels this is as good as CIELAB, in a third of the time.
+_OPPONENTS = np.float32(255) * np.array(
+    [[0.3, 0.6, 0.1, 0], [0.5, -0.5, 0, 0.5], [0.25, 0.25, -0.5, 0.5]], np.float32
+)
+_ROUNDING = np.float32(0.49)  # not a half, where ties would fall differently for each dtype
 _BLOCK_VALUES = 1 << 19
-_RUN = 64 * WIDTH
 
 
 class Planes(NamedTuple):
-    """An image as 8-bit CIELAB if it is colour, else as 16-bit bands, stretched to its own range.
+    """An image as 8-bit luma and chroma, or else as 16-bit bands, stretched to its own range.
 
-    Times `scales`, values are comparable between planes; lightness, or a band, then spans 0 to 100.
+    Times `scales`, values are comparable between planes; luma, or a band, then spans 0 to 100.
     """
 
     values: np.ndarray  # (planes, pixels + WIDTH): flat, with room for a last vector load
@@ -52,22 +55,19 @@ def to_planes(source: Source) -> Planes:
     varies = lows < highs
     if source.kind == "rgb":
         lows, highs = np.full(3, lows.min()), np.full(3, highs.max())
-        values = np.empty((3, len(rows) + WIDTH), np.uint8)
-        scales = np.array([1, CHROMA_WEIGHT, CHROMA_WEIGHT]) / _LEVELS_PER_LAB_UNIT * varies.any()
-        space = _BYTE_LAB
+        fill, values = _fill_colors, np.empty((3, len(rows) + WIDTH), np.uint8)
+        scales = np.array([1, CHROMA_WEIGHT, CHROMA_WEIGHT]) * (varies.any() * 100 / 0xFF)
     else:
-        values = np.empty((len(lows), len(rows) + WIDTH), np.uint16)
-        scales, space = varies * (100 / 0xFFFF), None
+        fill, values = _fill_bands, np.empty((len(lows), len(rows) + WIDTH), np.uint16)
+        scales = varies * (100 / 0xFFFF)
     working = np.result_type(rows.dtype, np.float32)
     half_spans = np.maximum(highs / 2 - lows / 2, np.finfo(working).tiny)
     stretch = lows.astype(working), (0.5 / half_spans).astype(working)
-    counts = _compiled_in(stride), _compiled_in(len(values))
-
-    def fill(block: slice) -> None:
-        scratch = np.zeros((len(values), _RUN), np.float32)
-        _fill(rows[block], *counts, *stretch, space, scratch, values, block.start)
-
-    map_blocks(fill, len(rows), _RUN * max(1, _BLOCK_VALUES // stride // _RUN))
+    map_blocks(
+        lambda block: fill(rows[block], _compiled_in(stride), *stretch, values, block.start),
+        len(rows),
+        1 + _BLOCK_VALUES // stride,
+    )
     return Planes(values, scales.astype(np.float32), (depth, height, width), source.visible)
 
 
@@ -89,19 +89,11 @@ def _useful_range(source: Source) -> tuple[np.ndarray, np.ndarray]:
 
     found = np.concatenate(map_blocks(extremes, len(rows), 1 + 8 * _BLOCK_VALUES // rows.shape[1]))
     lows, highs = found.min(0).astype(float), found.max(0).astype(float)
+    if rows.itemsize == 1:  # no precision to lose
+        return lows, highs
     usual_lows, usual_highs = value_range(source, OUTLIERS)
     room = np.where(usual_lows < usual_highs, HEADROOM * (usual_highs - usual_lows), np.inf)
     return np.fmax(lows, usual_lows - room), np.fmin(highs, usual_highs + room)
-
-
-def _in_bytes(lab: ColorSpace) -> ColorSpace:
-    maps = lab.maps.copy()
-    maps[1] *= _LEVELS_PER_LAB_UNIT[:, None]
-    maps[1, :, 3] += [0.5, 128.5, 128.5]
-    return ColorSpace(lab.curve, maps)
-
-
-_BYTE_LAB = _in_bytes(SPACES["lab"])
 
 
 @kernel
@@ -120,35 +112,35 @@ def _widen(
 
 
 @kernel
-def _fill(
-    pixels: np.ndarray,
-    stride: int,
-    bands: int,
-    lows: np.ndarray,
-    gains: np.ndarray,
-    space: ColorSpace | None,
-    scratch: np.ndarray,
-    values: np.ndarray,
-    offset: int,
+def _fill_colors(
+    pixels: np.ndarray, stride: int, lows: np.ndarray, gains: np.ndarray, out: np.ndarray, at: int
 ) -> None:
-    """Stretch a run of pixels at a time to 0..1 in `scratch`, then convert and store it."""
-    zero, one = np.float32(0), np.float32(1)
-    for start in range(0, len(pixels), _RUN):
-        run = pixels[start : start + _RUN]
-        flat = run.flat
-        for band in range(bands):
-            low, gain = lows[band], gains[band]
-            for pixel in range(len(run)):
-                share = np.float32((flat[pixel * stride + band] - low) * gain)
-                scratch[band, pixel] = min(share, one) if share > zero else zero
-        for at in range(0, len(run), WIDTH):
-            to, plane = offset + start + at, values.shape[1]
-            if space is None:
-                for band in range(bands):
-                    levels = lanes.load(scratch, band * _RUN + at) * 0xFFFF + 0.5
-                    lanes.store(values, band * plane + to, levels)
-            else:
-                red, green = lanes.load(scratch, at), lanes.load(scratch, _RUN + at)
-                color = convert(red, green, lanes.load(scratch, 2 * _RUN + at), space)
-                for band in range(3):
-                    lanes.store(values, band * plane + to, color[band])
+    flat, low, gain = pixels.flat, lows[0], gains[0]
+    planes = out[0, at:], out[1, at:], out[2, at:]
+    for pixel in range(len(pixels)):
+        red = _stretch(flat[pixel * stride], low, gain)
+        green = _stretch(flat[pixel * stride + 1], low, gain)
+        blue = _stretch(flat[pixel * stride + 2], low, gain)
+        for plane in range(3):
+            mix = _OPPONENTS[plane]
+            level = mix[3] + _ROUNDING + mix[0] * red + mix[1] * green + mix[2] * blue
+            planes[plane][pixel] = np.int32(level)
+
+
+@kernel
+def _fill_bands(
+    pixels: np.ndarray, stride: int, lows: np.ndarray, gains: np.ndarray, out: np.ndarray, at: int
+) -> None:
+    flat = pixels.flat
+    for band in range(len(out)):
+        plane, low, gain = out[band, at:], lows[band], gains[band]
+        for pixel in range(len(pixels)):
+            share = _stretch(flat[pixel * stride + band], low, gain)
+            plane[pixel] = np.int32(share * np.float32(0xFFFF) + _ROUNDING)
+
+
+@inline
+def _stretch(value: float, low: float, gain: float) -> np.float32:
+    """A value's place in its range, from 0 to 1; NaN gives 0."""
+    share = np.float32((value - low) * gain)
+    return min(share, np.float32(1)) if share > np.float32(0) else np.float32(0)

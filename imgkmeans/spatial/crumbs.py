@@ -100,7 +100,7 @@ def _closest_neighbor(
     crumb: int,
 ) -> int:
     depth, height, width = shape
-    closest, least = 0, np.inf
+    closest, least, seen = 0, np.inf, 0
     run = groups.first_runs[crumb]
     while run >= 0:
         start, length = starts[run], starts[run + 1] - starts[run]
@@ -116,7 +116,10 @@ def _closest_neighbor(
         )
         for begin, pixels in stretches:
             for at in range(begin, begin + pixels):
-                other = find_root(groups.parents, piece_map[at])
+                if piece_map[at] == seen:
+                    continue
+                seen = piece_map[at]
+                other = find_root(groups.parents, seen)
                 if other != 0 and other != crumb and other != closest:
                     distance = _distance(colors[values[crumb]], colors[values[other]])
                     if distance < least:

@@ -29,35 +29,47 @@ class Grid:
 
     def __init__(self, planes: Planes, block: Triple) -> None:
         self.planes, self.block = planes, block
-        self._padded = np.empty(1 + planes.size + WIDTH + 1, np.int32)
+        self._padded = np.empty(1 + planes.size + 2 * WIDTH, np.int32)
         self.labels = self._padded[1 : 1 + planes.size].reshape(planes.shape)
 
     def update_centers(self, centers: np.ndarray, strides: Triple) -> float:
         """Move centres to the means of a regular sample; return the variance within cells."""
         planes, sums = self.planes, np.zeros((len(centers), 1 + centers.shape[1]), np.int64)
-        squares = _add_up(planes.values, planes.channels, planes.scales, self.labels, strides, sums)
-        return _divide(sums, squares, planes.scales, self.block, centers)
+        colors = planes.values, planes.channels, planes.scales
+        return _update(*colors, self.labels, self.block, strides, sums, centers)
 
-    def move_borders(self, centers: np.ndarray, weights: Weights, upward: bool) -> None:
-        """Give each block the cheapest of its neighbours' labels, row after row.
+    def move_borders(self, centers: np.ndarray, weights: Weights, sweeps: range) -> None:
+        """Give each block the cheapest of its neighbours' labels: downward on even sweeps.
 
-        Bands of rows go side by side, the even ones first, so no band sees another one change.
+        Bands of rows go side by side, then the seams between them, so none sees another change.
         """
         planes, (depth, height, width) = self.planes, self.planes.shape
-        band = max(1 + _BAND_PIXELS // width, height if depth > 1 else 1) + WIDTH // width
+        rows, seam = depth * height, (height if depth > 1 else 1) + 2 * WIDTH // width
+        period = max(-(-rows // (1 + planes.size // _BAND_PIXELS)), 2 * seam)
+        seams = [(at, min(at + seam, rows)) for at in range(period, rows, period)]
+        bands = [(at + seam * (at > 0), min(at + period, rows)) for at in range(0, rows, period)]
         grid = planes.values, planes.channels, self._padded, planes.shape, self.block
-        sides = Fixed(6 if depth > 1 else 4)
-
-        def move_band(first: int) -> None:
-            last = min(first + band, depth * height) - 1
-            rows = (last, first - 1, -1) if upward else (first, last + 1, 1)
-            _move(*grid, sides, centers, weights, *rows)
-
-        for phase in 0, band:
-            map_tasks(move_band, range(phase, depth * height, 2 * band))
+        sides, turns = Fixed(6 if depth > 1 else 4), (sweeps.start, sweeps.stop)
+        for spans in bands, seams:
+            map_tasks(lambda span: _sweep(*grid, sides, centers, weights, *span, *turns), spans)
 
 
 @kernel
+def _update(
+    values: np.ndarray,
+    channels: int,
+    scales: np.ndarray,
+    labels: np.ndarray,
+    block: Triple,
+    strides: Triple,
+    sums: np.ndarray,
+    centers: np.ndarray,
+) -> float:
+    squares = _add_up(values, channels, scales, labels, strides, sums)
+    return _divide(sums, squares, scales, block, centers)
+
+
+@inline
 def _add_up(
     values: np.ndarray,
     channels: int,
@@ -87,7 +99,7 @@ def _add_up(
     return squares
 
 
-@kernel
+@inline
 def _divide(
     sums: np.ndarray, squares: float, scales: np.ndarray, block: Triple, centers: np.ndarray
 ) -> float:
@@ -108,7 +120,7 @@ def _divide(
 
 
 @kernel
-def _move(
+def _sweep(
     values: np.ndarray,
     channels: int,
     padded: np.ndarray,
@@ -119,21 +131,27 @@ def _move(
     weights: Weights,
     first_row: int,
     stop_row: int,
-    direction: int,
+    first_sweep: int,
+    stop_sweep: int,
 ) -> None:
     """Move sixteen blocks at a time, trying each label that occurs around them on all of them."""
     depth, height, width = shape
-    for row in range(first_row, stop_row, direction):
+    rows = stop_row - first_row
+    for turn in range(first_sweep * rows, stop_sweep * rows):
+        row = stop_row - 1 - turn % rows if turn // rows % 2 else first_row + turn % rows
         z, y = row // height, row % height
         up, down = width * (y > 0), width * (y < height - 1)
         front, back = height * width * (z > 0), height * width * (z < depth - 1)
         middle_z, middle_y = np.float32((z + 0.5) * block[0]), np.float32((y + 0.5) * block[1])
+        next_left = lanes.load(padded, row * width)
         for x in range(0, width, WIDTH):
             pixel, columns = row * width + x, lanes.numbers() + x
             at = 1 + pixel
+            # Read ahead of this step's store: a load that overlaps a recent store has to wait.
+            left, next_left = next_left, lanes.load(padded, at + WIDTH - 1)
             own = lanes.load(padded, at)
             around = (  # at the image's edge, a block is its own neighbour
-                lanes.where(columns > 0, lanes.load(padded, at - 1), own),
+                lanes.where(columns > 0, left, own),
                 lanes.where(columns < width - 1, lanes.load(padded, at + 1), own),
                 lanes.load(padded, at - up),
                 lanes.load(padded, at + down),

@@ -6,7 +6,8 @@ and what they cut off is merged away at the end, which also makes the count exac
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,22 @@ from imgkmeans.spatial.crumbs import absorb_crumbs
 from imgkmeans.spatial.moves import AXES, Grid, Weights
 from imgkmeans.spatial.pyramid import Step, Triple, enlarge, shrink
 
-# A colour difference as large as the typical one within a cell costs this many times as much as
-# lying a cell's side from the centre, or as a pixel of border: adherence against regularity.
-COLOR_WEIGHT = 3.0
+# Costs are in units of the colour variance within cells, so no contrast or noise level is special.
+POSITION_WEIGHT = 0.3  # of lying a cell's side from the centre: even sizes against adherence
+BORDER_WEIGHT = 0.2  # of a pixel's length of border: smooth outlines against fine detail
 COARSEST_BLOCKS = 2  # along a cell's side, at least: fewer let borders travel further
-FIRST_PASSES, PASSES = 4, 2  # on the coarsest level, and on each other: accuracy against time
-SAMPLES_PER_SIDE = 6  # blocks along a cell's side that its centre is estimated from
+FIRST_ROUNDS = 4  # of k-means on the coarsest level: accuracy against time
+SWEEPS = 2  # of border moves on each finer level but the pixels, where one is enough
+SAMPLES_PER_SIDE = 5  # blocks along a cell's side from which its centre is estimated
+
+_LEVELS_SHARE = 0.7  # of the time, for progress
+
+
+class _Cell(NamedTuple):
+    """The box that a cell would be in a plain image."""
+
+    sides: list[float]  # in pixels, by axis
+    steps: list[float]  # the pixels' size, in units of the smallest; 0 along an axis of length 1
 
 
 def grow_superpixels(
@@ -37,92 +48,79 @@ def grow_superpixels(
     There are exactly `count`, unless there are fewer valid pixels, or more islands of them, or the
     image is constant, which gives one for each island.
     """
-    pixels = planes.size if planes.valid is None else np.count_nonzero(planes.valid)
+    pixels = planes.size if planes.valid is None else int(np.count_nonzero(planes.valid))
     if not pixels or not planes.scales.any():
         islands = find_pieces(np.ones(planes.shape, bool) if planes.valid is None else planes.valid)
         return islands.paint(), len(islands.sizes) - 1
-    count = min(count, int(pixels))
-    sides = _cell_sides(planes.shape, pixels / count, spacing)
-    labels, centers = _fit_cells(
-        planes, count * planes.size / pixels, sides, compactness, spacing, progress
-    )
-    return labels, _make_connected(labels, centers[:, AXES:] * planes.scales, count)
+    count = min(count, pixels)
+    cell = _plain_cell(planes.shape, pixels / count, spacing)
+    fit = _Fit(planes, cell, round(count * planes.size / pixels), compactness, progress)
+    labels = fit.level(planes, (1, 1, 1))
+    return labels, _make_connected(labels, fit.centers[:, AXES:] * planes.scales, count)
 
 
-def _cell_sides(shape: Triple, volume: float, spacing: Sequence[float]) -> list[float]:
-    """The sides, in pixels, of the most cube-like box of a volume that fits the image's grid."""
-    low, high = min(spacing), max(n * step for n, step in zip(shape, spacing, strict=True))
+class _Fit:
+    """The centres, as they improve from the coarsest level of the pyramid to the pixels."""
+
+    def __init__(
+        self, image: Planes, cell: _Cell, tiles: int, compactness: float, progress: Progress | None
+    ) -> None:
+        self.shape, self.cell, self.tiles, self.progress = image.shape, cell, tiles, progress
+        length = max(side * step for side, step in zip(*cell, strict=True))
+        self.position = [compactness * POSITION_WEIGHT * (s / length) ** 2 for s in cell.steps]
+        self.border = [s and compactness * BORDER_WEIGHT / s for s in cell.steps]
+        self.color = image.scales**2
+        self.least_variance = float(self.color.sum())  # one level in each plane
+
+    def level(self, planes: Planes, block: Triple) -> np.ndarray:
+        """Label a level whose blocks measure `block` pixels, starting from the next coarser one."""
+        blocks = [side / pixels for side, pixels in zip(self.cell.sides, block, strict=True)]
+        halved = _triple(n >= 2 * COARSEST_BLOCKS for n in blocks)
+        grid = Grid(planes, block)
+        if any(halved):
+            step = Step.down(planes.shape, halved)
+            coarser = _triple(pixels << half for pixels, half in zip(block, halved, strict=True))
+            enlarge(self.level(shrink(planes, step), coarser), step, planes.valid, grid.labels)
+            rounds = [range(1 if planes.shape == self.shape else SWEEPS)]
+        else:
+            seeds = _lay_bricks(grid, self.tiles, np.divide(self.shape, self.cell.sides))
+            self.centers = np.zeros((seeds + 1, AXES + len(planes.values)), np.float32)
+            rounds = [range(turn, turn + 1) for turn in range(FIRST_ROUNDS)]
+        strides = _triple(max(1, round(n / SAMPLES_PER_SIDE)) for n in blocks)
+        border = [weight / pixels for weight, pixels in zip(self.border, block, strict=True)]
+        shape_weights = np.array([self.position, border], np.float32)
+        for sweeps in rounds:
+            variance = grid.update_centers(self.centers, strides) + self.least_variance
+            grid.move_borders(self.centers, Weights(self.color / variance, *shape_weights), sweeps)
+        if self.progress:
+            self.progress(_LEVELS_SHARE / math.prod(block))
+        return grid.labels
+
+
+def _triple(numbers: Iterable[int]) -> Triple:
+    z, y, x = map(int, numbers)
+    return z, y, x
+
+
+def _plain_cell(shape: Triple, volume: float, spacing: Sequence[float]) -> _Cell:
+    """The most cube-like box of a volume whose sides lie between a pixel and the whole image."""
+    smallest = min(step for step, n in zip(spacing, shape, strict=True) if n > 1)
+    steps = [step / smallest if n > 1 else 0.0 for step, n in zip(spacing, shape, strict=True)]
+    axes = list(zip(shape, steps, strict=True))
+    low, high = 1.0, max(n * step for n, step in axes)
     while True:
         length = math.sqrt(low * high)
-        sides = [min(max(length / step, 1), n) for n, step in zip(shape, spacing, strict=True)]
+        sides = [min(max(length / step, 1), n) if step else 1 for n, step in axes]
         if high < low * 1.01:
-            return sides
+            return _Cell(sides, steps)
         low, high = (length, high) if math.prod(sides) < volume else (low, length)
 
 
-def _fit_cells(
-    planes: Planes,
-    tiles: float,
-    sides: list[float],
-    compactness: float,
-    spacing: Sequence[float],
-    progress: Progress | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    levels = _build_pyramid(planes, sides)
-    steps = np.array(spacing)
-    finest = min(step for step, n in zip(spacing, planes.shape, strict=True) if n > 1)
-    reach = max(
-        side * step for side, step, n in zip(sides, spacing, planes.shape, strict=True) if n > 1
-    )
-    position = (compactness * (steps / reach) ** 2).astype(np.float32)
-    color = COLOR_WEIGHT * planes.scales**2
-    rounding = float(planes.scales @ planes.scales)
-
-    level, block, step = levels.pop()
-    grid = Grid(level, block)
-    seeds = _lay_bricks(grid, round(tiles), sides, planes.shape)
-    centers = np.zeros((seeds + 1, AXES + len(planes.values)), np.float32)
-    rounds, passes = FIRST_PASSES, 1
-    while True:
-        z, y, x = (
-            max(1, round(s / b / SAMPLES_PER_SIDE)) for s, b in zip(sides, block, strict=True)
-        )
-        border = (compactness * finest / (steps * block)).astype(np.float32)
-        for turn in range(rounds):
-            variance = grid.update_centers(centers, (z, y, x))
-            weights = Weights(color / (variance + rounding), position, border)
-            for sweep in range(passes):
-                grid.move_borders(centers, weights, upward=(turn + sweep) % 2 == 1)
-        if progress:
-            progress(0.8 * grid.planes.size / planes.size)
-        if not levels:
-            return grid.labels, centers
-        coarse, up = grid.labels, step
-        level, block, step = levels.pop()
-        grid = Grid(level, block)
-        enlarge(coarse, up, level.valid, grid.labels)
-        del coarse
-        rounds, passes = 1, PASSES
-
-
-def _build_pyramid(planes, sides):
-    levels = [(planes, (1, 1, 1), None)]
-    while True:
-        planes, block, _ = levels[-1]
-        halved = tuple(int(s >= 2 * COARSEST_BLOCKS * b) for s, b in zip(sides, block, strict=True))
-        if not any(halved):
-            return levels
-        step = Step.down(planes.shape, halved)
-        levels.append(
-            (shrink(planes, step), tuple(b << h for b, h in zip(block, halved, strict=True)), step)
-        )
-
-
-def _lay_bricks(grid: Grid, count: int, sides: list[float], shape: Triple) -> int:
-    """Seed equal cells in rows and layers, cut to the valid blocks; return how many there are."""
+def _lay_bricks(grid: Grid, count: int, along: np.ndarray) -> int:
+    """Seed equal cells, about `along` to each axis, cut to the valid blocks; return how many."""
     depth, height, width = grid.labels.shape
-    layers = min(count, round(shape[0] / sides[0]))
-    courses = min(count // layers, round(shape[1] / sides[1]))
+    layers = min(count, round(along[0]))
+    courses = min(count // layers, round(along[1]))
     firsts = np.arange(layers * courses + 1) * count // (layers * courses)
     layer = (2 * np.arange(depth) + 1) * layers // (2 * depth)
     course = layer[:, None] * courses + (2 * np.arange(height) + 1) * courses // (2 * height)
