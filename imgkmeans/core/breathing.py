@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgkmeans.core.driver import iterate
+from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import nearest, runner_up
 from imgkmeans.core.points import Points
@@ -14,7 +14,7 @@ _SETTLED = 1e-4  # of the mean squared error: moves and gains smaller than this 
 _NUDGE = 0.01  # a new centre's distance from its parent, in root mean squared errors
 
 
-class Breathing:
+class Breathing(Steps):
     """Each step is one breath, and a breath that gains nothing makes the next one shallower."""
 
     def __init__(
@@ -32,7 +32,8 @@ class Breathing:
     def step(self) -> float:
         if self.depth <= 0 or self.error == 0:
             return 0.0
-        self.latest = self._settle(self._exhale(self._settle(self._inhale(self.latest))))
+        crowded = self._settle(self._inhale(self.latest))
+        self.latest = self._settle(drop_idlest(self.points, crowded, self.depth, self.pinned))
         error = self._errors(self.latest).sum()
         if error > self.error * (1 - _SETTLED):
             self.depth -= 1 + self.depth // (2 * _LEAST_DEPTH)
@@ -53,17 +54,18 @@ class Breathing:
         reach = _NUDGE * np.sqrt(self.error / self.weights.sum())
         return np.vstack([centers, parents + self.random.uniform(-reach, reach, parents.shape)])
 
-    def _exhale(self, centers: np.ndarray) -> np.ndarray:
-        """Drop the centres that would be missed least, sparing the neighbour of each."""
-        labels, distances = nearest(self.points, centers)
-        losses = (runner_up(self.points, centers, labels) - distances) * self.weights
-        uses = np.bincount(labels, losses, len(centers))
-        uses[: self.pinned] = np.inf
-        spared = uses[self.pinned :].max() + 1
-        kept = np.ones(len(centers), bool)
-        for _ in range(self.depth):
-            dropped = uses.argmin()
-            kept[dropped], uses[dropped] = False, np.inf
-            gaps = np.where(kept, ((centers - centers[dropped]) ** 2).sum(1), np.inf)
-            uses[gaps.argmin()] += spared
-        return centers[kept]
+
+def drop_idlest(points: Points, centers: np.ndarray, count: int, pinned: int = 0) -> np.ndarray:
+    """Drop the centres that would be missed least, sparing the neighbour of each."""
+    labels, distances = nearest(points, centers)
+    losses = (runner_up(points, centers, labels) - distances) * points.weights[: points.size]
+    uses = np.bincount(labels, losses, len(centers))
+    uses[:pinned] = np.inf
+    spared = uses[pinned:].max() + 1
+    kept = np.ones(len(centers), bool)
+    for _ in range(count):
+        dropped = uses.argmin()
+        kept[dropped], uses[dropped] = False, np.inf
+        gaps = np.where(kept, ((centers - centers[dropped]) ** 2).sum(1), np.inf)
+        uses[gaps.argmin()] += spared
+    return centers[kept]

@@ -1,19 +1,30 @@
 """The one loop that every variant of k-means runs under."""
 
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from imgkmeans.runtime import Progress
 
+if TYPE_CHECKING:
+    from imgkmeans.core.rule import Rule
 
-class Steps(Protocol):
+
+class Steps:
     """A variant at work: its centres so far, and a way to improve them."""
 
     centers: np.ndarray
+    chosen: np.ndarray | None = None  # the points that serve as centres, if any do
 
     def step(self) -> float:
         """Improve the centres once; return the sum of the squared distances that they moved."""
+        raise NotImplementedError
+
+    def rule(self) -> "Rule":
+        """How the variant, as it stands, assigns points."""
+        from imgkmeans.core.rule import Rule
+
+        return Rule(self.centers)
 
 
 class Run(NamedTuple):

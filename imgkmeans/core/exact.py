@@ -9,7 +9,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgkmeans.core.driver import Steps
+from imgkmeans.core.points import Points
+from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel
+
+
+class Exact(Steps):
+    """One step, to the optimum."""
+
+    def __init__(self, points: Points, k: int) -> None:
+        if points.dimensions != 1:
+            raise OptionError(
+                f"algorithm 'exact' needs one dimension, such as grey levels, and these points "
+                f"have {points.dimensions}; 'breathing' comes closest to the optimum in more."
+            )
+        self.points, self.k = points, k
+
+    def step(self) -> float:
+        points = self.points
+        values, positions = np.unique(points.columns[0, : points.size], return_inverse=True)
+        weights = np.bincount(positions, points.weights[: points.size])
+        means = run_means(values, weights, optimal_breaks(values, weights, self.k))
+        self.centers = np.resize(means, (self.k, 1)).astype(values.dtype)
+        return 0.0
 
 
 class _Partition(NamedTuple):

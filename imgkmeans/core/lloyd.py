@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from imgkmeans.core.driver import Steps
 from imgkmeans.core.nearest import Search, block_size, nearest, search_tile
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
@@ -12,7 +13,7 @@ from imgkmeans.runtime.lanes import WIDTH
 _DRAINED = 1e-6
 
 
-class Lloyd:
+class Lloyd(Steps):
     """Lloyd steps that update the sums only for points that change cluster.
 
     Sums are float64 offsets from where each centre started, so neither the number of points nor
@@ -68,11 +69,11 @@ class Lloyd:
             return 0.0
         points = self.points
         distances = nearest(points, self.centers)[1] * (points.weights[: points.size] > 0)
-        count = min(len(empty), np.count_nonzero(distances))
-        if count == 0:
+        distinct, firsts = np.unique(distances, return_index=True)  # never two copies of a point
+        farthest = firsts[distinct > 0][::-1][: len(empty)]
+        if len(farthest) == 0:
             return 0.0
-        farthest = np.argpartition(distances, -count)[-count:]
-        self.centers[empty[:count]] = points.rows(farthest)
+        self.centers[empty[: len(farthest)]] = points.rows(farthest)
         return np.inf
 
 

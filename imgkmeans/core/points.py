@@ -8,7 +8,7 @@ from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
 
 TILE = 64  # points searched together: more share the cost of pruning, fewer prune better
 _MOST_UNROLLED = 8  # each count of dimensions up to this gets its own, faster, machine code
-_BLOCK = 1 << 16
+_BLOCK = 1 << 18  # coordinates
 
 
 class Points(NamedTuple):
@@ -31,6 +31,16 @@ class Points(NamedTuple):
         """The points at some positions, with their weights."""
         return from_columns(self.columns.take(chosen, axis=1), self.weights[chosen])
 
+    def part(self, block: slice) -> "Points":
+        """A run of the points."""
+        if block.stop - block.start == self.size:
+            return self
+        return from_columns(self.columns[:, block], self.weights[block])
+
+    def total(self, values: np.ndarray) -> float:
+        """The weighted sum of one value per point, in float64."""
+        return float(np.einsum("i,i", self.weights[: self.size], values, dtype=np.float64))
+
 
 def unrolled(dimensions: int) -> int:
     """A count of dimensions, compiled in if it is small."""
@@ -45,14 +55,18 @@ def from_columns(columns: np.ndarray, weights: np.ndarray | None = None) -> Poin
     return points
 
 
-def from_rows(rows: np.ndarray, weights: np.ndarray | None = None) -> Points:
-    """Copy float points ``(n, dimensions)``."""
-    points = _blank(*rows.shape[::-1], rows.dtype, weights)
+def from_rows(
+    rows: np.ndarray, weights: np.ndarray | None = None, dtype: np.dtype | None = None
+) -> Points:
+    """Copy points ``(n, dimensions)``, which are floats unless a float dtype is given."""
+    size, dimensions = rows.shape
+    dtype = rows.dtype if dtype is None else dtype
+    points = _blank(dimensions, size, dtype, weights)
 
     def copy(block: slice) -> None:
-        _transpose(np.require(rows[block], requirements="CA"), points.columns, block.start)
+        _transpose(np.require(rows[block], dtype, "CA"), points.columns, block.start)
 
-    map_blocks(copy, len(rows), _BLOCK)
+    map_blocks(copy, size, lanes.padded(_BLOCK // dimensions + 1, TILE))
     points.columns[:, points.size :] = rows[-1, :, None]
     return points
 

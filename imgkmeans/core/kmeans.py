@@ -1,0 +1,134 @@
+"""K-means for any array of points."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from imgkmeans.core.clustering import Clustering
+from imgkmeans.core.fitting import fit, objective
+from imgkmeans.core.method import Method
+from imgkmeans.core.points import Points
+from imgkmeans.core.rule import Rule
+from imgkmeans.core.stream import Data, checked, each_part, working_dtype
+from imgkmeans.errors import InputError, check_integer
+from imgkmeans.runtime import Progress
+
+
+def kmeans(
+    points: ArrayLike,
+    k: int,
+    *,
+    algorithm: str = "auto",
+    init: str | ArrayLike = "auto",
+    weights: ArrayLike | None = None,
+    restarts: int = 1,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    seed: int = 0,
+    progress: Progress | None = None,
+    metric: str | Callable[[np.ndarray, np.ndarray], float] | None = None,
+    power: float | None = None,
+    fuzziness: float | None = None,
+    batch_size: int | None = None,
+    sample_size: int | None = None,
+) -> Clustering:
+    """Cluster points.
+
+    Parameters
+    ----------
+    points : array-like of shape (n, dimensions)
+        Finite numbers. Work is in float32 if that holds them and their squares, else in float64.
+    k : int
+        The number of clusters, at most n. If fewer points are distinct, some clusters stay empty.
+    algorithm : str
+        ``"auto"`` takes plain Lloyd steps by the fastest exact route: ``"lloyd"``, ``"elkan"``,
+        ``"hamerly"`` or ``"filtering"``. Other searches are ``"macqueen"``, ``"hartigan-wong"``,
+        ``"bisecting"``, ``"swap"``, ``"breathing"`` and ``"exact"``. ``"minibatch"`` and
+        ``"coreset"`` never copy the points. ``"medians"``, ``"medoids"``, ``"spherical"`` and
+        ``"minkowski"`` have other objectives, and ``"fuzzy"`` and ``"gmm"`` are soft.
+    init : str or array-like of shape (k, dimensions)
+        The first centres: ``"auto"``, ``"split"``, ``"k-means++"``, ``"forgy"``,
+        ``"random-partition"``, ``"maximin"``, ``"bradley-fayyad"``, or the centres themselves.
+    weights : array-like of shape (n,), optional
+        How many times each point counts.
+    restarts : int
+        The number of runs, of which the best is kept.
+    max_iter : int
+        The most steps in a run.
+    tol : float
+        A run stops when the squared moves of the centres sum to at most this times the mean
+        variance of the coordinates, as in scikit-learn.
+    seed : int
+        The same seed gives the same result, on any number of threads.
+    progress : callable, optional
+        Called with the fraction done.
+    metric : str or callable, default "euclidean"
+        For ``medoids``: ``"manhattan"``, a name that SciPy's ``cdist`` knows, or a function of two
+        points.
+    power : float, default 2
+        For ``minkowski``: the exponent, above 1. Nearer 1, feature weights differ more.
+    fuzziness : float, default 2
+        For ``fuzzy``: the exponent, above 1. Nearer 1, memberships are crisper.
+    batch_size : int, optional
+        For ``minibatch``: the points in a step.
+    sample_size : int, optional
+        For ``coreset`` and ``medoids``: about how many points to work on.
+
+    Returns
+    -------
+    Clustering
+
+    Examples
+    --------
+    >>> kmeans([[0, 0], [0, 1], [9, 9], [9, 10]], 2).inertia
+    1.0
+    """
+    method = Method.of(
+        algorithm,
+        init,
+        restarts,
+        max_iter,
+        tol,
+        metric=metric,
+        power=power,
+        fuzziness=fuzziness,
+        batch_size=batch_size,
+        sample_size=sample_size,
+    )
+    k, seed = check_integer("k", k, 1), check_integer("seed", seed, 0)
+    stream = checked(points, weights)
+    usable = stream.size if stream.weights is None else np.count_nonzero(stream.weights)
+    if k > usable:
+        which = "points" if usable == stream.size else "points with any weight"
+        raise InputError(f"{k:,} clusters cannot be made of {usable:,} {which}; ask for fewer.")
+    if isinstance(method.init, np.ndarray):
+        working_dtype("init's centres", method.init)
+    data = stream if method.variant.streams else stream.whole()
+
+    rule, iterations, converged, chosen = fit(data, k, method, seed, progress)
+    labels, inertia = _assign(data, rule)
+    cost = inertia if type(rule) is Rule else objective(data, rule)
+    return Clustering(
+        labels,
+        inertia * stream.weight_unit,
+        cost * stream.weight_unit,
+        iterations,
+        converged,
+        rule.memberships(data).T if rule.soft and isinstance(data, Points) else None,
+        chosen,
+        _rule=rule,
+    )
+
+
+def _assign(data: Data, rule: Rule) -> tuple[np.ndarray, float]:
+    """The labels and the inertia."""
+    labels = np.empty(data.size, np.int32)
+
+    def assign_part(points: Points, place: slice) -> float:
+        labels[place], errors = rule.assign(points)
+        if not rule.euclidean:
+            errors = np.square(points.rows() - rule.centers[labels[place]]).sum(1)
+        return points.total(errors)
+
+    return labels, sum(each_part(data, assign_part))

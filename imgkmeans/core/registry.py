@@ -1,0 +1,117 @@
+"""Every algorithm and way to start: one table for the options, the tests and the docs.
+
+It imports nothing heavy, and a variant's module is loaded only when the variant runs.
+"""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Algorithm(NamedTuple):
+    """A variant of k-means. Its `Steps` are built as ``steps(points, centers, **options)``."""
+
+    home: str  # the module in this package, and the name in it
+    kind: str
+    use: str
+    options: tuple[str, ...] = ()
+    start: str | None = "auto"  # what init="auto" means; None if it is given k and no centres
+    random: bool = False  # takes a generator, as `random`
+    searches: bool = False  # many short runs: points are sorted first, and Lloyd steps finish
+    picks_points: bool = False  # its centres are some of the points
+    needs_origin: bool = False  # shifting the points changes the clusters
+
+    @property
+    def soft(self) -> bool:
+        """Whether points belong to clusters by degrees."""
+        return self.kind == "soft"
+
+    @property
+    def streams(self) -> bool:
+        """Whether it reads the points a part at a time."""
+        return self.kind == "beyond memory"
+
+    def load(self) -> Any:
+        """What builds its steps."""
+        return _load(self.home)
+
+
+ALGORITHMS = {
+    "auto": Algorithm("routes.fastest", "exact", "the fastest of the next four"),
+    "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters, or pixels in image order"),
+    "elkan": Algorithm("elkan.Elkan", "exact", "many dimensions"),
+    "hamerly": Algorithm("hamerly.Hamerly", "exact", "a middling number of dimensions"),
+    "filtering": Algorithm("filtering.Filtering", "exact", "many points in few dimensions"),
+    "macqueen": Algorithm("macqueen.MacQueen", "search", "fewer passes over the points"),
+    "hartigan-wong": Algorithm(
+        "hartigan.HartiganWong", "search", "small clusters: ends where no single move helps"
+    ),
+    "bisecting": Algorithm(
+        "bisecting.Bisecting", "search", "a quick answer without a start", start=None
+    ),
+    "swap": Algorithm(
+        "swap.RandomSwap", "search", "a low error, given time", random=True, searches=True
+    ),
+    "breathing": Algorithm(
+        "breathing.Breathing", "search", "a lower error than restarts", random=True, searches=True
+    ),
+    "exact": Algorithm("exact.Exact", "search", "the optimum, in one dimension", start=None),
+    "minibatch": Algorithm(
+        "minibatch.MiniBatch",
+        "beyond memory",
+        "a memory-mapped array, read at random",
+        options=("batch_size",),
+        random=True,
+    ),
+    "coreset": Algorithm(
+        "coreset.Coreset",
+        "beyond memory",
+        "a memory-mapped array, read in order",
+        options=("sample_size",),
+        random=True,
+    ),
+    "medians": Algorithm("medians.Medians", "objective", "outliers, such as salt-and-pepper noise"),
+    "medoids": Algorithm(
+        "medoids.Medoids",
+        "objective",
+        "colours that occur in the image; any distance",
+        options=("metric", "sample_size"),
+        random=True,
+        picks_points=True,
+    ),
+    "spherical": Algorithm(
+        "spherical.Spherical",
+        "objective",
+        "classes that ignore shading; spectral angle",
+        needs_origin=True,
+    ),
+    "minkowski": Algorithm(
+        "minkowski.Minkowski", "objective", "bands of which some are noise", options=("power",)
+    ),
+    "fuzzy": Algorithm(
+        "fuzzy.Fuzzy", "soft", "memberships, such as partial volumes", options=("fuzziness",)
+    ),
+    "gmm": Algorithm("mixture.Mixture", "soft", "clusters of unequal size or shape"),
+}
+
+# Each is called as ``seeder(points, k, random)`` and returns centres.
+INITS = {
+    "auto": "seeding.better_of_two",
+    "split": "seeding.split_widest",
+    "k-means++": "spreading.plus_plus",
+    "forgy": "seeding.forgy",
+    "random-partition": "seeding.random_partition",
+    "maximin": "spreading.maximin",
+    "bradley-fayyad": "seeding.bradley_fayyad",
+}
+
+CRITERIA = "silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"  # for choosing k
+
+
+def load_seeder(name: str) -> Any:
+    """The function behind a name in `INITS`."""
+    return _load(INITS[name])
+
+
+def _load(home: str) -> Any:
+    module, name = home.split(".")
+    return getattr(import_module(f"{__package__}.{module}"), name)
