@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.profiles import space_of
 
 _LONGEST_SIDE = {"gif": 65535, "jpeg": 65500, "webp": 16383}
 # Half a step at 16 bits: floats this near an 8-bit level came from it.
@@ -34,10 +35,6 @@ def carried(metadata: Metadata, format: str, embed_profile: bool) -> Metadata:
     """Return the metadata for an output: with the profile only if the pixels are still in it."""
     if metadata.profile is None or not embed_profile:
         return metadata._replace(profile=None)
-    from imgkmeans.io.profiles import is_srgb
-
-    if is_srgb(metadata.profile):
-        return metadata._replace(profile=None)
     if format in ("gif", "bmp") or (format == "webp" and has_grey_profile(metadata)):
         raise refusal(format, "this colour profile", "PNG or TIFF")
     return metadata
@@ -45,7 +42,7 @@ def carried(metadata: Metadata, format: str, embed_profile: bool) -> Metadata:
 
 def has_grey_profile(metadata: Metadata) -> bool:
     """Whether the profile is one that only grey pixels may carry."""
-    return metadata.profile is not None and metadata.profile[16:20] == b"GRAY"
+    return space_of(metadata.profile) == "gray"
 
 
 def narrowed(colors: NDArray) -> NDArray:

@@ -42,3 +42,26 @@ def to_rgba(colors: NDArray) -> NDArray:
     if channels in (2, 4):
         rgba[..., 3] = colors[..., -1]
     return rgba
+
+
+def stretch(values: NDArray, white: int) -> NDArray:
+    """Spread values that run up to ``white``, such as 10-bit ones, over uint8 or uint16."""
+    dtype = np.uint8 if white <= 255 else np.uint16
+    if white == full_scale(dtype):
+        return values.astype(dtype, copy=False)
+    return to_depth(np.arange(white + 1) / white, dtype)[np.minimum(values, white)]
+
+
+def straight_alpha(premultiplied: NDArray) -> NDArray:
+    """Undo the multiplication of colours by the last channel."""
+    alpha = to_depth(premultiplied[..., -1:], np.float32)
+    straight = premultiplied.copy()
+    straight[..., :-1] = cast(straight[..., :-1] / np.where(alpha > 0, alpha, 1), straight.dtype)
+    return straight
+
+
+def without_opaque_alpha(colors: NDArray) -> NDArray:
+    """Drop the alpha of two or four channels if it says nothing."""
+    if colors.shape[-1] in (2, 4) and (colors[..., -1] == full_scale(colors.dtype)).all():
+        return np.ascontiguousarray(colors[..., :-1])
+    return colors

@@ -36,6 +36,11 @@ class Layout(NamedTuple):
         """Whether the image is a volume, a stack or an animation."""
         return len(self.shape) == 3
 
+    def without_depth(self) -> "Layout":
+        """Return the layout of one frame of this stack."""
+        axis = self.channel_axis and self.channel_axis - 1
+        return self._replace(shape=self.shape[1:], channel_axis=axis)
+
     def restore_map(self, values: NDArray) -> NDArray:
         """Give a (depth, height, width) map, such as labels, the caller's spatial shape."""
         return values.reshape(self.shape)
@@ -80,7 +85,7 @@ class Layout(NamedTuple):
 
 def to_canonical(array: NDArray, channel_axis: ChannelAxis, bgr: bool) -> tuple[NDArray, Layout]:
     """Return C-contiguous RGB-ordered (depth, height, width, channels) pixels and the way back."""
-    axis = _find_channels(array.shape, channel_axis)
+    axis = find_channels(array.shape, channel_axis)
     if axis is None:
         pixels = array[..., None]
     else:
@@ -125,7 +130,8 @@ def as_real_array(values: object, name: str) -> NDArray:
     return array
 
 
-def _find_channels(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+def find_channels(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+    """Return the axis of an array's channels, if it has one."""
     if channel_axis is None or len(shape) < 2:
         return None
     if channel_axis != "auto":

@@ -15,7 +15,7 @@ class Metadata(NamedTuple):
     dpi : (float, float) or None
         Pixels per inch, across and down.
     profile : bytes or None
-        The ICC profile of the stored numbers.
+        The ICC profile of the stored numbers, unless they are sRGB.
     georeferencing : tuple
         GeoTIFF tags, as tifffile's ``extratags`` takes them.
     spacing : tuple of float or None

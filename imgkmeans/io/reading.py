@@ -1,18 +1,25 @@
 """The one reader behind every function and command."""
 
-import sys
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
-from typing import IO, TYPE_CHECKING, Literal, TypeAlias, TypedDict, Union, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Union, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from imgkmeans.io.decoders import decode_file
+from imgkmeans.errors import OptionError, check_choice, check_integer
+from imgkmeans.io.decoders import decode, explained
+from imgkmeans.io.decoders.request import MAX_PIXELS, Request
 from imgkmeans.io.layout import ChannelAxis, as_real_array
+from imgkmeans.io.metadata import NO_METADATA
+from imgkmeans.io.opening import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.source import Source
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+__all__ = ["ImageLike", "ReadOptions", "is_file", "load", "load_reduced", "read_image"]
 
 ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, Source]
 
@@ -29,42 +36,106 @@ class ReadOptions(TypedDict, total=False):
 
 
 def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
-    """Read an image as an array."""
-    loaded = load(source, **reading)
-    return loaded.layout.restore_values(loaded.pixels)
+    """Read an image as an array: upright, in sRGB, at its own depth, with alpha if it has any.
+
+    Parameters
+    ----------
+    source : path, binary file, Pillow image or array-like
+        A PNG, JPEG, WebP, AVIF, HEIC, GIF, BMP, PNM, TIFF or .npy file, known by its content.
+    channel_axis : int, None or "auto", default "auto"
+        Where an array's channels are. By default a 2-D array is grey, a last axis of at most 4
+        holds channels, and anything else is an error. None makes a 3-D array a volume. Files
+        follow their own axes.
+    channel_order : {"rgb", "bgr"}, default "rgb"
+        The order of your arrays: "bgr" turns an OpenCV array into RGB, and a file into BGR.
+    frame : int, optional
+        One frame or page, counted from 0. By default all are read.
+    max_pixels : int, default 500 million
+        A file with more pixels, over all frames read, is refused from its header.
+    mask : array-like or image, optional
+        Zero for pixels that a task should leave out. The array returned here is not affected.
+    nodata : float, optional
+        Tasks leave out a pixel whose bands all have this value, or any of whose bands is NaN.
+
+    Returns
+    -------
+    ndarray of shape ([frames,] height, width[, channels])
+        Grey images without alpha have no channel axis.
+
+    Examples
+    --------
+    >>> read_image("coffee.png").shape
+    (400, 600, 3)
+    """
+    image = load(source, **reading).in_srgb()
+    last = None if image.layout.channel_axis is None else len(image.layout.shape)
+    decoded = image.metadata.format not in (None, "npy") or is_pillow_image(source)
+    layout = image.layout._replace(channel_axis=last, bgr=image.layout.bgr and decoded)
+    return layout.restore_values(image.pixels)
 
 
-def load(
+def load(image: ImageLike, **reading: Unpack[ReadOptions]) -> Source:
+    """Turn anything that is an image into a `Source`. A `Source` passes through."""
+    return _load(image, None, **reading)
+
+
+def load_reduced(image: ImageLike, min_pixels: int, **reading: Unpack[ReadOptions]) -> Source:
+    """Like `load`, but a JPEG may come at a half to an eighth of its size, which is far quicker.
+
+    It keeps at least ``min_pixels``, and all of them if some are to be left out.
+    """
+    selective = reading.get("mask") is not None or reading.get("nodata") is not None
+    return _load(image, None if selective else min_pixels, **reading)
+
+
+def _load(
     image: ImageLike,
-    *,
+    min_pixels: int | None,
+    /,
     channel_axis: ChannelAxis = "auto",
-    channel_order: Literal["rgb", "bgr"] = "rgb",
+    channel_order: str = "rgb",
     frame: int | None = None,
     max_pixels: int | None = None,
     mask: ImageLike | None = None,
     nodata: float | None = None,
+    **unknown: object,
 ) -> Source:
-    """Turn anything that is an image into a `Source`. A `Source` passes through."""
-    if isinstance(image, Source):
-        source = image
-    elif is_file(image):
-        source = decode_file(image)
-    else:
-        source = Source.from_array(
-            as_real_array(image, "an image"), channel_axis, channel_order == "bgr"
-        )
+    if unknown:
+        raise TypeError(f"got an unexpected keyword argument {next(iter(unknown))!r}")
+    check_choice("channel_order", channel_order, ("rgb", "bgr"))
+    if nodata is not None and not isinstance(nodata, Real):
+        raise OptionError(f"nodata must be a number, not {nodata!r}.")
+    request = Request(
+        NO_METADATA.name,
+        channel_axis,
+        channel_order == "bgr",
+        None if frame is None else check_integer("frame", frame, 0),
+        MAX_PIXELS if max_pixels is None else check_integer("max_pixels", max_pixels, 1),
+        min_pixels,
+    )
+    source = _take(image, request)
     if mask is not None:
-        source = replace(source, mask=source.layout.fit_map(mask, "mask") != 0)
-    if nodata is not None:
-        source = replace(source, nodata=nodata)
+        source = source.within(source.layout.fit_map(mask, "mask") != 0)
+    return source if nodata is None else replace(source, nodata=float(nodata))
+
+
+def _take(image: Any, request: Request) -> Source:
+    if isinstance(image, Source):
+        return image
+    if is_file(image):
+        with opened(image) as stream:
+            return decode(stream, request._replace(name=file_name(image)))
+    if is_pillow_image(image):
+        from imgkmeans.io.decoders.pillow import from_pillow
+
+        with explained(request.name, "Pillow"):
+            return from_pillow(image, request)
+    return _from_array(image, request)
+
+
+def _from_array(image: Any, request: Request) -> Source:
+    source = request.array_source(as_real_array(image, "an image"))
+    if type(image) is not np.ndarray and np.ma.is_masked(image):
+        hidden = request.array_source(np.ma.getmaskarray(image)).pixels
+        return source.within(~hidden.any(axis=-1))
     return source
-
-
-def is_file(image: object) -> bool:
-    """Whether this is a path or an open file."""
-    return isinstance(image, str | PathLike) or hasattr(image, "read")
-
-
-def is_pillow_image(image: object) -> bool:
-    """Whether this is a Pillow image, found out without importing Pillow."""
-    return isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ()))

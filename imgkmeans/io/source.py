@@ -1,6 +1,6 @@
 """The one form in which every task receives its image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -90,6 +90,10 @@ class Source:
             return self.valid
         return _both(self.valid, self.pixels[..., -1] > 0)
 
+    def within(self, mask: NDArray[np.bool_]) -> Self:
+        """Return the source with the pixels outside a (depth, height, width) mask left out too."""
+        return replace(self, mask=mask if self.mask is None else mask & self.mask)
+
     def srgb(self, keep_profile: bool = False) -> NDArray:
         """Return the pixels for colour work, converted from the file's profile unless it is kept.
 
@@ -106,7 +110,18 @@ class Source:
             return colors
         from imgkmeans.io.profiles import to_srgb
 
-        return to_srgb(colors, self.metadata.profile)
+        colors = to_srgb(colors, self.metadata.profile)
+        return colors.clip(0, 1, out=colors) if colors.dtype.kind == "f" else colors
+
+    def in_srgb(self) -> Self:
+        """Return the source with its profile applied, at the stored depth and in all its bands."""
+        if self.metadata.profile is None:
+            return self
+        from imgkmeans.io.profiles import to_srgb
+
+        pixels = to_srgb(self.pixels, self.metadata.profile)
+        metadata = self.metadata._replace(profile=None)
+        return replace(self, pixels=pixels, metadata=metadata, mask=self.valid, nodata=None)
 
     def _color_bands(self) -> NDArray:
         if not self.color_channels:

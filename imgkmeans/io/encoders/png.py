@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from imgkmeans.io.encoders.changes import bounding_box
 from imgkmeans.io.encoders.deflate import deflate
 from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.png_chunks import METRES_PER_INCH, SIGNATURE, chunk
 from imgkmeans.runtime import kernel, map_blocks, map_tasks
 
-SIGNATURE = b"\x89PNG\r\n\x1a\n"
-METRES_PER_INCH = 0.0254
 _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _INDEXED = 3
 _PAETH = 4
@@ -27,9 +26,9 @@ def encode_indexed_png(
 ) -> bytes:
     """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order."""
     bits = next(bits for bits in (1, 2, 4, 8) if len(rgba) <= 1 << bits)
-    palette = _chunk(b"PLTE", rgba[:, :3].tobytes())
+    palette = chunk(b"PLTE", rgba[:, :3].tobytes())
     if opacities := rgba[:, 3].tobytes().rstrip(b"\xff"):
-        palette += _chunk(b"tRNS", opacities)
+        palette += chunk(b"tRNS", opacities)
 
     def compress(frame: NDArray) -> bytes:
         return deflate(_packed_rows(frame[..., 0], bits), thorough)
@@ -60,23 +59,23 @@ def _assemble(
     metadata: Metadata,
 ) -> bytes:
     height, width = frames.shape[1:3]
-    parts = [SIGNATURE, _chunk(b"IHDR", struct.pack(">IIBB3x", width, height, bits, color_type))]
+    parts = [SIGNATURE, chunk(b"IHDR", struct.pack(">IIBB3x", width, height, bits, color_type))]
     if metadata.profile:
-        parts.append(_chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
+        parts.append(chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
     if metadata.dpi:
         per_metre = (round(dpi / METRES_PER_INCH) for dpi in metadata.dpi)
-        parts.append(_chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
+        parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
     parts.append(palette)
     if len(frames) == 1:
         parts += _image_data(compress(frames[0]))
     else:
         parts += _animation(frames, compress, metadata)
-    return b"".join([*parts, _chunk(b"IEND", b"")])
+    return b"".join([*parts, chunk(b"IEND", b"")])
 
 
 def _image_data(stream: bytes) -> Iterator[bytes]:
     for start in range(0, len(stream), _MAX_CHUNK):
-        yield _chunk(b"IDAT", stream[start : start + _MAX_CHUNK])
+        yield chunk(b"IDAT", stream[start : start + _MAX_CHUNK])
 
 
 def _animation(
@@ -84,14 +83,14 @@ def _animation(
 ) -> Iterator[bytes]:
     """Each frame replaces the rectangle in which it differs from the one before."""
     assert metadata.durations is not None
-    yield _chunk(b"acTL", struct.pack(">II", len(frames), metadata.loop))
+    yield chunk(b"acTL", struct.pack(">II", len(frames), metadata.loop))
     patches = map_tasks(partial(_patch, frames, compress), range(len(frames)))
     for number, (place, stream) in enumerate(patches):
         sequence = max(2 * number - 1, 0)
         delay = _as_seconds(metadata.durations[number])
-        yield _chunk(b"fcTL", struct.pack(">5I2H2x", sequence, *place, *delay))
+        yield chunk(b"fcTL", struct.pack(">5I2H2x", sequence, *place, *delay))
         if number:
-            yield _chunk(b"fdAT", struct.pack(">I", sequence + 1) + stream)
+            yield chunk(b"fdAT", struct.pack(">I", sequence + 1) + stream)
         else:
             yield from _image_data(stream)
 
@@ -111,11 +110,6 @@ def _as_seconds(milliseconds: float) -> tuple[int, int]:
     """The nearest fraction whose two parts fit 16 bits."""
     seconds = Fraction(min(milliseconds / 1000, 0xFFFF))
     return seconds.limit_denominator(0xFFFF // (int(seconds) + 1) or 1).as_integer_ratio()
-
-
-def _chunk(kind: bytes, body: bytes) -> bytes:
-    checksum = zlib.crc32(body, zlib.crc32(kind))
-    return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
 
 
 def _as_bytes(frame: NDArray) -> NDArray[np.uint8]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_depth, to_rgba
+from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 
 # A call such as rgb(1, 2, 3), or a word between commas, semicolons, spaces, quotes or brackets.
 _WORD = re.compile(r"""\w+\s*\([^)]*\)|[^\s,;"'\[\]]+""")
@@ -37,12 +37,6 @@ def to_hex(entries: NDArray) -> list[str]:
     """Return ``#rrggbb`` for each entry, or ``#rrggbbaa`` for one that is not opaque."""
     codes = (color.tobytes().hex() for color in to_rgba(to_depth(entries, np.uint8)))
     return [f"#{code.removesuffix('ff')}" for code in codes]
-
-
-def without_opaque_alpha(rgba: NDArray) -> NDArray:
-    """Drop the alpha column if it says nothing."""
-    rgb = np.ascontiguousarray(rgba[:, :3])
-    return rgb if np.array_equal(to_rgba(rgb), rgba) else rgba
 
 
 def _is_one_color(colors: Any) -> bool:

@@ -1,0 +1,102 @@
+"""JPEG. Only the first image counts: in MPO and gain-map photos the rest are aids to it."""
+
+import re
+import struct
+from collections.abc import Iterator
+from io import BytesIO
+from typing import IO
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.io.decoders.exif import UNITS_PER_INCH, read_exif
+from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.depth import stretch
+from imgkmeans.io.profiles import cmyk_to_srgb
+from imgkmeans.io.source import Source
+
+_FRAMES = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB}
+_PROGRESSIVE, _LOSSLESS, _END, _SCAN, _EXIF = 0xC2, 0xC3, 0xD9, 0xDA, 0xE1
+_END_MARKER = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+
+
+def decode(stream: IO[bytes], request: Request) -> Source:
+    """Decode a JPEG file."""
+    data = stream.read()
+    header: list[tuple[int, bytes]] = []
+    for marker, start, end in _segments(data):
+        if marker == _SCAN:
+            break
+        header.append((marker, data[start + 4 : end]))
+    frames = [(marker, body) for marker, body in header if marker in _FRAMES]
+    if not frames:
+        raise ValueError("it has no frame header")
+    coding, frame = frames[0]
+    bits, height, width, components = struct.unpack_from(">BHHB", frame)
+    request.frames(1)
+    request.check_size(width * height)
+    if data.rfind(_END_MARKER) < end:  # libjpeg would fill the rest with grey
+        raise ValueError("it is cut short")
+
+    def notes(prefix: bytes) -> list[bytes]:
+        return [body[len(prefix) :] for _, body in header if body.startswith(prefix)]
+
+    exif = read_exif(b"".join(notes(b"Exif\0\0")[:1]))
+    profile = b"".join(part[2:] for part in sorted(notes(b"ICC_PROFILE\0")))
+    if not profile and exif.adobe_rgb:
+        profile = imagecodecs.cms_profile("adobergb")
+
+    scale = _reduction(width * height, request.min_pixels)
+    if components == 4:
+        inks = ~imagecodecs.jpeg8_decode(data, outcolorspace="cmyk")
+        pixels = cmyk_to_srgb(inks, profile)
+    elif scale > 1 and bits == 8 and coding != _LOSSLESS:
+        pixels = _decode_reduced(data, scale, coding == _PROGRESSIVE)
+    else:
+        pixels = stretch(imagecodecs.jpeg8_decode(data), (1 << bits) - 1)
+    dpi = _jfif_dpi(b"".join(notes(b"JFIF\0")[:1])) or exif.dpi
+    return request.source(pixels[None], orientation=exif.orientation, dpi=dpi, profile=profile)
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Yield each segment's marker, start and end, skipping the coded data between them."""
+    end = 0
+    while (found := _MARKER.search(data, end)) and found[0][1] != _END:
+        end = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+        yield found[0][1], found.start(), end
+
+
+def _jfif_dpi(jfif: bytes) -> tuple[float, float] | None:
+    unit, across, down = struct.unpack_from(">2xBHH", jfif.ljust(7, b"\0"))
+    scale = UNITS_PER_INCH.get(unit + 1)
+    return (scale * across, scale * down) if scale else None
+
+
+def _reduction(pixels: int, min_pixels: int | None) -> int:
+    scales = [scale for scale in (2, 4, 8) if min_pixels and pixels >= min_pixels * scale**2]
+    return max(scales, default=1)
+
+
+def _decode_reduced(data: bytes, scale: int, progressive: bool) -> NDArray:
+    """Let libjpeg skip the detail. Pillow is the binding that can ask for that."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    image = JpegImageFile(BytesIO(_essentials(data, block_means_only=progressive and scale == 8)))
+    image.draft(None, (max(image.width // scale, 1), max(image.height // scale, 1)))
+    return np.array(image)
+
+
+def _essentials(data: bytes, block_means_only: bool) -> bytes:
+    """Return the file without its EXIF, whose flaws Pillow warns of, and maybe its detail scans."""
+    view, parts, position, skipping = memoryview(data), [], 0, False
+    for marker, start, end in _segments(data):
+        if not skipping:
+            parts.append(view[position:start])
+        position = start
+        if marker == _SCAN and not block_means_only:
+            return b"".join([*parts, view[start:]])
+        first_frequency = data[end - 3]
+        skipping = marker == _EXIF or (marker == _SCAN and first_frequency > 0)
+    return b"".join([*parts, _END_MARKER if skipping else view[position:]])

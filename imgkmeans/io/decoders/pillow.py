@@ -1,0 +1,93 @@
+"""Pillow images, and the formats that Pillow decodes without loss: GIF and BMP among them."""
+
+import struct
+from importlib import import_module
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from imgkmeans.io.decoders.exif import read_exif
+from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.depth import to_rgba, without_opaque_alpha
+from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
+from imgkmeans.io.source import Source
+
+_PLUGINS = {"pnm": "Ppm", "webp": "WebP"}
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
+
+
+def decode(stream: IO[bytes], request: Request) -> Source:
+    """Decode a file."""
+    if request.format == "gif":  # opening one may already fill its screen
+        width, height = struct.unpack("<6xHH", stream.read(10))
+        request.check_size(width * height)
+    return from_pillow(open_image(stream, str(request.format)), request)
+
+
+def open_image(stream: IO[bytes], format: str) -> Image.Image:
+    """Open a file with its plug-in: ``Image.open`` would apply the host's size limit, not ours."""
+    plugin = _PLUGINS.get(format, format.title())
+    stream.seek(0)
+    return getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(stream)
+
+
+def from_pillow(image: Image.Image, request: Request) -> Source:
+    """Take all frames of an image, or the one that was asked for or that it was moved to."""
+    position = image.tell()
+    count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    numbers = [position] if position and request.frame is None else request.frames(count)
+    request.check_size(image.width * image.height * len(numbers))
+    info = dict(image.info)
+    frames, durations = [], []
+    try:
+        for number in numbers:
+            image.seek(number)
+            request.check_size(image.width * image.height * len(numbers))
+            frames.append(_pixels(image))
+            durations.append(float(image.info.get("duration", 0)))
+    finally:
+        image.seek(position)
+    return request.source(
+        _stacked(frames, request),
+        orientation=read_exif(info.get("exif", b"")).orientation,
+        dpi=info.get("dpi"),
+        profile=info.get("icc_profile"),
+        durations=tuple(durations) if image.format in _ANIMATED else None,
+        loop=_plays(image.format, info),
+    )
+
+
+def _pixels(image: Image.Image) -> NDArray:
+    """The current frame as (height, width, channels) grey or RGB, transparency as alpha."""
+    mode = image.mode
+    if mode == "CMYK":
+        return cmyk_to_srgb(np.asarray(image), image.info.get("icc_profile"))
+    if mode == "LAB":
+        lightness, *opponents = (np.asarray(band, np.float32) for band in image.split())
+        return lab_to_srgb(np.dstack([lightness / 2.55, *(x - 128 for x in opponents)]), np.uint8)
+    if mode.startswith(("I", "F")):
+        values = np.array(image)[..., None]
+        if mode.startswith("I;16") and "transparency" in image.info:
+            return np.dstack([values, (values != image.info["transparency"]) * np.uint16(65535)])
+        return values
+    plain = "L" if Image.getmodebase(mode) == "L" and mode != "PA" else "RGB"
+    plain += "A" * image.has_transparency_data
+    return np.atleast_3d(np.array(image if mode == plain else image.convert(plain)))
+
+
+def _stacked(frames: list[NDArray], request: Request) -> NDArray:
+    if len(frames) == 1:
+        return frames[0][None]
+    request.check_alike([(frame.shape[:2], frame.dtype) for frame in frames])
+    if len({frame.shape for frame in frames}) > 1:
+        frames = [to_rgba(frame) for frame in frames]
+    return without_opaque_alpha(np.stack(frames))
+
+
+def _plays(format: str | None, info: dict[Any, Any]) -> int:
+    """GIF alone counts repeats, not plays, and plays once if it has no count."""
+    if format != "GIF":
+        return info.get("loop", 0)
+    return 1 if "loop" not in info else info["loop"] and info["loop"] + 1

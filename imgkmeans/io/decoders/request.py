@@ -1,0 +1,136 @@
+"""What the caller asks of a decoder, and the last steps that all decoders share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import InputError, OptionError
+from imgkmeans.io.layout import ChannelAxis
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.source import Source
+
+MAX_PIXELS = 500_000_000
+
+# For each EXIF orientation: whether to swap the axes, then the steps along rows and columns.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+class Request(NamedTuple):
+    """The reading options. A decoder may scale an image down to no fewer than ``min_pixels``."""
+
+    name: str
+    channel_axis: ChannelAxis
+    bgr: bool
+    frame: int | None
+    max_pixels: int
+    min_pixels: int | None = None
+    format: str | None = None
+
+    def frames(self, count: int) -> range:
+        """Return the numbers of the frames to decode, out of so many."""
+        if self.frame is None:
+            return range(count)
+        if self.frame >= count:
+            raise OptionError(
+                f"{self.name} has no frame {self.frame}; pick one from 0 to {count - 1}."
+            )
+        return range(self.frame, self.frame + 1)
+
+    def check_size(self, pixels: int) -> None:
+        """Refuse more pixels than the limit."""
+        if pixels > self.max_pixels:
+            raise InputError(
+                f"{self.name} has {pixels:,} pixels, more than the limit of {self.max_pixels:,}; "
+                "raise max_pixels (--max-pixels) if you trust the file and have the memory."
+            )
+
+    def check_alike(self, descriptions: Sequence[object]) -> None:
+        """Refuse frames that cannot form one array."""
+        if any(description != descriptions[0] for description in descriptions):
+            raise InputError(
+                f"{self.name} holds {len(descriptions)} images of different sizes or kinds; "
+                "pick one with frame (--frame), counting from 0."
+            )
+
+    def array_source(self, array: NDArray) -> Source:
+        """Make the source of an array, whose axes only the caller can explain."""
+        source = Source.from_array(
+            array, self.channel_axis, self.bgr, Metadata(self.name, self.format)
+        )
+        if self.frame is None:
+            return source
+        layout = source.layout
+        if layout.has_depth:
+            layout = layout.without_depth()
+        return replace(
+            source, pixels=source.pixels[self.frames(len(source.pixels))[0], None], layout=layout
+        )
+
+    def source(
+        self,
+        frames: NDArray,
+        *,
+        orientation: int = 1,
+        channels: tuple[int, bool] | None = None,
+        **facts: Any,
+    ) -> Source:
+        """Make the source of decoded (frames, height, width[, channels]) and `Metadata` facts.
+
+        ``channels`` is the count of colour channels and whether there is alpha, where the number
+        of channels does not tell.
+        """
+        metadata = Metadata(self.name, self.format, **facts)
+        frames = upright(frames.reshape(*frames.shape[:3], -1), orientation)
+        array = frames if len(frames) > 1 else frames[0]
+        source = Source.from_array(array, -1)
+        color_channels, has_alpha = channels or (source.color_channels, source.has_alpha)
+        return Source(
+            source.pixels,
+            color_channels,
+            has_alpha,
+            source.layout._replace(
+                channel_axis=array.ndim - 1 if array.shape[-1] > 1 else None,
+                bgr=self.bgr and color_channels == 3,
+                dtype=np.dtype(np.uint8) if array.dtype == bool else array.dtype.newbyteorder("="),
+            ),
+            _tidied(metadata, source.pixels, color_channels, orientation),
+        )
+
+
+def upright(frames: NDArray, orientation: int) -> NDArray:
+    """Turn (frames, height, width, channels) as an EXIF orientation says."""
+    if orientation not in _TURNS:
+        return frames
+    swap, down, across = _TURNS[orientation]
+    # Moving whole pixels is several times faster than moving their channels.
+    whole = np.ascontiguousarray(frames).view(f"V{frames.shape[-1] * frames.itemsize}")
+    turned = (whole.swapaxes(1, 2) if swap else whole)[:, ::down, ::across]
+    return np.ascontiguousarray(turned).view(frames.dtype)
+
+
+def _tidied(metadata: Metadata, pixels: NDArray, color_channels: int, orientation: int) -> Metadata:
+    """Drop the facts that are senseless or have no effect."""
+    dpi, profile = metadata.dpi, None
+    if dpi and all(1 <= value < 1e8 for value in dpi):
+        across, down = map(float, dpi)
+        dpi = (down, across) if _TURNS.get(orientation, (False,))[0] else (across, down)
+    else:
+        dpi = None
+    if metadata.profile and (pixels.dtype.kind == "f" or pixels.dtype in (np.uint8, np.uint16)):
+        from imgkmeans.io.profiles import effective_profile
+
+        profile = effective_profile(bytes(metadata.profile), color_channels)
+    if len(pixels) == 1:
+        metadata = metadata._replace(durations=None, loop=0, spacing=None)
+    return metadata._replace(dpi=dpi, profile=profile)

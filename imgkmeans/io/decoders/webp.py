@@ -1,0 +1,51 @@
+"""WebP. Stills go to imagecodecs, which is faster than Pillow and has no size limit of its own."""
+
+import struct
+from collections.abc import Iterator
+from typing import IO
+
+import imagecodecs
+
+from imgkmeans.io.decoders.exif import read_exif
+from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.source import Source
+
+
+def decode(stream: IO[bytes], request: Request) -> Source:
+    """Decode a WebP file."""
+    data = stream.read()
+    chunks = dict(_chunks(data))
+    request.check_size(_pixel_count(chunks))
+    if b"ANIM" in chunks:
+        from imgkmeans.io.decoders import pillow
+
+        return pillow.decode(stream, request)
+    request.frames(1)
+    exif = read_exif(bytes(chunks.get(b"EXIF", b"")))
+    return request.source(
+        imagecodecs.webp_decode(data)[None],
+        orientation=exif.orientation,
+        dpi=exif.dpi,
+        profile=bytes(chunks.get(b"ICCP", b"")),
+    )
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    position, end = 12, 8 + int.from_bytes(data[4:8], "little")
+    if end > len(data):
+        raise ValueError("it is cut short")
+    while position + 8 <= end:
+        kind, length = struct.unpack_from("<4sI", data, position)
+        yield kind, memoryview(data)[position + 8 : position + 8 + length]
+        position += 8 + length + length % 2
+
+
+def _pixel_count(chunks: dict[bytes, memoryview]) -> int:
+    if b"VP8X" in chunks:
+        height, width = divmod(int.from_bytes(chunks[b"VP8X"][4:10], "little"), 1 << 24)
+        return (width + 1) * (height + 1)
+    if b"VP8L" in chunks:
+        height, width = divmod(int.from_bytes(chunks[b"VP8L"][1:5], "little") % (1 << 28), 1 << 14)
+        return (width + 1) * (height + 1)
+    width, height = struct.unpack_from("<6xHH", chunks[b"VP8 "])
+    return width % (1 << 14) * (height % (1 << 14))
