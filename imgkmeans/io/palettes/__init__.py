@@ -1,1 +1,84 @@
-"""Palette files."""
+"""Palette files, as plain functions between a file and (count, channels) entries."""
+
+import json
+from pathlib import PurePath
+from typing import Any
+
+from numpy.typing import NDArray
+
+from imgkmeans.errors import InputError
+from imgkmeans.io.capacity import refusal
+from imgkmeans.io.decoders import sniff
+from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
+from imgkmeans.io.formats import PALETTE_FORMATS, check_format
+from imgkmeans.io.opening import file_name, opened
+
+__all__ = ["encode_palette", "read_palette"]
+
+
+def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
+    """Return a file's RGB or RGBA entries in its order, and their shares if it has those.
+
+    The content decides the format, except where only the suffix can.
+    """
+    from imgkmeans.io.palettes import swatch
+
+    name = file_name(file)
+    with opened(file) as stream:
+        if sniff(stream):
+            return without_opaque_alpha(swatch.read(stream)), None
+        data = stream.read()
+    try:
+        entries, shares = _parse(data, PurePath(name).suffix.lower())
+    except ValueError as error:
+        raise InputError(f"Cannot read the palette in {name}: {error}") from None
+    if not len(entries):
+        raise InputError(f"{name} holds no colours; give a palette with at least one.")
+    return without_opaque_alpha(entries), shares
+
+
+def encode_palette(entries: NDArray, shares: NDArray | None, format: str) -> bytes:
+    """Encode entries of 1 to 4 channels. JSON and PNG keep their depth, and JSON their shares."""
+    from imgkmeans.io.palettes import binary, swatch, text, versioned
+
+    check_format(format, PALETTE_FORMATS, "a palette")
+    entries = without_opaque_alpha(to_rgba(entries))
+    if format == "json":
+        return versioned.encode(entries, shares)
+    if format == "png":
+        return swatch.encode(entries)
+    if entries.shape[1] == 4 and format in ("pal", "act", "ase"):
+        raise refusal(format, "transparency", ".json, .hex or .gpl")
+    if len(entries) > 256 and format == "act":
+        raise refusal(format, "more than 256 colours", ".json, .hex or .gpl")
+    encoders = {
+        "act": binary.encode_act,
+        "ase": binary.encode_ase,
+        "css": text.encode_css,
+        "gpl": text.encode_gimp,
+        "hex": text.encode_hex,
+        "pal": text.encode_jasc,
+        "txt": text.encode_paint_net,
+    }
+    return encoders[format](to_depth(entries, "uint8"))
+
+
+def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
+    from imgkmeans.io.palettes import binary, text, versioned
+
+    if data.startswith(b"ASEF"):
+        return binary.read_ase(data), None
+    if data.startswith(b"RIFF") and data[8:12] == b"PAL ":
+        return binary.read_riff(data), None
+    content = data.decode(json.detect_encoding(data), "replace")
+    start = content.lstrip().lower()
+    if start.startswith("gimp palette"):
+        return text.read_gimp(content), None
+    if start.startswith("jasc-pal"):
+        return text.read_jasc(content), None
+    # A colour table has no signature: its first colour could look like anything.
+    if suffix == ".act" or (len(data) in binary.ACT_SIZES and suffix in (".pal", "")):
+        return binary.read_act(data), None
+    if start.startswith(("{", "[")):
+        return versioned.read(content)
+    return text.read_list(content, suffix == ".txt" or "paint.net" in start), None
