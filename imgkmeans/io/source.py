@@ -98,14 +98,14 @@ class Source:
         """Return the pixels for colour work, converted from the file's profile unless it is kept.
 
         The shape is (depth, height, width, channels), the channels grey, grey and alpha, RGB or
-        RGBA, and the dtype uint8, uint16 or float32 in 0..1. Plain pixels are not copied; others
+        RGBA, and the dtype uint8, uint16 or a float in 0..1. Plain pixels are not copied; others
         are converted on each call. Pixels that are not ``valid`` hold some colour in range.
         """
         colors = self._color_bands()
         if colors.dtype.kind != "u":
             colors = self._within_range(colors)
         elif colors.itemsize > 2:
-            colors = to_depth(colors, np.float32)
+            colors = to_depth(colors, np.float64)
         if self.metadata.profile is None or keep_profile:
             return colors
         from imgkmeans.io.profiles import to_srgb
@@ -140,7 +140,6 @@ class Source:
         if colors.dtype.kind == "i" and low >= 0 and high <= 255:
             return colors.astype(np.uint8)
         if colors.dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
-            colors = colors.astype(np.float32, copy=False)
             return colors if low >= 0 and high <= 1 else colors.clip(0, 1)
         raise InputError(
             f"The {colors.dtype} values of {self.metadata.name} range from {low:g} to {high:g}, "

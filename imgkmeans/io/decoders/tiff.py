@@ -59,11 +59,16 @@ def _with_own_axes(file: tifffile.TiffFile, images: list[Any], request: Request)
     else:
         _check_one_depth_axis(first, request, 2)
         samples = _read_frame(*chosen[0], request)
+    return source_of(samples, first, request, _stored_mask(file, samples.shape[:3]))
 
-    page = first.keyframe
+
+def source_of(
+    samples: NDArray, series: Any, request: Request, mask: NDArray[np.bool_] | None = None
+) -> Source:
+    """Give decoded (depth, height, width, samples), or a block of them, their tags' meaning."""
+    page = series.keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     nodata = tiff_tags.nodata(page)
-    mask = _stored_mask(file, samples.shape[:3])
     pixels, channels = interpret(samples, page)
     if nodata is not None and pixels is not samples:
         present = (samples != nodata).any(axis=-1)
@@ -73,7 +78,7 @@ def _with_own_axes(file: tifffile.TiffFile, images: list[Any], request: Request)
         orientation=orientation,
         channels=channels,
         profile=page.tags.valueof("InterColorProfile"),
-        **tiff_tags.placement(first, volume=_depth_axes(first.axes)[-1:] == "Z"),
+        **tiff_tags.placement(series, volume=_depth_axes(series.axes)[-1:] == "Z"),
     )
     if mask is not None:
         mask = upright(mask[..., None], orientation)[..., 0]

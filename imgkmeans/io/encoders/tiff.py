@@ -1,5 +1,6 @@
 """TIFF, through tifffile."""
 
+import math
 from io import BytesIO
 from typing import Any
 
@@ -14,27 +15,41 @@ GDAL_NODATA = 42113
 _CLASSIC_LIMIT = 2**32 - 2**25
 
 
-def encode_tiff(
-    pixels: NDArray,
+def encode_tiff(pixels: NDArray, metadata: Metadata, **meaning: Any) -> bytes:
+    """Encode (pages, height, width, channels) pixels, described as for `tiff_options`."""
+    options = tiff_options(pixels.shape, pixels.dtype, metadata, **meaning)
+    tifffile.imwrite(stream := BytesIO(), pixels.reshape(options["shape"]), **options)
+    return stream.getvalue()
+
+
+def tiff_options(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
     metadata: Metadata,
     *,
     color: bool = True,
     rgb: NDArray[np.uint8] | None = None,
     nodata: float | None = None,
-) -> bytes:
-    """Encode (pages, height, width, channels) pixels.
+) -> dict[str, Any]:
+    """Return ``tifffile.imwrite``'s keywords for (pages, height, width, channels) pixels.
 
-    The channels are grey or RGB with or without alpha if ``color``, indices if ``rgb`` is given,
+    The channels are indices if ``rgb`` is given, grey or RGB with or without alpha if ``color``,
     and otherwise plain bands.
     """
-    pages, _, _, channels = pixels.shape
+    pages, _, _, channels = shape
     axes = "Z" * (pages > 1) + "YX" + "S" * (channels > 1)
     options: dict[str, Any] = {
+        "shape": tuple(size for axis, size in zip("ZYXS", shape, strict=True) if axis in axes),
+        "dtype": dtype,
         "photometric": "rgb" if color and channels > 2 else "minisblack",
         "planarconfig": "contig" if channels > 1 else None,
         "extrasamples": ["unassalpha"] if color and channels in (2, 4) else None,
         "extratags": list(metadata.georeferencing),
+        "iccprofile": metadata.profile,
         "metadata": {"axes": axes},
+        "compression": "zlib",
+        "bigtiff": math.prod(shape) * dtype.itemsize > _CLASSIC_LIMIT,
+        "software": False,
     }
     if rgb is not None:
         colormap = np.zeros((3, 256), np.uint16)
@@ -44,17 +59,10 @@ def encode_tiff(
         options["extratags"].append((GDAL_NODATA, "s", 0, str(nodata), True))
     if metadata.dpi:
         options.update(resolution=metadata.dpi, resolutionunit="inch")
-    if metadata.spacing and axes == "ZYX" and rgb is None and pixels.dtype.char in "BHf":
+    fits_imagej = axes == "ZYX" and rgb is None and dtype.char in "BHf" and not options["bigtiff"]
+    if metadata.spacing and fits_imagej:
         depth, height, width = metadata.spacing
         options.update(imagej=True, resolution=(1 / width, 1 / height), resolutionunit="none")
-        options["metadata"].update(spacing=depth, unit=metadata.spacing_unit)
-    tifffile.imwrite(
-        stream := BytesIO(),
-        pixels[slice(None) if pages > 1 else 0, ..., slice(None) if channels > 1 else 0],
-        compression="zlib",
-        bigtiff=pixels.nbytes > _CLASSIC_LIMIT,
-        iccprofile=metadata.profile,
-        software=False,
-        **options,
-    )
-    return stream.getvalue()
+        unit = metadata.spacing_unit.replace("µ", "u").encode("ascii", "replace").decode()
+        options["metadata"].update(spacing=depth, unit=unit)
+    return options

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_rgba
+from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.io.indexed import encode_indexed
 from imgkmeans.io.maps import open_indexed
 from imgkmeans.io.profiles import to_srgb
@@ -32,7 +32,7 @@ def read(stream: IO[bytes]) -> NDArray:
     source = load(stream)
     image = None if source.layout.has_depth else open_indexed(stream, source)
     if image is None:
-        return to_rgba(_distinct_colors(source))
+        return _distinct_colors(source)
     entries = _own_palette(image)
     profile = source.metadata.profile
     return entries if profile is None else to_srgb(entries, profile)
@@ -52,19 +52,15 @@ def _own_palette(image: Image.Image) -> NDArray:
 
 def _distinct_colors(source: Source) -> NDArray:
     pixels = source.srgb()
-    colors = pixels.reshape(-1, pixels.shape[-1])
-    if source.visible is not None:
-        colors = colors[source.visible.ravel()]
-    keys = colors.view(f"V{colors.shape[1] * colors.itemsize}")[:, 0]
-    # Only the first pixel of each run needs sorting, which makes flat pictures quick.
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))[: len(keys)]
-    _, firsts, owners = np.unique(keys[starts], return_index=True, return_inverse=True)
-    areas = np.bincount(owners, np.diff(starts, append=len(keys)))
-    if not len(firsts) or (
-        len(firsts) > FEW_COLORS and pixels.shape[1] > 1 and areas.min() < PATCH
-    ):
+    rgba = to_rgba(pixels if pixels.dtype == np.uint8 else to_depth(pixels, np.uint16))
+    packed = rgba.view(f"u{4 * rgba.itemsize}")[..., 0]
+    packed = packed.ravel() if source.visible is None else packed[source.visible]
+    distinct, areas = np.unique(packed, return_counts=True)
+    patchy = len(distinct) <= FEW_COLORS or pixels.shape[1] == 1 or areas.min() >= PATCH
+    if not len(distinct) or not patchy:
         raise InputError(
-            f"{source.metadata.name} shows {len(firsts):,} colours, so it is no swatch; "
+            f"{source.metadata.name} shows {len(distinct):,} colours, so it is no swatch; "
             "extract a palette from it first."
         )
-    return colors[starts[np.sort(firsts)]]
+    _, firsts = np.unique(packed, return_index=True)
+    return packed[np.sort(firsts), None].view(rgba.dtype)
