@@ -71,4 +71,7 @@ def without_hidden_color(colors: NDArray) -> NDArray:
     """Blacken what is fully transparent, so that nothing erased can be recovered from a file."""
     if colors.shape[-1] not in (2, 4) or colors[..., -1].all():
         return colors
-    return np.where(colors[..., -1:] != 0, colors, 0)
+    cleaned = np.array(colors, order="C")
+    whole = cleaned.view(f"V{cleaned.shape[-1] * cleaned.itemsize}")
+    np.copyto(whole, np.zeros((), whole.dtype), where=colors[..., -1:] == 0)
+    return cleaned

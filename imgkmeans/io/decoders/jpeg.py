@@ -18,6 +18,7 @@ from imgkmeans.io.source import Source
 
 _FRAMES = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB}
 _PROGRESSIVE, _LOSSLESS, _END, _SCAN, _EXIF = 0xC2, 0xC3, 0xD9, 0xDA, 0xE1
+_QUANTIZATION, _TABLE_BYTES = 0xDB, 65
 _END_MARKER = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
@@ -95,6 +96,12 @@ def _essentials(data: bytes, block_means_only: bool) -> bytes:
         if not skipping:
             parts.append(view[position:start])
         position = start
+        if marker == _QUANTIZATION and block_means_only and (end - start) % _TABLE_BYTES == 4:
+            # Without these steps libjpeg does not invent the missing detail, which would blur.
+            tables = np.frombuffer(data[start:end], np.uint8).copy()
+            tables[4:].reshape(-1, _TABLE_BYTES)[:, 2:] = 0
+            parts.append(tables.data)
+            position = end
         if marker == _SCAN and not block_means_only:
             return b"".join([*parts, view[start:]])
         first_frequency = data[end - 3]

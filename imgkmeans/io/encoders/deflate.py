@@ -1,22 +1,40 @@
-"""zlib streams through libdeflate."""
+"""zlib streams through libdeflate, on all threads."""
 
 import imagecodecs
 from numpy.typing import NDArray
 
-# Level 7 matches zlib's best on photos at a tenth of its time.
-LEVEL = 7
-# Long runs reward a deeper search, and neither of these levels always wins on them.
-THOROUGH_LEVELS = (9, 10)
+from imgkmeans.runtime import map_blocks, map_tasks
+
+# QUICK matches zlib's best on photos in a tenth of its time. Long runs reward the deeper
+# searches, of which neither always wins.
+QUICK, DEEP, OPTIMAL = 7, 9, 10
 # Data that shrinks this many times is flat artwork.
 FLAT_RATIO = 8
-# The deeper search takes about 30 ms per megabyte.
-THOROUGH_BYTES = 5_000_000
+# The optimal search takes about 30 ms per megabyte of flat artwork.
+OPTIMAL_BYTES = 5 << 20
+# Each piece forgets the one before, which costs a few hundred bytes; short data stays whole.
+PIECE, WHOLE = 1 << 20, 3 << 20
+_ZLIB_HEADER = b"\x78\xda"
 
 
-def deflate(data: NDArray, thorough: bool) -> bytes:
-    """Compress bytes; if ``thorough``, spend more time where that pays."""
-    stream = bytes(imagecodecs.deflate_encode(data, LEVEL))
-    if thorough and len(stream) * FLAT_RATIO < data.size <= THOROUGH_BYTES:
-        attempts = (bytes(imagecodecs.deflate_encode(data, level)) for level in THOROUGH_LEVELS)
-        return min(stream, *attempts, key=len)
+def deflate(data: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
+    """Compress C-contiguous uint8; if ``thorough``, spend more time on it where that pays."""
+    data = data.ravel()
+    stream = _in_pieces(data, level)
+    if thorough and len(stream) * FLAT_RATIO < data.size:
+        levels = [DEEP] * (level < DEEP) + [OPTIMAL] * (data.size <= OPTIMAL_BYTES)
+        stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
     return stream
+
+
+def _in_pieces(data: NDArray, level: int) -> bytes:
+    if data.size <= WHOLE:
+        return bytes(imagecodecs.deflate_encode(data, level))
+    from imgkmeans.io.encoders.splice import open_ended
+
+    def compress(piece: slice) -> bytes:
+        stream = bytes(imagecodecs.deflate_encode(data[piece], level, raw=True))
+        return open_ended(stream) if piece.stop < data.size else stream
+
+    checksum = imagecodecs.deflate_adler32(data).to_bytes(4)
+    return b"".join([_ZLIB_HEADER, *map_blocks(compress, data.size, PIECE), checksum])

@@ -3,14 +3,13 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.io.encoders.changes import bounding_box
-from imgkmeans.io.encoders.deflate import deflate
+from imgkmeans.io.encoders.deflate import DEEP, QUICK, deflate
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.png_chunks import METRES_PER_INCH, SIGNATURE, chunk
 from imgkmeans.runtime import kernel, map_blocks, map_tasks
@@ -31,7 +30,7 @@ def encode_indexed_png(
         palette += chunk(b"tRNS", opacities)
 
     def compress(frame: NDArray) -> bytes:
-        return deflate(_packed_rows(frame[..., 0], bits), thorough)
+        return deflate(_packed_rows(frame[..., 0], bits), DEEP if bits < 8 else QUICK, thorough)
 
     return _assemble(indices[..., None], bits, _INDEXED, palette, compress, metadata)
 
@@ -44,7 +43,7 @@ def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
     """
 
     def compress(frame: NDArray) -> bytes:
-        return deflate(_predicted_rows(frame) if smooth else _packed_rows(_as_bytes(frame)), False)
+        return deflate(_predicted_rows(frame) if smooth else _packed_rows(_as_bytes(frame)))
 
     color_type = _COLOR_TYPES[pixels.shape[-1]]
     return _assemble(pixels, 8 * pixels.itemsize, color_type, b"", compress, metadata)
@@ -108,6 +107,8 @@ def _patch(
 
 def _as_seconds(milliseconds: float) -> tuple[int, int]:
     """The nearest fraction whose two parts fit 16 bits."""
+    from fractions import Fraction
+
     seconds = Fraction(min(milliseconds / 1000, 0xFFFF))
     return seconds.limit_denominator(0xFFFF // (int(seconds) + 1) or 1).as_integer_ratio()
 

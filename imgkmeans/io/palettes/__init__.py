@@ -79,6 +79,6 @@ def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
     # A colour table has no signature: its first colour could look like anything.
     if suffix == ".act" or (len(data) in binary.ACT_SIZES and suffix in (".pal", "")):
         return binary.read_act(data), None
-    if start.startswith(("{", "[")):
+    if suffix == ".json" or start.startswith(("{", "[")):
         return versioned.read(content)
     return text.read_list(content, suffix == ".txt" or "paint.net" in start), None

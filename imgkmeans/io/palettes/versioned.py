@@ -35,9 +35,9 @@ def read(content: str) -> tuple[NDArray, NDArray | None]:
         document = json.loads(content)
     except json.JSONDecodeError as error:
         raise InputError(f"its JSON breaks on line {error.lineno}; correct it there.") from None
-    if isinstance(document, list):
+    if not isinstance(document, dict):
         document = {"colors": document}
-    if document.get("format") == FORMAT and document.get("version") != VERSION:
+    if document.get("format") == FORMAT and str(document.get("version")) != str(VERSION):
         raise InputError(
             f"it has version {document.get('version')!r}, not {VERSION}; upgrade imgkmeans."
         )
