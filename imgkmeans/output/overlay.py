@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import check_integer
-from imgkmeans.features.scaling import in_srgb, value_range
+from imgkmeans.features.scaling import value_range
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.output.picture import Picture
@@ -36,7 +36,7 @@ def display_colors(source: Source) -> NDArray[np.uint8]:
     Measurements, which have no white of their own, are stretched to show their range; of several
     bands the first three are shown.
     """
-    source = in_srgb(source)
+    source = source.in_srgb()
     values = source.pixels
     bands = values[..., :3] if values.shape[-1] - source.has_alpha >= 3 else values[..., :1]
     picture = np.empty((*bands.shape[:-1], 3), np.uint8)

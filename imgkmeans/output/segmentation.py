@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.features.scaling import in_srgb
 from imgkmeans.io.depth import cast
 from imgkmeans.io.source import Source
 from imgkmeans.output.notebook import ShownAsPicture
@@ -170,7 +169,7 @@ class Segmentation(ShownAsPicture):
                 "The image's array has changed since it was segmented; segment a copy of it, or "
                 "measure and draw before changing it."
             )
-        return in_srgb(self._image)
+        return self._image.in_srgb()
 
     def _means(self) -> NDArray:
         totals = measure(self._source, self.labels, self.count)

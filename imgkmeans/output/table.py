@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import OptionError
-from imgkmeans.features.scaling import in_srgb
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.runtime import Fixed, kernel, map_blocks
@@ -49,7 +48,7 @@ def measure(
     source: Source, labels: NDArray[np.int32], count: int, origin: Sequence[int] = (0, 0, 0)
 ) -> Totals:
     """Add up an image, or a tile that starts at `origin`, by labels from 1 to `count`."""
-    values = in_srgb(source).pixels
+    values = source.in_srgb().pixels
     _, height, width, channels = values.shape
     bands = channels - source.has_alpha
     value_rows = values.reshape(-1, width, channels)
@@ -102,7 +101,7 @@ def more_columns(
     """Any of scikit-image's region properties, with a row per label and NaN for an absent one."""
     from skimage.measure import regionprops_table
 
-    bands = in_srgb(source).pixels[..., : source.pixels.shape[-1] - source.has_alpha]
+    bands = source.in_srgb().pixels[..., : source.pixels.shape[-1] - source.has_alpha]
     bands = bands.reshape(labels.shape if source.kind == "grey" else (*labels.shape, -1))
     steps = None if spacing is None else tuple(spacing[-labels.ndim :])
     try:

@@ -1,0 +1,108 @@
+"""imgkmeans segment"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+import imgkmeans as ik
+from imgkmeans.core.registry import ALGORITHMS
+from imgkmeans.errors import OptionError
+from imgkmeans.io.formats import LABEL_FORMATS
+from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
+from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
+from imgkmeans_cli.labels import (
+    NumberList,
+    grey_option,
+    label_product,
+    overlay_option,
+    spacing_option,
+)
+
+_NOT_COMPARABLE = (
+    "Each image was fitted alone, so class numbers are not comparable between images; "
+    "--shared makes them so."
+)
+
+
+def strength_or_auto(text: str) -> float | str:
+    """A number, or the word auto."""
+    return text if text == "auto" else float(text)
+
+
+@image_command(
+    formats=LABEL_FORMATS,
+    table=True,
+    examples=[
+        "segment photo.jpg --classes 6 --spatial 0.3 --overlay",
+        "segment scans/ --classes 4 --shared --table areas.csv -o labels/",
+        "segment new-scans/ --model labels/shared-model.json -o new-labels/",
+        "segment landsat.tif --space raw --bands 2,3,4 --algorithm gmm --memberships",
+    ],
+)
+@click.option(
+    "-c", "--classes", type=count_or_auto, metavar="N|auto", help="How many; 5 by default."
+)
+@click.option(
+    "--space",
+    type=click.Choice(["auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"]),
+    help="What to compare; by default perceived colour, one band's intensity, or raw bands.",
+)
+@click.option("--spatial", type=click.FloatRange(0), help="Weight of position; 1 equals colour.")
+@click.option("--texture", type=click.FloatRange(0), help="Weight of local grain; try 1.")
+@click.option(
+    "--smooth",
+    type=strength_or_auto,
+    metavar="X|auto",
+    help="How hard to clean up speckle; by default 1 for colour, else 0.",
+)
+@click.option("--min-size", type=click.IntRange(0), help="Absorb pieces of fewer pixels.")
+@click.option(
+    "--bands", type=NumberList(click.IntRange(0)), metavar="N,N,...", help="Use these, from 0."
+)
+@spacing_option
+@algorithm_option
+@init_option
+@click.option("--shared", is_flag=True, help="Fit one model to all the images, and save it.")
+@click.option("--model", type=FILE, help="Apply a saved model instead of fitting.")
+@overlay_option
+@click.option("--memberships", is_flag=True, help="Also write a soft algorithm's shares as TIFF.")
+@grey_option
+def command(
+    shared: bool, model: Path | None, overlay: bool, memberships: bool, grey: bool, **options: Any
+) -> Job:
+    """Sort pixels into classes of similar ones."""
+    from imgkmeans.tasks.classes.settings import Settings
+
+    options = {name: value for name, value in options.items() if value is not None}
+    settings, run = Settings(**options), partial(classify, grey=grey, **options)
+    if model and shared:
+        raise OptionError("--shared fits a model and --model applies one; give only one of them.")
+    if model:
+        fitted = ik.Segmenter.load(model)
+        fitted.check_options({name: value for name, value in options.items() if value != "auto"})
+        settings, run = fitted.settings, partial(run, model=fitted)
+    if memberships and not settings.method.variant.soft:
+        soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
+        raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
+    sharing = Shared("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
+    return Job(
+        run,
+        "labels",
+        ("overlay.png",) * overlay + ("memberships.tif",) * memberships,
+        keeps="tiff",
+        shared=sharing if shared else None,
+        note="" if shared or model else _NOT_COMPARABLE,
+    )
+
+
+def classify(image: Any, grey: bool, **options: Any) -> Product:
+    """Segment one image."""
+    result = ik.segment(image, **options)
+    facts = {"centers": result.centers.tolist()}
+    if result.thresholds is not None:
+        facts["thresholds"] = result.thresholds.tolist()
+    summary = f"{result.count} class{'es' * (result.count != 1)}"
+    product = label_product(result, summary, grey, **facts)
+    return product._replace(extras={"memberships.tif": result.save_memberships})

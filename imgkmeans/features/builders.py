@@ -1,0 +1,168 @@
+"""Feature maps for your own clustering: build some, add yours, `stack` them, call `kmeans`.
+
+Each map is float32 with the image's spatial shape and a last axis of features, and holds NaN
+where a pixel is left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from imgkmeans.errors import InputError, OptionError, check_choice, check_number
+from imgkmeans.features import color
+from imgkmeans.features.encoding import Encoding, encode_rows
+from imgkmeans.features.position import coordinates, voxel_size
+from imgkmeans.features.sampling import Window
+from imgkmeans.io.depth import full_scale
+from imgkmeans.io.layout import as_real_array
+from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.source import Source
+from imgkmeans.runtime.lanes import WIDTH
+
+FeatureMap = NDArray[np.float32]
+
+
+def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
+    """One feature in the image's units: its grey value, its luma, or the mean of its bands.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+    **reading
+        The options of `read_image`.
+    """
+    source = load(image, **reading).in_srgb()
+    if source.kind != "bands":
+        return _as_map([color.intensity(source.pixels)], source)
+    with np.errstate(invalid="ignore"):
+        return _as_map([_bands(source).mean(-1)], source)
+
+
+def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions]) -> FeatureMap:
+    """Three colour coordinates.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+    space : {"oklab", "lab", "rgb", "hsv"}
+        Lightness runs to 1 in Oklab and to 100 in CIELAB, and RGB runs to 1. HSV gives value, then
+        saturation times the cosine and the sine of the hue, so that the two ends of red meet.
+    **reading
+        The options of `read_image`.
+    """
+    check_choice("space", space, [*color.SPACES, "hsv"])
+    source = load(image, **reading)
+    pixels = source.srgb()
+    if space != "hsv":
+        return _as_map(color.to_space(pixels, color.SPACES[space]), source)
+    rows = pixels.reshape(-1, pixels.shape[-1])[:, [0, 1, 2] if pixels.shape[-1] > 2 else [0, 0, 0]]
+    encoding = Encoding(np.zeros(3), np.full(3, 1 / full_scale(pixels.dtype)), space)
+    return _as_map(encoding.colors(rows), source)
+
+
+def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
+    """Every channel, none taken for alpha, standardised to mean 0 and variance 1.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+    **reading
+        The options of `read_image`.
+    """
+    source = replace(load(image, **reading).in_srgb(), has_alpha=False)
+    standard = []
+    for band in np.moveaxis(source.pixels, -1, 0):
+        shown = np.asarray(band if source.visible is None else band[source.visible], float)
+        mean, deviation = (shown.mean(), shown.std()) if shown.size else (0, 0)
+        standard.append(np.subtract(band, mean, dtype=float) / (deviation or 1))
+    return _as_map(standard, source)
+
+
+def positions(
+    image: ImageLike, spacing: Sequence[float] | None = None, **reading: Unpack[ReadOptions]
+) -> FeatureMap:
+    """A coordinate per axis, from the image's middle, with variances that add up to 1.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+    spacing : sequence of float, optional
+        The size of a pixel along each axis. By default the file's, or equal.
+    **reading
+        The options of `read_image`.
+    """
+    source = load(image, **reading)
+    places = coordinates(Window.of(source.pixels.shape), voxel_size(source, spacing))
+    grids = np.broadcast_arrays(*np.ix_(*[place[:-WIDTH] for place in places]))
+    return _as_map(grids[-len(source.layout.shape) :], source)
+
+
+def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
+    """Four measures of local grain, in the image's units.
+
+    They are the mean differences between pixels 1 apart across, 1 down, 3 across and 3 down.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+    **reading
+        The options of `read_image`.
+    """
+    source = load(image, **reading).in_srgb()
+    depth, height, _, count = _bands(source).shape
+    encoding = Encoding(np.zeros(count), np.zeros(count), texture_weight=1.0)
+    scene = encoding.scene(source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1))
+    return _as_map(encode_rows(scene, slice(0, depth * height))[count:], source)
+
+
+def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMap:
+    """Join feature maps, each centred and scaled so that its variances add up to its weight squared.
+
+    Parameters
+    ----------
+    *maps : array
+        The first is (..., features). Others may lack that last axis, as a depth map does.
+    weights : sequence of float, optional
+        One for each map; by default all are 1.
+
+    Returns
+    -------
+    ndarray of shape (..., features)
+        NaN throughout where any map is not finite. The rest, as rows, suit `kmeans`.
+    """
+    arrays = [as_real_array(values, "a feature map") for values in maps]
+    weights = [1.0] * len(arrays) if weights is None else weights
+    if not arrays or len(weights) != len(arrays):
+        raise OptionError("Give at least one feature map, and one weight for each or none.")
+    shape = arrays[0].shape[:-1]
+    if not shape or any(shape not in (array.shape, array.shape[:-1]) for array in arrays):
+        shapes = ", ".join(str(array.shape) for array in arrays)
+        raise InputError(f"Feature maps of shapes {shapes} differ; make all from one image.")
+    groups = [array.reshape(*shape, -1) for array in arrays]
+    known = np.logical_and.reduce([np.isfinite(group).all(-1) for group in groups])
+    stacked = np.full((*shape, sum(group.shape[-1] for group in groups)), np.nan, np.float32)
+    if known.any():
+        parts = zip(groups, weights, strict=True)
+        stacked[known] = np.hstack([_scaled(group[known], weight) for group, weight in parts])
+    return stacked
+
+
+def _scaled(rows: NDArray, weight: float) -> FeatureMap:
+    centred = rows - rows.mean(0, float)
+    spread = np.sqrt(centred.var(0).sum()) or 1
+    return (centred * (check_number("A weight", weight, 0) / spread)).astype(np.float32)
+
+
+def _bands(source: Source) -> NDArray:
+    return source.pixels[..., : source.pixels.shape[-1] - source.has_alpha]
+
+
+def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> FeatureMap:
+    planes = [feature.reshape(source.layout.shape) for feature in features]
+    joined = np.stack(planes, -1, dtype=np.float32, casting="unsafe")
+    if source.visible is not None:
+        joined[~source.layout.restore_map(source.visible)] = np.nan
+    return joined

@@ -1,0 +1,226 @@
+"""Giving every pixel its class, from 1, and 0 to the pixels left out."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.features.draw import mask_rows
+from imgkmeans.features.encoding import RUN, Scene, between_cells, encode_run, run_scratch
+from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+from imgkmeans.spatial.connectivity import find_pieces
+from imgkmeans.spatial.crumbs import absorb_crumbs
+from imgkmeans.spatial.voting import Ballots, Classes, elect
+
+PULL = 20.0  # of the cells on a pixel, in the classes' scatter: more erases stronger thin lines
+FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
+_BLOCK_WORK = 1 << 22  # pixels times coordinates times classes
+_LEAST_ROWS = 32  # a smoothed block also labels the row above and the row below
+
+
+class _Smoothing(NamedTuple):
+    """The cells' labels with a border of one (no planes for no smoothing), and their pull."""
+
+    cells: NDArray[np.int32]
+    pull: np.float32
+
+
+class _Scratch(NamedTuple):
+    columns: NDArray  # one run's points
+    ballots: Ballots
+    widened: NDArray  # the two rows of cells around a row, each label repeated to its cell's width
+    lines: NDArray  # the three latest rows of labels and a row of zeros, one vector in
+
+
+def label_pixels(
+    scene: Scene,
+    classes: Classes,
+    cells: NDArray | None = None,
+    strength: float = 0.0,
+    progress: Progress | None = None,
+) -> NDArray[np.int32]:
+    """Give each pixel the class of least cost, less the votes of the four `cells` around it.
+
+    Where colour speaks clearly it outweighs the votes, which keeps edges and lines to the pixel.
+    Under smoothing, a pixel unlike all eight of its neighbours then joins them.
+    """
+    depth, height, width, _ = scene.pixels.shape
+    labels = np.empty((depth * height, width), np.int32)
+    smoothing = _Smoothing(_bordered(cells), np.float32(PULL * strength))
+
+    def label_rows(rows: slice) -> None:
+        lines = np.zeros((6, lanes.padded(width) + 3 * WIDTH), np.int32)
+        scratch = _Scratch(run_scratch(scene), Ballots.blank(), lines[:2], lines[2:])
+        _label_rows(scene, classes, smoothing, rows.start, rows.stop, scratch, labels)
+
+    work = width * scene.dimensions * (classes.size + 8)
+    block = min(max(_BLOCK_WORK // work, _LEAST_ROWS), 1 + 256 * _BLOCK_WORK // work)
+    map_blocks(_reporting(label_rows, len(labels), progress), len(labels), block)
+    return labels.reshape(depth, height, width)
+
+
+def label_by_thresholds(
+    band: NDArray, visible: NDArray | None, thresholds: NDArray[np.float64]
+) -> NDArray[np.int32]:
+    """Give each value one more than the number of thresholds below it."""
+    values, shown = np.ascontiguousarray(band).reshape(-1), mask_rows(visible).reshape(-1)
+    labels = np.empty(len(values), np.int32)
+
+    def label_block(block: slice) -> None:
+        if len(thresholds) <= FEW_THRESHOLDS:
+            _count_below(values[block], thresholds, np.zeros(RUN), labels[block])
+        else:
+            labels[block] = 1 + thresholds.searchsorted(values[block])
+        if len(shown):
+            labels[block] *= shown[block]
+
+    map_blocks(label_block, len(values), 1 << 18)
+    return labels.reshape(band.shape)
+
+
+def absorb_small(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
+    """Give, in place, each piece under `min_size` pixels to the most similar class it touches."""
+    pieces = find_pieces(labels)
+    colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])
+    hosts = absorb_crumbs(pieces, colors, labels, min_size=min_size)
+    pieces.paint(pieces.values[hosts], out=labels)
+
+
+def _bordered(cells: NDArray | None) -> NDArray[np.int32]:
+    if cells is None:
+        return np.empty((0, 0, 0), np.int32)
+    return np.pad(cells, [(0, 0), (1, 1), (1, 1)], "edge")
+
+
+def _reporting(
+    function: Callable[[slice], None], size: int, progress: Progress | None
+) -> Callable[[slice], None]:
+    """The function, which now also tells `progress`, on the caller's own thread only."""
+    from threading import get_ident
+
+    caller = get_ident()
+
+    def report(block: slice) -> None:
+        function(block)
+        if progress and get_ident() == caller:
+            progress(block.stop / size)
+
+    return report
+
+
+@kernel
+def _count_below(values: NDArray, thresholds: NDArray, wide: NDArray, labels: NDArray) -> None:
+    for start in range(0, len(values), RUN):
+        run, found = values[start : start + RUN], labels[start : start + RUN]
+        for at in range(len(run)):
+            wide[at], found[at] = run[at], 1
+        for threshold in thresholds:
+            for at in range(len(run)):
+                found[at] += wide[at] > threshold
+
+
+@kernel
+def _label_rows(
+    scene: Scene,
+    classes: Classes,
+    smoothing: _Smoothing,
+    first: int,
+    stop: int,
+    scratch: _Scratch,
+    labels: NDArray,
+) -> None:
+    height, lines = scene.pixels.shape[1], scratch.lines
+    lag = int(len(smoothing.cells) > 0)  # a row is finished once the row below it is known
+    widened = -1
+    for row in range(max(first - lag, 0), stop + lag):
+        if row < len(labels):
+            plane, y = divmod(row, height)
+            above, down = between_cells(y, scene.cell)
+            if lag and widened != plane * height + above:
+                widened = plane * height + above
+                _widen(smoothing.cells[plane, above : above + 2], scene.cell, scratch.widened)
+            _label_row(scene, classes, smoothing, row, down, scratch)
+        done = row - lag
+        if done >= first:
+            upper = (done - 1) % 3 if lag and done % height > 0 else 3
+            lower = (done + 1) % 3 if lag and done % height < height - 1 else 3
+            _finish_row(lines[upper], lines[done % 3], lines[lower], lag, scratch, labels[done])
+
+
+@inline
+def _widen(cells: NDArray, cell: int, widened: NDArray) -> None:
+    for row in range(2):
+        for column in range(cells.shape[1]):  # each store spills over, and the next one covers that
+            lanes.store(widened[row], column * cell, lanes.splat(cells[row, column]))
+
+
+@inline
+def _label_row(
+    scene: Scene,
+    classes: Classes,
+    smoothing: _Smoothing,
+    row: int,
+    down: np.float32,
+    scratch: _Scratch,
+) -> None:
+    columns, ballots, widened, lines = scratch
+    width, cell, line = scene.pixels.shape[2], scene.cell, lines[row % 3]
+    across = (lanes.convert(lanes.numbers() + cell // 2 & cell - 1, np.float32) + 0.5) / cell
+    for corner in range(4):
+        share = (across if corner & 1 else 1 - across) * (down if corner & 2 else 1 - down)
+        lanes.store(ballots.weights, corner * WIDTH, share * smoothing.pull)
+    for start in range(0, width, RUN):
+        stop = min(start + RUN, width)
+        encode_run(scene, row, start, stop, columns)
+        for x in range(start, stop, WIDTH):
+            if len(smoothing.cells):
+                for corner in range(4):
+                    backed = lanes.load(widened[corner >> 1], x + cell // 2 + (corner & 1) * cell)
+                    lanes.store(ballots.labels, corner * WIDTH, backed)
+                winners = elect(columns, x - start, scene.dimensions, classes, ballots, 4)
+            else:
+                winners = elect(columns, x - start, scene.dimensions, classes, ballots, 0)
+            lanes.store(line, WIDTH + x, lanes.where(lanes.numbers() < width - x, winners, 0))
+    if len(scene.visible):
+        shown, found = scene.visible[row], line[WIDTH:]
+        for x in range(width):
+            found[x] *= shown[x]
+
+
+@inline
+def _finish_row(
+    upper: NDArray, line: NDArray, lower: NDArray, tidy: int, scratch: _Scratch, labels: NDArray
+) -> None:
+    for x in range(0, len(labels), WIDTH):
+        at = WIDTH + x
+        found = _unless_lone(upper, line, lower, at) if tidy else lanes.load(line, at)
+        if x + WIDTH <= len(labels):
+            lanes.store(labels, x, found)
+        else:
+            lanes.store(scratch.ballots.labels, 0, found)
+            for lane in range(len(labels) - x):
+                labels[x + lane] = scratch.ballots.labels[0, lane]
+
+
+@inline
+def _unless_lone(upper: NDArray, line: NDArray, lower: NDArray, at: int) -> Lanes:
+    """Sixteen labels, each lone one replaced by a label that two of its neighbours share."""
+    own, left, right = lanes.load(line, at), lanes.load(line, at - 1), lanes.load(line, at + 1)
+    lone = (own != left) & (own != right) & (own > 0)
+    if not lanes.bits(lone):
+        return own
+    for step in range(-1, 2):
+        lone &= (own != lanes.load(upper, at + step)) & (own != lanes.load(lower, at + step))
+    up, down, shared = lanes.load(upper, at), lanes.load(lower, at), own
+    for one, other in (
+        (up, left),
+        (up, right),
+        (down, left),
+        (down, right),
+        (up, down),
+        (left, right),
+    ):
+        shared = lanes.where((one == other) & (one > 0), one, shared)
+    return lanes.where(lone, shared, own)

@@ -1,0 +1,1 @@
+"""The stages of `segment`: summarise the pixels, merge summaries, fit classes, store them."""

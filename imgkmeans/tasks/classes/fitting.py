@@ -1,0 +1,121 @@
+"""From a summary to classes, numbered from dark to light."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core.driver import iterate
+from imgkmeans.core.exact import optimal_breaks, run_means
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.method import Method
+from imgkmeans.core.points import Points, from_columns
+from imgkmeans.core.rule import Rule
+from imgkmeans.core.splitting import split
+from imgkmeans.errors import InputError, OptionError
+from imgkmeans.features.encoding import Encoding
+from imgkmeans.runtime import Progress
+from imgkmeans.tasks.classes.scaling import scaled_features
+from imgkmeans.tasks.classes.settings import Settings
+from imgkmeans.tasks.classes.summary import Summary
+from imgkmeans.tasks.segmenter import Segmenter
+
+# Lloyd steps on the sample, in features of variance 1: going on longer moves few pixels.
+MOST_STEPS = 40
+TOLERANCE = 1e-4
+RELAXATION = 1.5
+LEAST_SCATTER = 1e-6
+
+
+def fit(summary: Summary, settings: Settings, progress: Progress | None = None) -> Segmenter:
+    """Find the classes: fewer than were asked for only if there are too few distinct pixels."""
+    if not len(summary.sample.values):
+        raise InputError("Every pixel is masked out, transparent or nodata; give some to fit on.")
+    method, levels = settings.method, summary.levels
+    encoding, columns = scaled_features(summary, settings, method.variant.needs_origin)
+    points = from_columns(columns, None if levels is None else levels.counts)
+    classes = _count(points, settings)
+
+    if levels is not None and (method.is_default or method.algorithm == "exact"):
+        breaks = optimal_breaks(levels.values, levels.counts, classes)
+        centers = run_means(levels.values, levels.counts, breaks)[:, None]
+        rule = Rule((centers - encoding.offsets) * encoding.scales)
+    else:
+        rule = _cluster(points, classes, _with_start(method, encoding, points), settings, progress)
+        rule, centers = _dark_to_light(rule, points, encoding, summary)
+
+    smooth = float(summary.is_color) if settings.smooth == "auto" else settings.smooth
+    scatter = _scatter(rule, points, encoding) if smooth else LEAST_SCATTER
+    if progress:
+        progress(1.0)
+    facts = summary.is_color, summary.dtype.name, summary.white
+    return Segmenter(settings, encoding, rule, centers, smooth, scatter, *facts)
+
+
+def _count(points: Points, settings: Settings) -> int:
+    if settings.classes != "auto":
+        return settings.classes
+    if not isinstance(settings.init, str):
+        return len(settings.init)
+    from imgkmeans.core.choosing import auto_k
+
+    return auto_k(points)
+
+
+def _cluster(
+    points: Points, classes: int, method: Method, settings: Settings, progress: Progress | None
+) -> Rule:
+    if (points.columns == points.columns[:, :1]).all():
+        classes, method = 1, method._replace(init="auto")
+    if method.is_default:
+        start, ordered = split(points, min(classes, points.size))
+        steps = Lloyd(ordered, start, relaxation=RELAXATION)
+        iterate(steps, MOST_STEPS, TOLERANCE, progress)
+        steps.relaxation = 1  # ends on the means, not past them
+        return Rule(iterate(steps, 1).centers.astype(float))
+    from imgkmeans.core import fitting
+
+    return fitting.fit(points, classes, method, settings.seed, progress).rule
+
+
+def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
+    """Turn starting centres in the image's units into points, at the mean place and texture."""
+    if isinstance(method.init, str):
+        return method
+    if method.init.shape[1] != encoding.bands:
+        raise OptionError(
+            f"init has {method.init.shape[1]} values for each class; give {encoding.bands}, "
+            "one for each band."
+        )
+    start = np.tile(points.rows().mean(0, float), (len(method.init), 1))
+    start[:, : encoding.bands] = encoding.colors(method.init).T
+    return method._replace(init=start)
+
+
+def _dark_to_light(
+    rule: Rule, points: Points, encoding: Encoding, summary: Summary
+) -> tuple[Rule, NDArray]:
+    """Drop unused classes and sort the rest; return them with their centres in the image's units."""
+    labels = rule.assign(points)[0]
+    sizes = np.bincount(labels, minlength=len(rule.centers))
+    used = np.flatnonzero(sizes)
+    if encoding.curve == "linear":
+        scales = np.where(encoding.scales, encoding.scales, np.inf)
+        centers = rule.centers[used, : encoding.bands] / scales + encoding.offsets
+    else:
+        sums = [np.bincount(labels, band)[used] for band in summary.sample.values.T]
+        centers = np.stack(sums, 1) / sizes[used, None]
+    order = centers.mean(1).argsort(kind="stable")
+    return rule.reordered(used[order]), centers[order]
+
+
+def _scatter(rule: Rule, points: Points, encoding: Encoding) -> float:
+    """How far a typical point's cost lies above the least, were it at its class's own place."""
+    labels, costs = rule.assign(points)
+    if encoding.axes:
+        columns, places = (
+            points.rows().T.copy(),
+            slice(encoding.bands, encoding.bands + encoding.axes),
+        )
+        columns[places] = rule.centers[:, places].T.take(labels, 1)
+        costs = rule.assign(from_columns(columns))[1]
+    mass = points.weights.sum(dtype=float)
+    return max(points.total(costs) / mass - float(costs.min()), LEAST_SCATTER)

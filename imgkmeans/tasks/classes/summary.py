@@ -1,0 +1,184 @@
+"""All that a fit needs to know of any number of pixels, in bounded memory.
+
+The summaries of an image's tiles merge into exactly the summary of the whole.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import InputError
+from imgkmeans.features.draw import draw_pixels, lower_limit
+from imgkmeans.features.grid import LARGEST_CELL, TEXTURE_BLURS, cell_size, cell_texture
+from imgkmeans.features.levels import Levels, count_levels
+from imgkmeans.features.position import coordinates, voxel_size
+from imgkmeans.features.sampling import Shape, Window
+from imgkmeans.io.source import Source
+from imgkmeans.tasks.classes.settings import Settings
+from imgkmeans.tasks.classes.view import View, as_measured, view_of, white_of
+
+# Larger samples find rarer classes and take longer to fit; between the two, a share of the pixels.
+LEAST_SAMPLE, MOST_SAMPLE = 24_000, 128_000
+PIXELS_PER_SAMPLE = 128
+SAMPLES_PER_CLASS = 32
+TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_CELL
+
+
+class Sample(NamedTuple):
+    """Drawn pixels, a row each, in the order of their image and their position in it."""
+
+    tickets: NDArray[np.uint32]
+    order: NDArray[np.int64]
+    values: NDArray
+    partners: NDArray  # the values of the pixel beside each, which tell noise from signal
+    places: NDArray
+    texture: NDArray
+
+
+class Summary(NamedTuple):
+    """A sample of the pixels and, when one band is all that counts, every value's count."""
+
+    sample: Sample
+    levels: Levels | None
+    limit: int  # all pixels with a lower ticket are in the sample
+    capacity: int
+    image: int  # the last image's number
+    is_color: bool
+    dtype: np.dtype
+    name: str
+
+    @property
+    def white(self) -> int | None:
+        """See `white_of`."""
+        values = self.sample.values if self.levels is None else self.levels.values
+        return white_of(self.dtype, values.min(initial=0), values.max(initial=0))
+
+
+def summary_halo(settings: Settings) -> int:
+    """The overlap, in pixels, that a tile needs to be summarised."""
+    return TEXTURE_HALO if settings.texture else 0
+
+
+def summarise(
+    source: Source,
+    settings: Settings,
+    origin: Shape = (0, 0, 0),
+    whole: Shape | None = None,
+    inner: tuple[slice, ...] | None = None,
+    image: int = 0,
+) -> Summary:
+    """Summarise an image, or the `inner` part of a tile that lies at `origin` in the `whole`.
+
+    A tile's rows and columns start at multiples of 16. Each `image` number has its own draw.
+    """
+    view = view_of(as_measured(source, settings), settings)
+    window = Window.of(view.pixels.shape, origin, whole)
+    spacing = voxel_size(source, settings.spacing)
+    counted = _counted(view, inner)
+    capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, settings)
+    seed = (settings.seed + (image << 32)) % (1 << 63)
+    positions, tickets, limit = draw_pixels(window, counted, seed, capacity)
+
+    rows = view.pixels.reshape(-1, view.pixels.shape[-1])
+    values = rows.take(positions, 0)[:, : view.bands]
+    partners = rows.take(_beside(positions, view), 0)[:, : view.bands]
+    places = texture = np.empty((len(positions), 0))
+    if settings.spatial or settings.texture:
+        plane, y, x = np.unravel_index(positions, window.shape)
+    if settings.spatial:
+        axes = zip(coordinates(window, spacing), (plane, y, x), strict=True)
+        places = np.stack([axis[at] for axis, at in axes][window.whole[0] == 1 :], 1)
+    if settings.texture:
+        cell = cell_size(window.whole)
+        grain = cell_texture(view.pixels, view.bands, view.visible, cell)
+        texture = grain[:, plane, y // cell, x // cell].T
+    sample = Sample(tickets, window.in_whole(positions), values, partners, places, texture)
+
+    one_band = view.bands == 1 and not settings.spatial and not settings.texture
+    levels = count_levels(view.pixels[..., 0], counted) if one_band else None
+    facts = view.is_color, source.pixels.dtype, source.metadata.name
+    return Summary(sample, levels, limit, capacity, image, *facts)
+
+
+def merge(first: Summary, second: Summary) -> Summary:
+    """The summary of two tiles of one image, or of some images and the next one."""
+    first, second = _alike(first, second), _alike(second, first)
+    _check_compatible(first, second)
+    one_image = first.image == second.image
+    capacity = max(first.capacity, second.capacity, 0 if one_image else MOST_SAMPLE)
+    joined = Sample(*map(np.concatenate, zip(first.sample, second.sample, strict=True)))
+    limit = lower_limit(joined.tickets, min(first.limit, second.limit), capacity)
+    kept = np.flatnonzero(joined.tickets <= limit - 1)
+    if one_image:
+        kept = kept[joined.order[kept].argsort(kind="stable")]
+    return first._replace(
+        sample=Sample(*(column.take(kept, 0) for column in joined)),
+        levels=first.levels and second.levels and first.levels.merge(second.levels),
+        limit=limit,
+        capacity=capacity,
+        image=second.image,
+    )
+
+
+def _capacity(share: int, settings: Settings) -> int:
+    for_classes = 0 if settings.classes == "auto" else SAMPLES_PER_CLASS * settings.classes
+    return max(min(share, MOST_SAMPLE), LEAST_SAMPLE, for_classes)
+
+
+def _counted(view: View, inner: tuple[slice, ...] | None) -> NDArray[np.bool_] | None:
+    if inner is None or view.pixels[inner].shape == view.pixels.shape:
+        return view.visible
+    counted = np.zeros(view.pixels.shape[:-1], bool)
+    counted[inner] = True if view.visible is None else view.visible[inner]
+    return counted
+
+
+def _beside(positions: NDArray, view: View) -> NDArray:
+    """The other pixel of each one's pair of columns, which no tile's edge parts; else itself."""
+    width = view.pixels.shape[2]
+    x = positions - positions // width * width
+    beside = positions - x + np.minimum(x ^ 1, width - 1)
+    if view.visible is None:
+        return beside
+    return np.where(view.visible.reshape(-1)[beside], beside, positions)
+
+
+def _alike(summary: Summary, other: Summary) -> Summary:
+    """A summary made fit to join another: grey widened to colour, a picture to the greater depth."""
+    sample, levels, dtype = summary.sample, summary.levels, summary.dtype
+    if other.is_color and sample.values.shape[1] == 1:
+        wide = [np.repeat(values, 3, 1) for values in (sample.values, sample.partners)]
+        sample = sample._replace(values=wide[0], partners=wide[1])
+        summary = summary._replace(sample=sample, levels=None, is_color=True)
+        levels = None
+    if dtype == other.dtype:
+        return summary
+    own, theirs = summary.white, other.white
+    if not own or (theirs and own >= theirs):
+        return summary
+    if not theirs:
+        return summary._replace(dtype=other.dtype)
+    gain = theirs / own
+    scaled = (np.multiply(part, gain) for part in (sample.values, sample.partners, sample.texture))
+    sample = sample._replace(**dict(zip(("values", "partners", "texture"), scaled, strict=True)))
+    levels = levels and levels._replace(values=levels.values * gain)
+    return summary._replace(sample=sample, levels=levels, dtype=other.dtype)
+
+
+def _check_compatible(first: Summary, second: Summary) -> None:
+    bands, other_bands = first.sample.values.shape[1], second.sample.values.shape[1]
+    if bands != other_bands:
+        raise InputError(
+            f"{second.name} has {other_bands} bands but {first.name} has {bands}; fit images of "
+            "one kind together, or pick the same bands from each."
+        )
+    if first.is_color != second.is_color:
+        raise InputError(
+            f"Only one of {first.name} and {second.name} is declared as colour; name a space."
+        )
+    if first.sample.places.shape[1] != second.sample.places.shape[1]:
+        raise InputError(
+            f"Only one of {first.name} and {second.name} is a volume, so their positions do not "
+            "compare; fit them apart, or with spatial=0."
+        )

@@ -1,0 +1,160 @@
+"""Classes of similar pixels, for one image or for many."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from os import PathLike
+from typing import Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from imgkmeans.errors import InputError
+from imgkmeans.io.many import each_image
+from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.output.segmentation import Segmentation
+from imgkmeans.runtime import Progress
+from imgkmeans.tasks.classes.fitting import fit
+from imgkmeans.tasks.classes.settings import Settings
+from imgkmeans.tasks.classes.summary import merge, summarise
+from imgkmeans.tasks.classes.view import as_measured
+from imgkmeans.tasks.segmenter import Segmenter
+
+
+def segment(
+    image: ImageLike,
+    classes: int | Literal["auto"] = 5,
+    *,
+    space: str = "auto",
+    spatial: float = 0.0,
+    texture: float = 0.0,
+    smooth: float | Literal["auto"] = "auto",
+    min_size: int = 0,
+    bands: Sequence[int] | None = None,
+    spacing: Sequence[float] | None = None,
+    model: Segmenter | str | PathLike[str] | None = None,
+    algorithm: str = "auto",
+    init: str | ArrayLike = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Segmentation:
+    """Sort pixels into classes of similar ones, which may lie apart.
+
+    Classes are numbered from 1, dark to light by the mean of their bands. One band without
+    position or texture is solved exactly, and the result then has ``thresholds``.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+        An image or a volume, of any numeric range.
+    classes : int or "auto"
+        How many classes. An image with fewer distinct pixels gives fewer.
+    space : {"auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"}
+        What is compared. ``"raw"`` standardises every channel and takes none for alpha. ``"auto"``
+        is intensity for one band, raw for bands that are not colour, and for colour a CIELAB that
+        weighs hue above shading and discounts noise.
+    spatial : float
+        The weight of position: 0 ignores it, and at 1 it weighs as much as colour.
+    texture : float
+        The weight of local grain. At 1, areas of equal mean colour and different grain separate.
+    smooth : float or "auto"
+        How strongly neighbours pull a pixel into their class, except across edges. 0 gives each
+        pixel its nearest centre. ``"auto"`` is 1 for colour and 0 for intensity and raw.
+    min_size : int
+        Connected pieces of fewer pixels join the most similar class that they touch.
+    bands : sequence of int, optional
+        The channels to use, counted from 0. With a colour space: red, green and blue.
+    spacing : sequence of float, optional
+        A pixel's size along each axis. It shapes position and smoothing, by default as the file
+        says, and when given here is also the table's unit.
+    model : Segmenter or path, optional
+        Classes from `fit_segmenter`, to apply instead of fitting. It fixes the options above.
+    algorithm : str
+        The variant of k-means; see `kmeans`. Pixels are assigned by that variant's own rule.
+    init : str or array of shape (classes, bands)
+        How to start; see `kmeans`. Centres are in the image's units.
+    seed : int
+        Decides which pixels the fit samples.
+    progress : callable, optional
+        Called with the fraction done.
+    **reading
+        The options of `read_image`. Pixels that are masked out, nodata, NaN or fully transparent
+        get label 0 and affect nothing.
+
+    Returns
+    -------
+    Segmentation
+
+    Examples
+    --------
+    >>> segment([[0, 1, 8, 9]], 2).labels
+    array([[1, 1, 2, 2]], dtype=int32)
+    """
+    settings = Settings(
+        classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
+    )
+    if model is not None:
+        fitted = model if isinstance(model, Segmenter) else Segmenter.load(model)
+        fitted.check_options(settings.chosen())
+        result = fitted.apply(load(image, **reading), progress)
+    else:
+        source = as_measured(load(image, **reading), settings)
+        summary = summarise(source, settings)
+        if len(summary.sample.values):
+            fitted = fit(summary, settings, progress and (lambda done: progress(done / 2)))
+            result = fitted.apply(source, progress and (lambda done: progress((1 + done) / 2)))
+        else:
+            result = Segmentation(np.zeros(source.pixels.shape[:-1], np.int32), 0, source)
+    if progress:
+        progress(1.0)
+    return result
+
+
+def fit_segmenter(
+    images: ImageLike | Iterable[ImageLike],
+    classes: int | Literal["auto"] = 5,
+    *,
+    space: str = "auto",
+    spatial: float = 0.0,
+    texture: float = 0.0,
+    smooth: float | Literal["auto"] = "auto",
+    min_size: int = 0,
+    bands: Sequence[int] | None = None,
+    spacing: Sequence[float] | None = None,
+    algorithm: str = "auto",
+    init: str | ArrayLike = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Segmenter:
+    """Fit classes once, so that each has the same number in every image.
+
+    Parameters
+    ----------
+    images : image, or iterable of images
+        They are read once, one at a time, and every pixel weighs the same.
+    classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
+        As for `segment`. The model keeps them, along with ``nodata`` and the features' scaling.
+    progress : callable, optional
+        Called with the fraction done.
+    **reading
+        The options of `read_image`, for every image.
+
+    Returns
+    -------
+    Segmenter
+        Pass it to `segment` as ``model``, or ``save`` it.
+    """
+    settings = Settings(
+        classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
+    )
+    summaries = (
+        summarise(load(image, **reading), settings, image=number)
+        for number, image in enumerate(each_image(images))
+    )
+    first = next(summaries, None)
+    if first is None:
+        raise InputError("There are no images to fit on; give at least one.")
+    summary = reduce(merge, summaries, first)
+    return fit(summary, replace(settings, nodata=reading.get("nodata")), progress)
