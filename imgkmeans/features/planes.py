@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgkmeans.core.points import unrolled
 from imgkmeans.features.scaling import in_srgb, value_range
 from imgkmeans.io.source import Source
-from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
+from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 # Shading changes brightness within an object and leaves hue alone, so chroma counts for more.
@@ -27,7 +28,7 @@ _BLOCK_VALUES = 1 << 19
 class Planes(NamedTuple):
     """An image as 8-bit luma and chroma, or else as 16-bit bands, stretched to its own range.
 
-    Times `scales`, values are comparable between planes; luma, or a band, then spans 0 to 100.
+    Times `scales`, values are comparable between planes; black and white are then 100 apart.
     """
 
     values: np.ndarray  # (planes, pixels + WIDTH): flat, with room for a last vector load
@@ -41,9 +42,14 @@ class Planes(NamedTuple):
         return self.values.shape[1] - WIDTH
 
     @property
+    def valid_size(self) -> int:
+        """The number of pixels that count."""
+        return self.size if self.valid is None else int(np.count_nonzero(self.valid))
+
+    @property
     def channels(self) -> int:
         """The number of planes, as kernels take it."""
-        return _compiled_in(len(self.values))
+        return unrolled(len(self.values))
 
 
 def to_planes(source: Source) -> Planes:
@@ -59,20 +65,16 @@ def to_planes(source: Source) -> Planes:
         scales = np.array([1, CHROMA_WEIGHT, CHROMA_WEIGHT]) * (varies.any() * 100 / 0xFF)
     else:
         fill, values = _fill_bands, np.empty((len(lows), len(rows) + WIDTH), np.uint16)
-        scales = varies * (100 / 0xFFFF)
+        scales = varies * (100 / 0xFFFF / max(1, varies.sum()) ** 0.5)
     working = np.result_type(rows.dtype, np.float32)
     half_spans = np.maximum(highs / 2 - lows / 2, np.finfo(working).tiny)
     stretch = lows.astype(working), (0.5 / half_spans).astype(working)
     map_blocks(
-        lambda block: fill(rows[block], _compiled_in(stride), *stretch, values, block.start),
+        lambda block: fill(rows[block], unrolled(stride), *stretch, values, block.start),
         len(rows),
         1 + _BLOCK_VALUES // stride,
     )
     return Planes(values, scales.astype(np.float32), (depth, height, width), source.visible)
-
-
-def _compiled_in(channels: int) -> int:
-    return Fixed(channels) if channels <= 4 else channels
 
 
 def _useful_range(source: Source) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +82,7 @@ def _useful_range(source: Source) -> tuple[np.ndarray, np.ndarray]:
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
     visible = None if source.visible is None else source.visible.reshape(-1)
     first = rows[0 if visible is None else visible.argmax(), : rows.shape[1] - source.has_alpha]
-    counts = _compiled_in(rows.shape[1]), _compiled_in(len(first))
+    counts = unrolled(rows.shape[1]), unrolled(len(first))
 
     def extremes(block: slice) -> np.ndarray:
         found = np.array([first, first])

@@ -30,13 +30,18 @@ def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.n
     return sizes, sums
 
 
-def find_borders(labels: np.ndarray, count: int, planes: Planes) -> Borders:
-    """The borders of a flat map whose labels, from 1 to `count`, are each one connected piece."""
-    rows = labels.reshape(planes.shape[1:])
+def find_borders(
+    labels: np.ndarray, count: int, planes: Planes, shifts: tuple[int, int] = (0, 0)
+) -> Borders:
+    """The borders of a flat map whose labels, from 1 to `count`, are each one connected piece.
+
+    `planes` is its image, halved `shifts` times down and across.
+    """
+    rows = labels.reshape(labels.shape[-2:])
     most = 3 * count  # a planar graph has no more edges
     borders = Borders(np.empty((most, 2), np.int32), np.zeros(most), np.zeros(most))
     latest, earlier = np.full(count + 1, -1, np.int32), np.empty(most, np.int32)
-    colors = planes.values, planes.channels, planes.scales
+    colors = planes, planes.channels, shifts
     found, step = 0, 1 + _BLOCK_PIXELS // rows.shape[1]
     for first in range(0, len(rows), step):
         span = first, min(first + step, len(rows))
@@ -70,9 +75,9 @@ def _add_runs(
 @kernel
 def _trace(
     labels: np.ndarray,
-    values: np.ndarray,
+    planes: Planes,
     channels: int,
-    scales: np.ndarray,
+    shifts: tuple[int, int],
     first_row: int,
     last_row: int,
     latest: np.ndarray,
@@ -100,16 +105,31 @@ def _trace(
                     border, found = found, found + 1
                     borders.pairs[border, 0], borders.pairs[border, 1] = low, high
                     earlier[border], latest[low] = latest[low], border
-                here, there = y * width + x + left, (y - up) * width + x
                 borders.lengths[border] += 1
-                borders.strengths[border] += _step(values, channels, scales, here, there)
+                borders.strengths[border] += _step(planes, channels, shifts, y, x + left, up, left)
     return found
 
 
 @inline
-def _step(values: np.ndarray, channels: int, scales: np.ndarray, here: int, there: int) -> float:
+def _step(
+    planes: Planes, channels: int, shifts: tuple[int, int], y: int, x: int, up: int, left: int
+) -> float:
+    """The colour difference across the side of the planes' grid nearest to a pixel's."""
+    _, height, width = planes.shape
+    row = min((y + (up << shifts[0] >> 1)) >> shifts[0], height - 1)
+    column = min((x + (left << shifts[1] >> 1)) >> shifts[1], width - 1)
+    here, there = row * width + column, max(row - up, 0) * width + max(column - left, 0)
+    if not _both_valid(planes.valid, here, there):
+        return 0.0
     total = np.float32(0)
     for plane in range(channels):
-        difference = np.float32(values[plane, here]) - np.float32(values[plane, there])
-        total += (difference * scales[plane]) ** 2
+        difference = np.float32(planes.values[plane, here]) - np.float32(
+            planes.values[plane, there]
+        )
+        total += (difference * planes.scales[plane]) ** 2
     return np.sqrt(total)
+
+
+@inline
+def _both_valid(valid: np.ndarray | None, here: int, there: int) -> bool:
+    return True if valid is None else valid.flat[here] and valid.flat[there]

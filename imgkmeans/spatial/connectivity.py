@@ -68,6 +68,20 @@ def find_root(parents: np.ndarray, member: int) -> int:
     return member
 
 
+def number_sets(parents: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number the sets of a union-find forest from 0; return each member's, and how many."""
+    flatten(parents)
+    numbers = np.cumsum(parents == np.arange(len(parents)), dtype=np.int32) - 1
+    return numbers[parents], int(numbers[-1]) + 1
+
+
+@kernel
+def flatten(parents: np.ndarray) -> None:
+    """Point every member of a union-find forest straight at its representative."""
+    for member in range(len(parents)):
+        parents[member] = find_root(parents, member)
+
+
 def _as_numbers(array: np.ndarray) -> np.ndarray:
     return array.view(np.uint8) if array.dtype == bool else array
 

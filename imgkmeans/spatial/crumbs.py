@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.runtime import inline, kernel
-from imgkmeans.spatial.connectivity import Pieces, find_root
+from imgkmeans.spatial.connectivity import Pieces, find_root, flatten
 
 _BLOCK_PIECES = 1 << 18
 
@@ -47,7 +47,7 @@ def absorb_crumbs(
         for first in range(1, count, _BLOCK_PIECES):
             span = first, min(first + _BLOCK_PIECES, count)
             surplus = _absorb(*layout, pieces.values, colors, groups, *span, limit, surplus)
-    _flatten(parents)
+    flatten(parents)
     return parents
 
 
@@ -134,9 +134,3 @@ def _distance(first: np.ndarray, second: np.ndarray) -> float:
     for channel in range(len(first)):
         total += (first[channel] - second[channel]) ** 2
     return total
-
-
-@kernel
-def _flatten(parents: np.ndarray) -> None:
-    for member in range(len(parents)):
-        parents[member] = find_root(parents, member)

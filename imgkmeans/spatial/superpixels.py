@@ -13,7 +13,7 @@ import numpy as np
 
 from imgkmeans.features.planes import Planes
 from imgkmeans.runtime import Progress, kernel
-from imgkmeans.spatial.connectivity import find_pieces
+from imgkmeans.spatial.connectivity import find_pieces, number_sets
 from imgkmeans.spatial.crumbs import absorb_crumbs
 from imgkmeans.spatial.moves import AXES, Grid, Weights
 from imgkmeans.spatial.pyramid import Step, Triple, enlarge, shrink
@@ -48,7 +48,7 @@ def grow_superpixels(
     There are exactly `count`, unless there are fewer valid pixels, or more islands of them, or the
     image is constant, which gives one for each island.
     """
-    pixels = planes.size if planes.valid is None else int(np.count_nonzero(planes.valid))
+    pixels = planes.valid_size
     if not pixels or not planes.scales.any():
         islands = find_pieces(np.ones(planes.shape, bool) if planes.valid is None else planes.valid)
         return islands.paint(), len(islands.sizes) - 1
@@ -146,10 +146,12 @@ def _make_connected(labels: np.ndarray, colors: np.ndarray, count: int) -> int:
         _split(pieces.paint(out=labels).reshape(-1), to_move)
         colors = np.tile(colors[pieces.values], (2, 1))
         pieces = find_pieces(labels)
-    hosts = absorb_crumbs(pieces, colors, labels, keep=count)
-    numbers = np.cumsum(hosts == np.arange(len(hosts)), dtype=np.int32) - 1
-    pieces.paint(numbers[hosts], out=labels)
-    return int(numbers[-1])
+    numbers, total = number_sets(absorb_crumbs(pieces, colors, labels, keep=count))
+    if total - 1 > count:  # islands alone exceed the count: keep at least the size that it implies
+        least = math.ceil(pieces.sizes[1:].sum() / count / 2)
+        numbers, total = number_sets(absorb_crumbs(pieces, colors, labels, min_size=least))
+    pieces.paint(numbers, out=labels)
+    return total - 1
 
 
 @kernel

@@ -1,0 +1,133 @@
+"""Merging neighbouring regions, first those that people would least likely keep apart."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from imgkmeans.runtime import kernel
+from imgkmeans.spatial.adjacency import Borders
+from imgkmeans.spatial.connectivity import number_sets
+
+# The log-odds that people put two regions apart: a logistic regression on `Graph.cues`, fitted by
+# benchmarks/fit_regions.py.
+CUE_WEIGHTS = {
+    "color": 2.35,
+    "texture": 3.26,
+    "edge": 0.99,
+    "local color": 1.55,
+    "size": 0.67,
+    "contact": -1.02,
+}
+BIAS = -2.91 - 0.2
+FAINTEST_EDGE = 0.5  # percent of the range: below this, a fainter edge says nothing more
+ROUND_SHARE = 0.15  # of the regions, merged before the odds are renewed: time against accuracy
+
+
+class Graph(NamedTuple):
+    """Regions, a row each, and the borders between them. Every number is a sum, so merging adds."""
+
+    sizes: np.ndarray  # as shares of the image
+    colors: np.ndarray  # histograms
+    textures: np.ndarray  # histograms
+    pairs: np.ndarray  # (2, borders)
+    borders: np.ndarray  # (3, borders): length, and along it the edge and the cells' difference
+
+    @classmethod
+    def of_cells(cls, colors: np.ndarray, textures: np.ndarray, borders: Borders) -> Self:
+        """The graph of superpixels, from their histograms and borders; label 0 is dropped."""
+        colors, textures = colors[1:].astype(np.float32), textures[1:].astype(np.float32)
+        sizes, pairs = colors.sum(1) + 0.5, borders.pairs.T.astype(np.intp, "C") - 1
+        differences = borders.lengths * _unshared(colors, pairs)
+        sums = np.array([borders.lengths, borders.strengths, differences])
+        return cls(sizes / sizes.sum(), colors, textures, pairs, sums)
+
+    def cues(self) -> np.ndarray:
+        """The evidence on each border, a row for each of `CUE_WEIGHTS`."""
+        lengths, edges, differences = self.borders
+        sizes = self.sizes[self.pairs]
+        outlines = np.bincount(self.pairs.ravel(), np.concatenate([lengths, lengths]))[self.pairs]
+        return np.array(
+            [
+                np.sqrt(_unshared(self.colors, self.pairs)),
+                np.sqrt(_unshared(self.textures, self.pairs)),
+                np.log(edges / lengths + FAINTEST_EDGE),
+                differences / lengths,
+                np.log(sizes[0] * sizes[1] / (sizes[0] + sizes[1])),
+                lengths / np.minimum(*outlines),
+            ]
+        )
+
+    def merge(self, odds: np.ndarray, most: int, below: float) -> tuple[Self, np.ndarray]:
+        """Merge across up to `most` borders of lowest odds; also return regions' new numbers."""
+        parents, settled = (
+            np.arange(len(self.sizes), dtype=np.int32),
+            np.zeros(len(self.sizes), bool),
+        )
+        order = np.argsort(odds, kind="stable")[: np.count_nonzero(odds < below)]
+        most = min(most, math.ceil(ROUND_SHARE * len(parents)))
+        _join(self.pairs, order, self.sizes, most, settled, parents)
+        numbers, count = number_sets(parents)
+        ends = numbers[self.pairs]
+        keys = np.minimum(*ends) * np.int64(count) + np.maximum(*ends)
+        kept = ends[0] != ends[1]
+        keys, borders = np.unique(keys[kept], return_inverse=True)
+        return self._make(
+            [
+                *(_add_by(numbers, count, table) for table in self[:3]),
+                np.array(np.divmod(keys, count)),
+                np.array([np.bincount(borders, sums[kept]) for sums in self.borders]),
+            ]
+        ), numbers
+
+
+def merge_regions(graph: Graph, count: int | None) -> np.ndarray:
+    """Merge down to a count, or while that is the likelier choice; return each cell's region."""
+    weights = np.array(list(CUE_WEIGHTS.values()))
+    regions = np.arange(len(graph.sizes))
+    while graph.pairs.size and (surplus := len(graph.sizes) - (count or 1)) > 0:
+        odds = (weights[:, None] * graph.cues()).sum(0) + BIAS
+        if not count and odds.min() >= 0:
+            break
+        graph, numbers = graph.merge(odds, surplus, np.inf if count else 0)
+        regions = numbers[regions]
+    return regions
+
+
+def _unshared(histograms: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The squared Hellinger distance of each pair of histograms: 0 if alike, 1 if disjoint."""
+    roots = np.sqrt(histograms / np.maximum(histograms.sum(1, keepdims=True), 1))
+    return np.maximum(1 - np.einsum("ij,ij->i", *roots.take(pairs, axis=0)), 0)
+
+
+def _add_by(numbers: np.ndarray, count: int, table: np.ndarray) -> np.ndarray:
+    sums = np.zeros((count, *table.shape[1:]), table.dtype)
+    _add_rows(numbers, table.reshape(len(table), -1), sums.reshape(count, -1))
+    return sums
+
+
+@kernel
+def _add_rows(numbers: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(table)):
+        total = sums[numbers[row]]
+        for column in range(len(total)):
+            total[column] += table[row, column]
+
+
+@kernel
+def _join(
+    pairs: np.ndarray,
+    order: np.ndarray,
+    sizes: np.ndarray,
+    most: int,
+    settled: np.ndarray,
+    parents: np.ndarray,
+) -> None:
+    """Join smaller regions to larger. One that has changed must wait, or it would bridge two."""
+    for border in order[:most]:
+        small, large = pairs[0, border], pairs[1, border]
+        if sizes[small] > sizes[large]:
+            small, large = large, small
+        if not settled[small]:
+            parents[small] = large
+            settled[small] = settled[large] = True
