@@ -20,6 +20,11 @@ class Steps:
         """Improve the centres once; return the sum of the squared distances that they moved."""
         raise NotImplementedError
 
+    def move_to(self, centers: np.ndarray) -> float:
+        """Take new centres, in the old ones' dtype; return the move as `step` does."""
+        before, self.centers = self.centers, np.array(centers, self.centers.dtype, order="C")
+        return np.square(self.centers - before, dtype=float).sum()
+
     def rule(self) -> "Rule":
         """How the variant, as it stands, assigns points."""
         from imgkmeans.core.rule import Rule

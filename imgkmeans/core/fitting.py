@@ -7,7 +7,6 @@ import numpy as np
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import Points
-from imgkmeans.core.registry import load_seeder
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.sampling import coreset, spread_of, weighty
 from imgkmeans.core.stream import Data, each_part
@@ -80,7 +79,11 @@ def _start(data: Data, k: int, method: Method, random: np.random.Generator, run:
 
     if method.variant.streams:
         data = coreset(data, seeding.sample_size(k), random)
-    seeder = seeding.sampled_plus_plus if run and method.starts_itself else load_seeder(method.init)
+    seeder = (
+        seeding.sampled_plus_plus
+        if run and method.starts_itself
+        else method.variant.load_seeder(method.init)
+    )
     return seeder(data, k, random)  # type: ignore[arg-type]
 
 

@@ -29,11 +29,11 @@ class Lloyd(Steps):
         self._forget()
 
     def step(self) -> float:
-        self._reassign()
+        self.reassign()
         if not _any_drained(self.sums, self.peaks, self.pinned):
             return self._move()
         self._forget()
-        self._reassign()
+        self.reassign()
         return self._refill() + self._move()
 
     def _forget(self) -> None:
@@ -43,7 +43,8 @@ class Lloyd(Steps):
         self.sums = np.zeros((k, dimensions + 1))  # the last column is the weight
         self.peaks = np.zeros(k)
 
-    def _reassign(self) -> None:
+    def reassign(self) -> None:
+        """Bring the labels and the sums up to date with the centres."""
         points, dimensions = self.points, self.points.dimensions
         search = Search.among(self.centers, self.centers.dtype)
 
@@ -69,12 +70,15 @@ class Lloyd(Steps):
             return 0.0
         points = self.points
         distances = nearest(points, self.centers)[1] * (points.weights[: points.size] > 0)
-        distinct, firsts = np.unique(distances, return_index=True)  # never two copies of a point
-        farthest = firsts[distinct > 0][::-1][: len(empty)]
-        if len(farthest) == 0:
-            return 0.0
-        self.centers[empty[: len(farthest)]] = points.rows(farthest)
-        return np.inf
+        outliers = farthest(distances, len(empty))
+        self.centers[empty[: len(outliers)]] = points.rows(outliers)
+        return np.inf if len(outliers) else 0.0
+
+
+def farthest(distances: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` points at the greatest distances above 0, never two copies of one."""
+    distinct, firsts = np.unique(distances, return_index=True)
+    return firsts[distinct > 0][::-1][:count]
 
 
 @inline

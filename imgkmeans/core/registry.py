@@ -14,7 +14,7 @@ class Algorithm(NamedTuple):
     kind: str
     use: str
     options: tuple[str, ...] = ()
-    start: str | None = "auto"  # what init="auto" means; None if it is given k and no centres
+    start: str | None = "seeding.better_of_two"  # its init="auto"; None if it takes k, not centres
     random: bool = False  # takes a generator, as `random`
     searches: bool = False  # many short runs: points are sorted first, and Lloyd steps finish
     picks_points: bool = False  # its centres are some of the points
@@ -34,6 +34,10 @@ class Algorithm(NamedTuple):
         """What builds its steps."""
         return _load(self.home)
 
+    def load_seeder(self, init: str) -> Any:
+        """The function behind a name in `INITS`."""
+        return _load(INITS[init] or self.start or "")
+
 
 ALGORITHMS = {
     "auto": Algorithm("routes.fastest", "exact", "the fastest of the next four"),
@@ -41,9 +45,9 @@ ALGORITHMS = {
     "elkan": Algorithm("elkan.Elkan", "exact", "many dimensions"),
     "hamerly": Algorithm("hamerly.Hamerly", "exact", "a middling number of dimensions"),
     "filtering": Algorithm("filtering.Filtering", "exact", "many points in few dimensions"),
-    "macqueen": Algorithm("macqueen.MacQueen", "search", "fewer passes over the points"),
+    "macqueen": Algorithm("transfers.MacQueen", "search", "fewer passes over the points"),
     "hartigan-wong": Algorithm(
-        "hartigan.HartiganWong", "search", "small clusters: ends where no single move helps"
+        "transfers.HartiganWong", "search", "small clusters: ends where no single move helps"
     ),
     "bisecting": Algorithm(
         "bisecting.Bisecting", "search", "a quick answer without a start", start=None
@@ -63,13 +67,18 @@ ALGORITHMS = {
         random=True,
     ),
     "coreset": Algorithm(
-        "coreset.Coreset",
+        "coreset.coreset_steps",
         "beyond memory",
         "a memory-mapped array, read in order",
         options=("sample_size",),
         random=True,
     ),
-    "medians": Algorithm("medians.Medians", "objective", "outliers, such as salt-and-pepper noise"),
+    "medians": Algorithm(
+        "medians.Medians",
+        "objective",
+        "outliers, such as salt-and-pepper noise",
+        start="medians.start",
+    ),
     "medoids": Algorithm(
         "medoids.Medoids",
         "objective",
@@ -82,10 +91,15 @@ ALGORITHMS = {
         "spherical.Spherical",
         "objective",
         "classes that ignore shading; spectral angle",
+        start="spherical.start",
         needs_origin=True,
     ),
     "minkowski": Algorithm(
-        "minkowski.Minkowski", "objective", "bands of which some are noise", options=("power",)
+        "minkowski.Minkowski",
+        "objective",
+        "bands of which some are noise",
+        options=("power",),
+        start="minkowski.start",
     ),
     "fuzzy": Algorithm(
         "fuzzy.Fuzzy", "soft", "memberships, such as partial volumes", options=("fuzziness",)
@@ -95,7 +109,7 @@ ALGORITHMS = {
 
 # Each is called as ``seeder(points, k, random)`` and returns centres.
 INITS = {
-    "auto": "seeding.better_of_two",
+    "auto": None,
     "split": "seeding.split_widest",
     "k-means++": "spreading.plus_plus",
     "forgy": "seeding.forgy",
@@ -105,11 +119,6 @@ INITS = {
 }
 
 CRITERIA = "silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"  # for choosing k
-
-
-def load_seeder(name: str) -> Any:
-    """The function behind a name in `INITS`."""
-    return _load(INITS[name])
 
 
 def _load(home: str) -> Any:

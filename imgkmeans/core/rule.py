@@ -38,12 +38,8 @@ class Rule:
     centers: np.ndarray
 
     name: ClassVar[str] = "nearest"
+    euclidean: ClassVar[bool] = True  # labels are those of the nearest centres
     soft: ClassVar[bool] = False
-
-    @property
-    def euclidean(self) -> bool:
-        """Whether a point's label is that of its nearest centre."""
-        return self.name == "nearest"
 
     def compiled(self, dtype: np.dtype) -> tuple[Cost, Any]:
         """The cost for kernels, and its parameters for points of a dtype.
@@ -81,6 +77,8 @@ class Rule:
 
     def block_costs(self, points: Points, block: slice) -> np.ndarray:
         """`costs` for a block of whole tiles."""
+        if self.euclidean:
+            return block_distances(points, block, self.centers)
         dtype = points.columns.dtype
         costs = lanes.aligned((len(self.centers), block.stop - block.start), dtype)
         _costs(points.columns, block.start, *self.compiled(dtype), costs)

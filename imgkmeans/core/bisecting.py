@@ -1,0 +1,46 @@
+"""Bisecting k-means (Steinbach, Karypis and Kumar, 2000): halve the worst cluster by two-means."""
+
+import heapq
+from itertools import count
+
+import numpy as np
+
+from imgkmeans.core.driver import Steps, iterate
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.points import Points
+from imgkmeans.core.sampling import spread_of
+from imgkmeans.core.splitting import split
+
+_HALVING_STEPS = 30
+_SETTLED = 1e-3  # of a cluster's variance; less places each cut more finely
+
+
+class Bisecting(Steps):
+    """One step makes all the cuts, each from a start along the cluster's long axis."""
+
+    def __init__(self, points: Points, k: int) -> None:
+        self.points, self.k = points, k
+
+    def step(self) -> float:
+        clusters: list[tuple[float, int, np.ndarray, float, Points]] = []
+        serial = count()
+
+        def add(points: Points) -> None:
+            mass, mean, variances = spread_of(points)
+            variance = variances.sum()
+            heapq.heappush(clusters, (-mass * variance, next(serial), mean, variance, points))
+
+        add(self.points)
+        while len(clusters) < self.k and clusters[0][0] < 0:
+            _, _, mean, variance, points = heapq.heappop(clusters)
+            halves = Lloyd(points, np.resize(split(points, 2)[0], (2, len(mean))))
+            iterate(halves, _HALVING_STEPS, _SETTLED * variance)
+            second = halves.labels[: points.size] == 1
+            if second.all() or not second.any():  # its points differ by rounding alone
+                heapq.heappush(clusters, (0.0, next(serial), mean, 0.0, points))
+                continue
+            add(points.take(np.flatnonzero(~second)))
+            add(points.take(np.flatnonzero(second)))
+        means = np.array([cluster[2] for cluster in clusters], self.points.columns.dtype)
+        self.centers = np.resize(means, (self.k, means.shape[1]))
+        return 0.0

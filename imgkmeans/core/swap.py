@@ -1,0 +1,51 @@
+"""Random swap (Fränti and Kivijärvi, 2000): move a centre anywhere, settle, keep it if better."""
+
+import numpy as np
+
+from imgkmeans.core.driver import Steps, iterate
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.nearest import nearest
+from imgkmeans.core.points import Points
+from imgkmeans.core.routes import settle
+from imgkmeans.core.sampling import Lottery
+from imgkmeans.runtime import map_tasks
+
+_TRIALS = 8  # in a step, side by side
+_TRIAL_STEPS = 6  # more spot a good swap more surely, and try fewer in the same time
+_RELAXATION = 1.7
+_PATIENCE = 12  # steps without a gain before the search ends
+_LEAST_GAIN = 1e-4  # of the error; a smaller gain is kept but earns no more patience
+
+
+class RandomSwap(Steps):
+    """Each step tries a few swaps, to points drawn by their error, and keeps the best."""
+
+    def __init__(self, points: Points, centers: np.ndarray, random: np.random.Generator) -> None:
+        self.points, self.random, self.failures = points, random, 0
+        self._adopt(centers)
+
+    def step(self) -> float:
+        if self.error == 0 or self.failures == _PATIENCE:
+            return 0.0
+        leaving = self.random.integers(len(self.centers), size=_TRIALS)
+        swaps = zip(leaving, self.lottery.draw(_TRIALS, self.random), strict=True)
+        error, centers = min(map_tasks(self._try, swaps), key=lambda trial: trial[0])
+        self.failures = 0 if error < self.error * (1 - _LEAST_GAIN) else self.failures + 1
+        if error < self.error:
+            self._adopt(centers)
+        return np.inf
+
+    def _adopt(self, centers: np.ndarray) -> None:
+        points = self.points
+        self.centers = settle(points, centers)
+        errors = nearest(points, self.centers)[1]
+        self.error = points.total(errors)
+        self.lottery = Lottery(errors * points.weights[: points.size])
+
+    def _try(self, swap: tuple[int, int]) -> tuple[float, np.ndarray]:
+        trial = Lloyd(self.points, self.centers, relaxation=_RELAXATION)
+        trial.centers[swap[0]] = self.points.columns[:, swap[1]]
+        iterate(trial, _TRIAL_STEPS - 1)
+        trial.relaxation = 1.0
+        trial.step()
+        return self.points.total(nearest(self.points, trial.centers)[1]), trial.centers
