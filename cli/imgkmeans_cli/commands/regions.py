@@ -1,0 +1,40 @@
+"""imgkmeans regions"""
+
+from functools import partial
+from typing import Any
+
+import click
+
+import imgkmeans as ik
+from imgkmeans.io.formats import LABEL_FORMATS
+from imgkmeans_cli.command import Job, Product, image_command
+from imgkmeans_cli.fitting_options import count_or_auto
+from imgkmeans_cli.labels import grey_option, label_product, overlay_option
+
+
+@image_command(
+    formats=LABEL_FORMATS,
+    table=True,
+    examples=[
+        "regions photo.jpg --overlay",
+        "regions photos/ --count 12 --format json --table regions.csv -o masks/",
+    ],
+)
+@click.option(
+    "--count",
+    type=count_or_auto,
+    default="auto",
+    metavar="N|auto",
+    help="How many; auto by default.",
+)
+@overlay_option
+@grey_option
+def command(overlay: bool, **options: Any) -> Job:
+    """Split images into connected, object-sized regions."""
+    return Job(partial(divide, **options), "regions", ("overlay.png",) * overlay, keeps="tiff")
+
+
+def divide(image: Any, grey: bool, **options: Any) -> Product:
+    """Find one image's regions."""
+    result = ik.regions(image, **options)
+    return label_product(result, f"{result.count:,} region{'s' * (result.count != 1)}", grey)

@@ -1,0 +1,41 @@
+"""imgkmeans superpixels"""
+
+from functools import partial
+from typing import Any
+
+import click
+
+import imgkmeans as ik
+from imgkmeans.io.formats import LABEL_FORMATS
+from imgkmeans_cli.command import Job, Product, image_command
+from imgkmeans_cli.labels import grey_option, label_product, overlay_option, spacing_option
+
+
+@image_command(
+    formats=LABEL_FORMATS,
+    table=True,
+    examples=[
+        "superpixels photo.jpg --count 1000 --overlay",
+        "superpixels slides/ --compactness 5 --table cells.csv -o labels/",
+        "superpixels stack.tif --count 5000 --spacing 2,0.5,0.5",
+    ],
+)
+@click.option("--count", type=click.IntRange(1), default=400, help="How many; 400 by default.")
+@click.option(
+    "--compactness",
+    type=click.FloatRange(0),
+    default=1.0,
+    help="Above 1 for regular cells, below to follow colours more closely.",
+)
+@spacing_option
+@overlay_option
+@grey_option
+def command(overlay: bool, **options: Any) -> Job:
+    """Cut images into small connected cells."""
+    return Job(partial(cut, **options), "superpixels", ("overlay.png",) * overlay, keeps="tiff")
+
+
+def cut(image: Any, grey: bool, **options: Any) -> Product:
+    """Cut up one image."""
+    result = ik.superpixels(image, **options)
+    return label_product(result, f"{result.count:,} superpixel{'s' * (result.count != 1)}", grey)
