@@ -118,7 +118,14 @@ INITS = {
     "bradley-fayyad": "seeding.bradley_fayyad",
 }
 
-CRITERIA = "silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"  # for choosing k
+# The ways to choose k, and what their scores are.
+CRITERIA = {
+    "silhouette": "higher is better",
+    "xmeans": "likelihood less the BIC's charge, higher is better",
+    "xmeans-aic": "likelihood less the AIC's charge, higher is better",
+    "gmeans": "the least Gaussian cluster, which passes below 1.87",
+    "elbow": "mean squared error",
+}
 
 
 def _load(home: str) -> Any:

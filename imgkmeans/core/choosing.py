@@ -1,0 +1,127 @@
+"""Choosing the number of clusters, on a sample so that it stays fast."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.core.criteria import Candidate, abnormality, information, silhouettes
+from imgkmeans.core.driver import iterate
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.nearest import nearest
+from imgkmeans.core.peaks import find_peaks
+from imgkmeans.core.points import Points, from_rows
+from imgkmeans.core.sampling import sample, spread_of, weighty
+from imgkmeans.core.splitting import split
+from imgkmeans.runtime import Progress
+
+USUAL_CANDIDATES = range(1, 17)
+_SAMPLE, _SAMPLE_PER_CLUSTER = 3000, 20  # silhouettes take time in the square of the sample
+_RESTARTS = 3
+_CELLS, _CELLS_PER_CLUSTER = 512, 8  # that stand for an image's pixels; more change few choices
+_GUESSES_PER_CLUSTER = 6  # places to look for peaks
+_PEAK_COPIES = 32  # enough for every criterion to take a peak for a cluster
+_STEPS = 20
+_PARSIMONY = 0.01  # of an image's score, for each cluster; more gives photos fewer
+_NORMAL = 1.8692  # Anderson-Darling's critical value at a significance of 0.0001
+_LEAST_ERROR = 1e-10  # of the variance; smaller errors count alike, as none
+
+
+class Choice(NamedTuple):
+    """The best number, and each candidate's score."""
+
+    k: int
+    scores: dict[int, float]
+
+
+def auto_k(points: Points) -> int:
+    """How many colours or classes suit an image's weighted points."""
+    return choose_for_image(points, USUAL_CANDIDATES, "silhouette").k
+
+
+def choose_for_points(
+    points: Points, counts: Sequence[int], method: str, seed: int, progress: Progress | None = None
+) -> Choice:
+    """Choose among ascending counts by a criterion as published."""
+    from imgkmeans.core.fitting import fit
+    from imgkmeans.core.method import Method
+
+    points = sample(points, sample_size(counts), np.random.default_rng(seed))[0]
+    candidates = []
+    for k in counts:
+        centers = fit(points, k, Method.of(restarts=_RESTARTS), seed).rule.centers
+        candidates.append(Candidate.of(points, centers))
+        if progress:
+            progress(len(candidates) / (len(counts) + 1))
+    return _judge(points, candidates, counts, method)
+
+
+def choose_for_image(
+    points: Points,
+    counts: Sequence[int],
+    method: str,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Choice:
+    """Choose for pixels, whose soft edges are no clusters and whose photos have no gaps.
+
+    A plain silhouette would halve nearly every photo, into light and dark. Here it is multiplied
+    by the share of the variance that the clusters explain, and charged a little for each.
+    """
+    points = weighty(points)[0]
+    cells = _condensed(points, max(_CELLS, _CELLS_PER_CLUSTER * counts[-1]))
+    most = max(counts[-1], USUAL_CANDIDATES[-1])
+    peaks = find_peaks(cells, _condensed(cells, _GUESSES_PER_CLUSTER * most).rows(), most)
+    if peaks is not None:
+        points = cells = from_rows(
+            np.repeat(peaks, _PEAK_COPIES, axis=0), dtype=cells.columns.dtype
+        )
+    if method != "silhouette":
+        return choose_for_points(points, counts, method, seed, progress)
+    fitted = (iterate(Lloyd(cells, split(cells, k)[0]), _STEPS).centers for k in counts)
+    candidates = [Candidate.of(cells, centers) for centers in fitted]
+    variance = spread_of(cells).variances.sum() or 1.0
+    explained = 1 - np.array([each.error for each in candidates]) / variance
+    scores = silhouettes(cells, candidates) * explained * (1 - _PARSIMONY) ** np.array(counts)
+    return _choice(counts, scores, scores.argmax())
+
+
+def sample_size(counts: Sequence[int]) -> int:
+    """How many points are looked at."""
+    return max(_SAMPLE, _SAMPLE_PER_CLUSTER * counts[-1])
+
+
+def _judge(
+    points: Points, candidates: list[Candidate], counts: Sequence[int], method: str
+) -> Choice:
+    least_error = _LEAST_ERROR * spread_of(points).variances.sum() or 1.0
+    if method == "elbow":
+        # The elbow is where the curve, on a logarithmic scale, sags farthest below its chord.
+        errors = np.array([each.error for each in candidates])
+        curve = np.log(np.maximum(errors, least_error))
+        chord = np.interp(counts, [counts[0], counts[-1]], curve[[0, -1]])
+        return _choice(counts, errors, (chord - curve).argmax())
+    if method == "gmeans":
+        scores = np.array([abnormality(points, each) for each in candidates])
+        return _choice(
+            counts, scores, np.argmax(scores < _NORMAL) if scores.min() < _NORMAL else -1
+        )
+    if method == "silhouette":
+        scores = silhouettes(points, candidates)
+    else:
+        charge = 1.0 if method == "xmeans-aic" else np.log(points.size) / 2
+        scores = np.array([information(points, each, charge, least_error) for each in candidates])
+    return _choice(counts, scores, scores.argmax())
+
+
+def _choice(counts: Sequence[int], scores: np.ndarray, best: int | np.integer) -> Choice:
+    return Choice(counts[int(best)], dict(zip(counts, scores.tolist(), strict=True)))
+
+
+def _condensed(points: Points, count: int) -> Points:
+    """At most `count` means of small cells, with their weights."""
+    centers, ordered = split(points, count)
+    masses = np.bincount(
+        nearest(ordered, centers)[0], ordered.weights[: ordered.size], len(centers)
+    )
+    return weighty(from_rows(centers, masses / masses.max()))[0]

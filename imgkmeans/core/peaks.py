@@ -1,0 +1,73 @@
+"""Telling the few values that points are made of from the blends between them.
+
+A graphic's soft edges mix two flat colours each. Any criterion would take the mixes for clusters.
+"""
+
+import numpy as np
+
+from imgkmeans.core.distances import block_distances
+from imgkmeans.core.points import Points
+from imgkmeans.core.sampling import spread_of
+
+# Radii of a peak, in standard deviations of all the points: for clean fills, then for noisy ones.
+_RADII = 0.02, 0.06
+_SHIFTS = 2  # steps that bring a guess to the top of its peak
+_SURROUNDINGS = 3  # radii
+_LEAST_SHARPNESS = 0.6  # of the weight in the surroundings; an even line has a third in the peak
+_LEAST_SHARE = 0.002  # of the weight; a lower peak is a speck
+_LEAST_FLAT, _LEAST_EXPLAINED = 0.5, 0.96  # of the weight: in peaks, and in peaks or blends
+_BEND = 0.12  # how far blends stray from the line between two peaks, as a share of its length
+_HEAVIEST_BLEND = 0.15  # of the lighter end's weight; a heavier peak between two is its own
+
+
+def find_peaks(points: Points, guesses: np.ndarray, most: int) -> np.ndarray | None:
+    """The peaks, if the points are little else than up to `most` of them and their blends."""
+    mass, _, variances = spread_of(points)
+    shares = points.weights / mass
+    for radius in np.sqrt(variances.sum()) * np.array(_RADII):
+        peaks, flat = _sharp_peaks(points, shares, guesses, radius, most)
+        if flat >= _LEAST_FLAT and len(peaks) <= most:
+            explained = _blended(points.rows(), peaks, _SURROUNDINGS * radius)
+            if shares[: points.size][explained].sum() >= _LEAST_EXPLAINED:
+                return peaks
+    return None
+
+
+def _sharp_peaks(
+    points: Points, shares: np.ndarray, guesses: np.ndarray, radius: float, most: int
+) -> tuple[np.ndarray, float]:
+    """The peaks that are no blends, heaviest first, and the share of the weight in them."""
+    everything, tops = slice(0, len(shares)), guesses.astype(float)
+    for shift in range(_SHIFTS + 1):
+        distances = block_distances(points, everything, tops)
+        inside = (distances <= radius**2) * shares
+        heights = inside.sum(1)
+        if shift < _SHIFTS:
+            sums = np.einsum("kn,dn->kd", inside, points.columns)
+            np.divide(sums, heights[:, None], out=tops, where=heights[:, None] > 0)
+    around = ((distances <= (_SURROUNDINGS * radius) ** 2) * shares).sum(1)
+    sharp = heights >= np.maximum(_LEAST_SHARPNESS * around, _LEAST_SHARE)
+    kept: list[int] = []
+    for peak in np.argsort(-heights, kind="stable"):
+        if sharp[peak] and len(kept) <= most:
+            far_heavier = [
+                other for other in kept if heights[peak] < _HEAVIEST_BLEND * heights[other]
+            ]
+            repeated = (np.square(tops[kept] - tops[peak]).sum(1) <= (2 * radius) ** 2).any()
+            if not repeated and not _blended(tops[peak, None], tops[far_heavier], radius)[0]:
+                kept.append(peak)
+    return tops[kept], heights[kept].sum()
+
+
+def _blended(rows: np.ndarray, peaks: np.ndarray, radius: float) -> np.ndarray:
+    """Which points lie at a peak, or near the line between two."""
+    squares = np.square(rows - peaks[:, None]).sum(-1)
+    near = (squares <= radius**2).any(0)
+    for first, peak in enumerate(peaks):
+        # By the sides of the triangle that a point makes with this peak and each later one.
+        spans = np.square(peaks[first + 1 :] - peak).sum(1, keepdims=True)
+        along = (squares[first] - squares[first + 1 :] + spans) / (2 * spans)
+        aside = squares[first] - along**2 * spans
+        allowed = radius + _BEND * np.sqrt(spans) * 4 * along * (1 - along)
+        near |= ((along > 0) & (along < 1) & (aside <= allowed**2)).any(0)
+    return near
