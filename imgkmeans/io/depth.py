@@ -27,7 +27,7 @@ def cast(values: NDArray, dtype: DTypeLike) -> NDArray:
     if values.dtype.kind == "f" and dtype.kind == "b":
         return values >= 0.5
     if values.dtype.kind == "f" and dtype.kind in "iu":
-        limits = np.iinfo(dtype)
+        limits = np.iinfo(dtype.str)
         # As a float, a wide type's maximum rounds up to a number that the type cannot hold.
         ceiling = np.nextafter(values.dtype.type(limits.max + 1), 0)
         values = np.rint(values).clip(limits.min, ceiling)

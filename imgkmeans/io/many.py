@@ -13,5 +13,9 @@ def each_image(images: Any) -> Iterator[Any]:
     first = images
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    is_one = is_file(images) or hasattr(images, "__array__") or isinstance(first, int | float | np.number)
+    is_one = (
+        is_file(images)
+        or hasattr(images, "__array__")
+        or isinstance(first, int | float | np.number)
+    )
     return iter([images] if is_one or not isinstance(images, Iterable) else images)

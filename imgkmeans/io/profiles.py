@@ -60,6 +60,9 @@ def to_srgb(pixels: NDArray, profile: bytes) -> NDArray:
             colors[:] = table[colors]
 
     map_blocks(convert, len(flat), BLOCK)
+    if pixels.dtype.kind == "f" and _ends_at_white(profile, channels):
+        stored = pixels[..., :channels]
+        converted[..., :channels] += stored - stored.clip(0, 1)
     return converted
 
 
@@ -121,6 +124,11 @@ def _hdr_curve(transfer: int) -> NDArray:
         nits = 1000 * np.where(signal > 0.5, bright, signal**2 / 3) ** 1.2
     light = nits / 203
     return light / np.hypot(1, light)
+
+
+def _ends_at_white(profile: bytes, channels: int) -> bool:
+    """A curve given as a table says nothing of values beyond 0..1, which must not be lost."""
+    return _transform(np.full((1, channels), 2, np.float32), profile, np.float32).max() < 1.1
 
 
 @cache

@@ -19,8 +19,6 @@ from imgkmeans.io.source import Source
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["ImageLike", "ReadOptions", "is_file", "load", "load_reduced", "read_image"]
-
 ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, Source]
 
 
@@ -137,5 +135,5 @@ def _from_array(image: Any, request: Request) -> Source:
     source = request.array_source(as_real_array(image, "an image"))
     if type(image) is not np.ndarray and np.ma.is_masked(image):
         hidden = request.array_source(np.ma.getmaskarray(image)).pixels
-        return source.within(~hidden.any(axis=-1))
+        return source.within(hidden.max(axis=-1) == 0)
     return source

@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from os import SEEK_END
 from typing import IO
 
 from imgkmeans.errors import Error, FileError
 from imgkmeans.io.decoders.chatter import quietly
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.source import Source
+from imgkmeans.io.waiting import interruptible
 
 # A format's first bytes and its decoder. AVIF comes before HEIF, whose brands it also lists.
 _FORMATS = {
@@ -47,8 +49,14 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         known = ", ".join(map(str.upper, _FORMATS))
         raise FileError(f"{request.name} {state}; give one of {known}.")
     decoder = import_module(f"{__name__}.{_FORMATS[format][1]}")
-    with explained(request.name, format.upper()), quietly():
-        return decoder.decode(stream, request._replace(format=format))
+
+    def run() -> Source:
+        with explained(request.name, format.upper()), quietly():
+            stream.seek(0)
+            return decoder.decode(stream, request._replace(format=format))
+
+    stream.seek(0, SEEK_END)
+    return interruptible(run, stream.tell())
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import struct
 from typing import IO
 
 import imagecodecs
-import numpy as np
 
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.pillow import from_pillow, open_image
@@ -28,9 +27,11 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     flags = data[data.index(b"av1C") + 6]
     if not flags & _HIGH_DEPTH:
         return from_pillow(image, request)
-    numbers = request.frames(getattr(image, "n_frames", 1))
-    request.check_size(image.width * image.height * len(numbers))
-    frames = np.stack([imagecodecs.avif_decode(data, number) for number in numbers])
+    count = getattr(image, "n_frames", 1)
+    numbers = request.frames(count)
+    request.check_size(image.width * image.height * count)
+    # All frames are decoded, because asking imagecodecs for one of several crashes it.
+    frames = imagecodecs.avif_decode(data).reshape(count, image.height, image.width, -1)[numbers]
     return request.source(
         stretch(frames, 4095 if flags & _TWELVE_BITS else 1023),
         orientation=read_exif(image.info.get("exif", b"")).orientation,

@@ -7,7 +7,7 @@ import pi_heif
 
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import straight_alpha
+from imgkmeans.io.depth import straight_alpha, stretch
 from imgkmeans.io.profiles import coded_profile
 from imgkmeans.io.source import Source
 
@@ -21,6 +21,8 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     request.check_size(first.size[0] * first.size[1] * len(images))
     # Rows may be padded, which an image's array shows as extra columns.
     frames = np.stack([np.asarray(image)[:, : image.size[0]] for image in images])
+    if (bits := first.info["bit_depth"]) > 8:  # shifted up, which leaves white short of 65535
+        frames = stretch(frames >> 16 - bits, (1 << bits) - 1)
     profile = first.info.get("icc_profile")
     if codes := first.info.get("nclx_profile"):
         grey = not first.mode.startswith("RGB")

@@ -39,7 +39,6 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     numbers = [position] if position and request.frame is None else request.frames(count)
     request.check_size(image.width * image.height * len(numbers))
-    info = dict(image.info)
     frames, durations = [], []
     try:
         for number in numbers:
@@ -49,6 +48,7 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
             durations.append(float(image.info.get("duration", 0)))
     finally:
         image.seek(position)
+    info = image.info
     return request.source(
         _stacked(frames, request),
         orientation=read_exif(info.get("exif", b"")).orientation,

@@ -1,5 +1,7 @@
 """zlib streams through libdeflate, on all threads."""
 
+from typing import Any
+
 import imagecodecs
 from numpy.typing import NDArray
 
@@ -17,24 +19,24 @@ PIECE, WHOLE = 1 << 20, 3 << 20
 _ZLIB_HEADER = b"\x78\xda"
 
 
-def deflate(data: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
+def deflate(rows: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
     """Compress C-contiguous uint8; if ``thorough``, spend more time on it where that pays."""
-    data = data.ravel()
+    data = rows.ravel().data
     stream = _in_pieces(data, level)
-    if thorough and len(stream) * FLAT_RATIO < data.size:
-        levels = [DEEP] * (level < DEEP) + [OPTIMAL] * (data.size <= OPTIMAL_BYTES)
+    if thorough and len(stream) * FLAT_RATIO < len(data):
+        levels = [DEEP] * (level < DEEP) + [OPTIMAL] * (len(data) <= OPTIMAL_BYTES)
         stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
     return stream
 
 
-def _in_pieces(data: NDArray, level: int) -> bytes:
-    if data.size <= WHOLE:
+def _in_pieces(data: Any, level: int) -> bytes:
+    if len(data) <= WHOLE:
         return bytes(imagecodecs.deflate_encode(data, level))
     from imgkmeans.io.encoders.splice import open_ended
 
     def compress(piece: slice) -> bytes:
         stream = bytes(imagecodecs.deflate_encode(data[piece], level, raw=True))
-        return open_ended(stream) if piece.stop < data.size else stream
+        return open_ended(stream) if piece.stop < len(data) else stream
 
     checksum = imagecodecs.deflate_adler32(data).to_bytes(4)
-    return b"".join([_ZLIB_HEADER, *map_blocks(compress, data.size, PIECE), checksum])
+    return b"".join([_ZLIB_HEADER, *map_blocks(compress, len(data), PIECE), checksum])

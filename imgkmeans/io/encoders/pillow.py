@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.waiting import interruptible
 
 # JPEG is for previews and overlays, whose thin coloured lines need full-resolution chroma.
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -38,5 +39,6 @@ def encode_with_pillow(
         options.update(save_all=True, append_images=rest, duration=durations, loop=metadata.loop)
         # Without key frames, every frame is stored as its difference from the one before.
         options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
-    first.save(stream := BytesIO(), format, **options)
+    stream = BytesIO()
+    interruptible(lambda: first.save(stream, format, **options), frames.nbytes)
     return stream.getvalue()

@@ -144,12 +144,12 @@ def _paeth(values: NDArray, start: int, stop: int, step: int, rows: NDArray) -> 
     for y in range(start, stop):
         rows[y, 0] = _PAETH
         for x in range(values.shape[1]):
-            left = np.int64(values[y, x - step]) if x >= step else 0
-            above = np.int64(values[y - 1, x]) if y else 0
-            corner = np.int64(values[y - 1, x - step]) if y and x >= step else 0
+            left = values[y, x - step] if x >= step else 0
+            above = values[y - 1, x] if y else 0
+            corner = values[y - 1, x - step] if y and x >= step else 0
             to_left, to_above = abs(above - corner), abs(left - corner)
             to_corner = abs(left + above - 2 * corner)
             guess = above if to_above <= to_corner else corner
             if to_left <= to_above and to_left <= to_corner:
                 guess = left
-            rows[y, x + 1] = (np.int64(values[y, x]) - guess) & 0xFF
+            rows[y, x + 1] = (values[y, x] - guess) & 0xFF

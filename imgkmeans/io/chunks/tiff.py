@@ -1,0 +1,142 @@
+"""Reading regions of a tiled TIFF, decoding only the tiles that they touch."""
+
+import math
+import weakref
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from imgkmeans.io.chunks.tiling import Region
+from imgkmeans.io.decoders import explained
+from imgkmeans.io.decoders.chatter import quietly
+from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.decoders.tiff import source_of
+from imgkmeans.io.layout import Layout
+from imgkmeans.io.source import Source
+
+# A header that claims larger tiles would take a whole image's memory, without its limit.
+_LARGEST_TILE = 1 << 26
+
+
+class TiffReader:
+    """The full-resolution image of a tiled TIFF. It is pickled as its path."""
+
+    def __init__(self, path: Path, request: Request) -> None:
+        self._path, self._request = path.absolute(), request
+        with explained(request.name, "TIFF"), quietly():
+            file = tifffile.TiffFile(path)
+            weakref.finalize(self, file.close)
+            self._series = _main_series(file)
+            self._pages = _pages_by_plane(self._series, request)
+            height, width = _size(self._series.keyframe)
+            masks = (s.keyframe for s in file.series if s.keyframe.is_mask and s.keyframe.is_tiled)
+            self._mask = next((_Page.of(m) for m in masks if m.shape == (height, width)), None)
+        # The first read loads the tags' values, which threads must not do through one handle.
+        corner = self.read((slice(0, 1),) * 3).layout
+        shape = (len(self._pages), height, width)[len(self._pages) == 1 :]
+        channel_axis = None if corner.channel_axis is None else len(shape)
+        self.layout: Layout = corner._replace(shape=shape, channel_axis=channel_axis)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TiffReader, (self._path, self._request)
+
+    def read(self, region: Region) -> Source:
+        planes, *window = region
+        with explained(self._request.name, "TIFF"), quietly(), self._path.open("rb") as stream:
+            samples = _joined(
+                [
+                    _joined([page.read(stream, *window) for page in bands], axis=-1)
+                    for bands in self._pages[planes]
+                ],
+                axis=0,
+            )
+            mask = self._mask and self._mask.read(stream, *window)[..., 0] != 0
+            return source_of(samples, self._series, self._request, mask)
+
+
+def tiled_pixels(path: Path) -> int:
+    """How many pixels a file has if `TiffReader` can read it, and otherwise 0."""
+    try:
+        with quietly(), tifffile.TiffFile(path) as file:
+            series = _main_series(file)
+            page, others = series.keyframe, [axis for axis in series.axes if axis not in "YXSC"]
+            fits = page.is_tiled and page.imagedepth == 1 and len(others) <= 1
+            upright = page.tags.valueof("Orientation", 1) == 1
+            if fits and upright and page.tilelength * page.tilewidth <= _LARGEST_TILE:
+                sizes = zip(series.axes, series.shape, strict=True)
+                return math.prod(size for axis, size in sizes if axis not in "SC")
+    except Exception:
+        pass  # reading the file whole says what is wrong with it
+    return 0
+
+
+@dataclass(frozen=True)
+class _Page:
+    """Where a page's tiles lie in the file, and the key page that knows how to decode them."""
+
+    key: Any
+    offsets: tuple[int, ...]
+    counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, page: Any) -> "_Page":
+        return cls(page.keyframe, page.dataoffsets, page.databytecounts)
+
+    def read(self, stream: IO[bytes], rows: slice, columns: slice) -> NDArray:
+        """A window as (1, height, width, samples). A tile that was never written is nodata."""
+        key = self.key
+        apart, _, height, width, together = key.shaped
+        down, across = -(-height // key.tilelength), -(-width // key.tilewidth)
+        shape = 1, rows.stop - rows.start, columns.stop - columns.start, apart * together
+        window = np.full(shape, key.nodata, key.dtype)
+        spans = range(apart), _spans(rows, key.tilelength), _spans(columns, key.tilewidth)
+        for band, (y, tile_rows, own_rows), (x, tile_columns, own_columns) in product(*spans):
+            number = (band * down + y) * across + x
+            if self.counts[number]:
+                stream.seek(self.offsets[number])
+                data = stream.read(self.counts[number])
+                tile = key.decode(data, number, jpegtables=key.jpegtables)[0]
+                bands = slice(band, band + together)
+                window[:, own_rows, own_columns, bands] = tile[:, tile_rows, tile_columns]
+        return window
+
+
+def _spans(wanted: slice, side: int) -> list[tuple[int, slice, slice]]:
+    """The tiles that a range touches: each one's number, its part, and where that goes."""
+    spans = []
+    for number in range(wanted.start // side, -(-wanted.stop // side)):
+        edge = number * side
+        start, stop = max(edge, wanted.start), min(edge + side, wanted.stop)
+        own = slice(start - wanted.start, stop - wanted.start)
+        spans.append((number, slice(start - edge, stop - edge), own))
+    return spans
+
+
+def _main_series(file: tifffile.TiffFile) -> Any:
+    """The one tiled image. A slide's label and thumbnail lie in strips beside it."""
+    pages = ((series, series.keyframe) for series in file.series)
+    [main] = (s for s, page in pages if page.is_tiled and not (page.is_reduced or page.is_mask))
+    return main
+
+
+def _pages_by_plane(series: Any, request: Request) -> list[list[_Page]]:
+    """For each plane that is wanted, the pages that hold its bands."""
+    leading = {a: size for a, size in zip(series.axes, series.shape, strict=True) if a not in "YXS"}
+    numbers = np.arange(len(series)).reshape(list(leading.values()))
+    if "C" in leading:
+        numbers = np.moveaxis(numbers, list(leading).index("C"), -1)
+    planes = numbers.reshape(-1, leading.get("C", 1)).tolist()
+    return [[_Page.of(series[n]) for n in planes[at]] for at in request.frames(len(planes))]
+
+
+def _size(page: Any) -> tuple[int, int]:
+    return page.imagelength, page.imagewidth
+
+
+def _joined(parts: list[NDArray], axis: int) -> NDArray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)

@@ -1,0 +1,108 @@
+"""Writing tiles as they are finished, to a tiled TIFF or a Zarr store."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import groupby, product
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from imgkmeans.errors import ExistingFileError, OptionError
+from imgkmeans.io.atomic import Destination, atomic_file, atomic_folder
+from imgkmeans.io.chunks.image import Chunks
+from imgkmeans.io.chunks.tiling import Place, Tile, Tiling
+from imgkmeans.io.encoders.tiff import tiff_options
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.runtime import Progress
+
+Paint = Callable[[Tile], NDArray]
+"""Gives a tile's own (depth, height, width, channels) values."""
+
+TILED_FORMATS = "tiff", "zarr"
+
+# Both divide the sides of the tiles that are worked on, so no two workers write to one.
+TIFF_SIDE = 256
+ZARR_SIDE = 512
+DEFLATE_LEVEL = 3  # higher levels take longer than the labelling, for files a tenth smaller
+
+
+def write_tiff(
+    file: Destination,
+    chunks: Chunks,
+    paint: Paint,
+    halo: int,
+    metadata: Metadata,
+    progress: Progress | None = None,
+    **meaning: Any,
+) -> None:
+    """Write a tiled TIFF, whose `meaning` is as for `tiff_options`. The workers compress."""
+    sample = paint(chunks.corner)
+    options = tiff_options((*chunks.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
+    pieces = _in_file_order(chunks.each(partial(_compressed, paint), halo, progress))
+    with atomic_file(file) if isinstance(file, str | PathLike) else nullcontext(file) as stream:
+        tifffile.imwrite(stream, pieces, tile=(TIFF_SIDE, TIFF_SIDE), **options)
+
+
+def write_zarr(
+    path: Destination, chunks: Chunks, paint: Paint, halo: int, progress: Progress | None = None
+) -> None:
+    """Write a Zarr array, straight from the workers. It appears only when it is whole."""
+    import zarr
+
+    if not isinstance(path, str | PathLike):
+        raise OptionError("A Zarr store is a folder; give its path.")
+    if Path(path).exists() and not any(Path(path, n).exists() for n in ("zarr.json", ".zarray")):
+        raise ExistingFileError(f"{path} exists and is no Zarr array; choose another name.")
+    sample = paint(chunks.corner)
+    channels, planes = sample.shape[-1], Tiling.of(chunks.shape, halo).lengths[0]
+    kept = [chunks.reader.layout.has_depth, True, True, channels > 1]
+
+    def of_kept_axes(*values: Any) -> list[Any]:
+        return [value for value, is_kept in zip(values, kept, strict=True) if is_kept]
+
+    with atomic_folder(path) as draft:
+        array = zarr.create_array(
+            draft,
+            shape=of_kept_axes(*chunks.shape, channels),
+            chunks=of_kept_axes(planes[0], ZARR_SIDE, ZARR_SIDE, channels),
+            dtype=sample.dtype,
+            dimension_names=of_kept_axes("z", "y", "x", "c"),
+        )
+        for _ in chunks.each(partial(_store, array, kept, paint), halo, progress):
+            pass
+
+
+def _store(array: Any, kept: list[bool], paint: Paint, tile: Tile) -> None:
+    region = tuple(axis for axis, is_kept in zip(tile.place.own, kept, strict=False) if is_kept)
+    array[region] = paint(tile)[tuple(slice(None) if is_kept else 0 for is_kept in kept)]
+
+
+def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], bytes]]:
+    """A tile as the file's smaller tiles, each by the position of its first pixel."""
+    values, pieces = paint(tile), {}
+    depth, height, width, channels = values.shape
+    front, top, left = (axis.start for axis in tile.place.own)
+    for z, y, x in product(range(depth), range(0, height, TIFF_SIDE), range(0, width, TIFF_SIDE)):
+        part = values[z, y : y + TIFF_SIDE, x : x + TIFF_SIDE]
+        padded = np.zeros((TIFF_SIDE, TIFF_SIDE, channels), values.dtype)
+        padded[: part.shape[0], : part.shape[1]] = part
+        pieces[front + z, top + y, left + x] = imagecodecs.deflate_encode(padded, DEFLATE_LEVEL)
+    return tile.place, pieces
+
+
+def _in_file_order(tiles: Iterator[tuple[Place, dict[tuple[int, ...], bytes]]]) -> Iterator[bytes]:
+    """A file goes plane by plane and row by row, so a row of tiles, or a slab, waits for its last."""
+
+    def row_or_slab(tile: tuple[Place, object]) -> tuple[int, ...]:
+        place = tile[0]
+        return place.index[: 2 if place.shape[0] == 1 else 1]
+
+    for _, group in groupby(tiles, row_or_slab):
+        pieces = {position: data for _, some in group for position, data in some.items()}
+        yield from (pieces[position] for position in sorted(pieces))

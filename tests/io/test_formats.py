@@ -1,0 +1,184 @@
+import struct
+import zlib
+from io import BytesIO
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import imgkmeans as ik
+from imgkmeans.errors import InputError
+from imgkmeans.io.png_chunks import SIGNATURE, chunk
+from imgkmeans.io.reading import load, load_reduced
+
+HEIC = Path(__file__).parent / "heic"
+BLOCKS = np.uint8([[[250, 0, 0], [0, 250, 0], [0, 0, 250]], [[9, 9, 9], [99] * 3, [250] * 3]])
+BLOCKS = BLOCKS.repeat(16, 0).repeat(16, 1)
+
+
+def distance(first, second):
+    assert first.shape == second.shape
+    return np.abs(first.astype(float) - second).mean()
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[274] = orientation
+    return tags
+
+
+@pytest.mark.parametrize("format", ["png", "jpeg", "webp", "avif", "gif", "bmp", "ppm", "tiff"])
+def test_the_content_decides_the_format(tmp_path, format):
+    path = tmp_path / "фото 写真.JPG"
+    Image.fromarray(BLOCKS).save(path, format, quality=100, subsampling="4:4:4", lossless=True)
+    with path.open("rb") as file:
+        for source in path, str(path), file:
+            assert distance(ik.read_image(source), BLOCKS) < 1
+        assert not file.closed
+    assert ik.read_image(path).flags.writeable
+
+
+def test_a_pipe_is_read(rgb, saved):
+    class Pipe:
+        read = BytesIO(saved(rgb, "png").getvalue()).read
+
+    assert np.array_equal(ik.read_image(Pipe()), rgb)
+
+
+def test_npy_is_read_like_an_array(tmp_path, rng):
+    np.save(tmp_path / "volume.npy", volume := rng.random((5, 6, 7)).astype(">f4"))
+    assert np.array_equal(ik.read_image(tmp_path / "volume.npy", channel_axis=None), volume)
+    with pytest.raises(InputError, match="channel_axis"):
+        load(tmp_path / "volume.npy")
+
+
+@pytest.mark.parametrize("format", ["jpeg", "png", "webp", "tiff", "avif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_applied_once(saved, format, orientation):
+    file = saved(BLOCKS, format, exif=exif(orientation), quality=100, subsampling="4:4:4")
+    turned = ImageOps.exif_transpose(Image.open(saved(BLOCKS, "png", exif=exif(orientation))))
+    for source in file, Image.open(file), turned:
+        assert distance(ik.read_image(source), np.asarray(turned)) < 6
+
+
+def test_dpi_turns_with_the_picture(saved):
+    for format in "jpeg", "png", "tiff":
+        file = saved(BLOCKS, format, exif=exif(6), dpi=(300, 150))
+        assert load(file).metadata.dpi == (150, 300)
+        assert load(saved(BLOCKS, format)).metadata.dpi is None
+
+
+def test_broken_exif_is_harmless(saved):
+    file = saved(
+        BLOCKS, "jpeg", exif=exif(6).tobytes()[:-4].replace(b"\0\1\1\x12", b"\0\x09\1\x12")
+    )
+    assert ik.read_image(file).shape == (48, 32, 3)
+    assert load_reduced(file, 1).layout.shape == (6, 4)
+
+
+@pytest.mark.parametrize("format", ["png", "bmp", "ppm", "tiff"])
+def test_one_bit_files_give_black_and_white(saved, format):
+    assert ik.read_image(saved(np.array([[True, False]]), format)).tolist() == [[255, 0]]
+
+
+@pytest.mark.parametrize("format", ["png", "gif", "bmp", "tiff"])
+def test_palette_files_give_colours(saved, format):
+    assert np.array_equal(ik.read_image(saved(Image.fromarray(BLOCKS).quantize(), format)), BLOCKS)
+
+
+@pytest.mark.parametrize(
+    ("image", "format", "key"),
+    [
+        (Image.fromarray(np.uint8([[0, 1]])).convert("P"), "gif", 1),
+        (Image.fromarray(np.uint8([[0, 1]])).convert("P"), "png", b"\xff\0"),
+        (Image.fromarray(np.uint8([[5, 6]])), "png", 6),
+        (Image.fromarray(np.uint16([[500, 600]])), "png", 600),
+        (Image.fromarray(np.uint8([[[1, 2, 3], [4, 5, 6]]])), "png", (4, 5, 6)),
+    ],
+)
+def test_every_transparency_becomes_alpha(saved, image, format, key):
+    file = saved(image, format, transparency=key)
+    for source in file, Image.open(file):
+        assert load(source).visible.ravel().tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "mode", ["1", "L", "LA", "P", "RGBA", "RGBa", "RGBX", "CMYK", "YCbCr", "HSV", "LAB"]
+)
+def test_pillow_modes(mode):
+    grey = Image.new(
+        "RGBA" if mode == "RGBa" else "RGB", (2, 2), (255,) * 3 if mode == "1" else "#999"
+    )
+    pixels = ik.read_image(grey.convert(mode))
+    assert abs(int(pixels.flat[0]) - grey.getpixel((0, 0))[0]) <= 1
+    assert load(grey.convert(mode)).has_alpha == (mode in ("LA", "RGBA", "RGBa"))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_16_bit_png(rng, channels):
+    deep = rng.integers(0, 65536, (4, 5, channels), np.uint16).squeeze()
+    assert np.array_equal(ik.read_image(BytesIO(imagecodecs.png_encode(deep))), deep)
+
+
+def test_an_interlaced_png_logs_nothing(caplog):
+    header = chunk(b"IHDR", struct.pack(">II5B", 1, 1, 8, 0, 0, 0, 1))
+    data = SIGNATURE + header + chunk(b"IDAT", zlib.compress(b"\0\x07")) + chunk(b"IEND", b"")
+    assert ik.read_image(BytesIO(data)).tolist() == [[7]]
+    assert not caplog.records
+    imagecodecs.png_decode(data)
+    assert caplog.records, "the host still hears of its own calls"
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (b"P6 1 1 65535\n\x01\x02\x03\x04\x05\x06", [[[258, 772, 1286]]]),
+        (b"P5\n# scanner\n2 1\n1023\n\x03\xff\0\0", [[65535, 0]]),
+        (b"P3\r\n1 1\r\n15\r\n15 0 # note\r\n5\r\n", [[[255, 0, 85]]]),
+        (b"P1 2 1 0 1", [[255, 0]]),
+        (b"P5 1 1 255\n\x0aP5 1 1 255\n\x20", [[[10]], [[32]]]),
+    ],
+)
+def test_pnm(data, expected):
+    assert ik.read_image(BytesIO(data)).tolist() == expected
+
+
+def test_deep_avif_keeps_its_depth():
+    frames = np.uint16([0, 341, 1023]).repeat(8 * 8 * 3).reshape(3, 8, 8, 3)
+    file = BytesIO(imagecodecs.avif_encode(frames, 100, bitspersample=10))
+    assert ik.read_image(file)[:, 0, 0, 0].tolist() == [0, 21845, 65535]
+    assert ik.read_image(file, frame=1)[0, 0, 0] == 21845
+
+
+def test_heic():
+    deep = ik.read_image(HEIC / "deep.heic")
+    assert deep.shape == (18, 34, 4)
+    assert deep[[0, -1], 0, 3].tolist() == [65535, 0]
+    turned = ik.read_image(HEIC / "turned.heic")
+    assert distance(turned, np.rot90(deep[..., :3] / 257, -1)) < 1
+    assert distance(ik.read_image(HEIC / "p3.heic")[0, 0], np.array([215, 93, 31])) < 1
+
+
+def test_jpeg_kinds(saved):
+    picture = Image.fromarray(BLOCKS)
+    for file in (
+        saved(picture, "jpeg", progressive=True, quality=100, subsampling=0),
+        saved(picture.convert("CMYK"), "jpeg", quality=100),
+        saved(picture, "mpo", save_all=True, append_images=[picture.reduce(2)], subsampling=0),
+    ):
+        assert distance(ik.read_image(file), BLOCKS) < 2
+        assert distance(ik.read_image(Image.open(file)), BLOCKS) < 2
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("scale", [1, 2, 8])
+def test_a_reduced_jpeg_keeps_flat_colours(saved, progressive, scale):
+    file = saved(BLOCKS, "jpeg", progressive=progressive, quality=95, subsampling=0)
+    reduced = load_reduced(file, 32 * 48 // scale**2).pixels[0]
+    assert np.array_equal(reduced, ik.read_image(file)[::scale, ::scale])
+
+
+def test_a_masked_jpeg_is_not_reduced(saved):
+    assert load_reduced(saved(BLOCKS, "jpeg"), 1, mask=BLOCKS[..., 0]).valid.shape == (1, 32, 48)

@@ -1,0 +1,215 @@
+import json
+import zlib
+from io import BytesIO
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+
+import imgkmeans as ik
+from imgkmeans.errors import InputError, OptionError
+from imgkmeans.io.depth import to_depth, to_rgba
+from imgkmeans.io.encoders.deflate import WHOLE, deflate
+from imgkmeans.io.encoders.splice import open_ended
+from imgkmeans.io.formats import INDEXED_FORMATS
+from imgkmeans.io.indexed import encode_indexed, indexed_to_pil
+from imgkmeans.io.labels import encode_labels, encode_memberships, label_colors
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.pictures import encode_picture
+from imgkmeans.io.png_chunks import read_chunks
+from imgkmeans.io.reading import load
+
+ROW = np.uint8([[0, 1]])
+
+
+def read(data, **options):
+    return ik.read_image(BytesIO(data), **options)
+
+
+@given(st.integers(1, 256), st.integers(1, 4), st.integers(1, 19), st.integers(1, 4))
+def test_indexed_png_keeps_indices_at_the_smallest_depth(count, height, width, channels):
+    rng = np.random.default_rng(count)
+    entries = rng.integers(1, 256, (count, channels), np.uint8)
+    indices = rng.integers(0, count, (height, width), np.uint8)
+    data = encode_indexed(indices, entries, "png")
+    assert data[24] == min(bits for bits in (1, 2, 4, 8) if count <= 2**bits)
+    assert np.array_equal(Image.open(BytesIO(data)), indices)
+    assert np.array_equal(to_rgba(imagecodecs.png_decode(data)), to_rgba(entries)[indices])
+
+
+def test_png_has_no_needless_bytes():
+    entries = np.uint8([[1, 1, 1, 9], [2, 2, 2, 255]])
+    assert dict(read_chunks(encode_indexed(ROW, entries, "png")))[b"tRNS"] == b"\x09"
+    kinds = [kind for kind, _ in read_chunks(encode_indexed(ROW, entries[:, :3], "png"))]
+    assert kinds == [b"IHDR", b"PLTE", b"IDAT"]
+
+
+@pytest.mark.parametrize("format", INDEXED_FORMATS)
+@pytest.mark.parametrize("count", [1, 3, 256])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_every_indexed_format_is_exact(rng, format, count, channels):
+    entries = rng.integers(0, 256, (count, channels), np.uint8)
+    indices = rng.integers(0, count, (21, 33))
+    for same in entries, entries / 255:
+        pixels = to_depth(np.atleast_3d(read(encode_indexed(indices, same, format))), np.uint8)
+        assert np.array_equal(to_rgba(pixels), to_rgba(entries)[indices])
+
+
+@pytest.mark.parametrize(
+    ("entries", "able"),
+    [
+        (np.arange(900).reshape(300, 3).astype(np.uint8), "png webp tiff bmp npy"),
+        (np.uint16([[1, 2, 3], [4, 5, 6]]), "png tiff npy"),
+        (np.uint16([[1], [400]]), "png tiff npy"),
+        (np.float32([[0.1, 0.2, 0.3], [1, 1, 1]]), "png tiff npy"),
+        (np.uint8([[1, 2, 3, 128], [4, 5, 6, 255]]), "png webp tiff npy"),
+        (np.uint8([[0, 0, 0, 0], [4, 5, 6, 255]]), "png gif webp tiff npy"),
+    ],
+)
+@pytest.mark.parametrize("format", INDEXED_FORMATS)
+def test_nothing_is_cut_to_fit_a_format(entries, able, format):
+    indices = np.arange(len(entries))[None]
+    if format in able:
+        pixels = np.atleast_3d(read(encode_indexed(indices, entries, format)))
+        assert np.allclose(to_depth(pixels, "f8"), to_depth(entries, "f8"), rtol=0, atol=1e-5)
+    else:
+        with pytest.raises(InputError, match=f"{format.upper()} cannot hold"):
+            encode_indexed(indices, entries, format)
+
+
+def test_stacks_go_to_tiff(rng):
+    entries, indices = np.uint8([[1, 2, 3], [4, 5, 6]]), rng.integers(0, 2, (3, 4, 3))
+    assert np.array_equal(read(encode_indexed(indices, entries, "tiff")), entries[indices])
+    with pytest.raises(InputError, match=r"stack of 3.*TIFF"):
+        encode_indexed(indices, entries, "png")
+
+
+def test_other_refusals(rgb):
+    with pytest.raises(OptionError, match="'jpeg'; use one of png"):
+        encode_indexed(ROW, rgb[0], "jpeg")
+    with pytest.raises(InputError, match="16,383"):
+        encode_picture(np.zeros((1, 20_000), np.uint8), "webp")
+    with pytest.raises(InputError, match="exact values"):
+        encode_picture(ROW > 0, "jpeg")
+    with pytest.raises(InputError, match="transparency"):
+        encode_picture(rgb[..., :2], "jpeg")
+    with pytest.raises(InputError, match="float64 values"):
+        encode_picture(rgb * 1.0, "png")
+
+
+@pytest.mark.parametrize("format", ["png", "webp", "tiff"])
+def test_the_profile_is_embedded_on_request(rgb, display_p3, format):
+    for embed in True, False:
+        data = encode_indexed(ROW, rgb[0], format, Metadata(profile=display_p3), embed)
+        assert Image.open(BytesIO(data)).info.get("icc_profile") == (display_p3 if embed else None)
+    with pytest.raises(InputError, match="profile"):
+        encode_indexed(ROW, rgb[0], "gif", Metadata(profile=display_p3), True)
+
+
+def test_a_grey_profile_gets_grey_pixels(linear_grey):
+    data = encode_indexed(ROW, np.uint8([[0], [55]]), "png", Metadata(profile=linear_grey), True)
+    assert read(data).tolist() == [[0, 128]]
+
+
+def test_to_pillow(rgb):
+    entries = np.uint8([[1, 2, 3, 4], [5, 6, 7, 255]])
+    image = indexed_to_pil(ROW, entries)
+    assert image.mode == "P"
+    assert np.array_equal(image.convert("RGBA"), entries[ROW])
+    assert indexed_to_pil(ROW, np.zeros((300, 3), np.uint16)).mode == "RGB"
+
+
+@given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 4), st.sampled_from(["u1", "u2"]))
+def test_pictures_round_trip(height, width, channels, dtype):
+    picture = np.random.default_rng(0).integers(1, 256, (height, width, channels)).astype(dtype)
+    for format in "png", "tiff":
+        assert np.array_equal(
+            np.atleast_3d(read(encode_picture(picture[::-1], format))), picture[::-1]
+        )
+
+
+def test_masks_are_black_and_white(rng):
+    masks = rng.random((2, 5, 4)) > 0.5
+    assert np.array_equal(read(encode_picture(masks[0], "png")), 255 * masks[0])
+    assert np.array_equal(read(encode_picture(masks, "tiff")), 255 * masks)
+    assert np.array_equal(np.load(BytesIO(encode_picture(masks, "npy"))), masks)
+
+
+@pytest.mark.parametrize("level", [0, 1, 7, 9])
+@given(st.integers(0, 5), st.floats(0.002, 0.9), st.integers(2, 300))
+def test_any_stream_can_be_continued(level, digits, skew, run):
+    rng, size = np.random.default_rng(run), 10**digits + run
+    data = rng.geometric(skew, size).astype(np.uint8).repeat(rng.geometric(2 / run, size))[:size]
+    first, second = (imagecodecs.deflate_encode(part, level, raw=True) for part in (data, b"end"))
+    assert zlib.decompress(open_ended(first) + second, -15) == data.tobytes() + b"end"
+
+
+def test_long_data_is_deflated_alike_on_any_number_of_threads(photo, monkeypatch):
+    data = np.resize(photo & 0xC0, WHOLE + 999)
+    streams = set()
+    for threads in "13":
+        monkeypatch.setenv("IMGKMEANS_THREADS", threads)
+        streams.add(deflate(data))
+    assert [zlib.decompress(stream) == data.tobytes() for stream in streams] == [True]
+
+
+@pytest.mark.parametrize(
+    ("highest", "grey", "mode"),
+    [
+        (3, False, "P"),
+        (255, False, "P"),
+        (3, True, "L"),
+        (256, False, "I;16"),
+        (65535, True, "I;16"),
+    ],
+)
+def test_a_label_png_holds_the_labels(highest, grey, mode):
+    labels = np.int32([[0, 1, highest]])
+    image = Image.open(BytesIO(encode_labels(labels, "png", grey=grey)))
+    assert image.mode == mode
+    assert np.array_equal(image, labels)
+
+
+def test_labels_never_wrap():
+    labels = np.int32([[0, 65536]])
+    with pytest.raises(InputError, match=r"65,536.*TIFF"):
+        encode_labels(labels, "png")
+    assert np.array_equal(tifffile.imread(BytesIO(encode_labels(labels, "tiff"))), labels)
+    assert np.array_equal(np.load(BytesIO(encode_labels(labels, "npy"))), labels)
+
+
+def test_label_colours():
+    assert len(np.unique(label_colors(255), axis=0)) == 256
+    colors = np.uint8([[0, 0, 0], [7, 8, 9]])
+    assert np.array_equal(read(encode_labels(ROW, "png", colors=colors)), colors[ROW])
+
+
+@given(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 7, 60]), st.integers(0, 99))
+def test_coco_agrees_with_pycocotools(height, width, zoom, seed):
+    labels = np.random.default_rng(seed).integers(0, 4, (2, height, width))
+    labels = labels.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    coco = COCO()
+    coco.dataset = json.loads(encode_labels(labels, "json"))
+    coco.createIndex()
+    assert sum(annotation["area"] for annotation in coco.anns.values()) == (labels > 0).sum()
+    for annotation in coco.anns.values():
+        mask = labels[annotation["image_id"] - 1] == annotation["category_id"]
+        expected = coco_mask.encode(np.asfortranarray(mask))
+        assert annotation["segmentation"]["counts"].encode() == expected["counts"]
+        assert annotation["segmentation"]["size"] == expected["size"]
+        assert annotation["bbox"] == coco_mask.toBbox(expected).tolist()
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 1), (5, 6, 3), (5, 6, 4), (2, 5, 6, 7)])
+def test_memberships_are_bands_not_colours(rng, shape):
+    memberships = rng.random(shape, np.float32)
+    source = load(BytesIO(encode_memberships(memberships, "tiff")))
+    assert source.kind != "rgb"
+    assert not source.has_alpha
+    assert np.array_equal(source.pixels.reshape(shape), memberships)
