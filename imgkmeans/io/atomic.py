@@ -34,7 +34,7 @@ def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
     pipe, such as ``/dev/null``, is written directly.
     """
     path = Path(path)
-    try:
+    with _explained(path):
         if path.exists() and not path.is_file():
             with path.open("wb") as stream:
                 yield stream
@@ -42,6 +42,48 @@ def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
             raise FileExistsError
         else:
             yield from _write_beside(Path(os.path.realpath(path)), overwrite)
+
+
+@contextmanager
+def atomic_folder(path: PathName) -> Iterator[Path]:
+    """Give an empty folder that replaces whatever is at the path, if the block ends well."""
+    target = Path(os.path.realpath(path))
+    with _explained(path), _draft_beside(target) as draft:
+        draft.mkdir()
+        yield draft
+        # Not a draft: until the new folder is in place, nothing may remove the old one.
+        aside = draft.with_suffix(".old")
+        try:
+            if target.exists():
+                target.rename(aside)
+            draft.rename(target)
+        finally:
+            if aside.exists() and not target.exists():
+                aside.rename(target)
+        _remove(aside)
+
+
+def abandon_writes() -> None:
+    """Remove everything unfinished and start no more, for a process that is about to end."""
+    _abandoned.set()
+    for draft in _drafts.copy():
+        _remove(draft)
+
+
+def file_identity(path: PathName) -> Hashable:
+    """Return a key that is equal for all links to one file and all spellings of its path."""
+    resolved = os.path.realpath(path)
+    try:
+        status = Path(resolved).stat()
+    except OSError:
+        return os.path.normcase(resolved)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(resolved)
+
+
+@contextmanager
+def _explained(path: PathName) -> Iterator[None]:
+    try:
+        yield
     except Error:
         raise
     except FileExistsError:
@@ -56,33 +98,35 @@ def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
         ) from error
 
 
-def abandon_writes() -> None:
-    """Remove every unfinished file and start no more, for a process that is about to end."""
-    _abandoned.set()
-    for draft in _drafts.copy():
-        with suppress(OSError):
-            draft.unlink()
-
-
-def file_identity(path: PathName) -> Hashable:
-    """Return a key that is equal for all links to one file and all spellings of its path."""
-    resolved = os.path.realpath(path)
-    try:
-        status = Path(resolved).stat()
-    except OSError:
-        return os.path.normcase(resolved)
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(resolved)
-
-
-def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
-    replacing = target.exists()
-    if replacing and not os.access(target, os.W_OK):
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[Path]:
+    """Give a hidden name on the target's file system, and leave nothing under it afterwards."""
+    if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError("it is read-only")
     draft = target.with_name(f".imgkmeans-{os.urandom(6).hex()}.tmp")
     _drafts.add(draft)
     try:
         if _abandoned.is_set():
             raise InterruptedError("the program is ending")
+        yield draft
+    finally:
+        _remove(draft)
+        _drafts.discard(draft)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir():
+            from shutil import rmtree
+
+            rmtree(path)
+        else:
+            path.unlink()
+
+
+def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
+    replacing = target.exists()
+    with _draft_beside(target) as draft:
         with draft.open("x+b") as stream:
             if replacing:
                 with suppress(PermissionError):  # some file systems have no modes
@@ -95,9 +139,6 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
             draft.replace(target)
         else:
             _publish_new(draft, target)
-    finally:
-        _drafts.discard(draft)
-        draft.unlink(missing_ok=True)
 
 
 def _publish_new(draft: Path, target: Path) -> None:

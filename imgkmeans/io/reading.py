@@ -74,47 +74,48 @@ def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
 
 def load(image: ImageLike, **reading: Unpack[ReadOptions]) -> Source:
     """Turn anything that is an image into a `Source`. A `Source` passes through."""
-    return _load(image, None, **reading)
+    return load_reduced(image, None, **reading)
 
 
-def load_reduced(image: ImageLike, min_pixels: int, **reading: Unpack[ReadOptions]) -> Source:
+def load_reduced(
+    image: ImageLike, min_pixels: int | None, **reading: Unpack[ReadOptions]
+) -> Source:
     """Like `load`, but a JPEG may come at a half to an eighth of its size, which is far quicker.
 
     It keeps at least ``min_pixels``, and all of them if some are to be left out.
     """
-    selective = reading.get("mask") is not None or reading.get("nodata") is not None
-    return _load(image, None if selective else min_pixels, **reading)
+    options: dict[str, Any] = dict(reading)
+    mask, nodata = options.pop("mask", None), options.get("nodata")
+    request = request_for(**options)
+    if min_pixels and mask is None and nodata is None:
+        request = request._replace(min_pixels=min_pixels)
+    source = _take(image, request)
+    if mask is not None:
+        source = source.within(source.layout.fit_map(mask, "mask") != 0)
+    return source if nodata is None else replace(source, nodata=float(nodata))
 
 
-def _load(
-    image: ImageLike,
-    min_pixels: int | None,
-    /,
+def request_for(
     channel_axis: ChannelAxis = "auto",
     channel_order: str = "rgb",
     frame: int | None = None,
     max_pixels: int | None = None,
-    mask: ImageLike | None = None,
     nodata: float | None = None,
     **unknown: object,
-) -> Source:
+) -> Request:
+    """Check the reading options, and return those that a decoder needs."""
     if unknown:
         raise TypeError(f"got an unexpected keyword argument {next(iter(unknown))!r}")
     check_choice("channel_order", channel_order, ("rgb", "bgr"))
     if nodata is not None and not isinstance(nodata, Real):
         raise OptionError(f"nodata must be a number, not {nodata!r}.")
-    request = Request(
+    return Request(
         NO_METADATA.name,
         channel_axis,
         channel_order == "bgr",
         None if frame is None else check_integer("frame", frame, 0),
         MAX_PIXELS if max_pixels is None else check_integer("max_pixels", max_pixels, 1),
-        min_pixels,
     )
-    source = _take(image, request)
-    if mask is not None:
-        source = source.within(source.layout.fit_map(mask, "mask") != 0)
-    return source if nodata is None else replace(source, nodata=float(nodata))
 
 
 def _take(image: Any, request: Request) -> Source:

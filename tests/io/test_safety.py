@@ -14,7 +14,7 @@ from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.errors import ExistingFileError, FileError, InputError, MissingFileError
-from imgkmeans.io.atomic import atomic_file, file_identity, write_bytes
+from imgkmeans.io.atomic import atomic_file, atomic_folder, file_identity, write_bytes
 from imgkmeans.io.indexed import encode_indexed
 from imgkmeans.io.pictures import encode_picture
 from imgkmeans.io.reading import load
@@ -149,6 +149,31 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path, monkeypatch, hard_links
         path.write_bytes(b"theirs")
     write_bytes(tmp_path / "new", b"ours", overwrite=False)
     assert sorted(file.read_bytes() for file in tmp_path.iterdir()) == [b"ours", b"theirs"]
+
+
+def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
+    def write(name):
+        with atomic_folder(tmp_path / "store") as draft:
+            (draft / name).touch()
+            int(name)
+
+    write("1")
+    write("2")
+    with pytest.raises(ValueError, match="three"):
+        write("three")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["2", "store"]
+
+
+def test_an_ending_program_leaves_no_draft(tmp_path):
+    script = f"""
+import os
+from imgkmeans.io.atomic import abandon_writes, atomic_file
+with atomic_file({str(tmp_path / "out")!r}):
+    abandon_writes()
+    os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_permissions_and_links(tmp_path):
