@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.scaling import in_srgb, value_range
+from imgkmeans.features.scaling import RANGE_SAMPLE, in_srgb, value_range
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -45,6 +45,15 @@ class Planes(NamedTuple):
     def valid_size(self) -> int:
         """The number of pixels that count."""
         return self.size if self.valid is None else int(np.count_nonzero(self.valid))
+
+    @property
+    def monochrome(self) -> bool:
+        """Whether at most one plane varies in a sample, as in a grey picture, be it stored as RGB."""
+        chosen = slice(0, self.size, self.size // RANGE_SAMPLE | 1)
+        sample = self.values[:, chosen]
+        if self.valid is not None:
+            sample = sample[:, self.valid.reshape(-1)[chosen]]
+        return np.count_nonzero((sample != sample[:, :1]).any(1)) < 2
 
     @property
     def channels(self) -> int:

@@ -30,18 +30,16 @@ def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.n
     return sizes, sums
 
 
-def find_borders(
-    labels: np.ndarray, count: int, planes: Planes, shifts: tuple[int, int] = (0, 0)
-) -> Borders:
+def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int = 0) -> Borders:
     """The borders of a flat map whose labels, from 1 to `count`, are each one connected piece.
 
-    `planes` is its image, halved `shifts` times down and across.
+    `planes` is its image, halved `halvings` times.
     """
     rows = labels.reshape(labels.shape[-2:])
     most = 3 * count  # a planar graph has no more edges
     borders = Borders(np.empty((most, 2), np.int32), np.zeros(most), np.zeros(most))
     latest, earlier = np.full(count + 1, -1, np.int32), np.empty(most, np.int32)
-    colors = planes, planes.channels, shifts
+    colors = planes, planes.channels, halvings
     found, step = 0, 1 + _BLOCK_PIXELS // rows.shape[1]
     for first in range(0, len(rows), step):
         span = first, min(first + step, len(rows))
@@ -77,7 +75,7 @@ def _trace(
     labels: np.ndarray,
     planes: Planes,
     channels: int,
-    shifts: tuple[int, int],
+    halvings: int,
     first_row: int,
     last_row: int,
     latest: np.ndarray,
@@ -106,18 +104,20 @@ def _trace(
                     borders.pairs[border, 0], borders.pairs[border, 1] = low, high
                     earlier[border], latest[low] = latest[low], border
                 borders.lengths[border] += 1
-                borders.strengths[border] += _step(planes, channels, shifts, y, x + left, up, left)
+                borders.strengths[border] += _step(
+                    planes, channels, halvings, y, x + left, up, left
+                )
     return found
 
 
 @inline
 def _step(
-    planes: Planes, channels: int, shifts: tuple[int, int], y: int, x: int, up: int, left: int
+    planes: Planes, channels: int, halvings: int, y: int, x: int, up: int, left: int
 ) -> float:
     """The colour difference across the side of the planes' grid nearest to a pixel's."""
     _, height, width = planes.shape
-    row = min((y + (up << shifts[0] >> 1)) >> shifts[0], height - 1)
-    column = min((x + (left << shifts[1] >> 1)) >> shifts[1], width - 1)
+    row = min((y + (up << halvings >> 1)) >> halvings, height - 1)
+    column = min((x + (left << halvings >> 1)) >> halvings, width - 1)
     here, there = row * width + column, max(row - up, 0) * width + max(column - left, 0)
     if not _both_valid(planes.valid, here, there):
         return 0.0

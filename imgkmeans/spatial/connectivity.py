@@ -48,11 +48,12 @@ def find_pieces(labels: np.ndarray, *, diagonal: bool = False) -> Pieces:
     height, width = labels.shape[-2:]
     starts = _find_runs(flat, width)
     parents = np.arange(len(starts) - 1, dtype=np.int32)
-    for first in range(0, len(parents), _BLOCK_RUNS):
-        last = min(first + _BLOCK_RUNS, len(parents))
-        _link(flat, starts, first, last, width, width, height * width, int(diagonal), parents)
-        if flat.size > height * width:
-            _link(flat, starts, first, last, width, height * width, flat.size, 0, parents)
+    rows, planes = (width, height * width, int(diagonal)), (height * width, flat.size, 0)
+    for offsets in (rows, planes) if flat.size > height * width else (rows,):
+        earlier = 0
+        for first in range(0, len(parents), _BLOCK_RUNS):
+            last = min(first + _BLOCK_RUNS, len(parents))
+            earlier = _link(flat, starts, first, last, earlier, width, *offsets, parents)
     count = _number(flat, starts, parents)
     sizes, values = np.zeros(count + 1, np.int64), np.zeros(count + 1, flat.dtype)
     _measure(flat, starts, parents, sizes, values)
@@ -140,14 +141,17 @@ def _link(
     starts: np.ndarray,
     first: int,
     last: int,
+    earlier: int,
     width: int,
     stride: int,
     period: int,
     reach: int,
     parents: np.ndarray,
-) -> None:
-    """Join runs to the equal runs `stride` before them, except in each period's first stride."""
-    earlier = max(0, np.searchsorted(starts, starts[first] - stride - reach) - 1)
+) -> int:
+    """Join runs to the equal runs `stride` before them, except in each period's first stride.
+
+    Those are sought from run `earlier` on; returns where to go on from.
+    """
     row_start = row_end = 0
     has_earlier = False
     for run in range(first, last):
@@ -168,6 +172,7 @@ def _link(
                 ours, theirs = find_root(parents, run), find_root(parents, other)
                 parents[max(ours, theirs)] = min(ours, theirs)
             other += 1
+    return earlier
 
 
 @kernel

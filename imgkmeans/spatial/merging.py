@@ -12,16 +12,16 @@ from imgkmeans.spatial.connectivity import number_sets
 # The log-odds that people put two regions apart: a logistic regression on `Graph.cues`, fitted by
 # benchmarks/fit_regions.py.
 CUE_WEIGHTS = {
-    "color": 2.35,
-    "texture": 3.26,
-    "edge": 0.99,
-    "local color": 1.55,
-    "size": 0.67,
-    "contact": -1.02,
+    "color": 2.57,
+    "texture": 2.69,
+    "edge": 1.26,
+    "local color": 0.98,
+    "size": 0.65,
+    "contact": -1.34,
 }
-BIAS = -2.91 - 0.2
+BIAS = -3.69
 FAINTEST_EDGE = 0.5  # percent of the range: below this, a fainter edge says nothing more
-ROUND_SHARE = 0.15  # of the regions, merged before the odds are renewed: time against accuracy
+ROUND_SHARE = 0.2  # of the regions, merged before the odds are renewed: time against accuracy
 
 
 class Graph(NamedTuple):
@@ -58,6 +58,10 @@ class Graph(NamedTuple):
             ]
         )
 
+    def odds(self) -> np.ndarray:
+        """For each border, the log-odds that people would draw it."""
+        return np.einsum("c,cb->b", list(CUE_WEIGHTS.values()), self.cues()) + BIAS
+
     def merge(self, odds: np.ndarray, most: int, below: float) -> tuple[Self, np.ndarray]:
         """Merge across up to `most` borders of lowest odds; also return regions' new numbers."""
         parents, settled = (
@@ -81,15 +85,14 @@ class Graph(NamedTuple):
         ), numbers
 
 
-def merge_regions(graph: Graph, count: int | None) -> np.ndarray:
-    """Merge down to a count, or while that is the likelier choice; return each cell's region."""
-    weights = np.array(list(CUE_WEIGHTS.values()))
+def merge_regions(graph: Graph, count: int, limit: float) -> np.ndarray:
+    """Merge down to a count, or until no odds are under a limit; return each cell's region."""
     regions = np.arange(len(graph.sizes))
-    while graph.pairs.size and (surplus := len(graph.sizes) - (count or 1)) > 0:
-        odds = (weights[:, None] * graph.cues()).sum(0) + BIAS
-        if not count and odds.min() >= 0:
+    while graph.pairs.size and (surplus := len(graph.sizes) - count) > 0:
+        odds = graph.odds()
+        if odds.min() >= limit:
             break
-        graph, numbers = graph.merge(odds, surplus, np.inf if count else 0)
+        graph, numbers = graph.merge(odds, surplus, limit)
         regions = numbers[regions]
     return regions
 

@@ -1,0 +1,63 @@
+"""Fit the weights of imgkmeans/spatial/merging.py: python benchmarks/fit_regions.py DATA
+
+Merges with the present weights, notes for every border on the way how many people put its two
+regions apart, and fits a logistic regression to that. Each half of the photos is scored with
+weights fitted to the other half; the weights printed last are fitted to all.
+"""
+
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from berkeley import load_cases, overlaps, region_scores
+from sklearn.linear_model import LogisticRegression
+from timing import print_table
+
+import imgkmeans as ik
+from imgkmeans.features.planes import to_planes
+from imgkmeans.io.reading import load
+from imgkmeans.spatial import merging
+from imgkmeans.spatial.signatures import describe_cells
+from imgkmeans.spatial.superpixels import grow_superpixels
+from imgkmeans.tasks.regions import CELLS
+
+FEWEST_REGIONS = 5
+
+
+def examples(image: np.ndarray, truths: list[np.ndarray]) -> np.ndarray:
+    """A row per border and round: the cues, the share of people who drew it, and its stake."""
+    planes = to_planes(load(image))
+    labels, count = grow_superpixels(planes, CELLS)
+    graph, rows = describe_cells(labels[0], count, planes), []
+    tables = [overlaps(labels - 1, truth) for truth in truths]
+    while len(graph.sizes) >= FEWEST_REGIONS:
+        apart = np.mean([np.not_equal(*table.argmax(1)[graph.pairs]) for table in tables], axis=0)
+        stakes = 1 / (1 / graph.sizes[graph.pairs]).sum(0)  # the pixels that a mistake would cost
+        rows.append(np.vstack([graph.cues(), apart, stakes]).T)
+        graph, numbers = graph.merge(graph.odds(), len(graph.sizes), np.inf)
+        tables = [np.eye(len(graph.sizes))[numbers].T @ table for table in tables]
+    return np.concatenate(rows)
+
+
+def fit(photos: list[np.ndarray]) -> dict[str, object]:
+    """The module's constants, fitted to some photos' examples."""
+    *cues, apart, stakes = np.concatenate(photos).T
+    model = LogisticRegression(C=100, solver="newton-cholesky").fit(
+        np.tile(cues, 2).T,
+        np.repeat([1, 0], len(apart)),
+        np.concatenate([stakes * apart, stakes * (1 - apart)]),
+    )
+    weights = dict(zip(merging.CUE_WEIGHTS, model.coef_[0].round(2).tolist(), strict=True))
+    return {"CUE_WEIGHTS": weights, "BIAS": model.intercept_[0].round(2).item()}
+
+
+if __name__ == "__main__":
+    cases = load_cases(Path(sys.argv[1]))
+    photos = [examples(*case) for case in cases]
+    scores = []
+    for half in 0, 1:
+        with mock.patch.multiple(merging, **fit(photos[half::2])):
+            scores += [region_scores(ik.regions(x).labels, t) for x, t in cases[1 - half :: 2]]
+    print_table(["held out: Rand index", "variation", "covering"], [np.mean(scores, axis=0)])
+    print(fit(photos))
