@@ -7,6 +7,7 @@ from imgkmeans.errors import OptionError
 INDEXED_FORMATS = ("png", "gif", "webp", "tiff", "bmp", "npy")
 PICTURE_FORMATS = ("png", "jpeg", "webp", "tiff", "bmp", "npy")
 LABEL_FORMATS = ("png", "tiff", "npy", "json")
+MASK_FORMATS = ("png", "tiff", "webp", "bmp", "npy", "json")
 MEMBERSHIP_FORMATS = ("tiff", "npy")
 PALETTE_FORMATS = ("json", "gpl", "hex", "pal", "act", "ase", "txt", "css", "png")
 

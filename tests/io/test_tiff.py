@@ -124,6 +124,14 @@ def test_channel_axis_explains_plain_pages(tiff, rng):
     assert np.array_equal(ik.read_image(tiff(bands), channel_axis=0), np.moveaxis(bands, 0, -1))
 
 
+def test_asking_for_a_volume_keeps_the_meaning_of_its_samples(tiff):
+    volume = np.zeros((5, 6, 7), np.uint8)
+    inverted = tiff(volume, photometric="miniswhite")
+    assert np.array_equal(ik.read_image(inverted, channel_axis=None), ~volume)
+    as_channels = tiff(volume, imagej=True, metadata={"axes": "CYX"})
+    assert load(as_channels, channel_axis=None).layout.shape == volume.shape
+
+
 def test_voxel_size_is_read_and_written(tiff):
     volume = np.zeros((5, 6, 7), np.uint8)
     sizes = {"PhysicalSizeZ": 2.0, "PhysicalSizeY": 0.5, "PhysicalSizeX": 0.25}

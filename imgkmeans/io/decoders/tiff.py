@@ -28,15 +28,19 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         if not file.series or any(map(_LOST_PAGES.search, messages)):
             raise ValueError("pages are missing")
         images = images or file.series
-        if request.channel_axis != "auto" and len(images) == 1 and "S" not in images[0].axes:
+        if len(images) == 1 and _is_overruled(images[0], request):
             return _with_stated_axes(images[0], request)
         return _with_own_axes(file, images, request)
 
 
+def _is_overruled(series: Any, request: Request) -> bool:
+    """Many programs store bands as plain pages, or slices as channels; the caller may say so."""
+    if request.channel_axis == "auto" or series.ndim == 2 or "S" in series.axes:
+        return False
+    return request.channel_axis is not None or "C" in series.axes
+
+
 def _with_stated_axes(series: Any, request: Request) -> Source:
-    """Many programs store bands as pages and say nothing of it."""
-    if series.ndim == 2:
-        return _with_own_axes(series.parent, [series], request)
     axis = find_channels(series.shape, request.channel_axis)
     request.check_size(series.size // (1 if axis is None else series.shape[axis]))
     source = request.array_source(series.asarray())

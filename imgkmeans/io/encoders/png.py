@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +21,27 @@ _PAETH = 4
 _MAX_CHUNK = 1 << 30
 
 
+class _Coding(NamedTuple):
+    """How pixels are stored. ``see_through`` is an index that leaves the frame before visible."""
+
+    bits: int
+    color_type: int
+    compress: Callable[[NDArray], bytes]
+    rgba: NDArray[np.uint8] | None = None
+    see_through: int | None = None
+
+
 def encode_indexed_png(
     indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata, thorough: bool = True
 ) -> bytes:
     """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order."""
-    bits = next(bits for bits in (1, 2, 4, 8) if len(rgba) <= 1 << bits)
-    palette = chunk(b"PLTE", rgba[:, :3].tobytes())
-    if opacities := rgba[:, 3].tobytes().rstrip(b"\xff"):
-        palette += chunk(b"tRNS", opacities)
-
-    def compress(frame: NDArray) -> bytes:
-        return deflate(_packed_rows(frame[..., 0], bits), DEEP if bits < 8 else QUICK, thorough)
-
-    return _assemble(indices[..., None], bits, _INDEXED, palette, compress, metadata)
+    codings = [_indexed_coding(rgba, thorough)]
+    if len(indices) > 1 and thorough:
+        padded = rgba if rgba[:, 3].min() == 0 else np.vstack([rgba, np.zeros(4, np.uint8)])
+        if len(padded) <= 256:
+            clear = int(padded[:, 3].argmin())
+            codings.append(_indexed_coding(padded, thorough)._replace(see_through=clear))
+    return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
 
 
 def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
@@ -45,30 +54,36 @@ def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
     def compress(frame: NDArray) -> bytes:
         return deflate(_predicted_rows(frame) if smooth else _packed_rows(_as_bytes(frame)))
 
-    color_type = _COLOR_TYPES[pixels.shape[-1]]
-    return _assemble(pixels, 8 * pixels.itemsize, color_type, b"", compress, metadata)
+    coding = _Coding(8 * pixels.itemsize, _COLOR_TYPES[pixels.shape[-1]], compress)
+    return _assemble(pixels, coding, metadata)
 
 
-def _assemble(
-    frames: NDArray,
-    bits: int,
-    color_type: int,
-    palette: bytes,
-    compress: Callable[[NDArray], bytes],
-    metadata: Metadata,
-) -> bytes:
+def _indexed_coding(rgba: NDArray[np.uint8], thorough: bool) -> _Coding:
+    bits = next(bits for bits in (1, 2, 4, 8) if len(rgba) <= 1 << bits)
+
+    def compress(frame: NDArray) -> bytes:
+        return deflate(_packed_rows(frame[..., 0], bits), DEEP if bits < 8 else QUICK, thorough)
+
+    return _Coding(bits, _INDEXED, compress, rgba)
+
+
+def _assemble(frames: NDArray, coding: _Coding, metadata: Metadata) -> bytes:
     height, width = frames.shape[1:3]
-    parts = [SIGNATURE, chunk(b"IHDR", struct.pack(">IIBB3x", width, height, bits, color_type))]
+    header = struct.pack(">IIBB3x", width, height, coding.bits, coding.color_type)
+    parts = [SIGNATURE, chunk(b"IHDR", header)]
     if metadata.profile:
         parts.append(chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
     if metadata.dpi:
         per_metre = (round(dpi / METRES_PER_INCH) for dpi in metadata.dpi)
         parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
-    parts.append(palette)
+    if coding.rgba is not None:
+        parts.append(chunk(b"PLTE", coding.rgba[:, :3].tobytes()))
+        if opacities := coding.rgba[:, 3].tobytes().rstrip(b"\xff"):
+            parts.append(chunk(b"tRNS", opacities))
     if len(frames) == 1:
-        parts += _image_data(compress(frames[0]))
+        parts += _image_data(coding.compress(frames[0]))
     else:
-        parts += _animation(frames, compress, metadata)
+        parts += _animation(frames, coding, metadata)
     return b"".join([*parts, chunk(b"IEND", b"")])
 
 
@@ -77,32 +92,33 @@ def _image_data(stream: bytes) -> Iterator[bytes]:
         yield chunk(b"IDAT", stream[start : start + _MAX_CHUNK])
 
 
-def _animation(
-    frames: NDArray, compress: Callable[[NDArray], bytes], metadata: Metadata
-) -> Iterator[bytes]:
-    """Each frame replaces the rectangle in which it differs from the one before."""
+def _animation(frames: NDArray, coding: _Coding, metadata: Metadata) -> Iterator[bytes]:
+    """Each frame stores the rectangle in which it differs from the one before."""
     assert metadata.durations is not None
     yield chunk(b"acTL", struct.pack(">II", len(frames), metadata.loop))
-    patches = map_tasks(partial(_patch, frames, compress), range(len(frames)))
-    for number, (place, stream) in enumerate(patches):
+    patches = map_tasks(partial(_patch, frames, coding), range(len(frames)))
+    for number, (place, blends, stream) in enumerate(patches):
         sequence = max(2 * number - 1, 0)
         delay = _as_seconds(metadata.durations[number])
-        yield chunk(b"fcTL", struct.pack(">5I2H2x", sequence, *place, *delay))
+        yield chunk(b"fcTL", struct.pack(">5I2HxB", sequence, *place, *delay, blends))
         if number:
             yield chunk(b"fdAT", struct.pack(">I", sequence + 1) + stream)
         else:
             yield from _image_data(stream)
 
 
-def _patch(
-    frames: NDArray, compress: Callable[[NDArray], bytes], number: int
-) -> tuple[tuple[int, ...], bytes]:
-    """Return the width, height, left and top of a frame's changed part, and its data."""
-    patch, left, top = frames[number], 0, 0
+def _patch(frames: NDArray, coding: _Coding, number: int) -> tuple[tuple[int, ...], bool, bytes]:
+    """Return a frame's changed part: its width, height, left and top, if it blends, its data."""
+    patch, left, top, blends = frames[number], 0, 0, False
     if number:
-        rows, columns = bounding_box((patch != frames[number - 1]).any(axis=-1))
-        patch, left, top = patch[rows, columns], columns.start, rows.start
-    return (patch.shape[1], patch.shape[0], left, top), compress(patch)
+        changed = (patch != frames[number - 1]).any(axis=-1)
+        box = bounding_box(changed)
+        patch, left, top = patch[box], box[1].start, box[0].start
+        if coding.rgba is not None and coding.see_through is not None:
+            blends = bool((coding.rgba[patch[changed[box]], 3] == 255).all())
+            if blends:
+                patch = np.where(changed[box][..., None], patch, np.uint8(coding.see_through))
+    return (patch.shape[1], patch.shape[0], left, top), blends, coding.compress(patch)
 
 
 def _as_seconds(milliseconds: float) -> tuple[int, int]:
