@@ -182,3 +182,8 @@ def test_a_reduced_jpeg_keeps_flat_colours(saved, progressive, scale):
 
 def test_a_masked_jpeg_is_not_reduced(saved):
     assert load_reduced(saved(BLOCKS, "jpeg"), 1, mask=BLOCKS[..., 0]).valid.shape == (1, 32, 48)
+
+
+def test_12_bit_jpeg():
+    data = imagecodecs.jpeg8_encode(np.full((8, 8), 4095, np.uint16), 100, bitspersample=12)
+    assert (ik.read_image(BytesIO(data)) == 65535).all()

@@ -16,9 +16,11 @@ from imgkmeans.io.depth import stretch
 from imgkmeans.io.profiles import cmyk_to_srgb
 from imgkmeans.io.source import Source
 
+# The second bytes of markers.
 _FRAMES = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB}
 _PROGRESSIVE, _LOSSLESS, _END, _SCAN, _EXIF = 0xC2, 0xC3, 0xD9, 0xDA, 0xE1
-_QUANTIZATION, _TABLE_BYTES = 0xDB, 65
+_QUANTIZATION = 0xDB
+_TABLE_BYTES = 65  # a quantization table: its number, the step of the mean, 63 steps of detail
 _END_MARKER = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
@@ -97,7 +99,7 @@ def _essentials(data: bytes, block_means_only: bool) -> bytes:
             parts.append(view[position:start])
         position = start
         if marker == _QUANTIZATION and block_means_only and (end - start) % _TABLE_BYTES == 4:
-            # Without these steps libjpeg does not invent the missing detail, which would blur.
+            # With zero steps libjpeg does not guess at the missing detail, which would blur.
             tables = np.frombuffer(data[start:end], np.uint8).copy()
             tables[4:].reshape(-1, _TABLE_BYTES)[:, 2:] = 0
             parts.append(tables.data)
