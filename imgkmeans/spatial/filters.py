@@ -19,11 +19,10 @@ def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> 
     map_blocks(lambda band: function(band.start, band.stop), shape[0], rows)
 
 
-def smooth(plane: Plane, spread: float = 0.25) -> Plane:
-    """A 3 by 3 blur in which, along each axis, either neighbour has the weight `spread`."""
-    out, side = np.empty_like(plane), np.float32(spread)
-    line = plane.shape[1] + 2
-    map_rows(lambda *rows: _smooth(plane, *rows, side, np.empty(line, np.float32), out), out.shape)
+def smooth(plane: Plane) -> Plane:
+    """A 3 by 3 binomial blur."""
+    out, line = np.empty_like(plane), plane.shape[1] + 2
+    map_rows(lambda *rows: _smooth(plane, *rows, np.empty(line, np.float32), out), out.shape)
     return out
 
 
@@ -101,24 +100,22 @@ def fill_gaps(plane: Plane, known: Mask) -> Plane:
 
 def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
     """Each pass doubles the window's length, so the cost grows with the radius's logarithm."""
-    for _ in range(2):
-        reach = min(radius, len(values) - 1)
-        padded = np.empty_like(values, shape=(len(values) + 2 * reach, values.shape[1]))
-        padded[:reach], padded[reach + len(values) :] = values[0], values[-1]
-        padded[reach : reach + len(values)] = values
+    for axis in 0, 1:
+        reach = min(radius, values.shape[axis] - 1)
+        ends = [values.take([at], axis).repeat(reach, axis) for at in (0, -1)]
+        lines = np.concatenate([ends[0], values, ends[1]], axis).swapaxes(0, axis)
         window = 1
         while step := min(window, 2 * reach + 1 - window):
-            padded = pick(padded[:-step], padded[step:])
+            lines = pick(lines[:-step], lines[step:])
             window += step
-        values = padded.T
+        values = lines.swapaxes(0, axis)
     return np.ascontiguousarray(values)
 
 
 @kernel
-def _smooth(
-    plane: Plane, first: int, end: int, side: np.float32, line: np.ndarray, out: Plane
-) -> None:
+def _smooth(plane: Plane, first: int, end: int, line: np.ndarray, out: Plane) -> None:
     height, width = plane.shape
+    side = np.float32(0.25)
     for row in range(first, end):
         above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
         for x in range(width):

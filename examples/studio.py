@@ -1,0 +1,97 @@
+"""Synthetic product photos with exact masks, for the manual, the benchmark and the tests."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+PAINTS = {
+    "red": (190, 40, 45),
+    "white": (255, 255, 255),
+    "grey": (165, 165, 168),
+    "black": (35, 35, 38),
+    "print": None,
+}
+# The colour in the middle, how much darker it is at the top, and how much in the corners.
+BACKDROPS = {
+    "white": ((255, 255, 255), 0, 0),
+    "paper": ((238, 238, 236), 0.05, 0.03),
+    "spotlit": ((215, 215, 220), 0.1, 0.3),
+    "blue": ((120, 165, 215), 0.25, 0.1),
+    "dark": ((62, 66, 76), 0.3, 0.4),
+}
+
+
+def disc(x, y, center_x, center_y, radius):
+    """Shapes are signed distances, negative inside. y runs from -1 at the top to 1."""
+    return np.hypot(x - center_x, y - center_y) - radius
+
+
+def slab(x, y, center_x, center_y, half_width, half_height, rounding=0.05):
+    across = abs(x - center_x) - half_width + rounding
+    down = abs(y - center_y) - half_height + rounding
+    outside = np.hypot(across.clip(0), down.clip(0))
+    return outside + np.maximum(across, down).clip(None, 0) - rounding
+
+
+SHAPES = {
+    "mug": lambda x, y: [
+        slab(x, y, -0.15, 0, 0.42, 0.55),
+        abs(disc(x, y, 0.36, -0.03, 0.28)) - 0.05,
+    ],
+    "bottle": lambda x, y: [
+        slab(x, y, 0.2, 0.6, 0.36, 0.8, 0.25),
+        slab(x, y, 0.2, -0.3, 0.11, 0.45),
+    ],
+    "several": lambda x, y: [
+        disc(x, y, -0.85, 0.3, 0.27),
+        slab(x, y, 0, 0, 0.25, 0.5),
+        disc(x, y, 0.95, -0.55, 0.1),
+    ],
+    "glasses": lambda x, y: [
+        abs(disc(abs(x), y, 0.42, 0, 0.32)) - 0.012,
+        slab(abs(x), y, 0.95, 0, 0.21, 0.006, 0),
+        slab(x, y, 0, 0, 0.1, 0.01, 0),
+    ],
+}
+
+
+def product_photo(
+    shape, paint, backdrop, *, height=480, shadow=0.25, noise=1.5, quality=90, blur=0.6
+):
+    """Return a 4:3 RGB photo, saved as JPEG at a quality if one is given, and its true alpha."""
+    width = height * 4 // 3
+    y = np.linspace(-1, 1, height, dtype=np.float32)[:, None]
+    x = np.linspace(-4 / 3, 4 / 3, width, dtype=np.float32)
+    distance = np.minimum.reduce(SHAPES[shape](x, y))
+    alpha = ndimage.gaussian_filter((0.5 - distance * height / 2).clip(0, 1), blur)
+
+    color, top, corners = BACKDROPS[backdrop]
+    light = (1 - top * (1 - y) / 2) * (1 - corners * (1 - np.exp(-(x**2 + y**2) / 1.5)))
+    cast = (np.minimum.reduce(SHAPES[shape](x - 0.07, y - 0.06)) < 0).astype(np.float32)
+    for _ in range(3):
+        cast = ndimage.uniform_filter(cast, height // 18, mode="nearest")
+    ground = (light * (1 - shadow * cast))[..., None] * np.float32(color)
+
+    if PAINTS[paint]:
+        surface = np.float32(PAINTS[paint])
+    else:
+        with Image.open(Path(__file__).parent / "images" / "coffee.png") as print_:
+            surface = np.float32(print_.resize((width, height)))
+    shading = (0.96 - 0.09 * x) * (1 - 0.1 * np.exp(distance.clip(None, 0) * 12))
+    gloss = (
+        np.exp(-(((x + 0.12) / 0.05) ** 2) - ((y + 0.1) / 0.2) ** 2).clip(0, 0.7)[..., None] / 0.7
+    )
+    subject = (surface * shading[..., None]).clip(0, 255) * (1 - gloss) + 255 * gloss
+
+    photo = ground + alpha[..., None] * (subject - ground)
+    photo += (
+        noise * (photo < 254.5) * np.random.default_rng(0).standard_normal(photo.shape, np.float32)
+    )
+    photo = photo.round().clip(0, 255).astype(np.uint8)
+    if quality:
+        Image.fromarray(photo).save(file := io.BytesIO(), "jpeg", quality=quality)
+        photo = np.array(Image.open(file))
+    return photo, alpha

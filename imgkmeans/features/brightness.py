@@ -1,0 +1,44 @@
+"""An image as one plane of brightness, whatever its bands and the range of its numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.features.color import intensity
+from imgkmeans.features.scaling import RANGE_SAMPLE, in_srgb
+from imgkmeans.io.source import Source
+
+OUTLIERS = 0.001  # the share of pixels at the top that may be hot
+HEADROOM = 3.0  # they are clipped at this many times the range of the rest
+FEWEST_LEVELS = 50  # an image with coarser steps is a drawing, not a dim exposure
+
+
+class Brightness(NamedTuple):
+    """Brightness from 0, which is no light unless the image has negative numbers, to 1."""
+
+    planes: NDArray[np.float32]  # (depth, height, width)
+    step: float  # the least difference that the stored numbers can show
+
+
+def to_brightness(source: Source) -> Brightness:
+    """Luma for colour, and the mean of any other bands. Hidden pixels count for nothing."""
+    source = in_srgb(source)
+    bands = source.pixels[..., : source.pixels.shape[-1] - source.has_alpha]
+    with np.errstate(invalid="ignore", over="ignore"):
+        planes = bands.mean(-1, np.float32) if source.kind == "bands" else intensity(source.pixels)
+    shown = planes.reshape(-1) if source.visible is None else planes[source.visible]
+    if not shown.size:
+        return Brightness(np.zeros_like(planes), 0.0)
+    low, high = float(shown.min()), float(shown.max())
+    skip = shown.size // RANGE_SAMPLE | 1
+    usual = float(np.quantile(shown[::skip], 1 - OUTLIERS))
+    gaps = np.diff(np.unique(bands.reshape(-1, bands.shape[-1])[::skip, 0]).astype(float))
+    step = gaps[gaps > 0].min(initial=high - min(low, 0))
+    high = min(high, low + max(HEADROOM * (usual - low), FEWEST_LEVELS * step))
+    black = min(low, 0)
+    span = high - black or 1
+    planes.clip(low, high, out=planes)
+    planes -= black
+    planes /= span
+    return Brightness(planes, min(float(step / span), 1 / FEWEST_LEVELS))

@@ -1,0 +1,63 @@
+"""A mask's soft edge, and the subject lifted off its background."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.io.depth import cast, full_scale, to_depth, to_rgba
+from imgkmeans.io.source import Source
+from imgkmeans.output.overlay import display_colors
+from imgkmeans.spatial.filters import Mask, dilate
+from imgkmeans.spatial.matting import Matte, blur_reach, unmix
+
+FRINGE = 0.06  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
+_ALMOST_HALF = 0.49
+
+
+def soft_edge(source: Source, mask: Mask) -> Matte:
+    """The mixed pixels of all frames. Those in the mask are at least half subject, others less."""
+    mattes = []
+    for frame, (colors, plane) in enumerate(zip(display_colors(source), mask, strict=True)):
+        reach = blur_reach(colors, plane)
+        matte = unmix(colors, plane, reach)
+        if source.visible is not None:  # beside hidden pixels there is no background to take out
+            clear = ~dilate(~source.visible[frame], reach).reshape(-1)[matte.positions]
+            matte = Matte(*(column[clear] for column in matte))
+        mattes.append(matte._replace(positions=matte.positions + frame * plane.size))
+    positions, alphas, corrections = map(np.concatenate, zip(*mattes, strict=True))
+    alphas = (alphas - FRINGE) / (1 - 2 * FRINGE)
+    inside = mask.reshape(-1)[positions]
+    alphas = np.where(inside, alphas.clip(0.5, 1), alphas.clip(0, _ALMOST_HALF))
+    return Matte(positions, alphas, corrections)
+
+
+def opacity(source: Source, mask: Mask, edge: Matte) -> NDArray[np.float32]:
+    """How much of each pixel is subject, times the image's own alpha."""
+    alpha = mask.astype(np.float32)
+    alpha.reshape(-1)[edge.positions] = edge.alphas
+    if source.visible is not None:
+        alpha *= source.visible
+    if source.has_alpha:
+        alpha *= np.nan_to_num(to_depth(source.pixels[..., -1], np.float32)).clip(0, 1)
+    return alpha
+
+
+def lift(source: Source, alpha: NDArray[np.float32], edge: Matte) -> NDArray:
+    """RGBA at the image's depth, unmixed along the edge and black where it is transparent."""
+    rgba = to_rgba(source.srgb())
+    rows = rgba.reshape(-1, 4)
+    unmixed = rows[edge.positions, :3] + edge.corrections * (full_scale(rgba.dtype) / 255)
+    rows[edge.positions, :3] = cast(unmixed.clip(0, full_scale(rgba.dtype)), rgba.dtype)
+    rgba[..., 3] = to_depth(alpha, rgba.dtype)
+    rgba.view(f"V{4 * rgba.itemsize}")[rgba[..., 3:] == 0] = bytes(4 * rgba.itemsize)
+    return rgba
+
+
+def lay_over(rgba: NDArray, color: NDArray) -> NDArray:
+    """RGBA on an opaque colour, as RGB."""
+    white, fill = full_scale(rgba.dtype), to_depth(color, rgba.dtype)
+    alpha, rgb = rgba[..., 3], np.ascontiguousarray(rgba[..., :3])
+    rgb[alpha == 0] = fill
+    mixed = (alpha > 0) & (alpha < white)
+    shares = alpha[mixed, None] / white
+    rgb[mixed] = cast(shares * rgb[mixed] + (1 - shares) * fill, rgb.dtype)
+    return rgb

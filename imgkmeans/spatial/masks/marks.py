@@ -1,0 +1,119 @@
+"""What ink and cells have in common: many small marks that rise above an uneven ground.
+
+The ground is what remains when the marks are opened away. Each mark is then cut at the height of
+its own edges, so that faint marks beside strong ones keep their size, and marks whose outline is
+no steeper than the noise are dropped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core.exact import optimal_breaks
+from imgkmeans.runtime import kernel
+from imgkmeans.spatial.connectivity import Pieces, find_pieces
+from imgkmeans.spatial.filters import Mask, Plane, box_mean, dilate, enlarge, erode, shrink
+
+SAMPLE = 20_000  # pixels that statistics are taken from
+NOISE_MARGIN = 3.5  # an outline must be this many times steeper than the ground's own slopes
+CLEAR_MARGIN = 6.0  # and outlines in general this many times, for a result to be trusted
+
+_BINS = 256
+
+
+class Marks(NamedTuple):
+    """Connected marks, and how steep their outlines are."""
+
+    pieces: Pieces
+    slopes: NDArray  # by piece
+    typical: float  # the slope of the steeper outlines
+    noise: float  # the slope of the ground
+
+    @classmethod
+    def of(cls, mask: Mask, slopes: Plane, least_noise: float) -> "Marks":
+        """Measure the pieces of a mask where each of their rows begins and ends."""
+        pieces = find_pieces(mask, diagonal=True)
+        squares, lengths = np.zeros((2, len(pieces.sizes)))
+        _add_outlines(pieces.starts, pieces.owners, slopes.reshape(-1), squares, lengths)
+        steepness = np.sqrt(squares / np.maximum(lengths, 1))
+        typical = squares.sum() / max((steepness * lengths).sum(), 1e-30)
+        ground = sample(slopes)[~sample(mask)]
+        # The lower quartile, doubled: between crowded marks, most ground lies on their flanks.
+        noise = 2 * float(np.quantile(ground, 0.25)) if ground.size else 0.0
+        return cls(pieces, steepness, typical, max(noise, least_noise))
+
+
+def sample(plane: NDArray) -> NDArray:
+    """Evenly spread pixels, at a step that falls in with no column."""
+    step = max(plane.size // SAMPLE, 1)
+    while np.gcd(step, plane.shape[1]) > 1:
+        step += 1
+    return plane.reshape(-1)[::step]
+
+
+def two_means(values: NDArray) -> float:
+    """The threshold between the two classes of least variance."""
+    low, span = values.min(), float(np.ptp(values))
+    if span == 0:
+        return float(low)
+    counts = np.bincount(((values - low) / span * _BINS).astype(np.intp))
+    levels = np.flatnonzero(counts)
+    split = optimal_breaks(levels, counts[levels], 2)[1]
+    return float(low + (levels[split - 1] + levels[split] + 1) / 2 * span / _BINS)
+
+
+def are_light(plane: Plane) -> bool:
+    """Whether marks are lighter than the ground: their side of the local mean has the long tail."""
+    small = shrink(plane, 1 + int(plane.size**0.5) // 600)
+    detail = sample(small - box_mean(small, 1 + max(small.shape) // 16)).astype(float)
+    return bool((detail * detail * detail).sum() > 0)
+
+
+def thickness(mask: Mask) -> float:
+    """The width of strokes, or the radius of discs: twice the area over the outline's length."""
+    crossings = np.count_nonzero(mask[1:] != mask[:-1])
+    crossings += np.count_nonzero(mask[:, 1:] != mask[:, :-1])
+    return max(1.0, 8 / np.pi * np.count_nonzero(mask) / max(crossings, mask.size**0.5 / 16))
+
+
+def ground_under(plane: Plane, radius: float) -> Plane:
+    """The plane without the peaks that are narrower than twice the radius."""
+    factor = int(np.clip(radius // 2.5, 1, 4 + radius // 16))
+    reach = max(1, round(radius / factor))
+    opened = dilate(erode(shrink(plane, factor), reach), reach)
+    return enlarge(box_mean(opened, reach // 3), factor, plane.shape)
+
+
+def edge_heights(heights: Plane, slopes: Plane, radius: float, doubt: float) -> tuple[Plane, float]:
+    """The height at which the edges within a radius of each pixel are steepest, and their width.
+
+    Where there are few, the whole image's edges stand in: they count as if they covered the share
+    `doubt` of the neighbourhood.
+    """
+    some = sample(slopes)
+    steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
+    weights = slopes / steep
+    weights *= np.square(weights)
+    votes = sample(weights).astype(float) + 1e-30
+    height, slope = (np.average(sample(plane), weights=votes) for plane in (heights, slopes))
+    factor = max(1, round(radius / 1.5))
+    reach = max(1, round(radius / factor))
+    total = box_mean(shrink(weights, factor), reach) + doubt
+    weights *= heights
+    local = (box_mean(shrink(weights, factor), reach) + np.float32(doubt * height)) / total
+    return enlarge(local, factor, heights.shape), float(height / (slope + 1e-30))
+
+
+@kernel
+def _add_outlines(
+    starts: np.ndarray,
+    owners: np.ndarray,
+    slopes: np.ndarray,
+    squares: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    for run in range(len(owners)):
+        if owners[run]:
+            squares[owners[run]] += slopes[starts[run]] ** 2 + slopes[starts[run + 1] - 1] ** 2
+            ends[owners[run]] += 2

@@ -1,0 +1,100 @@
+"""The main subject of a photo: found in a small copy, then refined up to full size."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.spatial.filters import Mask, fill_gaps, shrink
+from imgkmeans.spatial.masks.backdrop import cut_from_backdrop, find_backdrop
+from imgkmeans.spatial.masks.finding import LOW_CONTRAST, Finding, Guidance
+from imgkmeans.spatial.masks.mosaic import Mosaic
+from imgkmeans.spatial.masks.scenery import cut_from_scenery, to_lab
+from imgkmeans.spatial.matting import edge_steps, snap
+
+WORKING_PIXELS = 320_000  # at most, in the small copy: thin parts against time
+CONTEXT = 0.15  # of a box's side: the margin around it that shows what the background is like
+SNAP_REACH = 2  # pixels that the outline may move at each size
+LEAST_CONTRAST = 16  # in levels across the outline, for a result to be trusted
+
+
+def find_object(
+    colors: NDArray[np.uint8],
+    visible: Mask | None,
+    box: tuple[slice, slice] | None,
+    hints: NDArray[np.int8] | None,
+) -> Finding:
+    """Find the subject of an RGB image. Given a box, the mask has the box's shape.
+
+    `hints` are 1 for subject and -1 for background.
+    """
+    if box is None:
+        return _find(colors, visible, None, hints)
+    margin = 4 + int(CONTEXT * (colors[box].size / 3) ** 0.5)
+    around = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
+    rows, columns = (
+        slice(side.start - wider.start, side.stop - wider.start)
+        for side, wider in zip(box, around, strict=True)
+    )
+    visible, hints = (None if known is None else known[around] for known in (visible, hints))
+    mask, doubt = _find(np.ascontiguousarray(colors[around]), visible, (rows, columns), hints)
+    return Finding(mask[rows, columns], doubt)
+
+
+def _find(
+    colors: NDArray[np.uint8],
+    visible: Mask | None,
+    inside: tuple[slice, slice] | None,
+    hints: NDArray[np.int8] | None,
+) -> Finding:
+    pyramid = [colors]
+    while pyramid[-1].size > 3 * WORKING_PIXELS:
+        pyramid.append(shrink(pyramid[-1], 2))
+    factor, small = 1 << len(pyramid) - 1, pyramid.pop()
+    guidance = Guidance(np.ones(small.shape[:2], bool), np.zeros(small.shape[:2], np.int8))
+    if visible is not None:
+        guidance.allowed[:] = ~_any_per_block(~visible, factor)
+        planes = [fill_gaps(small[..., c].astype(np.float32), guidance.allowed) for c in range(3)]
+        small = np.rint(np.dstack(planes)).astype(np.uint8)
+    if inside is not None:
+        box = np.zeros(colors.shape[:2], bool)
+        box[inside] = True
+        guidance.allowed[:] &= _any_per_block(box, factor)
+    if hints is not None:
+        guidance.hints[:] = _any_per_block(hints > 0, factor)
+        guidance.hints[:] -= _any_per_block(hints < 0, factor)
+
+    mask, doubt = _cut(small, guidance, boxed=inside is not None)
+    if edge_steps(small, mask)[2] < LEAST_CONTRAST:
+        doubt = LOW_CONTRAST
+    snap(small, mask, SNAP_REACH)
+    for level in reversed(pyramid):
+        mask = _doubled(mask, level.shape)
+        snap(level, mask, SNAP_REACH)
+    return Finding(mask, doubt)
+
+
+def _cut(colors: NDArray[np.uint8], guidance: Guidance, boxed: bool) -> Finding:
+    backdrop = find_backdrop(colors)
+    if backdrop is None:
+        return cut_from_scenery(colors, guidance, boxed)
+    leaning = None
+    if guidance.hints.any():
+        mosaic = Mosaic.of(colors, to_lab(colors))
+        leaning = mosaic.spread(guidance.hints).astype(np.float32).take(mosaic.cells)
+    return Finding(cut_from_backdrop(backdrop, guidance, leaning))
+
+
+def _any_per_block(mask: Mask, factor: int) -> Mask:
+    for _ in range(2):
+        blocks = mask[::factor].copy()
+        for offset in range(1, factor):
+            rows = mask[offset::factor]
+            blocks[: len(rows)] |= rows
+        mask = blocks.T
+    return mask
+
+
+def _doubled(mask: Mask, shape: tuple[int, ...]) -> Mask:
+    wide = (mask * np.uint16(0x0101)).view(bool)[:, : shape[1]]  # each byte twice
+    doubled = np.empty(shape[:2], bool)
+    doubled[::2], doubled[1::2] = wide, wide[: shape[0] // 2]
+    return doubled
