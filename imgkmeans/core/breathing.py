@@ -4,8 +4,10 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.nearest import nearest, runner_up
+from imgkmeans.core.nearest import block_size, nearest, squared_distances
 from imgkmeans.core.points import Points
+from imgkmeans.runtime import kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH
 
 _LEAST_DEPTH = 5  # centres added in a first breath; more search longer and end a little lower
 _CENTERS_PER_DEPTH = 16  # many centres need deep breaths, or the search takes as many steps
@@ -58,7 +60,7 @@ class Breathing(Steps):
 def drop_idlest(points: Points, centers: np.ndarray, count: int, pinned: int = 0) -> np.ndarray:
     """Drop the centres that would be missed least, sparing the neighbour of each."""
     labels, distances = nearest(points, centers)
-    losses = (runner_up(points, centers, labels) - distances) * points.weights[: points.size]
+    losses = (_runners_up(points, centers, labels) - distances) * points.weights[: points.size]
     uses = np.bincount(labels, losses, len(centers))
     uses[:pinned] = np.inf
     spared = uses[pinned:].max() + 1
@@ -69,3 +71,33 @@ def drop_idlest(points: Points, centers: np.ndarray, count: int, pinned: int = 0
         gaps = np.where(kept, ((centers - centers[dropped]) ** 2).sum(1), np.inf)
         uses[gaps.argmin()] += spared
     return centers[kept]
+
+
+def _runners_up(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each point's squared distance from the nearest centre other than its own."""
+    length, dtype = len(points.weights), points.columns.dtype
+    own, distances = np.resize(labels, length), np.empty(length, dtype)
+    others = points.dimensions, np.ascontiguousarray(centers.T, dtype)
+
+    def search_block(block: slice) -> None:
+        _search_others(points.columns, block.start, *others, own[block], distances[block])
+
+    map_blocks(search_block, length, block_size(points, len(centers)))
+    return distances[: points.size]
+
+
+@kernel
+def _search_others(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    centers: np.ndarray,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, len(labels), WIDTH):
+        own, least = lanes.load(labels, at), lanes.splat(columns.dtype.type(np.inf))
+        for label in range(centers.shape[1]):
+            distance = squared_distances(columns, start + at, dimensions, centers, label)
+            least = lanes.where(own == label, least, lanes.minimum(distance, least))
+        lanes.store(distances, at, least)

@@ -22,8 +22,9 @@ _CELLS, _CELLS_PER_CLUSTER = 512, 8  # that stand for an image's pixels; more ch
 _GUESSES_PER_CLUSTER = 6  # places to look for peaks
 _PEAK_COPIES = 32  # enough for every criterion to take a peak for a cluster
 _STEPS = 20
-_PARSIMONY = 0.01  # of an image's score, for each cluster; more gives photos fewer
+_PARSIMONY = 0.012  # of an image's score, for each cluster; more gives photos fewer
 _NORMAL = 1.8692  # Anderson-Darling's critical value at a significance of 0.0001
+_THIN = 1e-3  # of the variance; points with less off their long axis lie on a line
 _LEAST_ERROR = 1e-10  # of the variance; smaller errors count alike, as none
 
 
@@ -69,7 +70,7 @@ def choose_for_image(
     by the share of the variance that the clusters explain, and charged a little for each.
     """
     points = weighty(points)[0]
-    cells = _condensed(points, max(_CELLS, _CELLS_PER_CLUSTER * counts[-1]))
+    cells = _flattened(_condensed(points, max(_CELLS, _CELLS_PER_CLUSTER * counts[-1])))
     most = max(counts[-1], USUAL_CANDIDATES[-1])
     peaks = find_peaks(cells, _condensed(cells, _GUESSES_PER_CLUSTER * most).rows(), most)
     if peaks is not None:
@@ -81,8 +82,11 @@ def choose_for_image(
     fitted = (iterate(Lloyd(cells, split(cells, k)[0]), _STEPS).centers for k in counts)
     candidates = [Candidate.of(cells, centers) for centers in fitted]
     variance = spread_of(cells).variances.sum() or 1.0
-    explained = 1 - np.array([each.error for each in candidates]) / variance
-    scores = silhouettes(cells, candidates) * explained * (1 - _PARSIMONY) ** np.array(counts)
+    explained = np.maximum(1 - np.array([each.error for each in candidates]) / variance, 0)
+    if peaks is None:
+        explained *= (1 - _PARSIMONY) ** np.array(counts)
+    # Light and dark alone explain most of any colour photo, so there the share counts twice.
+    scores = silhouettes(cells, candidates) * explained ** min(cells.dimensions, 2)
     return _choice(counts, scores, scores.argmax())
 
 
@@ -125,3 +129,12 @@ def _condensed(points: Points, count: int) -> Points:
         nearest(ordered, centers)[0], ordered.weights[: ordered.size], len(centers)
     )
     return weighty(from_rows(centers, masses / masses.max()))[0]
+
+
+def _flattened(points: Points) -> Points:
+    """One coordinate if the points lie on a line, as greys stored in colour do."""
+    offsets = points.rows() - spread_of(points).mean
+    _, lengths, axes = np.linalg.svd(offsets, full_matrices=False)
+    if np.square(lengths[1:]).sum() > _THIN * lengths[0] ** 2:
+        return points
+    return from_rows(offsets @ axes[:1].T, points.weights[: points.size], points.columns.dtype)

@@ -1,9 +1,12 @@
 """Lloyd's algorithm (1982): give each point to its nearest centre, move each centre to its mean."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from imgkmeans.core.driver import Steps
-from imgkmeans.core.nearest import Search, block_size, nearest, search_tile
+from imgkmeans.core.nearest import block_size, nearest, searcher
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -11,6 +14,15 @@ from imgkmeans.runtime.lanes import WIDTH
 # A cluster that has lost all but this much of its weight is summed afresh, before the rounding
 # errors of what left can show in what stayed.
 _DRAINED = 1e-6
+
+
+class Ledger(NamedTuple):
+    """Where a block of points records which of them change cluster."""
+
+    found: np.ndarray  # room for a tile's new labels
+    labels: np.ndarray  # of all the points; -1 before the first step
+    origins: np.ndarray
+    changes: np.ndarray  # to the sums
 
 
 class Lloyd(Steps):
@@ -46,18 +58,29 @@ class Lloyd(Steps):
     def reassign(self) -> None:
         """Bring the labels and the sums up to date with the centres."""
         points, dimensions = self.points, self.points.dimensions
-        search = Search.among(self.centers, self.centers.dtype)
+        find, search = searcher(points, self.centers)
 
-        def reassign_block(block: slice) -> np.ndarray:
-            changes = np.zeros(self.sums.shape)
-            found = np.empty(TILE, np.int32), np.empty(TILE, self.centers.dtype)
-            books = self.labels, self.origins, changes
-            _reassign(points, block.start, block.stop, dimensions, search.copy(), *found, *books)
+        def reassign_block(block: slice, ledger: Ledger) -> None:
+            distances = np.empty(TILE, self.centers.dtype)
+            _reassign(
+                points, block.start, block.stop, dimensions, find, search.copy(), distances, ledger
+            )
+
+        self._in_blocks(reassign_block)
+
+    def _in_blocks(self, work: Callable[[slice, Ledger], None], block: int = 0) -> None:
+        """Give each block of points a ledger of its own, and add up their changes in order."""
+
+        def changes_in(block: slice) -> np.ndarray:
+            found, changes = np.empty(TILE, np.int32), np.zeros(self.sums.shape)
+            work(block, Ledger(found, self.labels, self.origins, changes))
             return changes
 
         k = len(self.centers)
-        block = max(block_size(points, k), lanes.padded(16 * k, TILE))  # outweighs its own sums
-        for changes in map_blocks(reassign_block, len(self.labels), block):
+        block = block or max(
+            block_size(self.points, k), lanes.padded(16 * k, TILE)
+        )  # outweighs its sums
+        for changes in map_blocks(changes_in, len(self.labels), block):
             self.sums += changes
 
     def _move(self) -> float:
@@ -82,20 +105,37 @@ def farthest(distances: np.ndarray, count: int) -> np.ndarray:
 
 
 @inline
-def transfer(
-    points: Points,
-    point: int,
-    dimensions: int,
-    label: int,
-    sign: float,
-    origins: np.ndarray,
-    sums: np.ndarray,
+def enter(
+    row: np.ndarray, weights: np.ndarray, point: int, dimensions: int, label: int, ledger: Ledger
 ) -> None:
-    """Add a point to a cluster's sums, or with a sign of -1 take it out."""
-    weight = sign * points.weights[point]
+    """Move a point, whose coordinates are the row, from its cluster to another."""
+    weight = np.float64(weights[point])
+    if ledger.labels[point] >= 0:
+        _add(row, -weight, dimensions, np.uint32(ledger.labels[point]), ledger)
+    _add(row, weight, dimensions, label, ledger)
+    ledger.labels[point] = label
+
+
+@inline
+def enter_tile(points: Points, start: int, dimensions: int, ledger: Ledger) -> None:
+    """Move those of a tile's points whose labels differ from the ones found."""
+    moved = 0
+    for at in range(0, TILE, WIDTH):
+        found, labels = lanes.load(ledger.found, at), lanes.load(ledger.labels, start + at)
+        moved |= lanes.bits(found != labels) << at
+    while moved:
+        lane = lanes.lowest_bit(moved)
+        moved &= moved - 1
+        point, label = np.uint64(start + lane), np.uint32(ledger.found[lane])
+        enter(points.columns[:, point], points.weights, point, dimensions, label, ledger)
+
+
+@inline
+def _add(row: np.ndarray, weight: float, dimensions: int, label: int, ledger: Ledger) -> None:
+    sums, origin = ledger.changes[label], ledger.origins[label]
     for axis in range(dimensions):
-        sums[label, axis] += weight * (points.columns[axis, point] - origins[label, axis])
-    sums[label, dimensions] += weight
+        sums[axis] += weight * (row[axis] - origin[axis])
+    sums[dimensions] += weight
 
 
 @kernel
@@ -104,28 +144,14 @@ def _reassign(
     start: int,
     stop: int,
     dimensions: int,
-    search: Search,
-    found: np.ndarray,
+    find: Callable[..., None],
+    search: Any,
     distances: np.ndarray,
-    labels: np.ndarray,
-    origins: np.ndarray,
-    changes: np.ndarray,
+    ledger: Ledger,
 ) -> None:
     for tile in range(start, stop, TILE):
-        search_tile(points.columns, tile, dimensions, search, found, distances)
-        moved = 0
-        for at in range(0, TILE, WIDTH):
-            moved |= lanes.bits(lanes.load(found, at) != lanes.load(labels, tile + at)) << at
-        while moved:
-            lane = lanes.lowest_bit(moved)
-            moved &= moved - 1
-            point = np.uint64(tile + lane)
-            if labels[point] >= 0:
-                transfer(
-                    points, point, dimensions, np.uint32(labels[point]), -1.0, origins, changes
-                )
-            transfer(points, point, dimensions, np.uint32(found[lane]), 1.0, origins, changes)
-            labels[point] = found[lane]
+        find(points.columns, tile, dimensions, search, ledger.found, distances)
+        enter_tile(points, tile, dimensions, ledger)
 
 
 @kernel

@@ -5,16 +5,18 @@ tile's bounding box are dropped first (the test of Kanungo et al., 2002), so the
 when neighbouring points are alike, as neighbouring pixels are. It keeps no state between steps.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from imgkmeans.core.distances import copy_tile, grouped, least_costs, tile_distances
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _FEWEST_PRUNED = 13  # fewer centres are quicker to try than to rule out
-_MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
+MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
 _ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
 _BLOCK_WORK = 1 << 22  # point-centre coordinates in a block: about 0.2 ms
 
@@ -42,6 +44,30 @@ class Search(NamedTuple):
         return Search(self.centers, self.size, self.scratch.copy(), self.shortlist.copy())
 
 
+class WideSearch(NamedTuple):
+    """Centres as rows, for points with too many dimensions to prune, and one thread's scratch."""
+
+    centers: np.ndarray
+    scratch: np.ndarray
+
+    @classmethod
+    def among(cls, centers: np.ndarray, dtype: np.dtype) -> "WideSearch":
+        """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
+        return cls(grouped(centers, dtype), centers[:0]).copy()
+
+    def copy(self) -> "WideSearch":
+        """The same search for another thread."""
+        scratch = lanes.aligned((sum(self.centers.shape), TILE), self.centers.dtype)
+        return WideSearch(self.centers, scratch)
+
+
+def searcher(points: Points, centers: np.ndarray) -> tuple[Callable[..., None], Any]:
+    """The kernel that searches a tile of these points best, like `search_tile`, and its search."""
+    if points.dimensions > MOST_PRUNED_DIMENSIONS:
+        return _search_wide_tile, WideSearch.among(centers, points.columns.dtype)
+    return search_tile, Search.among(centers, points.columns.dtype)
+
+
 def block_size(points: Points, k: int) -> int:
     """How many points make a worthwhile task for a thread."""
     work = _BLOCK_WORK // (len(points.columns) * (min(k, 64) + 8))
@@ -52,27 +78,14 @@ def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """Each point's nearest centre (int32) and squared distance from it."""
     length = len(points.weights)
     labels, distances = np.empty(length, np.int32), np.empty(length, points.columns.dtype)
-    search, dimensions = Search.among(centers, points.columns.dtype), points.dimensions
+    (find, search), dimensions = searcher(points, centers), points.dimensions
 
     def search_block(block: slice) -> None:
         found = labels[block], distances[block]
-        _nearest(points.columns, block.start, dimensions, search.copy(), *found)
+        _nearest(points.columns, block.start, dimensions, find, search.copy(), *found)
 
     map_blocks(search_block, length, block_size(points, len(centers)))
     return labels[: points.size], distances[: points.size]
-
-
-def runner_up(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each point's squared distance from the nearest centre other than its own."""
-    length = len(points.weights)
-    own, distances = np.resize(labels, length), np.empty(length, points.columns.dtype)
-    search, dimensions = Search.among(centers, points.columns.dtype), points.dimensions
-
-    def search_block(block: slice) -> None:
-        _runner_up(points.columns, block.start, dimensions, search, own[block], distances[block])
-
-    map_blocks(search_block, length, block_size(points, len(centers)))
-    return distances[: points.size]
 
 
 @kernel
@@ -86,8 +99,25 @@ def search_tile(
 ) -> None:
     """Fill the first `TILE` labels and squared distances for the points from `start` on."""
     candidates = search.size
-    if candidates >= _FEWEST_PRUNED and dimensions <= _MOST_PRUNED_DIMENSIONS:
-        candidates = _shortlist(columns, start, dimensions, search)
+    if candidates >= _FEWEST_PRUNED and dimensions <= MOST_PRUNED_DIMENSIONS:
+        for axis in range(dimensions):
+            low, high = tile_range(columns, start, axis)
+            put_side(search, axis, low, high)
+        candidates = shortlist(dimensions, search)
+    search_listed(columns, start, dimensions, search, candidates, labels, distances)
+
+
+@inline
+def search_listed(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    candidates: int,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Like `search_tile`, among the first few centres of the shortlist."""
     for at in range(0, TILE, 2 * WIDTH):  # two groups share each load of a centre
         first = second = lanes.splat(columns.dtype.type(np.inf))
         first_label = second_label = lanes.splat(np.uint32(0))
@@ -121,29 +151,37 @@ def squared_distances(
 
 
 @inline
-def _shortlist(columns: np.ndarray, start: int, dimensions: int, search: Search) -> int:
-    """List the centres that could be nearest somewhere in a tile's box, and count them."""
-    centers, scratch = search.centers, search.scratch
-    stride = centers.shape[1]
-    zero = lanes.splat(columns.dtype.type(0))
+def tile_range(columns: np.ndarray, start: int, axis: int) -> tuple[float, float]:
+    """The least and the greatest of a tile's values along an axis."""
+    row = axis * columns.shape[1] + start
+    lows = highs = lanes.load(columns, row)
+    for at in range(WIDTH, TILE, WIDTH):
+        values = lanes.load(columns, row + at)
+        lows, highs = lanes.minimum(values, lows), lanes.maximum(values, highs)
+    return lanes.smallest(lows), lanes.largest(highs)
 
+
+@inline
+def put_side(search: Search, axis: int, low: float, high: float) -> None:
+    """Describe a box to `shortlist`, axis by axis from the first."""
     # scratch: each centre's squared distance from the box's middle, then the box's sides.
-    for axis in range(dimensions):
-        row = axis * columns.shape[1] + start
-        lows = highs = lanes.load(columns, row)
-        for at in range(WIDTH, TILE, WIDTH):
-            values = lanes.load(columns, row + at)
-            lows, highs = lanes.minimum(values, lows), lanes.maximum(values, highs)
-        low, high = lanes.smallest(lows), lanes.largest(highs)
-        middle = low + (high - low) * np.float32(0.5)
-        scratch[stride + axis] = 2 * max(high - middle, middle - low)
-        for at in range(0, stride, WIDTH):
-            offset = lanes.load(centers, axis * stride + at) - middle
-            so_far = lanes.load(scratch, at) if axis else zero
-            lanes.store(scratch, at, so_far + offset * offset)
+    centers, scratch = search.centers, search.scratch
+    stride, zero = centers.shape[1], lanes.splat(centers.dtype.type(0))
+    middle = low + (high - low) * np.float32(0.5)
+    scratch[stride + axis] = 2 * max(high - middle, middle - low)
+    for at in range(0, search.size, WIDTH):
+        offset = lanes.load(centers, axis * stride + at) - middle
+        so_far = lanes.load(scratch, at) if axis else zero
+        lanes.store(scratch, at, so_far + offset * offset)
 
+
+@inline
+def shortlist(dimensions: int, search: Search) -> int:
+    """List the centres that could be nearest somewhere in the box, and count them."""
+    centers, scratch = search.centers, search.scratch
+    stride, zero = centers.shape[1], lanes.splat(centers.dtype.type(0))
     least, owners = zero + np.inf, lanes.numbers()
-    for at in range(0, stride, WIDTH):
+    for at in range(0, search.size, WIDTH):
         gap = lanes.load(scratch, at)
         owners = lanes.where(gap < least, lanes.numbers() + at, owners)
         least = lanes.minimum(gap, least)
@@ -154,7 +192,7 @@ def _shortlist(columns: np.ndarray, start: int, dimensions: int, search: Search)
     for axis in range(dimensions):
         allowance += np.float32(_ROUNDING_MARGIN) * scratch[stride + axis] * scratch[stride + axis]
     count = np.uint64(0)
-    for at in range(0, stride, WIDTH):
+    for at in range(0, search.size, WIDTH):
         reach = allowance
         for axis in range(dimensions):
             offset = lanes.load(centers, axis * stride + at) - centers[axis, anchor]
@@ -169,30 +207,29 @@ def _shortlist(columns: np.ndarray, start: int, dimensions: int, search: Search)
 
 
 @kernel
+def _search_wide_tile(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: WideSearch,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    tile, table = search.scratch[:dimensions], search.scratch[dimensions:]
+    copy_tile(columns, start, tile)
+    tile_distances(tile, search.centers, table, 0)
+    least_costs(table, labels, distances)
+
+
+@kernel
 def _nearest(
     columns: np.ndarray,
     start: int,
     dimensions: int,
-    search: Search,
+    find: Callable[..., None],
+    search: Any,
     labels: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     for at in range(0, len(labels), TILE):
-        search_tile(columns, start + at, dimensions, search, labels[at:], distances[at:])
-
-
-@kernel
-def _runner_up(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    search: Search,
-    labels: np.ndarray,
-    distances: np.ndarray,
-) -> None:
-    for at in range(0, len(labels), WIDTH):
-        own, least = lanes.load(labels, at), lanes.splat(columns.dtype.type(np.inf))
-        for label in range(search.size):
-            distance = squared_distances(columns, start + at, dimensions, search.centers, label)
-            least = lanes.where(own == label, least, lanes.minimum(distance, least))
-        lanes.store(distances, at, least)
+        find(columns, start + at, dimensions, search, labels[at:], distances[at:])

@@ -16,21 +16,33 @@ _SURROUNDINGS = 3  # radii
 _LEAST_SHARPNESS = 0.6  # of the weight in the surroundings; an even line has a third in the peak
 _LEAST_SHARE = 0.002  # of the weight; a lower peak is a speck
 _LEAST_FLAT, _LEAST_EXPLAINED = 0.5, 0.96  # of the weight: in peaks, and in peaks or blends
-_BEND = 0.12  # how far blends stray from the line between two peaks, as a share of its length
-_HEAVIEST_BLEND = 0.15  # of the lighter end's weight; a heavier peak between two is its own
+# How far blends stray from the line between two peaks, as a share of its length: sideways, since
+# colour spaces bend it, and past its ends, since sharpening and JPEG leave halos.
+_BEND, _OVERSHOOT = 0.15, 0.2
+# A peak between two others is their blend if it is under this share of each, unless it is large
+# both outright and beside all the weight that is left, where a blend would have its fellows.
+_HEAVIEST_BLEND, _LARGE, _LARGE_BESIDE_REST = 0.15, 0.01, 0.35
 
 
 def find_peaks(points: Points, guesses: np.ndarray, most: int) -> np.ndarray | None:
     """The peaks, if the points are little else than up to `most` of them and their blends."""
     mass, _, variances = spread_of(points)
-    shares = points.weights / mass
+    shares, found = points.weights / mass, []
     for radius in np.sqrt(variances.sum()) * np.array(_RADII):
         peaks, flat = _sharp_peaks(points, shares, guesses, radius, most)
-        if flat >= _LEAST_FLAT and len(peaks) <= most:
+        if flat >= _LEAST_FLAT and len(peaks) <= most and not _are_steps(points, peaks):
             explained = _blended(points.rows(), peaks, _SURROUNDINGS * radius)
             if shares[: points.size][explained].sum() >= _LEAST_EXPLAINED:
-                return peaks
-    return None
+                found.append(peaks)
+    return max(found, key=len, default=None)
+
+
+def _are_steps(points: Points, peaks: np.ndarray) -> bool:
+    """Whether the peaks are just the commonest of few levels, as in a dim 8-bit image."""
+    if points.dimensions > 1 or not 1 < len(peaks) < points.size:
+        return False
+    among_peaks, among_points = (np.diff(np.sort(rows[:, 0])) for rows in (peaks, points.rows()))
+    return among_peaks.min() < 1.5 * among_points.min()
 
 
 def _sharp_peaks(
@@ -49,13 +61,14 @@ def _sharp_peaks(
     sharp = heights >= np.maximum(_LEAST_SHARPNESS * around, _LEAST_SHARE)
     kept: list[int] = []
     for peak in np.argsort(-heights, kind="stable"):
-        if sharp[peak] and len(kept) <= most:
-            far_heavier = [
-                other for other in kept if heights[peak] < _HEAVIEST_BLEND * heights[other]
-            ]
-            repeated = (np.square(tops[kept] - tops[peak]).sum(1) <= (2 * radius) ** 2).any()
-            if not repeated and not _blended(tops[peak, None], tops[far_heavier], radius)[0]:
-                kept.append(peak)
+        height, top = heights[peak], tops[peak, None]
+        repeated = (np.square(tops[kept] - top).sum(1) <= (2 * radius) ** 2).any()
+        if repeated or not sharp[peak] or len(kept) > most:
+            continue
+        large = height > max(_LARGE, _LARGE_BESIDE_REST * (1 - heights[kept].sum() - height))
+        ends = tops[kept][_HEAVIEST_BLEND * heights[kept] > height]
+        if large or not _blended(top, ends, radius)[0]:
+            kept.append(peak)
     return tops[kept], heights[kept].sum()
 
 
@@ -68,6 +81,6 @@ def _blended(rows: np.ndarray, peaks: np.ndarray, radius: float) -> np.ndarray:
         spans = np.square(peaks[first + 1 :] - peak).sum(1, keepdims=True)
         along = (squares[first] - squares[first + 1 :] + spans) / (2 * spans)
         aside = squares[first] - along**2 * spans
-        allowed = radius + _BEND * np.sqrt(spans) * 4 * along * (1 - along)
-        near |= ((along > 0) & (along < 1) & (aside <= allowed**2)).any(0)
+        between = (along > -_OVERSHOOT) & (along < 1 + _OVERSHOOT)
+        near |= (between & (aside <= _BEND**2 * spans)).any(0)
     return near

@@ -1,0 +1,74 @@
+"""imgkmeans choose-k"""
+
+import math
+from functools import partial
+from typing import Any
+
+import click
+
+import imgkmeans as ik
+from imgkmeans.core.registry import CRITERIA
+from imgkmeans.errors import OptionError
+from imgkmeans_cli.command import Job, Product, image_command
+
+
+@image_command(
+    formats=("png", "webp", "tiff", "bmp"),
+    table=True,
+    examples=[
+        "choose-k photo.jpg",
+        "choose-k logo.png --min 2 --max 10 --method elbow --plot",
+        "choose-k scan.tif -o scores.png",
+    ],
+)
+@click.option(
+    "--min", "least", type=click.IntRange(1), default=1, help="The fewest to try; 1 by default."
+)
+@click.option(
+    "--max",
+    "most",
+    type=click.IntRange(1, 1024),
+    default=16,
+    help="The most to try; 16 by default.",
+)
+@click.option(
+    "--method",
+    type=click.Choice(list(CRITERIA)),
+    default="silhouette",
+    help="How to score; silhouette by default.",
+)
+@click.option(
+    "--space",
+    type=click.Choice(["auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"]),
+    default="auto",
+    help="What to compare, as for segment.",
+)
+@click.option("--plot", is_flag=True, help="Draw the scores, as photo-scores.png; -o also does.")
+def command(least: int, most: int, plot: bool, **options: Any) -> Job:
+    """Score numbers of colours or classes, and mark the best."""
+    if least > most:
+        raise OptionError(f"--min {least} is above --max {most}; raise --max.")
+    run = partial(choose, candidates=range(least, most + 1), **options)
+    return Job(run, name="scores" if plot else None)
+
+
+def choose(image: Any, **options: Any) -> Product:
+    """Score one image."""
+    choice = ik.choose_k(image, **options)
+    scores = choice.scores
+    lines = [f"{k}\t{score:.6g}" + "\tbest" * (k == choice.k) for k, score in scores.items()]
+    return Product(
+        f"{choice.k} by {choice.method}",
+        {
+            "k": choice.k,
+            "scores": {str(k): s if math.isfinite(s) else None for k, s in scores.items()},
+        },
+        save=lambda file, format: choice.plot().save(file, format),
+        picture=choice.plot,
+        table=lambda: {
+            "k": list(scores),
+            "score": list(scores.values()),
+            "best": [int(k == choice.k) for k in scores],
+        },
+        text="\n".join(lines),
+    )
