@@ -13,7 +13,12 @@ __all__ = ["FILE", "Job", "Product", "Shared", "examples_epilog", "image_command
 
 
 def image_command(
-    *, formats: Sequence[str], examples: Sequence[str], table: bool = False, shrinks: bool = False
+    *,
+    formats: Sequence[str],
+    examples: Sequence[str],
+    table: bool = False,
+    shrinks: bool = False,
+    chunked: bool = False,
 ) -> Callable[[Callable[..., Job]], click.Command]:
     """Make a command of a function that turns its own click options into a `Job`.
 
@@ -27,7 +32,10 @@ def image_command(
         Whether products have tables, for ``--table``.
     shrinks : bool
         Whether outputs are meant to be smaller files, for ``--in-place`` and ``--skip-if-larger``.
+    chunked : bool
+        Whether the job takes images in chunks, and so can write a Zarr store.
     """
+    formats = (*formats, "zarr") if chunked else formats
 
     def decorate(make_job: Callable[..., Job]) -> click.Command:
         command = click.command(cls=_Sectioned, epilog=examples_epilog(examples))(make_job)
@@ -38,7 +46,7 @@ def image_command(
 
             named = [value for name in [*own, "mask"] for value in _each(values[name])]
             also_read = [str(value) for value in named if isinstance(value, str | Path)]
-            job = make_job(**{name: values.pop(name) for name in own})
+            job = make_job(**{name: values.pop(name) for name in own})._replace(chunked=chunked)
             run(job, Settings(formats=formats, shrinks=shrinks, also_read=also_read, **values))
 
         command.callback = callback

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 from imgkmeans.batch.naming import STREAM
 from imgkmeans.batch.outcome import Outcome
 from imgkmeans.batch.planning import Planner
-from imgkmeans.batch.processing import make_folder
+from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import ExistingFileError
 from imgkmeans.io.atomic import atomic_file
 from imgkmeans_cli.options import Settings

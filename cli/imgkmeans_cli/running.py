@@ -75,14 +75,16 @@ class _Run:
         processor = self._processor()
         if self.job.shared:
             fitted = sharing.fit_or_load(
-                self.job.shared, settings, self.planner, self.console, processor.stream
+                self.job.shared, processor, settings, self.planner, self.console
             )
             processor = replace(
                 processor, options={**processor.options, self.job.shared.keyword: fitted}
             )
         client = self._client()
-        if client:
-            processor = replace(processor, directory=str(Path.cwd()))
+        if client and len(images) == 1:
+            processor, client = replace(processor, scheduler=client), None  # spread its tiles
+        elif client:
+            processor = replace(processor, directory=str(Path.cwd()), scheduler="synchronous")
         self.console.bar.begin("", len(images))
         # A list tells the map how few they are, so that each image may use several cores.
         orders = list(self._orders()) if len(images) < 256 else self._orders()
@@ -96,10 +98,8 @@ class _Run:
             return
         processor = self._processor()
         failures: list[Outcome] = []
-        sources = sharing.readable(
-            self.planner.images, self.settings, self.console, processor.stream, failures
-        )
-        outcome = replace(processor, reading={}, stream=sources)(order)
+        sources = sharing.readable(processor, self.planner.images, self.console, failures)
+        outcome = replace(processor, stream=sources)(order)
         yield from failures
         yield replace(outcome, source=label)
 
@@ -119,7 +119,7 @@ class _Run:
 
     def _processor(self) -> Processor:
         settings = self.settings
-        alone = not (self.console.many or settings.scheduler) and self.console.bar.shown
+        alone = not self.console.many and self.console.bar.shown
         return Processor(
             self.job,
             settings.reading,

@@ -1,26 +1,25 @@
 """``--shared``: one palette or model fitted on all images."""
 
-import io
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from imgkmeans import batch
 from imgkmeans.batch.finding import Found, is_folder
 from imgkmeans.batch.job import Shared
-from imgkmeans.batch.naming import STREAM, Naming
+from imgkmeans.batch.naming import Naming
 from imgkmeans.batch.outcome import Outcome
 from imgkmeans.batch.planning import Planner
-from imgkmeans.batch.processing import make_folder
+from imgkmeans.batch.processing import Processor
+from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import Error
 from imgkmeans_cli.console import Console
 from imgkmeans_cli.options import Settings
 
 
 def fit_or_load(
-    shared: Shared, settings: Settings, planner: Planner, console: Console, stream: bytes | None
+    shared: Shared, processor: Processor, settings: Settings, planner: Planner, console: Console
 ) -> Any:
     """Fit and save beside the outputs, unless a run that is being resumed did so."""
     path = Path(_output_root(settings, planner.naming), f"shared-{shared.keyword}.json")
@@ -28,7 +27,7 @@ def fit_or_load(
         console.say(f"Using the {shared.keyword} in {path}.")
     else:
         # A bad file is named when its own turn comes.
-        sources = readable(planner.images, settings, console, stream, failures=[])
+        sources = readable(processor, planner.images, console, failures=[])
         fitted = shared.fit(sources, seed=settings.seed)
         make_folder(path.parent)
         fitted.save(path)
@@ -38,18 +37,11 @@ def fit_or_load(
 
 
 def readable(
-    images: Sequence[Found],
-    settings: Settings,
-    console: Console,
-    stream: bytes | None,
-    failures: list[Outcome],
+    processor: Processor, images: Sequence[Found], console: Console, failures: list[Outcome]
 ) -> Iterator[Any]:
     """Decode the images side by side and yield those that can be read; raise if none can."""
-    from imgkmeans.io.reading import load
-
     console.bar.begin("Fitting", len(images))
-    files = (io.BytesIO(stream or b"") if path == STREAM else path for path, _ in images)
-    sources = batch.map(partial(load, **settings.reading), files, errors="return")
+    sources = batch.map(processor.load, (found.path for found in images), errors="return")
     for found, source in zip(images, sources, strict=True):
         console.bar.advance()
         if not isinstance(source, Error):

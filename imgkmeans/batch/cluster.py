@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from imgkmeans.errors import FileError, OptionError
+from imgkmeans.io.chunks import require_dask
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -17,10 +18,9 @@ RECOUNT_SECONDS = 2  # how soon workers that join get work, against a round trip
 @contextmanager
 def connect(address: str) -> Iterator["Client"]:
     """A client of the scheduler at this address."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise OptionError("A cluster needs Dask; run pip install 'imgkmeans[dask]'.") from None
+    require_dask("A cluster")
+    from distributed import Client
+
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError:

@@ -75,6 +75,10 @@ class Job(NamedTuple):
         Whether ``run`` is called just once, with an iterable of all images.
     note : str
         Said after the summary of many images.
+    degrades : bool
+        Whether running on its own output would lose more, which ``--in-place`` must then not do.
+    chunked : bool
+        Whether ``run`` takes images in chunks.
     """
 
     run: Callable[..., Product]
@@ -84,3 +88,5 @@ class Job(NamedTuple):
     shared: Shared | None = None
     together: bool = False
     note: str = ""
+    degrades: bool = False
+    chunked: bool = False

@@ -9,6 +9,7 @@ from itertools import count
 
 from imgkmeans.batch.finding import Found
 from imgkmeans.batch.job import Job
+from imgkmeans.io.chunks import CHUNKED_SUFFIXES
 
 STREAM = "-"
 
@@ -77,9 +78,18 @@ class Naming:
             return suffix
         if self.job.keeps == "tiff" and suffix in ("tif", "tiff"):
             return suffix
+        if self.job.chunked and f".{suffix}" in CHUNKED_SUFFIXES and _is_gigapixel(source):
+            return "tiff" if suffix == "tiff" else "tif"
         if self.job.keeps == "animation" and suffix in ("gif", "webp") and _is_animated(source):
             return suffix
         return None
+
+
+def _is_gigapixel(path: str) -> bool:
+    from imgkmeans.io.chunks.tiff import tiled_pixels
+    from imgkmeans.io.decoders.request import MAX_PIXELS
+
+    return tiled_pixels(path) > MAX_PIXELS
 
 
 def _is_animated(path: str) -> bool:

@@ -37,6 +37,10 @@ class Order(NamedTuple):
     fallback: str | None = None
 
     @property
+    def is_in_place(self) -> bool:
+        return self.source != STREAM and self.source in self.outputs
+
+    @property
     def is_finished(self) -> bool:
         return bool(self.outputs) and self.finished.issuperset(self.outputs)
 

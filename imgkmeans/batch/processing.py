@@ -3,19 +3,19 @@
 import io
 import sys
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from imgkmeans.batch.job import Job, Product, Save
+from imgkmeans.batch.inputs import is_reduced, prepare
+from imgkmeans.batch.job import Job, Product
 from imgkmeans.batch.naming import STREAM
 from imgkmeans.batch.outcome import Outcome
 from imgkmeans.batch.planning import Order
-from imgkmeans.errors import Error, ExistingFileError, FileError
-from imgkmeans.io.atomic import write_bytes
-from imgkmeans.io.formats import format_name
+from imgkmeans.batch.saving import Output, missing_outputs, write_once
+from imgkmeans.errors import Error
+from imgkmeans.io.chunks import is_chunked
 
 
 @dataclass(frozen=True)
@@ -25,27 +25,29 @@ class Processor:
     Attributes
     ----------
     job : Job
-        The work.
     reading, options : mapping
         Keywords for the job: how to read an image, and the others.
     overwrite, only_smaller, tabulate, illustrate : bool
         Whether to replace files, to keep originals that would not shrink, to fill in the outcome's
         table, and to fill in its thumbnails.
+    stream : bytes or iterable
+        What an order for standard input works on: its bytes, or all the images together.
     directory : str
         What relative paths start from, for a worker that has another working directory.
-    stream : object
-        The image that an order for standard input stands for.
+    scheduler : optional
+        What works through the tiles of an image in chunks, as Dask takes it.
     """
 
     job: Job
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    options: Mapping[str, Any] = field(default_factory=dict)
+    reading: Mapping[str, Any]
+    options: Mapping[str, Any]
     overwrite: bool = False
     only_smaller: bool = False
     tabulate: bool = False
     illustrate: bool = False
-    directory: str = ""
     stream: Any = None
+    directory: str = ""
+    scheduler: Any = None
 
     def __call__(self, order: Order | Outcome) -> Outcome:
         """Carry out an order. An image that needs no work passes through as its outcome."""
@@ -61,8 +63,19 @@ class Processor:
         outcome.seconds = time.perf_counter() - start
         return outcome
 
+    def load(self, source: str) -> Any:
+        """An image as a `Source`, or in chunks, for a fit on many."""
+        from imgkmeans.io.reading import load
+
+        image, reading = self._open(source)
+        return image if is_chunked(image) else load(image, **reading)
+
     def _process(self, order: Order) -> Outcome:
-        product = self.job.run(self._image(order), **self.reading, **self.options)
+        size = self._size(order.source)
+        if self.job.degrades and order.is_in_place and is_reduced(self._at(order.source)):
+            return Outcome(order.source, "kept", bytes_in=size, bytes_out=size)
+        image, reading = self._open(order.source)
+        product = self.job.run(image, **reading, **self.options)
         outcome = Outcome(
             order.source,
             "skipped" if order.is_finished else "done",
@@ -71,101 +84,62 @@ class Processor:
             dict(product.facts),
             product.doubt,
             product.text,
-            bytes_in=self._size(order),
+            bytes_in=size,
         )
-        files = self._encode(order, product)
-        if order.outputs and order.outputs[0] in files:
-            self._settle_size(order, files, outcome)
+        self._fill_in_records(outcome, product, image, reading)
+        outputs = missing_outputs(self.job, order, product)
+        weighed = self.only_smaller and size is not None
+        if is_chunked(image) and STREAM not in outputs and not weighed:
+            # Extras come first, as they may need more memory than there is, and so be refused.
+            for name, output in reversed(outputs.items()):
+                output.stream(self._at(name), self.overwrite)
+                outcome.bytes_out = self._size(name)
+        elif outputs:
+            self._write(order, outputs, outcome)
+        return outcome
+
+    def _fill_in_records(
+        self, outcome: Outcome, product: Product, image: Any, reading: Mapping[str, Any]
+    ) -> None:
         if self.tabulate and product.table:
-            outcome.table = {name: _plain(column) for name, column in product.table().items()}
+            outcome.table = {name: column.tolist() for name, column in product.table().items()}
         if self.illustrate:
             from imgkmeans.batch.thumbnails import before_and_after
 
             outcome.colors = list(product.colors)
-            original = None if self.job.together else self._image(order)
-            outcome.thumbnails = before_and_after(original, self.reading, product.picture)
-        outcome.data = files.pop(STREAM, None)
-        for path, data in files.items():
-            self._write(path, data, self.overwrite or path == order.source)
-        return outcome
+            if not self.job.together and not is_chunked(image):
+                outcome.thumbnails = before_and_after(image, reading, product.picture)
 
-    def _encode(self, order: Order, product: Product) -> dict[str, bytes]:
-        """Every file still to write, so that one that cannot be made leaves none behind."""
-        draw = partial(_save_picture, product.picture)
-        savers = [(product.save, order.format)] + [
-            (product.extras.get(extra, draw), format_name(Path(extra).suffix))
-            for extra in self.job.extras
-        ]
-        return {
-            path: _encoded(save, format)
-            for path, (save, format) in zip(order.outputs, savers, strict=False)
-            if save and path not in order.finished
-        }
-
-    def _settle_size(self, order: Order, files: dict[str, bytes], outcome: Outcome) -> None:
+    def _write(self, order: Order, outputs: dict[str, Output], outcome: Outcome) -> None:
+        """Encode all files first, so that one that cannot be made leaves none behind."""
+        files = {name: output.encode() for name, output in outputs.items()}
         main, *extras = order.outputs
-        outcome.bytes_out = len(files[main])
-        if self.only_smaller and outcome.bytes_in and outcome.bytes_out >= outcome.bytes_in:
-            del files[main]
-            outcome.status, outcome.bytes_out, outcome.outputs = "kept", outcome.bytes_in, extras
-            if order.fallback:
-                piped = order.source == STREAM
-                files[order.fallback] = (
-                    self.stream if piped else self._at(order.source).read_bytes()
-                )
-                outcome.outputs = [order.fallback, *extras]
+        if main in files:
+            outcome.bytes_out = len(files[main])
+            if self.only_smaller and outcome.bytes_in and outcome.bytes_out >= outcome.bytes_in:
+                del files[main]
+                outcome.status, outcome.bytes_out = "kept", outcome.bytes_in
+                outcome.outputs = [order.fallback, *extras] if order.fallback else extras
+                if order.fallback:
+                    files[order.fallback] = self._original(order.source)
+        outcome.data = files.pop(STREAM, None)
+        for name, data in files.items():
+            write_once(self._at(name), data, self.overwrite or name == order.source)
 
-    def _write(self, name: str, data: bytes, overwrite: bool) -> None:
-        path = self._at(name)
-        make_folder(path.parent)
-        try:
-            write_bytes(path, data, overwrite=overwrite)
-        except ExistingFileError:
-            # A cluster repeats the order of a worker that died between writing and saying so.
-            if path.read_bytes() != data:
-                raise
+    def _open(self, source: str) -> tuple[Any, Mapping[str, Any]]:
+        if source != STREAM:
+            return prepare(self._at(source), self.reading, self.job.chunked, self.scheduler)
+        piped = isinstance(self.stream, bytes)
+        return (io.BytesIO(self.stream), self.reading) if piped else (self.stream, {})
 
-    def _image(self, order: Order) -> Any:
-        if order.source != STREAM:
-            return self._at(order.source)
-        return io.BytesIO(self.stream) if isinstance(self.stream, bytes) else self.stream
+    def _original(self, source: str) -> bytes:
+        return self.stream if source == STREAM else self._at(source).read_bytes()
 
-    def _size(self, order: Order) -> int | None:
-        if order.source == STREAM:
+    def _size(self, name: str) -> int | None:
+        if name == STREAM:
             return len(self.stream) if isinstance(self.stream, bytes) else None
-        path = self._at(order.source)
+        path = self._at(name)
         return path.stat().st_size if path.is_file() else None
 
     def _at(self, path: str) -> Path:
         return Path(self.directory, path)
-
-
-def make_folder(path: Path) -> None:
-    """Make a folder and those above it, unless they exist."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(
-            f"Cannot make the folder {path} ({error.strerror}); choose another place with -o."
-        ) from error
-
-
-def _encoded(save: Save, format: str) -> bytes:
-    file = io.BytesIO()
-    save(file, format)
-    return file.getvalue()
-
-
-def _save_picture(picture: Callable[[], Any] | None, file: io.BytesIO, format: str) -> None:
-    import numpy as np
-
-    from imgkmeans.io.metadata import NO_METADATA
-    from imgkmeans.io.pictures import encode_picture
-
-    assert picture, "a job with extras gives a picture or a way to save each"
-    drawn = picture()
-    file.write(encode_picture(np.asarray(drawn), format, getattr(drawn, "metadata", NO_METADATA)))
-
-
-def _plain(column: Any) -> list:
-    return column.tolist() if hasattr(column, "tolist") else list(column)

@@ -26,9 +26,8 @@ def before_and_after(
     image: Any, reading: Mapping[str, Any], picture: Callable[[], Any] | None
 ) -> list[str]:
     """Thumbnails of an input and its result. One that cannot be drawn is an empty string."""
-    before = image and (lambda: load_reduced(image, 4 * SIDE**2, **reading))
-    after = picture and (lambda: load(picture()))
-    return [_thumbnail(before), _thumbnail(after)]
+    before = _thumbnail(lambda: load_reduced(image, 4 * SIDE**2, **reading))
+    return [before, _thumbnail(lambda: load(picture()))] if picture else [before]
 
 
 def color_strip(colors: Sequence[str]) -> str:
@@ -38,9 +37,7 @@ def color_strip(colors: Sequence[str]) -> str:
     return _address(Image.fromarray(row), "png")
 
 
-def _thumbnail(read: Callable[[], Source] | None) -> str:
-    if read is None:
-        return ""
+def _thumbnail(read: Callable[[], Source]) -> str:
     try:
         image = Image.fromarray(_shown(read()))
     except Error:

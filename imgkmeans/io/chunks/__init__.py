@@ -2,6 +2,8 @@
 
 from imgkmeans.errors import OptionError
 
+CHUNKED_SUFFIXES = ".zarr", ".tif", ".tiff", ".btf", ".svs"
+
 
 def is_chunked(image: object) -> bool:
     """Whether this is a Dask array, a Zarr array or group, or an opened tiled file."""

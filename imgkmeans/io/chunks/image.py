@@ -71,7 +71,7 @@ class Chunks:
             values = da.broadcast_to(da.asarray(values), shape)
         if values.shape != shape:
             raise InputError(
-                f"mask has shape {values.shape} but the image has {shape}; give one value per pixel."
+                f"mask has shape {values.shape} but the image has {shape}; give a value per pixel."
             )
         return replace(self, mask=ArrayReader.of(values, request_for(None)), nodata=nodata)
 
@@ -116,7 +116,7 @@ class Chunks:
         return functools.reduce(merge, map(partial(functools.reduce, merge), batches))
 
     def lazily(self, function: Callable[[Tile], NDArray], halo: int = 0) -> da.Array:
-        """A Dask array of the (depth, height, width, ...) values that a function gives each tile."""
+        """A Dask array of the (depth, height, width, ...) values a function gives each tile."""
         tiling, sample = Tiling.of(self.shape, halo), function(self.corner)
         blocks = np.empty([*map(len, tiling.lengths), *[1] * (sample.ndim - 3)], object)
         for place, task in zip(tiling.places(), self._tasks(function, tiling), strict=True):

@@ -16,14 +16,13 @@ WORTH_TILING = 100_000_000
 
 
 def open_chunks(
-    path: Path, mask: Any = None, nodata: float | None = None, **reading: Any
+    path: Path, scheduler: Any, mask: Any = None, nodata: float | None = None, **reading: Any
 ) -> "Chunks | None":
     """Open a Zarr store or a large tiled TIFF, of any size. Other files give None."""
-    suffix = path.suffix.lower()
     request = request_for(nodata=nodata, **reading)._replace(name=str(path))
-    if suffix == ".zarr":
+    if path.suffix.lower() == ".zarr":
         reader = _store_reader(path, request._replace(format="zarr"))
-    elif suffix in TIFF_SUFFIXES and request.channel_axis == "auto":
+    elif request.channel_axis == "auto":
         from imgkmeans.io.chunks.tiff import TiffReader, tiled_pixels
 
         pixels = tiled_pixels(path)
@@ -35,7 +34,7 @@ def open_chunks(
         return None
     from imgkmeans.io.chunks.image import Chunks
 
-    return Chunks(reader, request).leaving_out(mask, nodata)
+    return Chunks(reader, request, scheduler=scheduler).leaving_out(mask, nodata)
 
 
 def _store_reader(path: Path, request: Any) -> Any:
@@ -48,6 +47,3 @@ def _store_reader(path: Path, request: Any) -> Any:
         raise MissingFileError(f"{path} does not exist; check the path.")
     with explained(request.name, "Zarr"):
         return ArrayReader.of(zarr.open(path.absolute(), mode="r"), request)
-
-
-TIFF_SUFFIXES = ".tif", ".tiff", ".btf", ".svs"

@@ -56,7 +56,7 @@ class ArrayReader:
 
     @classmethod
     def of(cls, array: Any, request: Request) -> "ArrayReader":
-        """Take an array's axes by the names that a Zarr store gives them, or else by the options."""
+        """Take an array's axes by the names that a Zarr store gives them, or by the options."""
         names: Sequence[str | None] = getattr(getattr(array, "metadata", 0), "dimension_names", ())
         if not hasattr(array, "shape"):
             array, names = _largest_level(array, request.name)

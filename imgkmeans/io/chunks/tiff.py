@@ -59,7 +59,7 @@ class TiffReader:
             return source_of(samples, self._series, self._request, mask)
 
 
-def tiled_pixels(path: Path) -> int:
+def tiled_pixels(path: Path | str) -> int:
     """How many pixels a file has if `TiffReader` can read it, and otherwise 0."""
     try:
         with quietly(), tifffile.TiffFile(path) as file:

@@ -1,9 +1,11 @@
 """Cutting a (depth, height, width) image into overlapping tiles."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise, product
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.io.source import Source
@@ -51,7 +53,14 @@ class Tile(NamedTuple):
 
     def trim(self, values: NDArray) -> NDArray:
         """Take the overlap off per-pixel values."""
-        return values[self.place.inner]
+        return np.ascontiguousarray(values[self.place.inner])
+
+    def trimmed(self) -> Source:
+        """The tile's own pixels."""
+        source = self.source
+        layout = source.layout._replace(shape=self.place.shape[-len(source.layout.shape) :])
+        mask = None if source.mask is None else self.trim(source.mask)
+        return replace(source, pixels=self.trim(source.pixels), layout=layout, mask=mask)
 
 
 class Tiling(NamedTuple):

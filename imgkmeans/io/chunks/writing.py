@@ -24,8 +24,6 @@ from imgkmeans.runtime import Progress
 Paint = Callable[[Tile], NDArray]
 """Gives a tile's own (depth, height, width, channels) values."""
 
-TILED_FORMATS = "tiff", "zarr"
-
 # Both divide the sides of the tiles that are worked on, so no two workers write to one.
 TIFF_SIDE = 256
 ZARR_SIDE = 512
@@ -97,7 +95,7 @@ def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], 
 
 
 def _in_file_order(tiles: Iterator[tuple[Place, dict[tuple[int, ...], bytes]]]) -> Iterator[bytes]:
-    """A file goes plane by plane and row by row, so a row of tiles, or a slab, waits for its last."""
+    """A file goes plane by plane and row by row, so a row or slab of tiles is held together."""
 
     def row_or_slab(tile: tuple[Place, object]) -> tuple[int, ...]:
         place = tile[0]

@@ -1,0 +1,43 @@
+"""From an input's path to what a task is given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from imgkmeans.io.chunks import CHUNKED_SUFFIXES
+
+_PNG_DEPTH, _PNG_COLOR_TYPE = 24, 25  # where the header has them
+_INDEXED = 3
+
+
+def prepare(
+    path: Path, reading: Mapping[str, Any], chunked: bool, scheduler: Any = None
+) -> tuple[Any, Mapping[str, Any]]:
+    """The image, and the reading options that are still to be applied to it.
+
+    A Zarr store or a large tiled TIFF comes in chunks, if the task takes those.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in CHUNKED_SUFFIXES or not (chunked or suffix == ".zarr"):
+        return path, reading
+    from imgkmeans.io.chunks.opening import open_chunks
+
+    chunks = open_chunks(path, scheduler, **reading)
+    if chunks is None:
+        return path, reading
+    return chunks if chunked else chunks.load("This command"), {}
+
+
+def is_reduced(path: Path) -> bool:
+    """Whether a PNG has been reduced to a palette, or to as few colours too deep for one."""
+    from imgkmeans.features.tally import count_colors
+    from imgkmeans.io.opening import opened
+    from imgkmeans.io.reading import load
+
+    with opened(path) as file:
+        header = file.read(_PNG_COLOR_TYPE + 1)
+    if not header.startswith(b"\x89PNG") or len(header) <= _PNG_COLOR_TYPE:
+        return False
+    if header[_PNG_DEPTH] == 16:
+        return count_colors(load(path).pixels, None, 256) is not None
+    return header[_PNG_COLOR_TYPE] == _INDEXED

@@ -1,0 +1,169 @@
+"""`segment`, tile by tile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.io.chunks.image import Chunks
+from imgkmeans.io.chunks.tiling import Tile
+from imgkmeans.io.chunks.writing import write_tiff, write_zarr
+from imgkmeans.io.writing import Destination, choose_format
+from imgkmeans.output.picture import Picture
+from imgkmeans.output.segmentation import Segmentation, paint_labels
+from imgkmeans.output.table import Table, Totals, measure, region_table
+from imgkmeans.runtime import Progress
+from imgkmeans.tasks.chunked import take_reading
+from imgkmeans.tasks.classes.fitting import fit
+from imgkmeans.tasks.classes.settings import Settings
+from imgkmeans.tasks.classes.summary import Summary, merge, summarise, summary_halo
+from imgkmeans.tasks.segmenter import Segmenter
+
+
+def segment(
+    in_memory: Callable[..., Segmentation], image: Any, *classes: Any, **options: Any
+) -> Segmentation:
+    """Fit on all tiles, unless a model is given, and leave the labelling for when it is needed."""
+    chunks = Chunks.of(image, **take_reading(options))
+    model, progress = options.pop("model", None), options.pop("progress", None)
+    settings = Settings(*classes, **options)
+    if model is not None:
+        model = model if isinstance(model, Segmenter) else Segmenter.load(model)
+        model.check_options(settings.chosen())
+    if (model.settings if model else settings).min_size > 1:
+        source = chunks.load("min_size")
+        return in_memory(source, *classes, model=model, progress=progress, **options)
+    if model:
+        return LazySegmentation(chunks, _at_depth_of(chunks, model), progress)
+    summary = summarise_chunks(chunks, settings, progress=progress)
+    if not len(summary.sample.values):
+        return in_memory(chunks.load("An image without a valid pixel"), *classes, **options)
+    return LazySegmentation(chunks, fit(summary, settings), progress)
+
+
+def summarise_chunks(
+    chunks: Chunks, settings: Settings, number: int = 0, progress: Progress | None = None
+) -> Summary:
+    """The summary that the whole image would give."""
+    return chunks.reduce(
+        partial(_summary, settings, number), merge, summary_halo(settings), progress
+    )
+
+
+class LazySegmentation(Segmentation):
+    """The classes of an image in chunks: its per-pixel results are Dask arrays.
+
+    A TIFF or Zarr file, and the table, are made tile by tile. Anything else first needs `compute`.
+    """
+
+    def __init__(self, chunks: Chunks, model: Segmenter, progress: Progress | None) -> None:
+        self.count, self.thresholds, self._centers = model.count, model.thresholds, model.centers
+        self._chunks, self._model, self._progress = chunks, model, progress
+        self._halo = model.halo(chunks.shape)
+
+    @cached_property
+    def labels(self) -> Any:  # type: ignore[override]
+        return self._chunks.restore_map(self._lazily(_labels))
+
+    @cached_property
+    def memberships(self) -> Any:
+        return self._chunks.restore_map(self._lazily(_shares)) if self._model.rule.soft else None
+
+    def compute(self, reason: str = "compute()") -> Segmentation:
+        """The ordinary result, with all pixels in memory, if the pixel limit allows."""
+        return self._model.apply(self._chunks.load(reason))
+
+    def table(self, properties: Sequence[str] = ()) -> Table:
+        if properties:
+            return self.compute("A table with further properties").table(properties)
+        corner = self._model.measured(self._chunks.corner.source)
+        return region_table(self._totals, corner, self._model.settings.spacing)
+
+    def overlay(self, *arguments: Any, **options: Any) -> Picture:
+        return self.compute("An overlay").overlay(*arguments, **options)
+
+    def to_array(self) -> Any:
+        means = self._totals.mean(self._totals.values)
+        return self._chunks.restore_picture(self._lazily(partial(_painted, means)))
+
+    def save(self, file: Destination, format: str | None = None, *, grey: bool = False) -> None:
+        format = choose_format(file, format, "tiff")
+        if not self._write(file, format, _narrow_labels, nodata=0):
+            self.compute(f"Saving as {format}, unlike tiff,").save(file, format, grey=grey)
+
+    def save_memberships(self, file: Destination, format: str | None = None) -> None:
+        format, soft = choose_format(file, format, "tiff"), self._model.rule.soft
+        if not (soft and self._write(file, format, _shares, color=False, nodata=np.nan)):
+            self.compute(f"Saving as {format}").save_memberships(file, format)
+
+    def __repr__(self) -> str:
+        return f"LazySegmentation(count={self.count}, shape={self._chunks.reader.layout.shape})"
+
+    def _repr_png_(self) -> None:
+        return None
+
+    @cached_property
+    def _totals(self) -> Totals:
+        measure_tile = partial(_totals, self._model)
+        return self._chunks.reduce(measure_tile, Totals.merge, self._halo, self._progress)
+
+    def _lazily(self, values: Callable[[Segmenter, Tile], NDArray]) -> Any:
+        return self._chunks.lazily(partial(values, self._model), self._halo)
+
+    def _write(self, file: Destination, format: str, values: Callable, **meaning: Any) -> bool:
+        """Write tile by tile, if the format can be."""
+        work = self._chunks, partial(values, self._model), self._halo
+        if format == "tiff":
+            metadata = self._chunks.corner.source.metadata._replace(profile=None)
+            write_tiff(file, *work, metadata, self._progress, **meaning)
+        elif format == "zarr":
+            write_zarr(file, *work, self._progress)
+        return format in ("tiff", "zarr")
+
+
+def _at_depth_of(chunks: Chunks, model: Segmenter) -> Segmenter:
+    """Whether floats are a picture's depends on their range, which no one tile may decide."""
+    corner = chunks.corner.source
+    if corner.pixels.dtype.kind != "f" or model.white is None or corner.pixels.dtype == model.dtype:
+        return model.at_depth_of(corner)
+    ends = chunks.reduce(_ends, np.fmax) * [-1, 1]
+    pixels = np.repeat(ends.astype(corner.pixels.dtype), corner.pixels.shape[-1])
+    return model.at_depth_of(replace(corner, pixels=pixels.reshape(1, 1, 2, -1), mask=None))
+
+
+def _ends(tile: Tile) -> NDArray:
+    """The lowest value, negated, and the highest."""
+    pixels, visible = tile.source.pixels, tile.source.visible
+    values = pixels if visible is None else pixels[visible]
+    return np.array([-values.min(initial=0), values.max(initial=0)])
+
+
+def _summary(settings: Settings, number: int, tile: Tile) -> Summary:
+    place = tile.place
+    return summarise(tile.source, settings, place.origin, place.whole, place.inner, number)
+
+
+def _labels(model: Segmenter, tile: Tile) -> NDArray[np.int32]:
+    return tile.trim(model.assign(tile.source, tile.place.origin, tile.place.whole))
+
+
+def _narrow_labels(model: Segmenter, tile: Tile) -> NDArray:
+    return _labels(model, tile).astype(np.min_scalar_type(model.count))[..., None]
+
+
+def _shares(model: Segmenter, tile: Tile) -> NDArray[np.float32]:
+    return tile.trim(model.memberships(tile.source, tile.place.origin, tile.place.whole))
+
+
+def _totals(model: Segmenter, tile: Tile) -> Totals:
+    corner = [axis.start for axis in tile.place.own]
+    return measure(model.measured(tile.trimmed()), _labels(model, tile), model.count, corner)
+
+
+def _painted(means: NDArray, model: Segmenter, tile: Tile) -> NDArray:
+    source = model.measured(tile.trimmed())
+    painted = source.layout.restore_values(paint_labels(source, _labels(model, tile), means))
+    return painted.reshape(*tile.place.shape, -1)

@@ -1,0 +1,142 @@
+"""The tasks as picklable callables, for torchvision's ``Compose``, data loaders and plain loops.
+
+Each takes a Pillow image, an array or a PyTorch tensor and returns the same type in the same
+layout. A tensor has its channels first, and each image of a batch is taken alone. The arguments are
+those of the function of the same name.
+"""
+
+import sys
+from collections.abc import Callable
+from inspect import signature
+from os import PathLike
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+import imgkmeans as ik
+from imgkmeans.errors import OptionError, check_choice
+from imgkmeans.io.reading import ReadOptions, is_pillow_image
+
+__all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
+
+
+class _Transform:
+    """Holds a task's arguments, and carries images to and from arrays."""
+
+    task: str
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        known = {*signature(self._function).parameters, *ReadOptions.__annotations__}
+        if unknown := options.keys() - known:
+            raise OptionError(f"ik.{self.task} has no option {min(unknown)}; check its spelling.")
+        self.arguments, self.options = arguments, options
+
+    def __call__(self, image: Any) -> Any:
+        if isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return self._on_tensor(image)
+        array = self._run(image)
+        return _to_pillow(array) if is_pillow_image(image) else array
+
+    def __repr__(self) -> str:
+        options = (f"{name}={value!r}" for name, value in self.options.items())
+        return f"{type(self).__name__}({', '.join([*map(repr, self.arguments), *options])})"
+
+    @property
+    def gives_colors(self) -> bool:
+        """Whether the result is an image like the input, as against a map of it."""
+        raise NotImplementedError
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        return getattr(ik, self.task)
+
+    def _extract(self, result: Any) -> NDArray:
+        return result.to_array() if self.gives_colors else result.labels
+
+    def _run(self, image: Any, **layout: Any) -> NDArray:
+        return self._extract(self._function(image, *self.arguments, **layout | self.options))
+
+    def _on_tensor(self, tensor: Any) -> Any:
+        torch = sys.modules["torch"]
+        plain = tensor.as_subclass(torch.Tensor)
+        array = (plain.float() if plain.dtype == torch.bfloat16 else plain).numpy(force=True)
+        result = torch.from_numpy(self._on_channels_first(array))
+        if self.gives_colors:
+            return result.to(tensor.device, tensor.dtype).as_subclass(type(tensor))
+        # PyTorch's losses and indexing want labels of 64 bits.
+        return result.to(tensor.device, torch.bool if result.dtype == torch.bool else torch.int64)
+
+    def _on_channels_first(self, array: NDArray) -> NDArray:
+        if array.ndim > 3 and "channel_axis" not in self.options:
+            return np.stack([self._on_channels_first(each) for each in array])
+        return self._run(array, channel_axis=0 if array.ndim == 3 else None)
+
+
+class Quantize(_Transform):
+    """Reduce an image to a few colours, its own or those of a ``palette``.
+
+    Examples
+    --------
+    >>> Compose([Resize(224), ik.transforms.Quantize(16), ToTensor()])
+    """
+
+    task = "quantize"
+    gives_colors = True
+
+    def __init__(self, *arguments: Any, palette: Any = None, **options: Any) -> None:
+        # A Palette keeps its search tables from one image to the next.
+        given = {} if palette is None else {"palette": ik.Palette.of(palette)}
+        super().__init__(*arguments, **given, **options)
+
+
+class _Labelling(_Transform):
+    def __init__(
+        self, *arguments: Any, output: Literal["labels", "colors"] = "labels", **options: Any
+    ) -> None:
+        check_choice("output", output, ("labels", "colors"))
+        super().__init__(*arguments, **options)
+        self.output = output
+
+    @property
+    def gives_colors(self) -> bool:
+        return self.output == "colors"
+
+
+class Segment(_Labelling):
+    """Give each pixel's class, or with ``output="colors"`` its class's mean colour."""
+
+    task = "segment"
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if isinstance(options.get("model"), str | PathLike):
+            options["model"] = ik.Segmenter.load(options["model"])
+        super().__init__(*arguments, **options)
+
+
+class Superpixels(_Labelling):
+    """Give each pixel's cell, or with ``output="colors"`` its cell's mean colour."""
+
+    task = "superpixels"
+
+
+class Regions(_Labelling):
+    """Give each pixel's region, or with ``output="colors"`` its region's mean colour."""
+
+    task = "regions"
+
+
+class Foreground(_Transform):
+    """Give the foreground's boolean mask."""
+
+    task = "foreground"
+    gives_colors = False
+
+    def _extract(self, result: Any) -> NDArray:
+        return result.mask
+
+
+def _to_pillow(array: NDArray) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(array)

@@ -1,0 +1,61 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import imgkmeans as ik
+from imgkmeans.transforms import Foreground, Quantize, Regions, Segment, Superpixels
+
+CASES = [
+    (Quantize(4), lambda image: ik.quantize(image, 4).to_array()),
+    (Quantize(palette="red blue"), lambda image: ik.quantize(image, palette="red blue").to_array()),
+    (Segment(3), lambda image: ik.segment(image, 3).labels),
+    (Segment(3, output="colors"), lambda image: ik.segment(image, 3).to_array()),
+    (Superpixels(30), lambda image: ik.superpixels(image, 30).labels),
+    (Regions(4, output="colors"), lambda image: ik.regions(image, 4).to_array()),
+    (Foreground(), lambda image: ik.foreground(image).mask),
+]
+
+
+@pytest.mark.parametrize(("transform", "task"), CASES)
+def test_arrays_and_pillow_images_come_back_as_such(photo, transform, task):
+    transform, expected = pickle.loads(pickle.dumps(transform)), task(photo)
+    assert_array_equal(transform(photo), expected, strict=True)
+    image = transform(Image.fromarray(photo))
+    assert isinstance(image, Image.Image)
+    assert_array_equal(image, expected)
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "I;16", "1"])
+def test_a_pillow_image_keeps_its_mode(photo, mode):
+    image = Image.fromarray(photo).convert("L").convert(mode)
+    assert Quantize(4)(image).mode == mode
+
+
+def test_the_layout_is_kept(photo):
+    planar = np.moveaxis(photo, -1, 0) / np.float32(255)
+    result = Quantize(4, channel_axis=0)(planar)
+    assert (result.shape, result.dtype) == (planar.shape, planar.dtype)
+
+
+def test_a_model_file_is_read_once(photo, tmp_path):
+    ik.fit_segmenter(photo, 3).save(path := tmp_path / "model.json")
+    transform = Segment(model=path)
+    path.unlink()
+    assert transform(photo).max() == 3
+
+
+def test_a_misspelt_option_is_refused_at_once():
+    with pytest.raises(ik.Error, match="no option colours"):
+        Quantize(colours=4)
+
+
+def test_tensors_are_channels_first_and_batches_are_taken_apart(photo):
+    torch = pytest.importorskip("torch")
+    batch = torch.tensor(np.stack([photo, photo[::-1] // 2])).permute(0, 3, 1, 2)
+    colors, labels = Quantize(4)(batch), Segment(3)(batch)
+    assert_array_equal(colors[0].permute(1, 2, 0), ik.quantize(photo, 4).to_array(), strict=True)
+    assert_array_equal(labels[0], ik.segment(photo, 3).labels)
+    assert labels.dtype == torch.int64
