@@ -1,10 +1,10 @@
-"""Synthetic product photos with exact masks, for the manual, the benchmark and the tests."""
+"""Synthetic scenes with exact masks, for the manual, the benchmark and the tests."""
 
 import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 PAINTS = {
@@ -22,6 +22,15 @@ BACKDROPS = {
     "blue": ((120, 165, 215), 0.25, 0.1),
     "dark": ((62, 66, 76), 0.3, 0.4),
 }
+TEXT = """Received of the harbour office, on the third
+of May, twelve barrels of salted herring,
+nine coils of rope, a brass lantern with
+one cracked pane, and forty yards of sail.
+The rope was wet and has been hung up
+to dry in the loft above the cooperage.
+Payment is due before the autumn fair,
+in coin or in timber, as the buyer likes.
+Signed in the presence of two witnesses."""
 
 
 def disc(x, y, center_x, center_y, radius):
@@ -95,3 +104,38 @@ def product_photo(
         Image.fromarray(photo).save(file := io.BytesIO(), "jpeg", quality=quality)
         photo = np.array(Image.open(file))
     return photo, alpha
+
+
+def page(*, scale=1, stains=True, headline=False):
+    """Return a grey page, unevenly lit, stained and showing its other side, and its true ink."""
+    size = 480 * 4, 360 * 4
+    drawn = Image.new("L", size)
+    draw, lines = ImageDraw.Draw(drawn), TEXT.splitlines()
+    if headline:
+        draw.text((90, 40), "HEAD", 255, ImageFont.load_default(380), stroke_width=26)
+    for row, line in enumerate(lines):
+        if not headline or row > 2:
+            draw.text((90, 70 + 145 * row), line, 255, ImageFont.load_default(88), stroke_width=1)
+    ink = np.float32(drawn.resize((int(480 * scale), int(360 * scale)), Image.Resampling.BOX)) / 255
+    y, x = np.ogrid[-1 : 1 : 1j * len(ink), -1 : 1 : 1j * ink.shape[1]]
+    paper = np.full(ink.shape, 235.0)
+    if stains:
+        behind = ndimage.gaussian_filter(np.roll(ink[:, ::-1], int(15 * scale), 0), 1.5 * scale)
+        stain = 1 / (1 + np.exp(25 * disc(x, y, 0.3, 0.2, 0.4 + 0.05 * np.sin(9 * x))))
+        paper *= (0.75 - 0.25 * x) * (1 - 0.35 * stain) * (1 - 0.3 * behind)
+    scan = paper * (1 - 0.8 * ink) + np.random.default_rng(0).normal(0, 2.5, ink.shape)
+    return scan.round().clip(0, 255).astype(np.uint8), ink > 0.5
+
+
+def micrograph(*, radius=9, noise=0.03, side=300):
+    """Return 12-bit fluorescence in uneven light, the true mask, and the number of cells."""
+    random = np.random.default_rng(0)
+    y, x = np.ogrid[:side, :side]
+    glow, spots = np.zeros((side, side)), np.arange(2 * radius, side - radius, 4 * radius)
+    for center in np.stack(np.meshgrid(spots, spots), -1).reshape(-1, 2):
+        center_x, center_y = center + random.uniform(-0.6, 0.6, 2) * radius
+        inside = disc(x, y, center_x, center_y, radius * random.uniform(0.8, 1.1)) < 0
+        glow[inside] = random.uniform(0.5, 1)
+    light = 0.4 + 0.6 * np.exp(-((x / side - 0.3) ** 2 + (y / side - 0.4) ** 2) * 3)
+    signal = light * (0.8 + ndimage.gaussian_filter(glow, 0.8)) + random.normal(0, noise, glow.shape)
+    return (2000 * signal).clip(0, 4095).astype(np.uint16), glow > 0, len(spots) ** 2
