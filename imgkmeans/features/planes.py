@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.scaling import RANGE_SAMPLE, in_srgb, value_range
+from imgkmeans.features.scaling import RANGE_SAMPLE, value_range
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -48,7 +48,7 @@ class Planes(NamedTuple):
 
     @property
     def monochrome(self) -> bool:
-        """Whether at most one plane varies in a sample, as in a grey picture, be it stored as RGB."""
+        """Whether at most one plane varies in a sample, as for grey, even when stored as RGB."""
         chosen = slice(0, self.size, self.size // RANGE_SAMPLE | 1)
         sample = self.values[:, chosen]
         if self.valid is not None:
@@ -63,31 +63,28 @@ class Planes(NamedTuple):
 
 def to_planes(source: Source) -> Planes:
     """Convert an image. The result does not depend on the type or range of its numbers."""
-    source = in_srgb(source)
+    source = source.in_srgb()
     depth, height, width, stride = source.pixels.shape
     rows = source.pixels.reshape(-1, stride)
-    lows, highs = _useful_range(source)
-    varies = lows < highs
+    limits = _useful_range(source)
+    varies = [low < high for low, high in zip(*limits.tolist(), strict=True)]
     if source.kind == "rgb":
-        lows, highs = np.full(3, lows.min()), np.full(3, highs.max())
         fill, values = _fill_colors, np.empty((3, len(rows) + WIDTH), np.uint8)
-        scales = np.array([1, CHROMA_WEIGHT, CHROMA_WEIGHT]) * (varies.any() * 100 / 0xFF)
+        scales = [any(varies) * weight * 100 / 0xFF for weight in (1, CHROMA_WEIGHT, CHROMA_WEIGHT)]
     else:
-        fill, values = _fill_bands, np.empty((len(lows), len(rows) + WIDTH), np.uint16)
-        scales = varies * (100 / 0xFFFF / max(1, varies.sum()) ** 0.5)
-    working = np.result_type(rows.dtype, np.float32)
-    half_spans = np.maximum(highs / 2 - lows / 2, np.finfo(working).tiny)
-    stretch = lows.astype(working), (0.5 / half_spans).astype(working)
+        fill, values = _fill_bands, np.empty((len(varies), len(rows) + WIDTH), np.uint16)
+        scales = [100 / 0xFFFF / sum(varies) ** 0.5 if band else 0 for band in varies]
+    limits = limits.astype(np.promote_types(rows.dtype, np.float32))
     map_blocks(
-        lambda block: fill(rows[block], unrolled(stride), *stretch, values, block.start),
+        lambda block: fill(rows[block], unrolled(stride), limits, values, block.start),
         len(rows),
         1 + _BLOCK_VALUES // stride,
     )
-    return Planes(values, scales.astype(np.float32), (depth, height, width), source.visible)
+    return Planes(values, np.array(scales, np.float32), (depth, height, width), source.visible)
 
 
-def _useful_range(source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """Each band's extremes, short of far outliers such as hot pixels."""
+def _useful_range(source: Source) -> np.ndarray:
+    """Each band's lowest value and, in a second row, its highest, short of far outliers such as hot pixels."""
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
     visible = None if source.visible is None else source.visible.reshape(-1)
     first = rows[0 if visible is None else visible.argmax(), : rows.shape[1] - source.has_alpha]
@@ -99,12 +96,13 @@ def _useful_range(source: Source) -> tuple[np.ndarray, np.ndarray]:
         return found
 
     found = np.concatenate(map_blocks(extremes, len(rows), 1 + 8 * _BLOCK_VALUES // rows.shape[1]))
-    lows, highs = found.min(0).astype(float), found.max(0).astype(float)
+    found.sort(axis=0)
+    limits = found[:: len(found) - 1]
     if rows.itemsize == 1:  # no precision to lose
-        return lows, highs
-    usual_lows, usual_highs = value_range(source, OUTLIERS)
-    room = np.where(usual_lows < usual_highs, HEADROOM * (usual_highs - usual_lows), np.inf)
-    return np.fmax(lows, usual_lows - room), np.fmin(highs, usual_highs + room)
+        return limits
+    lows, highs = value_range(source, OUTLIERS)
+    room = np.where(lows < highs, HEADROOM * (highs - lows), np.inf)
+    return np.array([np.fmax(limits[0], lows - room), np.fmin(limits[1], highs + room)])
 
 
 @kernel
@@ -124,9 +122,10 @@ def _widen(
 
 @kernel
 def _fill_colors(
-    pixels: np.ndarray, stride: int, lows: np.ndarray, gains: np.ndarray, out: np.ndarray, at: int
+    pixels: np.ndarray, stride: int, limits: np.ndarray, out: np.ndarray, at: int
 ) -> None:
-    flat, low, gain = pixels.flat, lows[0], gains[0]
+    flat, low = pixels.flat, min(limits[0, 0], limits[0, 1], limits[0, 2])
+    gain = np.float32(1) / (max(limits[1, 0], limits[1, 1], limits[1, 2]) - low)
     planes = out[0, at:], out[1, at:], out[2, at:]
     for pixel in range(len(pixels)):
         red = _stretch(flat[pixel * stride], low, gain)
@@ -140,11 +139,12 @@ def _fill_colors(
 
 @kernel
 def _fill_bands(
-    pixels: np.ndarray, stride: int, lows: np.ndarray, gains: np.ndarray, out: np.ndarray, at: int
+    pixels: np.ndarray, stride: int, limits: np.ndarray, out: np.ndarray, at: int
 ) -> None:
     flat = pixels.flat
     for band in range(len(out)):
-        plane, low, gain = out[band, at:], lows[band], gains[band]
+        plane, low = out[band, at:], limits[0, band]
+        gain = np.float32(1) / (limits[1, band] - low)
         for pixel in range(len(pixels)):
             share = _stretch(flat[pixel * stride + band], low, gain)
             plane[pixel] = np.int32(share * np.float32(0xFFFF) + _ROUNDING)

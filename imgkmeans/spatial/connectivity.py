@@ -1,17 +1,18 @@
 """Connected pieces of label maps and masks, flat or in volumes.
 
 The work is done on runs, the stretches of one value within a row, of which a map has far fewer
-than it has pixels.
+than it has pixels. A bit per pixel marks where runs start, and counting bits finds a pixel's run.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.runtime import inline, kernel, lanes, map_blocks, map_tasks
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-_BLOCK_PIXELS = 1 << 20
+_WORD = 64  # pixels
+_BLOCK_WORDS = 1 << 14
 _BLOCK_RUNS = 1 << 16
 
 
@@ -19,6 +20,7 @@ class Pieces(NamedTuple):
     """The connected pieces of a map, numbered from 1 in reading order; 0 is the background."""
 
     shape: tuple[int, ...]
+    marks: np.ndarray  # a row per 64 pixels: a bit for each that starts a run, and the runs before
     starts: np.ndarray  # run r covers the flat positions starts[r]:starts[r + 1]
     owners: np.ndarray  # the piece of each run
     sizes: np.ndarray  # pixels by piece
@@ -44,20 +46,32 @@ def find_pieces(labels: np.ndarray, *, diagonal: bool = False) -> Pieces:
 
     Pixels connect through their sides; with `diagonal`, also through corners within a plane.
     """
-    flat = _as_numbers(np.ascontiguousarray(labels)).reshape(-1)
+    flat = _as_numbers(labels.ravel())
     height, width = labels.shape[-2:]
-    starts = _find_runs(flat, width)
-    parents = np.arange(len(starts) - 1, dtype=np.int32)
-    rows, planes = (width, height * width, int(diagonal)), (height * width, flat.size, 0)
-    for offsets in (rows, planes) if flat.size > height * width else (rows,):
-        earlier = 0
-        for first in range(0, len(parents), _BLOCK_RUNS):
-            last = min(first + _BLOCK_RUNS, len(parents))
-            earlier = _link(flat, starts, first, last, earlier, width, *offsets, parents)
-    count = _number(flat, starts, parents)
-    sizes, values = np.zeros(count + 1, np.int64), np.zeros(count + 1, flat.dtype)
-    _measure(flat, starts, parents, sizes, values)
-    return Pieces(labels.shape, starts, parents, sizes, values.view(labels.dtype))
+    words = -(-flat.size // _WORD)
+    marks = np.zeros((words + 1, 2), np.int64)
+    counts = map_blocks(
+        lambda at: _mark(flat, width, at.start, at.stop, marks), words, _BLOCK_WORDS
+    )
+    sets = sum(counts)
+    starts, parents = np.empty(sets + 1, np.int64), np.empty(sets, np.int32)
+    corners = [(0, 1, -1), (0, 1, 1)] * (diagonal and width > 1)
+    neighbors = np.array([(0, 1, 0), *corners, *[(1, 0, 0)] * (flat.size > height * width)])
+    for first in range(0, words, _BLOCK_WORDS):
+        span = first, min(first + _BLOCK_WORDS, words)
+        sets -= _link(flat, height, width, neighbors, *span, marks, starts, parents)
+    sizes, values = np.zeros(sets + 1, np.int64), np.zeros(sets + 1, flat.dtype)
+    end = 1 + _number(flat, starts, parents, sizes, values)
+    return Pieces(
+        labels.shape, marks, starts, parents, sizes[:end], values[:end].view(labels.dtype)
+    )
+
+
+@inline
+def run_at(marks: np.ndarray, position: int) -> int:
+    """The run that holds a flat position."""
+    word = np.uint64(position >> 6)
+    return marks[word, 1] + _count_bits(marks[word, 0] << (63 - (position & 63))) - 1
 
 
 @inline
@@ -69,134 +83,141 @@ def find_root(parents: np.ndarray, member: int) -> int:
     return member
 
 
-def number_sets(parents: np.ndarray) -> tuple[np.ndarray, int]:
-    """Number the sets of a union-find forest from 0; return each member's, and how many."""
-    flatten(parents)
-    numbers = np.cumsum(parents == np.arange(len(parents)), dtype=np.int32) - 1
-    return numbers[parents], int(numbers[-1]) + 1
-
-
 @kernel
-def flatten(parents: np.ndarray) -> None:
-    """Point every member of a union-find forest straight at its representative."""
+def number_sets(parents: np.ndarray, numbers: np.ndarray) -> int:
+    """Give each member of a union-find forest its set's number, from 0; return how many."""
+    count = 0
+    for member in range(len(parents)):
+        numbers[member] = count
+        count += parents[member] == member
     for member in range(len(parents)):
         parents[member] = find_root(parents, member)
+        numbers[member] = numbers[parents[member]]
+    return count
 
 
 def _as_numbers(array: np.ndarray) -> np.ndarray:
     return array.view(np.uint8) if array.dtype == bool else array
 
 
-def _find_runs(flat: np.ndarray, width: int) -> np.ndarray:
-    step = max(1, _BLOCK_PIXELS // width) * width
-    blocks = [(at, min(at + step, flat.size)) for at in range(0, flat.size, step)]
-    counts = map_tasks(lambda block: _count_runs(flat, *block, width), blocks)
-    firsts = np.cumsum([0, *counts])
-    starts = np.empty(firsts[-1] + 1, np.int64)
-    starts[-1] = flat.size
-    map_tasks(
-        lambda i: _list_runs(flat, *blocks[i], width, starts[firsts[i] :]), range(len(blocks))
-    )
-    return starts
-
-
 @kernel
-def _count_runs(flat: np.ndarray, begin: int, end: int, width: int) -> int:
+def _mark(flat: np.ndarray, width: int, first: int, last: int, marks: np.ndarray) -> int:
+    """Set the bits of some words; return how many runs start in them."""
+    end = min(last * _WORD, len(flat))
+    for row_start in range(-(-first * _WORD // width) * width, end, width):
+        marks[row_start >> 6, 0] |= 1 << (row_start & 63)
     count = 0
-    for row_start in range(begin, end, width):
-        row = flat[row_start : row_start + width]
-        count += 1
-        for column in range(width - 1):
-            count += row[column] != row[column + 1]
+    for word in range(first, last):
+        present = -1 if (word + 1) * _WORD <= end else (1 << (end & 63)) - 1
+        marks[word, 0] |= ~_equal_bits(flat, word * _WORD, 1) & present
+        count += _count_bits(marks[word, 0])
     return count
-
-
-@kernel
-def _list_runs(flat: np.ndarray, begin: int, end: int, width: int, starts: np.ndarray) -> None:
-    count = 0
-    for row_start in range(begin, end, width):
-        starts[count] = row_start
-        count += 1
-        at, row_end = row_start + 1, row_start + width
-        while at < row_end:
-            # Changes are gathered 64 at a time, since each loop over them ends in a missed branch.
-            changes, seen = 0, 0
-            while seen < 64 and at + seen + WIDTH <= row_end:
-                differs = lanes.load(flat, at + seen) != lanes.load(flat, at + seen - 1)
-                changes |= lanes.bits(differs) << seen
-                seen += WIDTH
-            while seen < 64 and at + seen < row_end:
-                changes |= np.int64(flat[at + seen] != flat[at + seen - 1]) << seen
-                seen += 1
-            while changes:
-                starts[count] = at + lanes.lowest_bit(changes)
-                count += 1
-                changes &= changes - 1
-            at += seen
 
 
 @kernel
 def _link(
     flat: np.ndarray,
-    starts: np.ndarray,
+    height: int,
+    width: int,
+    neighbors: np.ndarray,
     first: int,
     last: int,
-    earlier: int,
-    width: int,
-    stride: int,
-    period: int,
-    reach: int,
+    marks: np.ndarray,
+    starts: np.ndarray,
     parents: np.ndarray,
 ) -> int:
-    """Join runs to the equal runs `stride` before them, except in each period's first stride.
+    """List some words' runs and join them to equal runs that they touch; return how many joins.
 
-    Those are sought from run `earlier` on; returns where to go on from.
+    Each row of `neighbors` says how many planes, rows and columns back one lies.
     """
-    row_start = row_end = 0
-    has_earlier = False
-    for run in range(first, last):
-        if starts[run] >= row_end:
-            row_start = starts[run] // width * width
-            row_end = row_start + width
-            has_earlier = row_start % period >= stride
-        value = flat[starts[run]]
-        if value == 0 or not has_earlier:
-            continue
-        begin = max(starts[run] - reach, row_start) - stride
-        end = min(starts[run + 1] + reach, row_end) - stride
-        while starts[earlier + 1] <= begin:
-            earlier += 1
-        other = earlier
-        while starts[other] < end:
-            if flat[starts[other]] == value:
-                ours, theirs = find_root(parents, run), find_root(parents, other)
-                parents[max(ours, theirs)] = min(ours, theirs)
-            other += 1
-    return earlier
+    run, joins = marks[first, 1], 0
+    for word in range(first, last):
+        remaining = marks[word, 0]
+        while remaining:
+            starts[run], parents[run] = word * _WORD + lanes.lowest_bit(remaining), run
+            run, remaining = run + 1, remaining & (remaining - 1)
+        marks[word + 1, 1] = run
+    starts[-1] = len(flat)
+    for side in range(len(neighbors)):
+        up, left = neighbors[side, 1], neighbors[side, 2]
+        back = (neighbors[side, 0] * height + up) * width + left
+        may_wrap = left != 0 or (up != 0 and len(flat) > height * width)
+        for word in range(max(first, back >> 6), last):
+            # Two runs first touch where either one starts.
+            at = word * _WORD
+            contacts = _equal_bits(flat, at, back) & (marks[word, 0] | _bits_from(marks, at - back))
+            while contacts:
+                here = at + lanes.lowest_bit(contacts)
+                contacts &= contacts - 1
+                if may_wrap and not (
+                    0 <= here % width - left < width and here // width % height >= up
+                ):
+                    continue
+                joins += _join(parents, run_at(marks, here), run_at(marks, here - back))
+    return joins
+
+
+@inline
+def _join(parents: np.ndarray, later: int, earlier: int) -> bool:
+    """Unite two runs' sets, keeping every parent before its children; False if they were one."""
+    theirs = parents[np.uint64(earlier)]
+    if parents[np.uint64(later)] == later:
+        parents[np.uint64(later)] = theirs
+        return True
+    ours, theirs = find_root(parents, later), find_root(parents, theirs)
+    parents[max(ours, theirs)] = min(ours, theirs)
+    return ours != theirs
+
+
+@inline
+def _equal_bits(flat: np.ndarray, at: int, back: int) -> int:
+    """Which of the 64 values from a position on equal the one `back` before them."""
+    bits = 0
+    if back <= at <= len(flat) - _WORD:
+        for part in range(0, _WORD, WIDTH):
+            equal = lanes.load(flat, at + part) == lanes.load(flat, at + part - back)
+            bits |= lanes.bits(equal) << part
+    else:
+        for here in range(max(at, back), min(at + _WORD, len(flat))):
+            bits |= np.int64(flat[here] == flat[here - back]) << (here - at)
+    return bits
+
+
+@inline
+def _bits_from(marks: np.ndarray, at: int) -> int:
+    """The marks of the 64 pixels from a position on. The row before the first is the empty last."""
+    low, shift = np.uint64(marks[at >> 6, 0]), at & 63
+    return np.int64(low >> np.uint64(shift)) | marks[(at >> 6) + 1, 0] << 1 << (63 - shift)
+
+
+@inline
+def _count_bits(word: int) -> int:
+    """The classic parallel sum, which LLVM turns into one instruction."""
+    bits = np.uint64(word)
+    bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    pairs = np.uint64(0x3333333333333333)
+    bits = (bits & pairs) + ((bits >> np.uint64(2)) & pairs)
+    bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((bits * np.uint64(0x0101010101010101)) >> np.uint64(56))
 
 
 @kernel
-def _number(flat: np.ndarray, starts: np.ndarray, parents: np.ndarray) -> int:
-    """Replace each run's parent, which never comes after it, by its piece's number."""
+def _number(
+    flat: np.ndarray, starts: np.ndarray, parents: np.ndarray, sizes: np.ndarray, values: np.ndarray
+) -> int:
+    """Replace each run's parent by its piece's number, and measure the pieces; return how many."""
     count = 0
     for run in range(len(parents)):
         if parents[run] != run:
-            parents[run] = parents[parents[run]]
+            piece = parents[np.uint32(parents[run])]
         elif flat[starts[run]] == 0:
-            parents[run] = 0
+            piece = 0
         else:
             count += 1
-            parents[run] = count
+            piece, values[count] = count, flat[starts[run]]
+        parents[run] = piece
+        sizes[np.uint32(piece)] += starts[run + 1] - starts[run]
     return count
-
-
-@kernel
-def _measure(
-    flat: np.ndarray, starts: np.ndarray, owners: np.ndarray, sizes: np.ndarray, values: np.ndarray
-) -> None:
-    for run in range(len(owners)):
-        sizes[owners[run]] += starts[run + 1] - starts[run]
-        values[owners[run]] = flat[starts[run]]
 
 
 @kernel

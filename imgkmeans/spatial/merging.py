@@ -71,7 +71,8 @@ class Graph(NamedTuple):
         order = np.argsort(odds, kind="stable")[: np.count_nonzero(odds < below)]
         most = min(most, math.ceil(ROUND_SHARE * len(parents)))
         _join(self.pairs, order, self.sizes, most, settled, parents)
-        numbers, count = number_sets(parents)
+        numbers = np.empty_like(parents)
+        count = number_sets(parents, numbers)
         ends = numbers[self.pairs]
         keys = np.minimum(*ends) * np.int64(count) + np.maximum(*ends)
         kept = ends[0] != ends[1]

@@ -22,7 +22,7 @@ def test_pieces_are_those_of_scikit_image(shape, seed):
 
 @pytest.mark.parametrize("diagonal", [False, True])
 def test_masks_connect_across_blocks(diagonal, monkeypatch):
-    monkeypatch.setattr(connectivity, "_BLOCK_PIXELS", 300)
+    monkeypatch.setattr(connectivity, "_BLOCK_WORDS", 3)
     monkeypatch.setattr(connectivity, "_BLOCK_RUNS", 37)
     mask = np.random.default_rng(0).random((60, 83)) < 0.5
     pieces = find_pieces(mask, diagonal=diagonal)
