@@ -15,7 +15,7 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 _UNCHANGED, _CUBE_ROOT, _CUBE_ROOT_WITH_TOE = range(3)
 _TOE = 6 / 29  # below this, CIELAB's cube root gives way to a straight line
 _BLOCK = 1 << 16
-_LUMA = 0.2126, 0.7152, 0.0722  # ITU-R BT.709
+LUMA = 0.2126, 0.7152, 0.0722  # ITU-R BT.709
 # s ** 0.8 for s from 0.3 to 1, within a few parts in a million; highest power first.
 _POWER_SERIES = (
     -0.11897054,
@@ -174,7 +174,7 @@ def _luma(pixels: np.ndarray, channels: int, luma: np.ndarray) -> None:
         green = np.float32(flat[pixel * channels + 1])
         red = np.float32(flat[pixel * channels]) - green
         blue = np.float32(flat[pixel * channels + 2]) - green
-        luma[pixel] = green + np.float32(_LUMA[0]) * red + np.float32(_LUMA[2]) * blue
+        luma[pixel] = green + np.float32(LUMA[0]) * red + np.float32(LUMA[2]) * blue
 
 
 @inline

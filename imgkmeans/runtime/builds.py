@@ -15,7 +15,7 @@ import numpy as np
 from imgkmeans.runtime import cache, machine
 from imgkmeans.runtime.kernels import BOUNDS_CHECKS, Kernel, Native, Signature
 
-_CODE_GENERATORS = "compiler", "kernels", "lane_lowering", "lanes", "machine"
+_CODE_GENERATORS = "compiler", "deferred", "kernels", "lane_lowering", "lanes", "machine"
 
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -40,10 +40,9 @@ def _build(kernel: Kernel, signature: Signature, key: str) -> Native:
         _announce()
         from imgkmeans.runtime import compiler
 
-        entry = compiler.compile_entry(kernel, signature)
-        code = compiler.export(entry, name) if compiler.exports_work() else None
+        code = compiler.export(kernel, signature, name) if compiler.exports_work() else None
         if code is None:
-            return compiler.call_through_numba(entry)
+            return compiler.call_through_numba(kernel, signature)
         cache.write(name, code)
     return machine.load(code, name)
 

@@ -1,6 +1,7 @@
 """From a kernel to object code that needs nothing of Numba's. Imported only on a cache miss."""
 
 import functools
+import itertools
 import re
 import struct
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from numba.extending import intrinsic, typeof_impl
 from numba.np.arrayobj import populate_array
 
 from imgkmeans.runtime import lane_lowering, machine  # noqa: F401 (registers the lane operations)
+from imgkmeans.runtime.deferred import Translator, translation
 from imgkmeans.runtime.kernels import BOUNDS_CHECKS, Kernel, Native, Signature
 
 # What every process has. Code that needs more would load, then crash on reaching the call.
@@ -30,6 +32,8 @@ _RESULTS = {
     types.Integer: ("q", types.int64),
     types.Float: ("d", types.float64),
 }
+_ONLY_TRANSLATE = {"pipeline_class": Translator, "no_cpython_wrapper": True}
+_WORD = ir.IntType(64)
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
@@ -39,34 +43,13 @@ _OPTIONS = {
 }
 
 
-def compile_entry(kernel: Kernel, signature: Signature) -> CPUDispatcher:
-    """Compile a function that reads the kernel's arguments from an address and calls it."""
-    argument_types = tuple(map(_numba_type, signature))
-    body = _dispatcher(kernel)
-    returned = body.get_call_template(argument_types, {})[0](body.typingctx)
-    result = returned.apply(argument_types, {}).return_type
-
-    @intrinsic
-    def unpack(typing: Any, address: Any) -> Any:
-        def emit(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-            base = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
-            words = (builder.load(builder.gep(base, [ir.IntType(32)(i)])) for i in range(1 << 16))
-            return _rebuild(context, builder, ("tuple", tuple, signature), words)
-
-        return types.Tuple(argument_types)(address), emit
-
-    return numba.njit(_result(result)[1](types.intp), **_OPTIONS)(
-        lambda words: body(*unpack(words))
-    )
-
-
-def export(entry: CPUDispatcher, name: str) -> bytes | None:
-    """The entry as code for `machine.load`, or None if it cannot stand alone."""
-    (compiled,) = entry.overloads.values()
-    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+def export(kernel: Kernel, signature: Signature, name: str) -> bytes | None:
+    """The kernel as code for `machine.load`, or None if it cannot stand alone."""
+    (compiled,) = _entry(kernel, signature, **_ONLY_TRANSLATE).overloads.values()
+    module = translation(compiled)
     for symbol in [*module.functions, *module.global_variables]:
         if symbol.name == compiled.fndesc.llvm_func_name:
-            symbol.name = name
+            symbol.name, symbol.linkage = name, llvm.Linkage.external
         elif not symbol.is_declaration:
             symbol.linkage = llvm.Linkage.internal
     target = machine.target()
@@ -79,17 +62,38 @@ def export(entry: CPUDispatcher, name: str) -> bytes | None:
     return _result(compiled.signature.return_type)[0].encode() + target.emit_object(module)
 
 
-def call_through_numba(entry: CPUDispatcher) -> Native:
-    """The entry as an ordinary Numba call, for this process only."""
+def call_through_numba(kernel: Kernel, signature: Signature) -> Native:
+    """The kernel as an ordinary Numba call, for this process only."""
+    entry = _entry(kernel, signature)
     return lambda words: entry(np.frombuffer(words, np.uint8).ctypes.data)
 
 
 @functools.cache
 def exports_work() -> bool:
     """Prove on a tiny kernel that Numba's internal calling convention is the one assumed."""
-    entry = compile_entry(Kernel(lambda x: 3 * x), (("number", "int64"),))
-    code = export(entry, "proof")
-    return code is not None and machine.load(code, "proof")(struct.pack("q", 14)) == 42
+    values = np.array([5, 14])
+    code = export(Kernel(lambda x: 3 * x[-1]), (("array", values.dtype, 1),), "proof")
+    return code is not None and machine.load(code, "proof")(struct.pack("q", id(values))) == 42
+
+
+def _entry(kernel: Kernel, signature: Signature, **options: Any) -> CPUDispatcher:
+    """Compile a function that reads the kernel's arguments from an address and calls it."""
+    argument_types = tuple(map(_numba_type, signature))
+    body = _dispatcher(kernel)
+    returned = body.get_call_template(argument_types, {})[0](body.typingctx)
+    result = returned.apply(argument_types, {}).return_type
+
+    @intrinsic
+    def unpack(typing: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+            words = _words_at(builder, arguments[0])
+            return _rebuild(context, builder, ("tuple", tuple, signature), words)
+
+        return types.Tuple(argument_types)(address), emit
+
+    return numba.njit(_result(result)[1](types.intp), **_OPTIONS, **options)(
+        lambda words: body(*unpack(words))
+    )
 
 
 @functools.cache
@@ -97,7 +101,7 @@ def _dispatcher(kernel: Kernel) -> CPUDispatcher:
     return numba.njit(
         forceinline=kernel.always_inline,
         boundscheck=BOUNDS_CHECKS,
-        no_cpython_wrapper=True,
+        **_ONLY_TRANSLATE,
         **_OPTIONS,
     )(kernel.function)
 
@@ -128,14 +132,22 @@ def _numba_type(kind: tuple[Any, ...]) -> types.Type:
             return numba.typeof(kind[1])
 
 
+def _words_at(builder: Any, address: Any) -> Iterator[Any]:
+    """Emit loads of the 64-bit words from an address on, as they are asked for."""
+    base = builder.inttoptr(address, _WORD.as_pointer())
+    return (builder.load(builder.gep(base, [_WORD(word)])) for word in itertools.count())
+
+
 def _rebuild(context: Any, builder: Any, kind: tuple[Any, ...], words: Iterator[Any]) -> Any:
     """Emit the code that undoes `kernels._flatten` for one value."""
     numba_type = _numba_type(kind)
     match kind:
         case "array", dtype, dimensions:
             array = context.make_array(numba_type)(context, builder)
-            data = builder.inttoptr(next(words), array.data.type)
-            shape = [next(words) for _ in range(dimensions)]
+            fields = _words_at(builder, builder.add(next(words), _WORD(object.__basicsize__)))
+            address, _, lengths = itertools.islice(fields, 3)  # as in PyArrayObject
+            data = builder.inttoptr(address, array.data.type)
+            shape = list(itertools.islice(_words_at(builder, lengths), dimensions))
             strides = [context.get_constant(types.intp, dtype.itemsize)]
             for length in reversed(shape):
                 strides.insert(0, builder.mul(strides[0], length))

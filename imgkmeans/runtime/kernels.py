@@ -19,6 +19,8 @@ Signature = tuple[tuple[Any, ...], ...]
 Native = Callable[[bytes], Any]
 
 BOUNDS_CHECKS = os.environ.get("IMGKMEANS_BOUNDS_CHECKS") == "1"
+_PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
+_INTEGER = "number", "int64"
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 
@@ -63,25 +65,27 @@ def _flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
     """Describe the values' types, and append their contents as 64-bit words."""
     kinds: list[tuple[Any, ...]] = []
     for value in values:
-        if isinstance(value, np.ndarray):
-            flags = value.flags
-            if not (flags.c_contiguous and flags.aligned and value.dtype.isnative):
+        kind = type(value)
+        if kind is int:
+            words.append(value)
+            kinds.append(_INTEGER)
+        elif isinstance(value, np.ndarray):
+            if value.flags.num & _PLAIN != _PLAIN or not value.dtype.isnative:
                 raise TypeError("a kernel's arrays are C-contiguous, aligned and in native order")
-            words.append(value.ctypes.data)
-            words.extend(value.shape)
+            words.append(id(value))  # the kernel reads data and shape from NumPy's own struct
             kinds.append(("array", value.dtype, value.ndim))
-        elif isinstance(value, Fixed):
+        elif kind is Fixed:
             kinds.append(("fixed", int(value)))
+        elif isinstance(value, tuple):
+            kinds.append(("tuple", kind, _flatten(value, words)))
         elif isinstance(value, (int, np.integer, np.bool_)):
             words.append(int(value))
             kinds.append(("number", "boolean" if isinstance(value, (bool, np.bool_)) else "int64"))
         elif isinstance(value, (float, np.floating)):
             words.extend(_WORD.unpack(_FLOAT.pack(value)))
             kinds.append(("number", "float32" if isinstance(value, np.float32) else "float64"))
-        elif isinstance(value, tuple):
-            kinds.append(("tuple", type(value), _flatten(value, words)))
         elif value is None or isinstance(value, Kernel):
             kinds.append(("constant", value))
         else:
-            raise TypeError(f"a kernel cannot take a {type(value).__name__}")
+            raise TypeError(f"a kernel cannot take a {kind.__name__}")
     return tuple(kinds)

@@ -1,0 +1,124 @@
+"""imgkmeans quantize"""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import click
+
+import imgkmeans as ik
+from imgkmeans.errors import OptionError
+from imgkmeans.io.formats import INDEXED_FORMATS
+from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
+from imgkmeans_cli.fitting_options import count_or_auto, fitting_options, read_colors
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
+_FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
+
+
+def byte_count(text: str) -> int:
+    """A size such as 40000, 40k, 1.5MB or 64KiB."""
+    match = re.fullmatch(r"(\d+\.?\d*) *([km]i?|)b?", text.lower())
+    if not match or (count := int(float(match[1]) * _UNITS[match[2]])) < 1:
+        raise ValueError(f"give a size such as 40000, 40k or 1.5M, not {text!r}.")
+    return count
+
+
+@image_command(
+    formats=INDEXED_FORMATS,
+    shrinks=True,
+    chunked=True,
+    examples=[
+        "quantize photo.png --colors 16",
+        "quantize photo.jpg --dither --max-bytes 40k -o small.png",
+        "quantize photo.jpg --palette 'black white' --dither-method atkinson",
+        "quantize assets/ --max-error 1.5 --in-place",
+    ],
+)
+@click.option(
+    "-c", "--colors", type=count_or_auto, metavar="N|auto", help="How many; 256 by default."
+)
+@click.option("--dither", is_flag=True, help="Trade banding for fine noise.")
+@click.option(
+    "--dither-method",
+    type=click.Choice(["adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"]),
+    help="Dither by this method; --dither alone is adaptive.",
+)
+@click.option("--dither-strength", type=click.FloatRange(0, 1), help="Dither only so much.")
+@click.option(
+    "--palette", metavar="FILE|COLORS", help="Map to these colours instead of fitting any."
+)
+@click.option("--shared", is_flag=True, help="Fit one palette to all the images.")
+@click.option(
+    "--max-error",
+    type=click.FloatRange(0),
+    help="Use the fewest colours with at most this mean CIEDE2000; try 2.",
+)
+@click.option("--max-bytes", type=byte_count, metavar="SIZE", help="Make the best file that fits.")
+@click.option("--weights", type=FILE, help="An image that is brighter where colour matters more.")
+@fitting_options
+@click.option(
+    "--keep-profile", is_flag=True, help="Stay in the file's own gamut, and embed its profile."
+)
+@click.option(
+    "--depth", type=click.Choice([8, 16]), help="Bits per channel; the input's by default."
+)
+@click.option(
+    "--preview", is_flag=True, help="Also write a sheet of before, after, error and palette."
+)
+def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
+    """Reduce images to a palette."""
+    from imgkmeans.tasks.quantizer import Quantizer
+
+    strength = options.pop("dither_strength")
+    options["dither"] = dither_method or options["dither"] or strength is not None
+    options["dither_strength"] = 1.0 if strength is None else strength
+    options["keep"] = read_colors(options["keep"], "--keep")
+    if options["palette"] is not None:
+        options["palette"] = ik.Palette(read_colors((options["palette"],), "--palette"))
+    fitting = {name: options[name] for name in _FITTING}
+    Quantizer.checked(**fitting, palette=options["palette"])
+    name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
+    job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
+    job = job._replace(degrades=options["max_error"] is not None or options["colors"] == "auto")
+    if not shared:
+        return job
+    for clash in "palette", "max_error", "weights", "keep_profile":
+        if options[clash] not in (None, False):
+            raise OptionError(f"--shared does not go with --{clash.replace('_', '-')}.")
+    mapping = options | {"colors": None, "keep": ()}
+    sharing = Shared("palette", partial(fit_shared, **fitting), ik.Palette.load)
+    return job._replace(run=partial(reduce, **mapping), shared=sharing)
+
+
+def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
+    """One palette for all the images."""
+    from imgkmeans.features.histogram import ColorSummary
+    from imgkmeans.io.chunks import is_chunked
+    from imgkmeans.tasks.quantizer import Quantizer
+
+    quantizer = Quantizer.checked(**options)
+
+    def summarize(image: Any) -> ColorSummary:
+        if not is_chunked(image):
+            return quantizer.summarize(quantizer.canvas(image))
+        from imgkmeans.tasks.chunked.quantize import summarize_chunks
+
+        return summarize_chunks(quantizer, image)
+
+    return quantizer.fit_many(map(summarize, images))
+
+
+def reduce(image: Any, **options: Any) -> Product:
+    """Quantize one image."""
+    result = ik.quantize(image, **options)
+    palette = result.palette
+    return Product(
+        f"{len(palette)} colour{'s' * (len(palette) != 1)}",
+        {"colors": len(palette), "palette": palette.hex},
+        save=result.save,
+        picture=result._picture,
+        extras={"preview.png": lambda file, format: result.preview().save(file, format)},
+        colors=palette.hex,
+    )

@@ -1,0 +1,64 @@
+"""The options that `quantize` and `palette` share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from imgkmeans.core.registry import ALGORITHMS, INITS
+from imgkmeans.errors import InputError
+
+
+def count_or_auto(text: str) -> int | str:
+    """A number of colours, or "auto"."""
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= 1 << 16):
+        raise ValueError(f"give a number from 1 to 65536, or auto, not {text!r}.")
+    return text if text == "auto" else int(text)
+
+
+def read_colors(texts: tuple[str, ...], option: str) -> list[Any]:
+    """The colours of an option that may be repeated, each time with colours or a palette file."""
+    from imgkmeans.output.palette import listed_colors
+
+    try:
+        return [color for text in texts for color in listed_colors(text)]
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint=option) from error
+
+
+def fitting_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that say how a palette is fitted."""
+    options = [
+        click.option(
+            "--keep", metavar="COLORS", multiple=True, help="Colours that must be in the palette."
+        ),
+        click.option(
+            "--space",
+            type=click.Choice(["oklab", "lab", "rgb"]),
+            default="oklab",
+            help="Where colours are compared; oklab by default.",
+        ),
+        click.option(
+            "--effort",
+            type=click.Choice(["fast", "default", "max"]),
+            default="default",
+            help="How hard to search for the palette.",
+        ),
+        click.option(
+            "--algorithm",
+            type=click.Choice(list(ALGORITHMS)),
+            default="auto",
+            metavar="NAME",
+            help=f"The variant of k-means: {', '.join(ALGORITHMS)}.",
+        ),
+        click.option(
+            "--init",
+            type=click.Choice(list(INITS)),
+            default="auto",
+            metavar="NAME",
+            help=f"How it starts: {', '.join(INITS)}.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command

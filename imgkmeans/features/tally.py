@@ -1,0 +1,211 @@
+"""Reading colours off the pixels: a count of every distinct one, or those at chosen positions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from imgkmeans.features.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
+from imgkmeans.runtime import kernel, map_blocks
+
+PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across, is one colour
+_COUNT_BLOCK = 1 << 20
+_READ_BLOCK = 1 << 15
+_PREFETCHED = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Rows of colours with how much each weighs, and how much of that lies in flat areas."""
+
+    colors: np.ndarray  # (n, 4) RGBA at the image's depth
+    weights: np.ndarray
+    flat: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence["Tally"]) -> "Tally":
+        """All rows of several tallies."""
+        columns = zip(*((part.colors, part.weights, part.flat) for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: np.ndarray) -> "Tally":
+        """Some of the rows, by their numbers."""
+        return Tally(self.colors.take(rows, axis=0), self.weights[rows], self.flat[rows])
+
+    def reweighted(self, factors: np.ndarray | float) -> "Tally":
+        """The same rows with their weights multiplied."""
+        return Tally(self.colors, self.weights * factors, self.flat * factors)
+
+    def grouped(self) -> "Tally":
+        """One row for each distinct colour, in the order of their keys."""
+        keys = keys_of(self.colors)
+        order = keys.argsort()
+        first = np.ones(len(keys), bool)
+        first[1:] = np.diff(keys[order]) != 0
+        groups = np.empty(len(keys), np.intp)
+        groups[order] = first.cumsum() - 1
+        sums = np.bincount(groups, self.weights), np.bincount(groups, self.flat)
+        return Tally(self.colors.take(order[first], axis=0), *sums)
+
+
+def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -> Tally | None:
+    """Tally the distinct colours of (depth, height, width, channels) pixels, if there are few.
+
+    Gives up, usually within the first rows of a photo, once there are more than `most`.
+    """
+    depth, height, width = pixels.shape[:3]
+    words, strips = Words.of(pixels), -(-height // PATCH)
+    weights = None if importance is None else importance.reshape(-1)
+    too_many = False
+
+    def count_block(block: slice) -> Tally | None:
+        nonlocal too_many
+        if too_many:
+            return None
+        room = min(most, (block.stop - block.start) * PATCH * width) + PATCH * PATCH
+        table = empty_table(room)
+        books = np.empty(len(table), np.uint32), np.empty(room, np.int64), np.empty((room, 2))
+        found = _count(words, height, width, block.start, block.stop, weights, most, table, *books)
+        if found > most:
+            too_many = True
+            return None
+        return Tally(read_colors(pixels, books[1][:found]).colors, *books[2][:found].T)
+
+    block = max(1, _COUNT_BLOCK // (PATCH * width))
+    parts = map_blocks(count_block, depth * strips, block)
+    if too_many:
+        return None
+    tally = Tally.join([part for part in parts if part is not None]).grouped()
+    return tally if len(tally) <= most else None
+
+
+def read_colors(pixels: np.ndarray, positions: np.ndarray) -> Tally:
+    """One row, of weight 1, for the pixel at each flat position."""
+    words, size = Words.of(pixels), len(positions)
+    colors = np.empty((size, 4), words.values.dtype)
+    flat = np.empty(size, np.float32)
+
+    def read_block(at: slice) -> None:
+        _read(words, *pixels.shape[1:3], positions[at], colors[at], flat[at])
+
+    map_blocks(read_block, size, _READ_BLOCK)
+    return Tally(colors.view(pixels.dtype), np.ones(size, np.float32), flat)
+
+
+def first_of_each_opacity(pixels: np.ndarray) -> np.ndarray:
+    """The flat positions of the first clear, translucent and opaque pixel, where there is one."""
+    if pixels.shape[-1] % 2:
+        return np.zeros(1, np.int64)
+    words = Words.of(pixels)
+
+    def search_block(block: slice) -> np.ndarray:
+        firsts = np.full(3, size)
+        _find_opacities(words, block.start, block.stop, firsts)
+        return firsts
+
+    size = pixels.size // pixels.shape[-1]
+    firsts = np.min(map_blocks(search_block, size, _COUNT_BLOCK), axis=0)
+    return firsts[firsts < size]
+
+
+@kernel
+def _count(
+    words: Words,
+    height: int,
+    width: int,
+    first_strip: int,
+    last_strip: int,
+    importance: np.ndarray | None,
+    most: int,
+    table: np.ndarray,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    sums: np.ndarray,
+) -> int:
+    found, strips = 0, (height + PATCH - 1) // PATCH
+    for strip in range(first_strip, last_strip):
+        top = strip % strips * PATCH
+        down = min(PATCH, height - top)
+        for left in range(0, width, PATCH):
+            corner, across = (
+                (strip // strips * height + top) * width + left,
+                min(PATCH, width - left),
+            )
+            flat = across == down == PATCH and _is_one_color(words, corner, width)
+            at_once = flat and importance is None
+            for y in range(1 if at_once else down):
+                for x in range(1 if at_once else across):
+                    position = corner + y * width + x
+                    key = key_at(words, position)
+                    slot = slot_of(table, key)
+                    if table[slot] != key:
+                        table[slot], rows[slot], positions[found] = key, found, position
+                        sums[found, 0] = sums[found, 1] = 0
+                        found += 1
+                    weight = float(PATCH * PATCH) if at_once else 1.0
+                    if importance is not None:
+                        weight = np.float64(importance[position])
+                    sums[rows[slot], 0] += weight
+                    if flat:
+                        sums[rows[slot], 1] += weight
+            if found > most:
+                return found
+    return found
+
+
+@kernel
+def _is_one_color(words: Words, corner: int, width: int) -> bool:
+    key = key_at(words, corner)
+    differences = key ^ key_at(words, corner + (PATCH - 1) * (width + 1))
+    if differences:
+        return False
+    for y in range(PATCH):
+        for x in range(PATCH):
+            differences |= key ^ key_at(words, corner + y * width + x)
+    return differences == 0
+
+
+@kernel
+def _read(
+    words: Words,
+    height: int,
+    width: int,
+    positions: np.ndarray,
+    colors: np.ndarray,
+    flat: np.ndarray,
+) -> None:
+    last = len(words.values) // words.channels - 1
+    for start in range(0, len(positions), _PREFETCHED):
+        rows = range(start, min(start + _PREFETCHED, len(positions)))
+        for row in rows:  # without branches, so that many cache misses overlap
+            position = positions[row]
+            colors[row, 0], colors[row, 1], colors[row, 2], colors[row, 3] = rgba_at(
+                words, position
+            )
+            key = key_at(words, position)
+            before, after = (
+                key_at(words, max(position - 2, 0)),
+                key_at(words, min(position + 2, last)),
+            )
+            flat[row] = (key == before) | (key == after)  # as it is anywhere in a flat patch
+        for row in rows:
+            if flat[row]:
+                y, x = positions[row] // width % height, positions[row] % width
+                whole = y - y % PATCH + PATCH <= height and x - x % PATCH + PATCH <= width
+                corner = positions[row] - y % PATCH * width - x % PATCH
+                flat[row] = whole and _is_one_color(words, corner, width)
+
+
+@kernel
+def _find_opacities(words: Words, start: int, stop: int, firsts: np.ndarray) -> None:
+    clear, translucent, opaque = firsts[0], firsts[1], firsts[2]
+    for position in range(start, stop):
+        alpha = rgba_at(words, position)[3]
+        is_clear, is_opaque = alpha == 0, alpha == np.uint64(words.opaque)
+        clear = min(clear, position if is_clear else firsts[0])
+        translucent = min(translucent, firsts[1] if is_clear | is_opaque else position)
+        opaque = min(opaque, position if is_opaque else firsts[2])
+    firsts[0], firsts[1], firsts[2] = clear, translucent, opaque

@@ -1,0 +1,27 @@
+"""The colours of flat fills, which people expect back exactly."""
+
+import numpy as np
+
+from imgkmeans.features.tally import Tally
+from imgkmeans.io.depth import to_depth
+
+_LEAST_SHARE = 0.0005  # of the image, in flat patches; less is as likely a run of JPEG blocks
+_RAMP_REACH = 2.5 / 255  # two steps of an 8-bit gradient
+_MOST_FILLS = 256
+
+
+def find_fills(tally: Tally) -> Tally:
+    """The distinct colours that fill flat areas, largest first; a gradient's bands do not count.
+
+    Their weights are those of all their pixels, flat or not, if the tally counts distinct colours.
+    """
+    least = _LEAST_SHARE * tally.weights.sum()
+    if tally.flat.sum() < least:
+        return tally.take(np.empty(0, np.intp))
+    flat = tally.take(np.flatnonzero(tally.flat > 0)).grouped()
+    flat = flat.take(np.argsort(-flat.flat, kind="stable")[: 2 * _MOST_FILLS])
+    count = min(np.count_nonzero(flat.flat >= least), _MOST_FILLS)
+    rivals = flat.flat >= flat.flat[:count, None] / 4
+    for channel in to_depth(flat.colors, np.float32).T:
+        rivals &= abs(channel - channel[:count, None]) <= _RAMP_REACH
+    return flat.take(np.flatnonzero(rivals.sum(1) < 3))  # each is its own rival

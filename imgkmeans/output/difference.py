@@ -1,0 +1,131 @@
+"""How far a quantized image is from its original."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.features.appearance import over_black_and_white
+from imgkmeans.features.color import SPACES, to_space
+from imgkmeans.io.depth import to_depth, to_rgba
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+
+_BLOCK = 1 << 15
+_HUE_TERMS = tuple(
+    (weight * math.cos(math.radians(phase)), -weight * math.sin(math.radians(phase)))
+    for weight, phase in ((-0.17, -30), (0.24, 0), (0.32, 6), (-0.20, -63))
+)
+_BLUE = math.cos(math.radians(275)), math.sin(math.radians(275))
+
+
+class Difference(NamedTuple):
+    """An image's error; with transparency, the mean of that over black and over white.
+
+    Attributes
+    ----------
+    psnr : float
+        The peak signal-to-noise ratio in sRGB, in decibels; infinite if nothing changed.
+    ciede2000 : float
+        The mean CIEDE2000 colour difference; about 1 is just visible side by side.
+    """
+
+    psnr: float
+    ciede2000: float
+
+
+def measure_difference(
+    pixels: np.ndarray, indices: np.ndarray, entries: np.ndarray, valid: np.ndarray | None = None
+) -> Difference:
+    """Compare the valid ones of sRGB pixels ``(..., channels)`` with their (k, 4) entries."""
+    rows, chosen = pixels.reshape(-1, pixels.shape[-1]), indices.reshape(-1)
+
+    def measure_block(block: slice) -> tuple[float, float, int]:
+        kept = slice(None) if valid is None else valid.reshape(-1)[block]
+        before, after = _views(rows[block][kept], entries.take(chosen[block][kept], axis=0))
+        squared = np.square(before - after).sum(dtype=float) / (3 * len(before))
+        return squared, _ciede2000(before, after).sum(dtype=float), before.shape[1]
+
+    squared, perceived, count = np.sum(map_blocks(measure_block, len(rows), _BLOCK), axis=0)
+    psnr = -10 * math.log10(squared / count) if squared else math.inf
+    return Difference(psnr, float(perceived / max(count, 1)))
+
+
+def ciede2000(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The difference between each pair of sRGB colours ``(n, channels)``."""
+    return _ciede2000(*_views(first, second))
+
+
+def _views(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both sets of colours as (backgrounds, n, 3) floats."""
+    if first.shape[1] == 3 and (second.shape[1] == 3 or (to_depth(second[:, 3], "f4") == 1).all()):
+        return to_depth(first, np.float32)[None], to_depth(second[:, :3], np.float32)[None]
+    return over_black_and_white(to_rgba(first)), over_black_and_white(to_rgba(second))
+
+
+def _ciede2000(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    size = first.size // 3
+    labs = np.zeros((6, lanes.padded(size)), np.float32)
+    labs[:3, :size] = to_space(first, SPACES["lab"]).reshape(3, -1)
+    labs[3:, :size] = to_space(second, SPACES["lab"]).reshape(3, -1)
+    _compare(labs)
+    return labs[0, :size].reshape(first.shape[:2]).mean(0)
+
+
+@kernel
+def _compare(labs: np.ndarray) -> None:
+    """CIEDE2000 (Sharma, Wu and Dalal, 2005) into the first row; hues are unit vectors."""
+    for at in range(0, labs.shape[1], WIDTH):
+        light, other_light = lanes.load(labs[0], at), lanes.load(labs[3], at)
+        a, b = lanes.load(labs[1], at), lanes.load(labs[2], at)
+        other_a, other_b = lanes.load(labs[4], at), lanes.load(labs[5], at)
+        stretch = 1.5 - 0.5 * _vividness((_polar(a, b)[0] + _polar(other_a, other_b)[0]) * 0.5)
+        chroma, x, y = _polar(a * stretch, b)
+        other_chroma, other_x, other_y = _polar(other_a * stretch, other_b)
+        mean_chroma = (chroma + other_chroma) * 0.5
+        _, cosine, sine = _polar(x + other_x, y + other_y)
+
+        hue_weight, turned = lanes.splat(np.float32(1)), (cosine, sine)
+        for term in _HUE_TERMS:  # the cosines of one to four times the mean hue
+            hue_weight += turned[0] * term[0] + turned[1] * term[1]
+            turned = turned[0] * cosine - turned[1] * sine, turned[0] * sine + turned[1] * cosine
+        off_middle = (light + other_light) * 0.5 - 50
+        off_middle *= off_middle
+        by_light = (other_light - light) / (1 + 0.015 * off_middle / lanes.sqrt(20 + off_middle))
+        by_chroma = (other_chroma - chroma) / (1 + 0.045 * mean_chroma)
+        by_hue = _polar(other_x - x, other_y - y)[0] * lanes.sqrt(chroma * other_chroma)
+        by_hue = lanes.where(x * other_y < y * other_x, 0 - by_hue, by_hue)
+        by_hue /= 1 + 0.015 * mean_chroma * hue_weight
+        rotation = 2 * _vividness(mean_chroma) * _blue_rotation(cosine, sine)
+        squared = (
+            by_light * by_light + by_chroma * by_chroma + by_hue * (by_hue - rotation * by_chroma)
+        )
+        lanes.store(labs, at, lanes.sqrt(lanes.maximum(squared, 0)))
+
+
+@inline
+def _polar(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    length = lanes.sqrt(x * x + y * y)
+    shrink = 1 / lanes.maximum(length, 1e-12)
+    return length, x * shrink, y * shrink
+
+
+@inline
+def _vividness(chroma: Lanes) -> Lanes:
+    ratio = chroma * (1 / 25)
+    cube = ratio * ratio * ratio
+    return lanes.sqrt(cube * cube * ratio / (cube * cube * ratio + 1))
+
+
+@inline
+def _blue_rotation(cosine: Lanes, sine: Lanes) -> Lanes:
+    """sin(60° · exp(-((hue - 275°) / 25°)²)), by series."""
+    chord = 2 - 2 * (cosine * _BLUE[0] + sine * _BLUE[1])  # squared
+    exponent = (
+        chord * (1 + chord * (1 / 12 + chord * (1 / 90))) * (1 / (16 * math.radians(25) ** 2))
+    )
+    falloff = 1 / (1 + exponent * (1 + exponent * (1 / 2 + exponent * (1 / 6))))
+    for _ in range(4):
+        falloff *= falloff
+    angle = falloff * math.radians(60)
+    return angle * (1 - angle * angle * (1 / 6 - angle * angle * (1 / 120)))

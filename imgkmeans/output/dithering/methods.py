@@ -1,0 +1,63 @@
+"""The dithering methods, by name."""
+
+import numpy as np
+
+from imgkmeans.features.keys import look_up
+from imgkmeans.io.depth import to_depth
+from imgkmeans.output.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
+from imgkmeans.output.dithering.ordered import bayer, blue_noise, order
+from imgkmeans.output.dithering.strength import adaptive_strengths
+from imgkmeans.output.dithering.tones import Tones
+from imgkmeans.output.remap import Mapper
+
+P = dict(most=0.9, least=0.3, halving=1.5, limit=1.0)
+_TAPS = {"floyd-steinberg": FLOYD_STEINBERG, "atkinson": ATKINSON}
+_MAPS = {"bayer": bayer, "blue-noise": blue_noise}
+
+
+def dither(
+    pixels: np.ndarray,
+    mapper: Mapper,
+    method: str,
+    strength: float,
+    fills: np.ndarray,
+    fitted: bool,
+) -> np.ndarray:
+    """Dither (depth, height, width, channels) pixels, to entries that were `fitted` to them or not.
+
+    The adaptive method leaves alone the pixels that have one of the (n, 4) colours in `fills`.
+    """
+    tones = Tones.of(mapper.entries, fitted)
+    if method in _MAPS:
+        return order(pixels, _MAPS[method](), strength, mapper, tones)
+    if method in _TAPS:
+        strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
+        return diffuse(pixels, strengths, mapper, Diffusion(_TAPS[method], np.float32(1), tones))
+
+    spacing = _spacing(mapper.entries)
+    most = 1 - (1 - P["most"]) * max(0, 1 - 2 * spacing)
+    least = 1 - (1 - P["least"]) * max(0, 1 - spacing)
+    strengths = adaptive_strengths(
+        pixels, strength * most, strength * least, P["halving"] * spacing
+    )
+    if len(fills):
+        look_up(pixels, fills, np.zeros(len(fills)), strengths)
+    limit = np.float32(P["limit"] * spacing)
+    return diffuse(pixels, strengths, mapper, Diffusion(FLOYD_STEINBERG, limit, tones))
+
+
+def hold_still(pixels: np.ndarray, indices: np.ndarray) -> None:
+    """Give each pixel of an animation its index from the frame before, if it has not changed."""
+    for frame in range(1, len(pixels)):
+        changes = np.moveaxis(pixels[frame] != pixels[frame - 1], -1, 0)
+        np.copyto(indices[frame], indices[frame - 1], where=~np.logical_or.reduce(list(changes)))
+
+
+def _spacing(entries: np.ndarray) -> float:
+    """The usual gap between neighbouring entries, in their most different channel."""
+    unit = to_depth(entries, np.float32)
+    some = unit[:: len(unit) // 32 + 1]
+    gaps = np.max(
+        [abs(channel - few[:, None]) for channel, few in zip(unit.T, some.T, strict=True)], 0
+    )
+    return float(np.where(gaps > 0, gaps, 1).min(1).mean())

@@ -1,0 +1,99 @@
+"""The dominant colours of one image or many."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from imgkmeans.errors import InputError
+from imgkmeans.features.canvas import Canvas
+from imgkmeans.features.histogram import summarize_colors
+from imgkmeans.features.sampling import Window
+from imgkmeans.features.tally import Tally
+from imgkmeans.fitting.entries import fit_entries
+from imgkmeans.fitting.pooling import pool
+from imgkmeans.fitting.recipe import Recipe
+from imgkmeans.fitting.soft_edges import without_soft_edges
+from imgkmeans.io.depth import full_scale, to_rgba
+from imgkmeans.io.many import each_image
+from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
+from imgkmeans.output.difference import ciede2000
+from imgkmeans.output.palette import Palette, listed_colors
+from imgkmeans.output.remap import Mapper
+from imgkmeans.runtime import Progress
+
+_DECODED_PIXELS = 100_000  # a large JPEG is decoded at the smallest scale that leaves as many
+_IGNORED_WITHIN = 2.0  # CIEDE2000: takes in the noise that JPEG leaves on a plain background
+
+
+def extract_palette(
+    images: ImageLike | Iterable[ImageLike],
+    colors: int | Literal["auto"] = 6,
+    *,
+    space: str = "oklab",
+    effort: str = "default",
+    keep: Any = (),
+    ignore: Any = (),
+    algorithm: str = "auto",
+    init: str = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Palette:
+    """Find the dominant colours, most common first.
+
+    Clear and masked-out pixels do not count, translucent ones count by their opacity, and the soft
+    edges of a graphic count as the colours that they blend.
+
+    Parameters
+    ----------
+    images : image or iterable of images
+        Each image weighs the same. They are read one at a time.
+    colors : int or "auto"
+        The most colours to return.
+    space, effort, keep, algorithm, init, seed, progress
+        As in `quantize`.
+    ignore : colours
+        Colours to leave out, such as a white background, with those that look the same.
+    **reading
+        As in `read_image`.
+
+    Returns
+    -------
+    Palette
+        Opaque colours with their shares.
+    """
+    recipe = Recipe.checked(colors, space, effort, keep, algorithm, init, seed)
+    recipe, ignored = recipe._replace(accent_ratio=np.inf), listed_colors(ignore)
+    sources = (load_reduced(image, _DECODED_PIXELS, **reading) for image in each_image(images))
+    tally = pool(_without(_shown_colors(Canvas.of(source), recipe), ignored) for source in sources)
+    if tally is None:
+        raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
+    entries = fit_entries(tally, tally.take(np.zeros(1, np.intp)), recipe)
+    labels = Mapper(entries, recipe.space).indices(np.ascontiguousarray(tally.colors[:, :3]))
+    shares = np.bincount(labels, tally.weights, len(entries))
+    order = np.argsort(-shares, kind="stable")
+    if progress:
+        progress(1.0)
+    return Palette(entries[order], shares[order])
+
+
+def _shown_colors(canvas: Canvas, recipe: Recipe) -> Tally:
+    """An image's colours without alpha, weighed by how much of each shows."""
+    window, thoroughness = Window.of(canvas.pixels.shape), recipe.effort.thoroughness
+    tally = summarize_colors(
+        canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, thoroughness
+    ).tally()
+    if canvas.pixels.shape[-1] % 2 == 0:
+        opacities = tally.colors[:, 3] / full_scale(tally.colors.dtype)
+        tally = replace(tally, colors=to_rgba(tally.colors[:, :3]))
+        tally = tally.reweighted(opacities).take(np.flatnonzero(opacities))
+    return without_soft_edges(tally) if len(tally) else tally
+
+
+def _without(tally: Tally, ignored: np.ndarray) -> Tally:
+    for color in ignored[:, :3]:
+        others = np.repeat(color[None], len(tally), axis=0)
+        tally = tally.take(np.flatnonzero(ciede2000(tally.colors[:, :3], others) > _IGNORED_WITHIN))
+    return tally

@@ -1,0 +1,170 @@
+"""Quantizing in its three moves, summarise, fit and assign, for an image, its tiles or a folder."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imgkmeans.errors import InputError, OptionError, check_choice, check_number
+from imgkmeans.features.appearance import CLEAR, opacity
+from imgkmeans.features.canvas import Canvas
+from imgkmeans.features.histogram import ColorSummary, summarize_colors
+from imgkmeans.features.keys import keys_of
+from imgkmeans.features.sampling import Shape, Window
+from imgkmeans.features.tally import Tally, first_of_each_opacity, read_colors
+from imgkmeans.fitting.entries import fit_entries
+from imgkmeans.fitting.flats import find_fills
+from imgkmeans.fitting.recipe import Recipe
+from imgkmeans.io.depth import to_depth
+from imgkmeans.io.source import Source
+from imgkmeans.output.palette import Palette
+from imgkmeans.output.remap import Mapper
+from imgkmeans.runtime import Progress
+
+DITHERS = "adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"
+_CLOSER_LOOK = 16  # times the thoroughness, when a sample has fewer colours than were asked for
+_NEAR_FILL = 5.0  # CIEDE2000: a flat fill farther than this from a given palette is mixed from it
+
+
+class Quantizer(NamedTuple):
+    """The checked options of `quantize`."""
+
+    recipe: Recipe
+    palette: Palette | None
+    dither: str | None
+    dither_strength: float
+    keep_profile: bool
+    depth: int | None
+
+    @classmethod
+    def checked(
+        cls,
+        colors: object = None,
+        *,
+        space: str = "oklab",
+        effort: str = "default",
+        dither: bool | str = False,
+        dither_strength: float = 1.0,
+        palette: Any = None,
+        keep: Any = (),
+        keep_profile: bool = False,
+        depth: int | None = None,
+        algorithm: str = "auto",
+        init: str = "auto",
+        seed: int = 0,
+    ) -> "Quantizer":
+        """Check the options as users give them."""
+        count = 256 if colors is None else colors
+        recipe = Recipe.checked(count, space, effort, keep, algorithm, init, seed)
+        if palette is not None and (colors is not None or len(recipe.keep)):
+            raise OptionError("A palette fixes the colours, so give no colors or keep with it.")
+        if isinstance(dither, bool | np.bool_):
+            method = DITHERS[0] if dither else None
+        else:
+            check_choice("dither", method := dither, DITHERS)
+        if depth not in (None, 8, 16):
+            raise OptionError(f"depth must be 8 or 16 bits, not {depth!r}.")
+        strength = check_number("dither_strength", dither_strength, 0, 1)
+        given = None if palette is None else Palette.of(palette)
+        return cls(recipe, given, method, strength, keep_profile, depth)
+
+    def canvas(self, source: Source, weights: object = None) -> Canvas:
+        """The pixels to work on."""
+        return Canvas.of(source, weights, self.keep_profile, self.depth)
+
+    def summarize(
+        self,
+        canvas: Canvas,
+        closeness: float = 1,
+        origin: Shape = (0, 0, 0),
+        whole: Shape | None = None,
+    ) -> ColorSummary:
+        """Summarise an image, or the tile at an origin in one. Tiles' summaries ``merge``."""
+        recipe, window = self.recipe, Window.of(canvas.pixels.shape, origin, whole)
+        thoroughness = closeness * recipe.effort.thoroughness
+        return summarize_colors(
+            canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, thoroughness
+        )
+
+    def fit(self, summarize: Callable[[float], ColorSummary]) -> tuple[Mapper, Tally]:
+        """Fit entries to what ``summarize(closeness)`` gives; return them and what they fit."""
+        closeness = 1
+        while True:
+            summary = summarize(closeness)
+            tally = summary.tally()
+            entries = fit_entries(tally, summary.opacities.tally, self.recipe)
+            if summary.is_whole or len(entries) == self.recipe.colors or self.recipe.automatic:
+                break
+            closeness *= _CLOSER_LOOK
+        if len(entries) == 0:
+            raise InputError("The mask leaves no pixel to take colours from.")
+        return Mapper(entries, self.recipe.space), tally
+
+    def fit_many(self, summaries: Iterable[ColorSummary]) -> Palette:
+        """One palette for many images, with the transparency that any of them needs."""
+        from imgkmeans.fitting.pooling import at_depth, pool
+
+        firsts: dict[int, Tally] = {}
+
+        def tally_of(summary: ColorSummary) -> Tally:
+            found = summary.opacities.tally
+            for row, kind in enumerate(opacity(found.colors)):
+                firsts.setdefault(kind, found.take(np.array([row])))
+            return summary.tally()
+
+        tally = pool(map(tally_of, summaries))
+        if tally is None:
+            raise InputError("There is no pixel to take colours from.")
+        kinds = Tally.join([at_depth(first, tally.colors.dtype) for first in firsts.values()])
+        return Palette(fit_entries(tally, kinds, self.recipe))
+
+    def given_mapper(self, firsts: Tally) -> Mapper:
+        """The given palette, with a clear entry appended if these pixels need one."""
+        assert self.palette is not None
+        mapper = self.palette.mapper(self.recipe.space_name)
+        if CLEAR not in opacity(firsts.colors) or CLEAR in opacity(mapper.entries):
+            return mapper
+        entries = np.vstack([mapper.entries, np.zeros_like(mapper.entries[:1])])
+        return Palette(entries).mapper(self.recipe.space_name)
+
+    def apply(
+        self, canvas: Canvas, progress: Progress | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """All three moves on one image: its (depth, height, width) indices and (k, 4) entries."""
+        if self.palette is None:
+            mapper, tally = self.fit(lambda closeness: self.summarize(canvas, closeness))
+        else:
+            mapper, tally = self.given_mapper(firsts_of(canvas)), None
+        if progress:
+            progress(0.5)
+        return self.assign(canvas, mapper, tally), mapper.entries
+
+    def assign(self, canvas: Canvas, mapper: Mapper, tally: Tally | None) -> np.ndarray:
+        """The indices of an image or a tile. Dithering uses the whole image's tally, if given."""
+        pixels, fitted = canvas.pixels, self.palette is None
+        if not self.dither or self.dither_strength == 0:
+            return mapper.indices(pixels)
+        from imgkmeans.output.difference import ciede2000
+        from imgkmeans.output.dithering.methods import dither, hold_still
+
+        tally = self.summarize(canvas).tally() if tally is None else tally
+        few = len(tally) <= len(mapper.entries)
+        if (
+            few
+            and np.isin(
+                keys_of(tally.colors), keys_of(to_depth(mapper.entries, pixels.dtype))
+            ).all()
+        ):
+            return mapper.indices(pixels)
+        fills = find_fills(tally).colors
+        if not fitted and len(fills):
+            fills = fills[ciede2000(fills, mapper.entries[mapper.indices(fills)]) <= _NEAR_FILL]
+        indices = dither(pixels, mapper, self.dither, self.dither_strength, fills, fitted)
+        if canvas.source.metadata.durations:
+            hold_still(pixels, indices)
+        return indices
+
+
+def firsts_of(canvas: Canvas) -> Tally:
+    """A pixel of each opacity that an image has."""
+    return read_colors(canvas.pixels, first_of_each_opacity(canvas.pixels))
