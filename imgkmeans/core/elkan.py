@@ -51,7 +51,9 @@ class Elkan(Bounded):
 
         def start_block(block: slice, ledger: Ledger) -> None:
             centers = grouped(self.centers, self.centers.dtype)
-            scratch = lanes.aligned((sum(centers.shape), TILE), centers.dtype)
+            scratch = lanes.aligned(
+                (rows.points.shape[1] + rows.lowers.shape[1], TILE), centers.dtype
+            )
             _start(points, block.start, block.stop, centers, rows, bounds, scratch, ledger)
 
         def check_block(block: slice, ledger: Ledger) -> None:
@@ -73,8 +75,9 @@ def _start(
     scratch: np.ndarray,
     ledger: Ledger,
 ) -> None:
-    k, dimensions = len(rows.centers), centers.shape[1]
-    tile, distances = scratch[:dimensions], scratch[dimensions:]
+    k, width = rows.centers.shape
+    tile, distances = scratch[:width], scratch[width:]
+    tile[:] = 0
     for first in range(start, stop, TILE):
         copy_tile(points.columns, first, tile)
         tile_distances(tile, centers, distances, 0)
@@ -83,18 +86,25 @@ def _start(
             lanes.store(ledger.found, at, owners)
             lanes.store(bounds.uppers, first + at, least)
             lanes.store(bounds.lowers, first + at, second)
+        distances[k:] = np.inf
+        for at in range(0, distances.size, WIDTH):
+            lanes.store(distances, at, lanes.sqrt(lanes.load(distances, at)))
+        _to_rows(distances, rows.lowers[first:])
+        _to_rows(tile, rows.points[first:])
         for at in range(TILE):
             point, label = np.uint64(first + at), np.uint32(ledger.found[at])
-            row, lowers = rows.points[point], rows.lowers[point]
-            for axis in range(dimensions):
-                row[axis] = tile[axis, at]
-            row[dimensions:] = 0
-            for rival in range(k):
-                lowers[rival] = distances[rival, at]
-            lowers[k:] = lowers[label] = np.inf
-            for group in range(0, len(lowers), WIDTH):
-                lanes.store(lowers, group, lanes.sqrt(lanes.load(lowers, group)))
-            enter(row, points.weights, point, dimensions, label, ledger)
+            rows.lowers[point, label] = np.inf
+            enter(rows.points[point], points.weights, point, centers.shape[1], label, ledger)
+
+
+@inline
+def _to_rows(tile: np.ndarray, rows: np.ndarray) -> None:
+    """Transpose, in strips that stay in the cache."""
+    for strip in range(0, len(tile), WIDTH):
+        for point in range(TILE):
+            lanes.store(
+                rows[point], strip, lanes.gather(tile[strip:], lanes.numbers() * TILE + point)
+            )
 
 
 @kernel

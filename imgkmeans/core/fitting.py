@@ -6,7 +6,10 @@ import numpy as np
 
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.method import Method
+from imgkmeans.core.nearest import MOST_PRUNED_DIMENSIONS
+from imgkmeans.core.ordering import compacted
 from imgkmeans.core.points import Points
+from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.sampling import coreset, spread_of, weighty
 from imgkmeans.core.stream import Data, each_part
@@ -36,6 +39,8 @@ def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | 
     kept = None
     if isinstance(data, Points):
         data, kept = weighty(data)
+        if method.variant.searches and data.dimensions <= MOST_PRUNED_DIMENSIONS:
+            data = compacted(data)
     k = min(k, data.size)
     tolerance = method.tol * spread_of(data).variances.mean() if method.tol else 0.0
     runs = method.restarts if _is_random(method) else 1
@@ -65,10 +70,12 @@ def _run(
 ) -> Fit:
     variant, random = method.variant, np.random.default_rng([seed, run])
     start = k if variant.start is None else _start(data, k, method, random, run)
-    steps = variant.load()(
-        data, start, **method.options, **{"random": random} if variant.random else {}
-    )
+    options = method.options | ({"random": random} if variant.random else {})
+    steps = variant.load()(data, start, **options)
     _, iterations, converged = iterate(steps, method.max_iter, tolerance, progress)
+    if variant.searches:
+        steps = ALGORITHMS["auto"].load()(data, steps.centers)
+        iterate(steps, method.max_iter, tolerance)
     return Fit(steps.rule(), iterations, converged, steps.chosen)
 
 

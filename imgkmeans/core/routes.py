@@ -5,14 +5,26 @@ import numpy as np
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
+from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.core.sampling import spread_of
 
 _SETTLING_STEPS, _SETTLED = 300, 1e-4  # the defaults of `kmeans`
+_MOST_BOUNDS = 1 << 28  # a gigabyte of Elkan's, in float32
+
+
+def route(size: int, dimensions: int, k: int) -> str:
+    """The quickest algorithm over fifty steps, as measured by ``benchmarks/family.py routes``."""
+    if dimensions <= 6:
+        pays = k >= 16 if size >= 200_000 else k >= 64 and size >= 4096
+        return "filtering" if pays else "lloyd"
+    if (dimensions >= 128 or (dimensions >= 48 and k >= 128)) and size * k <= _MOST_BOUNDS:
+        return "elkan"
+    return "hamerly" if k >= 48 else "lloyd"
 
 
 def fastest(points: Points, centers: np.ndarray) -> Lloyd:
     """Lloyd steps by the route that suits the points."""
-    return Lloyd(points, centers)
+    return ALGORITHMS[route(points.size, points.dimensions, len(centers))].load()(points, centers)
 
 
 def settle(points: Points, centers: np.ndarray) -> np.ndarray:
