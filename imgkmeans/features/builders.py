@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
 from imgkmeans.features import color
+from imgkmeans.features.coloring import Coloring
 from imgkmeans.features.encoding import Encoding, encode_rows
 from imgkmeans.features.position import coordinates, voxel_size
 from imgkmeans.features.sampling import Window
@@ -59,8 +60,8 @@ def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions
     if space != "hsv":
         return _as_map(color.to_space(pixels, color.SPACES[space]), source)
     rows = pixels.reshape(-1, pixels.shape[-1])[:, [0, 1, 2] if pixels.shape[-1] > 2 else [0, 0, 0]]
-    encoding = Encoding(np.zeros(3), np.full(3, 1 / full_scale(pixels.dtype)), space)
-    return _as_map(encoding.colors(rows), source)
+    coloring = Coloring(np.zeros(3), np.full(3, 1 / full_scale(pixels.dtype)), space)
+    return _as_map(coloring.encode(rows), source)
 
 
 def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
@@ -113,13 +114,13 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     """
     source = load(image, **reading).in_srgb()
     depth, height, _, count = _bands(source).shape
-    encoding = Encoding(np.zeros(count), np.zeros(count), texture_weight=1.0)
+    encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
     scene = encoding.scene(source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1))
     return _as_map(encode_rows(scene, slice(0, depth * height))[count:], source)
 
 
 def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMap:
-    """Join feature maps, each centred and scaled so that its variances add up to its weight squared.
+    """Join feature maps, each centred and scaled to a total variance of its weight squared.
 
     Parameters
     ----------

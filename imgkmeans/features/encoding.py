@@ -3,38 +3,20 @@
 Pixels are encoded a short run at a time, so an image's points are never all in memory.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.color import SPACES, ColorSpace, convert
+from imgkmeans.features.coloring import RUN, Coloring, Recipe
 from imgkmeans.features.draw import mask_rows
 from imgkmeans.features.grid import TEXTURE_SHIFTS, cell_means, cell_size, cell_texture
 from imgkmeans.features.position import Spacing, coordinates
 from imgkmeans.features.sampling import Window
-from imgkmeans.runtime import inline, kernel, lanes, map_blocks
-from imgkmeans.runtime.lanes import WIDTH, Lanes
-
-CURVES = "linear", "hsv", "oklab", "lab"
-RUN = 512  # pixels encoded at once: their points stay in the fastest cache
-BRIGHTEST = 2.0  # times the fitted white; the gamma curve is accurate this far
-_LINEAR, _HSV = range(2)
-_BLOCK = 1 << 15
-
-
-class Coloring(NamedTuple):
-    """The colour part of an `Encoding`, as kernels take it."""
-
-    channels: int
-    bands: int
-    offsets: NDArray
-    scales: NDArray
-    curve: int
-    space: ColorSpace
-    weights: NDArray
+from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime.lanes import WIDTH
 
 
 class Scene(NamedTuple):
@@ -42,7 +24,7 @@ class Scene(NamedTuple):
 
     pixels: NDArray  # (depth, height, width, channels)
     visible: NDArray  # see `mask_rows`
-    coloring: Coloring
+    recipe: Recipe
     axes: int  # how many of the places, from the last, are features
     places: tuple[NDArray, ...]
     texture: NDArray  # (shifts or 0, depth, rows + 2, columns + 2)
@@ -54,15 +36,10 @@ class Scene(NamedTuple):
 class Encoding:
     """The frozen scaling of every feature.
 
-    Each band becomes ``(value - offset) * scale``. Under a curve other than "linear" the three
-    are then taken as sRGB, converted, and multiplied by the weights. There are `axes` positions,
-    times `position_weight`, and texture is included if `texture_weight` is not 0.
+    There are `axes` positions, times their weight. Texture is left out if its weight is 0.
     """
 
-    offsets: NDArray[np.float64]
-    scales: NDArray[np.float64]
-    curve: str = "linear"
-    weights: tuple[float, ...] = (1.0, 1.0, 1.0)
+    coloring: Coloring
     axes: int = 0
     position_weight: float = 0.0
     texture_weight: float = 0.0
@@ -70,24 +47,18 @@ class Encoding:
     @property
     def bands(self) -> int:
         """How many of an image's channels are used."""
-        return len(self.offsets)
+        return len(self.coloring.offsets)
 
     @property
     def dimensions(self) -> int:
         """How many coordinates a point has."""
         return self.bands + self.axes + (len(TEXTURE_SHIFTS) if self.texture_weight else 0)
 
-    def colors(self, values: NDArray) -> NDArray[np.float32]:
-        """The colour features, (bands, n), of pixels (n, bands)."""
-        columns = np.empty((self.bands, lanes.padded(len(values))), np.float32)
-        coloring = self._coloring(np.dtype(float), self.bands)
-
-        def encode_block(block: slice) -> None:
-            rows = np.ascontiguousarray(values[block], float)
-            _encode_colors(rows, coloring, columns, block.start)
-
-        map_blocks(encode_block, len(values), _BLOCK)
-        return columns[:, : len(values)]
+    def rescaled(self, gain: float) -> "Encoding":
+        """The encoding that gives the same points for pixels `gain` times as large."""
+        offsets, scales = self.coloring.offsets * gain, self.coloring.scales / gain
+        coloring = replace(self.coloring, offsets=offsets, scales=scales)
+        return replace(self, coloring=coloring, texture_weight=self.texture_weight / gain)
 
     def scene(
         self, pixels: NDArray, visible: NDArray | None, window: Window, spacing: Spacing
@@ -97,10 +68,10 @@ class Encoding:
         if self.texture_weight:
             grain = cell_texture(pixels, self.bands, visible, cell) * self.texture_weight
             texture = np.pad(grain.astype(np.float32), [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
-        coloring = self._coloring(pixels.dtype, pixels.shape[-1])
+        recipe = self.coloring.recipe(pixels.dtype, pixels.shape[-1])
         places, dimensions = self._places(window, spacing, 1), unrolled(self.dimensions)
         return Scene(
-            pixels, mask_rows(visible), coloring, self.axes, places, texture, cell, dimensions
+            pixels, mask_rows(visible), recipe, self.axes, places, texture, cell, dimensions
         )
 
     def cells(self, scene: Scene, window: Window, spacing: Spacing) -> tuple[NDArray, NDArray]:
@@ -108,7 +79,8 @@ class Encoding:
         visible = scene.visible if len(scene.visible) else None
         means, known = cell_means(scene.pixels, self.bands, visible, scene.cell)
         points = np.empty((self.dimensions, *known.shape), np.float32)
-        points[: self.bands] = self.colors(means.reshape(known.size, -1)).reshape(-1, *known.shape)
+        colors = self.coloring.encode(means.reshape(known.size, -1))
+        points[: self.bands] = colors.reshape(-1, *known.shape)
         if self.axes:
             places = self._places(window, spacing, scene.cell)
             grids = np.ix_(*[place[:-WIDTH] for place in places])
@@ -123,18 +95,6 @@ class Encoding:
             return (np.empty(0, np.float32),) * 3
         places = coordinates(window, spacing, cell)
         return tuple((place * self.position_weight).astype(np.float32) for place in places)
-
-    def _coloring(self, dtype: np.dtype, channels: int) -> Coloring:
-        precision = np.promote_types(dtype, np.float32)
-        return Coloring(
-            unrolled(channels),
-            unrolled(self.bands),
-            self.offsets.astype(precision),
-            self.scales.astype(precision),
-            CURVES.index(self.curve),
-            SPACES.get(self.curve, SPACES["rgb"]),
-            np.array(self.weights, np.float32),
-        )
 
 
 def run_scratch(scene: Scene) -> NDArray[np.float32]:
@@ -155,8 +115,10 @@ def encode_rows(scene: Scene, rows: slice) -> NDArray[np.float32]:
 def encode_run(scene: Scene, row: int, start: int, stop: int, columns: NDArray) -> None:
     """Encode one row's pixels from `start`, a multiple of `RUN`, to `stop`."""
     plane, y = divmod(row, scene.pixels.shape[1])
-    _encode_colors(scene.pixels[plane, y, start:stop], scene.coloring, columns, 0)
-    stride, after = columns.shape[1], scene.coloring.bands + scene.axes
+    recipe = scene.recipe
+    recipe.spread(scene.pixels[plane, y, start:stop], recipe.offsets, recipe.scales, columns, 0)
+    recipe.convert(columns, 0, stop - start, recipe.space, recipe.weights)
+    stride, after = columns.shape[1], len(recipe.offsets) + scene.axes
     if scene.axes:
         planes, rows, across = scene.places
         for at in range(0, stop - start, WIDTH):
@@ -177,7 +139,7 @@ def between_cells(pixel: int, cell: int) -> tuple[int, np.float32]:
     return before, np.float32((past + 0.5) / cell)
 
 
-@inline
+@kernel
 def _interpolate(grid: NDArray, cell: int, y: int, start: int, stop: int, line: NDArray) -> None:
     row, down = between_cells(y, cell)
     steps = lanes.convert(lanes.numbers(), np.float32) * (1 / cell)
@@ -201,39 +163,3 @@ def _encode_rows(scene: Scene, first: int, columns: NDArray, points: NDArray) ->
                 line = points[axis, row, start : start + RUN]
                 for x in range(len(line)):
                     line[x] = columns[axis, x]
-
-
-@kernel
-def _encode_colors(pixels: NDArray, coloring: Coloring, columns: NDArray, start: int) -> None:
-    flat, stride = pixels.flat, columns.shape[1]
-    for pixel in range(len(pixels)):
-        for band in range(coloring.bands):
-            value = flat[pixel * coloring.channels + band] - coloring.offsets[band]
-            columns[band, np.uint64(start + pixel)] = value * coloring.scales[band]
-    if coloring.bands == 3 and coloring.curve != _LINEAR:
-        for at in range(start, start + len(pixels), WIDTH):
-            red = _in_range(lanes.load(columns, at))
-            green = _in_range(lanes.load(columns, at + stride))
-            blue = _in_range(lanes.load(columns, at + 2 * stride))
-            if coloring.curve == _HSV:
-                color = _hsv(red, green, blue)
-            else:
-                color = convert(red, green, blue, coloring.space)
-            for axis in range(3):
-                lanes.store(columns, at + axis * stride, color[axis] * coloring.weights[axis])
-
-
-@inline
-def _in_range(values: Lanes) -> Lanes:
-    return lanes.minimum(lanes.maximum(values, 0), BRIGHTEST)
-
-
-@inline
-def _hsv(red: Lanes, green: Lanes, blue: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Value, then saturation as a radius in the hue's direction, so that red meets itself."""
-    value = lanes.maximum(red, lanes.maximum(green, blue))
-    chroma = value - lanes.minimum(red, lanes.minimum(green, blue))
-    redward, greenward = red - (green + blue) * 0.5, (green - blue) * 0.75**0.5
-    length = value * lanes.sqrt(redward * redward + greenward * greenward)
-    stretch = lanes.where(length > 0, chroma / length, 0)
-    return value, redward * stretch, greenward * stretch

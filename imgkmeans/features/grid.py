@@ -17,7 +17,7 @@ _BLOCK_PIXELS = 1 << 18
 def cell_size(whole: tuple[int, ...]) -> int:
     """A cell's side. It grows with the image, so that areas look as clean at any resolution."""
     area = whole[-2] * whole[-1]
-    return 4 if area < 1 << 20 else 8 if area < 1 << 22 else LARGEST_CELL
+    return 4 if area < 600_000 else 8 if area < 2_000_000 else LARGEST_CELL
 
 
 def cell_means(

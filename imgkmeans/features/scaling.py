@@ -1,21 +1,11 @@
 """The range of an image's numbers, whatever their type and units."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.io.source import Source
 
 RANGE_SAMPLE = 4096  # pixels: more find the extremes better and take longer
-
-
-def in_srgb(source: Source) -> Source:
-    """The image with the numbers that `read_image` gives: its profile, if any, is applied."""
-    if source.metadata.profile is None or source.kind == "bands":
-        return source
-    metadata = source.metadata._replace(profile=None)
-    return replace(source, pixels=source.srgb(), metadata=metadata, mask=source.valid, nodata=None)
 
 
 def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]:

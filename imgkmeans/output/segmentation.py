@@ -116,18 +116,7 @@ class Segmentation(ShownAsPicture):
         Alpha, and pixels that were left out, stay as they are.
         """
         source = self._source
-        values, means = source.pixels, np.nan_to_num(self._means())
-        colors = np.zeros((self.count + 1, values.shape[-1]), values.dtype)
-        colors[1:, : means.shape[1]] = cast(means, values.dtype)
-        labels = self.labels.reshape(values.shape[:-1])
-        painted = np.empty_like(values)
-        numbers, rows = labels.reshape(-1), painted.reshape(labels.size, -1)
-        map_blocks(lambda at: colors.take(numbers[at], 0, rows[at], "clip"), len(rows), PAINT_BLOCK)
-        if source.has_alpha:
-            painted[..., -1] = values[..., -1]
-        if not labels.all():
-            np.copyto(painted, values, where=labels[..., None] == 0)
-        return source.layout.restore_values(painted)
+        return source.layout.restore_values(paint_labels(source, self.labels, self._means()))
 
     def save(self, file: "Destination", format: str | None = None, *, grey: bool = False) -> None:
         """Write the labels.
@@ -177,6 +166,21 @@ class Segmentation(ShownAsPicture):
 
     def _picture(self) -> NDArray:
         return np.asarray(self.overlay())
+
+
+def paint_labels(source: Source, labels: NDArray, means: NDArray) -> NDArray:
+    """A copy of the pixels, with each label's row of `means` in place of its own bands."""
+    values = source.pixels
+    colors = np.zeros((len(means) + 1, values.shape[-1]), values.dtype)
+    colors[1:, : means.shape[1]] = cast(np.nan_to_num(means), values.dtype)
+    painted = np.empty_like(values)
+    numbers, rows = labels.reshape(-1), painted.reshape(labels.size, -1)
+    map_blocks(lambda at: colors.take(numbers[at], 0, rows[at], "clip"), len(rows), PAINT_BLOCK)
+    if source.has_alpha:
+        painted[..., -1] = values[..., -1]
+    if not numbers.all():
+        np.copyto(rows, values.reshape(rows.shape), where=numbers[:, None] == 0)
+    return painted
 
 
 def _witnesses(source: Source) -> bytes:

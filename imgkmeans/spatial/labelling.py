@@ -1,13 +1,15 @@
 """Giving every pixel its class, from 1, and 0 to the pixels left out."""
 
 from collections.abc import Callable
+from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.features.coloring import RUN
 from imgkmeans.features.draw import mask_rows
-from imgkmeans.features.encoding import RUN, Scene, between_cells, encode_run, run_scratch
+from imgkmeans.features.encoding import Scene, between_cells, encode_run, run_scratch
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 from imgkmeans.spatial.connectivity import find_pieces
@@ -15,6 +17,7 @@ from imgkmeans.spatial.crumbs import absorb_crumbs
 from imgkmeans.spatial.voting import Ballots, Classes, elect
 
 PULL = 20.0  # of the cells on a pixel, in the classes' scatter: more erases stronger thin lines
+QUORUM = 0.3  # the share of votes with full pull: less lets borders follow colour farther
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
 _BLOCK_WORK = 1 << 22  # pixels times coordinates times classes
 _LEAST_ROWS = 32  # a smoothed block also labels the row above and the row below
@@ -48,11 +51,11 @@ def label_pixels(
     """
     depth, height, width, _ = scene.pixels.shape
     labels = np.empty((depth * height, width), np.int32)
-    smoothing = _Smoothing(_bordered(cells), np.float32(PULL * strength))
+    smoothing = _Smoothing(_bordered(cells), np.float32(PULL * strength / QUORUM))
 
     def label_rows(rows: slice) -> None:
         lines = np.zeros((6, lanes.padded(width) + 3 * WIDTH), np.int32)
-        scratch = _Scratch(run_scratch(scene), Ballots.blank(), lines[:2], lines[2:])
+        scratch = _Scratch(run_scratch(scene), Ballots.blank(PULL * strength), lines[:2], lines[2:])
         _label_rows(scene, classes, smoothing, rows.start, rows.stop, scratch, labels)
 
     work = width * scene.dimensions * (classes.size + 8)
@@ -84,7 +87,7 @@ def absorb_small(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> 
     """Give, in place, each piece under `min_size` pixels to the most similar class it touches."""
     pieces = find_pieces(labels)
     colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])
-    hosts = absorb_crumbs(pieces, colors, labels, min_size=min_size)
+    hosts = absorb_crumbs(pieces, colors, min_size=min_size).hosts
     pieces.paint(pieces.values[hosts], out=labels)
 
 
@@ -98,8 +101,6 @@ def _reporting(
     function: Callable[[slice], None], size: int, progress: Progress | None
 ) -> Callable[[slice], None]:
     """The function, which now also tells `progress`, on the caller's own thread only."""
-    from threading import get_ident
-
     caller = get_ident()
 
     def report(block: slice) -> None:
@@ -131,77 +132,76 @@ def _label_rows(
     scratch: _Scratch,
     labels: NDArray,
 ) -> None:
-    height, lines = scene.pixels.shape[1], scratch.lines
+    _, height, width, _ = scene.pixels.shape
+    columns, ballots, widened, lines = scratch
     lag = int(len(smoothing.cells) > 0)  # a row is finished once the row below it is known
-    widened = -1
     for row in range(max(first - lag, 0), stop + lag):
         if row < len(labels):
-            plane, y = divmod(row, height)
-            above, down = between_cells(y, scene.cell)
-            if lag and widened != plane * height + above:
-                widened = plane * height + above
-                _widen(smoothing.cells[plane, above : above + 2], scene.cell, scratch.widened)
-            _label_row(scene, classes, smoothing, row, down, scratch)
-        done = row - lag
-        if done >= first:
-            upper = (done - 1) % 3 if lag and done % height > 0 else 3
-            lower = (done + 1) % 3 if lag and done % height < height - 1 else 3
-            _finish_row(lines[upper], lines[done % 3], lines[lower], lag, scratch, labels[done])
+            if lag:
+                plane, y = divmod(row, height)
+                _prepare_votes(smoothing, scene.cell, plane, y, row < first, scratch)
+            line = lines[row % 3, WIDTH:]
+            for start in range(0, width, RUN):
+                encode_run(scene, row, start, min(start + RUN, width), columns)
+                for x in range(start, min(start + RUN, width), WIDTH):
+                    if lag:
+                        _fill_ballots(widened, scene.cell, x, ballots)
+                        winners = elect(columns, x - start, scene.dimensions, classes, ballots, 4)
+                    else:
+                        winners = elect(columns, x - start, scene.dimensions, classes, ballots, 0)
+                    lanes.store(line, x, lanes.where(lanes.numbers() < width - x, winners, 0))
+            if len(scene.visible):
+                _leave_out(scene.visible[row], line)
+        if row - lag >= first:
+            _finish_row(lines, row - lag, height, lag, ballots.labels, labels[row - lag])
 
 
-@inline
-def _widen(cells: NDArray, cell: int, widened: NDArray) -> None:
-    for row in range(2):
-        for column in range(cells.shape[1]):  # each store spills over, and the next one covers that
-            lanes.store(widened[row], column * cell, lanes.splat(cells[row, column]))
-
-
-@inline
-def _label_row(
-    scene: Scene,
-    classes: Classes,
-    smoothing: _Smoothing,
-    row: int,
-    down: np.float32,
-    scratch: _Scratch,
+@kernel
+def _prepare_votes(
+    smoothing: _Smoothing, cell: int, plane: int, y: int, afresh: bool, scratch: _Scratch
 ) -> None:
-    columns, ballots, widened, lines = scratch
-    width, cell, line = scene.pixels.shape[2], scene.cell, lines[row % 3]
+    """Weigh the four corners' votes for a row, and widen their labels if they are new."""
+    above, down = between_cells(y, cell)
     across = (lanes.convert(lanes.numbers() + cell // 2 & cell - 1, np.float32) + 0.5) / cell
     for corner in range(4):
         share = (across if corner & 1 else 1 - across) * (down if corner & 2 else 1 - down)
-        lanes.store(ballots.weights, corner * WIDTH, share * smoothing.pull)
-    for start in range(0, width, RUN):
-        stop = min(start + RUN, width)
-        encode_run(scene, row, start, stop, columns)
-        for x in range(start, stop, WIDTH):
-            if len(smoothing.cells):
-                for corner in range(4):
-                    backed = lanes.load(widened[corner >> 1], x + cell // 2 + (corner & 1) * cell)
-                    lanes.store(ballots.labels, corner * WIDTH, backed)
-                winners = elect(columns, x - start, scene.dimensions, classes, ballots, 4)
-            else:
-                winners = elect(columns, x - start, scene.dimensions, classes, ballots, 0)
-            lanes.store(line, WIDTH + x, lanes.where(lanes.numbers() < width - x, winners, 0))
-    if len(scene.visible):
-        shown, found = scene.visible[row], line[WIDTH:]
-        for x in range(width):
-            found[x] *= shown[x]
+        lanes.store(scratch.ballots.weights, corner * WIDTH, share * smoothing.pull)
+    if afresh or y == 0 or y % cell == cell // 2:
+        for side in range(2):
+            cells, widened = smoothing.cells[plane, above + side], scratch.widened[side]
+            for column in range(len(cells)):  # each store spills over, and the next covers that
+                lanes.store(widened, column * cell, lanes.splat(cells[column]))
 
 
 @inline
+def _fill_ballots(widened: NDArray, cell: int, x: int, ballots: Ballots) -> None:
+    for corner in range(4):
+        at = (corner >> 1) * widened.shape[1] + (corner & 1) * cell + cell // 2 + x
+        lanes.store(ballots.labels, corner * WIDTH, lanes.load(widened, at))
+
+
+@kernel
+def _leave_out(visible: NDArray, line: NDArray) -> None:
+    for x in range(len(visible)):
+        line[x] *= visible[x]
+
+
+@kernel
 def _finish_row(
-    upper: NDArray, line: NDArray, lower: NDArray, tidy: int, scratch: _Scratch, labels: NDArray
+    lines: NDArray, row: int, height: int, tidy: int, spare: NDArray, labels: NDArray
 ) -> None:
+    upper = lines[(row - 1) % 3 if row % height > 0 else 3]
+    lower = lines[(row + 1) % 3 if row % height < height - 1 else 3]
+    line = lines[row % 3]
     for x in range(0, len(labels), WIDTH):
         at = WIDTH + x
         found = _unless_lone(upper, line, lower, at) if tidy else lanes.load(line, at)
         if x + WIDTH <= len(labels):
             lanes.store(labels, x, found)
         else:
-            lanes.store(scratch.ballots.labels, 0, found)
+            lanes.store(spare, 0, found)
             for lane in range(len(labels) - x):
-                labels[x + lane] = scratch.ballots.labels[0, lane]
+                labels[x + lane] = spare[0, lane]
 
 
 @inline

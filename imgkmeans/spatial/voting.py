@@ -14,10 +14,12 @@ from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 # Strengths count in the classes' own scatter, so a clean graphic is left alone and noise is not.
-REACHES = 6, 3, 1, 1  # cells between voters, round by round: farther clears larger blotches
+REACHES = 6, 4, 2, 1  # cells between voters, round by round: farther clears larger blotches
 VOTE = 5.0  # one like neighbour's pull: more gives simpler areas and loses faint ones
 EDGE = 4.0  # the squared difference that halves a vote: less protects weaker edges
+PLANE_VOTES = 3  # the cell in a near plane counts like one side of the square
 _VOTERS = 11  # a square of nine, and the planes before and after
+_EVERY_LANE = (1 << WIDTH) - 1
 _BLOCK_WORK = 1 << 17
 
 
@@ -34,12 +36,15 @@ class Ballots(NamedTuple):
 
     labels: NDArray[np.int32]
     weights: NDArray[np.float32]
+    most: np.float32  # that the votes for one label can count for
 
     @classmethod
-    def blank(cls) -> "Ballots":
+    def blank(cls, most: float = np.inf) -> "Ballots":
         """Scratch space for one thread."""
         shape = _VOTERS, WIDTH
-        return cls(lanes.aligned(shape, np.int32), lanes.aligned(shape, np.float32))
+        return cls(
+            lanes.aligned(shape, np.int32), lanes.aligned(shape, np.float32), np.float32(most)
+        )
 
 
 def vote_on_cells(
@@ -69,7 +74,7 @@ def vote_on_cells(
     def hold_round(reach: int) -> None:
         offsets = np.array([*(reach * square), -plane_step, plane_step])
         pulls = np.full(_VOTERS, VOTE * smooth * scatter * (reach > 0), np.float32)
-        pulls[-2:] *= min(1, depth * reach) * (planes > 1)
+        pulls[-2:] *= PLANE_VOTES * min(1, depth * reach) * (planes > 1)
 
         def vote(block: slice) -> None:
             span = first + block.start, first + block.stop
@@ -88,15 +93,37 @@ def elect(
     columns: NDArray, start: int, dimensions: int, classes: Classes, ballots: Ballots, voters: int
 ) -> Lanes:
     """For sixteen points, the label whose cost less its votes is lowest."""
-    least, winners = lanes.splat(np.float32(np.inf)), lanes.splat(np.int32(1))
-    for number in range(classes.size):
-        cost = classes.cost(columns, start, dimensions, classes.parameters, np.uint32(number))
+    favorite = np.int64(ballots.labels[0, 0])
+    if voters and favorite:  # most points lie inside an area, where no other cost can be below 0
+        unanimous = _net_cost(columns, start, dimensions, classes, ballots, voters, favorite) < 0
         for voter in range(voters):
-            backed = lanes.load(ballots.labels, voter * WIDTH) == number + 1
-            cost = lanes.where(backed, cost - lanes.load(ballots.weights, voter * WIDTH), cost)
-        winners = lanes.where(cost < least, number + 1, winners)
+            unanimous &= lanes.load(ballots.labels, voter * WIDTH) == favorite
+        if lanes.bits(unanimous) == _EVERY_LANE:
+            return lanes.splat(np.int32(favorite))
+    least, winners = lanes.splat(np.float32(np.inf)), lanes.splat(np.int32(1))
+    for label in range(1, classes.size + 1):
+        cost = _net_cost(columns, start, dimensions, classes, ballots, voters, label)
+        winners = lanes.where(cost < least, label, winners)
         least = lanes.minimum(cost, least)
     return winners
+
+
+@inline
+def _net_cost(
+    columns: NDArray,
+    start: int,
+    dimensions: int,
+    classes: Classes,
+    ballots: Ballots,
+    voters: int,
+    label: int,
+) -> Lanes:
+    votes = lanes.splat(np.float32(0))
+    cost = classes.cost(columns, start, dimensions, classes.parameters, np.uint32(label - 1))
+    for voter in range(voters):
+        backed = lanes.load(ballots.labels, voter * WIDTH) == label
+        votes = lanes.where(backed, votes + lanes.load(ballots.weights, voter * WIDTH), votes)
+    return cost - lanes.minimum(votes, ballots.most) if voters else cost
 
 
 @kernel

@@ -10,17 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgkmeans.errors import InputError
+from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.many import each_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.output.segmentation import Segmentation
 from imgkmeans.runtime import Progress
+from imgkmeans.tasks.chunked import also_in_chunks
 from imgkmeans.tasks.classes.fitting import fit
 from imgkmeans.tasks.classes.settings import Settings
-from imgkmeans.tasks.classes.summary import merge, summarise
+from imgkmeans.tasks.classes.summary import Summary, merge, summarise
 from imgkmeans.tasks.classes.view import as_measured
 from imgkmeans.tasks.segmenter import Segmenter
 
 
+@also_in_chunks
 def segment(
     image: ImageLike,
     classes: int | Literal["auto"] = 5,
@@ -47,13 +50,14 @@ def segment(
     Parameters
     ----------
     image : path, binary file, Pillow image or array
-        An image or a volume, of any numeric range.
+        An image or a volume, of any numeric range. A Dask or Zarr array is read tile by tile,
+        and its ``labels`` are a Dask array.
     classes : int or "auto"
         How many classes. An image with fewer distinct pixels gives fewer.
     space : {"auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"}
         What is compared. ``"raw"`` standardises every channel and takes none for alpha. ``"auto"``
-        is intensity for one band, raw for bands that are not colour, and for colour a CIELAB that
-        weighs hue above shading and discounts noise.
+        is intensity for one band, raw for bands that are not colour, and for colour luma and chroma
+        on the perceptual scale, with chroma weighed above shading unless it is noise.
     spatial : float
         The weight of position: 0 ignores it, and at 1 it weighs as much as colour.
     texture : float
@@ -150,7 +154,7 @@ def fit_segmenter(
         classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
     )
     summaries = (
-        summarise(load(image, **reading), settings, image=number)
+        _summary_of(image, number, settings, reading)
         for number, image in enumerate(each_image(images))
     )
     first = next(summaries, None)
@@ -158,3 +162,11 @@ def fit_segmenter(
         raise InputError("There are no images to fit on; give at least one.")
     summary = reduce(merge, summaries, first)
     return fit(summary, replace(settings, nodata=reading.get("nodata")), progress)
+
+
+def _summary_of(image: ImageLike, number: int, settings: Settings, reading: ReadOptions) -> Summary:
+    if not is_chunked(image):
+        return summarise(load(image, **reading), settings, image=number)
+    from imgkmeans.tasks.chunked.segment import Chunks, summarise_chunks
+
+    return summarise_chunks(Chunks.of(image, **reading), settings, number)

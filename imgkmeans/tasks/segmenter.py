@@ -94,7 +94,7 @@ class Segmenter:
     def apply(self, source: Source, progress: Progress | None = None) -> Segmentation:
         """Segment a whole image."""
         source = self.measured(source)
-        model = self._at_depth_of(source)
+        model = self.at_depth_of(source)
         labels = model.assign(source, progress=progress)
         if self.settings.min_size > 1:
             absorb_small(labels, self.rule.centers, self.settings.min_size)
@@ -109,7 +109,7 @@ class Segmenter:
         )
 
     def halo(self, whole: Shape) -> int:
-        """The overlap with which `assign` gives a tile the labels that it has in the whole image."""
+        """The overlap with which `assign` gives a tile the same labels as the whole image."""
         votes = (sum(REACHES) + 2) * cell_size(whole) if self.smooth else 0
         return lanes.padded(votes + summary_halo(self.settings))
 
@@ -124,7 +124,7 @@ class Segmenter:
 
         A tile's rows and columns start at multiples of 16.
         """
-        model = self._at_depth_of(source)
+        model = self.at_depth_of(source)
         view = self._view(source)
         if model.thresholds is not None and not self.smooth:
             return label_by_thresholds(view.pixels[..., 0], view.visible, model.thresholds)
@@ -141,18 +141,18 @@ class Segmenter:
     def memberships(
         self, source: Source, origin: Shape = (0, 0, 0), whole: Shape | None = None
     ) -> NDArray[np.float32]:
-        """Under a soft rule, each pixel's share in each class before smoothing; 0 if left out."""
+        """Under a soft rule, each pixel's share in each class before smoothing; NaN if left out."""
         view = self._view(source)
         depth, height, width, _ = view.pixels.shape
         window = Window.of(view.pixels.shape, origin, whole)
-        scene = self._at_depth_of(source)._scene(source, view, window)
+        scene = self.at_depth_of(source)._scene(source, view, window)
         shares = np.empty((depth * height, width, self.count), np.float32)
 
         def share_rows(rows: slice) -> None:
             points = encode_rows(scene, rows)
             shown = True if view.visible is None else scene.visible[rows].reshape(-1)
-            found = self.rule.memberships(from_columns(np.where(shown, points, 0))) * shown
-            shares[rows] = found.T.reshape(-1, width, self.count)
+            found = self.rule.memberships(from_columns(np.where(shown, points, 0)))
+            shares[rows] = np.where(shown, found, np.nan).T.reshape(-1, width, self.count)
 
         map_blocks(share_rows, len(shares), 1 + _MEMBERSHIP_PIXELS // width)
         return shares.reshape(depth, height, width, self.count)
@@ -161,9 +161,21 @@ class Segmenter:
         """The image as the model reads it, which is also how its labels are to be measured."""
         if source.nodata is None and self.settings.nodata is not None:
             source = replace(source, nodata=self.settings.nodata)
-        if source.has_alpha and not self.is_color and self.settings.bands is None:
-            source = replace(source, has_alpha=source.pixels.shape[-1] != self.encoding.bands)
+        all_bands = source.pixels.shape[-1] == self.encoding.bands and not self.settings.bands
+        if source.has_alpha and all_bands:
+            source = replace(source, has_alpha=False)
         return as_measured(source, self.settings)
+
+    def at_depth_of(self, source: Source) -> Self:
+        """The same classes in the image's units, if it is a picture saved at another depth."""
+        dtype = source.pixels.dtype
+        if self.white is None or dtype == self.dtype:
+            return self
+        lows, highs = value_range(source)
+        white = white_of(dtype, lows.min(), highs.max()) or self.white
+        gain = white / self.white
+        encoding, centers = self.encoding.rescaled(gain), self.centers * gain
+        return replace(self, encoding=encoding, centers=centers, dtype=dtype.name, white=white)
 
     @cached_property
     def _classes(self) -> Classes:
@@ -190,20 +202,3 @@ class Segmenter:
             )
         spacing = voxel_size(source, self.settings.spacing)
         return self.encoding.scene(view.pixels, view.visible, window, spacing)
-
-    def _at_depth_of(self, source: Source) -> Self:
-        """The same classes in the image's units, if it is a picture saved at another depth."""
-        dtype = source.pixels.dtype
-        if self.white is None or dtype == self.dtype:
-            return self
-        lows, highs = value_range(source)
-        white = white_of(dtype, lows.min(), highs.max()) or self.white
-        gain = white / self.white
-        encoding = replace(
-            self.encoding,
-            offsets=self.encoding.offsets * gain,
-            scales=self.encoding.scales / gain,
-            texture_weight=self.encoding.texture_weight / gain,
-        )
-        centers = self.centers * gain
-        return replace(self, encoding=encoding, centers=centers, dtype=dtype.name, white=white)

@@ -11,7 +11,7 @@ from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import LABEL_FORMATS
 from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
-from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
+from imgkmeans_cli.fitting_options import count_or_auto
 from imgkmeans_cli.labels import (
     NumberList,
     grey_option,
@@ -19,6 +19,7 @@ from imgkmeans_cli.labels import (
     overlay_option,
     spacing_option,
 )
+from imgkmeans_cli.variant_options import algorithm_option, init_option
 
 _NOT_COMPARABLE = (
     "Each image was fitted alone, so class numbers are not comparable between images; "
@@ -34,6 +35,7 @@ def strength_or_auto(text: str) -> float | str:
 @image_command(
     formats=LABEL_FORMATS,
     table=True,
+    chunked=True,
     examples=[
         "segment photo.jpg --classes 6 --spatial 0.3 --overlay",
         "segment scans/ --classes 4 --shared --table areas.csv -o labels/",

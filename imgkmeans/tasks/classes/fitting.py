@@ -37,7 +37,7 @@ def fit(summary: Summary, settings: Settings, progress: Progress | None = None) 
     if levels is not None and (method.is_default or method.algorithm == "exact"):
         breaks = optimal_breaks(levels.values, levels.counts, classes)
         centers = run_means(levels.values, levels.counts, breaks)[:, None]
-        rule = Rule((centers - encoding.offsets) * encoding.scales)
+        rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
     else:
         rule = _cluster(points, classes, _with_start(method, encoding, points), settings, progress)
         rule, centers = _dark_to_light(rule, points, encoding, summary)
@@ -86,21 +86,19 @@ def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
             "one for each band."
         )
     start = np.tile(points.rows().mean(0, float), (len(method.init), 1))
-    start[:, : encoding.bands] = encoding.colors(method.init).T
+    start[:, : encoding.bands] = encoding.coloring.encode(method.init).T
     return method._replace(init=start)
 
 
 def _dark_to_light(
     rule: Rule, points: Points, encoding: Encoding, summary: Summary
 ) -> tuple[Rule, NDArray]:
-    """Drop unused classes and sort the rest; return them with their centres in the image's units."""
+    """Drop unused classes and sort the rest; also give their centres in the image's units."""
     labels = rule.assign(points)[0]
     sizes = np.bincount(labels, minlength=len(rule.centers))
     used = np.flatnonzero(sizes)
-    if encoding.curve == "linear":
-        scales = np.where(encoding.scales, encoding.scales, np.inf)
-        centers = rule.centers[used, : encoding.bands] / scales + encoding.offsets
-    else:
+    centers = encoding.coloring.decode(rule.centers[used, : encoding.bands])
+    if centers is None:  # a curved space has no one inverse, so take each class's mean
         sums = [np.bincount(labels, band)[used] for band in summary.sample.values.T]
         centers = np.stack(sums, 1) / sizes[used, None]
     order = centers.mean(1).argsort(kind="stable")

@@ -18,7 +18,8 @@ from imgkmeans.errors import (
     check_integer,
     check_number,
 )
-from imgkmeans.features.encoding import CURVES, Encoding
+from imgkmeans.features.coloring import CURVES, Coloring
+from imgkmeans.features.encoding import Encoding
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.tasks.classes.settings import Settings
 
@@ -81,13 +82,16 @@ def _read(file: str | PathLike[str] | IO[bytes]) -> bytes:
 
 def _fields(stored: dict[str, Any]) -> dict[str, Any]:
     rule, scaling = Rule.from_json(stored["rule"]), stored["encoding"]
-    bands = len(scaling["offsets"])
-    check_choice("curve", scaling["curve"], CURVES if bands == 3 else ["linear"])
+    colors = scaling["coloring"]
+    bands = len(colors["offsets"])
+    check_choice("curve", colors["curve"], CURVES if bands == 3 else ["linear"])
     encoding = Encoding(
-        _numbers(scaling["offsets"], (bands,)),
-        _numbers(scaling["scales"], (bands,)),
-        scaling["curve"],
-        tuple(_numbers(scaling["weights"], (3,)).tolist()),
+        Coloring(
+            _numbers(colors["offsets"], (bands,)),
+            _numbers(colors["scales"], (bands,)),
+            colors["curve"],
+            tuple(_numbers(colors["weights"], (3,)).tolist()),
+        ),
         check_integer("axes", scaling["axes"], 0, 3),
         check_number("position_weight", scaling["position_weight"], 0),
         check_number("texture_weight", scaling["texture_weight"], 0),

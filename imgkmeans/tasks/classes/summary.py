@@ -145,7 +145,7 @@ def _beside(positions: NDArray, view: View) -> NDArray:
 
 
 def _alike(summary: Summary, other: Summary) -> Summary:
-    """A summary made fit to join another: grey widened to colour, a picture to the greater depth."""
+    """Ready a summary to join another: widen grey to colour, a picture to the greater depth."""
     sample, levels, dtype = summary.sample, summary.levels, summary.dtype
     if other.is_color and sample.values.shape[1] == 1:
         wide = [np.repeat(values, 3, 1) for values in (sample.values, sample.partners)]

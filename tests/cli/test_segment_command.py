@@ -1,0 +1,65 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import imgkmeans as ik
+
+
+def labels_in(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def test_it_writes_the_librarys_labels_and_an_overlay(cli, photos):
+    done = cli("segment", "photos/a.png", "-c", 3, "--spatial", 0.3, "--overlay", "--json")
+    expected = ik.segment("photos/a.png", 3, spatial=0.3)
+    assert np.array_equal(labels_in("photos/a-labels.png"), expected.labels)
+    assert np.array_equal(labels_in("photos/a-labels-overlay.png"), expected.overlay())
+    assert json.loads(done.stdout)["centers"] == expected.centers.tolist()
+
+
+def test_a_shared_model_numbers_every_image_alike_and_is_reused(cli):
+    Path("scans").mkdir()
+    for name, levels in {"dark": [10, 100], "light": [100, 200]}.items():
+        tifffile.imwrite(f"scans/{name}.tif", np.array([levels] * 2, "u2"))
+    done = cli("segment", "scans", "--classes", 3, "--shared", "--table", "areas.csv", "-o", "out")
+    assert "not comparable" not in done.stderr
+    rows = csv.DictReader(Path("areas.csv").read_text("utf-8-sig").splitlines())
+    assert [(Path(row["file"]).stem, row["area"]) for row in rows] == [
+        *zip(["dark"] * 3 + ["light"] * 3, "220022", strict=True)
+    ]
+    done = cli("segment", "scans/light.tif", "--model", "out/shared-model.json", "--json")
+    assert tifffile.imread("scans/light-labels.tif").tolist() == [[2, 3]] * 2
+    assert json.loads(done.stdout)["thresholds"] == [55, 150]
+    assert cli("segment", "scans", "--model", "out/shared-model.json", "-c", 5).exit_code == 2
+
+
+def test_images_fitted_alone_are_said_not_to_compare(cli, photos):
+    assert "not comparable" in cli("segment", photos, "-o", "out").stderr
+
+
+def test_memberships_are_written_beside_the_labels(cli, photos):
+    cli("segment", "photos/a.png", "-c", 3, "--algorithm", "fuzzy", "--memberships")
+    expected = ik.segment("photos/a.png", 3, algorithm="fuzzy").memberships
+    assert np.array_equal(tifffile.imread("photos/a-labels-memberships.tif"), expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--memberships"],
+        ["--smooth", "-1"],
+        ["--bands", "a,b"],
+        ["--spacing", "1"],
+        ["--shared", "--model", "photos/a.png"],
+    ],
+)
+def test_wrong_usage_writes_nothing(cli, photos, contents, options):
+    before = contents(".")
+    assert cli("segment", photos, *options).exit_code == 2
+    assert contents(".") == before
