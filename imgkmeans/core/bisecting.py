@@ -16,7 +16,7 @@ _SETTLED = 1e-3  # of a cluster's variance; less places each cut more finely
 
 
 class Bisecting(Steps):
-    """One step makes all the cuts, each from a start along the cluster's long axis."""
+    """One step makes all the cuts, each started along the long axis, and then takes means."""
 
     def __init__(self, points: Points, k: int) -> None:
         self.points, self.k = points, k
@@ -42,5 +42,6 @@ class Bisecting(Steps):
             add(points.take(np.flatnonzero(~second)))
             add(points.take(np.flatnonzero(second)))
         means = np.array([cluster[2] for cluster in clusters], self.points.columns.dtype)
-        self.centers = np.resize(means, (self.k, means.shape[1]))
+        whole = Lloyd(self.points, np.resize(means, (self.k, means.shape[1])))
+        self.centers = iterate(whole, 1).centers  # labels go by the nearest centre, not by the cuts
         return 0.0

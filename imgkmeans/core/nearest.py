@@ -119,22 +119,26 @@ def search_listed(
 ) -> None:
     """Like `search_tile`, among the first few centres of the shortlist."""
     for at in range(0, TILE, 2 * WIDTH):  # two groups share each load of a centre
-        first = second = lanes.splat(columns.dtype.type(np.inf))
-        first_label = second_label = lanes.splat(np.uint32(0))
+        first = second = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.uint32(0))
         for candidate in range(candidates):
-            label = search.shortlist[candidate]
-            distance = squared_distances(columns, start + at, dimensions, search.centers, label)
-            first_label = lanes.where(distance < first, label, first_label)
-            first = lanes.minimum(distance, first)
-            distance = squared_distances(
-                columns, start + at + WIDTH, dimensions, search.centers, label
+            label, centers = search.shortlist[candidate], search.centers
+            first = _better(
+                first, squared_distances(columns, start + at, dimensions, centers, label), label
             )
-            second_label = lanes.where(distance < second, label, second_label)
-            second = lanes.minimum(distance, second)
-        lanes.store(labels, at, first_label)
-        lanes.store(labels, at + WIDTH, second_label)
-        lanes.store(distances, at, first)
-        lanes.store(distances, at + WIDTH, second)
+            later = squared_distances(columns, start + at + WIDTH, dimensions, centers, label)
+            second = _better(second, later, label)
+        lanes.store(distances, at, first[0])
+        lanes.store(distances, at + WIDTH, second[0])
+        lanes.store(labels, at, first[1])
+        lanes.store(labels, at + WIDTH, second[1])
+
+
+@inline
+def _better(best: tuple[Lanes, Lanes], distances: Lanes, label: int) -> tuple[Lanes, Lanes]:
+    """The least distances and their labels, after one more centre."""
+    least, owners = best
+    later = lanes.maximum(owners, label)  # labels ascend, and this is quicker than a masked copy
+    return lanes.minimum(distances, least), lanes.where(distances < least, later, owners)
 
 
 @inline
