@@ -137,5 +137,7 @@ def micrograph(*, radius=9, noise=0.03, side=300):
         inside = disc(x, y, center_x, center_y, radius * random.uniform(0.8, 1.1)) < 0
         glow[inside] = random.uniform(0.5, 1)
     light = 0.4 + 0.6 * np.exp(-((x / side - 0.3) ** 2 + (y / side - 0.4) ** 2) * 3)
-    signal = light * (0.8 + ndimage.gaussian_filter(glow, 0.8)) + random.normal(0, noise, glow.shape)
+    signal = light * (0.8 + ndimage.gaussian_filter(glow, 0.8)) + random.normal(
+        0, noise, glow.shape
+    )
     return (2000 * signal).clip(0, 4095).astype(np.uint16), glow > 0, len(spots) ** 2

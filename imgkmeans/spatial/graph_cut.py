@@ -35,7 +35,7 @@ class _Network(NamedTuple):
 def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bool_]:
     """Choose the nodes whose total gain, less the costs of the pairs they break up, is greatest.
 
-    `pairs` has shape ``(n, 2)``. A gain may be infinite. Nodes that make no difference are left out.
+    `pairs` has shape ``(n, 2)``. A gain may be infinite. Indifferent nodes are left out.
     """
     nodes, arcs = len(gains), 2 * len(pairs)
     network = _Network(

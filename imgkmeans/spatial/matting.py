@@ -1,4 +1,4 @@
-"""Pixels near a mask's outline, as mixtures of the subject's and the background's colours nearby."""
+"""Pixels near a mask's outline, as mixtures of the two sides' colours nearby."""
 
 from typing import NamedTuple
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imgkmeans.spatial.connectivity import find_pieces
 from imgkmeans.spatial.filters import Mask, Plane, dilate, enlarge, erode, shrink, smooth
 from imgkmeans.spatial.masks.edges import RIPPLE_REACH, find_edges
-from imgkmeans.spatial.masks.finding import Guidance
+from imgkmeans.spatial.masks.finding import LOW_CONTRAST, Finding, Guidance
 from imgkmeans.spatial.masks.holes import find_holes
 from imgkmeans.spatial.masks.pixel_cut import cut_pixels, mean_square
 from imgkmeans.spatial.masks.surface import border_of, distances, fit_surface
@@ -22,6 +22,7 @@ from imgkmeans.spatial.masks.surface import border_of, distances, fit_surface
 LEAST_TOLERANCE = 2.0
 MOST_TOLERANCE = 8.0  # how far a backdrop may stray from a smooth surface
 LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
+LEAST_SIDE = 0.15  # and of each side, or it is sky above land
 
 BLEEDING = 0.4  # JPEG bleeds colour by this share of the contrast
 DEEPEST_SHADE = 0.3  # of the backdrop's brightness; anything darker is subject
@@ -31,8 +32,8 @@ SHADE_TINT = 0.15  # how far shade may stray in hue, for each level that it is d
 # of pale subjects, and more of wide shadows.
 THICKEST_SHADE = 0.2
 OPEN_REACH = 16  # pixels of bare backdrop all around settle a pixel, which saves time
-CB = 0.4
 SPECK = 1e-4  # of the image: smaller pieces are dust, and smaller holes print or highlights
+STRAY_EDGES = 0.2  # if more of the edges lie away from the mask, something pale may be lost
 
 _BLOCK = 4  # calm squares of this side are sampled, and cut, as one
 
@@ -59,14 +60,15 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     means = np.array([shrink(plane, _BLOCK) for plane in planes])
     fitted, misfit, reached = fit_surface(means, calm)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
-    plain = border_of(reached & _is_shade(means, fitted, tolerance))
-    if tolerance > MOST_TOLERANCE or plain.mean() < LEAST_BORDER:
+    plain = reached & _is_shade(means, fitted, tolerance)
+    sides = [side.mean() for side in (plain[0], plain[-1], plain[:, 0], plain[:, -1])]
+    if tolerance > MOST_TOLERANCE or np.mean(sides) < LEAST_BORDER or min(sides) < LEAST_SIDE:
         return None
     surface = np.array([enlarge(plane, _BLOCK, edges.shape) for plane in fitted])
     return Backdrop(planes, surface, tolerance, costs, edges, calm, reached)
 
 
-def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: Plane | None) -> Mask:
+def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: Plane | None) -> Finding:
     """Find all that stands on a backdrop. `leaning`, from -1 to 1, is what hints add to a pixel."""
     planes, surface, tolerance, costs, edges, calm, reached = backdrop
     offsets = distances(planes, surface)
@@ -86,11 +88,14 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: Plane | N
     numbers = np.cumsum(calm, dtype=np.int32).reshape(calm.shape) * calm
     mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], _by_pixel(numbers, edges.shape))
 
-    candidates = (same_hue | (offsets < CB * contrast)) & ~edges & (gains <= faint)
+    candidates = (same_hue | (offsets < BLEEDING / 2 * contrast)) & ~edges & (gains <= faint)
     mask &= ~find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
     pieces = find_pieces(mask, diagonal=True)
     least = min(SPECK * mask.size, pieces.sizes[1:].max(initial=0) / 20)
-    return pieces.paint(pieces.values & (pieces.sizes >= least))
+    mask = pieces.paint(pieces.values & (pieces.sizes >= least))
+    outlines = edges & (offsets > 2 * tolerance) & guidance.allowed
+    strays = np.count_nonzero(outlines & ~dilate(mask, RIPPLE_REACH))
+    return Finding(mask, LOW_CONTRAST if strays > STRAY_EDGES * outlines.sum() else None)
 
 
 def _open_ground(calm: Mask, reached: Mask) -> Mask:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from imgkmeans.spatial.connectivity import find_pieces
-from imgkmeans.spatial.filters import Plane, smooth, steepness
+from imgkmeans.spatial.filters import Mask, Plane, box_mean, smooth, steepness
 from imgkmeans.spatial.masks.finding import LOW_CONTRAST, Finding
 from imgkmeans.spatial.masks.marks import (
-    CLEAR_MARGIN,
-    NOISE_MARGIN,
     Marks,
     edge_heights,
     ground_under,
@@ -18,14 +16,14 @@ from imgkmeans.spatial.masks.marks import (
 
 # Lengths are in radii of a typical cell, which each round measures anew for the next.
 ROUNDS = 3
-GROUND_RADIUS = 2.5  # less follows haze and tissue, and hollows out clumps
+GROUND_RADIUS = 2.2  # less follows haze and tissue, and hollows out clumps
 EDGE_RADIUS = 0.55  # less follows dim cells beside bright ones, and also their texture
 LARGEST_HOLE, SMALLEST_CELL = 0.8, 0.2  # in squared radii
 
 STRAY_LIGHT = 0.02  # of the brightest ground: bounds the density of black
 CUT, STAIN_CUT = 0.72, 0.8  # of the edges' height: people outline cells nearer their foot
 FOCUSED = 2.5  # the width of a sharp edge in pixels; the wider a glow, the lower it is cut
-DOUBT = 0.03
+NOISY_BLUR = 0.25  # in radii: a further blur for noisy images, which rounds their cells off
 FAINTEST = 0.2  # of the typical outline's slope
 
 
@@ -33,23 +31,36 @@ def find_cells(plane: Plane, light: bool, step: float) -> Finding:
     """Find the cells in an image's brightness, from 0 to 1 in steps of `step`."""
     # Glow adds to the ground, while stain multiplies it, so stain is measured as density.
     signal = smooth(smooth(plane if light else -np.log(plane + STRAY_LIGHT)))
-    heights = signal - ground_under(signal, min(signal.shape) / 4)
+    marks, radius = _outline(signal, light, step)
+    clear = marks.are_clear
+    if not clear:
+        marks, radius = _outline(box_mean(signal, 1 + int(NOISY_BLUR * radius)), light, step)
+    kept = marks.steeper_than(FAINTEST * marks.typical)
+    kept &= marks.pieces.sizes > SMALLEST_CELL * radius**2
+    return Finding(marks.pieces.paint(kept), None if clear else LOW_CONTRAST)
+
+
+def _outline(signal: Plane, light: bool, step: float) -> tuple[Marks, float]:
+    """All that could be a cell, and a typical one's radius."""
+    largest = min(signal.shape) / 4
+    heights = signal - ground_under(signal, largest)
     mask = heights > two_means(sample(heights))
+    cut = CUT if light else STAIN_CUT
     for _ in range(ROUNDS):
-        radius = thickness(mask)
+        radius = min(thickness(mask), largest)
         heights = signal - ground_under(signal, GROUND_RADIUS * radius)
         some = sample(heights)
         heights -= np.median(some[some <= two_means(some)])
         slopes = steepness(np.maximum(heights, 0))
-        levels, blur = edge_heights(heights, slopes, EDGE_RADIUS * radius, DOUBT)
-        mask = heights > levels * (
-            CUT * (FOCUSED / max(blur, FOCUSED)) ** 0.5 if light else STAIN_CUT
-        )
+        levels, blur = edge_heights(heights, slopes, EDGE_RADIUS * radius, cut, step)
+        if light and blur > FOCUSED:
+            levels *= (FOCUSED / blur) ** 0.5
+        mask = heights > levels
+    return Marks.of(
+        _without_holes(mask, LARGEST_HOLE * radius**2), steepness(heights), step
+    ), radius
 
+
+def _without_holes(mask: Mask, largest: float) -> Mask:
     gaps = find_pieces(~mask)
-    mask |= gaps.paint(gaps.values & (gaps.sizes < LARGEST_HOLE * radius**2))
-    marks = Marks.of(mask, steepness(heights), step / 16)
-    kept = marks.slopes > max(NOISE_MARGIN * marks.noise, FAINTEST * marks.typical)
-    kept &= marks.pieces.sizes > SMALLEST_CELL * radius**2
-    doubt = LOW_CONTRAST if marks.typical < CLEAR_MARGIN * marks.noise else None
-    return Finding(marks.pieces.paint(kept), doubt)
+    return mask | gaps.paint(gaps.values & (gaps.sizes < largest))

@@ -13,8 +13,7 @@ from imgkmeans.spatial.filters import Mask, dilate, erode, fill_gaps
 from imgkmeans.spatial.masks.surface import distances
 
 SHADOW_SLACK = 1.5  # a hole may miss the continued backdrop by this many times its own variation
-CONTACT = 1
-TINT = 0.1
+SHADOW_TINT = 0.1  # the share of that miss that may be in hue
 WALL_REACH = 3  # pixels from a hole's rim at which its wall is measured
 WALL_CONTRAST = (
     1.5  # there is a wall where it misses the backdrop this many times more than the rim
@@ -49,13 +48,13 @@ def find_holes(
 
     shading = (planes.mean(0) + 1) / (surface.mean(0) + 1)
     misses = distances(planes, surface * fill_gaps(shading, outside))
+    np.minimum(misses, distances(planes, surface), out=misses)
     variation = np.sqrt(np.maximum(mean(shading**2) - mean(shading) ** 2, 0))
     deepest_shadow = 1 - shading[outside & dilate(mask, 4 * WALL_REACH)].min(initial=1)
-    enclosed = mean(dilate(~mask, 1), rim) <= CONTACT
-    slack = enclosed * np.minimum(SHADOW_SLACK * variation, deepest_shadow) * surface.mean()
+    slack = np.minimum(SHADOW_SLACK * variation, deepest_shadow) * surface.mean()
     is_hole &= mean(misses) <= tolerance + slack
     tints = np.array([mean(plane) for plane in planes - surface * shading])
-    is_hole &= distances(tints, np.zeros(1)) <= tolerance + slack * TINT
+    is_hole &= distances(tints, np.zeros(1)) <= tolerance + SHADOW_TINT * slack
 
     walls = dilate(misses, WALL_REACH)
     is_hole &= mean(walls > WALL_CONTRAST * misses + 2 * tolerance, rim) > WALL_SHARE

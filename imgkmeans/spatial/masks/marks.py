@@ -16,8 +16,12 @@ from imgkmeans.spatial.connectivity import Pieces, find_pieces
 from imgkmeans.spatial.filters import Mask, Plane, box_mean, dilate, enlarge, erode, shrink
 
 SAMPLE = 20_000  # pixels that statistics are taken from
-NOISE_MARGIN = 3.5  # an outline must be this many times steeper than the ground's own slopes
+NOISE_MARGIN = 3.2  # an outline must be this many times steeper than the ground's own slopes
 CLEAR_MARGIN = 6.0  # and outlines in general this many times, for a result to be trusted
+# The whole image's edges count in each neighbourhood as if they covered this share of it: less
+# follows faint marks better, and also the noise between marks.
+FAR_EDGES = 0.03
+LEAST_STEPS = 3.5  # marks rise by this many of the image's levels; rounding and JPEG do less
 
 _BINS = 256
 
@@ -31,7 +35,7 @@ class Marks(NamedTuple):
     noise: float  # the slope of the ground
 
     @classmethod
-    def of(cls, mask: Mask, slopes: Plane, least_noise: float) -> "Marks":
+    def of(cls, mask: Mask, slopes: Plane, step: float) -> "Marks":
         """Measure the pieces of a mask where each of their rows begins and ends."""
         pieces = find_pieces(mask, diagonal=True)
         squares, lengths = np.zeros((2, len(pieces.sizes)))
@@ -40,8 +44,17 @@ class Marks(NamedTuple):
         typical = squares.sum() / max((steepness * lengths).sum(), 1e-30)
         ground = sample(slopes)[~sample(mask)]
         # The lower quartile, doubled: between crowded marks, most ground lies on their flanks.
-        noise = 2 * float(np.quantile(ground, 0.25)) if ground.size else 0.0
-        return cls(pieces, steepness, typical, max(noise, least_noise))
+        noise = 2 * float(np.quantile(ground, 0.25)) if ground.size else np.inf
+        return cls(pieces, steepness, typical, max(noise, step / 8))
+
+    @property
+    def are_clear(self) -> bool:
+        """Whether the marks stand out enough to be trusted."""
+        return self.typical >= CLEAR_MARGIN * self.noise
+
+    def steeper_than(self, slope: float) -> NDArray[np.bool_]:
+        """Which pieces have an outline that is steeper than a slope, and than the noise."""
+        return self.slopes > max(slope, NOISE_MARGIN * self.noise)
 
 
 def sample(plane: NDArray) -> NDArray:
@@ -77,19 +90,25 @@ def thickness(mask: Mask) -> float:
     return max(1.0, 8 / np.pi * np.count_nonzero(mask) / max(crossings, mask.size**0.5 / 16))
 
 
-def ground_under(plane: Plane, radius: float) -> Plane:
-    """The plane without the peaks that are narrower than twice the radius."""
+def ground_under(plane: Plane, radius: float, *, generous: bool = False) -> Plane:
+    """The plane without the peaks that are narrower than twice the radius.
+
+    Beside a cliff the result is blurred; a `generous` one then errs only on the high side.
+    """
     factor = int(np.clip(radius // 2.5, 1, 4 + radius // 16))
     reach = max(1, round(radius / factor))
-    opened = dilate(erode(shrink(plane, factor), reach), reach)
+    opened = dilate(
+        erode(shrink(plane, factor), reach), reach + generous * (reach // 3 + (factor > 1))
+    )
     return enlarge(box_mean(opened, reach // 3), factor, plane.shape)
 
 
-def edge_heights(heights: Plane, slopes: Plane, radius: float, doubt: float) -> tuple[Plane, float]:
-    """The height at which the edges within a radius of each pixel are steepest, and their width.
+def edge_heights(
+    heights: Plane, slopes: Plane, radius: float, share: float, step: float
+) -> tuple[Plane, float]:
+    """A share of the height at which the edges around each pixel are steepest, and their width.
 
-    Where there are few, the whole image's edges stand in: they count as if they covered the share
-    `doubt` of the neighbourhood.
+    `step` is the least difference in height that the image can show.
     """
     some = sample(slopes)
     steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
@@ -99,10 +118,11 @@ def edge_heights(heights: Plane, slopes: Plane, radius: float, doubt: float) -> 
     height, slope = (np.average(sample(plane), weights=votes) for plane in (heights, slopes))
     factor = max(1, round(radius / 1.5))
     reach = max(1, round(radius / factor))
-    total = box_mean(shrink(weights, factor), reach) + doubt
+    total = box_mean(shrink(weights, factor), reach) + FAR_EDGES
     weights *= heights
-    local = (box_mean(shrink(weights, factor), reach) + np.float32(doubt * height)) / total
-    return enlarge(local, factor, heights.shape), float(height / (slope + 1e-30))
+    local = (box_mean(shrink(weights, factor), reach) + np.float32(FAR_EDGES * height)) / total
+    levels = np.maximum(share * local, LEAST_STEPS * step)
+    return enlarge(levels, factor, heights.shape), float(height / (slope + 1e-30))
 
 
 @kernel

@@ -80,7 +80,7 @@ def _cut(colors: NDArray[np.uint8], guidance: Guidance, boxed: bool) -> Finding:
     if guidance.hints.any():
         mosaic = Mosaic.of(colors, to_lab(colors))
         leaning = mosaic.spread(guidance.hints).astype(np.float32).take(mosaic.cells)
-    return Finding(cut_from_backdrop(backdrop, guidance, leaning))
+    return cut_from_backdrop(backdrop, guidance, leaning)
 
 
 def _any_per_block(mask: Mask, factor: int) -> Mask:
