@@ -53,7 +53,7 @@ class Planes(NamedTuple):
         sample = self.values[:, chosen]
         if self.valid is not None:
             sample = sample[:, self.valid.reshape(-1)[chosen]]
-        return np.count_nonzero((sample != sample[:, :1]).any(1)) < 2
+        return int((sample != sample[:, :1]).any(1).sum()) < 2
 
     @property
     def channels(self) -> int:
@@ -84,7 +84,7 @@ def to_planes(source: Source) -> Planes:
 
 
 def _useful_range(source: Source) -> np.ndarray:
-    """Each band's lowest value and, in a second row, its highest, short of far outliers such as hot pixels."""
+    """A row of each band's low and one of its high, short of far outliers such as hot pixels."""
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
     visible = None if source.visible is None else source.visible.reshape(-1)
     first = rows[0 if visible is None else visible.argmax(), : rows.shape[1] - source.has_alpha]

@@ -35,12 +35,12 @@ def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int =
 
     `planes` is its image, halved `halvings` times.
     """
-    rows = labels.reshape(labels.shape[-2:])
+    rows = labels.reshape(-1, labels.shape[-1])
     most = 3 * count  # a planar graph has no more edges
     borders = Borders(np.empty((most, 2), np.int32), np.zeros(most), np.zeros(most))
     latest, earlier = np.full(count + 1, -1, np.int32), np.empty(most, np.int32)
     colors = planes, planes.channels, halvings
-    found, step = 0, 1 + _BLOCK_PIXELS // rows.shape[1]
+    found, step = 0, 1 + _BLOCK_PIXELS // labels.shape[-1]
     for first in range(0, len(rows), step):
         span = first, min(first + step, len(rows))
         found = _trace(rows, *colors, *span, latest, earlier, borders, found)

@@ -110,7 +110,7 @@ def _mark(flat: np.ndarray, width: int, first: int, last: int, marks: np.ndarray
     for word in range(first, last):
         present = -1 if (word + 1) * _WORD <= end else (1 << (end & 63)) - 1
         marks[word, 0] |= ~_equal_bits(flat, word * _WORD, 1) & present
-        count += _count_bits(marks[word, 0])
+        count += int(_count_bits(marks[word, 0]))
     return count
 
 
@@ -179,19 +179,19 @@ def _equal_bits(flat: np.ndarray, at: int, back: int) -> int:
             bits |= lanes.bits(equal) << part
     else:
         for here in range(max(at, back), min(at + _WORD, len(flat))):
-            bits |= np.int64(flat[here] == flat[here - back]) << (here - at)
+            bits |= int(flat[here] == flat[here - back]) << (here - at)
     return bits
 
 
 @inline
-def _bits_from(marks: np.ndarray, at: int) -> int:
+def _bits_from(marks: np.ndarray, at: int) -> np.int64:
     """The marks of the 64 pixels from a position on. The row before the first is the empty last."""
     low, shift = np.uint64(marks[at >> 6, 0]), at & 63
     return np.int64(low >> np.uint64(shift)) | marks[(at >> 6) + 1, 0] << 1 << (63 - shift)
 
 
 @inline
-def _count_bits(word: int) -> int:
+def _count_bits(word: int) -> np.int64:
     """The classic parallel sum, which LLVM turns into one instruction."""
     bits = np.uint64(word)
     bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)

@@ -90,11 +90,11 @@ def _chain_runs(owners: np.ndarray, groups: _Groups) -> None:
     for piece in range(len(groups.parents)):
         groups.parents[piece], groups.first_runs[piece] = piece, -1
     for run in range(len(owners)):
-        piece = np.uint32(owners[run])
-        if groups.first_runs[piece] < 0:
-            groups.last_runs[piece] = run
-        groups.next_runs[run] = groups.first_runs[piece]
-        groups.first_runs[piece] = run
+        owner = np.uint32(owners[run])
+        if groups.first_runs[owner] < 0:
+            groups.last_runs[owner] = run
+        groups.next_runs[run] = groups.first_runs[owner]
+        groups.first_runs[owner] = run
 
 
 @inline

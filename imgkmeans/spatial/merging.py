@@ -12,14 +12,14 @@ from imgkmeans.spatial.connectivity import number_sets
 # The log-odds that people put two regions apart: a logistic regression on `Graph.cues`, fitted by
 # benchmarks/fit_regions.py.
 CUE_WEIGHTS = {
-    "color": 2.57,
-    "texture": 2.69,
-    "edge": 1.26,
-    "local color": 0.98,
-    "size": 0.65,
-    "contact": -1.34,
+    "color": 2.64,
+    "texture": 2.73,
+    "edge": 1.32,
+    "local color": 0.85,
+    "size": 0.64,
+    "contact": -1.33,
 }
-BIAS = -3.69
+BIAS = -3.81
 FAINTEST_EDGE = 0.5  # percent of the range: below this, a fainter edge says nothing more
 ROUND_SHARE = 0.2  # of the regions, merged before the odds are renewed: time against accuracy
 
@@ -37,7 +37,8 @@ class Graph(NamedTuple):
     def of_cells(cls, colors: np.ndarray, textures: np.ndarray, borders: Borders) -> Self:
         """The graph of superpixels, from their histograms and borders; label 0 is dropped."""
         colors, textures = colors[1:].astype(np.float32), textures[1:].astype(np.float32)
-        sizes, pairs = colors.sum(1) + 0.5, borders.pairs.T.astype(np.intp, "C") - 1
+        sizes = colors.sum(1) + 0.5  # a thin cell may hold no sample
+        pairs = borders.pairs.T.astype(np.intp) - 1
         differences = borders.lengths * _unshared(colors, pairs)
         sums = np.array([borders.lengths, borders.strengths, differences])
         return cls(sizes / sizes.sum(), colors, textures, pairs, sums)
@@ -62,28 +63,23 @@ class Graph(NamedTuple):
         """For each border, the log-odds that people would draw it."""
         return np.einsum("c,cb->b", list(CUE_WEIGHTS.values()), self.cues()) + BIAS
 
-    def merge(self, odds: np.ndarray, most: int, below: float) -> tuple[Self, np.ndarray]:
+    def merge(self, odds: np.ndarray, most: int, below: float) -> tuple["Graph", np.ndarray]:
         """Merge across up to `most` borders of lowest odds; also return regions' new numbers."""
-        parents, settled = (
-            np.arange(len(self.sizes), dtype=np.int32),
-            np.zeros(len(self.sizes), bool),
-        )
-        order = np.argsort(odds, kind="stable")[: np.count_nonzero(odds < below)]
-        most = min(most, math.ceil(ROUND_SHARE * len(parents)))
-        _join(self.pairs, order, self.sizes, most, settled, parents)
-        numbers = np.empty_like(parents)
-        count = number_sets(parents, numbers)
+        size = len(self.sizes)
+        most = min(most, math.ceil(ROUND_SHARE * size), int(np.count_nonzero(odds < below)))
+        chosen = self.pairs.T[np.argsort(odds, kind="stable")[:most]]
+        parents, numbers = np.arange(size, dtype=np.int32), np.empty(size, np.int32)
+        _join(np.ascontiguousarray(chosen), self.sizes, np.zeros(size, bool), parents)
+        return self._contracted(numbers, number_sets(parents, numbers)), numbers
+
+    def _contracted(self, numbers: np.ndarray, count: int) -> "Graph":
+        sizes, colors, textures = (_add_by(numbers, count, table) for table in self[:3])
         ends = numbers[self.pairs]
-        keys = np.minimum(*ends) * np.int64(count) + np.maximum(*ends)
         kept = ends[0] != ends[1]
-        keys, borders = np.unique(keys[kept], return_inverse=True)
-        return self._make(
-            [
-                *(_add_by(numbers, count, table) for table in self[:3]),
-                np.array(np.divmod(keys, count)),
-                np.array([np.bincount(borders, sums[kept]) for sums in self.borders]),
-            ]
-        ), numbers
+        keys = np.minimum(*ends) * np.int64(count) + np.maximum(*ends)
+        keys, joined = np.unique(keys[kept], return_inverse=True)
+        borders = np.array([np.bincount(joined, sums[kept]) for sums in self.borders])
+        return Graph(sizes, colors, textures, np.array(np.divmod(keys, count)), borders)
 
 
 def merge_regions(graph: Graph, count: int, limit: float) -> np.ndarray:
@@ -119,17 +115,10 @@ def _add_rows(numbers: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _join(
-    pairs: np.ndarray,
-    order: np.ndarray,
-    sizes: np.ndarray,
-    most: int,
-    settled: np.ndarray,
-    parents: np.ndarray,
-) -> None:
+def _join(pairs: np.ndarray, sizes: np.ndarray, settled: np.ndarray, parents: np.ndarray) -> None:
     """Join smaller regions to larger. One that has changed must wait, or it would bridge two."""
-    for border in order[:most]:
-        small, large = pairs[0, border], pairs[1, border]
+    for pair in range(len(pairs)):
+        small, large = pairs[pair, 0], pairs[pair, 1]
         if sizes[small] > sizes[large]:
             small, large = large, small
         if not settled[small]:

@@ -60,17 +60,15 @@ class Grid:
         rows, seam = depth * height, (height if depth > 1 else 1) + 2 * WIDTH // width
         period = max(-(-rows // (1 + planes.size // _BAND_PIXELS)), 2 * seam)
         if period >= rows:
-            _improve(*state, 0, rounds, True, 0, rows)
+            _improve(*state, 0, rounds, True, (0, rows))
             return
         seams = [(at, min(at + seam, rows)) for at in range(period, rows, period)]
         bands = [(at + seam * (at > 0), min(at + period, rows)) for at in range(0, rows, period)]
         for turn in range(rounds):
             step = partial(_improve, *state, turn, turn + 1)
-            for spans in (
-                [(True, 0, 0)],
-                *([(False, *span) for span in part] for part in (bands, seams)),
-            ):
-                map_tasks(lambda span, step=step: step(*span), spans)
+            step(True, (0, 0))
+            map_tasks(partial(step, False), bands)
+            map_tasks(partial(step, False), seams)
 
 
 @kernel
@@ -86,16 +84,15 @@ def _improve(
     first_turn: int,
     stop_turn: int,
     update: bool,
-    first_row: int,
-    stop_row: int,
+    rows: tuple[int, int],
 ) -> None:
     """On each turn, update all centres if asked, and move some rows: downward, then upward."""
     for turn in range(first_turn, stop_turn):
         if update:
             squares = _add_up(values, channels, scales, shape, padded, costs.steps, cells.sums)
             _divide(squares, scales, costs.steps, cells)
-        for done in range(stop_row - first_row):
-            row = stop_row - 1 - done if turn % 2 else first_row + done
+        for done in range(rows[1] - rows[0]):
+            row = rows[1] - 1 - done if turn % 2 else rows[0] + done
             _move_row(values, channels, scales, shape, sides, padded, cells, costs, row)
 
 
@@ -181,10 +178,8 @@ def _move_row(
     up, down = -width * (y > 0), width * (y < height - 1)  # at an edge, a block neighbours itself
     front, back = -height * width * (z > 0), height * width * (z < depth - 1)
     offsets = -1, 1, up, down, front, back
-    place_z, place_y = (
-        np.float32((z + 0.5) * costs.steps[0]),
-        np.float32((y + 0.5) * costs.steps[1]),
-    )
+    place_z = np.float32((z + 0.5) * costs.steps[0])
+    place_y = np.float32((y + 0.5) * costs.steps[1])
     next_left = lanes.load(padded, row * width)
     for x in range(0, width, WIDTH):
         pixel, columns = row * width + x, lanes.numbers() + x
@@ -216,13 +211,11 @@ def _move_row(
             bit = lanes.lowest_bit(untried) if untried else 64 + lanes.lowest_bit(untried_across)
             label = padded[np.uint64(at + _pick(offsets, bit >> 4) + (bit & 15))]
             cell = np.uint32(label)
-            across, down_by = place_x - cells.places[cell, 2], place_y - cells.places[cell, 1]
-            shape_cost = across * across + (
-                down_by * down_by + (place_z - cells.places[cell, 0]) ** 2
-            )
-            shape_cost *= costs.position
+            dz, dy = place_z - cells.places[cell, 0], place_y - cells.places[cell, 1]
+            dx = place_x - cells.places[cell, 2]
+            shape_cost = (dx * dx + (dy * dy + dz * dz)) * costs.position
             touches = around[0] == label
-            untried &= untried - 1
+            untried &= untried - 1  # at the image's edge, no block matches what was read
             for side in range(sides):
                 same = around[side] == label
                 shape_cost = lanes.where(same, shape_cost - costs.border[2 - side // 2], shape_cost)
@@ -233,10 +226,9 @@ def _move_row(
                     untried_across &= ~(lanes.bits(same) << WIDTH * (side - 4))
             cost = shape_cost * cells.variance[0]
             for plane in range(channels):
-                color = lanes.convert(
-                    lanes.load(values, plane * values.shape[1] + pixel), np.float32
-                )
-                difference = color * scales[plane] - cells.colors[cell, plane]
+                stored = lanes.load(values, plane * values.shape[1] + pixel)
+                color = lanes.convert(stored, np.float32) * scales[plane]
+                difference = color - cells.colors[cell, plane]
                 cost += difference * difference
             wins = on_border & touches & (cost < least)
             least, own = lanes.where(wins, cost, least), lanes.where(wins, label, own)

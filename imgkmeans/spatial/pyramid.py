@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.features.planes import Planes
-from imgkmeans.runtime import inline, kernel, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 Triple = tuple[int, int, int]
+Lines = tuple[int, int, int, int]  # where a block's rows of pixels start
 
 _BLOCK_VALUES = 1 << 19
 
@@ -33,11 +34,13 @@ def shrink(planes: Planes, step: Step) -> Planes:
     values = np.empty((len(planes.values), depth * height * width + WIDTH), planes.values.dtype)
     valid = None if planes.valid is None else np.empty(step.coarse, bool)
 
-    def shrink_rows(rows: slice) -> None:
-        sums = np.zeros((len(values) + 1, 2 * width), np.int32)
-        _shrink(planes.values, planes.valid, step, rows.start, rows.stop, sums, values, valid)
-
-    map_blocks(shrink_rows, depth * height, 1 + _BLOCK_VALUES // (width * len(values)))
+    fine_valid = None if planes.valid is None else planes.valid.reshape(-1)
+    arrays = planes.values, fine_valid, values, valid
+    map_blocks(
+        lambda rows: _shrink(*arrays, step, Fixed(step.halved[2]), rows.start, rows.stop),
+        depth * height,
+        1 + _BLOCK_VALUES // (width * len(values)),
+    )
     return Planes(values, planes.scales, step.coarse, valid)
 
 
@@ -55,46 +58,56 @@ def enlarge(labels: np.ndarray, step: Step, valid: np.ndarray | None, out: np.nd
 def _shrink(
     values: np.ndarray,
     valid: np.ndarray | None,
-    step: Step,
-    first_row: int,
-    last_row: int,
-    sums: np.ndarray,
     out: np.ndarray,
     out_valid: np.ndarray | None,
+    step: Step,
+    across: int,
+    first_row: int,
+    last_row: int,
 ) -> None:
-    """Add up each block's rows, by plane and with the pixel counts last, then its columns."""
+    """Every block is 2 by 2 by 2: along an axis where it has one pixel, that one counts twice."""
     depth, height, width = step.fine
-    coarse_width, counts = step.coarse[2], sums[-1]
     for row in range(first_row, last_row):
-        sums[:] = 0
-        front, top = row // step.coarse[1] << step.halved[0], row % step.coarse[1] << step.halved[1]
-        for z in range(front, min(depth, front + 1 + step.halved[0])):
-            for y in range(top, min(height, top + 1 + step.halved[1])):
-                for plane in range(len(sums)):
-                    total = sums[plane]
-                    line = values[min(plane, len(values) - 1), (z * height + y) * width :]
-                    for x in range(width):
-                        value = line[x] if plane < len(values) else 1
-                        total[x] += value if valid is None else value * valid[z, y, x]
+        coarse_z, coarse_y = row // step.coarse[1], row % step.coarse[1]
+        z, y = coarse_z << step.halved[0], coarse_y << step.halved[1]
+        start = (z * height + y) * width
+        down = width * (step.halved[1] and y + 1 < height)
+        back = height * width * (step.halved[0] and z + 1 < depth)
+        lines = start, start + down, start + back, start + back + down
         for plane in range(len(values)):
-            total, line = sums[plane], out[plane, row * coarse_width :]
-            if step.halved[2]:
-                for x in range(coarse_width):
-                    pixels = counts[2 * x] + counts[2 * x + 1]
-                    line[x] = _mean(total[2 * x] + total[2 * x + 1], pixels)
-            else:
-                for x in range(coarse_width):
-                    line[x] = _mean(total[x], counts[x])
-        if out_valid is not None:
-            flags, half = out_valid[row // step.coarse[1], row % step.coarse[1]], step.halved[2]
-            for x in range(coarse_width):
-                flags[x] = counts[x << half] + counts[(x << half) + half] > 0
+            source, line = values[plane], out[plane, row * step.coarse[2] :]
+            for x in range(width >> across):
+                line[x] = _mean(source, valid, lines, x << across, across)
+            if across & width:  # an odd column is left
+                line[width >> 1] = _mean(source, valid, lines, width - 1, 0)
+        if valid is not None and out_valid is not None:
+            flags = out_valid[coarse_z, coarse_y]
+            for x in range(width >> across):
+                flags[x] = _total(valid, None, lines, x << across, across) > 0
+            if across & width:
+                flags[-1] = _total(valid, None, lines, width - 1, 0) > 0
 
 
 @inline
-def _mean(total: int, count: int) -> int:
-    share = np.float32(np.int32(total)) / np.float32(max(np.int32(count), np.int32(1)))
-    return np.int32(share + np.float32(0.5))
+def _mean(
+    values: np.ndarray, valid: np.ndarray | None, lines: Lines, x: int, right: int
+) -> np.int32:
+    total = _total(values, valid, lines, x, right)
+    if valid is None:
+        return (total + 4) >> 3
+    count = max(_total(valid, None, lines, x, right), np.int32(1))
+    return np.int32(np.float32(total) / np.float32(count) + np.float32(0.5))
+
+
+@inline
+def _total(
+    values: np.ndarray, valid: np.ndarray | None, lines: Lines, x: int, right: int
+) -> np.int32:
+    total = 0
+    for corner in range(8):
+        at = np.uint64(lines[corner >> 1] + x + right * (corner & 1))
+        total += values[at] if valid is None else values[at] * valid[at]
+    return np.int32(total)
 
 
 @kernel

@@ -93,7 +93,7 @@ def _classify_slopes(
                 across, down, steepness = dx, dy, dx * dx + dy * dy
         grade = 0
         for step in SLOPE_STEPS:
-            grade += steepness > step * step
+            grade += int(steepness > step * step)
         # The quadrant of twice the angle, so that opposite slopes are one direction.
         cosine, sine = across * across - down * down, 2 * across * down
         direction = 2 * (cosine > sine) + (cosine > -sine)

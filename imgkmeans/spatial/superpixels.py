@@ -7,6 +7,7 @@ and what they cut off is merged away at the end, which also makes the count exac
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,16 +19,19 @@ from imgkmeans.spatial.moves import Cells, Costs, Grid
 from imgkmeans.spatial.pyramid import Step, Triple, enlarge, shrink
 
 # Costs are in units of the colour variance within cells, so no contrast or noise level is special.
-POSITION_WEIGHT = 0.3  # of lying a cell's side from the centre: even sizes against adherence
+POSITION_WEIGHT = 0.25  # of lying a cell's side from the centre: even sizes against adherence
 BORDER_WEIGHT = 0.2  # of a pixel's length of border: smooth outlines against fine detail
 COARSEST_BLOCKS = 2  # along a cell's side, at least: fewer let borders travel further
-ROUNDS = (
-    4,
-    2,
-    1,
-)  # of k-means on the coarsest level, the next, and the others: accuracy against time
+FIRST_ROUNDS = 4  # of k-means, on the coarsest level (the others get one): accuracy against time
 
+_MOST_ANISOTROPY = 1e6  # planes that far apart no longer affect each other
 _LEVELS_SHARE = 0.7  # of the time, for progress
+
+
+class _Level(NamedTuple):
+    planes: Planes
+    extents: list[float]  # a block's sides, in the units of `_relative_steps`
+    step: Step  # from the next finer level
 
 
 def grow_superpixels(
@@ -43,57 +47,66 @@ def grow_superpixels(
     image is constant, which gives one for each island.
     """
     pixels = planes.valid_size
-    if not pixels or not planes.scales.any():
+    if not pixels or not any(planes.scales):
         islands = find_pieces(np.ones(planes.shape, bool) if planes.valid is None else planes.valid)
         return islands.paint(), len(islands.sizes) - 1
     count = min(count, pixels)
-    smallest = min(step for step, n in zip(spacing, planes.shape, strict=True) if n > 1)
-    steps = [step / smallest * (n > 1) for step, n in zip(spacing, planes.shape, strict=True)]
-    sides = _cell_sides(planes.shape, pixels / count, steps)
-    pyramid, descents = _build_pyramid(planes, sides)
+    steps = _relative_steps(planes.shape, spacing)
+    length, sides = _plain_cell(planes.shape, pixels / count, steps)
+    pyramid = _build_pyramid(planes, sides, steps)
 
-    grid = Grid(pyramid.pop())
-    bricks = round(count * planes.size / pixels)
-    cells = Cells.blank(_lay_bricks(grid, bricks, planes.shape, sides), len(planes.values))
-    side = max(length * step for length, step in zip(sides, steps, strict=True))
-    extents = np.array([steps], np.float32) * 2.0 ** np.cumsum(
-        [(0, 0, 0), *(d.halved for d in descents)], 0, np.float32
-    )
-    borders = np.divide(
-        compactness * BORDER_WEIGHT, extents, out=np.zeros_like(extents), where=extents > 0
-    )
-    position = np.float32(compactness * POSITION_WEIGHT)
-    for level, (extent, border) in enumerate(zip(extents[::-1] / side, borders[::-1], strict=True)):
-        if level:
-            coarse, grid = grid, Grid(pyramid.pop())
-            enlarge(coarse.labels, descents.pop(), grid.planes.valid, grid.labels)
-            del coarse
-        grid.improve(cells, Costs(extent, position, border), ROUNDS[min(level, 2)])
+    level = pyramid.pop()
+    grid = Grid(level.planes)
+    seeds = _lay_bricks(grid, round(count * planes.size / pixels), planes.shape, sides)
+    cells = Cells.blank(seeds, len(planes.values))
+    grid.improve(cells, _costs(level.extents, length, compactness), FIRST_ROUNDS)
+    while pyramid:
+        coarse, step, level = grid.labels, level.step, pyramid.pop()
+        grid = Grid(level.planes)
+        enlarge(coarse, step, level.planes.valid, grid.labels)
+        del coarse  # to keep the peak of memory low
+        grid.improve(cells, _costs(level.extents, length, compactness), 1)
         if progress:
-            progress(_LEVELS_SHARE * grid.planes.size / planes.size)
+            progress(_LEVELS_SHARE * level.planes.size / planes.size)
     return grid.labels, _make_connected(grid.labels, cells.colors, count)
 
 
-def _cell_sides(shape: Triple, volume: float, steps: list[float]) -> list[float]:
-    """The most cube-like box of a volume whose sides lie between a pixel and the whole image."""
+def _costs(extents: list[float], length: float, compactness: float) -> Costs:
+    steps = [extent / length for extent in extents]
+    border = [extent and compactness * BORDER_WEIGHT / extent for extent in extents]
+    position = np.float32(compactness * POSITION_WEIGHT)
+    return Costs(np.array(steps, np.float32), position, np.array(border, np.float32))
+
+
+def _relative_steps(shape: Triple, spacing: Sequence[float]) -> list[float]:
+    """The pixels' sides in units of their shortest; 0 along an axis of length 1."""
+    axes = list(zip(shape, spacing, strict=True))
+    shortest = min(step for n, step in axes if n > 1)
+    return [min(step / shortest, _MOST_ANISOTROPY) * (n > 1) for n, step in axes]
+
+
+def _plain_cell(shape: Triple, volume: float, steps: list[float]) -> tuple[float, list[float]]:
+    """A cube's length, and its sides in pixels, that holds a volume once it is cut to the image."""
     axes = list(zip(shape, steps, strict=True))
     low, high = 1.0, max(n * step for n, step in axes)
     while True:
         length = math.sqrt(low * high)
         sides = [min(max(length / step, 1), n) if step else 1 for n, step in axes]
         if high < low * 1.01:
-            return sides
+            return length, sides
         low, high = (length, high) if math.prod(sides) < volume else (low, length)
 
 
-def _build_pyramid(planes: Planes, sides: list[float]) -> tuple[list[Planes], list[Step]]:
+def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> list[_Level]:
     """Halve each axis for as long as a cell keeps enough blocks along it."""
-    z, y, x = (int(math.log2(max(1, side / COARSEST_BLOCKS))) for side in sides)
-    pyramid, descents = [planes], []
+    z, y, x = [int(math.log2(max(1, side / COARSEST_BLOCKS))) for side in sides]
+    levels = [_Level(planes, steps, Step.down(planes.shape, (0, 0, 0)))]
     for done in range(max(z, y, x)):
-        descents.append(Step.down(pyramid[-1].shape, (int(z > done), int(y > done), int(x > done))))
-        pyramid.append(shrink(pyramid[-1], descents[-1]))
-    return pyramid, descents
+        finer = levels[-1]
+        step = Step.down(finer.planes.shape, (int(z > done), int(y > done), int(x > done)))
+        extents = [size * 2**half for size, half in zip(finer.extents, step.halved, strict=True)]
+        levels.append(_Level(shrink(finer.planes, step), extents, step))
+    return levels
 
 
 def _lay_bricks(grid: Grid, count: int, shape: Triple, sides: list[float]) -> int:
@@ -132,10 +145,8 @@ def _number_bricks(labels: np.ndarray, count: int, layers: int, courses: int) ->
     for z in range(depth):
         for y in range(height):
             course = int((z + 0.5) * layers / depth) * courses + int((y + 0.5) * courses / height)
-            first, last = (
-                course * count // (layers * courses),
-                (course + 1) * count // (layers * courses),
-            )
+            first = course * count // (layers * courses)
+            last = (course + 1) * count // (layers * courses)
             for x in range(width):
                 labels[z, y, x] = 1 + first + int((x + 0.5) * ((last - first) / width))
 
