@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from imgkmeans.core.fitting import objective
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.stream import Stream, checked, each_part
@@ -90,6 +91,11 @@ class Clustering:
         """
         return self._rule.distances(self._stream(points).whole()).T
 
+    def cost_of(self, points: ArrayLike, weights: ArrayLike | None = None) -> float:
+        """The `cost` of other points in these clusters."""
+        stream = self._stream(points, weights)
+        return objective(stream, self._rule) * stream.weight_unit
+
     def __repr__(self) -> str:
         k, dimensions = self.centers.shape
         return (
@@ -97,8 +103,8 @@ class Clustering:
             f"{k} clusters, inertia {self.inertia:.6g}>"
         )
 
-    def _stream(self, points: ArrayLike) -> Stream:
-        stream = checked(points)
+    def _stream(self, points: ArrayLike, weights: ArrayLike | None = None) -> Stream:
+        stream = checked(points, weights)
         if stream.dimensions != self.centers.shape[1]:
             raise InputError(
                 f"points must have {self.centers.shape[1]} columns, like those that were "

@@ -5,11 +5,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from imgkmeans.features.builders import bands, colors, intensity, positions, stack, texture
+    from imgkmeans.features.codebook import Codebook, fit_codebook
 
-__all__ = ["bands", "colors", "intensity", "positions", "stack", "texture"]
+__all__ = [
+    "Codebook",
+    "bands",
+    "colors",
+    "fit_codebook",
+    "intensity",
+    "positions",
+    "stack",
+    "texture",
+]
 
 # Imported on first use, since every task passes through this package.
-_HOMES = dict.fromkeys(__all__, "builders")
+_HOMES = dict.fromkeys(__all__, "builders") | {"Codebook": "codebook", "fit_codebook": "codebook"}
 
 
 def __getattr__(name: str) -> object:

@@ -1,0 +1,165 @@
+"""Features learnt by k-means on whitened patches (Coates and Ng, 2012)."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from typing import IO, Self, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core.kmeans import kmeans
+from imgkmeans.errors import InputError, OptionError, check_integer
+from imgkmeans.features.patches import Patches
+from imgkmeans.io.atomic import Destination, write_bytes
+from imgkmeans.io.many import each_image
+from imgkmeans.io.opening import file_name, opened
+from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.source import Source
+from imgkmeans.runtime import Progress
+
+_FORMAT = {"format": "imgkmeans codebook", "version": 1}
+_MOST_WORDS, _WIDEST_PATCH = 4096, 21
+_SAMPLE, _SAMPLE_PER_WORD = 30_000, 50  # patches to learn from: more give smoother words
+_DAMPING = 0.1  # added to each variance before whitening: less brings out finer grain, and noise
+_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Codebook:
+    """Typical patches, or words, that describe an image's texture. `fit_codebook` makes one.
+
+    Attributes
+    ----------
+    words : ndarray of shape (words, patch, patch, channels)
+        The centres, as whitened patches.
+    filters : ndarray of the same shape
+        The words whitened once more, which is what a plain patch is compared with.
+    """
+
+    words: NDArray
+    filters: NDArray
+
+    def textons(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.int32]:
+        """Map each pixel to the word nearest its patch, from 1; 0 if part of the patch is left out."""
+        source = load(image, **reading)
+        count, side, _, channels = self.words.shape
+        filters = np.moveaxis(self.filters, -1, 1).reshape(count, -1)
+        biases = -np.square(self.words).sum((1, 2, 3)) / 2
+        labels = Patches.of(source, side, channels == 3).strongest(filters, biases)
+        return source.layout.restore_map(labels[None])
+
+    def bag_of_words(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
+        """Each word's share of an image's `textons`; all 0 if no patch is whole."""
+        textons = self.textons(image, **reading)
+        counts = np.bincount(textons.ravel(), minlength=len(self.words) + 1)[1:]
+        return counts / max(counts.sum(), 1)
+
+    def save(self, file: Destination, *, overwrite: bool = True) -> None:
+        """Write the codebook as JSON, to a path or a binary file."""
+        data = _FORMAT | {"words": self.words.tolist(), "filters": self.filters.tolist()}
+        write_bytes(file, json.dumps(data).encode(), overwrite)
+
+    @classmethod
+    def load(cls, file: str | PathLike[str] | IO[bytes]) -> Self:
+        """Read a codebook that `save` wrote."""
+        with opened(file) as stream:
+            text = stream.read()
+        try:
+            data = json.loads(text)
+            both = np.array([data["words"], data["filters"]], float)
+            _, _, side, other_side, channels = both.shape
+            square = side == other_side and side % 2 == 1 and channels in (1, 3)
+            if square and np.isfinite(both).all() and data | _FORMAT == data:
+                return cls(*both)
+        except (KeyError, TypeError, ValueError):
+            pass
+        raise InputError(
+            f"{file_name(file)} is not a codebook that this version can read; fit and save it again."
+        )
+
+    def __repr__(self) -> str:
+        count, side, _, channels = self.words.shape
+        return (
+            f"<Codebook of {count} {'colour' if channels == 3 else 'grey'} {side} x {side} words>"
+        )
+
+
+def fit_codebook(
+    images: ImageLike | Iterable[ImageLike],
+    words: int = 64,
+    *,
+    patch: int = 7,
+    color: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Codebook:
+    """Learn the typical patches of some images, whatever their brightness and contrast.
+
+    Parameters
+    ----------
+    images : image, or iterable of images
+        They are read once, one at a time, and each weighs the same.
+    words : int
+        How many patches to learn.
+    patch : int
+        A patch's side, an odd number of pixels.
+    color : bool
+        Whether to use red, green and blue rather than intensity.
+    seed : int
+        Decides the sample and the start.
+    progress : callable, optional
+        Called with the fraction of the clustering that is done.
+    **reading
+        The options of `read_image`, for every image.
+
+    Returns
+    -------
+    Codebook
+        With ``textons(image)`` and ``bag_of_words(image)``.
+    """
+    words, seed = check_integer("words", words, 1, _MOST_WORDS), check_integer("seed", seed, 0)
+    side = check_integer("patch", patch, 3, _WIDEST_PATCH)
+    if side % 2 == 0:
+        raise OptionError(
+            f"patch must be odd, to have a middle pixel; use {side - 1} or {side + 1}."
+        )
+    sources = (load(image, **reading) for image in each_image(images))
+    size = max(_SAMPLE, _SAMPLE_PER_WORD * words)
+    rows = _sample(sources, size, side, color, np.random.default_rng(seed))
+    if len(rows) < words:
+        raise InputError(
+            f"The images have {len(rows)} whole patches to draw on, too few for {words} words; "
+            "give more images, or leave fewer pixels out."
+        )
+    variances, axes = np.linalg.eigh(np.cov(rows, rowvar=False, bias=True))
+    whitener = axes / np.sqrt(variances + _DAMPING) @ axes.T
+    whitened = rows @ whitener.astype(np.float32)
+    centers = kmeans(whitened, words, max_iter=_STEPS, seed=seed, progress=progress).centers
+    both = np.array([centers, centers @ whitener]).reshape(2, words, -1, side, side)
+    return Codebook(*np.moveaxis(both, 2, -1))
+
+
+def _sample(
+    sources: Iterable[Source], size: int, side: int, color: bool, random: np.random.Generator
+) -> NDArray:
+    """Give each image `size` draws with random tickets, and keep those with the lowest of all."""
+    tickets, rows = np.empty(0), np.empty((0, side * side * (3 if color else 1)), np.float32)
+    for source in sources:
+        patches, fresh = Patches.of(source, side, color), random.random(size)
+        fresh = fresh[fresh < (tickets.max() if len(tickets) == size else 1)]
+        pixels = (
+            patches.height * patches.width
+            if source.visible is None
+            else np.flatnonzero(source.visible)
+        )
+        if np.size(pixels) == 0:
+            continue
+        drawn = patches.at(random.choice(pixels, len(fresh)))
+        whole = np.isfinite(drawn[:, 0])
+        tickets, rows = np.append(tickets, fresh[whole]), np.vstack([rows, drawn[whole]])
+        kept = np.argsort(tickets)[:size]
+        tickets, rows = tickets[kept], rows[kept]
+    return rows
