@@ -1,8 +1,9 @@
 """PNG's container, for its decoder and its encoder."""
 
 import struct
-import zlib
 from collections.abc import Iterator
+
+from imagecodecs import deflate_crc32
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 METRES_PER_INCH = 0.0254
@@ -10,7 +11,7 @@ METRES_PER_INCH = 0.0254
 
 def chunk(kind: bytes, body: bytes | memoryview) -> bytes:
     """Return a chunk with its length and checksum."""
-    checksum = zlib.crc32(body, zlib.crc32(kind))
+    checksum = deflate_crc32(body, deflate_crc32(kind))
     return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
 
 

@@ -122,6 +122,17 @@ def test_16_bit_png(rng, channels):
     assert np.array_equal(ik.read_image(BytesIO(imagecodecs.png_encode(deep))), deep)
 
 
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"])
+def test_a_png_large_enough_to_be_inflated_ahead(rng, mode):
+    image = Image.fromarray(rng.integers(0, 256, (900, 601), np.uint8)).convert(mode)
+    image.save(file := BytesIO(), "png", compress_level=1)
+    data = file.getvalue()
+    assert np.array_equal(ik.read_image(file), imagecodecs.png_decode(data))
+    middle = len(data) // 2
+    with pytest.raises(ik.Error, match="damaged"):
+        ik.read_image(BytesIO(data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]))
+
+
 def test_an_interlaced_png_logs_nothing(caplog):
     header = chunk(b"IHDR", struct.pack(">II5B", 1, 1, 8, 0, 0, 0, 1))
     data = SIGNATURE + header + chunk(b"IDAT", zlib.compress(b"\0\x07")) + chunk(b"IEND", b"")

@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import IO
 
 import imagecodecs
@@ -19,6 +19,10 @@ from imgkmeans.io.source import Source
 
 # Real profiles are far smaller; a compressed one must not take unbounded memory.
 _MAX_PROFILE = 1 << 24
+# Sizes of the rows for which inflating ahead pays: below, it saves nothing; above, it costs memory.
+_WORTH_INFLATING = range(1 << 16, 1 << 27)
+_FLAT_RATIO = 8  # zlib is quick enough on data that shrank more than this
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # per pixel, by colour type
 _CLEAR, _RESTORE = 1, 2  # what happens to a frame's rectangle after it was shown
 
 
@@ -42,7 +46,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         frames = without_opaque_alpha(np.stack(list(screens)))
     else:
         request.frames(1)
-        frames = imagecodecs.png_decode(data)[None]
+        frames = imagecodecs.png_decode(_inflated(data, chunks))[None]
     orientation = read_exif(bytes(header.get(b"eXIf", b""))).orientation
     return request.source(
         frames,
@@ -52,6 +56,25 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         durations=durations,
         loop=loop,
     )
+
+
+def _inflated(data: bytes, chunks: list[tuple[bytes, memoryview]]) -> bytes:
+    """The same image, uncompressed: libdeflate inflates three times as fast as libpng's zlib.
+
+    A file that is at all unusual is left as it is, for libpng to judge.
+    """
+    width, height, bits, color_type, interlaced = struct.unpack_from(">IIBBxxB", data, 16)
+    size = height * (1 + (width * _SAMPLES.get(color_type, 0) * bits + 7) // 8)
+    if interlaced or size not in _WORTH_INFLATING or size > _FLAT_RATIO * len(data):
+        return data
+    try:
+        packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
+        stored = imagecodecs.deflate_encode(imagecodecs.deflate_decode(packed, out=size), 0)
+    except imagecodecs.DeflateError:
+        return data
+    before = takewhile(lambda each: each[0] != b"IDAT", chunks)
+    start = data[: len(SIGNATURE) + sum(len(body) + 12 for _, body in before)]
+    return b"".join([start, chunk(b"IDAT", stored), chunk(b"IEND", b"")])
 
 
 def _dpi(header: dict[bytes, memoryview]) -> tuple[float, ...] | None:
