@@ -39,6 +39,7 @@ def to_brightness(source: Source) -> Brightness:
     black = min(low, 0)
     span = high - black or 1
     planes.clip(low, high, out=planes)
-    planes -= black
+    if black:
+        planes -= black
     planes /= span
     return Brightness(planes, min(float(step / span), 1 / FEWEST_LEVELS))

@@ -110,7 +110,12 @@ class Foreground(ShownAsPicture):
         return draw_boundaries(self._source, self.mask, color, width)
 
     def save(
-        self, file: "Destination", format: str | None = None, *, crop: int | None = None
+        self,
+        file: "Destination",
+        format: str | None = None,
+        *,
+        crop: int | None = None,
+        overwrite: bool = True,
     ) -> None:
         """Write the mask, as 255 for foreground and 0 for background.
 
@@ -122,10 +127,12 @@ class Foreground(ShownAsPicture):
             one for each cell.
         crop : int, optional
             As for `cutout`.
+        overwrite : bool
+            Whether an existing file may be replaced.
         """
         from imgkmeans.io.writing import save
 
-        save(file, lambda format: self._encode(format, crop), format)
+        save(file, lambda format: self._encode(format, crop), format, overwrite)
 
     def __repr__(self) -> str:
         doubt = f", doubt={self.doubt!r}" if self.doubt else ""

@@ -10,7 +10,7 @@ from imgkmeans.runtime import Fixed, kernel, map_blocks
 Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
-_BLOCK_PIXELS = 1 << 18
+_BLOCK_PIXELS = 1 << 20
 
 
 def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> None:
@@ -102,7 +102,7 @@ def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
     """Each pass doubles the window's length, so the cost grows with the radius's logarithm."""
     for axis in 0, 1:
         reach = min(radius, values.shape[axis] - 1)
-        ends = [values.take([at], axis).repeat(reach, axis) for at in (0, -1)]
+        ends = [values.take([at] * reach, axis) for at in (0, -1)]
         lines = np.concatenate([ends[0], values, ends[1]], axis).swapaxes(0, axis)
         window = 1
         while step := min(window, 2 * reach + 1 - window):

@@ -17,7 +17,7 @@ from imgkmeans.spatial.masks.marks import (
 # Lengths are in radii of a typical cell, which each round measures anew for the next.
 ROUNDS = 3
 GROUND_RADIUS = 2.2  # less follows haze and tissue, and hollows out clumps
-EDGE_RADIUS = 0.55  # less follows dim cells beside bright ones, and also their texture
+EDGE_RADIUS = 0.5  # less follows dim cells beside bright ones, and also their texture
 LARGEST_HOLE, SMALLEST_CELL = 0.8, 0.2  # in squared radii
 
 STRAY_LIGHT = 0.02  # of the brightest ground: bounds the density of black

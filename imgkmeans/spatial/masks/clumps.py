@@ -8,7 +8,7 @@ from imgkmeans.spatial.filters import Mask
 
 # A neck parts two cells if it is this much narrower than both, in the logarithm of the width: less
 # parts more clumps, and more single cells.
-NECK = 0.12
+NECK = 0.08
 ROUGHNESS = 1.0  # pixels of width that are the outline's noise
 
 

@@ -13,9 +13,18 @@ from numpy.typing import NDArray
 from imgkmeans.core.exact import optimal_breaks
 from imgkmeans.runtime import kernel
 from imgkmeans.spatial.connectivity import Pieces, find_pieces
-from imgkmeans.spatial.filters import Mask, Plane, box_mean, dilate, enlarge, erode, shrink
+from imgkmeans.spatial.filters import (
+    Mask,
+    Plane,
+    box_mean,
+    dilate,
+    enlarge,
+    erode,
+    map_rows,
+    shrink,
+)
 
-SAMPLE = 20_000  # pixels that statistics are taken from
+SAMPLE = 10_000  # pixels that statistics are taken from
 NOISE_MARGIN = 3.2  # an outline must be this many times steeper than the ground's own slopes
 CLEAR_MARGIN = 6.0  # and outlines in general this many times, for a result to be trusted
 # The whole image's edges count in each neighbourhood as if they covered this share of it: less
@@ -44,7 +53,11 @@ class Marks(NamedTuple):
         typical = squares.sum() / max((steepness * lengths).sum(), 1e-30)
         ground = sample(slopes)[~sample(mask)]
         # The lower quartile, doubled: between crowded marks, most ground lies on their flanks.
-        noise = 2 * float(np.quantile(ground, 0.25)) if ground.size else np.inf
+        noise = (
+            2 * float(np.partition(ground, ground.size // 4)[ground.size // 4])
+            if ground.size
+            else np.inf
+        )
         return cls(pieces, steepness, typical, max(noise, step / 8))
 
     @property
@@ -78,7 +91,7 @@ def two_means(values: NDArray) -> float:
 
 def are_light(plane: Plane) -> bool:
     """Whether marks are lighter than the ground: their side of the local mean has the long tail."""
-    small = shrink(plane, 1 + int(plane.size**0.5) // 600)
+    small = shrink(plane, 1 + int(plane.size**0.5) // 300)
     detail = sample(small - box_mean(small, 1 + max(small.shape) // 16)).astype(float)
     return bool((detail * detail * detail).sum() > 0)
 
@@ -95,7 +108,7 @@ def ground_under(plane: Plane, radius: float, *, generous: bool = False) -> Plan
 
     Beside a cliff the result is blurred; a `generous` one then errs only on the high side.
     """
-    factor = int(np.clip(radius // 2.5, 1, 4 + radius // 16))
+    factor = max(1, round(min(radius / 2.6, 4 + radius / 8)))
     reach = max(1, round(radius / factor))
     opened = dilate(
         erode(shrink(plane, factor), reach), reach + generous * (reach // 3 + (factor > 1))
@@ -112,17 +125,50 @@ def edge_heights(
     """
     some = sample(slopes)
     steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
-    weights = slopes / steep
-    weights *= np.square(weights)
-    votes = sample(weights).astype(float) + 1e-30
-    height, slope = (np.average(sample(plane), weights=votes) for plane in (heights, slopes))
-    factor = max(1, round(radius / 1.5))
-    reach = max(1, round(radius / factor))
-    total = box_mean(shrink(weights, factor), reach) + FAR_EDGES
-    weights *= heights
-    local = (box_mean(shrink(weights, factor), reach) + np.float32(FAR_EDGES * height)) / total
-    levels = np.maximum(share * local, LEAST_STEPS * step)
+    votes = (some / steep).astype(float) ** 3 + 1e-30
+    height, slope = (np.average(values, weights=votes) for values in (sample(heights), some))
+
+    factor = max(1, round(radius / 1.2))
+    sums = np.zeros((2, -(-len(heights) // factor), -(-heights.shape[1] // factor)), np.float32)
+
+    def vote(first: int, end: int) -> None:
+        lines = np.empty((2, sums.shape[2] * factor), np.float32)
+        _vote(heights, slopes, 1 / steep, factor, first, end, lines, sums)
+
+    map_rows(vote, (sums.shape[1], heights.shape[1] * factor))
+    weights, levels = (box_mean(plane, max(1, round(radius / factor))) for plane in sums)
+    levels += FAR_EDGES * float(height)
+    weights += FAR_EDGES
+    levels /= weights
+    levels *= share
+    np.maximum(levels, LEAST_STEPS * step, out=levels)
     return enlarge(levels, factor, heights.shape), float(height / (slope + 1e-30))
+
+
+@kernel
+def _vote(
+    heights: Plane,
+    slopes: Plane,
+    scale: np.float32,
+    factor: int,
+    first: int,
+    end: int,
+    lines: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """By square of pixels, the mean of the cubed slope, and of that times the height."""
+    for row in range(first, end):
+        lines[:] = 0
+        for y in range(row * factor, min((row + 1) * factor, len(heights))):
+            for x in range(heights.shape[1]):
+                weight = (slopes[y, x] * scale) ** 3
+                lines[0, x] += weight
+                lines[1, x] += weight * heights[y, x]
+        for kind in range(2):
+            for offset in range(factor):
+                line = lines[kind, offset:]
+                for x in range(sums.shape[2]):
+                    sums[kind, row, x] += line[np.uint64(x * factor)] * np.float32(1 / factor**2)
 
 
 @kernel
