@@ -32,3 +32,12 @@ def photo(examples):
 
     with Image.open(examples / "coffee.png") as image:
         return np.asarray(image.reduce(2))
+
+
+@pytest.fixture(scope="session")
+def scenes(examples):
+    """The module that draws synthetic scenes with exact masks."""
+    from runpy import run_path
+    from types import SimpleNamespace
+
+    return SimpleNamespace(**run_path(examples.parent / "scenes.py"))
