@@ -35,7 +35,7 @@ def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     **reading
         The options of `read_image`.
     """
-    source = load(image, **reading).in_srgb()
+    source = load(image, **reading)
     if source.kind != "bands":
         return _as_map([color.intensity(source.pixels)], source)
     with np.errstate(invalid="ignore"):
@@ -73,7 +73,7 @@ def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     **reading
         The options of `read_image`.
     """
-    source = replace(load(image, **reading).in_srgb(), has_alpha=False)
+    source = replace(load(image, **reading), has_alpha=False)
     standard = []
     for band in np.moveaxis(source.pixels, -1, 0):
         shown = np.asarray(band if source.visible is None else band[source.visible], float)
@@ -112,7 +112,7 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     **reading
         The options of `read_image`.
     """
-    source = load(image, **reading).in_srgb()
+    source = load(image, **reading)
     depth, height, _, count = _bands(source).shape
     encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
     scene = encoding.scene(source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1))

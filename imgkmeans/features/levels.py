@@ -65,7 +65,7 @@ def _count_in_table(values: NDArray, shown: NDArray) -> Levels:
     lowest = np.iinfo(values.dtype).min
     counts = np.roll(counts, lowest) if lowest else counts
     present = np.flatnonzero(counts)
-    return Levels(present + float(lowest), counts[present])
+    return Levels((present + lowest).astype(float), counts[present])
 
 
 def _bounded(values: NDArray, counts: NDArray | None, dropped: int) -> Levels:

@@ -62,7 +62,7 @@ def measure(
             np.zeros((count + 1, 3), np.int64),
             np.zeros((count + 1, bands)),
         )
-        place = rows.start, height, tuple(origin)
+        place = rows.start, height, (origin[0], origin[1], origin[2])
         if not _add_rows(label_rows[rows], value_rows[rows], Fixed(channels), *place, totals):
             raise OptionError(f"Labels must lie from 0 to {count}; restore the ones changed.")
         return totals

@@ -93,13 +93,13 @@ def elect(
     columns: NDArray, start: int, dimensions: int, classes: Classes, ballots: Ballots, voters: int
 ) -> Lanes:
     """For sixteen points, the label whose cost less its votes is lowest."""
-    favorite = np.int64(ballots.labels[0, 0])
+    favorite = ballots.labels[0, 0]
     if voters and favorite:  # most points lie inside an area, where no other cost can be below 0
         unanimous = _net_cost(columns, start, dimensions, classes, ballots, voters, favorite) < 0
         for voter in range(voters):
             unanimous &= lanes.load(ballots.labels, voter * WIDTH) == favorite
         if lanes.bits(unanimous) == _EVERY_LANE:
-            return lanes.splat(np.int32(favorite))
+            return lanes.splat(favorite)
     least, winners = lanes.splat(np.float32(np.inf)), lanes.splat(np.int32(1))
     for label in range(1, classes.size + 1):
         cost = _net_cost(columns, start, dimensions, classes, ballots, voters, label)

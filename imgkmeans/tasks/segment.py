@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from operator import length_hint
 from os import PathLike
 from typing import Literal, Unpack
 
@@ -153,15 +153,19 @@ def fit_segmenter(
     settings = Settings(
         classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
     )
-    summaries = (
-        _summary_of(image, number, settings, reading)
-        for number, image in enumerate(each_image(images))
-    )
-    first = next(summaries, None)
-    if first is None:
+    stream, summary = each_image(images), None
+    total = length_hint(stream)
+    for number, image in enumerate(stream):
+        part = _summary_of(image, number, settings, reading)
+        summary = part if summary is None else merge(summary, part)
+        if progress and number < total:
+            progress((number + 1) / (total + 1))
+    if summary is None:
         raise InputError("There are no images to fit on; give at least one.")
-    summary = reduce(merge, summaries, first)
-    return fit(summary, replace(settings, nodata=reading.get("nodata")), progress)
+    model = fit(summary, replace(settings, nodata=reading.get("nodata")))
+    if progress:
+        progress(1.0)
+    return model
 
 
 def _summary_of(image: ImageLike, number: int, settings: Settings, reading: ReadOptions) -> Summary:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from skimage.filters import threshold_multiotsu
 from skimage.measure import label as label_pieces
 
@@ -52,7 +54,7 @@ def test_one_band_is_no_worse_than_multi_otsu(photo):
 
 @pytest.mark.parametrize("classes", [4, 100])
 @pytest.mark.parametrize(
-    ("dtype", "gain", "offset"), [("u2", 16, 0), ("i2", 8, -1024), ("f8", 1e-30, 0), ("f8", 1, 1e9)]
+    ("dtype", "gain", "offset"), [("u2", 16, 0), ("i2", 8, -1024), ("f8", 1e200, 0), ("f8", 1, 1e9)]
 )
 def test_one_band_is_the_same_in_any_units(photo, classes, dtype, gain, offset):
     plain = ik.segment(photo[..., 1], classes)
@@ -149,6 +151,17 @@ def test_pixels_left_out_get_0_and_affect_nothing(photo, options):
         result = ik.segment(np.where(hole[..., None], filler, photo * 1.0), **options, **reading)
         assert np.array_equal(result.labels, expected.labels)
         assert np.array_equal(result.centers, expected.centers)
+
+
+def test_a_profile_counts_for_colour_but_not_for_measurements(tmp_path):
+    stored, linear = np.array([[[40] * 3, [100] * 3]], "u1"), PngInfo()
+    linear.add(b"gAMA", (100_000).to_bytes(4))
+    Image.fromarray(stored).save(path := tmp_path / "linear.png", pnginfo=linear)
+    assert ik.segment(path, 2).centers[:, 0] == pytest.approx([110, 168], abs=1)
+    for space in "intensity", "raw":
+        result = ik.segment(path, 2, space=space)
+        assert result.centers[:, 0] == pytest.approx([40, 100])
+        assert result.table()["intensity_mean-0"].tolist() == [40, 100]
 
 
 def test_transparent_pixels_are_left_out():

@@ -12,6 +12,7 @@ from imgkmeans.core.rule import Rule
 from imgkmeans.core.splitting import split
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.features.encoding import Encoding
+from imgkmeans.features.levels import Levels
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.classes.scaling import scaled_features
 from imgkmeans.tasks.classes.settings import Settings
@@ -23,6 +24,7 @@ MOST_STEPS = 40
 TOLERANCE = 1e-4
 RELAXATION = 1.5
 LEAST_SCATTER = 1e-6
+_MARGIN_SAMPLE = 1024
 
 
 def fit(summary: Summary, settings: Settings, progress: Progress | None = None) -> Segmenter:
@@ -35,8 +37,7 @@ def fit(summary: Summary, settings: Settings, progress: Progress | None = None) 
     classes = _count(points, settings)
 
     if levels is not None and (method.is_default or method.algorithm == "exact"):
-        breaks = optimal_breaks(levels.values, levels.counts, classes)
-        centers = run_means(levels.values, levels.counts, breaks)[:, None]
+        centers = _optimal_centers(levels, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
     else:
         rule = _cluster(points, classes, _with_start(method, encoding, points), settings, progress)
@@ -44,10 +45,15 @@ def fit(summary: Summary, settings: Settings, progress: Progress | None = None) 
 
     smooth = float(summary.is_color) if settings.smooth == "auto" else settings.smooth
     scatter = _scatter(rule, points, encoding) if smooth else LEAST_SCATTER
-    if progress:
-        progress(1.0)
     facts = summary.is_color, summary.dtype.name, summary.white
     return Segmenter(settings, encoding, rule, centers, smooth, scatter, *facts)
+
+
+def _optimal_centers(levels: Levels, classes: int) -> NDArray[np.float64]:
+    unit = 2.0 ** (np.frexp(abs(levels.values[[0, -1]]).max())[1] - 1)  # squares stay finite
+    values = levels.values / unit
+    breaks = optimal_breaks(values, levels.counts, classes)
+    return run_means(values, levels.counts, breaks)[:, None] * unit
 
 
 def _count(points: Points, settings: Settings) -> int:
@@ -107,13 +113,27 @@ def _dark_to_light(
 
 def _scatter(rule: Rule, points: Points, encoding: Encoding) -> float:
     """How far a typical point's cost lies above the least, were it at its class's own place."""
-    labels, costs = rule.assign(points)
     if encoding.axes:
-        columns, places = (
-            points.rows().T.copy(),
-            slice(encoding.bands, encoding.bands + encoding.axes),
-        )
-        columns[places] = rule.centers[:, places].T.take(labels, 1)
-        costs = rule.assign(from_columns(columns))[1]
-    mass = points.weights.sum(dtype=float)
-    return max(points.total(costs) / mass - float(costs.min()), LEAST_SCATTER)
+        columns = points.rows().T.copy()
+        places = slice(encoding.bands, encoding.bands + encoding.axes)
+        columns[places] = rule.centers[:, places].T.take(rule.assign(points)[0], 1)
+        points = from_columns(columns)
+    scatter = _excess_cost(rule, points)
+    if not rule.euclidean and len(rule.centers) > 1:
+        # Other costs grow differently with distance, and must not be outvoted more easily.
+        plain = Rule(rule.centers)
+        exchange_rate = _margin(rule, points) / max(_margin(plain, points), LEAST_SCATTER)
+        scatter = min(scatter, _excess_cost(plain, points) * exchange_rate)
+    return max(scatter, LEAST_SCATTER)
+
+
+def _excess_cost(rule: Rule, points: Points) -> float:
+    costs = rule.assign(points)[1]
+    return points.total(costs) / points.weights.sum(dtype=float) - float(costs.min())
+
+
+def _margin(rule: Rule, points: Points) -> float:
+    """The typical step from a point's lowest cost to its next."""
+    some = points.take(np.arange(0, points.size, 1 + points.size // _MARGIN_SAMPLE))
+    lowest, following = np.partition(rule.costs(some), 1, axis=0)[:2]
+    return float(np.median(following - lowest))

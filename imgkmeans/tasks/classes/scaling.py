@@ -3,6 +3,7 @@
 Colour gets a total variance of 1, and position and texture are weighed against that.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -31,11 +32,11 @@ def scaled_features(
     if summary.is_color and settings.space != "rgb":
         coloring, colors = _perceptual(sample, settings.space, keep_origin)
     else:
-        bands = np.array(sample.values.T, float, order="C")
-        coloring = _linear(bands, None, not summary.is_color and not keep_origin, keep_origin)
+        each_alike = not summary.is_color and not keep_origin
+        coloring = _linear(sample.values.T, None, each_alike, keep_origin)
         colors = coloring.encode(sample.values)
     varies = (colors != colors[:, :1]).any()  # else position alone would cut up a constant image
-    grain = _spread(np.ascontiguousarray(sample.texture.T)) if settings.texture else 0.0
+    grain = math.hypot(*(_mean_and_deviation(column)[1] for column in sample.texture.T))
     encoding = Encoding(
         coloring,
         axes=sample.places.shape[1],
@@ -52,16 +53,12 @@ def _linear(
     bands: NDArray, counts: NDArray | None, each_alike: bool, keep_origin: bool
 ) -> Coloring:
     """Centre bands (bands, n) and scale them by one factor, or so that each weighs alike."""
-    lows = bands.min(1)
-    ranges = bands.max(1) - lows
-    unit = (bands - lows[:, None]) / np.where(ranges > 0, ranges, 1)[:, None]  # squares stay finite
-    means = np.average(unit, 1, counts)
-    deviations = ranges * np.sqrt(np.average((unit - means[:, None]) ** 2, 1, counts))
+    means, deviations = np.array([_mean_and_deviation(band, counts) for band in bands]).T
     if each_alike:
         spreads = deviations * np.count_nonzero(deviations) ** 0.5
     else:
-        spreads = np.full(len(bands), np.hypot.reduce(deviations))
-    offsets = np.zeros(len(bands)) if keep_origin else lows + means * ranges
+        spreads = np.full(len(bands), math.hypot(*deviations))
+    offsets = np.zeros(len(bands)) if keep_origin else means
     return Coloring(offsets, np.divide(1, spreads, np.zeros(len(bands)), where=spreads > 0))
 
 
@@ -82,7 +79,10 @@ def _perceptual(sample: Sample, space: str, keep_origin: bool) -> tuple[Coloring
     return replace(coloring, weights=tuple(weights.tolist())), colors
 
 
-def _spread(columns: NDArray) -> float:
-    """The root of the rows' total variance."""
-    unit = columns.max() or 1
-    return float(unit * np.sqrt((columns / unit).var(1).sum()))
+def _mean_and_deviation(values: NDArray, counts: NDArray | None = None) -> tuple[float, float]:
+    """Worked out on a range of 0 to 1, so that no offset costs digits and no square overflows."""
+    values = values.astype(float)
+    low, width = values.min(), np.ptp(values)
+    unit = (values - low) / (width or 1)
+    mean = np.average(unit, weights=counts)
+    return low + mean * width, width * np.sqrt(np.average((unit - mean) ** 2, weights=counts))

@@ -103,7 +103,7 @@ def _fields(stored: dict[str, Any]) -> dict[str, Any]:
         "rule": rule,
         "centers": _numbers(stored["centers"], (len(rule.centers), bands)),
         "smooth": check_number("smooth", stored["smooth"], 0),
-        "scatter": check_number("scatter", stored["scatter"], np.finfo(np.float32).tiny),
+        "scatter": check_number("scatter", stored["scatter"], float(np.finfo(np.float32).tiny)),
         "is_color": bool(stored["is_color"]) and bands == 3,
         "dtype": np.dtype(stored["dtype"]).name,
         "white": None if stored["white"] is None else check_integer("white", stored["white"], 1),

@@ -28,8 +28,8 @@ TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_CELL
 class Sample(NamedTuple):
     """Drawn pixels, a row each, in the order of their image and their position in it."""
 
-    tickets: NDArray[np.uint32]
-    order: NDArray[np.int64]
+    tickets: NDArray
+    order: NDArray  # flat positions in the whole image
     values: NDArray
     partners: NDArray  # the values of the pixel beside each, which tell noise from signal
     places: NDArray
@@ -107,7 +107,9 @@ def merge(first: Summary, second: Summary) -> Summary:
     _check_compatible(first, second)
     one_image = first.image == second.image
     capacity = max(first.capacity, second.capacity, 0 if one_image else MOST_SAMPLE)
-    joined = Sample(*map(np.concatenate, zip(first.sample, second.sample, strict=True)))
+    joined = Sample(
+        *(np.concatenate([a, b]) for a, b in zip(first.sample, second.sample, strict=True))
+    )
     limit = lower_limit(joined.tickets, min(first.limit, second.limit), capacity)
     kept = np.flatnonzero(joined.tickets <= limit - 1)
     if one_image:

@@ -37,8 +37,16 @@ class View(NamedTuple):
 
 
 def as_measured(source: Source, settings: Settings) -> Source:
-    """The image with its profile applied, and without alpha if the options take that for a band."""
-    source = source.in_srgb()
+    """The image in the numbers that are compared: sRGB for colour, else the stored ones.
+
+    A last channel that the options take for a band is no longer alpha.
+    """
+    if source.metadata.profile is not None:
+        is_color = settings.space == "auto" and source.kind == "rgb" and settings.bands is None
+        if is_color or settings.space in COLOR_SPACES:
+            source = source.in_srgb()
+        else:
+            source = replace(source, metadata=source.metadata._replace(profile=None))
     last = source.pixels.shape[-1] - 1
     if source.has_alpha and (settings.space == "raw" or last in (settings.bands or ())):
         return replace(source, has_alpha=False)
