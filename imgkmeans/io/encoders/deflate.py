@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from imgkmeans.runtime import map_blocks, map_tasks
 
-# QUICK matches zlib's best on photos in a tenth of its time. Long runs reward the deeper
-# searches, of which neither always wins.
-QUICK, DEEP, OPTIMAL = 7, 9, 10
+# On photos, each level above QUICK takes a quarter longer to save 0.5% at most. Long runs reward
+# the deeper searches, of which neither always wins.
+QUICK, DEEP, OPTIMAL = 5, 9, 10
 # Data that shrinks this many times is flat artwork.
 FLAT_RATIO = 8
 # The optimal search takes about 30 ms per megabyte of flat artwork.
