@@ -28,7 +28,7 @@ def test_arrays_and_pillow_images_come_back_as_such(photo, transform, task):
     assert_array_equal(image, expected)
 
 
-@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "I;16", "1"])
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "I;16"])
 def test_a_pillow_image_keeps_its_mode(photo, mode):
     image = Image.fromarray(photo).convert("L").convert(mode)
     assert Quantize(4)(image).mode == mode

@@ -14,6 +14,9 @@ def main() -> None:
     # so OpenBLAS need not start its threads; and imports make many objects but little garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    # Once it has freed a block this large, glibc reuses smaller ones instead of returning them to
+    # the system, and a folder's images need not each wait for fresh pages.
+    bytes(30 << 20)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     status = 0
     try:

@@ -20,6 +20,8 @@ def has_many_inputs(settings: Settings) -> bool:
 def choose_naming(job: Job, settings: Settings) -> Naming:
     """Take ``-o`` as a file, a folder or standard output, and settle the format."""
     output, format = settings.output, settings.format
+    if settings.frame is not None and job.keeps == "animation":
+        job = job._replace(keeps=None)
     if output == "":
         raise OptionError("-o is empty; name a file, a folder or -.")
     if output is None and job.name and STREAM in settings.inputs:

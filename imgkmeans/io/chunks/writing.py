@@ -11,6 +11,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import tifffile
+import zarr
 from numpy.typing import NDArray
 
 from imgkmeans.errors import ExistingFileError, OptionError
@@ -35,28 +36,33 @@ def write_tiff(
     chunks: Chunks,
     paint: Paint,
     halo: int,
+    progress: Progress | None,
+    overwrite: bool,
     metadata: Metadata,
-    progress: Progress | None = None,
     **meaning: Any,
 ) -> None:
     """Write a tiled TIFF, whose `meaning` is as for `tiff_options`. The workers compress."""
     sample = paint(chunks.corner)
     options = tiff_options((*chunks.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
     pieces = _in_file_order(chunks.each(partial(_compressed, paint), halo, progress))
-    with atomic_file(file) if isinstance(file, str | PathLike) else nullcontext(file) as stream:
+    is_path = isinstance(file, str | PathLike)
+    with atomic_file(file, overwrite) if is_path else nullcontext(file) as stream:
         tifffile.imwrite(stream, pieces, tile=(TIFF_SIDE, TIFF_SIDE), **options)
 
 
 def write_zarr(
-    path: Destination, chunks: Chunks, paint: Paint, halo: int, progress: Progress | None = None
+    path: Destination,
+    chunks: Chunks,
+    paint: Paint,
+    halo: int,
+    progress: Progress | None,
+    overwrite: bool,
 ) -> None:
     """Write a Zarr array, straight from the workers. It appears only when it is whole."""
-    import zarr
-
     if not isinstance(path, str | PathLike):
         raise OptionError("A Zarr store is a folder; give its path.")
-    if Path(path).exists() and not any(Path(path, n).exists() for n in ("zarr.json", ".zarray")):
-        raise ExistingFileError(f"{path} exists and is no Zarr array; choose another name.")
+    if Path(path).exists() and not (overwrite and _is_array(Path(path))):
+        raise ExistingFileError(f"{path} exists; choose another name.")
     sample = paint(chunks.corner)
     channels, planes = sample.shape[-1], Tiling.of(chunks.shape, halo).lengths[0]
     kept = [chunks.reader.layout.has_depth, True, True, channels > 1]
@@ -74,6 +80,15 @@ def write_zarr(
         )
         for _ in chunks.each(partial(_store, array, kept, paint), halo, progress):
             pass
+
+
+def _is_array(path: Path) -> bool:
+    """Only a lone array is ever replaced, not a group or any other folder."""
+    try:
+        zarr.open_array(path, mode="r")
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 def _store(array: Any, kept: list[bool], paint: Paint, tile: Tile) -> None:

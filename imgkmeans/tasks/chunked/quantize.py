@@ -16,7 +16,7 @@ from imgkmeans.io.capacity import carried, has_grey_profile, narrowed
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
 from imgkmeans.io.chunks.writing import write_tiff, write_zarr
-from imgkmeans.io.depth import to_rgba
+from imgkmeans.io.depth import full_scale, to_rgba
 from imgkmeans.io.writing import Destination, choose_format
 from imgkmeans.output.palette import Palette
 from imgkmeans.output.quantized import Quantized
@@ -85,11 +85,14 @@ class _Fitted(NamedTuple):
 
     def result(self, canvas: Canvas) -> Quantized:
         indices = self.quantizer.assign(canvas, self.mapper, self.tally)
-        canvas = canvas._replace(has_holes=self.has_holes)
         return Quantized(indices, self.mapper.entries, canvas, self.quantizer.keep_profile)
 
     def of_tile(self, tile: Tile) -> Quantized:
-        return self.result(self.quantizer.canvas(tile.source))
+        canvas = self.quantizer.canvas(tile.source)
+        if self.has_holes and canvas.pixels.shape[-1] % 2:  # holes elsewhere give all tiles alpha
+            opaque = np.full_like(canvas.pixels[..., :1], full_scale(canvas.pixels.dtype))
+            canvas = canvas._replace(pixels=np.concatenate([canvas.pixels, opaque], axis=-1))
+        return self.result(canvas._replace(has_holes=self.has_holes))
 
     def indices(self, tile: Tile) -> NDArray:
         return self.of_tile(tile).indices.reshape(tile.place.shape)
@@ -138,12 +141,12 @@ class LazyQuantized(Quantized):
     def to_bytes(self, format: str | None = None) -> bytes:
         return self.compute(f"Saving as {format or 'png'}, unlike tiff,").to_bytes(format)
 
-    def save(self, file: Destination, format: str | None = None) -> None:
+    def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
         format, chunks = choose_format(file, format, "tiff"), self._chunks
         entries = self._fitted.of_tile(chunks.corner)._shown_entries()
         colors = partial(self._fitted.looked_up, entries)
         if format == "zarr":
-            write_zarr(file, chunks, colors, 0, self._progress)
+            write_zarr(file, chunks, colors, 0, self._progress, overwrite)
         elif format == "tiff":
             keep_profile, meaning = self._fitted.quantizer.keep_profile, {}
             metadata = carried(chunks.corner.source.metadata, format, keep_profile)
@@ -152,9 +155,11 @@ class LazyQuantized(Quantized):
             if is_plain and len(rgba) <= 256 and not has_grey_profile(metadata):
                 numbers = np.arange(len(rgba), dtype=np.uint8)[:, None]
                 colors, meaning = partial(self._fitted.looked_up, numbers), {"rgb": rgba[:, :3]}
-            write_tiff(file, chunks, colors, 0, metadata, self._progress, **meaning)
+            write_tiff(file, chunks, colors, 0, self._progress, overwrite, metadata, **meaning)
         else:
-            self.compute(f"Saving as {format}, unlike tiff,").save(file, format)
+            self.compute(f"Saving as {format}, unlike tiff,").save(
+                file, format, overwrite=overwrite
+            )
 
     def error(self) -> "Difference":
         return self.compute("The error").error()

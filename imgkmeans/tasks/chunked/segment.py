@@ -22,6 +22,8 @@ from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.summary import Summary, merge, summarise, summary_halo
 from imgkmeans.tasks.segmenter import Segmenter
 
+_TILED_FORMATS = "tiff", "zarr"
+
 
 def segment(
     in_memory: Callable[..., Segmentation], image: Any, *classes: Any, **options: Any
@@ -89,15 +91,24 @@ class LazySegmentation(Segmentation):
         means = self._totals.mean(self._totals.values)
         return self._chunks.restore_picture(self._lazily(partial(_painted, means)))
 
-    def save(self, file: Destination, format: str | None = None, *, grey: bool = False) -> None:
+    def save(
+        self, file: Destination, format: str | None = None, *, overwrite: bool = True, **style: Any
+    ) -> None:
         format = choose_format(file, format, "tiff")
-        if not self._write(file, format, _narrow_labels, nodata=0):
-            self.compute(f"Saving as {format}, unlike tiff,").save(file, format, grey=grey)
+        if format in _TILED_FORMATS:
+            self._write(file, format, overwrite, _narrow_labels, nodata=0)
+        else:
+            whole = self.compute(f"Saving as {format}, unlike tiff,")
+            whole.save(file, format, overwrite=overwrite, **style)
 
-    def save_memberships(self, file: Destination, format: str | None = None) -> None:
-        format, soft = choose_format(file, format, "tiff"), self._model.rule.soft
-        if not (soft and self._write(file, format, _shares, color=False, nodata=np.nan)):
-            self.compute(f"Saving as {format}").save_memberships(file, format)
+    def save_memberships(
+        self, file: Destination, format: str | None = None, *, overwrite: bool = True
+    ) -> None:
+        format = choose_format(file, format, "tiff")
+        if format in _TILED_FORMATS and self._model.rule.soft:
+            self._write(file, format, overwrite, _shares, color=False, nodata=np.nan)
+        else:
+            self.compute(f"Saving as {format}").save_memberships(file, format, overwrite=overwrite)
 
     def __repr__(self) -> str:
         return f"LazySegmentation(count={self.count}, shape={self._chunks.reader.layout.shape})"
@@ -113,15 +124,15 @@ class LazySegmentation(Segmentation):
     def _lazily(self, values: Callable[[Segmenter, Tile], NDArray]) -> Any:
         return self._chunks.lazily(partial(values, self._model), self._halo)
 
-    def _write(self, file: Destination, format: str, values: Callable, **meaning: Any) -> bool:
-        """Write tile by tile, if the format can be."""
-        work = self._chunks, partial(values, self._model), self._halo
-        if format == "tiff":
+    def _write(
+        self, file: Destination, format: str, overwrite: bool, values: Callable, **meaning: Any
+    ) -> None:
+        work = self._chunks, partial(values, self._model), self._halo, self._progress, overwrite
+        if format == "zarr":
+            write_zarr(file, *work)
+        else:
             metadata = self._chunks.corner.source.metadata._replace(profile=None)
-            write_tiff(file, *work, metadata, self._progress, **meaning)
-        elif format == "zarr":
-            write_zarr(file, *work, self._progress)
-        return format in ("tiff", "zarr")
+            write_tiff(file, *work, metadata, **meaning)
 
 
 def _at_depth_of(chunks: Chunks, model: Segmenter) -> Segmenter:
