@@ -16,6 +16,7 @@ CURVES = "linear", "ycbcr", "hsv", "oklab", "lab"
 RUN = 512  # pixels encoded at once: their points stay in the fastest cache
 BRIGHTEST = 2.0  # times the fitted white; the gamma curve is accurate this far
 _RED_LUMA, _BLUE_LUMA = 0.299, 0.114  # as in JPEG
+_RED_REACH, _BLUE_REACH = 2 * (1 - _RED_LUMA), 2 * (1 - _BLUE_LUMA)
 _BLOCK = 1 << 15
 
 
@@ -57,8 +58,10 @@ class Coloring:
     def decode(self, rows: NDArray) -> NDArray[np.float64] | None:
         """The pixels that have these features (n, bands), if the curve is a straight one."""
         if self.curve == "ycbcr":
-            unit = Coloring(np.zeros(3), np.ones(3), self.curve, self.weights)
-            rows = np.linalg.solve(unit.encode(np.eye(3)).astype(float), rows.T).T
+            luma, blueness, redness = (rows / self.weights).T
+            red, blue = luma + redness * _RED_REACH, luma + blueness * _BLUE_REACH
+            green = (luma - red * _RED_LUMA - blue * _BLUE_LUMA) / (1 - _RED_LUMA - _BLUE_LUMA)
+            rows = np.array([red, green, blue]).T
         elif self.curve != "linear":
             return None
         return rows / np.where(self.scales, self.scales, np.inf) + self.offsets
@@ -118,7 +121,7 @@ def _converter(curve: Callable[..., tuple[Lanes, Lanes, Lanes]]) -> Callable[...
 @inline
 def _ycbcr(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[Lanes, Lanes, Lanes]:
     luma = green + (red - green) * _RED_LUMA + (blue - green) * _BLUE_LUMA
-    return luma, (blue - luma) * (0.5 / (1 - _BLUE_LUMA)), (red - luma) * (0.5 / (1 - _RED_LUMA))
+    return luma, (blue - luma) * (1 / _BLUE_REACH), (red - luma) * (1 / _RED_REACH)
 
 
 @inline

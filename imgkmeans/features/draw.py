@@ -21,10 +21,11 @@ _BLOCK_PIXELS = 1 << 20
 
 
 class Draw(NamedTuple):
-    """The ascending flat positions in the window, and the tickets, of the pixels below a limit."""
+    """The pixels whose tickets lie below a limit, in reading order."""
 
-    positions: NDArray[np.int64]
-    tickets: NDArray[np.uint32]
+    rows: NDArray[np.int64]  # in the window, counted on through its planes
+    columns: NDArray[np.int64]
+    tickets: NDArray[np.int64]
     limit: int
 
 
@@ -33,22 +34,23 @@ def draw_pixels(window: Window, visible: NDArray | None, seed: int, capacity: in
     depth, height, width = window.shape
     size = depth * height * width if visible is None else np.count_nonzero(visible)
     limit = ALL_TICKETS >> math.ceil(math.log2(max(1, size / (_SURE_EXCESS * capacity))))
-    rows = mask_rows(visible)
+    shown = mask_rows(visible)
 
     def draw_block(block: slice) -> NDArray:
-        found = np.empty((min(2 * capacity, (block.stop - block.start) * width), 2), np.int64)
-        return found[: _draw(window, rows, block.start, block.stop, seed, limit - 1, found)].copy()
+        found = np.empty((3, min(2 * capacity, (block.stop - block.start) * width)), np.int64)
+        count = _draw(window, shown, block.start, block.stop, seed, limit - 1, found)
+        return found[:, :count].copy()
 
-    found = np.concatenate(map_blocks(draw_block, depth * height, 1 + _BLOCK_PIXELS // width))
-    tickets = found[:, 1].astype(np.uint32)
-    limit = lower_limit(tickets, limit, capacity)
-    kept = tickets <= limit - 1
-    return Draw(found[:, 0][kept], tickets[kept], limit)
+    found = np.hstack(map_blocks(draw_block, depth * height, 1 + _BLOCK_PIXELS // width))
+    if found.shape[1] > capacity:
+        limit = lower_limit(found[2], limit, capacity)
+        found = found.compress(found[2] < limit, axis=1)
+    return Draw(found[0], found[1], found[2], limit)
 
 
-def lower_limit(tickets: NDArray[np.uint32], limit: int, capacity: int) -> int:
+def lower_limit(tickets: NDArray, limit: int, capacity: int) -> int:
     """Halve the limit until no more than `capacity` tickets lie below it."""
-    while limit > 1 and np.count_nonzero(tickets <= limit - 1) > capacity:
+    while limit > 1 and np.count_nonzero(tickets < limit) > capacity:
         limit //= 2
     return limit
 
@@ -87,13 +89,11 @@ def _draw(
             columns = lanes.convert(lanes.numbers(), np.uint32) + (left + at)
             tickets = _scramble(columns * 0x9E3779B1 ^ row_salt)
             winners = lanes.bits((tickets <= highest) & (lanes.numbers() < width - at))
-            while winners and count < len(found):
+            while winners and count < found.shape[1]:
                 lane = lanes.lowest_bit(winners)
                 winners &= winners - 1
                 if len(visible) == 0 or visible[row, at + lane]:
-                    found[count, 0] = row * width + at + lane
-                    found[count, 1] = lanes.largest(
-                        lanes.where(lanes.numbers() == lane, tickets, 0)
-                    )
+                    ticket = lanes.largest(lanes.where(lanes.numbers() == lane, tickets, 0))
+                    found[0, count], found[1, count], found[2, count] = row, at + lane, ticket
                     count += 1
     return count

@@ -45,7 +45,8 @@ def coordinates(window: Window, spacing: Spacing, cell: int = 1) -> list[NDArray
     They are measured from the whole image's middle, and scaled so that the variances of all its
     pixels' coordinates add up to 1. Each runs one vector past the window's end.
     """
-    spread = math.hypot(*np.multiply(spacing, np.sqrt((np.square(window.whole) - 1) / 12))) or 1
+    axes = zip(window.whole, spacing, strict=True)
+    spread = math.hypot(*(step * math.sqrt((length**2 - 1) / 12) for length, step in axes)) or 1
     return [
         (start + (np.arange(-(-length // side) + WIDTH) + 0.5) * side - whole / 2) * (step / spread)
         for length, start, whole, step, side in zip(*window, spacing, (1, cell, cell), strict=True)

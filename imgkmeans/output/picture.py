@@ -25,12 +25,15 @@ class Picture(ShownAsPicture, np.ndarray):
         picture.metadata = metadata
         return picture
 
-    def save(self, file: "Destination", format: str | None = None) -> None:
+    def save(
+        self, file: "Destination", format: str | None = None, *, overwrite: bool = True
+    ) -> None:
         """Write the picture, in the format that the file's suffix names unless one is given."""
         from imgkmeans.io.pictures import encode_picture
         from imgkmeans.io.writing import save
 
-        save(file, lambda format: encode_picture(np.asarray(self), format, self.metadata), format)
+        pixels, metadata = np.asarray(self), self.metadata
+        save(file, lambda format: encode_picture(pixels, format, metadata), format, overwrite)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """Arithmetic gives plain arrays and numbers."""

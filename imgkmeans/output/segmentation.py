@@ -118,7 +118,14 @@ class Segmentation(ShownAsPicture):
         source = self._source
         return source.layout.restore_values(paint_labels(source, self.labels, self._means()))
 
-    def save(self, file: "Destination", format: str | None = None, *, grey: bool = False) -> None:
+    def save(
+        self,
+        file: "Destination",
+        format: str | None = None,
+        *,
+        grey: bool = False,
+        overwrite: bool = True,
+    ) -> None:
         """Write the labels.
 
         Parameters
@@ -128,14 +135,23 @@ class Segmentation(ShownAsPicture):
             By default, the one that the suffix names. JSON holds COCO run-length masks.
         grey : bool
             Write a plain grey PNG instead of a coloured one, which OpenCV would turn into colours.
+        overwrite : bool
+            Whether to replace a file that exists.
         """
         from imgkmeans.io.labels import encode_labels
         from imgkmeans.io.writing import save
 
         metadata = self._image.metadata
-        save(file, lambda format: encode_labels(self.labels, format, metadata, grey), format)
+        save(
+            file,
+            lambda format: encode_labels(self.labels, format, metadata, grey),
+            format,
+            overwrite,
+        )
 
-    def save_memberships(self, file: "Destination", format: str | None = None) -> None:
+    def save_memberships(
+        self, file: "Destination", format: str | None = None, *, overwrite: bool = True
+    ) -> None:
         """Write the `memberships` as a TIFF with a band per class, or as ``.npy``."""
         from imgkmeans.io.labels import encode_memberships
         from imgkmeans.io.writing import save
@@ -144,7 +160,11 @@ class Segmentation(ShownAsPicture):
         if shares is None:
             raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
         save(
-            file, lambda format: encode_memberships(shares, format, metadata), format, default="tif"
+            file,
+            lambda format: encode_memberships(shares, format, metadata),
+            format,
+            overwrite,
+            "tif",
         )
 
     def __repr__(self) -> str:

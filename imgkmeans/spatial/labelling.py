@@ -19,8 +19,8 @@ from imgkmeans.spatial.voting import Ballots, Classes, elect
 PULL = 20.0  # of the cells on a pixel, in the classes' scatter: more erases stronger thin lines
 QUORUM = 0.3  # the share of votes with full pull: less lets borders follow colour farther
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
-_BLOCK_WORK = 1 << 22  # pixels times coordinates times classes
-_LEAST_ROWS = 32  # a smoothed block also labels the row above and the row below
+_BLOCK_WORK = 1 << 24  # pixels times coordinates times classes
+_LEAST_ROWS = 32
 
 
 class _Smoothing(NamedTuple):
@@ -59,7 +59,8 @@ def label_pixels(
         _label_rows(scene, classes, smoothing, rows.start, rows.stop, scratch, labels)
 
     work = width * scene.dimensions * (classes.size + 8)
-    block = min(max(_BLOCK_WORK // work, _LEAST_ROWS), 1 + 256 * _BLOCK_WORK // work)
+    # A block also labels the rows above and below it, so it spans many unless they are very wide.
+    block = min(max(_BLOCK_WORK // work, _LEAST_ROWS), 1 + 64 * _BLOCK_WORK // work)
     map_blocks(_reporting(label_rows, len(labels), progress), len(labels), block)
     return labels.reshape(depth, height, width)
 

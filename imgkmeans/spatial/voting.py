@@ -20,7 +20,7 @@ EDGE = 4.0  # the squared difference that halves a vote: less protects weaker ed
 PLANE_VOTES = 3  # the cell in a near plane counts like one side of the square
 _VOTERS = 11  # a square of nine, and the planes before and after
 _EVERY_LANE = (1 << WIDTH) - 1
-_BLOCK_WORK = 1 << 17
+_BLOCK_WORK = 1 << 18
 
 
 class Classes(NamedTuple):
@@ -68,13 +68,15 @@ def vote_on_cells(
     table = np.zeros((len(points), size + 2 * first), np.float32)
     before, after = np.zeros((2, table.shape[1]), np.int32)
     grid(table)[:], grid(before)[:] = points, known
-    square = np.add.outer(shape[2] * np.arange(-1, 2), np.arange(-1, 2)).ravel()
+    square = [down * shape[2] + across for down in (-1, 0, 1) for across in (-1, 0, 1)]
     common = table, unrolled(len(table)), classes, np.float32(1 / (EDGE * scatter))
+    pull = VOTE * smooth * scatter
 
     def hold_round(reach: int) -> None:
-        offsets = np.array([*(reach * square), -plane_step, plane_step])
-        pulls = np.full(_VOTERS, VOTE * smooth * scatter * (reach > 0), np.float32)
-        pulls[-2:] *= PLANE_VOTES * min(1, depth * reach) * (planes > 1)
+        offsets = np.array([reach * step for step in square] + [-plane_step, plane_step])
+        plane_pull = pull * PLANE_VOTES * min(1, depth * reach) * (planes > 1)
+        voters = len(offsets) if plane_pull else len(square) if reach else 0
+        pulls = np.array([pull] * len(square) + [plane_pull] * 2, np.float32)[:voters]
 
         def vote(block: slice) -> None:
             span = first + block.start, first + block.stop
@@ -82,7 +84,7 @@ def vote_on_cells(
 
         map_blocks(vote, size, lanes.padded(1 + _BLOCK_WORK // classes.size))
 
-    for reach in 0, *REACHES:
+    for reach in 0, *REACHES:  # in the first round, cost alone decides
         hold_round(reach)
         before, after = after, before
     return grid(before)
@@ -141,7 +143,7 @@ def _vote(
     after: NDArray,
 ) -> None:
     for at in range(start, stop, WIDTH):
-        for voter in range(_VOTERS):
+        for voter in range(len(pulls)):
             there = at + offsets[voter]
             contrast = lanes.splat(np.float32(0))
             for axis in range(dimensions):
@@ -150,5 +152,5 @@ def _vote(
                 contrast += step * step
             lanes.store(ballots.labels, voter * WIDTH, lanes.load(before, there))
             lanes.store(ballots.weights, voter * WIDTH, pulls[voter] / (contrast * sensitivity + 1))
-        winners = elect(table, at, dimensions, classes, ballots, _VOTERS)
+        winners = elect(table, at, dimensions, classes, ballots, len(pulls))
         lanes.store(after, at, lanes.where(lanes.load(before, at) > 0, winners, 0))

@@ -68,11 +68,11 @@ class Segmenter:
         lower, upper = self.centers[:-1, 0], self.centers[1:, 0]
         return np.minimum(lower + (upper - lower) / 2, np.nextafter(upper, lower))
 
-    def save(self, file: "Destination") -> None:
+    def save(self, file: "Destination", *, overwrite: bool = True) -> None:
         """Write the model as JSON, to a path or a binary file."""
         from imgkmeans.tasks.classes.storage import write_model
 
-        write_model(self, file)
+        write_model(self, file, overwrite)
 
     @classmethod
     def load(cls, file: str | PathLike[str] | IO[bytes]) -> Self:

@@ -87,6 +87,8 @@ def test_the_overlay_stretches_measurements_and_saves(tmp_path):
 @pytest.mark.parametrize(("grey", "mode"), [(False, "P"), (True, "L")])
 def test_a_png_holds_the_labels(tmp_path, grey, mode):
     segmentation().save(tmp_path / "labels.png", grey=grey)
+    with pytest.raises(FileExistsError):
+        segmentation(labels=LABELS // 2).save(tmp_path / "labels.png", overwrite=False)
     with Image.open(tmp_path / "labels.png") as image:
         assert image.mode == mode
         assert np.array_equal(image, LABELS)

@@ -18,7 +18,7 @@ from imgkmeans.tasks.classes.summary import Sample, Summary
 CHROMA_WEIGHT = 4.0
 NOISY_WEIGHT = 0.5  # what that fades to for chroma that is all noise; 0 loses one-pixel patterns
 TEXTURE_GAIN = 2.0  # so that at texture=1 a change of grain outweighs the grain's light and dark
-_NOISE_SAMPLE = 4096
+_NOISE_SAMPLE = 2048
 
 
 def scaled_features(
@@ -68,7 +68,7 @@ def _perceptual(sample: Sample, space: str, keep_origin: bool) -> tuple[Coloring
     curve = "ycbcr" if space == "auto" else space
     coloring = Coloring(np.full(3, black), np.full(3, 1 / ((white - black) or 1)), curve)
     colors = coloring.encode(sample.values)
-    variances, weights = colors.var(1, dtype=float), np.ones(3)
+    variances, weights = colors.var(1).astype(float), np.ones(3)
     if space == "auto" and not keep_origin:
         some = slice(None, None, 1 + len(sample.values) // _NOISE_SAMPLE)
         steps = colors[1:, some] - coloring.encode(sample.partners[some])[1:]

@@ -30,7 +30,7 @@ FORMAT = "imgkmeans-segmenter"
 VERSION = 1
 
 
-def write_model(model: "Segmenter", file: Destination) -> None:
+def write_model(model: "Segmenter", file: Destination, overwrite: bool) -> None:
     """Write the model. Floats are spelled in full, so that it reads back exactly."""
     stored = {
         "format": FORMAT,
@@ -45,7 +45,7 @@ def write_model(model: "Segmenter", file: Destination) -> None:
         },
     }
     text = json.dumps(stored, indent=1, default=np.ndarray.tolist)
-    save(file, lambda format: f"{text}\n".encode())
+    save(file, lambda format: f"{text}\n".encode(), overwrite=overwrite)
 
 
 def read_model(file: str | PathLike[str] | IO[bytes]) -> dict[str, Any]:

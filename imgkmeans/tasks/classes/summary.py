@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.draw import draw_pixels, lower_limit
+from imgkmeans.features.draw import Draw, draw_pixels, lower_limit
 from imgkmeans.features.grid import LARGEST_CELL, TEXTURE_BLURS, cell_size, cell_texture
 from imgkmeans.features.levels import Levels, count_levels
-from imgkmeans.features.position import coordinates, voxel_size
+from imgkmeans.features.position import Spacing, coordinates, voxel_size
 from imgkmeans.features.sampling import Shape, Window
 from imgkmeans.io.source import Source
 from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.view import View, as_measured, view_of, white_of
 
 # Larger samples find rarer classes and take longer to fit; between the two, a share of the pixels.
-LEAST_SAMPLE, MOST_SAMPLE = 24_000, 128_000
+LEAST_SAMPLE, MOST_SAMPLE = 16_000, 128_000
 PIXELS_PER_SAMPLE = 128
 SAMPLES_PER_CLASS = 32
 TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_CELL
@@ -74,31 +74,15 @@ def summarise(
     """
     view = view_of(as_measured(source, settings), settings)
     window = Window.of(view.pixels.shape, origin, whole)
-    spacing = voxel_size(source, settings.spacing)
     counted = _counted(view, inner)
     capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, settings)
     seed = (settings.seed + (image << 32)) % (1 << 63)
-    positions, tickets, limit = draw_pixels(window, counted, seed, capacity)
-
-    rows = view.pixels.reshape(-1, view.pixels.shape[-1])
-    values = rows.take(positions, 0)[:, : view.bands]
-    partners = rows.take(_beside(positions, view), 0)[:, : view.bands]
-    places = texture = np.empty((len(positions), 0))
-    if settings.spatial or settings.texture:
-        plane, y, x = np.unravel_index(positions, window.shape)
-    if settings.spatial:
-        axes = zip(coordinates(window, spacing), (plane, y, x), strict=True)
-        places = np.stack([axis[at] for axis, at in axes][window.whole[0] == 1 :], 1)
-    if settings.texture:
-        cell = cell_size(window.whole)
-        grain = cell_texture(view.pixels, view.bands, view.visible, cell)
-        texture = grain[:, plane, y // cell, x // cell].T
-    sample = Sample(tickets, window.in_whole(positions), values, partners, places, texture)
-
+    draw = draw_pixels(window, counted, seed, capacity)
+    sample = _sample(view, window, draw, settings, voxel_size(source, settings.spacing))
     one_band = view.bands == 1 and not settings.spatial and not settings.texture
     levels = count_levels(view.pixels[..., 0], counted) if one_band else None
     facts = view.is_color, source.pixels.dtype, source.metadata.name
-    return Summary(sample, levels, limit, capacity, image, *facts)
+    return Summary(sample, levels, draw.limit, capacity, image, *facts)
 
 
 def merge(first: Summary, second: Summary) -> Summary:
@@ -111,7 +95,7 @@ def merge(first: Summary, second: Summary) -> Summary:
         *(np.concatenate([a, b]) for a, b in zip(first.sample, second.sample, strict=True))
     )
     limit = lower_limit(joined.tickets, min(first.limit, second.limit), capacity)
-    kept = np.flatnonzero(joined.tickets <= limit - 1)
+    kept = np.flatnonzero(joined.tickets < limit)
     if one_image:
         kept = kept[joined.order[kept].argsort(kind="stable")]
     return first._replace(
@@ -136,14 +120,28 @@ def _counted(view: View, inner: tuple[slice, ...] | None) -> NDArray[np.bool_] |
     return counted
 
 
-def _beside(positions: NDArray, view: View) -> NDArray:
-    """The other pixel of each one's pair of columns, which no tile's edge parts; else itself."""
-    width = view.pixels.shape[2]
-    x = positions - positions // width * width
-    beside = positions - x + np.minimum(x ^ 1, width - 1)
-    if view.visible is None:
-        return beside
-    return np.where(view.visible.reshape(-1)[beside], beside, positions)
+def _sample(view: View, window: Window, draw: Draw, settings: Settings, spacing: Spacing) -> Sample:
+    _, height, width = window.shape
+    starts = draw.rows * width
+    positions = starts + draw.columns
+    partners = starts + np.minimum(draw.columns ^ 1, width - 1)  # no tile's edge parts such a pair
+    if view.visible is not None:
+        partners = np.where(view.visible.reshape(-1)[partners], partners, positions)
+    pixels = view.pixels.reshape(-1, view.pixels.shape[-1])
+    values = [pixels.take(chosen, 0)[:, : view.bands] for chosen in (positions, partners)]
+
+    planes = draw.rows // height
+    indices = planes, draw.rows - planes * height, draw.columns
+    places = texture = np.empty((len(positions), 0))
+    if settings.spatial:
+        along = coordinates(window, spacing)
+        axes = range(window.whole[0] == 1, 3)
+        places = np.array([along[axis].take(indices[axis]) for axis in axes]).T
+    if settings.texture:
+        cell = cell_size(window.whole)
+        grain = cell_texture(view.pixels, view.bands, view.visible, cell)
+        texture = grain[:, planes, indices[1] // cell, indices[2] // cell].T
+    return Sample(draw.tickets, window.in_whole(positions), values[0], values[1], places, texture)
 
 
 def _alike(summary: Summary, other: Summary) -> Summary:
