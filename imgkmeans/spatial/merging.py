@@ -83,7 +83,18 @@ class Graph(NamedTuple):
 
 
 def merge_regions(graph: Graph, count: int, limit: float) -> np.ndarray:
-    """Merge down to a count, or until no odds are under a limit; return each cell's region."""
+    """Merge down to a count, or until no odds are under a limit; return each cell's region.
+
+    If islands alone exceed the count, they count as one: specks must not flatten the mainland.
+    """
+    regions = _merge(graph, count, limit)
+    islands = 1 + int(regions.max())
+    if limit == np.inf and islands > count > 1:
+        return _merge(graph, count + islands - 1, limit)
+    return regions
+
+
+def _merge(graph: Graph, count: int, limit: float) -> np.ndarray:
     regions = np.arange(len(graph.sizes))
     while graph.pairs.size and (surplus := len(graph.sizes) - count) > 0:
         odds = graph.odds()

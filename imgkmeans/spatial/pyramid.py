@@ -34,7 +34,8 @@ def shrink(planes: Planes, step: Step) -> Planes:
     values = np.empty((len(planes.values), depth * height * width + WIDTH), planes.values.dtype)
     valid = None if planes.valid is None else np.empty(step.coarse, bool)
 
-    fine_valid = None if planes.valid is None else planes.valid.reshape(-1)
+    # As bytes, since LLVM does not vectorise these loads of booleans.
+    fine_valid = None if planes.valid is None else planes.valid.reshape(-1).view(np.uint8)
     arrays = planes.values, fine_valid, values, valid
     map_blocks(
         lambda rows: _shrink(*arrays, step, Fixed(step.halved[2]), rows.start, rows.stop),

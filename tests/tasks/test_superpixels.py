@@ -136,10 +136,11 @@ def test_compactness_shortens_borders(photo):
     assert lengths == sorted(set(lengths), reverse=True)
 
 
-def test_islands_beyond_the_count_leave_the_mainland_its_cells(photo):
+@both
+def test_islands_beyond_the_count_leave_the_mainland_its_labels(task, photo):
     mask = np.zeros(photo.shape[:2], bool)
     mask[:100], mask[110::4, ::4] = True, True
-    result = ik.superpixels(photo, 50, mask=mask)
+    result = task(photo, 50, mask=mask)
     assert_connected(result, mask)
     assert 30 < len(np.unique(result.labels[:100])) < 70
 
