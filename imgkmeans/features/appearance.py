@@ -11,21 +11,21 @@ CLEAR, TRANSLUCENT, OPAQUE = range(3)
 # Plain Oklab spends entries on near-blacks that no screen tells apart, and too few on colour.
 # More of either lowers CIEDE2000 and, beyond these values, SSIMULACRA2 with it.
 _FLARE = 0.006  # stray light, added to the cones' responses
-_CHROMA = 1.2  # the weight of a and b beside lightness
+_WEIGHTS = np.array([1, 1.15, 1.45])  # of lightness, a and b
 _STRETCH = 1 / ((1 + _FLARE) ** (1 / 3) - _FLARE ** (1 / 3))
 
 
-def _adjusted(space: ColorSpace, scales: list[float], flare: float = 0.0) -> ColorSpace:
+def _adjusted(space: ColorSpace, scales: np.ndarray, flare: float = 0.0) -> ColorSpace:
     maps = space.maps.copy()
     maps[0, :, 3] += flare
-    maps[1] *= np.array(scales)[:, None]
+    maps[1] *= scales[:, None]
     return ColorSpace(space.curve, maps)
 
 
 # In each, black and white are about 1 apart.
 WORKING_SPACES = {
-    "oklab": _adjusted(SPACES["oklab"], [_STRETCH, *[_STRETCH * _CHROMA] * 2], _FLARE),
-    "lab": _adjusted(SPACES["lab"], [0.01] * 3),
+    "oklab": _adjusted(SPACES["oklab"], _STRETCH * _WEIGHTS, _FLARE),
+    "lab": _adjusted(SPACES["lab"], np.full(3, 0.01)),
     "rgb": SPACES["rgb"],
 }
 

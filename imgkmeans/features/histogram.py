@@ -86,10 +86,12 @@ def summarize_colors(
     colors: int,
     seed: int,
     thoroughness: float = 1.0,
+    masking: float = 0.0,
 ) -> ColorSummary:
     """Summarise sRGB pixels (depth, height, width, channels) well enough to fit `colors` colours.
 
     `importance` weighs each pixel, and `thoroughness` scales the sample and the count's limit.
+    `masking` is as in `read_colors`.
     """
     size = window.whole_size
     most = min(max(size // _PIXELS_PER_COUNTED_COLOR, _COUNTED_COLORS[0]), _COUNTED_COLORS[1])
@@ -106,7 +108,7 @@ def summarize_colors(
     step = max(1, round((size / min(wanted, _MOST_SAMPLES)) ** 0.5 + 0.25))
     positions = sample_positions(window, step, seed)
     weights = 1.0 if importance is None else importance.reshape(-1)[positions].astype(np.float32)
-    sample = read_colors(pixels, positions).reweighted(step * step * weights)
+    sample = read_colors(pixels, positions, masking).reweighted(step * step * weights)
     cells = _cell_numbers(window, positions, step)
     return ColorSummary(counts, Located(sample, cells), opacities, most)
 

@@ -1,14 +1,17 @@
 """Reading colours off the pixels: a count of every distinct one, or those at chosen positions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from imgkmeans.features.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
+from imgkmeans.io.depth import full_scale
 from imgkmeans.runtime import kernel, map_blocks
 
 PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across, is one colour
+_LEAST_WEIGHT = 0.25  # on an edge; less would lose thin lines
 _COUNT_BLOCK = 1 << 20
 _READ_BLOCK = 1 << 15
 _PREFETCHED = 256
@@ -82,17 +85,22 @@ def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -
     return tally if len(tally) <= most else None
 
 
-def read_colors(pixels: np.ndarray, positions: np.ndarray) -> Tally:
-    """One row, of weight 1, for the pixel at each flat position."""
+def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0) -> Tally:
+    """One row for the pixel at each flat position.
+
+    A row weighs 1, or with `masking` less where the pixel's neighbours differ: that many times
+    their range, on a scale of 0..1, divides the weight by about as much.
+    """
     words, size = Words.of(pixels), len(positions)
-    colors = np.empty((size, 4), words.values.dtype)
-    flat = np.empty(size, np.float32)
+    colors, sums = np.empty((size, 4), words.values.dtype), np.empty((2, size), np.float32)
+    image = words, pixels.reshape(-1), *pixels.shape[1:3]
+    per_unit = np.float32(masking / full_scale(pixels.dtype))
 
     def read_block(at: slice) -> None:
-        _read(words, *pixels.shape[1:3], positions[at], colors[at], flat[at])
+        _read(*image, per_unit, positions[at], colors[at], sums[0, at], sums[1, at])
 
     map_blocks(read_block, size, _READ_BLOCK)
-    return Tally(colors.view(pixels.dtype), np.ones(size, np.float32), flat)
+    return Tally(colors.view(pixels.dtype), *sums)
 
 
 def first_of_each_opacity(pixels: np.ndarray) -> np.ndarray:
@@ -171,27 +179,33 @@ def _is_one_color(words: Words, corner: int, width: int) -> bool:
 @kernel
 def _read(
     words: Words,
+    values: np.ndarray,
     height: int,
     width: int,
+    masking: np.float32,
     positions: np.ndarray,
     colors: np.ndarray,
+    weights: np.ndarray,
     flat: np.ndarray,
 ) -> None:
-    last = len(words.values) // words.channels - 1
+    per_pixel, green = 1 / width, 1 if words.channels >= 3 else 0
     for start in range(0, len(positions), _PREFETCHED):
         rows = range(start, min(start + _PREFETCHED, len(positions)))
         for row in rows:  # without branches, so that many cache misses overlap
             position = positions[row]
-            colors[row, 0], colors[row, 1], colors[row, 2], colors[row, 3] = rgba_at(
-                words, position
-            )
-            key = key_at(words, position)
-            before, after = (
-                key_at(words, max(position - 2, 0)),
-                key_at(words, min(position + 2, last)),
-            )
-            flat[row] = (key == before) | (key == after)  # as it is anywhere in a flat patch
+            color = rgba_at(words, position)
+            colors[row, 0], colors[row, 1], colors[row, 2], colors[row, 3] = color
+            # Neighbours within the pixel's own patch, which any tile that has the pixel has too.
+            x = position - int((position + 0.5) * per_pixel) * width
+            first = position - x % PATCH
+            last = min(first + PATCH, position - x + width) - 1
+            flat[row] = key_at(words, first) == key_at(words, last)
+            own = np.float32(values[np.uint64(position * words.channels + green)])
+            left = np.float32(values[np.uint64(first * words.channels + green)])
+            right = np.float32(values[np.uint64(last * words.channels + green)])
+            weights[row] = (max(own, left, right) - min(own, left, right)) * masking
         for row in rows:
+            weights[row] = max(1 / math.sqrt(1 + weights[row] ** 2), _LEAST_WEIGHT)
             if flat[row]:
                 y, x = positions[row] // width % height, positions[row] % width
                 whole = y - y % PATCH + PATCH <= height and x - x % PATCH + PATCH <= width

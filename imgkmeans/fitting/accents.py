@@ -7,6 +7,7 @@ from imgkmeans.core.points import Points
 from imgkmeans.core.splitting import split
 
 _LEAST_ERROR = 0.14  # of the way from black to white: nearer than this, the thing still shows
+_EXACT = 0.002
 _LEAST_PIXELS = 6  # fewer are specks
 _COLORS_PER_ACCENT = 5
 
@@ -20,8 +21,9 @@ def find_accents(
     is missed if it is `ratio` times as far as is typical.
     """
     weights = points.weights[: points.size]
-    typical = (errors * weights).sum() / weights.sum()
-    threshold = max(_LEAST_ERROR, ratio * max(float(typical), 1e-12) ** 0.5) ** 2
+    inexact = weights[errors > _EXACT**2].sum()  # a white page must not make all else stand out
+    typical = max(float((errors * weights).sum() / max(inexact, weights.sum() / 20)), 1e-12) ** 0.5
+    threshold = max(_LEAST_ERROR, ratio * typical) ** 2
     accents = centers[:0]
     for _ in range((len(centers) + 2) // _COLORS_PER_ACCENT):
         missed = np.flatnonzero(errors > threshold)

@@ -28,9 +28,15 @@ def place(colors: np.ndarray, recipe: Recipe, with_alpha: bool, fixed: bool = Fa
     return np.vstack([columns, np.float32(1 + fixed) * (opacity(colors) != OPAQUE)])
 
 
+def as_aimed(points: Points, recipe: Recipe) -> Points:
+    """The points with their weights raised to the recipe's power."""
+    power = np.float32(recipe.aims.popularity)
+    return points if power == 1 else points._replace(weights=points.weights**power)
+
+
 def find_centers(points: Points, fixed: np.ndarray, count: int, recipe: Recipe) -> np.ndarray:
     """The fixed centres, then others up to `count` in all."""
-    centers, points = split(points, count)
+    centers, points = split(as_aimed(points, recipe), count)
     centers = make_room(points, fixed, centers, count)
     for turn in range(recipe.effort.rounds):
         random = np.random.default_rng([recipe.seed, turn])
@@ -81,16 +87,23 @@ def optimal_greys(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
 
 
 class _OpacityLloyd(Lloyd):
-    """Lloyd steps after which each centre is still clearly opaque or translucent."""
+    """Lloyd steps in which each centre stays opaque or translucent, as it began."""
 
     def step(self) -> float:
+        if self.centers.shape[1] < 7:
+            return super().step()
+        kinds = self.centers[:, 6].copy()
         moved = super().step()
+        self.centers[:, 6] = kinds
         _separate_opacities(self.centers)
         return moved
 
 
 def _separate_opacities(centers: np.ndarray) -> None:
+    """Make each centre wholly one kind; an opaque one looks the same over black and white."""
     if centers.shape[1] == 7:
-        opaque = centers[:, 6] < 0.99
+        opaque = centers[:, 6] < 0.5
         centers[:, 6] = np.where(opaque, 0, 2)
-        centers[opaque, :6] = np.tile((centers[opaque, :3] + centers[opaque, 3:6]) / 2, 2)
+        centers[opaque, :3] = centers[opaque, 3:6] = (
+            centers[opaque, :3] + centers[opaque, 3:6]
+        ) / 2

@@ -12,6 +12,7 @@ from imgkmeans.features.tally import Tally
 from imgkmeans.fitting.accents import find_accents
 from imgkmeans.fitting.bins import binned
 from imgkmeans.fitting.centers import (
+    as_aimed,
     centers_by_method,
     find_centers,
     make_room,
@@ -140,14 +141,14 @@ class _Fit:
         labels, errors = nearest(points, centers)
         if self.with_alpha:
             errors = np.maximum(errors - points.columns[6, : points.size], 0)
-        missed = find_accents(points, centers, errors, self.recipe.accent_ratio)
+        missed = find_accents(points, centers, errors, self.recipe.aims.accent_ratio)
         accents = self._rounded(fixed[:0], missed)
         extra = _distinct(fixed, self._dominant(fills, centers, labels), accents)[:count]
         if len(extra) > len(fixed):
             others, fixed = centers[len(pins) :], extra
             pins = self._pins(fixed)[0]
             centers = make_room(points, pins, others, places)
-            centers = settle(points, centers, len(pins), _RESETTLING_STEPS)
+            centers = settle(as_aimed(points, self.recipe), centers, len(pins), _RESETTLING_STEPS)
         return self._rounded(fixed, centers[len(pins) :])
 
     def completed(self, entries: np.ndarray) -> np.ndarray:

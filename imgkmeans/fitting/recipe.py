@@ -9,13 +9,9 @@ from imgkmeans.errors import check_choice, check_integer
 from imgkmeans.features.appearance import WORKING_SPACES
 from imgkmeans.features.color import ColorSpace
 from imgkmeans.io.depth import to_depth
-from imgkmeans.output.palette import listed_colors
+from imgkmeans.output.palette import MOST_ENTRIES, listed_colors
 
-MOST_COLORS = 1 << 16
 _MOST_AUTOMATIC = 32
-# Lower ratios save more small things, at a cost to everything else. Those who ask for RGB want a
-# low squared error, so there only glaring cases count.
-_ACCENT_RATIO, _PLAIN_ACCENT_RATIO = 6.0, 12.0
 
 
 class Effort(NamedTuple):
@@ -34,40 +30,50 @@ EFFORTS = {
 }
 
 
+class Aims(NamedTuple):
+    """How a palette departs from the least squared error."""
+
+    accent_ratio: float  # times the typical error, beyond which a small thing gets an entry
+    masking: float  # how much less busy areas count, where errors hide, than smooth ones
+    popularity: float  # the power of a colour's weight; below 1, entries spread toward the rim
+
+
+LOOKS = Aims(6.0, 20.0, 1.0)
+DITHERED = Aims(6.0, 20.0, 0.75)  # dithering can mix only what lies between the entries
+LEAST_SQUARES = Aims(12.0, 0.0, 1.0)
+DOMINANT = Aims(np.inf, 0.0, 1.0)
+
+
 class Recipe(NamedTuple):
     """Checked options, the same for an image, its tiles or a folder."""
 
     colors: int
+    automatic: bool  # whether `colors` is only a limit, and the count is to be chosen
     space_name: str
     effort: Effort
+    aims: Aims
     keep: np.ndarray  # (n, 4) at any depth
     method: Method  # an array as its start holds RGBA colours
     seed: int
-    automatic: bool  # whether `colors` is only a limit, and the count is to be chosen
-    accent_ratio: float  # times the typical error, beyond which a small thing gets an entry
 
     @classmethod
     def checked(
-        cls,
-        colors: object,
-        space: str,
-        effort: str,
-        keep: Any,
-        algorithm: str,
-        init: Any,
-        seed: int,
+        cls, count: object, space: str, effort: str, keep: Any, algorithm: str, init: Any, seed: int
     ) -> "Recipe":
         """Check the options as users give them."""
         check_choice("space", space, WORKING_SPACES)
         check_choice("effort", effort, EFFORTS)
-        automatic = isinstance(colors, str) and colors == "auto"
-        count = _MOST_AUTOMATIC if automatic else check_integer("colors", colors, 1, MOST_COLORS)
+        automatic = isinstance(count, str) and count == "auto"
         start = init if isinstance(init, str) else to_depth(listed_colors(init), np.float64)
-        method = Method.of(algorithm, start)
-        ratio = _PLAIN_ACCENT_RATIO if space == "rgb" else _ACCENT_RATIO
-        seed = check_integer("seed", seed, 0)
         return cls(
-            count, space, EFFORTS[effort], listed_colors(keep), method, seed, automatic, ratio
+            _MOST_AUTOMATIC if automatic else check_integer("colors", count, 1, MOST_ENTRIES),
+            automatic,
+            space,
+            EFFORTS[effort],
+            LEAST_SQUARES if space == "rgb" else LOOKS,
+            listed_colors(keep),
+            Method.of(algorithm, start),
+            check_integer("seed", seed, 0),
         )
 
     @property

@@ -9,9 +9,10 @@ from imgkmeans.io.depth import to_depth
 
 _FLAT_SHARE = 0.4  # of an image in flat fills, for it to count as a graphic
 _MOST_SOLIDS = 32
-_BLEND_REACH = 0.07  # in sRGB: allows for ringing, and for blending in linear light
+_BLEND_REACH = 0.07  # in sRGB: allows for noise, and for blending in linear light
+_RINGING = 0.2  # how far past either colour a sharpened edge may swing
 _REPEATED = 0.0005  # the share of one exact colour that marks thin lines or text
-_SPECKS = 0.02  # the share left over that is only where three colours meet
+_SPECKS = 0.003  # the share left over that is only where three colours meet
 _MOST_BLENDS = 0.5  # more than this share is no edge, but a gradient or a grey photo
 
 
@@ -31,8 +32,10 @@ def without_soft_edges(tally: Tally) -> Tally:
         rows.append(waiting.pop())
         for other in rows:
             gaps = np.minimum(gaps, _from_segment(unit, unit[rows[-1]], unit[other]))
-        lines = gaps * (tally.weights >= _REPEATED * total)
-        if not waiting and lines.max() > _BLEND_REACH:
+        lines = (
+            gaps * tally.weights * ((gaps > _BLEND_REACH) & (tally.weights >= _REPEATED * total))
+        )
+        if not waiting and lines.max() > 0:
             waiting.append(lines.argmax())
 
     blends = (gaps <= _BLEND_REACH) & ~in_areas
@@ -50,5 +53,6 @@ def without_soft_edges(tally: Tally) -> Tally:
 def _from_segment(colors: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Each colour's distance from the nearest blend of two."""
     offsets, direction = colors - start, end - start
-    along = ((offsets * direction).sum(1) / max(np.square(direction).sum(), 1e-12)).clip(0, 1)
-    return np.sqrt(np.square(offsets - along[:, None] * direction).sum(1))
+    along = (offsets * direction).sum(1) / max(np.square(direction).sum(), 1e-12)
+    blends = (start + along.clip(-_RINGING, 1 + _RINGING)[:, None] * direction).clip(0, 1)
+    return np.sqrt(np.square(colors - blends).sum(1))

@@ -15,7 +15,7 @@ from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
 from imgkmeans.output.remap import Mapper
 
-_MOST_ENTRIES = 1 << 16
+MOST_ENTRIES = 1 << 16
 _STRIP = 48, 512  # the picture's height and width
 
 
@@ -41,8 +41,8 @@ class Palette(ShownAsPicture):
         self.entries = without_opaque_alpha(listed_colors(colors))
         self.entries.flags.writeable = False  # or the mappers would go stale
         count = len(self.entries)
-        if not 1 <= count <= _MOST_ENTRIES:
-            raise InputError(f"A palette has 1 to {_MOST_ENTRIES:,} colours, not {count:,}.")
+        if not 1 <= count <= MOST_ENTRIES:
+            raise InputError(f"A palette has 1 to {MOST_ENTRIES:,} colours, not {count:,}.")
         weights = np.ones(count) if shares is None else np.asarray(shares, float)
         if weights.shape != (count,) or not (0 < weights.sum() < np.inf and weights.min() >= 0):
             raise InputError(f"Give one share of 0 or more for each of the {count} colours.")

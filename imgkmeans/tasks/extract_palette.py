@@ -13,7 +13,7 @@ from imgkmeans.features.sampling import Window
 from imgkmeans.features.tally import Tally
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.pooling import pool
-from imgkmeans.fitting.recipe import Recipe
+from imgkmeans.fitting.recipe import DOMINANT, Recipe
 from imgkmeans.fitting.soft_edges import without_soft_edges
 from imgkmeans.io.depth import full_scale, to_rgba
 from imgkmeans.io.many import each_image
@@ -65,7 +65,7 @@ def extract_palette(
         Opaque colours with their shares.
     """
     recipe = Recipe.checked(colors, space, effort, keep, algorithm, init, seed)
-    recipe, ignored = recipe._replace(accent_ratio=np.inf), listed_colors(ignore)
+    recipe, ignored = recipe._replace(aims=DOMINANT), listed_colors(ignore)
     sources = (load_reduced(image, _DECODED_PIXELS, **reading) for image in each_image(images))
     tally = pool(_without(_shown_colors(Canvas.of(source), recipe), ignored) for source in sources)
     if tally is None:

@@ -14,7 +14,7 @@ from imgkmeans.features.sampling import Shape, Window
 from imgkmeans.features.tally import Tally, first_of_each_opacity, read_colors
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.flats import find_fills
-from imgkmeans.fitting.recipe import Recipe
+from imgkmeans.fitting.recipe import DITHERED, Recipe
 from imgkmeans.io.depth import to_depth
 from imgkmeans.io.source import Source
 from imgkmeans.output.palette import Palette
@@ -65,6 +65,8 @@ class Quantizer(NamedTuple):
         if depth not in (None, 8, 16):
             raise OptionError(f"depth must be 8 or 16 bits, not {depth!r}.")
         strength = check_number("dither_strength", dither_strength, 0, 1)
+        if method and strength and space != "rgb":
+            recipe = recipe._replace(aims=DITHERED)
         given = None if palette is None else Palette.of(palette)
         return cls(recipe, given, method, strength, keep_profile, depth)
 
@@ -81,9 +83,9 @@ class Quantizer(NamedTuple):
     ) -> ColorSummary:
         """Summarise an image, or the tile at an origin in one. Tiles' summaries ``merge``."""
         recipe, window = self.recipe, Window.of(canvas.pixels.shape, origin, whole)
-        thoroughness = closeness * recipe.effort.thoroughness
+        care = closeness * recipe.effort.thoroughness, recipe.aims.masking
         return summarize_colors(
-            canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, thoroughness
+            canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, *care
         )
 
     def fit(self, summarize: Callable[[float], ColorSummary]) -> tuple[Mapper, Tally]:

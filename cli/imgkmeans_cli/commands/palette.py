@@ -38,10 +38,14 @@ def command(shared: bool, **options: Any) -> Job:
     """List the dominant colours of images, most common first."""
     for name in "keep", "ignore":
         options[name] = read_colors(options[name], f"--{name}")
-    style = (
-        "bare" if not sys.stdout.isatty() else "plain" if os.environ.get("NO_COLOR") else "swatches"
-    )
-    return Job(partial(extract, style=style, **options), name=None, together=shared)
+    return Job(partial(extract, style=output_style(), **options), name=None, together=shared)
+
+
+def output_style() -> str:
+    """Bare hex lines for a program to read; for a person, shares too, and swatches if welcome."""
+    if not sys.stdout.isatty():
+        return "bare"
+    return "plain" if os.environ.get("NO_COLOR") else "swatches"
 
 
 def extract(images: Any, style: str, **options: Any) -> Product:

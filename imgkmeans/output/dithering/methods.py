@@ -10,7 +10,10 @@ from imgkmeans.output.dithering.strength import adaptive_strengths
 from imgkmeans.output.dithering.tones import Tones
 from imgkmeans.output.remap import Mapper
 
-P = dict(most=0.9, least=0.3, halving=1.5, limit=1.0)
+# Adaptive diffusion passes on this much of the error in smooth and in rough places: more keeps
+# tones truer, less makes quieter pictures and smaller files.
+_SMOOTH_STRENGTH, _ROUGH_STRENGTH = 0.85, 0.6
+_HALFWAY_ROUGHNESS = 1.5  # in gaps between entries
 _TAPS = {"floyd-steinberg": FLOYD_STEINBERG, "atkinson": ATKINSON}
 _MAPS = {"bayer": bayer, "blue-noise": blue_noise}
 
@@ -34,16 +37,16 @@ def dither(
         strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
         return diffuse(pixels, strengths, mapper, Diffusion(_TAPS[method], np.float32(1), tones))
 
+    # Entries as far apart as black and white give tones by mixing alone, and need all the error.
     spacing = _spacing(mapper.entries)
-    most = 1 - (1 - P["most"]) * max(0, 1 - 2 * spacing)
-    least = 1 - (1 - P["least"]) * max(0, 1 - spacing)
-    strengths = adaptive_strengths(
-        pixels, strength * most, strength * least, P["halving"] * spacing
-    )
+    most = strength * np.interp(spacing, [0, 0.5], [_SMOOTH_STRENGTH, 1])
+    least = strength * np.interp(spacing, [0, 1], [_ROUGH_STRENGTH, 1])
+    strengths = adaptive_strengths(pixels, most, least, _HALFWAY_ROUGHNESS * spacing)
     if len(fills):
         look_up(pixels, fills, np.zeros(len(fills)), strengths)
-    limit = np.float32(P["limit"] * spacing)
-    return diffuse(pixels, strengths, mapper, Diffusion(FLOYD_STEINBERG, limit, tones))
+    # An error larger than a gap would scatter specks of some distant entry.
+    diffusion = Diffusion(FLOYD_STEINBERG, np.float32(spacing), tones)
+    return diffuse(pixels, strengths, mapper, diffusion)
 
 
 def hold_still(pixels: np.ndarray, indices: np.ndarray) -> None:

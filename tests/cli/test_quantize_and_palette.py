@@ -1,0 +1,109 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import imgkmeans as ik
+from imgkmeans.features.appearance import WORKING_SPACES
+from imgkmeans.fitting.recipe import EFFORTS
+from imgkmeans.tasks.quantizer import DITHERS
+from imgkmeans_cli.commands import palette, quantize
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "name"),
+    [
+        ("--colors 16", {"colors": 16}, "a-16colors.png"),
+        (
+            "-c 5 --keep #F0F --keep lime,navy",
+            {"colors": 5, "keep": "#f0f lime navy"},
+            "a-5colors.png",
+        ),
+        (
+            "--dither --palette 000,fff",
+            {"palette": "black white", "dither": True},
+            "a-quantized.png",
+        ),
+        (
+            "-c 4 --dither-strength .5",
+            {"colors": 4, "dither": True, "dither_strength": 0.5},
+            "a-4colors.png",
+        ),
+        ("--max-error 3 --space lab", {"max_error": 3, "space": "lab"}, "a-quantized.png"),
+        ("--max-bytes 3k --format gif", {"max_bytes": 3000, "format": "gif"}, "a-quantized.gif"),
+    ],
+)
+def test_the_command_gives_what_the_library_gives(cli, photos, words, options, name):
+    done = cli("quantize", photos / "a.png", *words.split())
+    assert (done.exit_code, done.stdout) == (0, "")
+    assert "colours" in done.stderr
+    assert (photos / name).read_bytes() == ik.quantize(photos / "a.png", **options).to_bytes(
+        name[-3:]
+    )
+
+
+def test_the_command_offers_the_librarys_choices():
+    offered = {
+        option.name: getattr(option.type, "choices", ()) for option in quantize.command.params
+    }
+    assert offered["dither_method"] == DITHERS
+    assert (offered["space"], offered["effort"]) == (tuple(WORKING_SPACES), tuple(EFFORTS))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "-c 0",
+        "-c many",
+        "--keep reddish",
+        "--max-bytes lots",
+        "-c 4 --palette red",
+        "--shared --max-error 2",
+    ],
+)
+def test_wrong_usage_writes_nothing(cli, photos, contents, words):
+    before = contents(photos)
+    assert cli("quantize", photos / "a.png", *words.split()).exit_code == 2
+    assert contents(photos) == before
+
+
+def test_a_budget_that_cannot_be_met_says_how_near_it_came(cli, photos):
+    done = cli("quantize", photos / "a.png", "--max-bytes", "50")
+    assert done.exit_code == 1
+    assert "the file takes" in done.stderr
+    assert not list(photos.glob("a-*"))
+
+
+def test_a_preview_and_a_palette_file(cli, photos, tmp_path):
+    assert cli("palette", photos / "a.png", "-c", 3, "-o", "three.gpl").exit_code == 0
+    assert (
+        cli(
+            "quantize", photos / "b.jpg", "--palette", "three.gpl", "--preview", "-o", "b.png"
+        ).exit_code
+        == 0
+    )
+    with Image.open(tmp_path / "b.png") as saved, Image.open(tmp_path / "b-preview.png") as sheet:
+        assert np.array_equal(
+            saved.getpalette(), ik.extract_palette(photos / "a.png", 3).colors.ravel()
+        )
+        assert sheet.width > 3 * saved.width
+
+
+def test_palette_prints_hex_into_a_pipe(cli, photos):
+    assert (
+        cli("palette", photos / "a.png").stdout.split() == ik.extract_palette(photos / "a.png").hex
+    )
+    together = json.loads(cli("palette", photos, "--shared", "--json").stdout)
+    assert sum(together["shares"]) == pytest.approx(1, abs=1e-4)
+
+
+def test_palette_shows_swatches_on_a_terminal_unless_asked_not_to(monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert palette.output_style() == "swatches"
+    orange = np.full((2, 2, 3), (255, 136, 0), np.uint8)
+    assert palette.extract(orange, "swatches").text.startswith("\x1b[48;2;255;136;0m")
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert palette.extract(orange, palette.output_style()).text == "#ff8800 100.0%"

@@ -1,0 +1,80 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import imgkmeans as ik
+
+BRAND = ["#ffffff", "#d62828", "#fcbf49", "#003049", "#2a9d8f"]
+
+
+def logo(resample=Image.Resampling.BOX, ground=BRAND[0]):
+    """Five flat colours with soft edges, drawn large and scaled down."""
+    image = Image.new("RGBA", (1200, 900), ground)
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((80, 90, 700, 710), BRAND[1])
+    draw.rectangle((502, 302, 1101, 561), BRAND[3])
+    draw.polygon([(300, 850), (620, 400), (900, 850)], BRAND[2])
+    draw.line((50, 20, 1150, 200), BRAND[4], 24)
+    return image.resize((300, 225), resample)
+
+
+@pytest.mark.parametrize("resample", [Image.Resampling.BOX, Image.Resampling.LANCZOS])
+@pytest.mark.parametrize("colors", [5, 6, 12, "auto"])
+def test_a_logo_gives_its_flat_colours_and_no_filler(resample, colors):
+    assert ik.extract_palette(logo(resample), colors).hex == BRAND
+
+
+def test_clear_and_ignored_grounds_leave_no_trace():
+    assert set(ik.extract_palette(logo(ground="#ff00ff00")).hex) == set(BRAND[1:])
+    assert ik.extract_palette(logo(), ignore="white").hex == BRAND[1:]
+
+
+def test_a_jpeg_of_a_logo_gives_nearly_the_same():
+    logo().convert("RGB").resize((900, 675)).save(file := io.BytesIO(), "jpeg", quality=90)
+    found = ik.extract_palette(io.BytesIO(file.getvalue()), 5).colors
+    assert abs(found * 1.0 - ik.Palette(BRAND).colors).max() < 12
+
+
+def test_shares_count_the_pixels_within_the_mask():
+    image = np.zeros((10, 10, 3), np.uint8)
+    image[:2], image[2:8] = (255, 0, 0), (0, 0, 255)
+    palette = ik.extract_palette(image, mask=image.any(-1))
+    assert (palette.hex, palette.shares.tolist()) == (["#0000ff", "#ff0000"], [0.75, 0.25])
+
+
+def test_each_image_weighs_the_same_whatever_its_size_and_depth():
+    red, blue = (
+        np.full((4, 4, 3), (255, 0, 0), np.uint8),
+        np.full((90, 90, 3), (0, 0, 65535), np.uint16),
+    )
+    palette = ik.extract_palette(iter([red, blue, red]))
+    assert palette.hex == ["#ff0000", "#0000ff"]
+    assert palette.shares == pytest.approx([2 / 3, 1 / 3])
+
+
+def test_many_images_are_pooled_without_losing_their_fills():
+    def images():
+        for seed in range(70):
+            image = np.random.default_rng(seed).integers(0, 200, (200, 200, 3), np.uint8)
+            image[:60] = 250, 251, 252
+            yield image
+
+    palette = ik.extract_palette(images(), 4)
+    assert palette.hex[0] == "#fafbfc"
+    assert palette.shares[0] == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_photo_gives_as_many_as_asked_most_common_first(photo):
+    palette = ik.extract_palette(photo, 7, keep="#00ff00")
+    assert (len(palette), palette.hex[-1]) == (7, "#00ff00")
+    assert (np.diff(palette.shares) <= 0).all()
+    mapped = ik.quantize(photo, palette=palette).palette
+    assert palette.shares == pytest.approx(mapped.shares, abs=0.01)
+
+
+@pytest.mark.parametrize("images", [[], np.zeros((3, 3, 4), np.uint8)])
+def test_nothing_to_see_is_an_error(images):
+    with pytest.raises(ik.Error, match="No pixel"):
+        ik.extract_palette(images)
