@@ -17,7 +17,7 @@ CHROMA_WEIGHT = 4.0
 OUTLIERS, HEADROOM = 0.001, 3.0
 
 # Luma, red against green and yellow against blue, each a byte: weights of R, G, B and an offset.
-# On superpixels this is as good as CIELAB, in a third of the time.
+# On superpixels this is nearly as good as CIELAB, and several times faster to work out.
 _OPPONENTS = np.float32(255) * np.array(
     [[0.3, 0.6, 0.1, 0], [0.5, -0.5, 0, 0.5], [0.25, 0.25, -0.5, 0.5]], np.float32
 )
