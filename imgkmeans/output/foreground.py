@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import OptionError, check_integer
+from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.io.formats import MASK_FORMATS, check_format
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
@@ -175,7 +175,10 @@ def opaque_color(color: object) -> NDArray:
     """A colour's red, green and blue, if it is one opaque colour."""
     from imgkmeans.io.palettes.notation import parse_colors
 
-    colors = parse_colors([color])
+    try:
+        colors = parse_colors([color])
+    except InputError as error:
+        raise OptionError(str(error)) from None
     if colors.shape != (1, 3):
         raise OptionError(f"fill must be one opaque colour, such as 'white', not {color!r}.")
     return colors[0]

@@ -22,14 +22,14 @@ def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> 
 def smooth(plane: Plane) -> Plane:
     """A 3 by 3 binomial blur."""
     out, line = np.empty_like(plane), plane.shape[1] + 2
-    map_rows(lambda *rows: _smooth(plane, *rows, np.empty(line, np.float32), out), out.shape)
+    map_rows(lambda top, end: _smooth(plane, top, end, np.empty(line, np.float32), out), out.shape)
     return out
 
 
 def steepness(plane: Plane) -> Plane:
     """The length of the gradient, per pixel of distance."""
     out = np.empty_like(plane)
-    map_rows(lambda *rows: _steepness(plane, *rows, out), out.shape)
+    map_rows(lambda top, end: _steepness(plane, top, end, out), out.shape)
     return out
 
 
@@ -37,7 +37,9 @@ def box_mean(plane: Plane, radius: int) -> Plane:
     """The mean of the square that reaches `radius` pixels each way."""
     out = np.empty_like(plane)
     line = plane.shape[1] + 2 * radius + 1
-    map_rows(lambda *rows: _box_mean(plane, *rows, radius, np.zeros((2, line)), out), out.shape)
+    map_rows(
+        lambda top, end: _box_mean(plane, top, end, radius, np.zeros((2, line)), out), out.shape
+    )
     return out
 
 

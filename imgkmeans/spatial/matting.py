@@ -9,8 +9,10 @@ from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.spatial.filters import Mask, near_outline
 
 WIDEST_BLUR = 8  # pixels to either side of the outline that a soft edge may take
-SETTLED = 0.95  # an edge ends where this much of its step is done: more is softer and noisier
+SIDE_PER_BLUR = 700  # a small image gets less: what goes on changing there is texture
+SETTLED = 0.93  # an edge ends where this much of its step is done: more is softer and noisier
 NOISE = 3.0  # in levels: a smaller difference in colour says nothing of the mixture
+GRAIN_MARGIN = 2.0  # nor does one within this many deviations of the background's own texture
 MISFIT_WEIGHT = 2.0  # the higher, the sooner a colour that is no mixture is left as the mask has it
 
 _TAPS = 4  # samples to either side of a pixel
@@ -68,7 +70,7 @@ def blur_reach(colors: NDArray[np.uint8], mask: Mask) -> int:
     """How many pixels to either side of the outline are mixtures."""
     steps = edge_steps(colors, mask)
     settled = np.append(steps[:-1] >= SETTLED * steps[1:], True)
-    return min(int(settled.argmax()) + 1, WIDEST_BLUR)
+    return min(int(settled.argmax()) + 1, WIDEST_BLUR, 3 + max(mask.shape) // SIDE_PER_BLUR)
 
 
 @kernel
@@ -93,6 +95,8 @@ def _unmix(
         contrast = _dot(span, span) + 1e-6
         share = _dot(offset, span) / contrast
         misfit = _dot(offset, offset) - max(share, 0) ** 2 * contrast
+        if share < 0.5 and share**2 * contrast < GRAIN_MARGIN**2 * noise:
+            share = 0.0
         doubt = (MISFIT_WEIGHT * (misfit + noise) + 3 * NOISE**2) / contrast
         trust = 1 / (1 + doubt**2)
         alpha = trust * min(max(share, 0), 1) + (1 - trust) * _coverage(states, y, x)

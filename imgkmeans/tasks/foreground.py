@@ -1,7 +1,9 @@
 """A mask of an image's subject, ink or cells."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from math import isfinite
+from numbers import Real
 from typing import Literal, Unpack
 
 import numpy as np
@@ -142,17 +144,17 @@ def _doubt_of_size(mask: Mask) -> str | None:
 
 def _window(box: Sequence[int], source: Source) -> Window:
     """A box as rows and columns, cut to the image, since detectors' boxes often overhang."""
-    corners = np.asarray(box)
-    if corners.shape != (4,) or corners.dtype.kind not in "iuf" or not np.isfinite(corners).all():
+    corners = tuple(box) if isinstance(box, Iterable) else ()
+    if len(corners) != 4 or not all(isinstance(at, Real) and isfinite(at) for at in corners):
         raise OptionError(f"box must be four numbers, (left, top, right, bottom), not {box!r}.")
     height, width = source.pixels.shape[1:3]
     left, top, right, bottom = (
-        round(at) for at in corners.astype(float).clip(0, [width, height] * 2)
+        np.clip(np.array(corners, float), 0, [width, height] * 2).round().astype(int).tolist()
     )
     if left >= right or top >= bottom:
         raise InputError(
-            f"The box {tuple(corners.tolist())} holds no pixel of {source.metadata.name}, which is "
-            f"{width} by {height}; give (left, top, right, bottom) in pixels."
+            f"The box ({', '.join(map(str, corners))}) holds no pixel of {source.metadata.name}, "
+            f"which is {width} by {height}; give (left, top, right, bottom) in pixels."
         )
     return np.s_[top:bottom, left:right]
 

@@ -23,6 +23,7 @@ LEAST_TOLERANCE = 2.0
 MOST_TOLERANCE = 8.0  # how far a backdrop may stray from a smooth surface
 LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
 LEAST_SIDE = 0.15  # and of each side, or it is sky above land
+CALM = 0.3  # a block where cuts cost less than this on average is texture
 
 BLEEDING = 0.4  # JPEG bleeds colour by this share of the contrast
 DEEPEST_SHADE = 0.3  # of the backdrop's brightness; anything darker is subject
@@ -33,7 +34,8 @@ SHADE_TINT = 0.15  # how far shade may stray in hue, for each level that it is d
 THICKEST_SHADE = 0.2
 OPEN_REACH = 16  # pixels of bare backdrop all around settle a pixel, which saves time
 SPECK = 1e-4  # of the image: smaller pieces are dust, and smaller holes print or highlights
-STRAY_EDGES = 0.2  # if more of the edges lie away from the mask, something pale may be lost
+LONGEST_SHADOW = 0.12  # of the side: shade further from the mask may be a pale subject, lost;
+UNEXPLAINED = 0.1  # the result is doubtful if there is more of it than this share of the mask
 
 _BLOCK = 4  # calm squares of this side are sampled, and cut, as one
 
@@ -56,7 +58,7 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
         return None
     planes = np.array([smooth(colors[..., channel].astype(np.float32)) for channel in range(3)])
     edges, costs = find_edges(planes)
-    calm = shrink(edges.astype(np.float32), _BLOCK) == 0
+    calm = (shrink(edges.astype(np.float32), _BLOCK) == 0) & (shrink(costs, _BLOCK) > CALM)
     means = np.array([shrink(plane, _BLOCK) for plane in planes])
     fitted, misfit, reached = fit_surface(means, calm)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
@@ -68,7 +70,7 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     return Backdrop(planes, surface, tolerance, costs, edges, calm, reached)
 
 
-def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: Plane | None) -> Finding:
+def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray | None) -> Finding:
     """Find all that stands on a backdrop. `leaning`, from -1 to 1, is what hints add to a pixel."""
     planes, surface, tolerance, costs, edges, calm, reached = backdrop
     offsets = distances(planes, surface)
@@ -83,7 +85,8 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: Plane | N
     gains[erode(bare, OPEN_REACH)] = -np.inf
     gains[erode(~shade, 1)] = np.inf
     if leaning is not None:
-        gains[leaning > 0.5], gains[leaning < -0.5] = 1, -1
+        gains[dilate(leaning < -0.5, _BLOCK)] = -1  # superpixels only roughly follow the edges
+        gains[(leaning > 0.5) & ~bare] = 1
     guidance.enforce(gains)
     numbers = np.cumsum(calm, dtype=np.int32).reshape(calm.shape) * calm
     mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], _by_pixel(numbers, edges.shape))
@@ -93,9 +96,9 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: Plane | N
     pieces = find_pieces(mask, diagonal=True)
     least = min(SPECK * mask.size, pieces.sizes[1:].max(initial=0) / 20)
     mask = pieces.paint(pieces.values & (pieces.sizes >= least))
-    outlines = edges & (offsets > 2 * tolerance) & guidance.allowed
-    strays = np.count_nonzero(outlines & ~dilate(mask, RIPPLE_REACH))
-    return Finding(mask, LOW_CONTRAST if strays > STRAY_EDGES * outlines.sum() else None)
+    far = guidance.allowed & ~dilate(mask, int(LONGEST_SHADOW * mask.size**0.5))
+    unexplained = np.count_nonzero(far & (offsets > 3 * tolerance))
+    return Finding(mask, LOW_CONTRAST if unexplained > UNEXPLAINED * mask.sum() else None)
 
 
 def _open_ground(calm: Mask, reached: Mask) -> Mask:

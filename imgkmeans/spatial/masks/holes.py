@@ -14,7 +14,7 @@ from imgkmeans.spatial.masks.surface import distances
 
 SHADOW_SLACK = 1.5  # a hole may miss the continued backdrop by this many times its own variation
 SHADOW_TINT = 0.1  # the share of that miss that may be in hue
-WALL_REACH = 3  # pixels from a hole's rim at which its wall is measured
+WALL_REACH = 4  # pixels from a hole's rim at which its wall is measured
 WALL_CONTRAST = (
     1.5  # there is a wall where it misses the backdrop this many times more than the rim
 )
@@ -33,7 +33,7 @@ def find_holes(
     least_area: float,
 ) -> Mask:
     """Which pieces of the candidates, smooth areas of the backdrop's hue, are holes in the mask."""
-    pieces = find_pieces(candidates & mask)
+    pieces = find_pieces(erode(candidates & mask, 1))  # no leaking through gaps in a wall
     is_hole = pieces.values & (pieces.sizes >= least_area)
     if not is_hole.any():
         return np.zeros_like(mask)

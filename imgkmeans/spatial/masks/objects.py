@@ -8,12 +8,13 @@ from imgkmeans.spatial.masks.backdrop import cut_from_backdrop, find_backdrop
 from imgkmeans.spatial.masks.finding import LOW_CONTRAST, Finding, Guidance
 from imgkmeans.spatial.masks.mosaic import Mosaic
 from imgkmeans.spatial.masks.scenery import cut_from_scenery, to_lab
-from imgkmeans.spatial.matting import edge_steps, snap
+from imgkmeans.spatial.matting import blur_reach, edge_steps, snap
 
 WORKING_PIXELS = 320_000  # at most, in the small copy: thin parts against time
 CONTEXT = 0.15  # of a box's side: the margin around it that shows what the background is like
 SNAP_REACH = 2  # pixels that the outline may move at each size
-LEAST_CONTRAST = 16  # in levels across the outline, for a result to be trusted
+NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
+LEAST_CONTRAST = 16  # and less than this is doubtful
 
 
 def find_object(
@@ -34,7 +35,8 @@ def find_object(
         slice(side.start - wider.start, side.stop - wider.start)
         for side, wider in zip(box, around, strict=True)
     )
-    visible, hints = (None if known is None else known[around] for known in (visible, hints))
+    visible = None if visible is None else visible[around]
+    hints = None if hints is None else hints[around]
     mask, doubt = _find(np.ascontiguousarray(colors[around]), visible, (rows, columns), hints)
     return Finding(mask[rows, columns], doubt)
 
@@ -62,25 +64,30 @@ def _find(
         guidance.hints[:] = _any_per_block(hints > 0, factor)
         guidance.hints[:] -= _any_per_block(hints < 0, factor)
 
-    mask, doubt = _cut(small, guidance, boxed=inside is not None)
-    if edge_steps(small, mask)[2] < LEAST_CONTRAST:
+    if backdrop := find_backdrop(small):
+        mask, doubt = cut_from_backdrop(backdrop, guidance, _leaning(small, guidance))
+    else:
+        mask, doubt = cut_from_scenery(small, guidance, boxed=inside is not None)
+    contrast = edge_steps(small, mask)[SNAP_REACH]
+    if contrast < NO_CONTRAST and not guidance.hints.any():
+        mask[:] = False
+    elif contrast < LEAST_CONTRAST:
         doubt = LOW_CONTRAST
     snap(small, mask, SNAP_REACH)
     for level in reversed(pyramid):
         mask = _doubled(mask, level.shape)
         snap(level, mask, SNAP_REACH)
+    if backdrop and (reach := blur_reach(colors, mask)) > SNAP_REACH:
+        snap(colors, mask, reach)
     return Finding(mask, doubt)
 
 
-def _cut(colors: NDArray[np.uint8], guidance: Guidance, boxed: bool) -> Finding:
-    backdrop = find_backdrop(colors)
-    if backdrop is None:
-        return cut_from_scenery(colors, guidance, boxed)
-    leaning = None
-    if guidance.hints.any():
-        mosaic = Mosaic.of(colors, to_lab(colors))
-        leaning = mosaic.spread(guidance.hints).astype(np.float32).take(mosaic.cells)
-    return cut_from_backdrop(backdrop, guidance, leaning)
+def _leaning(colors: NDArray[np.uint8], guidance: Guidance) -> NDArray | None:
+    """Hints, spread as far as the next edge."""
+    if not guidance.hints.any():
+        return None
+    mosaic = Mosaic.of(colors, to_lab(colors))
+    return mosaic.spread(guidance.hints).take(mosaic.cells)
 
 
 def _any_per_block(mask: Mask, factor: int) -> Mask:

@@ -7,10 +7,10 @@ from imgkmeans.spatial.filters import Mask, Plane
 from imgkmeans.spatial.graph_cut import minimum_cut
 
 # The two pixels of each pair of neighbours: side by side, then one above the other.
-NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])
+NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :])
 
 
-def cut_pixels(gains: Plane, costs: list[Plane], groups: NDArray[np.int32] | None = None) -> Mask:
+def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32] | None = None) -> Mask:
     """Choose pixels by their gains and the costs of parting each kind of `NEIGHBORS`.
 
     Pixels of infinite gain stay out of the graph, and those that share a number above 0 in `groups`

@@ -15,14 +15,15 @@ from imgkmeans.spatial.masks.mosaic import Mosaic, find_words, log_odds
 from imgkmeans.spatial.masks.pixel_cut import cut_pixels, mean_square
 from imgkmeans.spatial.paths import escape_times
 
-WORDS = 128  # more tell similar colours apart, and are each seen less often
+WORDS = 160  # more tell similar colours apart, and are each seen less often
 CHROMA_WEIGHT = 2.0  # shading changes lightness within an object, and leaves its hue alone
 TEXTURE_WEIGHT = 10.0  # CIELAB units that an e-fold change in roughness counts for
 
-# Log-odds for a unit of each cue, by logistic regression on 100 ECSSD photos.
-PRIOR = -3.6
-ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH = 2.4, 0.68, -0.6, 0.4
-BOXED_CUES, BOXED_PRIOR = 0.5, -0.4  # in a box the cues count less: what lies outside says more
+# Log-odds for a unit of each cue, from a logistic regression on 100 ECSSD photos, rounded.
+PRIOR = -4.0
+ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH = 2.4, 0.7, -0.8, 0.4
+BOXED_WEIGHT = 0.6  # in a box, cues and coherence count less than the colours known to be outside
+BOXED_PRIOR = -0.3
 HINT_WEIGHT = 12.0  # enough to outvote all other evidence where a hint spreads in full
 
 SIDE_TRUST = np.array([1, 1, 1, 0.1])  # subjects often stand on the bottom edge
@@ -32,7 +33,7 @@ LEAK = 3e-4  # the rate across even the strongest border, so that no speck is a 
 
 ROUNDS = 3
 BIASES = (-0.2, 0.8, 1.8)  # a strict, a fair and a generous cut vote, which steadies the result
-COHERENCE = 4.0  # the cost of a cell's side of outline where there is no edge
+COHERENCE = 5.5  # the cost of a cell's side of outline where there is no edge
 LEAST_AGREEMENT = 0.5  # between the strict and the generous cut, for a result to be trusted
 
 BAND = 0.012  # of the image's side: how far the last cut may move the outline
@@ -59,13 +60,13 @@ def cut_from_scenery(colors: NDArray[np.uint8], guidance: Guidance, boxed: bool)
     barred = mosaic.mean(~guidance.allowed)[0]
     odds = _first_odds(mosaic, bags, barred)
     if boxed:
-        odds = BOXED_PRIOR + BOXED_CUES * odds
+        odds = BOXED_PRIOR + BOXED_WEIGHT * odds
     odds[barred > 0.5] = -np.inf
     if guidance.hints.any():
         odds += HINT_WEIGHT * mosaic.spread(guidance.hints)
         wanted, unwanted = mosaic.holding(guidance.hints > 0), mosaic.holding(guidance.hints < 0)
         odds[wanted & ~unwanted], odds[unwanted & ~wanted] = np.inf, -np.inf
-    votes = _vote(mosaic, bags, odds)
+    votes = _vote(mosaic, bags, odds, COHERENCE * (BOXED_WEIGHT if boxed else 1))
     chosen = votes >= np.clip(votes.max(), 1, len(BIASES) // 2 + 1)
     mask = _place_outline(chosen.take(mosaic.cells), lab, words, guidance)
     agreed = (
@@ -96,9 +97,9 @@ def _first_odds(mosaic: Mosaic, bags: NDArray, barred: NDArray) -> NDArray:
     return PRIOR + _weigh(np.array([ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH]), cues)
 
 
-def _vote(mosaic: Mosaic, bags: NDArray, odds: NDArray) -> NDArray:
+def _vote(mosaic: Mosaic, bags: NDArray, odds: NDArray, coherence: float) -> NDArray:
     """For each cell, how many of the last round's cuts chose it."""
-    costs = COHERENCE * mosaic.lengths * np.exp(-mosaic.contrasts)
+    costs = coherence * mosaic.lengths * np.exp(-mosaic.contrasts)
     belief = first_belief = (1 + np.tanh(odds + 0.5)) / 2
     for _ in range(ROUNDS):
         gains = odds + _evidence(bags, belief * mosaic.areas, (1 - belief) * mosaic.areas)

@@ -1,0 +1,68 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from imgkmeans import read_image
+
+
+@pytest.fixture
+def shoe(tmp_path):
+    image = np.full((120, 160, 3), 235, np.uint8)
+    image[30:90, 20:70], image[10:30, 120:140] = (200, 30, 40), (20, 120, 60)
+    Image.fromarray(image).save(tmp_path / "shoe.png")
+    return tmp_path / "shoe.png"
+
+
+def test_mask_and_overlay_go_beside_the_photo(cli, shoe):
+    assert cli("foreground", shoe, "--overlay", "--invert").exit_code == 0
+    assert (read_image(shoe.with_name("shoe-mask.png")) == 0).sum() == 3400
+    assert read_image(shoe.with_name("shoe-mask-overlay.png")).shape == (120, 160, 3)
+
+
+def test_cutout_of_the_largest_piece_with_padding(cli, shoe):
+    assert cli("foreground", shoe, "--cutout", "--largest", "--crop", "--padding", 5).exit_code == 0
+    cutout = read_image(shoe.with_name("shoe-cutout.png"))
+    assert cutout.shape == (70, 60, 4)
+    assert cutout[[0, 30], [0, 30]].tolist() == [[0, 0, 0, 0], [200, 30, 40, 255]]
+
+
+def test_fill_can_be_saved_as_jpeg(cli, shoe, tmp_path):
+    assert cli("foreground", shoe, "--fill", "black", "-o", tmp_path / "shop.jpg").exit_code == 0
+    assert read_image(tmp_path / "shop.jpg")[100:].max() < 5
+
+
+def test_box_and_hints(cli, shoe, tmp_path):
+    hints = np.zeros((120, 160), np.uint8)
+    hints[15:17, 125:127] = 2
+    Image.fromarray(hints).save(tmp_path / "hints.png")
+    hinted = cli("foreground", shoe, "--hints", tmp_path / "hints.png", "--json")
+    assert json.loads(hinted.stdout)["box"] == [20, 30, 70, 90]
+    boxed = cli("foreground", shoe, "--box", "110,0,150,40", "--json", "--force")
+    assert json.loads(boxed.stdout)["box"] == [120, 10, 140, 30]
+
+
+def test_json_flags_the_doubtful_photo_of_a_folder(cli, shoe, tmp_path):
+    Image.new("RGB", (80, 60), "white").save(tmp_path / "blank.png")
+    result = cli("foreground", tmp_path, "-o", tmp_path / "masks", "--json")
+    records = sorted(map(json.loads, result.stdout.splitlines()), key=lambda line: line["share"])
+    assert [record.get("doubt") for record in records] == ["empty", None]
+
+
+def test_cells_are_counted_and_measured(cli, scenes, tmp_path):
+    image, _, count = scenes.micrograph()
+    Image.fromarray(image).save(tmp_path / "well.tif")
+    result = cli("foreground", "well.tif", "--scene", "cells", "--table", "cells.csv", "--json")
+    rows = list(csv.DictReader((tmp_path / "cells.csv").read_text().splitlines()))
+    assert json.loads(result.stdout)["count"] == len(rows) == count
+    assert sum(float(row["area"]) for row in rows) == (read_image("well-mask.tif") == 255).sum()
+
+
+@pytest.mark.parametrize(
+    "options", [["--padding", 3], ["--box", "1,2,3"], ["--fill", "sky"], ["--polarity", "dark"]]
+)
+def test_wrong_usage_writes_nothing(cli, shoe, options):
+    assert cli("foreground", shoe, *options).exit_code == 2
+    assert list(shoe.parent.iterdir()) == [shoe]

@@ -1,0 +1,263 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+from skimage import data, draw
+
+import imgkmeans as ik
+
+SCENES = ["object", "document", "cells"]
+
+
+def iou(mask, truth):
+    return (mask & truth).sum() / (mask | truth).sum()
+
+
+def disc(center, radius, shape=(200, 300)):
+    mask = np.zeros(shape, bool)
+    mask[draw.disk(center, radius, shape=shape)] = True
+    return mask
+
+
+def painted(ground, *layers):
+    image = np.empty((*layers[0][0].shape, 3), np.uint8)
+    image[:] = ground
+    for mask, color in layers:
+        image[mask] = color
+    return image
+
+
+@pytest.fixture(scope="module")
+def gravel():
+    return (data.gravel()[:200, :300, None] * [0.6, 0.7, 0.5]).astype(np.uint8)
+
+
+class TestObjects:
+    @pytest.mark.parametrize(
+        ("shape", "paint", "backdrop", "least"),
+        [
+            ("mug", "red", "white", 0.99),
+            ("mug", "black", "blue", 0.98),
+            ("mug", "white", "spotlit", 0.98),
+            ("mug", "print", "blue", 0.97),
+            ("bottle", "grey", "dark", 0.98),
+            ("bottle", "white", "white", 0.97),
+            ("several", "red", "spotlit", 0.98),
+            ("glasses", "black", "paper", 0.85),
+        ],
+    )
+    def test_products_come_away_without_shadows_or_holes(
+        self, scenes, shape, paint, backdrop, least
+    ):
+        photo, alpha = scenes.product_photo(shape, paint, backdrop, height=360)
+        assert iou(ik.foreground(photo).mask, alpha > 0.5) > least
+
+    def test_edge_is_placed_at_full_resolution(self):
+        ring = disc((700, 900), 500, (1401, 1803)) & ~disc((700, 1000), 200, (1401, 1803))
+        ring[699:702, 100:500] = True
+        found = ik.foreground(painted(245, (ring, (30, 60, 160))))
+        assert (found.mask != ring).sum() < 30
+        assert found.doubt is None
+
+    def test_printed_label_of_the_backdrops_colour_is_no_hole(self):
+        tin = disc((100, 150), 85)
+        letters = [(disc((100, x), 4), 0) for x in range(115, 190, 14)]
+        photo = painted(255, (tin, (20, 90, 40)), (disc((100, 150), 50), 255), *letters)
+        assert iou(ik.foreground(photo).mask, tin) > 0.995
+
+    def test_subject_on_a_textured_ground(self, gravel):
+        ball = disc((110, 130), 50)
+        found = ik.foreground(painted(gravel, (ball, (200, 60, 40))))
+        assert iou(found.mask, ball) > 0.98
+        assert found.doubt is None
+
+    def test_land_under_a_plain_sky_is_no_subject(self, gravel):
+        sky, ball = np.indices((200, 300))[0] < 165, disc((100, 150), 40)
+        photo = painted(gravel, (sky, (150, 190, 240)), (ball, (200, 60, 40)))
+        assert iou(ik.foreground(photo).mask, ball) > 0.95
+
+    @pytest.mark.parametrize("plain", [True, False])
+    def test_box_picks_one_of_two(self, gravel, plain):
+        left, right = disc((100, 70), 40), disc((100, 210), 55)
+        photo = painted(240 if plain else gravel, (left, (40, 60, 200)), (right, (200, 60, 40)))
+        assert iou(ik.foreground(photo, box=(-5, 50.4, 120, 150)).mask, left) > 0.98
+
+    @pytest.mark.parametrize("plain", [True, False])
+    def test_four_hinted_pixels_choose_between_objects(self, gravel, plain):
+        corner, middle = disc((40, 45), 25), disc((100, 170), 55)
+        photo = painted(240 if plain else gravel, (corner, (40, 60, 200)), (middle, (200, 60, 40)))
+        hints = np.zeros((200, 300), int)
+        hints[40:42, 45:47], hints[100:102, 170:172] = 1, 2
+        assert iou(ik.foreground(photo, hints=hints).mask, corner) > 0.95
+
+    def test_hint_on_the_backdrop_stays_where_it_is(self):
+        ball, hints = disc((100, 150), 50), np.zeros((200, 300), np.uint8)
+        hints[20:22, 20:22] = 1
+        assert iou(ik.foreground(painted(240, (ball, 40)), hints=hints).mask, ball) > 0.99
+
+    def test_pale_subject_is_doubtful(self):
+        assert ik.foreground(painted(240, (disc((100, 150), 50), 232))).doubt == "little contrast"
+
+    def test_nearly_full_mask_is_doubtful(self, photo):
+        assert ik.foreground(photo, hints=np.ones(photo.shape[:2], int)).doubt == "nearly full"
+
+    def test_a_cutout_is_its_own_foreground(self, photo):
+        rgba = np.dstack([photo, disc((100, 150), 70) * np.uint8(200)])
+        found = ik.foreground(rgba)
+        assert (found.mask == (rgba[..., 3] > 0)).all()
+        assert (found.cutout()[found.mask] == rgba[found.mask]).all()
+
+
+class TestDocuments:
+    @pytest.mark.parametrize(("scale", "least"), [(0.5, 0.75), (1, 0.9), (4, 0.92)])
+    def test_stained_page_at_any_resolution(self, scenes, scale, least):
+        page, ink = scenes.page(scale=scale)
+        found = ik.foreground(page, scene="document")
+        assert iou(found.mask, ink) > least
+        assert found.doubt is None
+
+    def test_light_on_dark(self, scenes):
+        page, ink = scenes.page()
+        assert iou(ik.foreground(255 - page, scene="document").mask, ink) > 0.9
+
+    def test_headlines_are_solid(self, scenes):
+        page, ink = scenes.page(scale=2, headline=True)
+        assert iou(ik.foreground(page, scene="document").mask, ink) > 0.9
+
+    def test_desk_around_the_page_is_no_ink(self, scenes):
+        page, ink = scenes.page(scale=2)
+        found = ik.foreground(np.pad(page, 60, constant_values=8), scene="document")
+        assert iou(found.mask, np.pad(ink, 60)) > 0.9
+
+    def test_grey_text_on_clean_paper_is_kept(self, scenes):
+        ink = scenes.page(scale=2)[1]
+        page = np.where(ink, (np.indices(ink.shape)[0] > 400) * 150, 255).astype(np.uint8)
+        assert iou(ik.foreground(page, scene="document").mask, ink) > 0.95
+
+
+class TestCells:
+    @pytest.mark.parametrize("radius", [4, 9, 25])
+    def test_cells_in_uneven_light_are_found_and_counted(self, scenes, radius):
+        image, truth, count = scenes.micrograph(radius=radius)
+        found = ik.foreground(image, scene="cells")
+        assert iou(found.mask, truth) > 0.85
+        assert len(found.table()["area"]) == count
+
+    def test_stain_on_a_bright_ground(self, scenes):
+        image, truth, _ = scenes.micrograph()
+        stained = (1 - image[..., None] / 4095 * [0.7, 0.9, 0.4]).astype(np.float32)
+        assert iou(ik.foreground(stained, scene="cells").mask, truth) > 0.85
+
+    @pytest.mark.parametrize(
+        "change",
+        [lambda x: x * 16, lambda x: x * 1e-9, lambda x: x - 3000.0, lambda x: x + 30000],
+        ids=["16-bit", "tiny", "negative", "offset"],
+    )
+    def test_range_and_hot_pixels_do_not_matter(self, scenes, change):
+        image, truth, _ = scenes.micrograph()
+        image = change(image)
+        image[1, 1] = 65535
+        assert iou(ik.foreground(image, scene="cells").mask, truth) > 0.9
+
+    def test_touching_cells_are_counted_apart(self):
+        pair = disc((100, 100), 15) | disc((100, 126), 15) | disc((40, 220), 15)
+        assert ik.foreground(pair, scene="cells").objects.count == 3
+
+    def test_polarity_picks_the_side(self):
+        dark, light = disc((100, 80), 12), disc((100, 200), 12)
+        image = painted(128, (dark, 40), (light, 220))
+        for polarity, truth in ("dark", dark), ("light", light):
+            assert iou(ik.foreground(image, scene="cells", polarity=polarity).mask, truth) > 0.85
+
+
+def as_jpeg(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=60)
+    return Image.open(file)
+
+
+@pytest.mark.parametrize("scene", SCENES)
+class TestEveryScene:
+    @pytest.mark.parametrize(
+        ("level", "slope", "noise", "store"),
+        [
+            (0, 0, 0, np.array),
+            (255, 0, 0, np.array),
+            (100, 0.25, 0, np.array),
+            (200, 0, 0.3, np.array),
+            (200, 0.05, 3, as_jpeg),
+            (128, 0, 25, np.array),
+        ],
+    )
+    def test_blank_image_gives_an_empty_mask(self, scene, level, slope, noise, store):
+        grain = np.random.default_rng(0).normal(0, noise, (200, 300, 3))
+        blank = (level + slope * np.arange(300)[:, None] + grain).round().clip(0, 255)
+        found = ik.foreground(store(blank.astype(np.uint8)), scene=scene)
+        assert not found.mask.any()
+        assert found.doubt == "empty"
+
+    def test_hidden_pixels_are_background_whatever_their_colour(self, scene):
+        ball, masks = disc((100, 180), 6), []
+        for hidden in (0, 0, 0, 0), (255, 0, 0, 0):
+            rgba = np.dstack([painted(230, (ball, 30)), np.full(ball.shape, 255, np.uint8)])
+            rgba[:, :80] = hidden
+            masks.append(ik.foreground(rgba, scene=scene).mask)
+        assert (masks[0] == masks[1]).all()
+        assert iou(masks[0], ball) > 0.8
+
+    def test_missing_pixels_are_background(self, scene):
+        image = np.where(disc((100, 180), 6), 0.1, 0.9)
+        image[:50] = np.nan
+        assert iou(ik.foreground(image, scene=scene).mask, image < 0.5) > 0.8
+        assert not ik.foreground(image * np.nan, scene=scene).alpha.any()
+
+    def test_frames_are_taken_one_by_one(self, scene):
+        stack = np.array([painted(230, (disc((100, x), 6), 30)) for x in (80, 200)])
+        fractions = []
+        found = ik.foreground(stack, scene=scene, progress=fractions.append)
+        assert (found.mask[1] == ik.foreground(stack[1], scene=scene).mask).all()
+        assert found.cutout(crop=0).shape[::3] == (2, 4)
+        assert fractions == [0.5, 1]
+
+    @given(st.data())
+    def test_any_small_image_obeys_its_hints_and_box(self, scene, data):
+        shape = data.draw(st.tuples(st.integers(1, 40), st.integers(1, 40)))
+        image = data.draw(arrays(np.uint8, (*shape, 3)))
+        hints = data.draw(arrays(np.uint8, shape, elements=st.integers(0, 2), fill=st.just(0)))
+        left = data.draw(st.integers(0, shape[1] - 1))
+        before = image.copy()
+        found = ik.foreground(image, scene=scene, box=(left, 0, 99, 99), hints=hints)
+        assert found.mask[hints == 1].all()
+        assert not found.mask[hints == 2].any()
+        assert not (found.mask & (hints != 1))[:, :left].any()
+        assert ((found.alpha >= 0.5) == found.mask).all()
+        assert (image == before).all()
+
+    def test_thread_count_changes_nothing(self, scene, photo, monkeypatch):
+        large, alphas = photo.repeat(5, 0).repeat(4, 1), []
+        for threads in "1", "3":
+            monkeypatch.setenv("IMGKMEANS_THREADS", threads)
+            alphas.append(ik.foreground(large, scene=scene).alpha)
+        assert (alphas[0] == alphas[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scene": "sky"}, "scene must be one of"),
+        ({"polarity": "dark"}, "documents and cells"),
+        ({"box": (1, 2, 3)}, "four numbers"),
+        ({"box": "1234"}, "four numbers"),
+        ({"box": ((1, 2), 3, 4, 5)}, "four numbers"),
+        ({"box": (50, 10, 20, 90)}, "holds no pixel"),
+        ({"box": (400, 0, 500, 90)}, "300 by 200"),
+        ({"hints": np.zeros((5, 5), int)}, "one value per pixel"),
+        ({"hints": np.full((200, 300), 255)}, "value 255"),
+    ],
+)
+def test_bad_options_are_explained(photo, options, message):
+    with pytest.raises(ik.Error, match=message):
+        ik.foreground(photo, **options)
