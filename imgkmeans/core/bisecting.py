@@ -11,6 +11,7 @@ from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import spread_of
 from imgkmeans.core.splitting import split
 
+_WITNESSES = 2048  # points that show where a cut should start
 _HALVING_STEPS = 30
 _SETTLED = 1e-3  # of a cluster's variance; less places each cut more finely
 
@@ -33,7 +34,8 @@ class Bisecting(Steps):
         add(self.points)
         while len(clusters) < self.k and clusters[0][0] < 0:
             _, _, mean, variance, points = heapq.heappop(clusters)
-            halves = Lloyd(points, np.resize(split(points, 2)[0], (2, len(mean))))
+            few = points.take(np.arange(0, points.size, points.size // _WITNESSES + 1))
+            halves = Lloyd(points, np.resize(split(few, 2)[0], (2, len(mean))))
             iterate(halves, _HALVING_STEPS, _SETTLED * variance)
             second = halves.labels[: points.size] == 1
             if second.all() or not second.any():  # its points differ by rounding alone

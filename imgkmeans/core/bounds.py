@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.points import Index
 from imgkmeans.runtime import inline, lanes
 from imgkmeans.runtime.lanes import Lanes
 
@@ -45,7 +46,8 @@ class Bounded(Lloyd):
         step = np.finfo(dtype).eps
         stretch = 1 + step * (_ROUNDINGS + self.centers.shape[1])
         slack = dtype.type(step * _ROUNDINGS * self.travels.max())
-        return Bounds(*self.stored, *self.travels.astype(dtype), stretch, slack)
+        travels, rivals = self.travels.astype(dtype)
+        return Bounds(self.stored[0], self.stored[1], travels, rivals, stretch, slack)
 
 
 @inline
@@ -58,7 +60,7 @@ def doubtful(bounds: Bounds, labels: np.ndarray, start: int) -> int:
 
 
 @inline
-def set_bounds(bounds: Bounds, point: int, label: int, upper: float, lower: float) -> None:
+def set_bounds(bounds: Bounds, point: Index, label: Index, upper: float, lower: float) -> None:
     """Record a point's distances from its centre and from the next."""
     bounds.uppers[point] = upper - bounds.travels[label]
     bounds.lowers[point] = lower + bounds.rivals[label]

@@ -22,7 +22,8 @@ _CELLS, _CELLS_PER_CLUSTER = 512, 8  # that stand for an image's pixels; more ch
 _GUESSES_PER_CLUSTER = 6  # places to look for peaks
 _PEAK_COPIES = 32  # enough for every criterion to take a peak for a cluster
 _STEPS = 20
-_PARSIMONY = 0.012  # of an image's score, for each cluster; more gives photos fewer
+_USUAL = 2, 4  # clusters in a grey and in a colour photo, where scores hardly differ
+_PARSIMONY = 0.012  # of an image's score, for each cluster off the usual number
 _NORMAL = 1.8692  # Anderson-Darling's critical value at a significance of 0.0001
 _THIN = 1e-3  # of the variance; points with less off their long axis lie on a line
 _LEAST_ERROR = 1e-10  # of the variance; smaller errors count alike, as none
@@ -67,7 +68,7 @@ def choose_for_image(
     """Choose for pixels, whose soft edges are no clusters and whose photos have no gaps.
 
     A plain silhouette would halve nearly every photo, into light and dark. Here it is multiplied
-    by the share of the variance that the clusters explain, and charged a little for each.
+    by the share of the variance that the clusters explain, and charged a little for unusual counts.
     """
     points = weighty(points)[0]
     cells = _flattened(_condensed(points, max(_CELLS, _CELLS_PER_CLUSTER * counts[-1])))
@@ -83,10 +84,11 @@ def choose_for_image(
     candidates = [Candidate.of(cells, centers) for centers in fitted]
     variance = spread_of(cells).variances.sum() or 1.0
     explained = np.maximum(1 - np.array([each.error for each in candidates]) / variance, 0)
+    is_color = cells.dimensions > 1
     if peaks is None:
-        explained *= (1 - _PARSIMONY) ** np.array(counts)
+        explained *= (1 - _PARSIMONY) ** np.abs(np.subtract(counts, _USUAL[is_color]))
     # Light and dark alone explain most of any colour photo, so there the share counts twice.
-    scores = silhouettes(cells, candidates) * explained ** min(cells.dimensions, 2)
+    scores = silhouettes(cells, candidates) * explained ** (1 + is_color)
     return _choice(counts, scores, scores.argmax())
 
 

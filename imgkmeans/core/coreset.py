@@ -16,5 +16,6 @@ def coreset_steps(
 ) -> Lloyd:
     """Lloyd steps over a weighted sample."""
     k = len(centers)
+    least = max(2 * k, 64)  # the size is only expected, and must not fall below k
     size = max(_SAMPLE, _SAMPLE_PER_CENTER * k) if sample_size is None else sample_size
-    return fastest(coreset(data, check_integer("sample_size", size, k), random), centers)
+    return fastest(coreset(data, check_integer("sample_size", size, least), random), centers)

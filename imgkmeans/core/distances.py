@@ -1,4 +1,4 @@
-"""The squared distances from points to all centres, for the variants that need more than the nearest."""
+"""The squared distances from points to all centres, a tile at a time."""
 
 import numpy as np
 

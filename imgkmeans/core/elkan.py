@@ -11,7 +11,7 @@ import numpy as np
 from imgkmeans.core.bounds import Bounded, Bounds, doubtful, set_bounds, two_least
 from imgkmeans.core.distances import copy_tile, grouped, tile_distances
 from imgkmeans.core.lloyd import Ledger, enter
-from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.points import TILE, Index, Points
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
@@ -129,7 +129,7 @@ def _check(
 
 
 @inline
-def _search(point: int, own: int, rows: _Rows, bounds: Bounds, rivals: np.ndarray) -> int:
+def _search(point: Index, own: Index, rows: _Rows, bounds: Bounds, rivals: np.ndarray) -> int:
     """Find a point's nearest centre among those that its bounds allow, and renew the bounds."""
     row, lowers, travels = rows.points[point], rows.lowers[point], bounds.travels
     upper, lower = bounds.uppers[point] + travels[own], _least_bound(lowers, travels)

@@ -1,6 +1,6 @@
 """Any variant, from any start: seed, step, restart, and keep the best."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from imgkmeans.core.method import Method
 from imgkmeans.core.nearest import MOST_PRUNED_DIMENSIONS
 from imgkmeans.core.ordering import compacted
 from imgkmeans.core.points import Points
-from imgkmeans.core.registry import ALGORITHMS
+from imgkmeans.core.routes import fastest
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.sampling import coreset, spread_of, weighty
 from imgkmeans.core.stream import Data, each_part
@@ -74,7 +74,7 @@ def _run(
     steps = variant.load()(data, start, **options)
     _, iterations, converged = iterate(steps, method.max_iter, tolerance, progress)
     if variant.searches:
-        steps = ALGORITHMS["auto"].load()(data, steps.centers)
+        steps = fastest(cast(Points, data), steps.centers)
         iterate(steps, method.max_iter, tolerance)
     return Fit(steps.rule(), iterations, converged, steps.chosen)
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from imgkmeans.core.driver import Steps
+from imgkmeans.core.lloyd import filled
 from imgkmeans.core.points import Points
 from imgkmeans.core.powers import check_exponent, raised
 from imgkmeans.core.rule import Rule
@@ -44,7 +45,7 @@ class Fuzzy(Steps):
 
     def __init__(self, points: Points, centers: np.ndarray, fuzziness: float = 2.0) -> None:
         self.points, self.fuzziness = points, check_exponent("fuzziness", fuzziness)
-        self.centers = centers.astype(points.columns.dtype)
+        self.centers = filled(points, centers)  # centres that coincide would never part
 
     def step(self) -> float:
         rule = self.rule()

@@ -10,7 +10,7 @@ from imgkmeans.core.fitting import fit, objective
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
-from imgkmeans.core.stream import Data, checked, each_part, working_dtype
+from imgkmeans.core.stream import LARGEST_FLOAT32, Data, checked, each_part, working_dtype
 from imgkmeans.errors import InputError, check_integer
 from imgkmeans.runtime import Progress
 
@@ -102,8 +102,8 @@ def kmeans(
     if k > usable:
         which = "points" if usable == stream.size else "points with any weight"
         raise InputError(f"{k:,} clusters cannot be made of {usable:,} {which}; ask for fewer.")
-    if isinstance(method.init, np.ndarray):
-        working_dtype("init's centres", method.init)
+    if isinstance(method.init, np.ndarray) and np.abs(method.init).max() > LARGEST_FLOAT32:
+        stream = stream._replace(dtype=working_dtype("init's centres", method.init))
     data = stream if method.variant.streams else stream.whole()
 
     rule, iterations, converged, chosen = fit(data, k, method, seed, progress)

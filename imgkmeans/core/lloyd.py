@@ -7,13 +7,14 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.nearest import block_size, nearest, searcher
-from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.points import TILE, Index, Points
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 # A cluster that has lost all but this much of its weight is summed afresh, before the rounding
 # errors of what left can show in what stayed.
 _DRAINED = 1e-6
+_LONGEST_BLOCK = 1 << 33  # point-centre coordinates between chances for Ctrl-C
 
 
 class Ledger(NamedTuple):
@@ -77,9 +78,8 @@ class Lloyd(Steps):
             return changes
 
         k = len(self.centers)
-        block = block or max(
-            block_size(self.points, k), lanes.padded(16 * k, TILE)
-        )  # outweighs its sums
+        outweighing_sums = min(16 * k, _LONGEST_BLOCK // self.centers.size)
+        block = block or max(block_size(self.points, k), lanes.padded(outweighing_sums, TILE))
         for changes in map_blocks(changes_in, len(self.labels), block):
             self.sums += changes
 
@@ -98,6 +98,16 @@ class Lloyd(Steps):
         return np.inf if len(outliers) else 0.0
 
 
+def filled(points: Points, centers: np.ndarray) -> np.ndarray:
+    """The centres as they are if each has points, or else after the Lloyd steps that mend that."""
+    steps = Lloyd(points, centers)
+    for _ in range(len(centers)):
+        centers = steps.centers.copy()
+        if steps.step() < np.inf:
+            break
+    return centers
+
+
 def farthest(distances: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` points at the greatest distances above 0, never two copies of one."""
     distinct, firsts = np.unique(distances, return_index=True)
@@ -106,7 +116,12 @@ def farthest(distances: np.ndarray, count: int) -> np.ndarray:
 
 @inline
 def enter(
-    row: np.ndarray, weights: np.ndarray, point: int, dimensions: int, label: int, ledger: Ledger
+    row: np.ndarray,
+    weights: np.ndarray,
+    point: Index,
+    dimensions: int,
+    label: Index,
+    ledger: Ledger,
 ) -> None:
     """Move a point, whose coordinates are the row, from its cluster to another."""
     weight = np.float64(weights[point])
@@ -131,7 +146,7 @@ def enter_tile(points: Points, start: int, dimensions: int, ledger: Ledger) -> N
 
 
 @inline
-def _add(row: np.ndarray, weight: float, dimensions: int, label: int, ledger: Ledger) -> None:
+def _add(row: np.ndarray, weight: float, dimensions: int, label: Index, ledger: Ledger) -> None:
     sums, origin = ledger.changes[label], ledger.origins[label]
     for axis in range(dimensions):
         sums[axis] += weight * (row[axis] - origin[axis])

@@ -117,7 +117,7 @@ def _price_swaps(
         total += weight * first
         with_own = lanes.minimum(offer, first)
         entering += (with_own - first) * weight
-        place = np.int64(books.owners[point, 0]) * WIDTH
+        place = books.owners[point, 0] * WIDTH
         leaving = (lanes.minimum(offer, second) - with_own) * weight
         lanes.store(changes, place, lanes.load(changes, place) + leaving)
     lanes.store(changes, changes.size - WIDTH, entering)

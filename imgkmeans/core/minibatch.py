@@ -27,8 +27,9 @@ class MiniBatch(Steps):
         self.batch_size = max(_BATCH, _BATCH_PER_CENTER * len(centers))
         if batch_size is not None:
             self.batch_size = check_integer("batch_size", batch_size, 1)
-        even = data.weights is None or np.ptp(data.weights[: data.size]) == 0
-        self.lottery = None if even else Lottery(data.weights)
+        self.lottery = None
+        if data.weights is not None and np.ptp(data.weights[: data.size]) > 0:
+            self.lottery = Lottery(data.weights)
         self.wins = np.zeros((len(centers), 1))
         trial = self._assign_batch(centers)
         self.centers = trial.centers

@@ -17,13 +17,14 @@ from imgkmeans.core.powers import check_exponent, raised
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import coreset, spread_of
 from imgkmeans.core.seeding import better_of_two, sample_size
-from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 # Added to each dispersion, as a share of an average cluster's weight, so that a coordinate that is
 # flat within a cluster does not take all of its weight.
 _FLOOR = 0.01
 _ROUNDING = 100  # a spread below this many rounding steps of the widest one is a constant's
+_BLOCK = 1 << 15
 _HALVINGS = 26  # of a coordinate's range, in search of a centre that is not a mean
 _MOST_AXES, _TRIAL_STEPS = 6, 4  # more starts, tried for longer, miss the best less often
 
@@ -118,9 +119,14 @@ class Minkowski(Steps):
 
     def _tally(self, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
         """Each cluster's pulls on its centre, and its dispersions, in standard units."""
-        sums, scratch = np.zeros((2, *centers.shape)), np.empty((2, WIDTH))
-        _tally(self.points, labels, centers, self.scales, self.power, scratch, sums)
-        return sums
+
+        def tally_block(block: slice) -> np.ndarray:
+            sums, scratch = np.zeros((2, *centers.shape)), np.empty((2, WIDTH))
+            own = block.start, labels[block], centers
+            _tally(self.points, *own, self.scales, self.power, scratch, sums)
+            return sums
+
+        return np.sum(map_blocks(tally_block, len(labels), _BLOCK), axis=0)
 
 
 def start(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
@@ -180,6 +186,7 @@ def _weighted_offset(
 @kernel
 def _tally(
     points: Points,
+    start: int,
     labels: np.ndarray,
     centers: np.ndarray,
     scales: np.ndarray,
@@ -188,9 +195,9 @@ def _tally(
     sums: np.ndarray,
 ) -> None:
     for at in range(0, len(labels), WIDTH):
-        weights = lanes.convert(lanes.load(points.weights, at), np.float64)
+        weights = lanes.convert(lanes.load(points.weights, start + at), np.float64)
         for axis in range(len(scales)):
-            values = lanes.convert(lanes.load(points.columns[axis], at), np.float64)
+            values = lanes.convert(lanes.load(points.columns[axis], start + at), np.float64)
             own = lanes.gather(centers, lanes.load(labels, at) * len(scales) + axis)
             offsets = (values - own) * scales[axis]
             sizes = lanes.maximum(offsets, 0 - offsets)

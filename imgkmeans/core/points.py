@@ -1,10 +1,12 @@
 """Weighted points, laid out for vector code."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
+
+Index = Any  # in kernels, an unsigned number, which spares the check for a negative one
 
 TILE = 64  # points searched together: more share the cost of pruning, fewer prune better
 _MOST_UNROLLED = 8  # each count of dimensions up to this gets its own, faster, machine code
@@ -49,7 +51,7 @@ def unrolled(dimensions: int) -> int:
 
 def from_columns(columns: np.ndarray, weights: np.ndarray | None = None) -> Points:
     """Copy float points ``(dimensions, n)``."""
-    points = _blank(*columns.shape, columns.dtype, weights)
+    points = _blank(len(columns), columns.shape[1], columns.dtype, weights)
     points.columns[:, : points.size] = columns
     points.columns[:, points.size :] = columns[:, -1:]
     return points
@@ -64,7 +66,7 @@ def from_rows(
     points = _blank(dimensions, size, dtype, weights)
 
     def copy(block: slice) -> None:
-        _transpose(np.require(rows[block], dtype, "CA"), points.columns, block.start)
+        _transpose(np.require(rows[block], dtype, ["C", "A"]), points.columns, block.start)
 
     map_blocks(copy, size, lanes.padded(_BLOCK // dimensions + 1, TILE))
     points.columns[:, points.size :] = rows[-1, :, None]

@@ -18,7 +18,7 @@ _LOG_SERIES = tuple(2 / degree for degree in range(15, 0, -2))
 
 
 def check_exponent(name: str, value: object) -> float:
-    """Refuse an exponent whose powers, or those of ``1 / (exponent - 1)``, would leave the floats."""
+    """Refuse an exponent if powers of it, or of ``1 / (exponent - 1)``, would overflow."""
     return check_number(name, value, 1.01, 8)
 
 

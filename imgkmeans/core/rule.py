@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -41,6 +42,11 @@ class Rule:
     euclidean: ClassVar[bool] = True  # labels are those of the nearest centres
     soft: ClassVar[bool] = False
 
+    @property
+    def block_size(self) -> int:
+        """Whole tiles of points whose costs fit the cache."""
+        return lanes.padded(_BLOCK_COSTS // (len(self.centers) + 4) + 1, TILE)
+
     def compiled(self, dtype: np.dtype) -> tuple[Cost, Any]:
         """The cost for kernels, and its parameters for points of a dtype.
 
@@ -65,7 +71,7 @@ class Rule:
 
     def distances(self, points: Points) -> np.ndarray:
         """From each point to each centre, ``(k, n)``, as the variant measures distance."""
-        return np.sqrt(self._table(points, lambda *part: block_distances(*part, self.centers)))
+        return np.sqrt(self._table(points, partial(block_distances, centers=self.centers)))
 
     def memberships(self, points: Points) -> np.ndarray:
         """How far each point belongs to each cluster, ``(k, n)``. Only `soft` rules have them."""
@@ -89,9 +95,8 @@ class Rule:
         raise NotImplementedError
 
     def each_block(self, points: Points, function: Callable[[slice], Result]) -> list[Result]:
-        """Call a function on blocks of whole tiles whose costs fit the cache."""
-        block = lanes.padded(_BLOCK_COSTS // (len(self.centers) + 4) + 1, TILE)
-        return map_blocks(function, len(points.weights), block)
+        """Call a function on each block of the points, side by side."""
+        return map_blocks(function, len(points.weights), self.block_size)
 
     def reordered(self, order: np.ndarray) -> Self:
         """The rule whose clusters are these of this one: all of them or some."""

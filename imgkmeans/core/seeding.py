@@ -11,7 +11,7 @@ from imgkmeans.core.splitting import split
 from imgkmeans.core.spreading import plus_plus
 
 _LEAST_SAMPLE, _SAMPLE_PER_CENTER = 8192, 32  # larger samples seed a little better, more slowly
-_MOST_SPLIT = 1 << 20  # points: splitting sums in their own precision, on one thread
+_MOST_SPLIT = 1 << 22  # coordinates: splitting sums in their own precision, on one thread
 _TRIAL_STEPS = 3  # enough to tell which of two starts will end lower
 _MOST_DRAWN = 1024  # centres: k-means++ takes time in k squared, and splitting wins beyond
 _SUBSAMPLES, _SUBSAMPLE_SHARE, _SUBSAMPLE_STEPS = 10, 0.1, 30  # Bradley and Fayyad's
@@ -39,7 +39,9 @@ def sampled_plus_plus(points: Points, k: int, random: np.random.Generator) -> np
 
 def split_widest(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
     """Cut the cluster with most to gain until there are k."""
-    centers, _ = split(coreset(points, max(_MOST_SPLIT, sample_size(k)), random), k)
+    centers, _ = split(
+        coreset(points, max(_MOST_SPLIT // points.dimensions, sample_size(k)), random), k
+    )
     return np.resize(centers, (k, points.dimensions))
 
 

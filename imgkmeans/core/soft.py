@@ -6,7 +6,7 @@ import numpy as np
 
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
-from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 NEGLIGIBLE = 1e-20  # a smaller share counts as none, before it slows arithmetic as a subnormal
@@ -24,13 +24,18 @@ def shared_moments(
     k, dimensions = rule.centers.shape
     centers = rule.centers.astype(float)
 
-    def add_block(block: slice) -> np.ndarray:
+    step = rule.block_size
+
+    def add_run(run: slice) -> np.ndarray:
         sums = np.zeros((k, 1 + dimensions * second, 1 + dimensions))
         scratch = lanes.aligned((dimensions + 2, _RUN), float)
-        _add_moments(points, block.start, shares(block), centers, scratch, sums)
+        for start in range(run.start, run.stop, step):
+            block = slice(start, min(start + step, run.stop))
+            _add_moments(points, start, shares(block), centers, scratch, sums)
         return sums
 
-    sums = np.sum(rule.each_block(points, add_block), axis=0)
+    outweighing_sums = lanes.padded(4 * k * (1 + dimensions * second), step)
+    sums = np.sum(map_blocks(add_run, len(points.weights), outweighing_sums), axis=0)
     masses = sums[:, 0, 0].copy()
     sums /= np.where(masses > 0, masses, 1)[:, None, None]
     shifts, upper = sums[:, 0, 1:], sums[:, 1:, 1:]

@@ -45,11 +45,11 @@ class Spherical(Steps):
                 "algorithm 'spherical' compares directions, and one dimension, such as a grey "
                 "level, has none; use colour or several bands, or another algorithm."
             )
-        directions, self.lengths = _directions(points)
-        self.lloyd = fastest(directions, _unit(centers))
+        self.directions, self.lengths = _directions(points)
+        self.lloyd = fastest(self.directions, _unit(centers))
         self.centers = self.lloyd.centers.copy()
         # The driver's tolerance follows the points' variance, so moves must be in their units.
-        before, after = (spread_of(each).variances.sum() for each in (points, directions))
+        before, after = (spread_of(each).variances.sum() for each in (points, self.directions))
         self.scale = before / after if after else 1.0
 
     def step(self) -> float:
@@ -58,15 +58,11 @@ class Spherical(Steps):
         return self.scale * self.move_to(self.lloyd.centers)
 
     def rule(self) -> AngleRule:
-        directions, k = self.lloyd.points, len(self.centers)
-        labels, weights = (
-            nearest(directions, self.centers)[0],
-            directions.weights[: directions.size],
-        )
+        labels = nearest(self.directions, self.centers)[0]
+        weights, k = self.directions.weights[: len(labels)], len(self.centers)
         masses, sums = (np.bincount(labels, each, k) for each in (weights, weights * self.lengths))
-        lengths = np.divide(
-            sums, masses, out=np.full(k, self.lengths.mean(), float), where=masses > 0
-        )
+        lengths = np.full(k, self.lengths.mean(), float)
+        np.divide(sums, masses, out=lengths, where=masses > 0)
         return AngleRule((self.centers * lengths[:, None]).astype(self.centers.dtype))
 
 

@@ -156,7 +156,7 @@ def _partition(clusters: _Clusters, start: int, stop: int) -> int:
     sides, destinations = clusters.table[-1, start:stop], clusters.destinations
     front, back = 0, len(sides) - 1
     for point in range(len(sides)):
-        above = np.int64(sides[point] > 0)
+        above = int(sides[point] > 0)
         destinations[point] = front + above * (back - front)
         front += 1 - above
         back -= above

@@ -55,7 +55,7 @@ class _Cover:
             _try(self.points, block.start, centers, self.gaps[block], scratch, totals)
             return totals
 
-        return sum(map_blocks(try_block, len(self.gaps), self.block)).sum(1)  # type: ignore[union-attr]
+        return np.sum(map_blocks(try_block, len(self.gaps), self.block), axis=(0, 2))
 
 
 @kernel

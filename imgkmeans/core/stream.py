@@ -15,7 +15,8 @@ Result = TypeVar("Result")
 _PART_VALUES = 1 << 19  # coordinates in a part: more spare calls, fewer stay in the cache
 _LEAST_PART = 1024
 # The sizes of coordinates whose squares, summed over any number of points, stay in range.
-_FLOAT32_RANGE, _FLOAT64_RANGE = (1e-9, 1e11), (1e-130, 1e130)
+LARGEST_FLOAT32 = 1e11
+_FLOAT32_RANGE, _FLOAT64_RANGE = (1e-9, LARGEST_FLOAT32), (1e-130, 1e130)
 
 
 class Stream(NamedTuple):
@@ -37,11 +38,13 @@ class Stream(NamedTuple):
         return self.array.shape[1]
 
     def part(self, chosen: slice | np.ndarray) -> Points:
-        """A run of the points, or those at some positions."""
+        """A run of the points."""
         weights = None if self.weights is None else self.weights[chosen]
         return from_rows(self.array[chosen], weights, self.dtype)
 
-    take = part
+    def take(self, chosen: np.ndarray) -> Points:
+        """The points at some positions."""
+        return self.part(chosen)
 
     def whole(self) -> Points:
         """A copy of all the points."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.driver import Steps
-from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.lloyd import filled
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
 from imgkmeans.core.routes import settle
@@ -13,6 +13,7 @@ from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
 _LEAST_GAIN = 1e-9  # of a point's cost; less may be rounding, and could cycle
+_ROUNDING = 1e-12  # of the points' range: how far a mean may have drifted by many moves
 _LEAST_LEFT = 1e-9  # of a cluster's weight: a point that would leave less behind is its last
 _CLOSE = 1.2  # points this near to moving get quick passes; more makes those fewer and longer
 _QUICK_PASSES = 50
@@ -26,6 +27,7 @@ class _Books(NamedTuple):
     close: np.ndarray
     means: np.ndarray  # (dimensions, padded k)
     masses: np.ndarray
+    noise: float  # a cost that rounding alone can give a point that sits on its mean
 
 
 class MacQueen(Steps):
@@ -34,22 +36,20 @@ class MacQueen(Steps):
     foresees = False
 
     def __init__(self, points: Points, centers: np.ndarray) -> None:
-        filling = Lloyd(points, centers)
-        for _ in centers:  # until no cluster is empty
-            self.centers = filling.centers.copy()
-            if filling.step() < np.inf:
-                break
+        self.centers = filled(points, centers)
         self.origin = self.centers.mean(0, dtype=float)
         k, dimensions = centers.shape
         means = np.full((dimensions, lanes.padded(k)), np.inf)
         means[:, :k] = (self.centers - self.origin).T
+        rows = np.subtract(points.rows(), self.origin, order="C")
         self.books = _Books(
-            np.subtract(points.rows(), self.origin, order="C"),
+            rows,
             points.weights[: points.size].astype(float),
             nearest(points, self.centers)[0],
             np.zeros(points.size, bool),
             means,
             np.ones(lanes.padded(k)),
+            (_ROUNDING * np.ptp(rows)) ** 2,
         )
         self._average()
 
@@ -121,7 +121,7 @@ def _visit(books: _Books, order: np.ndarray, foresees: bool) -> int:
             least = lanes.where(better, costs, least)
         moving = lanes.smallest(least)
         books.close[point] = moving < _CLOSE * staying
-        if moving < staying * (1 - _LEAST_GAIN):
+        if moving < staying * (1 - _LEAST_GAIN) - books.noise:
             books.labels[point] = lanes.smallest(lanes.where(least > moving, stride, owners))
             _join(books, own, row, -weight)
             _join(books, books.labels[point], row, weight)

@@ -42,7 +42,7 @@ class Codebook:
     filters: NDArray
 
     def textons(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.int32]:
-        """Map each pixel to the word nearest its patch, from 1; 0 if part of the patch is left out."""
+        """Each pixel's nearest word, from 1; 0 if part of its patch is left out."""
         source = load(image, **reading)
         count, side, _, channels = self.words.shape
         filters = np.moveaxis(self.filters, -1, 1).reshape(count, -1)
@@ -76,7 +76,7 @@ class Codebook:
         except (KeyError, TypeError, ValueError):
             pass
         raise InputError(
-            f"{file_name(file)} is not a codebook that this version can read; fit and save it again."
+            f"{file_name(file)} is not a codebook that this version reads; fit it again."
         )
 
     def __repr__(self) -> str:

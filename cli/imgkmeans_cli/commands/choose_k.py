@@ -54,8 +54,11 @@ def command(least: int, most: int, plot: bool, **options: Any) -> Job:
 
 def choose(image: Any, **options: Any) -> Product:
     """Score one image."""
+    import numpy as np
+
     choice = ik.choose_k(image, **options)
     scores = choice.scores
+    counts, values = np.array(list(scores)), np.array(list(scores.values()))
     lines = [f"{k}\t{score:.6g}" + "\tbest" * (k == choice.k) for k, score in scores.items()]
     return Product(
         f"{choice.k} by {choice.method}",
@@ -65,10 +68,6 @@ def choose(image: Any, **options: Any) -> Product:
         },
         save=lambda file, format: choice.plot().save(file, format),
         picture=choice.plot,
-        table=lambda: {
-            "k": list(scores),
-            "score": list(scores.values()),
-            "best": [int(k == choice.k) for k in scores],
-        },
+        table=lambda: {"k": counts, "score": values, "best": (counts == choice.k).astype(int)},
         text="\n".join(lines),
     )

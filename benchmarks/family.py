@@ -1,0 +1,177 @@
+"""The k-means variants beside each other and beside their peers, on one photo's pixels.
+
+    python benchmarks/family.py FOLDER [algorithms|peers|lloyd|routes] [--photo N]
+
+The peers are scikit-learn, faiss-cpu, scikit-fuzzy and kmedoids.
+"""
+
+import argparse
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from skimage.color import rgb2lab
+from timing import images_in, print_table, race
+
+import imgkmeans as ik
+from imgkmeans.core.registry import ALGORITHMS
+from imgkmeans.core.routes import route
+
+POSITION_WEIGHT = 0.05  # CIELAB units per pixel
+
+
+def pixel_points(photo):
+    """Colour and position: five dimensions."""
+    positions = np.indices(photo.shape[:2]).reshape(2, -1).T * POSITION_WEIGHT
+    return np.hstack([rgb2lab(photo).reshape(-1, 3), positions]).astype(np.float32)
+
+
+def patch_points(photo, side, count):
+    windows = np.lib.stride_tricks.sliding_window_view(photo[..., 1], (side, side))
+    corners = np.random.default_rng(0).integers(windows.shape[:2], size=(count, 2))
+    return windows[*corners.T].reshape(count, -1).astype(np.float32)
+
+
+def some_of(points, count):
+    return points[np.random.default_rng(0).choice(len(points), count, replace=False)]
+
+
+def inertia(points, centers):
+    return cdist(points, centers, "sqeuclidean").min(1).sum()
+
+
+def data_sets(photo):
+    pixels = pixel_points(photo)
+    return {
+        "pixels": pixels,
+        "shuffled pixels": some_of(pixels, len(pixels)),
+        "4 x 4 patches": patch_points(photo, 4, 50_000),
+        "8 x 8 patches": patch_points(photo, 8, 30_000),
+        "16 x 16 patches": patch_points(photo, 16, 20_000),
+    }
+
+
+def algorithms(photo):
+    """The table of docs/algorithms.md."""
+    points, k = some_of(pixel_points(photo), 100_000), 32
+
+    def row(name, entry):
+        rows = points[:, :1] if name == "exact" else points
+        job = partial(ik.kmeans, rows, k, algorithm=name)
+        error = job().inertia / ik.kmeans(rows, k).inertia
+        return f"`{name}`", entry.kind, entry.use, 1e3 * race({name: job})[name], f"{error:.3f}"
+
+    header = "algorithm", "kind", "use it for", "ms", "inertia"
+    print_table(header, (row(*item) for item in ALGORITHMS.items()))
+
+
+def peers(photo):
+    """Each variant beside the package that specialises in it."""
+    import kmedoids
+    import skfuzzy
+    from sklearn import cluster, mixture
+
+    points = some_of(pixel_points(photo), 50_000).astype(float)
+    few = points[:4000]
+
+    def fuzzy_cost(rows, centers):
+        return (1 / (1 / (cdist(rows, centers, "sqeuclidean") + 1e-12)).sum(1)).sum()
+
+    def distance_sum(rows, centers):
+        return cdist(rows, centers).min(1).sum()
+
+    def centers_by(kind, **options):
+        return lambda: kind(32, random_state=0, **options).fit(points).cluster_centers_
+
+    def fasterpam():
+        return few[kmedoids.fasterpam(cdist(few, few), 8, random_state=0).medoids]
+
+    def c_means():
+        return skfuzzy.cmeans(points.T, 8, 2, 0.01, 100, seed=0)[0]
+
+    def row(name, rows, k, cost, peer, theirs):
+        ours = partial(ik.kmeans, rows, k, algorithm=name)
+        ratio = cost(rows, ours().centers) / cost(rows, theirs())
+        mine, other = race({name: ours, peer: theirs}, 1 + 2 * (name != "fuzzy")).values()
+        return f"`{name}`", peer, 1e3 * mine, other / mine, f"{ratio:.3f}"
+
+    def mixture_row():
+        ours = partial(ik.kmeans, points, 8, algorithm="gmm", max_iter=20, tol=0)
+        theirs = mixture.GaussianMixture(8, max_iter=20, tol=0, random_state=0)
+        mine, other = race({"gmm": ours, "peer": lambda: theirs.fit(points)}, 1).values()
+        ratio = ours().cost / -theirs.score(points) / len(points)
+        return "`gmm`, 20 steps", "GaussianMixture", 1e3 * mine, other / mine, f"{ratio:.3f}"
+
+    races = [
+        ("auto", points, 32, inertia, "KMeans", centers_by(cluster.KMeans)),
+        (
+            "breathing",
+            points,
+            32,
+            inertia,
+            "KMeans, 10 runs",
+            centers_by(cluster.KMeans, n_init=10),
+        ),
+        ("minibatch", points, 32, inertia, "MiniBatchKMeans", centers_by(cluster.MiniBatchKMeans)),
+        ("bisecting", points, 32, inertia, "BisectingKMeans", centers_by(cluster.BisectingKMeans)),
+        ("fuzzy", points, 8, fuzzy_cost, "scikit-fuzzy", c_means),
+        ("medoids", few, 8, distance_sum, "kmedoids", fasterpam),
+    ]
+    header = "algorithm", "peer", "ms", "times the peer's speed", "cost over the peer's"
+    print_table(header, [*(row(*each) for each in races), mixture_row()])
+
+
+def lloyd(photo, steps=50):
+    """Exact steps from the same centres, beside scikit-learn and faiss."""
+    import faiss
+    from sklearn.cluster import KMeans
+
+    def cell(points, k):
+        start = some_of(points, k)
+        with_faiss = faiss.Kmeans(points.shape[1], k, niter=steps, max_points_per_centroid=10**8)
+        jobs = {
+            "ours": lambda: ik.kmeans(points, k, init=start, max_iter=steps, tol=0),
+            "sklearn": lambda: KMeans(k, init=start, n_init=1, max_iter=steps, tol=0).fit(points),
+            "faiss": lambda: with_faiss.train(points, init_centroids=start),
+        }
+        ours, *others = race(jobs, 1).values()
+        return f"{1e3 * ours:.0f} ms, {min(others) / ours:.1f} times"
+
+    _table_by_k(photo, cell)
+
+
+def routes(photo, steps=50):
+    """Milliseconds by each exact algorithm, with the one that `auto` takes in bold."""
+
+    def cell(points, k):
+        dimensions = points.shape[1]
+        names = "lloyd", "hamerly", "filtering" if dimensions < 12 else "elkan"
+        options = {"init": some_of(points, k), "max_iter": steps, "tol": 0}
+        jobs = {name: partial(ik.kmeans, points, k, algorithm=name, **options) for name in names}
+        taken, times = route(len(points), dimensions, k), race(jobs, 1)
+        marks = {name: "**" * (name == taken) for name in names}
+        return ", ".join(f"{marks[n]}{n} {1e3 * times[n]:.0f}{marks[n]}" for n in names)
+
+    _table_by_k(photo, cell)
+
+
+def _table_by_k(photo, cell, counts=(8, 64, 256)):
+    rows = (
+        [name, "{:,} x {}".format(*points.shape), *(cell(points, k) for k in counts)]
+        for name, points in data_sets(photo).items()
+    )
+    print_table(["points", "shape", *(f"k = {k}" for k in counts)], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (algorithms, peers, lloyd, routes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("part", nargs="?", choices=parts, help="by default, all")
+    parser.add_argument("--photo", type=int, default=0, help="which of the folder's images")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "Best performing initialization did not converge")
+    for name in [arguments.part] if arguments.part else parts:
+        parts[name](ik.read_image(images_in(arguments.folder)[arguments.photo])[..., :3])
