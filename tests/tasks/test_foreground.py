@@ -80,6 +80,16 @@ class TestObjects:
         photo = painted(gravel, (sky, (150, 190, 240)), (ball, (200, 60, 40)))
         assert iou(ik.foreground(photo).mask, ball) > 0.95
 
+    def test_table_under_a_wall_is_no_subject(self):
+        table, ball = np.indices((200, 300))[0] > 130, disc((100, 150), 55)
+        photo = painted(235, (table, 170), (ball, (180, 40, 50)))
+        assert iou(ik.foreground(photo).mask, ball) > 0.98
+
+    @pytest.mark.parametrize("center", [(0, 0), (100, 300), (200, 150)])
+    def test_subject_may_cover_much_of_the_border(self, center):
+        part = disc(center, 98)
+        assert iou(ik.foreground(painted(238, (part, (180, 40, 50)))).mask, part) > 0.99
+
     @pytest.mark.parametrize("plain", [True, False])
     def test_box_picks_one_of_two(self, gravel, plain):
         left, right = disc((100, 70), 40), disc((100, 210), 55)

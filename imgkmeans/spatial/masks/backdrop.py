@@ -19,10 +19,10 @@ from imgkmeans.spatial.masks.pixel_cut import cut_pixels, mean_square
 from imgkmeans.spatial.masks.surface import border_of, distances, fit_surface
 
 # Colour distances are in 8-bit levels, as the root mean square over red, green and blue.
-LEAST_TOLERANCE = 2.0
-MOST_TOLERANCE = 8.0  # how far a backdrop may stray from a smooth surface
+LEAST_TOLERANCE, MOST_TOLERANCE = 2.0, 8.0  # how far a backdrop may stray from a smooth surface
 LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
-LEAST_SIDE = 0.15  # and of each side, or it is sky above land
+LEAST_BOTTOM = 0.15  # and of the bottom edge, or it is sky above land or a wall above a table
+BARRIER = 0.001  # a cut this cheap parts the backdrop, even beside a stronger edge
 CALM = 0.3  # a block where cuts cost less than this on average is texture
 
 BLEEDING = 0.4  # JPEG bleeds colour by this share of the contrast
@@ -58,13 +58,14 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
         return None
     planes = np.array([smooth(colors[..., channel].astype(np.float32)) for channel in range(3)])
     edges, costs = find_edges(planes)
-    calm = (shrink(edges.astype(np.float32), _BLOCK) == 0) & (shrink(costs, _BLOCK) > CALM)
+    blocked = (edges | (costs < BARRIER)).astype(np.float32)
+    calm = (shrink(blocked, _BLOCK) == 0) & (shrink(costs, _BLOCK) > CALM)
     means = np.array([shrink(plane, _BLOCK) for plane in planes])
     fitted, misfit, reached = fit_surface(means, calm)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
     plain = reached & _is_shade(means, fitted, tolerance)
-    sides = [side.mean() for side in (plain[0], plain[-1], plain[:, 0], plain[:, -1])]
-    if tolerance > MOST_TOLERANCE or np.mean(sides) < LEAST_BORDER or min(sides) < LEAST_SIDE:
+    too_little = border_of(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
+    if too_little or tolerance > MOST_TOLERANCE:
         return None
     surface = np.array([enlarge(plane, _BLOCK, edges.shape) for plane in fitted])
     return Backdrop(planes, surface, tolerance, costs, edges, calm, reached)

@@ -50,19 +50,10 @@ def _find(
     pyramid = [colors]
     while pyramid[-1].size > 3 * WORKING_PIXELS:
         pyramid.append(shrink(pyramid[-1], 2))
-    factor, small = 1 << len(pyramid) - 1, pyramid.pop()
-    guidance = Guidance(np.ones(small.shape[:2], bool), np.zeros(small.shape[:2], np.int8))
+    factor, small = 2 ** (len(pyramid) - 1), pyramid.pop()
+    guidance = _shrunk_guidance(colors.shape[:2], factor, visible, inside, hints)
     if visible is not None:
-        guidance.allowed[:] = ~_any_per_block(~visible, factor)
-        planes = [fill_gaps(small[..., c].astype(np.float32), guidance.allowed) for c in range(3)]
-        small = np.rint(np.dstack(planes)).astype(np.uint8)
-    if inside is not None:
-        box = np.zeros(colors.shape[:2], bool)
-        box[inside] = True
-        guidance.allowed[:] &= _any_per_block(box, factor)
-    if hints is not None:
-        guidance.hints[:] = _any_per_block(hints > 0, factor)
-        guidance.hints[:] -= _any_per_block(hints < 0, factor)
+        small = _continued(small, ~_any_per_block(~visible, factor))
 
     if backdrop := find_backdrop(small):
         mask, doubt = cut_from_backdrop(backdrop, guidance, _leaning(small, guidance))
@@ -80,6 +71,32 @@ def _find(
     if backdrop and (reach := blur_reach(colors, mask)) > SNAP_REACH:
         snap(colors, mask, reach)
     return Finding(mask, doubt)
+
+
+def _shrunk_guidance(
+    shape: tuple[int, ...],
+    factor: int,
+    visible: Mask | None,
+    inside: tuple[slice, slice] | None,
+    hints: NDArray[np.int8] | None,
+) -> Guidance:
+    """What is known of the small copy. A hint of any size takes its whole block."""
+    small = [-(-side // factor) for side in shape]
+    allowed, signs = np.full(small, inside is None), np.zeros(small, np.int8)
+    if inside is not None:
+        allowed[*(slice(side.start // factor, -(-side.stop // factor)) for side in inside)] = True
+    if visible is not None:
+        allowed &= ~_any_per_block(~visible, factor)
+    if hints is not None:
+        signs += _any_per_block(hints > 0, factor)
+        signs -= _any_per_block(hints < 0, factor)
+    return Guidance(allowed, signs)
+
+
+def _continued(colors: NDArray[np.uint8], known: Mask) -> NDArray[np.uint8]:
+    """The image with its hidden parts filled from around them, so that they make no edges."""
+    planes = [fill_gaps(colors[..., channel].astype(np.float32), known) for channel in range(3)]
+    return np.rint(np.dstack(planes)).astype(np.uint8)
 
 
 def _leaning(colors: NDArray[np.uint8], guidance: Guidance) -> NDArray | None:
