@@ -13,7 +13,7 @@ from imgkmeans.core.splitting import split
 
 _WITNESSES = 2048  # points that show where a cut should start
 _HALVING_STEPS = 30
-_SETTLED = 1e-3  # of a cluster's variance; less places each cut more finely
+_SETTLED = 1e-4  # of a cluster's variance; less places each cut more finely
 
 
 class Bisecting(Steps):

@@ -13,14 +13,23 @@ _LEAST_DEPTH = 5  # centres added in a first breath; more search longer and end 
 _CENTERS_PER_DEPTH = 16  # many centres need deep breaths, or the search takes as many steps
 _SETTLING_STEPS = 40
 _SETTLED = 1e-4  # of the mean squared error: moves and gains smaller than this are not pursued
+_ROUNDS, _LEAST_LUCK = 8, 0.3  # of a thorough search; less luck gives small clusters more chance
 _NUDGE = 0.01  # a new centre's distance from its parent, in root mean squared errors
 
 
 class Breathing(Steps):
-    """Each step is one breath, and a breath that gains nothing makes the next one shallower."""
+    """Each step is one breath, and a breath that gains nothing makes the next one shallower.
+
+    When none is left, the search begins another of its `rounds`, with more left to chance.
+    """
 
     def __init__(
-        self, points: Points, centers: np.ndarray, random: np.random.Generator, pinned: int = 0
+        self,
+        points: Points,
+        centers: np.ndarray,
+        random: np.random.Generator,
+        pinned: int = 0,
+        rounds: int = 1,
     ) -> None:
         self.points, self.random, self.pinned = points, random, pinned
         self.weights = points.weights[: points.size].astype(np.float64)
@@ -29,9 +38,12 @@ class Breathing(Steps):
         self.error = self._errors(self.centers).sum()
         free = len(centers) - pinned
         depth = max(_LEAST_DEPTH, free // _CENTERS_PER_DEPTH)
-        self.depth = min(depth, free, points.size - len(centers))
+        self.depth = self.deepest = min(depth, free, points.size - len(centers))
+        self.rounds, self.daring = rounds, False
 
     def step(self) -> float:
+        if self.depth <= 0 and self.rounds > 1:
+            self.depth, self.rounds, self.daring = self.deepest, self.rounds - 1, True
         if self.depth <= 0 or self.error == 0:
             return 0.0
         crowded = self._settle(self._inhale(self.latest))
@@ -52,9 +64,17 @@ class Breathing(Steps):
         return np.bincount(labels, distances * self.weights, len(centers))
 
     def _inhale(self, centers: np.ndarray) -> np.ndarray:
-        parents = centers[np.argsort(-self._errors(centers), kind="stable")[: self.depth]]
+        errors = self._errors(centers)
+        if self.daring:  # or a later round would retrace the first
+            errors *= self.random.uniform(_LEAST_LUCK, 1, len(errors))
+        parents = centers[np.argsort(-errors, kind="stable")[: self.depth]]
         reach = _NUDGE * np.sqrt(self.error / self.weights.sum())
         return np.vstack([centers, parents + self.random.uniform(-reach, reach, parents.shape)])
+
+
+def thorough(points: Points, centers: np.ndarray, random: np.random.Generator) -> Breathing:
+    """Enough rounds to beat ten restarts, all but always."""
+    return Breathing(points, centers, random, rounds=_ROUNDS)
 
 
 def drop_idlest(points: Points, centers: np.ndarray, count: int, pinned: int = 0) -> np.ndarray:

@@ -16,6 +16,8 @@ from imgkmeans.core.stream import Data, each_part
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress
 
+_FINISH = 0.01  # of the tolerance: after a long search, the last few steps are cheap
+
 
 class Fit(NamedTuple):
     """Where the best run ended."""
@@ -75,7 +77,7 @@ def _run(
     _, iterations, converged = iterate(steps, method.max_iter, tolerance, progress)
     if variant.searches:
         steps = fastest(cast(Points, data), steps.centers)
-        iterate(steps, method.max_iter, tolerance)
+        iterate(steps, method.max_iter, tolerance * _FINISH)
     return Fit(steps.rule(), iterations, converged, steps.chosen)
 
 

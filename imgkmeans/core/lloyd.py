@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.driver import Steps
+from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.nearest import block_size, nearest, searcher
 from imgkmeans.core.points import TILE, Index, Points
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
@@ -96,6 +96,14 @@ class Lloyd(Steps):
         outliers = farthest(distances, len(empty))
         self.centers[empty[: len(outliers)]] = points.rows(outliers)
         return np.inf if len(outliers) else 0.0
+
+
+def stepped(points: Points, centers: np.ndarray, steps: int, relaxation: float = 1.0) -> np.ndarray:
+    """The means after some steps, of which all but the last may overshoot."""
+    lloyd = Lloyd(points, centers, relaxation=relaxation)
+    iterate(lloyd, steps - 1)
+    lloyd.relaxation = 1.0
+    return iterate(lloyd, 1).centers
 
 
 def filled(points: Points, centers: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ ALGORITHMS = {
         "swap.RandomSwap", "search", "a low error, given time", random=True, searches=True
     ),
     "breathing": Algorithm(
-        "breathing.Breathing", "search", "a lower error than restarts", random=True, searches=True
+        "breathing.thorough", "search", "a lower error than restarts", random=True, searches=True
     ),
     "exact": Algorithm("exact.Exact", "search", "the optimum, in one dimension", start=None),
     "minibatch": Algorithm(

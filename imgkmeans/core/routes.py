@@ -15,7 +15,7 @@ _MOST_BOUNDS = 1 << 28  # a gigabyte of Elkan's, in float32
 def route(size: int, dimensions: int, k: int) -> str:
     """The quickest algorithm over fifty steps, as measured by ``benchmarks/family.py routes``."""
     if dimensions <= 6:
-        pays = k >= 16 if size >= 200_000 else k >= 64 and size >= 4096
+        pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"
     if (dimensions >= 128 or (dimensions >= 48 and k >= 128)) and size * k <= _MOST_BOUNDS:
         return "elkan"

@@ -1,9 +1,11 @@
 """Ways to choose the first centres. Each returns k of them, with repeats if points coincide."""
 
+import math
+
 import numpy as np
 
-from imgkmeans.core.driver import iterate
-from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.breathing import drop_idlest
+from imgkmeans.core.lloyd import stepped
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_rows
 from imgkmeans.core.sampling import coreset, sample
@@ -12,7 +14,8 @@ from imgkmeans.core.spreading import plus_plus
 
 _LEAST_SAMPLE, _SAMPLE_PER_CENTER = 8192, 32  # larger samples seed a little better, more slowly
 _MOST_SPLIT = 1 << 22  # coordinates: splitting sums in their own precision, on one thread
-_TRIAL_STEPS = 3  # enough to tell which of two starts will end lower
+_SPARE = 0.25  # extra centres, as a share of k; more gain nothing
+_TRIAL_STEPS, _RELAXATION = 4, 1.5  # enough to tell which of two starts will end lower
 _MOST_DRAWN = 1024  # centres: k-means++ takes time in k squared, and splitting wins beyond
 _SUBSAMPLES, _SUBSAMPLE_SHARE, _SUBSAMPLE_STEPS = 10, 0.1, 30  # Bradley and Fayyad's
 
@@ -23,13 +26,20 @@ def sample_size(k: int) -> int:
 
 
 def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
-    """Splitting suits continuous data and k-means++ separate clumps: try both on a sample."""
-    points = coreset(points, sample_size(k), random)
-    centers, points = split(points, k)
-    starts = [np.resize(centers, (k, points.dimensions))]
-    if k <= _MOST_DRAWN:
-        starts.append(plus_plus(points, k, random))
-    return _cheapest(points, [_settled(points, start, _TRIAL_STEPS) for start in starts])
+    """Splitting suits continuous data and k-means++ separate clumps: try both on a sample.
+
+    Each places too many centres and then drops the idlest, which does about as much as ten restarts.
+    """
+    plenty = k + math.ceil(_SPARE * k) * (k <= _MOST_DRAWN)
+    centers, points = split(coreset(points, sample_size(k), random), plenty)
+    if len(centers) <= k:
+        return np.resize(centers, (k, points.dimensions))
+    trials = []
+    for start in centers, plus_plus(points, plenty, random):
+        crowded = stepped(points, start, _TRIAL_STEPS, _RELAXATION)
+        thinned = drop_idlest(points, crowded, len(crowded) - k)
+        trials.append(stepped(points, thinned, _TRIAL_STEPS, _RELAXATION))
+    return _cheapest(points, trials)
 
 
 def sampled_plus_plus(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
@@ -66,13 +76,9 @@ def bradley_fayyad(points: Points, k: int, random: np.random.Generator) -> np.nd
     solutions = []
     for _ in range(_SUBSAMPLES):
         few, _ = sample(points, size, random)
-        solutions.append(_settled(few, forgy(few, k, random), _SUBSAMPLE_STEPS))
+        solutions.append(stepped(few, forgy(few, k, random), _SUBSAMPLE_STEPS))
     pooled = from_rows(np.vstack(solutions))
-    return _cheapest(pooled, [_settled(pooled, start, _SUBSAMPLE_STEPS) for start in solutions])
-
-
-def _settled(points: Points, centers: np.ndarray, steps: int) -> np.ndarray:
-    return iterate(Lloyd(points, centers), steps).centers
+    return _cheapest(pooled, [stepped(pooled, start, _SUBSAMPLE_STEPS) for start in solutions])
 
 
 def _cheapest(points: Points, starts: list[np.ndarray]) -> np.ndarray:

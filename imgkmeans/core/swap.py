@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from imgkmeans.core.driver import Steps, iterate
-from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.driver import Steps
+from imgkmeans.core.lloyd import stepped
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
 from imgkmeans.core.routes import settle
@@ -11,7 +11,7 @@ from imgkmeans.core.sampling import Lottery
 from imgkmeans.runtime import map_tasks
 
 _TRIALS = 8  # in a step, side by side
-_TRIAL_STEPS = 6  # more spot a good swap more surely, and try fewer in the same time
+_TRIAL_STEPS = 5  # at first; trials lengthen while they fail, since small gains show late
 _RELAXATION = 1.7
 _PATIENCE = 12  # steps without a gain before the search ends
 _LEAST_GAIN = 1e-4  # of the error; a smaller gain is kept but earns no more patience
@@ -43,9 +43,7 @@ class RandomSwap(Steps):
         self.lottery = Lottery(errors * points.weights[: points.size])
 
     def _try(self, swap: tuple[int, int]) -> tuple[float, np.ndarray]:
-        trial = Lloyd(self.points, self.centers, relaxation=_RELAXATION)
-        trial.centers[swap[0]] = self.points.columns[:, swap[1]]
-        iterate(trial, _TRIAL_STEPS - 1)
-        trial.relaxation = 1.0
-        trial.step()
-        return self.points.total(nearest(self.points, trial.centers)[1]), trial.centers
+        centers = self.centers.copy()
+        centers[swap[0]] = self.points.columns[:, swap[1]]
+        centers = stepped(self.points, centers, _TRIAL_STEPS + 2 * self.failures, _RELAXATION)
+        return self.points.total(nearest(self.points, centers)[1]), centers
