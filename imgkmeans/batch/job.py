@@ -77,6 +77,8 @@ class Job(NamedTuple):
         Said after the summary of many images.
     degrades : bool
         Whether running on its own output would lose more, which ``--in-place`` must then not do.
+    takes_format : bool
+        Whether ``run`` is also given the main output's ``format``.
     chunked : bool
         Whether ``run`` takes images in chunks.
     """
@@ -89,4 +91,5 @@ class Job(NamedTuple):
     together: bool = False
     note: str = ""
     degrades: bool = False
+    takes_format: bool = False
     chunked: bool = False

@@ -75,7 +75,8 @@ class Processor:
         if self.job.degrades and order.is_in_place and is_reduced(self._at(order.source)):
             return Outcome(order.source, "kept", bytes_in=size, bytes_out=size)
         image, reading = self._open(order.source)
-        product = self.job.run(image, **reading, **self.options)
+        format = {"format": order.format} if self.job.takes_format else {}
+        product = self.job.run(image, **reading, **self.options, **format)
         outcome = Outcome(
             order.source,
             "skipped" if order.is_finished else "done",

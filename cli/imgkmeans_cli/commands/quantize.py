@@ -82,6 +82,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(degrades=options["max_error"] is not None or options["colors"] == "auto")
+    job = job._replace(takes_format=options["max_bytes"] is not None)
     if not shared:
         return job
     for clash in "palette", "max_error", "weights", "keep_profile":
