@@ -25,7 +25,8 @@ class ProgressBar:
         """Start counting images."""
         self.label, self.total = label, total
         self.done = self.worked = 0
-        self.start = time.monotonic()
+        self.fraction = 0.0
+        self.start = self.reached = time.monotonic()
         self.due = self.start + DELAY
 
     def advance(self, worked: bool = True) -> None:
@@ -38,7 +39,10 @@ class ProgressBar:
             self._draw(self.done / self.total, count, (self.total - self.done) / rate)
 
     def reach(self, fraction: float) -> None:
-        """Show how far the only image is."""
+        """Show how far the only image is, in this pass over it."""
+        if fraction < self.fraction:
+            self.start = self.reached
+        self.fraction, self.reached = fraction, time.monotonic()
         if fraction > 0 and self._is_due():
             spent = time.monotonic() - self.start
             self._draw(fraction, f"{fraction:.0%}", spent / fraction - spent)

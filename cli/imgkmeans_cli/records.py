@@ -61,7 +61,7 @@ class Records:
         from imgkmeans.batch.report import Report
 
         self._prepare(path, Report.OPENING)
-        self.report = Report(self._scratch())
+        self.report = Report(self._scratch(), with_sizes=self.settings.shrinks)
 
     def _start_table(self, path: Path) -> None:
         from imgkmeans.batch.table import Table

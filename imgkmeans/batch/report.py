@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from typing import IO
@@ -23,14 +24,16 @@ class Report:
 
     OPENING = re.compile(rb'(?s).*<meta name="generator" content="imgkmeans">')
 
-    def __init__(self, scratch: IO[bytes]) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: IO[bytes], with_sizes: bool) -> None:
+        self._scratch, self._with_sizes = scratch, with_sizes
         self._offsets: dict[str, list[int]] = defaultdict(list)
 
     def add(self, outcome: Outcome) -> None:
         section = (
             "failed" if outcome.status == "failed" else "doubtful" if outcome.doubt else "fine"
         )
+        if not self._with_sizes:
+            outcome = replace(outcome, bytes_in=None)
         offsets = self._offsets[section]
         entry = _card(outcome) if len(offsets) < MOST_CARDS else _row(outcome)
         offsets.append(self._scratch.tell())

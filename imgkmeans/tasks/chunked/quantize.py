@@ -108,6 +108,19 @@ class _Fitted(NamedTuple):
         return paint(table, self.indices(tile))
 
 
+class _Uncounted(Palette):
+    """A palette whose shares cost a pass over the image, and so wait until they are asked for."""
+
+    def __init__(self, entries: NDArray, count: Callable[[], NDArray]) -> None:
+        super().__init__(entries)
+        del self.shares
+        self._count = count
+
+    @cached_property
+    def shares(self) -> NDArray:  # type: ignore[override]
+        return Palette(self.entries, self._count()).shares
+
+
 class LazyQuantized(Quantized):
     """The palette of an image in chunks: its per-pixel results are Dask arrays.
 
@@ -125,8 +138,8 @@ class LazyQuantized(Quantized):
 
     @cached_property
     def palette(self) -> Palette:
-        counts = self._chunks.reduce(self._fitted.counts, operator.add, 0, self._progress)
-        return Palette(self._fitted.mapper.entries, counts)
+        count = partial(self._chunks.reduce, self._fitted.counts, operator.add, 0, self._progress)
+        return _Uncounted(self._fitted.mapper.entries, count)
 
     def compute(self, reason: str = "compute()") -> Quantized:
         """The ordinary result, with all pixels in memory, if the pixel limit allows."""
