@@ -10,9 +10,11 @@ import numpy as np
 
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Index
+from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, lanes
 from imgkmeans.runtime.lanes import Lanes
 
+_MOST_BOUNDS = 1 << 30
 _ROUNDINGS = 16  # the margin for rounding, in steps of the floats, besides one per coordinate
 
 
@@ -43,11 +45,24 @@ class Bounded(Lloyd):
         second, longest = np.sort([0, *moves])[-2:]
         self.travels[:, : len(moves)] += moves, np.where(moves == longest, second, longest)
         dtype = self.centers.dtype
-        step = np.finfo(dtype).eps
-        stretch = 1 + step * (_ROUNDINGS + self.centers.shape[1])
-        slack = dtype.type(step * _ROUNDINGS * self.travels.max())
+        stretch = 1 + rounding(self.centers)
+        slack = dtype.type(np.finfo(dtype).eps * _ROUNDINGS * self.travels.max())
         travels, rivals = self.travels.astype(dtype)
         return Bounds(self.stored[0], self.stored[1], travels, rivals, stretch, slack)
+
+
+def rounding(centers: np.ndarray) -> np.floating:
+    """The share by which a distance from such centres may be off."""
+    return np.finfo(centers.dtype).eps * (_ROUNDINGS + centers.shape[1])
+
+
+def check_room(count: int) -> None:
+    """Refuse to keep more bounds than memory is likely to hold."""
+    if count > _MOST_BOUNDS:
+        raise OptionError(
+            f"This algorithm would keep {count:,} bounds for so many points and clusters; "
+            "use 'auto', which gives the same result."
+        )
 
 
 @inline

@@ -6,12 +6,12 @@ from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_GROUP = 4  # centres that share each load of a point; with more, the sums leave the registers
+GROUP = 4  # centres that share each load of a point; with more, the sums leave the registers
 
 
 def grouped(centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Centres ``(k, dimensions)`` as `tile_distances` takes them: the last fills up its group."""
-    rows = np.empty((lanes.padded(len(centers), _GROUP), centers.shape[1]), dtype)
+    rows = np.empty((lanes.padded(len(centers), GROUP), centers.shape[1]), dtype)
     rows[: len(centers)], rows[len(centers) :] = centers, centers[-1]
     return rows
 
@@ -44,14 +44,14 @@ def tile_distances(
     """
     stride, zero = distances.shape[1], lanes.splat(tile.dtype.type(0))
     for at in range(0, TILE, 2 * WIDTH):
-        for label in range(0, len(centers), _GROUP):
-            group = centers[label : label + _GROUP]
+        for label in range(0, len(centers), GROUP):
+            group = centers[label : label + GROUP]
             first = second = zero, zero, zero, zero
             for axis in range(centers.shape[1]):
                 place = axis * TILE + at
                 first = _add_squares(first, lanes.load(tile, place), group, axis)
                 second = _add_squares(second, lanes.load(tile, place + WIDTH), group, axis)
-            for member in range(_GROUP):
+            for member in range(GROUP):
                 place = (label + member) * stride + offset + at
                 lanes.store(distances, place, first[member])
                 lanes.store(distances, place + WIDTH, second[member])

@@ -8,15 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.bounds import Bounded, Bounds, doubtful, set_bounds, two_least
+from imgkmeans.core.bounds import Bounded, Bounds, check_room, doubtful, set_bounds, two_least
 from imgkmeans.core.distances import copy_tile, grouped, tile_distances
 from imgkmeans.core.lloyd import Ledger, enter
 from imgkmeans.core.points import TILE, Index, Points
-from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
-
-MOST_BOUNDS = 1 << 31
 
 
 class _Rows(NamedTuple):
@@ -32,11 +29,7 @@ class Elkan(Bounded):
 
     def __init__(self, points: Points, centers: np.ndarray) -> None:
         length, (k, dimensions), dtype = len(points.weights), centers.shape, points.columns.dtype
-        if points.size * k > MOST_BOUNDS:
-            raise OptionError(
-                f"algorithm 'elkan' would keep {points.size * k:,} bounds, one for each point and "
-                "cluster; use 'auto', which gives the same result."
-            )
+        check_room(points.size * k)
         self.rows = _Rows(
             lanes.aligned((length, lanes.padded(dimensions)), dtype),
             lanes.aligned((k, lanes.padded(dimensions)), dtype),

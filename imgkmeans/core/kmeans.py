@@ -43,10 +43,11 @@ def kmeans(
         The number of clusters, at most n. If fewer points are distinct, some clusters stay empty.
     algorithm : str
         ``"auto"`` takes plain Lloyd steps by the fastest exact route: ``"lloyd"``, ``"elkan"``,
-        ``"hamerly"`` or ``"filtering"``. Other searches are ``"macqueen"``, ``"hartigan-wong"``,
-        ``"bisecting"``, ``"swap"``, ``"breathing"`` and ``"exact"``. ``"minibatch"`` and
-        ``"coreset"`` never copy the points. ``"medians"``, ``"medoids"``, ``"spherical"`` and
-        ``"minkowski"`` have other objectives, and ``"fuzzy"`` and ``"gmm"`` are soft.
+        ``"tiled-elkan"``, ``"hamerly"`` or ``"filtering"``. Other searches are ``"macqueen"``,
+        ``"hartigan-wong"``, ``"bisecting"``, ``"swap"``, ``"breathing"`` and ``"exact"``.
+        ``"minibatch"`` and ``"coreset"`` never copy the points. ``"medians"``, ``"medoids"``,
+        ``"spherical"`` and ``"minkowski"`` have other objectives.
+        ``"fuzzy"`` and ``"gmm"`` are soft.
     init : str or array-like of shape (k, dimensions)
         The first centres: ``"auto"``, ``"split"``, ``"k-means++"``, ``"forgy"``,
         ``"random-partition"``, ``"maximin"``, ``"bradley-fayyad"``, or the centres themselves.

@@ -18,7 +18,8 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 _FEWEST_PRUNED = 13  # fewer centres are quicker to try than to rule out
 MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
 _ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
-_BLOCK_WORK = 1 << 22  # point-centre coordinates in a block: about 0.2 ms
+_BLOCK_WORK = 1 << 22  # point-centre coordinates in the shortest block worth a call
+_LONG_BLOCK = 8  # times that, given points enough: longer spare calls, shorter suit more threads
 
 
 class Search(NamedTuple):
@@ -70,8 +71,8 @@ def searcher(points: Points, centers: np.ndarray) -> tuple[Callable[..., None], 
 
 def block_size(points: Points, k: int) -> int:
     """How many points make a worthwhile task for a thread."""
-    work = _BLOCK_WORK // (len(points.columns) * (min(k, 64) + 8))
-    return lanes.padded(max(work, 256), TILE)
+    least = max(_BLOCK_WORK // (len(points.columns) * (min(k, 64) + 8)), 256)
+    return lanes.padded(min(max(least, len(points.weights) // 4), _LONG_BLOCK * least), TILE)
 
 
 def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -40,10 +40,11 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "auto": Algorithm("routes.fastest", "exact", "the fastest of the next four"),
-    "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters, or pixels in image order"),
-    "elkan": Algorithm("elkan.Elkan", "exact", "many dimensions"),
-    "hamerly": Algorithm("hamerly.Hamerly", "exact", "a middling number of dimensions"),
+    "auto": Algorithm("routes.fastest", "exact", "the fastest of the next five"),
+    "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters"),
+    "elkan": Algorithm("elkan.Elkan", "exact", "hundreds of dimensions"),
+    "tiled-elkan": Algorithm("margins.TiledElkan", "exact", "tens of dimensions, many clusters"),
+    "hamerly": Algorithm("hamerly.Hamerly", "exact", "long runs, with no copy of the points"),
     "filtering": Algorithm("filtering.Filtering", "exact", "many points in few dimensions"),
     "macqueen": Algorithm("transfers.MacQueen", "search", "fewer passes over the points"),
     "hartigan-wong": Algorithm(

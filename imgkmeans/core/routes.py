@@ -4,12 +4,12 @@ import numpy as np
 
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.points import Points
+from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.core.sampling import spread_of
 
 _SETTLING_STEPS, _SETTLED = 300, 1e-4  # the defaults of `kmeans`
-_MOST_BOUNDS = 1 << 28  # a gigabyte of Elkan's, in float32
+_MOST_BOUNDS = 1 << 28  # a gigabyte or two
 
 
 def route(size: int, dimensions: int, k: int) -> str:
@@ -17,9 +17,11 @@ def route(size: int, dimensions: int, k: int) -> str:
     if dimensions <= 6:
         pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"
-    if (dimensions >= 128 or (dimensions >= 48 and k >= 128)) and size * k <= _MOST_BOUNDS:
+    if dimensions >= (128 if k >= 32 else 192) and size * k <= _MOST_BOUNDS:
         return "elkan"
-    return "hamerly" if k >= 48 else "lloyd"
+    if k < 32:
+        return "lloyd"
+    return "tiled-elkan" if size // TILE * k <= _MOST_BOUNDS else "hamerly"
 
 
 def fastest(points: Points, centers: np.ndarray) -> Lloyd:
