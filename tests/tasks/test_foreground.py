@@ -246,6 +246,18 @@ class TestEveryScene:
         assert ((found.alpha >= 0.5) == found.mask).all()
         assert (image == before).all()
 
+    @given(st.data())
+    def test_transparent_pixels_are_never_foreground(self, scene, data):
+        shape = data.draw(
+            st.tuples(st.integers(1, 40), st.integers(1, 40), st.sampled_from([2, 4]))
+        )
+        image = data.draw(arrays(np.uint16, shape, elements=st.sampled_from([0, 9000, 65535])))
+        found = ik.foreground(np.asfortranarray(image), scene=scene)
+        clear = image[..., -1] == 0
+        assert not found.mask[clear].any()
+        assert not found.cutout()[clear].any()
+        assert found.table()["area"].sum() == found.mask.sum()
+
     def test_thread_count_changes_nothing(self, scene, photo, monkeypatch):
         large, alphas = photo.repeat(5, 0).repeat(4, 1), []
         for threads in "1", "3":

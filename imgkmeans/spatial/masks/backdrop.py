@@ -32,6 +32,7 @@ SHADE_TINT = 0.15  # how far shade may stray in hue, for each level that it is d
 # Shade comes away, edge or none, once it is this share of the image's side thick: less keeps more
 # of pale subjects, and more of wide shadows.
 THICKEST_SHADE = 0.2
+OUTLINE_GAIN = 0.15  # for pixels across an edge from bare backdrop: it pays for closing gaps
 OPEN_REACH = 16  # pixels of bare backdrop all around settle a pixel, which saves time
 SPECK = 1e-4  # of the image: smaller pieces are dust, and smaller holes print or highlights
 LONGEST_SHADOW = 0.12  # of the side: shade further from the mask may be a pale subject, lost;
@@ -82,6 +83,9 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray |
 
     faint = np.float32(1 / (THICKEST_SHADE * edges.size**0.5))
     gains = np.where(shade, faint, np.float32(1))
+    beside_bare = dilate(erode(offsets <= tolerance, 1) & dilate(bare, 2 * _BLOCK), _BLOCK + 1)
+    standing_out = offsets > np.maximum(tolerance, BLEEDING * contrast)
+    gains[beside_bare & dilate(edges, 2) & standing_out] += OUTLINE_GAIN
     gains[bare] = -faint
     gains[erode(bare, OPEN_REACH)] = -np.inf
     gains[erode(~shade, 1)] = np.inf
@@ -113,7 +117,8 @@ def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
     """A quick test that spares most photos the full one: the border's colour bends slowly."""
     if min(colors.shape[:2]) < 4 * _BLOCK:
         return False
-    means = shrink(border_of(colors)[None].astype(np.float32), 2 * _BLOCK)[0]
+    border, stretch = border_of(colors), 2 * _BLOCK
+    means = border[len(border) % stretch :].reshape(-1, stretch, 3).mean(1, np.float32)
     bends = distances(means[:-4].T + means[4:].T, 2 * means[2:-2].T)
     return bool(np.median(bends) <= MOST_TOLERANCE / 2)
 

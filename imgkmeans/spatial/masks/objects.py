@@ -114,7 +114,7 @@ def _any_per_block(mask: Mask, factor: int) -> Mask:
             rows = mask[offset::factor]
             blocks[: len(rows)] |= rows
         mask = blocks.T
-    return mask
+    return np.ascontiguousarray(mask)
 
 
 def _doubled(mask: Mask, shape: tuple[int, ...]) -> Mask:
