@@ -1,4 +1,4 @@
-"""The k-means variants beside each other and beside their peers, on one photo's pixels.
+"""The k-means variants beside each other and beside their peers, on photos' pixels.
 
     python benchmarks/family.py FOLDER [algorithms|peers|lloyd|routes] [--photo N]
 
@@ -13,12 +13,13 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 from skimage.color import rgb2lab
-from timing import images_in, print_table, race
+from timing import images_in, print_table, race, seconds
 
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.core.routes import route
 
+PHOTOS = 4  # for the table of algorithms; the other tables use the first
 POSITION_WEIGHT = 0.05  # CIELAB units per pixel
 
 
@@ -53,15 +54,18 @@ def data_sets(photo):
     }
 
 
-def algorithms(photo):
-    """The table of docs/algorithms.md."""
-    points, k = some_of(pixel_points(photo), 100_000), 32
+def algorithms(*photos):
+    """The table of docs/algorithms.md: means over the photos."""
+    samples, k = [some_of(pixel_points(photo), 100_000) for photo in photos], 32
 
-    def row(name, entry):
+    def measure(name, points):
         rows = points[:, :1] if name == "exact" else points
         job = partial(ik.kmeans, rows, k, algorithm=name)
-        error = job().inertia / ik.kmeans(rows, k).inertia
-        return f"`{name}`", entry.kind, entry.use, 1e3 * race({name: job})[name], f"{error:.3f}"
+        return job().inertia / ik.kmeans(rows, k).inertia, seconds(job)
+
+    def row(name, entry):
+        error, time = np.mean([measure(name, points) for points in samples], axis=0)
+        return f"`{name}`", entry.kind, entry.use, f"{1e3 * time:.0f}", f"{error:.3f}"
 
     header = "algorithm", "kind", "use it for", "ms", "inertia"
     print_table(header, (row(*item) for item in ALGORITHMS.items()))
@@ -147,7 +151,7 @@ def routes(photo, steps=50):
 
     def cell(points, k):
         dimensions = points.shape[1]
-        names = "lloyd", "hamerly", "filtering" if dimensions < 12 else "elkan"
+        names = "lloyd", "hamerly", "tiled-elkan", "filtering" if dimensions < 12 else "elkan"
         options = {"init": some_of(points, k), "max_iter": steps, "tol": 0}
         jobs = {name: partial(ik.kmeans, points, k, algorithm=name, **options) for name in names}
         taken, times = route(len(points), dimensions, k), race(jobs, 1)
@@ -173,5 +177,7 @@ if __name__ == "__main__":
     parser.add_argument("--photo", type=int, default=0, help="which of the folder's images")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "Best performing initialization did not converge")
+    paths = images_in(arguments.folder)[arguments.photo :][:PHOTOS]
+    photos = [ik.read_image(path)[..., :3] for path in paths]
     for name in [arguments.part] if arguments.part else parts:
-        parts[name](ik.read_image(images_in(arguments.folder)[arguments.photo])[..., :3])
+        parts[name](*(photos if name == "algorithms" else photos[:1]))

@@ -28,7 +28,7 @@ def sample_size(k: int) -> int:
 def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
     """Splitting suits continuous data and k-means++ separate clumps: try both on a sample.
 
-    Each places too many centres and then drops the idlest, which does about as much as ten restarts.
+    Each places too many centres and then drops the idlest, which is worth several restarts.
     """
     plenty = k + math.ceil(_SPARE * k) * (k <= _MOST_DRAWN)
     centers, points = split(coreset(points, sample_size(k), random), plenty)

@@ -37,18 +37,21 @@ class Stream(NamedTuple):
         """The number of coordinates."""
         return self.array.shape[1]
 
-    def part(self, chosen: slice | np.ndarray) -> Points:
+    def part(self, block: slice) -> Points:
         """A run of the points."""
-        weights = None if self.weights is None else self.weights[chosen]
-        return from_rows(self.array[chosen], weights, self.dtype)
+        return self._points(self.array[block], block)
 
     def take(self, chosen: np.ndarray) -> Points:
         """The points at some positions."""
-        return self.part(chosen)
+        plain = self.array.flags.c_contiguous and self.array.flags.aligned  # or `take` copies all
+        return self._points(self.array.take(chosen, 0) if plain else self.array[chosen], chosen)
 
     def whole(self) -> Points:
         """A copy of all the points."""
         return self.part(slice(None))
+
+    def _points(self, rows: np.ndarray, chosen: slice | np.ndarray) -> Points:
+        return from_rows(rows, None if self.weights is None else self.weights[chosen], self.dtype)
 
 
 Data = Points | Stream

@@ -142,3 +142,10 @@ def test_every_init_leads_to_the_clusters(init, blobs):
 def test_the_registry_loads_no_numpy():
     code = "import sys, imgkmeans.core.registry; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_docs_list_the_registry(examples):
+    page = (examples.parents[1] / "docs" / "algorithms.md").read_text("utf-8")
+    for name, entry in ALGORITHMS.items():
+        assert f"| `{name}` | {entry.kind} | {entry.use} |" in page
+    assert all(f"| `{name}` |" in page for name in INITS)

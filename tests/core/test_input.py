@@ -67,6 +67,7 @@ def test_bad_points_are_refused(points, options, message):
         ({"algorithm": "medoids", "metric": "far"}, "metric"),
         ({"algorithm": "medoids", "sample_size": 1}, "sample_size"),
         ({"algorithm": "minibatch", "batch_size": 0}, "batch_size"),
+        ({"algorithm": "elkan", "points": np.zeros((40_000, 3), "f4"), "k": 40_000}, "bounds"),
         ({"algorithm": "spherical", "points": ROWS[:, :1]}, "directions"),
         ({"algorithm": "medoids", "points": np.zeros((5000, 3), "f4"), "k": 5000}, "at most 4,096"),
     ],

@@ -124,6 +124,6 @@ def test_relaxation_takes_fewer_steps(pixels):
 
 
 def test_routes_name_exact_algorithms_and_keep_bounds_in_memory():
-    cases = [(1000, 3, 8), (10**6, 3, 64), (10**5, 16, 64), (10**5, 256, 64), (10**7, 256, 1000)]
-    expected = ["lloyd", "filtering", "hamerly", "elkan", "hamerly"]
+    cases = [(1000, 3, 8), (10**6, 3, 64), (10**5, 16, 64), (10**5, 256, 64), (10**8, 256, 1000)]
+    expected = ["lloyd", "filtering", "tiled-elkan", "elkan", "hamerly"]
     assert [route(*case) for case in cases] == expected
