@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from imgkmeans.core.registry import ALGORITHMS, INITS
 from imgkmeans.errors import InputError
+from imgkmeans_cli.variant_options import algorithm_option, init_option
 
 
 def count_or_auto(text: str) -> int | str:
@@ -44,20 +44,8 @@ def fitting_options(command: Callable[..., Any]) -> Callable[..., Any]:
             default="default",
             help="How hard to search for the palette.",
         ),
-        click.option(
-            "--algorithm",
-            type=click.Choice(list(ALGORITHMS)),
-            default="auto",
-            metavar="NAME",
-            help=f"The variant of k-means: {', '.join(ALGORITHMS)}.",
-        ),
-        click.option(
-            "--init",
-            type=click.Choice(list(INITS)),
-            default="auto",
-            metavar="NAME",
-            help=f"How it starts: {', '.join(INITS)}.",
-        ),
+        algorithm_option,
+        init_option,
     ]
     for option in reversed(options):
         command = option(command)

@@ -1,4 +1,4 @@
-"""Where RGBA colours lie for quantizing: as they look, or as they look over black and over white."""
+"""Where RGBA colours lie for quantizing: as they look, with alpha over black and over white."""
 
 import numpy as np
 

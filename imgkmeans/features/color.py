@@ -7,6 +7,7 @@ Colours come out channel-major, ``(3, n)``, which is what vector code reads fast
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from imgkmeans.io.depth import full_scale
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
@@ -35,7 +36,7 @@ class ColorSpace(NamedTuple):
     maps: np.ndarray
 
 
-def _space(curve: int, before: object, after: object, offsets: object = 0.0) -> ColorSpace:
+def _space(curve: int, before: ArrayLike, after: ArrayLike, offsets: ArrayLike = 0.0) -> ColorSpace:
     maps = np.zeros((2, 3, 4), np.float32)
     maps[0, :, :3], maps[1, :, :3], maps[1, :, 3] = before, after, offsets
     return ColorSpace(curve, maps)

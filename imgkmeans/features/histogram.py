@@ -13,6 +13,7 @@ from imgkmeans.features.tally import Tally, count_colors, first_of_each_opacity,
 
 _SAMPLES_PER_SIDE = 45  # times the root of the pixel count: more see smaller things, and cost time
 _SAMPLES_PER_COLOR = 320
+_DENSEST_NEEDED = 9  # pixels to a sample; anything smaller is a speck
 _MOST_SAMPLES = 1 << 20
 _PIXELS_PER_COUNTED_COLOR = 64  # counting on in an image with more colours is time lost on a photo
 _COUNTED_COLORS = 512, 1 << 15
@@ -104,7 +105,8 @@ def summarize_colors(
     if counts and window.shape == window.whole:
         return ColorSummary(counts, None, opacities, most)
 
-    wanted = thoroughness * max(_SAMPLES_PER_SIDE * size**0.5, _SAMPLES_PER_COLOR * colors)
+    to_see_details = min(_SAMPLES_PER_SIDE * size**0.5, size / _DENSEST_NEEDED)
+    wanted = thoroughness * max(to_see_details, _SAMPLES_PER_COLOR * colors)
     step = max(1, round((size / min(wanted, _MOST_SAMPLES)) ** 0.5 + 0.25))
     positions = sample_positions(window, step, seed)
     weights = 1.0 if importance is None else importance.reshape(-1)[positions].astype(np.float32)

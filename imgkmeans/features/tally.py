@@ -93,7 +93,7 @@ def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0)
     """
     words, size = Words.of(pixels), len(positions)
     colors, sums = np.empty((size, 4), words.values.dtype), np.empty((2, size), np.float32)
-    image = words, pixels.reshape(-1), *pixels.shape[1:3]
+    image = words, pixels.reshape(-1), pixels.shape[1], pixels.shape[2]
     per_unit = np.float32(masking / full_scale(pixels.dtype))
 
     def read_block(at: slice) -> None:

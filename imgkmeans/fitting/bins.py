@@ -27,7 +27,7 @@ def binned(
     size = len(weights)
     clusters = max(clusters, _AS_FINE_AS_FOR)
     most = round(_MOST_BINS * clusters * fineness**2)
-    if size <= most // 8:
+    if size <= most * 0.6:  # pooling would cost more than it saves
         return from_columns(columns, weights), np.arange(size)
     pilot = from_columns(columns.take((_PILOT_PLACES * size).astype(np.intp), axis=1))
     spread = np.sqrt(nearest(pilot, split(pilot, _PILOT_CENTERS)[0])[1].mean())

@@ -31,7 +31,7 @@ _RESETTLING_STEPS = 4
 _WITNESSES_PER_ENTRY = 32  # nearly always enough to show that every entry is used
 
 
-def fit_entries(tally: Tally, firsts: Tally, recipe: Recipe) -> np.ndarray:
+def fit_entries(tally: Tally, firsts: Tally, recipe: Recipe) -> Mapper:
     """Fit distinct (k, 4) entries at the image's depth: translucent first, then dark to light.
 
     There are as many as asked for or as the tally has colours, and each is some pixel's nearest,
@@ -53,7 +53,7 @@ def fit_entries(tally: Tally, firsts: Tally, recipe: Recipe) -> np.ndarray:
     if len(tally) <= recipe.colors:
         everything = _distinct(required, tally.colors)
         if len(everything) <= recipe.colors:
-            return everything[_order(everything)]
+            return Mapper(everything[_order(everything)], recipe.space)
     fit = _Fit(tally, required, recipe, with_alpha=TRANSLUCENT in kinds)
     return fit.completed(fit.entries())
 
@@ -151,38 +151,39 @@ class _Fit:
             centers = settle(as_aimed(points, self.recipe), centers, len(pins), _RESETTLING_STEPS)
         return self._rounded(fixed, centers[len(pins) :])
 
-    def completed(self, entries: np.ndarray) -> np.ndarray:
+    def completed(self, entries: np.ndarray) -> Mapper:
         """Swap entries that no pixel chooses, and fill empty places, with ill-served colours."""
         colors, count = self.tally.colors, self.recipe.colors
         stride = len(self.chosen) // (_WITNESSES_PER_ENTRY * count) + 1
         witnesses = colors.take(self.chosen[::stride], axis=0)
         if self.with_alpha and OPAQUE not in opacity(entries) and OPAQUE in opacity(colors):
             entries = np.vstack([entries[: count - 1], colors[opacity(colors).argmax()]])
-        while True:
+        for _ in range(count + 2):  # each round makes another entry exact, and so used for good
             order = _order(entries)
+            shown = witnesses if self.with_alpha else witnesses[:, :3].copy()
             mapper = Mapper(entries[order], self.recipe.space)
-            labels = order[
-                mapper.indices(witnesses if self.with_alpha else witnesses[:, :3].copy())
-            ]
+            labels = order[mapper.indices(shown)]
             used = np.bincount(labels, minlength=len(entries)) > 0
             used[: len(self.required)] = True
             if used.all() and len(entries) == count:
-                return entries[order]
+                return mapper
             if witnesses is not colors:
                 witnesses = colors
                 continue
             offsets = self._locate(colors) - self._locate(entries[labels])
             worst = colors[np.argsort(-(offsets**2).sum(0) * self.tally.weights, kind="stable")]
-            renewed = _distinct(entries[used], worst)[:count]
-            if len(renewed) == used.sum():
-                return renewed[_order(renewed)]
-            entries = renewed
+            entries = _distinct(entries[used], worst)[:count]
+            if len(entries) == used.sum():
+                break
+        return Mapper(entries[_order(entries)], self.recipe.space)
 
     def _locate(self, colors: np.ndarray) -> np.ndarray:
         return locate(colors, self.recipe.space, self.with_alpha)
 
     def _pins(self, fixed: np.ndarray) -> tuple[np.ndarray, int]:
         """The centres of the fixed entries that pixels can choose, and the room for all centres."""
+        if len(fixed) == 0:
+            return np.empty((0, len(self.points.columns)), np.float32), self.recipe.colors
         usable = fixed if self.with_alpha else fixed[opacity(fixed) == OPAQUE]
         pins = place(usable, self.recipe, self.with_alpha, fixed=True).T
         return pins, self.recipe.colors - (len(fixed) - len(usable))

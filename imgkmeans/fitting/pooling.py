@@ -1,4 +1,4 @@
-"""The colours of any number of images as one tally of bounded size, each image weighing the same."""
+"""The colours of any number of images as one tally of bounded size, each weighing the same."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,8 +1,10 @@
 """Remembering the labels of 8-bit colours, since most pixels repeat an earlier colour.
 
-A colour's scrambled bits pick a slot. The bits left over, a flag and the label make up one word,
-so threads can share a memo without locks.
+A colour times an odd number is its code, from which it can be had back. The code's high bits pick a
+slot. Its low bits, a flag and the label make up one word, so threads share a memo without locks.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,22 +14,35 @@ from imgkmeans.output.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_SLOT_BITS = 17  # 512 kB, to stay within a core's own cache
-_SCRAMBLE = 0x9E3779B1
-_UNSCRAMBLE = pow(_SCRAMBLE, -1, 1 << 32)
+_SMALL_BITS, _LARGE_BITS = 17, 21  # 512 kB stay in a core's own cache; 8 MB forget almost nothing
+_LARGE_FROM = 1_500_000  # pixels, after which the larger is worth clearing
+_STRIDE = 1.381966  # slots between neighbouring reds: they share cache lines, and the rest scatter
 _RUN = 4 * TILE  # pixels looked up at a time
 
 
-def blank() -> np.ndarray:
-    """A memo that knows nothing."""
-    return np.zeros(1 << _SLOT_BITS, np.uint32)
+class Memo(NamedTuple):
+    """The slots, and the numbers that make and undo a code."""
+
+    words: np.ndarray
+    shift: int
+    encoder: int
+    decoder: int
+
+    @classmethod
+    def suited(cls, pixels: int, known: "Memo | None") -> "Memo":
+        """The memo for a job of so many pixels in all: the known one, or a larger, blank one."""
+        bits = _SMALL_BITS if pixels < _LARGE_FROM else _LARGE_BITS
+        if known and len(known.words) >= 1 << bits:
+            return known
+        encoder = int(_STRIDE * 2 ** (32 - bits)) | 1
+        return cls(np.zeros(1 << bits, np.uint32), 32 - bits, encoder, pow(encoder, -1, 1 << 32))
 
 
 @kernel
-def remap(
+def recall(
     pixels: np.ndarray,
     channels: int,
-    memo: np.ndarray,
+    memo: Memo,
     matcher: Matcher,
     queue: Queue,
     indices: np.ndarray,
@@ -38,9 +53,9 @@ def remap(
     fresh, words = queue.order, queue.labels  # idle between searches
     for start in range(0, len(pixels), _RUN):
         run, out = pixels[start : start + _RUN], indices[start : start + _RUN]
-        _encode(run, channels, fresh)
+        _encode(run, channels, memo.encoder, fresh)
         for pixel in range(len(run)):
-            words[pixel] = memo[np.uint32(fresh[pixel] >> 32 - _SLOT_BITS)]
+            words[pixel] = memo.words[np.uint32(fresh[pixel] >> memo.shift)]
         for pixel in range(len(run)):
             out[pixel] = words[pixel] & 0xFFFF
         for tile in range(0, len(run), TILE):
@@ -55,20 +70,21 @@ def remap(
                 missed &= missed - 1
         # While little is known, a long wait would mostly gather repeats.
         if waiting > min(QUEUE - _RUN, start // 2) or start + _RUN >= len(pixels):
-            _resolve(memo, matcher, queue, np.int64(waiting), indices)
+            _resolve(memo, matcher, queue, np.int64(waiting), indices)  # type: ignore[arg-type]
             waiting = np.uint64(0)
 
 
 @inline
-def _encode(pixels: np.ndarray, channels: int, codes: np.ndarray) -> None:
+def _encode(pixels: np.ndarray, channels: int, encoder: int, codes: np.ndarray) -> None:
     values, step = pixels.flat, 1 if channels >= 3 else 0
     for pixel in range(len(pixels)):
         first = pixel * channels
-        packed = values[first] | values[first + step] << 8 | values[first + 2 * step] << 16
+        red, green, blue = values[first], values[first + step], values[first + 2 * step]
+        packed = np.uint32(red | green << 8 | blue << 16)
         if channels % 2 == 0:
             alpha = values[first + channels - 1]
-            packed = packed | alpha << 24 if alpha else 0
-        codes[pixel] = packed * _SCRAMBLE
+            packed = np.uint32(packed | alpha << 24) if alpha else np.uint32(0)
+        codes[pixel] = packed * np.uint32(encoder)
 
 
 @inline
@@ -77,16 +93,14 @@ def _tag(codes: Lanes) -> Lanes:
 
 
 @inline
-def _resolve(
-    memo: np.ndarray, matcher: Matcher, queue: Queue, count: int, indices: np.ndarray
-) -> None:
+def _resolve(memo: Memo, matcher: Matcher, queue: Queue, count: int, indices: np.ndarray) -> None:
     places, codes = queue.notes[0], queue.notes[1]
     for at in range(0, count, WIDTH):
-        packed = lanes.load(codes, at) * _UNSCRAMBLE
+        packed = lanes.load(codes, at) * memo.decoder
         for channel in range(4):
             value = lanes.convert(packed >> 8 * channel & 0xFF, np.float32)
             lanes.store(queue.colors[channel], at, value * (1 / 255))
     match_queue(matcher, queue, count)
     for slot in range(count):
         indices[places[slot]] = label = queue.labels[slot]
-        memo[np.uint32(codes[slot] >> 32 - _SLOT_BITS)] = _tag(codes[slot]) << 16 | label
+        memo.words[np.uint32(codes[slot] >> memo.shift)] = _tag(codes[slot]) << 16 | label

@@ -7,8 +7,8 @@ import numpy as np
 from imgkmeans.features.color import ColorSpace
 from imgkmeans.features.keys import look_up
 from imgkmeans.io.depth import full_scale
-from imgkmeans.output import memo
 from imgkmeans.output.matching import Matcher, unpack_with_alpha
+from imgkmeans.output.memo import Memo, recall
 from imgkmeans.output.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
@@ -23,7 +23,8 @@ class Mapper:
         self.entries, self.space = entries, space
         self.index_type = np.uint8 if len(entries) <= 256 else np.uint16
         self._matchers: dict[bool, Matcher] = {}
-        self._memos: dict[int, np.ndarray] = {}
+        self._memos: dict[int, Memo] = {}
+        self._seen = 0
         self._grey_tables: dict[np.dtype, np.ndarray] = {}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ColorSpace]]:
@@ -59,13 +60,15 @@ class Mapper:
         rows = pixels.reshape(-1, pixels.shape[-1])
         indices = np.empty(len(rows), self.index_type)
         channels, scale = Fixed(rows.shape[1]), np.float32(1 / full_scale(rows.dtype))
-        if rows.dtype == np.uint8 and channels not in self._memos:
-            self._memos[channels] = memo.blank()
+        memo = None
+        if rows.dtype == np.uint8:
+            self._seen += len(rows)
+            memo = self._memos[channels] = Memo.suited(self._seen, self._memos.get(channels))
 
         def search_block(block: slice) -> None:
             room = self.matcher(channels), Queue.empty()
-            if rows.dtype == np.uint8:
-                memo.remap(rows[block], channels, self._memos[channels], *room, indices[block])
+            if memo:
+                recall(rows[block], channels, memo, *room, indices[block])
             else:
                 _remap(rows[block], channels, scale, *room, indices[block])
 

@@ -20,7 +20,6 @@ from imgkmeans.io.many import each_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
 from imgkmeans.output.difference import ciede2000
 from imgkmeans.output.palette import Palette, listed_colors
-from imgkmeans.output.remap import Mapper
 from imgkmeans.runtime import Progress
 
 _DECODED_PIXELS = 100_000  # a large JPEG is decoded at the smallest scale that leaves as many
@@ -70,8 +69,8 @@ def extract_palette(
     tally = pool(_without(_shown_colors(Canvas.of(source), recipe), ignored) for source in sources)
     if tally is None:
         raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
-    entries = fit_entries(tally, tally.take(np.zeros(1, np.intp)), recipe)
-    labels = Mapper(entries, recipe.space).indices(np.ascontiguousarray(tally.colors[:, :3]))
+    mapper = fit_entries(tally, tally.take(np.zeros(1, np.intp)), recipe)
+    entries, labels = mapper.entries, mapper.indices(np.ascontiguousarray(tally.colors[:, :3]))
     shares = np.bincount(labels, tally.weights, len(entries))
     order = np.argsort(-shares, kind="stable")
     if progress:

@@ -94,13 +94,14 @@ class Quantizer(NamedTuple):
         while True:
             summary = summarize(closeness)
             tally = summary.tally()
-            entries = fit_entries(tally, summary.opacities.tally, self.recipe)
-            if summary.is_whole or len(entries) == self.recipe.colors or self.recipe.automatic:
+            mapper = fit_entries(tally, summary.opacities.tally, self.recipe)
+            count = len(mapper.entries)
+            if summary.is_whole or count == self.recipe.colors or self.recipe.automatic:
                 break
             closeness *= _CLOSER_LOOK
-        if len(entries) == 0:
+        if count == 0:
             raise InputError("The mask leaves no pixel to take colours from.")
-        return Mapper(entries, self.recipe.space), tally
+        return mapper, tally
 
     def fit_many(self, summaries: Iterable[ColorSummary]) -> Palette:
         """One palette for many images, with the transparency that any of them needs."""
@@ -118,7 +119,7 @@ class Quantizer(NamedTuple):
         if tally is None:
             raise InputError("There is no pixel to take colours from.")
         kinds = Tally.join([at_depth(first, tally.colors.dtype) for first in firsts.values()])
-        return Palette(fit_entries(tally, kinds, self.recipe))
+        return Palette(fit_entries(tally, kinds, self.recipe).entries)
 
     def given_mapper(self, firsts: Tally) -> Mapper:
         """The given palette, with a clear entry appended if these pixels need one."""

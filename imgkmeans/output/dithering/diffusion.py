@@ -97,12 +97,14 @@ def _advance(
         first, last = max(0, (step - width) // _LAG + 1), min(height, step // _LAG + 1)
         for row in range(np.uint64(first), np.uint64(last)):
             column = np.uint64(step) - np.uint64(_LAG) * row
-            at = (row * np.uint64(width) + column) * np.uint64(channels)
+            pixel = (row * np.uint64(width) + column) * np.uint64(channels)
             for channel in range(3):
-                value = band.pixels.flat[at + np.uint64(channel if channels > 2 else 0)]
+                value = band.pixels.flat[pixel + np.uint64(channel if channels > 2 else 0)]
                 wanted[channel, row] = np.float32(value) * scale
             if with_alpha:
-                wanted[3, row] = np.float32(band.pixels.flat[at + np.uint64(channels - 1)]) * scale
+                wanted[3, row] = (
+                    np.float32(band.pixels.flat[pixel + np.uint64(channels - 1)]) * scale
+                )
             strengths[row] = band.strengths[row, column]
         bring_into_reach(wanted, diffusion.tones.corners)
         _collect(band.recent, step, diffusion.taps, strengths, carried, 3 + with_alpha)
