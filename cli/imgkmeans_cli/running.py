@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from imgkmeans import batch
+from imgkmeans.batch.forking import forking_pays, map_forked
 from imgkmeans.batch.job import Job
 from imgkmeans.batch.naming import STREAM
 from imgkmeans.batch.outcome import Outcome
@@ -86,6 +87,8 @@ class _Run:
         elif client:
             processor = replace(processor, directory=str(Path.cwd()), scheduler="synchronous")
         self.console.bar.begin("", len(images))
+        if not client and forking_pays(len(images)):
+            return map_forked(processor, self._orders())
         # A list tells the map how few they are, so that each image may use several cores.
         orders = list(self._orders()) if len(images) < 256 else self._orders()
         return batch.map(processor, orders, client=client)  # type: ignore[return-value]

@@ -66,7 +66,8 @@ def _attempt(task: Callable, returned: tuple[type[Error], ...], image: Any) -> A
         return error.with_traceback(None)
 
 
-def _inline(call: Callable, image: Any) -> Any:
+def call_inline(call: Callable, image: Any) -> Any:
+    """Keep an image to one thread, since others fill the other cores."""
     from imgkmeans.runtime import run_inline
 
     with run_inline():
@@ -82,8 +83,8 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
     leaves_cores_idle = isinstance(images, Sized) and len(images) < workers
     pool = ThreadPoolExecutor(workers, "imgkmeans-batch")
     try:
-        submit = partial(pool.submit, call if leaves_cores_idle else partial(_inline, call))
-        yield from _in_order(submit, images, lambda: AHEAD * workers)
+        submit = partial(pool.submit, call if leaves_cores_idle else partial(call_inline, call))
+        yield from in_order(submit, images, lambda: AHEAD * workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -91,13 +92,14 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
 def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator:
     from imgkmeans.batch.cluster import Spread
 
-    spread = Spread(client, partial(_inline, call))
-    yield from _in_order(spread.submit, images, lambda: AHEAD * spread.workers())
+    spread = Spread(client, partial(call_inline, call))
+    yield from in_order(spread.submit, images, lambda: AHEAD * spread.workers())
 
 
-def _in_order(
+def in_order(
     submit: Callable[[Any], "Future"], images: Iterable, window: Callable[[], int]
 ) -> Generator:
+    """Submit images, with at most ``window()`` pending, and yield their results in order."""
     pending: deque[Future] = deque()
     for image in images:
         pending.append(submit(image))

@@ -15,6 +15,7 @@ Destination: TypeAlias = PathName | IO[bytes]
 
 _drafts: set[Path] = set()
 _abandoned = threading.Event()
+_adding: set[threading.Event] = set()
 
 
 def write_bytes(file: Destination, data: bytes, overwrite: bool = True) -> None:
@@ -61,6 +62,19 @@ def atomic_folder(path: PathName) -> Iterator[Path]:
             if aside.exists() and not target.exists():
                 aside.rename(target)
         _remove(aside)
+
+
+@contextmanager
+def adding_to(draft: Path) -> Iterator[None]:
+    """Let another thread write into an `atomic_folder`, without reviving one that is removed."""
+    _adding.add(done := threading.Event())
+    try:
+        if not draft.is_dir():
+            raise InterruptedError("the folder was given up")
+        yield
+    finally:
+        done.set()
+        _adding.discard(done)
 
 
 def abandon_writes() -> None:
@@ -119,7 +133,11 @@ def _remove(path: Path) -> None:
         if path.is_dir():
             from shutil import rmtree
 
-            rmtree(path)
+            doomed = path.rename(path.with_suffix(".gone"))
+            for done in _adding.copy():
+                done.wait()
+            rmtree(doomed)
+            rmtree(path, ignore_errors=True)
         else:
             path.unlink()
 

@@ -50,7 +50,7 @@ def test_a_stopped_run_resumes_to_the_same_bytes(cli, many, contents, stop, stat
         process.stdout.readline()
         process.send_signal(getattr(signal, stop))
         assert process.wait(60) == status
-        assert b"Traceback" not in process.stderr.read()
+        assert b"Traceback" not in process.stderr.read()  # which ends when every worker has
     assert cli(*QUANTIZE, "-o", "out", "--skip-existing").exit_code == 0
     written = {name: data for name, data in contents("out").items() if not name.startswith(".")}
     assert (written if stop == "SIGKILL" else contents("out")) == contents("whole")

@@ -15,7 +15,7 @@ import zarr
 from numpy.typing import NDArray
 
 from imgkmeans.errors import ExistingFileError, OptionError
-from imgkmeans.io.atomic import Destination, atomic_file, atomic_folder
+from imgkmeans.io.atomic import Destination, adding_to, atomic_file, atomic_folder
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Place, Tile, Tiling
 from imgkmeans.io.encoders.tiff import tiff_options
@@ -78,7 +78,7 @@ def write_zarr(
             dtype=sample.dtype,
             dimension_names=of_kept_axes("z", "y", "x", "c"),
         )
-        for _ in chunks.each(partial(_store, array, kept, paint), halo, progress):
+        for _ in chunks.each(partial(_store, draft, array, kept, paint), halo, progress):
             pass
 
 
@@ -91,9 +91,11 @@ def _is_array(path: Path) -> bool:
     return True
 
 
-def _store(array: Any, kept: list[bool], paint: Paint, tile: Tile) -> None:
+def _store(draft: Path, array: Any, kept: list[bool], paint: Paint, tile: Tile) -> None:
     region = tuple(axis for axis, is_kept in zip(tile.place.own, kept, strict=False) if is_kept)
-    array[region] = paint(tile)[tuple(slice(None) if is_kept else 0 for is_kept in kept)]
+    values = paint(tile)[tuple(slice(None) if is_kept else 0 for is_kept in kept)]
+    with adding_to(draft):
+        array[region] = values
 
 
 def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], bytes]]:

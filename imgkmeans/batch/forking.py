@@ -1,0 +1,75 @@
+"""A command's long runs in forked processes.
+
+Threads take turns at the Python between kernels, which is a tenth of a photo's time and most of an
+icon's. Processes do not, so they go on gaining from more cores.
+"""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from imgkmeans.batch.mapping import call_inline, in_order
+from imgkmeans.errors import Error
+from imgkmeans.io.atomic import abandon_writes
+from imgkmeans.runtime import thread_count
+
+# Fewer images per core do not repay starting the processes.
+IMAGES_PER_WORKER = 16
+# Outcomes are small, so many can wait for a slow image before them.
+AHEAD = 32
+
+_call: Callable[[Any], Any]
+
+
+def forking_pays(count: int) -> bool:
+    """Whether so many images are best done in processes. Only Linux forks safely."""
+    workers = thread_count()
+    return sys.platform == "linux" and workers > 1 and count >= IMAGES_PER_WORKER * workers
+
+
+def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Like `imgkmeans.batch.map`, for items and results that can be pickled."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    items, workers = iter(items), thread_count()
+    yield call(next(items))  # here, so that the workers inherit its imports and compiled kernels
+    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
+    try:
+        yield from in_order(partial(pool.submit, _work), items, lambda: AHEAD * workers)
+    except BrokenProcessPool:
+        raise Error(
+            "A worker was killed, probably for lack of memory; go on with --skip-existing and "
+            "fewer --threads."
+        ) from None
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _start_worker(call: Callable[[Any], Any]) -> None:
+    global _call
+    _call = call
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: _leave())
+    threading.Thread(target=_outlive_no_parent, daemon=True).start()
+
+
+def _work(item: Any) -> Any:
+    return call_inline(_call, item)
+
+
+def _outlive_no_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        _leave()
+
+
+def _leave() -> None:
+    abandon_writes()
+    os._exit(1)
