@@ -43,8 +43,8 @@ class Lloyd(Steps):
 
     def step(self) -> float:
         self.reassign()
-        if not _any_drained(self.sums, self.peaks, self.pinned):
-            return self._move()
+        if (moved := self._move(unless_drained=True)) >= 0:
+            return moved
         self._forget()
         self.reassign()
         return self._refill() + self._move()
@@ -83,8 +83,9 @@ class Lloyd(Steps):
         for changes in map_blocks(changes_in, len(self.labels), block):
             self.sums += changes
 
-    def _move(self) -> float:
-        return _move(self.sums, self.origins, self.pinned, self.relaxation, self.centers)
+    def _move(self, unless_drained: bool = False) -> float:
+        books = self.sums, self.peaks, self.origins
+        return _move(*books, self.pinned, self.relaxation, unless_drained, self.centers)
 
     def _refill(self) -> float:
         """Give each empty cluster one of the points that lie farthest from their centres."""
@@ -178,18 +179,20 @@ def _reassign(
 
 
 @kernel
-def _any_drained(sums: np.ndarray, peaks: np.ndarray, pinned: int) -> bool:
+def _move(
+    sums: np.ndarray,
+    peaks: np.ndarray,
+    origins: np.ndarray,
+    pinned: int,
+    relaxation: float,
+    unless_drained: bool,
+    centers: np.ndarray,
+) -> float:
+    """Move the centres and return how far, squared; or return -1 for a drained cluster."""
     for label in range(pinned, len(sums)):
         peaks[label] = max(peaks[label], sums[label, -1])
-        if sums[label, -1] <= _DRAINED * peaks[label]:
-            return True
-    return False
-
-
-@kernel
-def _move(
-    sums: np.ndarray, origins: np.ndarray, pinned: int, relaxation: float, centers: np.ndarray
-) -> float:
+        if unless_drained and sums[label, -1] <= _DRAINED * peaks[label]:
+            return -1.0
     moved = 0.0
     for label in range(pinned, len(centers)):
         if sums[label, -1] > 0:

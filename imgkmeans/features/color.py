@@ -4,6 +4,7 @@ Every space is the same recipe with other numbers: undo sRGB's gamma, mix, compr
 Colours come out channel-major, ``(3, n)``, which is what vector code reads fastest.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -92,14 +93,19 @@ def from_space(colors: np.ndarray, space: ColorSpace) -> np.ndarray:
     """Convert a few colours ``(n, 3)`` back to sRGB floats, clipped to 0..1."""
     if space.curve == _UNCHANGED:
         return colors.clip(0, 1)
-    maps = space.maps.astype(float)
-    undo_before, undo_after = np.linalg.inv(maps[..., :3]).transpose(0, 2, 1)
-    compressed = (colors - maps[1, :, 3]) @ undo_after
-    mixed = compressed**3
+    undo_before, undo_after = _inverses(space.maps.tobytes())
+    compressed = (colors - space.maps[1, :, 3]) @ undo_after
+    mixed = compressed * compressed * compressed
     if space.curve == _CUBE_ROOT_WITH_TOE:
         mixed = np.where(compressed > _TOE, mixed, 3 * _TOE**2 * (compressed - 4 / 29))
-    light = ((mixed - maps[0, :, 3]) @ undo_before).clip(0, 1)
+    light = np.minimum(np.maximum((mixed - space.maps[0, :, 3]) @ undo_before, 0), 1)
     return np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light)
+
+
+@functools.cache
+def _inverses(maps: bytes) -> np.ndarray:
+    weights = np.frombuffer(maps, np.float32).reshape(2, 3, 4)[..., :3]
+    return np.linalg.inv(weights.astype(float)).transpose(0, 2, 1)
 
 
 def intensity(pixels: np.ndarray) -> np.ndarray:

@@ -27,8 +27,8 @@ from imgkmeans.output.remap import Mapper
 
 _LARGE_FILL = 0.4  # of an average entry's share of the image: such a fill gets its own entry
 _ALWAYS_LARGE = 0.08  # of the image
-_RESETTLING_STEPS = 4
-_WITNESSES_PER_ENTRY = 32  # nearly always enough to show that every entry is used
+_RESETTLING_STEPS = 3
+_WITNESSES_PER_ENTRY = 24  # nearly always enough to show that every entry is used
 
 
 def fit_entries(tally: Tally, firsts: Tally, recipe: Recipe) -> Mapper:

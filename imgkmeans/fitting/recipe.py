@@ -25,7 +25,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "fast": Effort(0.25, 0.8, 3, rounds=0),
-    "default": Effort(1.0, 1.9, 8, rounds=0),
+    "default": Effort(1.0, 1.9, 7, rounds=0),
     "max": Effort(16.0, 4.0, 20, rounds=3),
 }
 
