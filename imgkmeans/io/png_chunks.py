@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from typing import Any
 
 from imagecodecs import deflate_crc32
 
@@ -9,8 +10,8 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 METRES_PER_INCH = 0.0254
 
 
-def chunk(kind: bytes, body: bytes | memoryview) -> bytes:
-    """Return a chunk with its length and checksum."""
+def chunk(kind: bytes, body: Any) -> bytes:
+    """Return a chunk of any buffer, with its length and checksum."""
     checksum = deflate_crc32(body, deflate_crc32(kind))
     return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
 
