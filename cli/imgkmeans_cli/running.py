@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from imgkmeans import batch
+from imgkmeans.batch.cluster import connect
 from imgkmeans.batch.forking import forking_pays, map_forked
 from imgkmeans.batch.job import Job
 from imgkmeans.batch.naming import STREAM
@@ -19,6 +20,7 @@ from imgkmeans.batch.planning import Order, Planner
 from imgkmeans.batch.processing import Processor
 from imgkmeans.batch.text import counted
 from imgkmeans.errors import Error
+from imgkmeans.runtime import thread_count
 from imgkmeans_cli import sharing, targets
 from imgkmeans_cli.console import Console
 from imgkmeans_cli.options import Settings
@@ -39,59 +41,55 @@ def run(job: Job, settings: Settings) -> None:
         records = Records(settings, planner, stack)
         for folder, error in finder.failures:
             console.show(Outcome.failure(folder, error))
-        for outcome in _Run(job, settings, planner, console, records, stack).outcomes():
+        for outcome in _Run(job, settings, planner, console, records).outcomes(stack):
             records.add(outcome)
             console.show(outcome)
         records.finish(console.summary())
     if console.many:
         if finder.earlier_outputs:
-            files = counted(finder.earlier_outputs, "file")
-            console.say(f"Passed over {files} named like an earlier output of a neighbour.")
+            files = counted(finder.earlier_outputs, "earlier output")
+            console.say(f"Passed over {files}, such as {finder.last_output}; name one to take it.")
         (console.warn if console.statuses["failed"] else console.say)(console.summary())
         if job.note and len(images) > 1:
             console.say(job.note)
     click.get_current_context().exit(console.exit_status())
 
 
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        job: Job,
-        settings: Settings,
-        planner: Planner,
-        console: Console,
-        records: Records,
-        stack: ExitStack,
-    ) -> None:
-        self.job, self.settings, self.planner = job, settings, planner
-        self.console, self.records, self.stack = console, records, stack
+    """Turns the planned images into outcomes."""
 
-    def outcomes(self) -> Iterator[Outcome]:
-        settings, images = self.settings, self.planner.images
+    job: Job
+    settings: Settings
+    planner: Planner
+    console: Console
+    records: Records
+
+    def outcomes(self, stack: ExitStack) -> Iterator[Any]:
+        settings, shared = self.settings, self.job.shared
         if self.job.together:
             return self._together()
         if settings.dry_run:
             return map(_planned, self._orders())
+        client = stack.enter_context(connect(settings.scheduler)) if settings.scheduler else None
         targets.mark_output_folder(settings, self.planner.naming.folder)
-        processor = self._processor()
-        if self.job.shared:
-            fitted = sharing.fit_or_load(
-                self.job.shared, processor, settings, self.planner, self.console
-            )
-            processor = replace(
-                processor, options={**processor.options, self.job.shared.keyword: fitted}
-            )
-        client = self._client()
-        if client and len(images) == 1:
-            processor, client = replace(processor, scheduler=client), None  # spread its tiles
-        elif client:
-            processor = replace(processor, directory=str(Path.cwd()), scheduler="synchronous")
-        self.console.bar.begin("", len(images))
-        if not client and forking_pays(len(images)):
-            return map_forked(processor, self._orders())
+        processor = replace(self._processor(), scheduler=client)
+        if shared:
+            fitted = sharing.fit_or_load(shared, processor, settings, self.planner, self.console)
+            processor = replace(processor, options={**processor.options, shared.keyword: fitted})
+        return self._side_by_side(processor, client)
+
+    def _side_by_side(self, processor: Processor, client: Any) -> Iterator[Any]:
+        """A cluster is given many images, or the tiles of one."""
+        count, orders = len(self.planner.images), self._orders()
+        self.console.bar.begin("", count)
+        if client and count > 1:
+            remote = replace(processor, directory=str(Path.cwd()), scheduler="synchronous")
+            return batch.map(remote, orders, client=client)
+        if forking_pays(count):
+            return map_forked(processor, orders)
         # A list tells the map how few they are, so that each image may use several cores.
-        orders = list(self._orders()) if len(images) < 256 else self._orders()
-        return batch.map(processor, orders, client=client)  # type: ignore[return-value]
+        return batch.map(processor, list(orders) if count <= thread_count() else orders)
 
     def _together(self) -> Iterator[Outcome]:
         label = ", ".join(self.settings.inputs)
@@ -133,13 +131,6 @@ class _Run:
             illustrate=settings.report is not None,
             stream=sys.stdin.buffer.read() if STREAM in settings.inputs else None,
         )
-
-    def _client(self) -> Any:
-        if self.settings.scheduler is None:
-            return None
-        from imgkmeans.batch.cluster import connect
-
-        return self.stack.enter_context(connect(self.settings.scheduler))
 
 
 def _planned(order: Order | Outcome) -> Outcome:

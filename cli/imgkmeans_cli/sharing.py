@@ -1,6 +1,5 @@
 """``--shared``: one palette or model fitted on all images."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ def fit_or_load(
     shared: Shared, processor: Processor, settings: Settings, planner: Planner, console: Console
 ) -> Any:
     """Fit and save beside the outputs, unless a run that is being resumed did so."""
-    path = Path(_output_root(settings, planner.naming), f"shared-{shared.keyword}.json")
+    path = _fit_path(shared.keyword, settings, planner.naming)
     if planner.is_finished(str(path)):
         console.say(f"Using the {shared.keyword} in {path}.")
     else:
@@ -52,10 +51,10 @@ def readable(
             raise source
 
 
-def _output_root(settings: Settings, naming: Naming) -> str:
-    if naming.folder:
-        return naming.folder
-    if naming.file:
-        return os.path.dirname(naming.file)
-    first = settings.inputs[0]
-    return first if is_folder(first) else os.path.dirname(first)
+def _fit_path(keyword: str, settings: Settings, naming: Naming) -> Path:
+    """Beside the inputs, runs with different outputs may meet, so each has its own fit."""
+    if naming.folder or naming.file:
+        return Path(naming.folder or Path(naming.file or "").parent, f"shared-{keyword}.json")
+    first = Path(settings.inputs[0])
+    folder = first if is_folder(str(first)) else first.parent
+    return folder / f"shared-{naming.job.name}-{keyword}.json"

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from imgkmeans.batch.png_header import GREY, png_header
 from imgkmeans.errors import FileError
 from imgkmeans.io.formats import IMAGE_SUFFIXES
 
@@ -21,7 +22,7 @@ OUTPUT_MARKER = ".imgkmeans-output"
 
 # The stem of an output that a command writes beside its input.
 _OUTPUT_STEM = re.compile(
-    r"(?P<origin>.+)-(\d+colors|quantized|labels|superpixels|regions|mask|cutout|filled)"
+    r"(?P<origin>.+)-(\d+colors|quantized|labels|superpixels|regions|mask|cutout|scores)"
     r"(-(overlay|preview|memberships))?"
 )
 
@@ -69,6 +70,7 @@ class Finder:
     output_folder: str | None = None
     follow_links: bool = True
     earlier_outputs: int = 0
+    last_output: str = ""
     failures: list[tuple[str, FileError]] = field(default_factory=list)
 
     def gather(self, paths: Sequence[str]) -> list[Found]:
@@ -106,10 +108,12 @@ class Finder:
         stems = {stem for name in names for stem in _stems(name)}
         for name in names:
             found = Found(os.path.join(folder, name), root)
+            if not self._wanted(found.relative):
+                continue
             output = _OUTPUT_STEM.fullmatch(os.path.splitext(name)[0])
-            if output and output["origin"] in stems:
-                self.earlier_outputs += 1
-            elif self._wanted(found.relative):
+            if output and output["origin"] in stems and not _is_artwork(found.path):
+                self.earlier_outputs, self.last_output = self.earlier_outputs + 1, found.path
+            else:
                 yield found
         for name in subfolders:
             path = os.path.join(folder, name)
@@ -149,6 +153,14 @@ def is_png(path: str) -> bool:
 def is_folder(path: str) -> bool:
     """Whether a path names a folder of images."""
     return os.path.isdir(path) and not is_store(path)
+
+
+def _is_artwork(path: str) -> bool:
+    """Whether this is someone's own picture, like icon-mask.png: a mask of ours is plain grey."""
+    if not path.endswith("-mask.png"):
+        return False
+    header = png_header(path)
+    return header is None or header.color_type != GREY
 
 
 def _stems(name: str) -> tuple[str, str]:

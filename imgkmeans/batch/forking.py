@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import Any
 
 from imgkmeans.batch.mapping import call_inline, in_order
@@ -40,7 +39,7 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
     yield call(next(items))  # here, so that the workers inherit its imports and compiled kernels
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
     try:
-        yield from in_order(partial(pool.submit, _work), items, lambda: AHEAD * workers)
+        yield from in_order(lambda item: pool.submit(_work, item), items, lambda: AHEAD * workers)
     except BrokenProcessPool:
         raise Error(
             "A worker was killed, probably for lack of memory; go on with --skip-existing and "

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from imgkmeans.batch.png_header import INDEXED, png_header
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
-
-_PNG_DEPTH, _PNG_COLOR_TYPE = 24, 25  # where the header has them
-_INDEXED = 3
 
 
 def prepare(
@@ -31,13 +29,9 @@ def prepare(
 def is_reduced(path: Path) -> bool:
     """Whether a PNG has been reduced to a palette, or to as few colours too deep for one."""
     from imgkmeans.features.tally import count_colors
-    from imgkmeans.io.opening import opened
     from imgkmeans.io.reading import load
 
-    with opened(path) as file:
-        header = file.read(_PNG_COLOR_TYPE + 1)
-    if not header.startswith(b"\x89PNG") or len(header) <= _PNG_COLOR_TYPE:
-        return False
-    if header[_PNG_DEPTH] == 16:
+    header = png_header(path)
+    if header and header.bits == 16:
         return count_colors(load(path).pixels, None, 256) is not None
-    return header[_PNG_COLOR_TYPE] == _INDEXED
+    return header is not None and header.color_type == INDEXED

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.batch.finding import Finder
@@ -39,9 +40,11 @@ def test_patterns(tmp_path, patterns, expected):
 
 
 def test_an_output_is_known_by_its_original(tmp_path):
-    touch(tmp_path, "a.jpg", "a-16colors.png", "a-jpg-mask.png", "a-labels-overlay.png")
-    touch(tmp_path, "face-mask.png")
-    assert found(tmp_path) == ["a.jpg", "face-mask.png"]
+    touch(tmp_path, "a.jpg", "a-16colors.png", "a-jpg-cutout.png", "a-labels-overlay.png")
+    touch(tmp_path, "bottle-labels.png", "icon.png")
+    Image.new("L", (1, 1)).save(tmp_path / "a-mask.png")
+    Image.new("RGBA", (1, 1)).save(tmp_path / "icon-mask.png")
+    assert found(tmp_path) == ["a.jpg", "bottle-labels.png", "icon-mask.png", "icon.png"]
 
 
 def test_linked_folders_are_followed_but_not_in_circles(tmp_path):

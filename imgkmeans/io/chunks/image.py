@@ -121,7 +121,7 @@ class Chunks:
         blocks = np.empty([*map(len, tiling.lengths), *[1] * (sample.ndim - 3)], object)
         for place, task in zip(tiling.places(), self._tasks(function, tiling), strict=True):
             block = da.from_delayed(task, place.shape + sample.shape[3:], sample.dtype)
-            blocks[place.index + (0,) * (sample.ndim - 3)] = block
+            blocks[place.cell + (0,) * (sample.ndim - 3)] = block
         return da.block(blocks.tolist())
 
     def restore_map(self, values: da.Array) -> da.Array:
@@ -164,7 +164,7 @@ class Chunks:
         )
         work = delayed(partial(_work, light, function), traverse=False)
         for place in tiling.places():
-            given = (each if each is None else each[*place.index, 0] for each in blocks)
+            given = (each if each is None else each[*place.cell, 0] for each in blocks)
             yield delayed(partial(_call, place))(work, *given)
 
     def _tile(self, place: Place, pixels: Any = None, mask: Any = None) -> Tile:

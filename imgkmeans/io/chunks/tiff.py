@@ -55,7 +55,7 @@ class TiffReader:
                 ],
                 axis=0,
             )
-            mask = self._mask and self._mask.read(stream, *window)[..., 0] != 0
+            mask = self._mask.read(stream, *window)[..., 0] != 0 if self._mask else None
             return source_of(samples, self._series, self._request, mask)
 
 

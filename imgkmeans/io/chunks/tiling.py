@@ -20,9 +20,12 @@ VOLUME_SIDE = 512
 
 
 class Place(NamedTuple):
-    """A tile's own region of the whole image, and the one that is read with its overlap."""
+    """A tile's own region of the whole image, and the one that is read with its overlap.
 
-    index: tuple[int, ...]
+    Its `cell` numbers it along each axis.
+    """
+
+    cell: tuple[int, ...]
     own: Region
     read: Region
     whole: Shape

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import groupby, product
+from itertools import compress, groupby, product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -45,8 +45,8 @@ def write_tiff(
     sample = paint(chunks.corner)
     options = tiff_options((*chunks.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
     pieces = _in_file_order(chunks.each(partial(_compressed, paint), halo, progress))
-    is_path = isinstance(file, str | PathLike)
-    with atomic_file(file, overwrite) if is_path else nullcontext(file) as stream:
+    opened = atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
+    with opened as stream:
         tifffile.imwrite(stream, pieces, tile=(TIFF_SIDE, TIFF_SIDE), **options)
 
 
@@ -67,8 +67,8 @@ def write_zarr(
     channels, planes = sample.shape[-1], Tiling.of(chunks.shape, halo).lengths[0]
     kept = [chunks.reader.layout.has_depth, True, True, channels > 1]
 
-    def of_kept_axes(*values: Any) -> list[Any]:
-        return [value for value, is_kept in zip(values, kept, strict=True) if is_kept]
+    def of_kept_axes(*values: Any) -> tuple[Any, ...]:
+        return tuple(compress(values, kept))
 
     with atomic_folder(path) as draft:
         array = zarr.create_array(
@@ -92,7 +92,7 @@ def _is_array(path: Path) -> bool:
 
 
 def _store(draft: Path, array: Any, kept: list[bool], paint: Paint, tile: Tile) -> None:
-    region = tuple(axis for axis, is_kept in zip(tile.place.own, kept, strict=False) if is_kept)
+    region = tuple(compress(tile.place.own, kept))
     values = paint(tile)[tuple(slice(None) if is_kept else 0 for is_kept in kept)]
     with adding_to(draft):
         array[region] = values
@@ -100,14 +100,17 @@ def _store(draft: Path, array: Any, kept: list[bool], paint: Paint, tile: Tile) 
 
 def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], bytes]]:
     """A tile as the file's smaller tiles, each by the position of its first pixel."""
-    values, pieces = paint(tile), {}
+    values = paint(tile)
+    pieces: dict[tuple[int, ...], Any] = {}
     depth, height, width, channels = values.shape
     front, top, left = (axis.start for axis in tile.place.own)
     for z, y, x in product(range(depth), range(0, height, TIFF_SIDE), range(0, width, TIFF_SIDE)):
         part = values[z, y : y + TIFF_SIDE, x : x + TIFF_SIDE]
         padded = np.zeros((TIFF_SIDE, TIFF_SIDE, channels), values.dtype)
         padded[: part.shape[0], : part.shape[1]] = part
-        pieces[front + z, top + y, left + x] = imagecodecs.deflate_encode(padded, DEFLATE_LEVEL)
+        pieces[front + z, top + y, left + x] = imagecodecs.deflate_encode(
+            bytes(padded), DEFLATE_LEVEL
+        )
     return tile.place, pieces
 
 
@@ -116,7 +119,7 @@ def _in_file_order(tiles: Iterator[tuple[Place, dict[tuple[int, ...], bytes]]]) 
 
     def row_or_slab(tile: tuple[Place, object]) -> tuple[int, ...]:
         place = tile[0]
-        return place.index[: 2 if place.shape[0] == 1 else 1]
+        return place.cell[: 2 if place.shape[0] == 1 else 1]
 
     for _, group in groupby(tiles, row_or_slab):
         pieces = {position: data for _, some in group for position, data in some.items()}

@@ -140,7 +140,7 @@ def _at_depth_of(chunks: Chunks, model: Segmenter) -> Segmenter:
     corner = chunks.corner.source
     if corner.pixels.dtype.kind != "f" or model.white is None or corner.pixels.dtype == model.dtype:
         return model.at_depth_of(corner)
-    ends = chunks.reduce(_ends, np.fmax) * [-1, 1]
+    ends = chunks.reduce(_ends, lambda first, second: np.fmax(first, second)) * [-1, 1]
     pixels = np.repeat(ends.astype(corner.pixels.dtype), corner.pixels.shape[-1])
     return model.at_depth_of(replace(corner, pixels=pixels.reshape(1, 1, 2, -1), mask=None))
 
