@@ -1,5 +1,7 @@
 """Breathing k-means (Fritzke, arXiv 2006.15666): add centres where the error is, drop idle ones."""
 
+from __future__ import annotations  # naming np.random.Generator would import it, for 9 ms
+
 import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
