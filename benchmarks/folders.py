@@ -66,15 +66,16 @@ def speed(photos: list[Path], scratch: Path) -> None:
 
 
 def files(photos: list[Path], scratch: Path) -> None:
-    """Ten times the files: 32 x 32 thumbnails in one folder."""
+    """Ten times the files: 32 x 32 thumbnails and a given palette, so that handling them counts."""
     thumbnails = [imagecodecs.png_encode(resized(path, 32, 32)) for path in photos]
-    command("quantize", photos[0], "-o", scratch / "warm.png")
+    quantize = "quantize", "--palette", "black white"
+    command(*quantize, photos[0], "-o", scratch / "warm.png")
 
     def row(count: int) -> tuple[object, ...]:
         (folder := scratch / f"{count}").mkdir()
         for number, data in enumerate(islice(cycle(thumbnails), count)):
             (folder / f"{number}.png").write_bytes(data)
-        return f"{count:,}", *measured("quantize", folder, "--colors", 16, "-o", f"{folder}-out")
+        return f"{count:,}", *measured(*quantize, folder, "-o", f"{folder}-out")
 
     print_table(["files", "s", "MB"], map(row, (10_000, 100_000)))
 
@@ -106,6 +107,8 @@ def frames(photos: list[Path], _: Path) -> None:
 def gigapixel(photos: list[Path], scratch: Path) -> None:
     """Ten times the pixels: a mosaic of the photos, as a TIFF of JPEG tiles."""
     tiles = [imagecodecs.jpeg8_encode(resized(path, TILE, TILE), 85) for path in photos]
+    for name in "segment", "quantize":
+        command(name, photos[0], "-o", scratch / "out.tif")
     order = np.random.default_rng(0)
     rows = []
     for down, across in (26, 30), (78, 100):

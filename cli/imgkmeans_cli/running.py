@@ -72,7 +72,8 @@ class _Run:
         if settings.dry_run:
             return map(_planned, self._orders())
         client = stack.enter_context(connect(settings.scheduler)) if settings.scheduler else None
-        targets.mark_output_folder(settings, self.planner.naming.folder)
+        if self.console.many and (folder := self.planner.naming.folder):
+            targets.make_output_folder(settings, folder)
         processor = replace(self._processor(), scheduler=client)
         if shared:
             fitted = sharing.fit_or_load(shared, processor, settings, self.planner, self.console)

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from pathlib import Path
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder, is_png
 from imgkmeans.batch.job import Job
 from imgkmeans.batch.naming import STREAM, Naming
+from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.atomic import file_identity
 from imgkmeans.io.formats import format_name
@@ -26,7 +28,7 @@ def choose_naming(job: Job, settings: Settings) -> Naming:
         raise OptionError("-o is empty; name a file, a folder or -.")
     if output is None and job.name and STREAM in settings.inputs:
         output = STREAM
-    _check_stream(job, settings, output)
+    _check_destinations(job, settings, output)
     if output is None:
         return Naming(job, settings.formats, format, in_place=settings.in_place)
     many = has_many_inputs(settings) and not job.together
@@ -62,15 +64,14 @@ def find_inputs(settings: Settings, naming: Naming) -> tuple[list[Found], Finder
     return images, finder
 
 
-def mark_output_folder(settings: Settings, folder: str | None) -> None:
-    """Make a new output folder inside an input folder such that later runs pass it over."""
-    if folder is None or os.path.exists(folder):
-        return
+def make_output_folder(settings: Settings, folder: str) -> None:
+    """Make it first, so that a failure is told once. Within an input, mark it for later runs."""
+    is_new = not os.path.exists(folder)
+    make_folder(Path(folder))
     roots = tuple(os.path.join(os.path.realpath(path), "") for path in settings.inputs)
-    if os.path.realpath(folder).startswith(roots):
-        os.makedirs(folder)
-        with open(os.path.join(folder, OUTPUT_MARKER), "w") as marker:
-            marker.write("imgkmeans passes over this folder when it searches the ones above.\n")
+    if is_new and os.path.realpath(folder).startswith(roots):
+        note = "imgkmeans passes over this folder when it searches the ones above.\n"
+        Path(folder, OUTPUT_MARKER).write_text(note)
 
 
 def _means_folder(output: str, expected: bool) -> bool:
@@ -79,8 +80,11 @@ def _means_folder(output: str, expected: bool) -> bool:
     return expected or output.endswith(("/", os.sep)) or not os.path.splitext(output)[1]
 
 
-def _check_stream(job: Job, settings: Settings, output: str | None) -> None:
+def _check_destinations(job: Job, settings: Settings, output: str | None) -> None:
     writers = {"the image": output, "--table": settings.table, "--report": settings.report}
+    files = [file_identity(path) for path in writers.values() if path and path != STREAM]
+    if len(set(files)) < len(files):
+        raise OptionError("Two of -o, --table and --report are one file; give each its own.")
     streamed = [name for name, path in writers.items() if path == STREAM]
     streamed += ["--json"] * settings.json
     if len(streamed) > 1:

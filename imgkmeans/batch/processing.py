@@ -15,7 +15,8 @@ from imgkmeans.batch.outcome import Outcome
 from imgkmeans.batch.planning import Order
 from imgkmeans.batch.saving import Output, missing_outputs, write_once
 from imgkmeans.errors import Error
-from imgkmeans.io.chunks import is_chunked
+from imgkmeans.io.chunks import TILED_FORMATS, is_chunked
+from imgkmeans.io.formats import format_name
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Processor:
         if self.job.degrades and order.is_in_place and is_reduced(self._at(order.source)):
             return Outcome(order.source, "kept", bytes_in=size, bytes_out=size)
         image, reading = self._open(order.source)
+        if is_chunked(image):
+            self._refuse_early(image, order)
         format = {"format": order.format} if self.job.takes_format else {}
         product = self.job.run(image, **reading, **self.options, **format)
         outcome = Outcome(
@@ -91,13 +94,20 @@ class Processor:
         outputs = missing_outputs(self.job, order, product)
         weighed = self.only_smaller and size is not None
         if is_chunked(image) and STREAM not in outputs and not weighed:
-            # Extras come first, as they may need more memory than there is, and so be refused.
-            for name, output in reversed(outputs.items()):
+            for name, output in outputs.items():
                 output.stream(self._at(name), self.overwrite)
-                outcome.bytes_out = self._size(name)
+            outcome.bytes_out = self._size(order.outputs[0])
         elif outputs:
             self._write(order, outputs, outcome)
         return outcome
+
+    def _refuse_early(self, chunks: Any, order: Order) -> None:
+        """Say before the long fit if an output cannot be written tile by tile."""
+        if order.format not in TILED_FORMATS:
+            chunks.check_fits(f"Saving as {order.format}, unlike tiff,")
+        for extra in self.job.extras:
+            if format_name(Path(extra).suffix) not in TILED_FORMATS:
+                chunks.check_fits(f"The {Path(extra).stem}")
 
     def _fill_in_records(
         self, outcome: Outcome, product: Product, image: Any, reading: Mapping[str, Any]

@@ -1,9 +1,12 @@
+import os
+import sys
 import threading
 from itertools import count, islice
 
 import pytest
 
 import imgkmeans as ik
+from imgkmeans.batch.forking import map_forked
 from imgkmeans.batch.mapping import AHEAD
 from imgkmeans.runtime import thread_count
 
@@ -50,3 +53,9 @@ def test_a_bad_image_raises_in_its_turn_or_is_returned(examples):
 
 def test_a_folder_stands_for_its_images(examples):
     assert list(ik.batch.map(str, examples)) == [str(path) for path in ik.batch.find(examples)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_forked_worker_that_dies_is_one_sentence():
+    with pytest.raises(ik.Error, match="worker was killed"):
+        list(map_forked(lambda number: number and os._exit(1), range(4)))

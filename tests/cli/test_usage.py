@@ -44,6 +44,7 @@ def test_completion_script(cli, shell):
         ("quantize photos/a.png -o a.png --format gif", "contradicts"),
         ("quantize photos/a.png -o - --json", "standard output"),
         ("quantize photos/b.jpg --in-place", "PNG"),
+        ("segment photos --table a --report ./a", "one file"),
         ("segment - --overlay", "-o FILE"),
     ],
 )

@@ -3,6 +3,7 @@
 from imgkmeans.errors import OptionError
 
 CHUNKED_SUFFIXES = ".zarr", ".tif", ".tiff", ".btf", ".svs"
+TILED_FORMATS = "tiff", "zarr"
 
 
 def is_chunked(image: object) -> bool:

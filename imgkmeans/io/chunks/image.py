@@ -86,13 +86,17 @@ class Chunks:
         region = (slice(0, 1),) * 3
         return self._tile(Place((0, 0, 0), region, region, self.shape))
 
-    def load(self, reason: str) -> Source:
-        """All pixels, for a `reason` that cannot be served tile by tile, if the limit allows."""
+    def check_fits(self, reason: str) -> None:
+        """Refuse to hold more pixels than the limit, for a `reason` that needs them all."""
         if (pixels := math.prod(self.shape)) > self.request.max_pixels:
             raise OptionError(
                 f"{reason} needs all {pixels:,} pixels of {self.request.name} in memory; do "
                 "without it, or raise max_pixels (--max-pixels)."
             )
+
+    def load(self, reason: str) -> Source:
+        """All pixels, for a `reason` that cannot be served tile by tile, if the limit allows."""
+        self.check_fits(reason)
         region = tuple(slice(0, length) for length in self.shape)
         source = self._tile(Place((0, 0, 0), region, region, self.shape)).source
         return replace(source, layout=self.reader.layout)

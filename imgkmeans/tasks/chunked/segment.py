@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.chunks import TILED_FORMATS
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
 from imgkmeans.io.chunks.writing import write_tiff, write_zarr
@@ -21,8 +22,6 @@ from imgkmeans.tasks.classes.fitting import fit
 from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.summary import Summary, merge, summarise, summary_halo
 from imgkmeans.tasks.segmenter import Segmenter
-
-_TILED_FORMATS = "tiff", "zarr"
 
 
 def segment(
@@ -95,7 +94,7 @@ class LazySegmentation(Segmentation):
         self, file: Destination, format: str | None = None, *, overwrite: bool = True, **style: Any
     ) -> None:
         format = choose_format(file, format, "tiff")
-        if format in _TILED_FORMATS:
+        if format in TILED_FORMATS:
             self._write(file, format, overwrite, _narrow_labels, nodata=0)
         else:
             whole = self.compute(f"Saving as {format}, unlike tiff,")
@@ -105,7 +104,7 @@ class LazySegmentation(Segmentation):
         self, file: Destination, format: str | None = None, *, overwrite: bool = True
     ) -> None:
         format = choose_format(file, format, "tiff")
-        if format in _TILED_FORMATS and self._model.rule.soft:
+        if format in TILED_FORMATS and self._model.rule.soft:
             self._write(file, format, overwrite, _shares, color=False, nodata=np.nan)
         else:
             self.compute(f"Saving as {format}").save_memberships(file, format, overwrite=overwrite)
