@@ -15,7 +15,7 @@ from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_FEWEST_PRUNED = 13  # fewer centres are quicker to try than to rule out
+_FEWEST_PRUNED = 21  # fewer centres are quicker to try than to rule out
 MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
 _ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
 _BLOCK_WORK = 1 << 22  # point-centre coordinates in the shortest block worth a call

@@ -197,12 +197,12 @@ def _linear(encoded: Lanes) -> Lanes:
 
 @inline
 def _compress(light: Lanes, curve: int) -> Lanes:
-    """The cube root, by Newton's method on its reciprocal from a third of the exponent."""
+    """The cube root, by refining its reciprocal from a third of the exponent."""
     third = lanes.convert(lanes.reinterpret(light, np.int32), np.float32) * (1 / 3)
     guess = lanes.reinterpret(0x54A21D2A - lanes.convert(third, np.int32), np.float32)
-    scaled = light * (1 / 3)
-    for _ in range(3):
-        guess = guess * (4 / 3 - scaled * guess * (guess * guess))
+    for _ in range(2):  # each step triples the correct digits
+        error = 1 - light * guess * (guess * guess)
+        guess += guess * error * (1 / 3 + error * (2 / 9))
     root = light * guess * guess
     if curve == _CUBE_ROOT_WITH_TOE:
         return lanes.where(root > _TOE, root, light * (1 / (3 * _TOE**2)) + 4 / 29)

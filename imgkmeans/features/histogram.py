@@ -11,11 +11,11 @@ from imgkmeans.features.appearance import opacity
 from imgkmeans.features.sampling import Window, sample_positions
 from imgkmeans.features.tally import Tally, count_colors, first_of_each_opacity, read_colors
 
-_SAMPLES_PER_SIDE = 45  # times the root of the pixel count: more see smaller things, and cost time
-_SAMPLES_PER_COLOR = 320
-_DENSEST_NEEDED = 9  # pixels to a sample; anything smaller is a speck
+# The sample is so many times this power of the pixel count: more see smaller things, and cost time.
+_SAMPLE_FACTOR, _SAMPLE_POWER = 8, 0.6
+_SAMPLES_PER_COLOR = 170
 _MOST_SAMPLES = 1 << 20
-_PIXELS_PER_COUNTED_COLOR = 64  # counting on in an image with more colours is time lost on a photo
+_PIXELS_PER_COUNTED_COLOR = 128  # counting on in an image with more colours is time lost on a photo
 _COUNTED_COLORS = 512, 1 << 15
 _GREY_LEVELS = 1 << 16
 
@@ -105,12 +105,13 @@ def summarize_colors(
     if counts and window.shape == window.whole:
         return ColorSummary(counts, None, opacities, most)
 
-    to_see_details = min(_SAMPLES_PER_SIDE * size**0.5, size / _DENSEST_NEEDED)
-    wanted = thoroughness * max(to_see_details, _SAMPLES_PER_COLOR * colors)
+    wanted = thoroughness * max(_SAMPLE_FACTOR * size**_SAMPLE_POWER, _SAMPLES_PER_COLOR * colors)
     step = max(1, round((size / min(wanted, _MOST_SAMPLES)) ** 0.5 + 0.25))
     positions = sample_positions(window, step, seed)
     weights = 1.0 if importance is None else importance.reshape(-1)[positions].astype(np.float32)
-    sample = read_colors(pixels, positions, masking).reweighted(step * step * weights)
+    sample = read_colors(pixels, positions, masking)
+    sample.weights[:] *= step * step * weights
+    sample.flat[:] *= step * step * weights
     cells = _cell_numbers(window, positions, step)
     return ColorSummary(counts, Located(sample, cells), opacities, most)
 

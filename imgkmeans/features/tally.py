@@ -1,6 +1,5 @@
 """Reading colours off the pixels: a count of every distinct one, or those at chosen positions."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from imgkmeans.io.depth import full_scale
 from imgkmeans.runtime import kernel, map_blocks
 
 PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across, is one colour
-_LEAST_WEIGHT = 0.25  # on an edge; less would lose thin lines
+_LEAST_WEIGHT = np.float32(0.25)  # on an edge; less would lose thin lines
 _COUNT_BLOCK = 1 << 20
 _READ_BLOCK = 1 << 15
 _PREFETCHED = 256
@@ -199,18 +198,22 @@ def _read(
             x = position - int((position + 0.5) * per_pixel) * width
             first = position - x % PATCH
             last = min(first + PATCH, position - x + width) - 1
-            flat[row] = key_at(words, first) == key_at(words, last)
+            key = key_at(words, position)
+            flat[row] = (key == key_at(words, first)) & (key == key_at(words, last))
             own = np.float32(values[np.uint64(position * words.channels + green)])
             left = np.float32(values[np.uint64(first * words.channels + green)])
             right = np.float32(values[np.uint64(last * words.channels + green)])
             weights[row] = (max(own, left, right) - min(own, left, right)) * masking
         for row in rows:
-            weights[row] = max(1 / math.sqrt(1 + weights[row] ** 2), _LEAST_WEIGHT)
             if flat[row]:
                 y, x = positions[row] // width % height, positions[row] % width
                 whole = y - y % PATCH + PATCH <= height and x - x % PATCH + PATCH <= width
                 corner = positions[row] - y % PATCH * width - x % PATCH
                 flat[row] = whole and _is_one_color(words, corner, width)
+    for row in range(len(weights)):
+        weights[row] = max(
+            np.float32(1) / np.sqrt(np.float32(1) + weights[row] ** 2), _LEAST_WEIGHT
+        )
 
 
 @kernel

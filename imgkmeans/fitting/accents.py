@@ -9,6 +9,7 @@ from imgkmeans.core.splitting import split
 _LEAST_ERROR = 0.14  # of the way from black to white: nearer than this, the thing still shows
 _EXACT = 0.002
 _LEAST_PIXELS = 6  # fewer are specks
+_FAINT_PIXELS = 100  # are needed of a colour that only just stands out
 _COLORS_PER_ACCENT = 5
 
 
@@ -25,9 +26,11 @@ def find_accents(
     typical = max(float((errors * weights).sum() / max(inexact, weights.sum() / 20)), 1e-12) ** 0.5
     threshold = max(_LEAST_ERROR, ratio * typical) ** 2
     accents = centers[:0]
-    for _ in range((len(centers) + 2) // _COLORS_PER_ACCENT):
+    for _ in range((len(centers) + 2) // _FAINT_PIXELS = 100  # are needed of a colour that only just stands out
+_COLORS_PER_ACCENT):
         missed = np.flatnonzero(errors > threshold)
-        if weights[missed].sum() < _LEAST_PIXELS:
+        glare = weights[missed] * np.square(errors[missed] / threshold)
+        if weights[missed].sum() < _LEAST_PIXELS or glare.sum() < _FAINT_PIXELS:
             break
         points, errors, weights = points.take(missed), errors[missed], weights[missed]
         groups = split(points, 4)[0]

@@ -12,7 +12,7 @@ from imgkmeans.runtime import Fixed, kernel
 _PILOT_PLACES, _PILOT_CENTERS = np.arange(256) * (5**0.5 - 1) / 2 % 1, 12
 _AS_FINE_AS_FOR = 48  # clusters: fewer get cells this small, as coarse ones trap Lloyd's steps
 _SHRINKING = 0.4  # a cluster's size falls with this power of their number, between 1/3 and 1/2
-_FEWEST_BINS, _MOST_BINS = 4, 64  # per cluster, at a fineness of 1
+_FEWEST_BINS, _MOST_BINS = 4, 35  # per cluster, at a fineness of 1
 _TRIES = 3
 _RUN = 1024
 
@@ -27,7 +27,7 @@ def binned(
     size = len(weights)
     clusters = max(clusters, _AS_FINE_AS_FOR)
     most = round(_MOST_BINS * clusters * fineness**2)
-    if size <= most * 0.6:  # pooling would cost more than it saves
+    if size <= most:  # pooling would cost more than it saves
         return from_columns(columns, weights), np.arange(size)
     pilot = from_columns(columns.take((_PILOT_PLACES * size).astype(np.intp), axis=1))
     spread = np.sqrt(nearest(pilot, split(pilot, _PILOT_CENTERS)[0])[1].mean())
@@ -77,7 +77,8 @@ def _bin(
             slot, at = slot_of(table, keys[point]), np.uint64(start + point)
             if table[slot] != keys[point]:
                 table[slot], rows[slot], members[count] = keys[point], count, at
-                sums[count, :] = 0
+                for axis in range(dimensions + 1):
+                    sums[count, axis] = 0
                 count += 1
                 if count == len(sums):
                     return count

@@ -7,19 +7,40 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from imgkmeans.errors import BudgetError
+from imgkmeans.features.canvas import Canvas
+from imgkmeans.features.keys import look_up
+from imgkmeans.features.tally import Tally
+from imgkmeans.fitting.flats import find_fills
 from imgkmeans.io.depth import to_depth, to_rgba
+from imgkmeans.output.difference import measure_difference
 from imgkmeans.output.quantized import Quantized
 
 Attempt = Callable[[int, float], Quantized]
 """Quantizes to so many colours, with this part of the dithering that was asked for."""
 
+_BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
 _JUDGED_PIXELS = 1 << 20
 _JUDGED_ROWS = 16  # in each strip; 2 to the number of halvings in `_visible_error`
 
 
-def fewest_colors(attempt: Attempt, counts: range, max_error: float) -> int:
-    """The colour count that meets a mean CIEDE2000 undithered, where one fewer does not."""
-    error = functools.cache(lambda count: attempt(count, 0.0).error().ciede2000)
+def fewest_colors(
+    attempt: Attempt, canvas: Canvas, tally: Tally, counts: range, max_error: float
+) -> int:
+    """The colour count that meets a mean CIEDE2000 undithered, where one fewer does not.
+
+    The mean must hold without the backgrounds too, or a blank page would excuse any error in a chart.
+    """
+    content = _off_backgrounds(canvas, tally)
+
+    @functools.cache
+    def error(count: int) -> float:
+        result = attempt(count, 0.0)
+        if content is not None:
+            entries = to_rgba(result.palette.entries)
+            found = measure_difference(canvas.pixels, result.indices, entries, content).ciede2000
+            return found if found > max_error else max(found, result.error().ciede2000)
+        return result.error().ciede2000
+
     count = _last_within(error, counts[::-1], max_error)
     if count is None:
         raise BudgetError(
@@ -27,6 +48,18 @@ def fewest_colors(attempt: Attempt, counts: range, max_error: float) -> int:
             f"over max_error of {max_error:g}; allow more error or more colours."
         )
     return count
+
+
+def _off_backgrounds(canvas: Canvas, tally: Tally) -> np.ndarray | None:
+    """The visible pixels that lack the colour of a large flat fill; None if there is no such fill."""
+    fills = find_fills(tally)
+    backgrounds = fills.colors[fills.flat >= _BACKGROUND * tally.weights.sum()]
+    if len(backgrounds) == 0:
+        return None
+    content = np.ones(canvas.pixels.shape[:3], np.uint8)
+    look_up(canvas.pixels, backgrounds, np.zeros(len(backgrounds)), content)
+    visible = canvas.source.visible
+    return content.view(bool) if visible is None else content.view(bool) & visible
 
 
 def best_that_fits(

@@ -121,8 +121,8 @@ class _Fit:
     def entries(self) -> np.ndarray:
         """Entries by k-means, with large fills, dominant fills and accents held exactly."""
         count, points = self.recipe.colors, self.points
-        fills = find_fills(self.tally)
         large = min(_LARGE_FILL / count, _ALWAYS_LARGE) * self.tally.weights.sum()
+        fills = find_fills(self.tally, least_in_all=large)
         room = (count - len(self.required)) // 2
         fixed = _distinct(self.required, fills.colors[fills.flat >= large][:room])
         pins, places = self._pins(fixed)

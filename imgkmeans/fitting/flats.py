@@ -10,13 +10,13 @@ _RAMP_REACH = 2.5 / 255  # two steps of an 8-bit gradient
 _MOST_FILLS = 256
 
 
-def find_fills(tally: Tally) -> Tally:
+def find_fills(tally: Tally, least_in_all: float = 0.0) -> Tally:
     """The distinct colours that fill flat areas, largest first; a gradient's bands do not count.
 
-    Their weights are those of all their pixels, flat or not, if the tally counts distinct colours.
+    There are none if all flat areas together weigh less than `least_in_all`.
     """
     least = _LEAST_SHARE * tally.weights.sum()
-    if tally.flat.sum() < least:
+    if tally.flat.sum() < max(least, least_in_all):
         return tally.take(np.empty(0, np.intp))
     flat = tally.take(np.flatnonzero(tally.flat > 0)).grouped()
     flat = flat.take(np.argsort(-flat.flat, kind="stable")[: 2 * _MOST_FILLS])

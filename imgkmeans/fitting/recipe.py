@@ -36,11 +36,12 @@ class Aims(NamedTuple):
     accent_ratio: float  # times the typical error, beyond which a small thing gets an entry
     masking: float  # how much less busy areas count, where errors hide, than smooth ones
     popularity: float  # the power of a colour's weight; below 1, entries spread toward the rim
+    sampling: float = 1.0  # scales the sample; the last percent of squared error does not show
 
 
 LOOKS = Aims(6.0, 20.0, 1.0)
 DITHERED = Aims(6.0, 20.0, 0.75)  # dithering can mix only what lies between the entries
-LEAST_SQUARES = Aims(12.0, 0.0, 1.0)
+LEAST_SQUARES = Aims(12.0, 0.0, 1.0, sampling=2.0)
 DOMINANT = Aims(np.inf, 0.0, 1.0)
 
 

@@ -13,7 +13,7 @@ from imgkmeans.output.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
-_MOST_WORK = 1 << 28  # pixels times entries in one
+_MOST_WORK = 1 << 27  # pixels times entries in one
 
 
 class Mapper:

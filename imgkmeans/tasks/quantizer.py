@@ -83,7 +83,7 @@ class Quantizer(NamedTuple):
     ) -> ColorSummary:
         """Summarise an image, or the tile at an origin in one. Tiles' summaries ``merge``."""
         recipe, window = self.recipe, Window.of(canvas.pixels.shape, origin, whole)
-        care = closeness * recipe.effort.thoroughness, recipe.aims.masking
+        care = closeness * recipe.effort.thoroughness * recipe.aims.sampling, recipe.aims.masking
         return summarize_colors(
             canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, *care
         )
