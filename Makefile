@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+IMAGES ?= examples/images
+
+.PHONY: demo test lint benchmark wheel clean
 
 demo: .venv/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
@@ -14,6 +16,18 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[benchmarks]"
+	$(BIN)/python benchmarks/quantization.py "$(IMAGES)"
+
+# Builds the wheel, installs it into a clean environment, and runs the main job away from the source.
+wheel: | $(BIN)/python
+	rm -rf dist build/wheel
+	$(BIN)/python -m pip wheel -q --no-deps -w dist .
+	$(PYTHON) -m venv build/wheel
+	build/wheel/bin/python -m pip install -q dist/*.whl
+	cd build/wheel && bin/imgkmeans quantize ../../examples/images -c 16 -o out/ --report out/report.html
 
 clean:
 	rm -rf .venv build dist

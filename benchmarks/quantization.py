@@ -1,0 +1,151 @@
+"""Quantizing beside its peers, on any folder of images.
+
+python benchmarks/quantization.py FOLDER [speed] [quality] [command] [palette] [errors]
+"""
+
+import argparse
+import io
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import imagequant
+import numpy as np
+from PIL import Image
+from timing import images_in, print_table, race
+
+import imgkmeans as ik
+from imgkmeans.output.difference import ciede2000
+
+PROGRAMS = Path(sys.executable).parent
+SETTINGS = (16, False), (256, False), (16, True), (256, True)
+MOST_JUDGED_PIXELS = 2_000_000  # SSIMULACRA2 in Python takes minutes on larger images
+geomean = statistics.geometric_mean
+
+
+def pixels_of(file, mode="RGB"):
+    with Image.open(file) as image:
+        return np.asarray(image.convert(mode))
+
+
+def as_png(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "png", compress_level=3)
+    return file.getvalue()
+
+
+def run(program, *words, data=None):
+    command = [PROGRAMS / program, *map(str, words)]
+    return subprocess.run(command, input=data, capture_output=True, check=True).stdout
+
+
+def label(colors, dither):
+    return f"{colors}, dithered" if dither else colors
+
+
+def timed_row(races):
+    """Each contestant's milliseconds, then how many times ours the fastest other's is."""
+    times = [1000 * geomean(result[name] for result in races) for name in races[0]]
+    return [*times, min(times[1:]) / times[0]]
+
+
+def speed(paths):
+    """Array in, palette and indices out."""
+    images = [pixels_of(path) for path in paths]
+
+    def one(image, colors, dither):
+        picture = Image.fromarray(image)
+        raw = picture.convert("RGBA").tobytes()
+        peer = partial(
+            imagequant.quantize_raw_rgba_bytes, raw, *picture.size, float(dither), colors
+        )
+        return race({"ours": partial(ik.quantize, image, colors, dither=dither), "peer": peer})
+
+    rows = ([label(*s), *timed_row([one(image, *s) for image in images])] for s in SETTINGS)
+    print_table(["colours", "ms", "libimagequant, ms", "times"], rows)
+
+
+def quality(paths):
+    """Saved files beside pngquant's; with alpha, CIEDE2000 is over black and over white."""
+    from ssimulacra2.ssimulacra2 import compute_ssimulacra2
+
+    def one(path, colors, dither):
+        image = pixels_of(path, "RGBA")
+        original = as_png(image)
+        theirs = run("pngquant", "--floyd=1" if dither else "--nofs", colors, "-", data=original)
+        files = ik.quantize(image, colors, dither=dither).to_bytes(), theirs
+        flat = [pixels_of(io.BytesIO(file), "RGBA").reshape(-1, 4)[::3] for file in files]
+        errors = [ciede2000(image.reshape(-1, 4)[::3], after).mean() + 0.01 for after in flat]
+        scores = [np.nan] * 2
+        if image[..., 0].size <= MOST_JUDGED_PIXELS:
+            scores = [compute_ssimulacra2(io.BytesIO(original), io.BytesIO(file)) for file in files]
+        return errors[0] / errors[1], len(files[0]) / len(files[1]), scores[0] - scores[1]
+
+    def row(*setting):
+        errors, sizes, gains = zip(*(one(path, *setting) for path in paths), strict=True)
+        judged = [gain for gain in gains if not np.isnan(gain)]
+        gain = f"{statistics.mean(judged):+.1f}" if judged else ""
+        return [label(*setting), geomean(errors), geomean(sizes), gain]
+
+    header = ["colours", "CIEDE2000 over pngquant's", "size over pngquant's", "SSIMULACRA2 above"]
+    print_table(header, (row(*setting) for setting in SETTINGS))
+
+
+def command(paths):
+    """Whole processes, from a PNG file to a PNG file."""
+
+    def one(path, colors):
+        with tempfile.TemporaryDirectory() as folder:
+            source, out = Path(folder, "in.png"), Path(folder, "out.png")
+            source.write_bytes(as_png(pixels_of(path)))
+            ours = partial(run, "imgkmeans", "quantize", source, "-c", colors, "-f", "-o", out)
+            peer = partial(run, "pngquant", "--nofs", "-f", "-o", out, colors, source)
+            return race({"ours": ours, "peer": peer})
+
+    rows = ([colors, *timed_row([one(path, colors) for path in paths])] for colors in (16, 256))
+    print_table(["colours", "ms", "pngquant, ms", "times"], rows)
+
+
+def palette(paths):
+    """Six dominant colours from a file."""
+    from colorthief import ColorThief
+    from pylette import extract_colors
+
+    def one(path):
+        return race(
+            {
+                "ours": lambda: ik.extract_palette(path, 6),
+                "Pylette": lambda: extract_colors(str(path), 6),
+                "Color Thief": lambda: ColorThief(path).get_palette(6),
+            }
+        )
+
+    header = ["ms", "Pylette, ms", "Color Thief, ms", "times"]
+    print_table(header, [timed_row([one(path) for path in paths])])
+
+
+def errors(paths):
+    """The mean CIEDE2000 that pngquant's quality settings come to, undithered."""
+
+    def one(path, setting):
+        image = pixels_of(path)
+        file = run("pngquant", "--nofs", f"--quality=0-{setting}", "-", data=as_png(image))
+        after = pixels_of(io.BytesIO(file))
+        return float(ciede2000(image.reshape(-1, 3), after.reshape(-1, 3)).mean())
+
+    rows = ([q, statistics.median(one(path, q) for path in paths)] for q in (95, 80, 65, 40, 20))
+    print_table(["--quality", "median CIEDE2000"], rows)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (speed, quality, command, palette, errors)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tables", nargs="*", default=["speed", "quality", "command"])
+    parser.add_argument("--every", type=int, default=1, help="take one image in so many")
+    options = parser.parse_args()
+    for name in options.tables:
+        print(tables[name].__doc__, end="\n\n")
+        tables[name](images_in(options.folder)[:: options.every])
