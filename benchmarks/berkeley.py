@@ -33,9 +33,9 @@ def superpixel_scores(labels: np.ndarray, truths: list[np.ndarray]) -> np.ndarra
     """Percent of pixels mislabelled at best, boundary recall within a pixel, percent on edges."""
     found = _edges(labels)
     near = dilation(found, np.ones((3, 3), bool))
-    mislabelled = np.mean([1 - overlaps(labels, truth).max(1).sum() for truth in truths])
+    mislabeled = np.mean([1 - overlaps(labels, truth).max(1).sum() for truth in truths])
     recall = np.mean([near[_edges(truth)].mean() for truth in truths])
-    return np.array([100 * mislabelled, recall, 100 * found.mean()])
+    return np.array([100 * mislabeled, recall, 100 * found.mean()])
 
 
 def region_scores(labels: np.ndarray, truths: list[np.ndarray]) -> np.ndarray:

@@ -38,14 +38,14 @@ def grabcut(image: np.ndarray, box: Box) -> np.ndarray:
 
 
 def sauvola(image: np.ndarray, box: Box) -> np.ndarray:
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    return grey <= filters.threshold_sauvola(grey, 51)
+    gray = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    return gray <= filters.threshold_sauvola(gray, 51)
 
 
 def otsu(image: np.ndarray, box: Box) -> np.ndarray:
     """The side of the threshold that has less of the border."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    light = grey > filters.threshold_otsu(grey)
+    gray = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    light = gray > filters.threshold_otsu(gray)
     return light ^ (np.concatenate([*light[[0, -1]], *light.T[[0, -1]]]).mean() > 0.5)
 
 

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from imgkmeans.output.quantized import Quantized
     from imgkmeans.output.segmentation import Segmentation
     from imgkmeans.tasks.choose_k import choose_k
+    from imgkmeans.tasks.classes.segmenter import Segmenter
     from imgkmeans.tasks.extract_palette import extract_palette
     from imgkmeans.tasks.foreground import foreground
     from imgkmeans.tasks.quantize import quantize
     from imgkmeans.tasks.regions import regions
     from imgkmeans.tasks.segment import fit_segmenter, segment
-    from imgkmeans.tasks.segmenter import Segmenter
     from imgkmeans.tasks.superpixels import superpixels
 
 __version__ = "0.1.0"
@@ -54,7 +54,7 @@ _HOMES = {
     "Palette": "output.palette",
     "Quantized": "output.quantized",
     "Segmentation": "output.segmentation",
-    "Segmenter": "tasks.segmenter",
+    "Segmenter": "tasks.classes.segmenter",
     "choose_k": "tasks.choose_k",
     "extract_palette": "tasks.extract_palette",
     "fit_segmenter": "tasks.segment",

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from numbers import Integral, Real
+from typing import Any
 
 
 class Error(Exception):
@@ -49,7 +50,7 @@ def check_number(name: str, value: object, least: float, most: float | None = No
 
 
 def _within(
-    name: str, value: object, kind: type[Real], noun: str, least: float, most: float | None
+    name: str, value: object, kind: Any, noun: str, least: float, most: float | None
 ) -> float:
     if isinstance(value, kind) and not isinstance(value, bool):
         number = int(value) if isinstance(value, Integral) else float(value)

@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError, check_choice
-from imgkmeans.io.reading import ReadOptions, is_pillow_image
+from imgkmeans.io.opening import is_pillow_image
+from imgkmeans.io.reading import ReadOptions
+from imgkmeans.output.palette import as_palette
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
 
@@ -24,13 +26,13 @@ __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
 class _Transform:
     """Holds a task's arguments, and carries images to and from arrays."""
 
-    task: str
+    _task: str
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         known = {*signature(self._function).parameters, *ReadOptions.__annotations__}
         if unknown := options.keys() - known:
-            raise OptionError(f"ik.{self.task} has no option {min(unknown)}; check its spelling.")
-        self.arguments, self.options = arguments, options
+            raise OptionError(f"ik.{self._task} has no option {min(unknown)}; check its spelling.")
+        self._arguments, self._options = arguments, options
 
     def __call__(self, image: Any) -> Any:
         if isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ())):
@@ -39,36 +41,36 @@ class _Transform:
         return _to_pillow(array) if is_pillow_image(image) else array
 
     def __repr__(self) -> str:
-        options = (f"{name}={value!r}" for name, value in self.options.items())
-        return f"{type(self).__name__}({', '.join([*map(repr, self.arguments), *options])})"
+        options = (f"{name}={value!r}" for name, value in self._options.items())
+        return f"{type(self).__name__}({', '.join([*map(repr, self._arguments), *options])})"
 
     @property
-    def gives_colors(self) -> bool:
+    def _gives_colors(self) -> bool:
         """Whether the result is an image like the input, as against a map of it."""
         raise NotImplementedError
 
     @property
     def _function(self) -> Callable[..., Any]:
-        return getattr(ik, self.task)
+        return getattr(ik, self._task)
 
     def _extract(self, result: Any) -> NDArray:
-        return result.to_array() if self.gives_colors else result.labels
+        return result.to_array() if self._gives_colors else result.labels
 
     def _run(self, image: Any, **layout: Any) -> NDArray:
-        return self._extract(self._function(image, *self.arguments, **layout | self.options))
+        return self._extract(self._function(image, *self._arguments, **layout | self._options))
 
     def _on_tensor(self, tensor: Any) -> Any:
         torch = sys.modules["torch"]
         plain = tensor.as_subclass(torch.Tensor)
         array = (plain.float() if plain.dtype == torch.bfloat16 else plain).numpy(force=True)
         result = torch.from_numpy(self._on_channels_first(array))
-        if self.gives_colors:
+        if self._gives_colors:
             return result.to(tensor.device, tensor.dtype).as_subclass(type(tensor))
         # PyTorch's losses and indexing want labels of 64 bits.
         return result.to(tensor.device, torch.bool if result.dtype == torch.bool else torch.int64)
 
     def _on_channels_first(self, array: NDArray) -> NDArray:
-        if array.ndim > 3 and "channel_axis" not in self.options:
+        if array.ndim > 3 and "channel_axis" not in self._options:
             return np.stack([self._on_channels_first(each) for each in array])
         return self._run(array, channel_axis=0 if array.ndim == 3 else None)
 
@@ -81,32 +83,32 @@ class Quantize(_Transform):
     >>> Compose([Resize(224), ik.transforms.Quantize(16), ToTensor()])
     """
 
-    task = "quantize"
-    gives_colors = True
+    _task = "quantize"
+    _gives_colors = True
 
     def __init__(self, *arguments: Any, palette: Any = None, **options: Any) -> None:
         # A Palette keeps its search tables from one image to the next.
-        given = {} if palette is None else {"palette": ik.Palette.of(palette)}
+        given = {} if palette is None else {"palette": as_palette(palette)}
         super().__init__(*arguments, **given, **options)
 
 
-class _Labelling(_Transform):
+class _Labeling(_Transform):
     def __init__(
         self, *arguments: Any, output: Literal["labels", "colors"] = "labels", **options: Any
     ) -> None:
         check_choice("output", output, ("labels", "colors"))
         super().__init__(*arguments, **options)
-        self.output = output
+        self._output = output
 
     @property
-    def gives_colors(self) -> bool:
-        return self.output == "colors"
+    def _gives_colors(self) -> bool:
+        return self._output == "colors"
 
 
-class Segment(_Labelling):
+class Segment(_Labeling):
     """Give each pixel's class, or with ``output="colors"`` its class's mean colour."""
 
-    task = "segment"
+    _task = "segment"
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         if isinstance(options.get("model"), str | PathLike):
@@ -114,23 +116,23 @@ class Segment(_Labelling):
         super().__init__(*arguments, **options)
 
 
-class Superpixels(_Labelling):
+class Superpixels(_Labeling):
     """Give each pixel's cell, or with ``output="colors"`` its cell's mean colour."""
 
-    task = "superpixels"
+    _task = "superpixels"
 
 
-class Regions(_Labelling):
+class Regions(_Labeling):
     """Give each pixel's region, or with ``output="colors"`` its region's mean colour."""
 
-    task = "regions"
+    _task = "regions"
 
 
 class Foreground(_Transform):
     """Give the foreground's boolean mask."""
 
-    task = "foreground"
-    gives_colors = False
+    _task = "foreground"
+    _gives_colors = False
 
     def _extract(self, result: Any) -> NDArray:
         return result.mask

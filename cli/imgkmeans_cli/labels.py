@@ -27,8 +27,8 @@ class NumberList(click.ParamType):
 overlay_option = click.option(
     "--overlay", is_flag=True, help="Also draw the boundaries on the image."
 )
-grey_option = click.option(
-    "--grey", is_flag=True, help="Write PNG labels as plain grey values, for OpenCV."
+gray_option = click.option(
+    "--gray", is_flag=True, help="Write PNG labels as plain grey values, for OpenCV."
 )
 spacing_option = click.option(
     "--spacing",
@@ -38,12 +38,12 @@ spacing_option = click.option(
 )
 
 
-def label_product(result: "Segmentation", summary: str, grey: bool, **facts: Any) -> Product:
+def label_product(result: "Segmentation", summary: str, gray: bool, **facts: Any) -> Product:
     """A label map as a command's product."""
     return Product(
         summary,
         {"count": result.count, **facts},
-        save=partial(result.save, grey=grey),
+        save=partial(result.save, gray=gray),
         picture=result.overlay,
         table=result.table,
     )

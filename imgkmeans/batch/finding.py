@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from imgkmeans.batch.png_header import GREY, png_header
+from imgkmeans.batch.png_header import GRAY, png_header
 from imgkmeans.errors import FileError
 from imgkmeans.io.formats import IMAGE_SUFFIXES
 
@@ -160,7 +160,7 @@ def _is_artwork(path: str) -> bool:
     if not path.endswith("-mask.png"):
         return False
     header = png_header(path)
-    return header is None or header.color_type != GREY
+    return header is None or header.color_type != GRAY
 
 
 def _stems(name: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-GREY, INDEXED = 0, 3
+GRAY, INDEXED = 0, 3
 
 
 class Header(NamedTuple):

@@ -14,7 +14,7 @@ from imgkmeans.errors import Error
 from imgkmeans.io.depth import to_depth
 from imgkmeans.io.reading import load, load_reduced
 from imgkmeans.io.source import Source
-from imgkmeans.output.overlay import display_colors
+from imgkmeans.output.display import display_colors
 
 # Sharper thumbnails make a heavier page.
 SIDE = 224

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.features.color import intensity
-from imgkmeans.features.scaling import RANGE_SAMPLE
+from imgkmeans.features.ranges import RANGE_SAMPLE
 from imgkmeans.io.source import Source
 
 OUTLIERS = 0.001  # the share of pixels at the top that may be hot
@@ -24,7 +24,7 @@ class Brightness(NamedTuple):
 def to_brightness(source: Source) -> Brightness:
     """Luma for colour, and the mean of any other bands. Hidden pixels count for nothing."""
     source = source.in_srgb()
-    bands = source.pixels[..., : source.pixels.shape[-1] - source.has_alpha]
+    bands = source.bands
     with np.errstate(invalid="ignore", over="ignore"):
         planes = bands.mean(-1, np.float32) if source.kind == "bands" else intensity(source.pixels)
     shown = planes.reshape(-1) if source.visible is None else planes[source.visible]

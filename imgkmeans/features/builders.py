@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
 from imgkmeans.features import color
-from imgkmeans.features.coloring import Coloring
-from imgkmeans.features.encoding import Encoding, encode_rows
 from imgkmeans.features.position import coordinates, voxel_size
-from imgkmeans.features.sampling import Window
+from imgkmeans.features.segmenting.coloring import Coloring
+from imgkmeans.features.segmenting.encoding import Encoding, encode_rows
+from imgkmeans.features.window import Window
 from imgkmeans.io.depth import full_scale
 from imgkmeans.io.layout import as_real_array
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
@@ -39,7 +39,7 @@ def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     if source.kind != "bands":
         return _as_map([color.intensity(source.pixels)], source)
     with np.errstate(invalid="ignore"):
-        return _as_map([_bands(source).mean(-1)], source)
+        return _as_map([source.bands.mean(-1)], source)
 
 
 def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions]) -> FeatureMap:
@@ -113,7 +113,7 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
         The options of `read_image`.
     """
     source = load(image, **reading)
-    depth, height, _, count = _bands(source).shape
+    depth, height, _, count = source.bands.shape
     encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
     scene = encoding.scene(source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1))
     return _as_map(encode_rows(scene, slice(0, depth * height))[count:], source)
@@ -152,13 +152,9 @@ def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMa
 
 
 def _scaled(rows: NDArray, weight: float) -> FeatureMap:
-    centred = rows - rows.mean(0, float)
-    spread = np.sqrt(centred.var(0).sum()) or 1
-    return (centred * (check_number("A weight", weight, 0) / spread)).astype(np.float32)
-
-
-def _bands(source: Source) -> NDArray:
-    return source.pixels[..., : source.pixels.shape[-1] - source.has_alpha]
+    centered = rows - rows.mean(0, float)
+    spread = np.sqrt(centered.var(0).sum()) or 1
+    return (centered * (check_number("A weight", weight, 0) / spread)).astype(np.float32)
 
 
 def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> FeatureMap:

@@ -1,10 +1,9 @@
 """Features learnt by k-means on whitened patches (Coates and Ng, 2012)."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
-from typing import IO, Self, Unpack
+from typing import IO, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,14 @@ from numpy.typing import NDArray
 from imgkmeans.core.kmeans import kmeans
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.features.patches import Patches
-from imgkmeans.io.atomic import Destination, write_bytes
+from imgkmeans.io.atomic import Destination
+from imgkmeans.io.documents import Document
 from imgkmeans.io.many import each_image
-from imgkmeans.io.opening import file_name, opened
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import Progress
 
-_FORMAT = {"format": "imgkmeans codebook", "version": 1}
+_DOCUMENT = Document("codebook", version=1)
 _MOST_WORDS, _WIDEST_PATCH = 4096, 21
 _SAMPLE, _SAMPLE_PER_WORD = 30_000, 50  # patches to learn from: more give smoother words
 _DAMPING = 0.1  # added to each variance before whitening: less brings out finer grain, and noise
@@ -58,26 +57,12 @@ class Codebook:
 
     def save(self, file: Destination, *, overwrite: bool = True) -> None:
         """Write the codebook as JSON, to a path or a binary file."""
-        data = _FORMAT | {"words": self.words.tolist(), "filters": self.filters.tolist()}
-        write_bytes(file, json.dumps(data).encode(), overwrite)
+        _DOCUMENT.write(file, {"words": self.words, "filters": self.filters}, overwrite)
 
     @classmethod
     def load(cls, file: str | PathLike[str] | IO[bytes]) -> Self:
         """Read a codebook that `save` wrote."""
-        with opened(file) as stream:
-            text = stream.read()
-        try:
-            data = json.loads(text)
-            both = np.array([data["words"], data["filters"]], float)
-            _, _, side, other_side, channels = both.shape
-            square = side == other_side and side % 2 == 1 and channels in (1, 3)
-            if square and np.isfinite(both).all() and data | _FORMAT == data:
-                return cls(*both)
-        except (KeyError, TypeError, ValueError):
-            pass
-        raise InputError(
-            f"{file_name(file)} is not a codebook that this version reads; fit it again."
-        )
+        return cls(*_DOCUMENT.read(file, _words_and_filters))
 
     def __repr__(self) -> str:
         count, side, _, channels = self.words.shape
@@ -140,6 +125,14 @@ def fit_codebook(
     centers = kmeans(whitened, words, max_iter=_STEPS, seed=seed, progress=progress).centers
     both = np.array([centers, centers @ whitener]).reshape(2, words, -1, side, side)
     return Codebook(*np.moveaxis(both, 2, -1))
+
+
+def _words_and_filters(stored: dict[str, Any]) -> NDArray:
+    both = np.array([stored["words"], stored["filters"]], float)
+    _, _, side, other_side, channels = both.shape
+    if side != other_side or side % 2 == 0 or channels not in (1, 3) or not np.isfinite(both).all():
+        raise ValueError("expected square patches of finite numbers")
+    return both
 
 
 def _sample(

@@ -6,7 +6,7 @@ import numpy as np
 
 from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 
-CLEAR = 1  # the key of every fully transparent pixel, whatever colour it hides
+_CLEAR_KEY = 1  # the key of every fully transparent pixel, whatever colour it hides
 _EMPTY = 0
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _OPAQUE = {"B": 0xFF, "H": 0xFFFF, "f": 0x3F800000, "d": 0x3FF0 << 48}  # 1.0 as bits
@@ -55,7 +55,7 @@ def key_at(words: Words, position: int) -> np.uint64:
         key = red | green << np.uint64(16) | blue << np.uint64(32) | alpha << np.uint64(48)
     else:
         key = _stir(_stir(_stir(_stir(red) + green) + blue) + alpha) | np.uint64(1 << 62)
-    return key if alpha else np.uint64(CLEAR)
+    return key if alpha else np.uint64(_CLEAR_KEY)
 
 
 @inline

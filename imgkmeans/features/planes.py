@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.scaling import RANGE_SAMPLE, value_range
+from imgkmeans.features.ranges import RANGE_SAMPLE, value_range
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -87,7 +87,7 @@ def _useful_range(source: Source) -> np.ndarray:
     """A row of each band's low and one of its high, short of far outliers such as hot pixels."""
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
     visible = None if source.visible is None else source.visible.reshape(-1)
-    first = rows[0 if visible is None else visible.argmax(), : rows.shape[1] - source.has_alpha]
+    first = rows[0 if visible is None else visible.argmax(), : source.band_count]
     counts = unrolled(rows.shape[1]), unrolled(len(first))
 
     def extremes(block: slice) -> np.ndarray:

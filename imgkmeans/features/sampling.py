@@ -1,40 +1,10 @@
 """Samples that depend only on the seed and on each pixel's position in the whole image."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from imgkmeans.features.window import Window
+from imgkmeans.io.layout import Shape  # noqa: F401
 from imgkmeans.runtime import kernel
-
-Shape = tuple[int, int, int]
-
-
-class Window(NamedTuple):
-    """Where a block of (depth, height, width) pixels lies in an image."""
-
-    shape: Shape
-    origin: Shape
-    whole: Shape
-
-    @classmethod
-    def of(
-        cls, shape: tuple[int, ...], origin: Shape = (0, 0, 0), whole: Shape | None = None
-    ) -> "Window":
-        """The window of an array whose first three axes are spatial; by default the whole image."""
-        spatial = shape[0], shape[1], shape[2]
-        return cls(spatial, origin, whole or spatial)
-
-    @property
-    def whole_size(self) -> int:
-        """How many pixels the whole image has."""
-        return self.whole[0] * self.whole[1] * self.whole[2]
-
-    def in_whole(self, positions: np.ndarray) -> np.ndarray:
-        """Turn flat positions in the window into flat positions in the whole image."""
-        if self.shape == self.whole:
-            return positions
-        local = np.unravel_index(positions, self.shape)
-        return np.ravel_multi_index(tuple(map(np.add, local, self.origin)), self.whole)
 
 
 def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:

@@ -35,12 +35,12 @@ def carried(metadata: Metadata, format: str, embed_profile: bool) -> Metadata:
     """Return the metadata for an output: with the profile only if the pixels are still in it."""
     if metadata.profile is None or not embed_profile:
         return metadata._replace(profile=None)
-    if format in ("gif", "bmp") or (format == "webp" and has_grey_profile(metadata)):
+    if format in ("gif", "bmp") or (format == "webp" and has_gray_profile(metadata)):
         raise refusal(format, "this colour profile", "PNG or TIFF")
     return metadata
 
 
-def has_grey_profile(metadata: Metadata) -> bool:
+def has_gray_profile(metadata: Metadata) -> bool:
     """Whether the profile is one that only grey pixels may carry."""
     return space_of(metadata.profile) == "gray"
 

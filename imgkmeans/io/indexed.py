@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.capacity import carried, check_shape, has_grey_profile, narrowed, refusal
+from imgkmeans.io.capacity import carried, check_shape, has_gray_profile, narrowed, refusal
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.io.encoders.npy import encode_npy
 from imgkmeans.io.formats import INDEXED_FORMATS, check_format
@@ -39,7 +39,7 @@ def encode_indexed(
     metadata = carried(metadata, format, embed_profile)
     check_shape(frames.shape, format, metadata)
     rgba = narrowed(to_rgba(entries))
-    if rgba.dtype == np.uint8 and len(rgba) <= 256 and not has_grey_profile(metadata):
+    if rgba.dtype == np.uint8 and len(rgba) <= 256 and not has_gray_profile(metadata):
         encoded = _with_palette(frames.astype(np.uint8, copy=False), rgba, format, metadata)
         if encoded is not None:
             return encoded

@@ -13,16 +13,12 @@ GOLDEN_TURN = 0.381966
 
 
 def encode_labels(
-    labels: NDArray,
-    format: str,
-    metadata: Metadata = NO_METADATA,
-    grey: bool = False,
-    colors: NDArray[np.uint8] | None = None,
+    labels: NDArray, format: str, metadata: Metadata = NO_METADATA, gray: bool = False
 ) -> bytes:
     """Encode (height, width) or (depth, height, width) labels in a type that holds them all.
 
-    Up to 255 labels make an indexed PNG, shown in ``colors`` (RGB rows from label 0 on), unless
-    ``grey`` asks for plain numbers.
+    Up to 255 labels make an indexed PNG in distinct colours, unless ``gray`` asks for plain
+    numbers.
     """
     check_format(format, LABEL_FORMATS, "labels")
     if format == "npy":
@@ -45,13 +41,11 @@ def encode_labels(
     check_shape(planes.shape, format, metadata)
     if planes.itemsize > 2:
         raise refusal(format, f"labels up to {highest:,}", "TIFF or .npy")
-    if grey or highest > 255:
+    if gray or highest > 255:
         return encode_png(planes[..., None], metadata, smooth=False)
     # A full palette makes the file 8-bit, the only indexed depth that every data loader takes.
     rgba = np.full((256, 4), 255, np.uint8)
     rgba[:, :3] = label_colors(255)
-    if colors is not None:
-        rgba[: highest + 1, :3] = colors[: highest + 1]
     return encode_indexed_png(planes, rgba, metadata, thorough=False)
 
 

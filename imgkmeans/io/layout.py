@@ -9,6 +9,7 @@ from imgkmeans.errors import InputError, check_integer
 from imgkmeans.io.depth import cast, to_depth
 
 ChannelAxis = int | Literal["auto"] | None
+Shape = tuple[int, int, int]  # depth, height, width
 
 
 class Layout(NamedTuple):

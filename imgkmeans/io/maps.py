@@ -52,7 +52,7 @@ def open_indexed(stream: Any, source: Source) -> "Image | None":
 def _one_number(source: Source, name: str, indices: bool) -> NDArray:
     """A picture with transparency was painted on a clear layer or cut out: its opacity counts."""
     pixels = source.pixels
-    numbers = pixels[..., : pixels.shape[-1] - source.has_alpha].max(axis=-1)
+    numbers = source.bands.max(axis=-1)
     if source.has_alpha and not indices and pixels[..., -1].min() < full_scale(pixels.dtype):
         numbers = pixels[..., -1]
     elif source.visible is not None:

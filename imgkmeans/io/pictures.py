@@ -3,37 +3,32 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.io.capacity import carried, check_shape, narrowed, refusal
+from imgkmeans.io.capacity import check_shape, narrowed, refusal
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.encoders.npy import encode_npy
 from imgkmeans.io.formats import PICTURE_FORMATS, check_format
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 
 
-def encode_picture(
-    picture: NDArray,
-    format: str,
-    metadata: Metadata = NO_METADATA,
-    embed_profile: bool = False,
-    exact: bool = False,
-) -> bytes:
+def encode_picture(picture: NDArray, format: str, metadata: Metadata = NO_METADATA) -> bytes:
     """Encode a picture, or a mask as black and white.
 
     A picture is (height, width), (height, width, channels) or (frames, height, width, channels),
     with 1 to 4 channels of colour and alpha. A mask is bool, (height, width) or (frames, height,
-    width). ``exact`` says that the values matter, as a mask's do, which rules out JPEG.
+    width). Its values matter, which rules out JPEG.
     """
     check_format(format, PICTURE_FORMATS, "a picture")
-    if picture.dtype == bool and format != "npy":
-        picture, exact = picture[..., None] * np.uint8(255), True
-    if picture.ndim > 2 and picture.dtype != bool:
+    exact = picture.dtype == bool
+    if exact and format != "npy":
+        picture = picture[..., None] * np.uint8(255)
+    if picture.ndim > 2 and not exact:
         picture = without_hidden_color(picture)
     if format == "npy":
         return encode_npy(picture)
     if exact and format == "jpeg":
         raise refusal(format, "exact values", "PNG or TIFF")
     frames = picture if picture.ndim == 4 else np.atleast_3d(picture)[None]
-    metadata = carried(metadata, format, embed_profile)
+    metadata = metadata._replace(profile=None)
     check_shape(frames.shape, format, metadata)
     return encode_frames(frames, format, metadata, smooth=not exact)
 

@@ -7,7 +7,7 @@ from typing import Any
 from imagecodecs import deflate_crc32
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-METRES_PER_INCH = 0.0254
+METERS_PER_INCH = 0.0254
 
 
 def chunk(kind: bytes, body: Any) -> bytes:

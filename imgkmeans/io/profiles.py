@@ -89,14 +89,14 @@ def lab_to_srgb(lab: NDArray, dtype: DTypeLike) -> NDArray:
     return np.concatenate(blocks).reshape(lab.shape)
 
 
-def make_profile(grey: bool, primaries: Sequence[float], curve: float | NDArray | None) -> bytes:
+def make_profile(gray: bool, primaries: Sequence[float], curve: float | NDArray | None) -> bytes:
     """Describe a space by its primaries and its gamma or table of light; None is sRGB's curve."""
     white, *corners = ((x, y, 1.0) for x, y in zip(primaries[::2], primaries[1::2], strict=True))
     if curve is None:
         signal = np.linspace(0, 1, 4096)
         curve = np.where(signal > 0.04045, ((signal + 0.055) / 1.055) ** 2.4, signal / 12.92)
     return imagecodecs.cms_profile(
-        "gray" if grey else "rgb",
+        "gray" if gray else "rgb",
         whitepoint=white,
         primaries=[part for corner in corners for part in corner],
         gamma=curve if isinstance(curve, float) else None,
@@ -104,12 +104,12 @@ def make_profile(grey: bool, primaries: Sequence[float], curve: float | NDArray 
     )
 
 
-def coded_profile(grey: bool, primaries: int, transfer: int) -> bytes | None:
+def coded_profile(gray: bool, primaries: int, transfer: int) -> bytes | None:
     """Describe a space that AVIF, HEIC or PNG names by the code points of ITU-T H.273."""
     curve = _hdr_curve(transfer) if transfer in (_PQ, _HLG) else _CODED_GAMMAS.get(transfer)
     if curve is None and primaries not in _CODED_PRIMARIES:
         return None
-    return make_profile(grey, _CODED_PRIMARIES.get(primaries, SRGB_PRIMARIES), curve)
+    return make_profile(gray, _CODED_PRIMARIES.get(primaries, SRGB_PRIMARIES), curve)
 
 
 def _hdr_curve(transfer: int) -> NDArray:

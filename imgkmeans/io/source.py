@@ -62,10 +62,20 @@ class Source:
         return cls(pixels, color_channels, channels in (2, 4), layout, metadata)
 
     @property
-    def kind(self) -> Literal["grey", "rgb", "bands"]:
+    def bands(self) -> NDArray:
+        """A view of the pixels without their alpha."""
+        return self.pixels[..., : self.band_count]
+
+    @property
+    def band_count(self) -> int:
+        """How many channels there are besides alpha."""
+        return self.pixels.shape[-1] - self.has_alpha
+
+    @property
+    def kind(self) -> Literal["gray", "rgb", "bands"]:
         """What the channels are, alpha aside. One band is grey; RGB plus infrared is bands."""
-        bands = self.pixels.shape[-1] - self.has_alpha
-        return "grey" if bands == 1 else "rgb" if bands == self.color_channels else "bands"
+        bands = self.band_count
+        return "gray" if bands == 1 else "rgb" if bands == self.color_channels else "bands"
 
     @cached_property
     def valid(self) -> NDArray[np.bool_] | None:

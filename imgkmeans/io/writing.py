@@ -1,12 +1,14 @@
 """From an encoder, which returns bytes, to a file."""
 
 from collections.abc import Callable
+from io import TextIOBase
 from os import PathLike
 from pathlib import Path
 
 from imgkmeans.errors import OptionError
 from imgkmeans.io.atomic import Destination, write_bytes
 from imgkmeans.io.formats import format_name
+from imgkmeans.io.opening import file_name
 
 __all__ = ["Destination", "choose_format", "save"]
 
@@ -21,6 +23,8 @@ def save(
     """Write ``encode(format)`` to a path, atomically, or to an open binary file."""
     if not isinstance(file, str | PathLike) and not hasattr(file, "write"):
         raise OptionError(f"Cannot save to {type(file).__name__}; give a path or a binary file.")
+    if isinstance(file, TextIOBase):
+        raise OptionError(f"{file_name(file)} is open for text; open it with 'wb'.")
     write_bytes(file, encode(choose_format(file, format, default)), overwrite)
 
 

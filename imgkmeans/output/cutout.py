@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.io.depth import cast, full_scale, to_depth, to_rgba
 from imgkmeans.io.source import Source
-from imgkmeans.output.overlay import display_colors
+from imgkmeans.output.display import display_colors
 from imgkmeans.spatial.filters import Mask, dilate
 from imgkmeans.spatial.matting import Matte, blur_reach, unmix
 

@@ -56,12 +56,12 @@ class Palette(ShownAsPicture):
 
         return cls(*read_palette(file))
 
-    @classmethod
-    def of(cls, value: Any) -> "Palette":
-        """A palette as options take it: a `Palette`, a file, or colours."""
-        if isinstance(value, Palette):
-            return value
-        return cls.load(value) if _names_file(value) else cls(value)
+    @staticmethod
+    def of(value: Any) -> "Palette":
+        return as_palette(value)
+
+    def mapper(self, space: str) -> Mapper:
+        return mapper_of(self, space)
 
     @property
     def colors(self) -> np.ndarray:
@@ -85,20 +85,14 @@ class Palette(ShownAsPicture):
             "json",
         )
 
-    def mapper(self, space: str) -> Mapper:
-        """The search tables for a working space, built once."""
-        if space not in self._mappers:
-            self._mappers[space] = Mapper(to_rgba(self.entries), WORKING_SPACES[space])
-        return self._mappers[space]
-
     def __len__(self) -> int:
         return len(self.entries)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Palette) and np.array_equal(self.entries, other.entries)
+        return isinstance(other, Palette) and np.array_equal(self._levels, other._levels)
 
     def __hash__(self) -> int:
-        return hash(self.entries.astype(float).tobytes())
+        return hash(self._levels.tobytes())
 
     def __repr__(self) -> str:
         shown = " ".join(to_hex(self.entries[:16]))
@@ -107,20 +101,40 @@ class Palette(ShownAsPicture):
     def __reduce__(self) -> tuple[Any, ...]:
         return Palette, (self.entries, self.shares)
 
-    def strip(self, height: int, width: int) -> np.ndarray:
-        """The colours side by side as a uint8 picture: wider for a larger share, but all seen."""
-        edges = np.cumsum(self.shares + 1 / len(self)) / 2 * width
-        columns = np.searchsorted(edges, np.arange(width) + 0.5).clip(max=len(self) - 1)
-        return np.repeat(self.colors[columns][None], height, axis=0)
+    @property
+    def _levels(self) -> np.ndarray:
+        """The entries in 0..1, where a number means the same at every depth."""
+        return to_depth(self.entries, np.float64) + 0.0  # adding turns -0 into 0
 
     def _picture(self) -> np.ndarray:
-        return self.strip(*_STRIP)
+        return color_strip(self, *_STRIP)
+
+
+def as_palette(value: Any) -> Palette:
+    """A palette as options take it: a `Palette`, a file, or colours."""
+    if isinstance(value, Palette):
+        return value
+    return Palette.load(value) if _names_file(value) else Palette(value)
+
+
+def mapper_of(palette: Palette, space: str) -> Mapper:
+    """A palette's search tables for a working space, built once."""
+    if space not in palette._mappers:
+        palette._mappers[space] = Mapper(to_rgba(palette.entries), WORKING_SPACES[space])
+    return palette._mappers[space]
+
+
+def color_strip(palette: Palette, height: int, width: int) -> np.ndarray:
+    """The colours side by side as a uint8 picture: wider for a larger share, but all seen."""
+    edges = np.cumsum(palette.shares + 1 / len(palette)) / 2 * width
+    columns = np.searchsorted(edges, np.arange(width) + 0.5).clip(max=len(palette) - 1)
+    return np.repeat(palette.colors[columns][None], height, axis=0)
 
 
 def listed_colors(colors: Any) -> np.ndarray:
     """Any number of colours, given as a palette, a file, text or numbers, as new (n, 4) entries."""
     if isinstance(colors, Palette) or _names_file(colors):
-        return to_rgba(Palette.of(colors).entries)
+        return to_rgba(as_palette(colors).entries)
     if colors is None or (isinstance(colors, Sized) and len(colors) == 0):
         return np.empty((0, 4), np.uint8)
     is_table = isinstance(colors, np.ndarray) and colors.shape[1:] in ((3,), (4,))

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.output.difference import Difference, ciede2000
-from imgkmeans.output.palette import Palette
+from imgkmeans.output.palette import Palette, color_strip
 from imgkmeans.output.picture import Picture
 
 _SIDES = 320, 800  # a panel's least and greatest longer side
@@ -41,7 +41,9 @@ def draw_preview(
         left = _MARGIN + number * pitch
         ImageDraw.Draw(sheet).text((left, _CAPTION // 5), caption, "black", font_size=14)
         sheet.paste(_over_checks(panel), (left, _CAPTION))
-    sheet.paste(_over_checks(palette.strip(_STRIP, 3 * pitch - _MARGIN)), (_MARGIN, strip_top))
+    sheet.paste(
+        _over_checks(color_strip(palette, _STRIP, 3 * pitch - _MARGIN)), (_MARGIN, strip_top)
+    )
     return Picture.of(np.array(sheet), NO_METADATA)
 
 

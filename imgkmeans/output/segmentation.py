@@ -123,7 +123,7 @@ class Segmentation(ShownAsPicture):
         file: "Destination",
         format: str | None = None,
         *,
-        grey: bool = False,
+        gray: bool = False,
         overwrite: bool = True,
     ) -> None:
         """Write the labels.
@@ -133,7 +133,7 @@ class Segmentation(ShownAsPicture):
         file : path or binary file
         format : {"png", "tif", "npy", "json"}, optional
             By default, the one that the suffix names. JSON holds COCO run-length masks.
-        grey : bool
+        gray : bool
             Write a plain grey PNG instead of a coloured one, which OpenCV would turn into colours.
         overwrite : bool
             Whether to replace a file that exists.
@@ -144,7 +144,7 @@ class Segmentation(ShownAsPicture):
         metadata = self._image.metadata
         save(
             file,
-            lambda format: encode_labels(self.labels, format, metadata, grey),
+            lambda format: encode_labels(self.labels, format, metadata, gray),
             format,
             overwrite,
         )

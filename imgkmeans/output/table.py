@@ -50,7 +50,6 @@ def measure(
     """Add up an image, or a tile that starts at `origin`, by labels from 1 to `count`."""
     values = source.in_srgb().pixels
     _, height, width, channels = values.shape
-    bands = channels - source.has_alpha
     value_rows = values.reshape(-1, width, channels)
     label_rows = np.ascontiguousarray(labels, np.int32).reshape(-1, width)
 
@@ -60,7 +59,7 @@ def measure(
             np.zeros((count + 1, 3), np.int64),
             np.full((count + 1, 3), _FAR),
             np.zeros((count + 1, 3), np.int64),
-            np.zeros((count + 1, bands)),
+            np.zeros((count + 1, source.band_count)),
         )
         place = rows.start, height, (origin[0], origin[1], origin[2])
         if not _add_rows(label_rows[rows], value_rows[rows], Fixed(channels), *place, totals):
@@ -101,8 +100,8 @@ def more_columns(
     """Any of scikit-image's region properties, with a row per label and NaN for an absent one."""
     from skimage.measure import regionprops_table
 
-    bands = source.in_srgb().pixels[..., : source.pixels.shape[-1] - source.has_alpha]
-    bands = bands.reshape(labels.shape if source.kind == "grey" else (*labels.shape, -1))
+    bands = source.in_srgb().bands
+    bands = bands.reshape(labels.shape if source.kind == "gray" else (*labels.shape, -1))
     steps = None if spacing is None else tuple(spacing[-labels.ndim :])
     try:
         found = regionprops_table(labels, bands, ["label", *properties], spacing=steps)

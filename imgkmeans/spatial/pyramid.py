@@ -28,7 +28,7 @@ class Step(NamedTuple):
         return cls(fine, (depth, height, width), halved)
 
 
-def shrink(planes: Planes, step: Step) -> Planes:
+def coarsen(planes: Planes, step: Step) -> Planes:
     """Average the valid pixels of each block. A block is valid if any of its pixels is."""
     depth, height, width = step.coarse
     values = np.empty((len(planes.values), depth * height * width + WIDTH), planes.values.dtype)
@@ -38,25 +38,25 @@ def shrink(planes: Planes, step: Step) -> Planes:
     fine_valid = None if planes.valid is None else planes.valid.reshape(-1).view(np.uint8)
     arrays = planes.values, fine_valid, values, valid
     map_blocks(
-        lambda rows: _shrink(*arrays, step, Fixed(step.halved[2]), rows.start, rows.stop),
+        lambda rows: _coarsen(*arrays, step, Fixed(step.halved[2]), rows.start, rows.stop),
         depth * height,
         1 + _BLOCK_VALUES // (width * len(values)),
     )
     return Planes(values, planes.scales, step.coarse, valid)
 
 
-def enlarge(labels: np.ndarray, step: Step, valid: np.ndarray | None, out: np.ndarray) -> None:
+def refine(labels: np.ndarray, step: Step, valid: np.ndarray | None, out: np.ndarray) -> None:
     """Give each valid pixel of `out` its block's label, and the others 0."""
     depth, height, width = step.fine
     map_blocks(
-        lambda rows: _enlarge(labels, step, valid, rows.start, rows.stop, out),
+        lambda rows: _refine(labels, step, valid, rows.start, rows.stop, out),
         depth * height,
         1 + _BLOCK_VALUES // width,
     )
 
 
 @kernel
-def _shrink(
+def _coarsen(
     values: np.ndarray,
     valid: np.ndarray | None,
     out: np.ndarray,
@@ -112,7 +112,7 @@ def _total(
 
 
 @kernel
-def _enlarge(
+def _refine(
     labels: np.ndarray,
     step: Step,
     valid: np.ndarray | None,

@@ -16,7 +16,7 @@ from imgkmeans.runtime import Progress, kernel
 from imgkmeans.spatial.connectivity import find_pieces
 from imgkmeans.spatial.crumbs import absorb_crumbs
 from imgkmeans.spatial.moves import Cells, Costs, Grid
-from imgkmeans.spatial.pyramid import Step, Triple, enlarge, shrink
+from imgkmeans.spatial.pyramid import Step, Triple, coarsen, refine
 
 # Costs are in units of the colour variance within cells, so no contrast or noise level is special.
 POSITION_WEIGHT = 0.25  # of lying a cell's side from the centre: even sizes against adherence
@@ -63,7 +63,7 @@ def grow_superpixels(
     while pyramid:
         coarse, step, level = grid.labels, level.step, pyramid.pop()
         grid = Grid(level.planes)
-        enlarge(coarse, step, level.planes.valid, grid.labels)
+        refine(coarse, step, level.planes.valid, grid.labels)
         del coarse  # to keep the peak of memory low
         grid.improve(cells, _costs(level.extents, length, compactness), 1)
         if progress:
@@ -105,7 +105,7 @@ def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> li
         finer = levels[-1]
         step = Step.down(finer.planes.shape, (int(z > done), int(y > done), int(x > done)))
         extents = [size * 2**half for size, half in zip(finer.extents, step.halved, strict=True)]
-        levels.append(_Level(shrink(finer.planes, step), extents, step))
+        levels.append(_Level(coarsen(finer.planes, step), extents, step))
     return levels
 
 

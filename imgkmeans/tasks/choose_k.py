@@ -117,10 +117,10 @@ def _pixel_points(source: Source, space: str, seed: int) -> Points:
     """The points that `segment` would cluster."""
     from imgkmeans.tasks.classes.scaling import scaled_features
     from imgkmeans.tasks.classes.settings import Settings
-    from imgkmeans.tasks.classes.summary import summarise
+    from imgkmeans.tasks.classes.summary import summarize
 
     settings = Settings("auto", space=space, seed=seed)
-    summary = summarise(source, settings)
+    summary = summarize(source, settings)
     if not len(summary.sample.values):
         raise InputError("Every pixel is masked out, transparent or nodata; give some to look at.")
     columns = scaled_features(summary, settings, False)[1]

@@ -13,8 +13,8 @@ from imgkmeans.errors import InputError, OptionError, check_choice
 from imgkmeans.features.brightness import to_brightness
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source
+from imgkmeans.output.display import display_colors
 from imgkmeans.output.foreground import Foreground
-from imgkmeans.output.overlay import display_colors
 from imgkmeans.runtime import Progress
 from imgkmeans.spatial.filters import Mask, fill_gaps
 from imgkmeans.spatial.masks.cells import find_cells

@@ -17,7 +17,7 @@ CELLS, CELLS_PER_REGION = 600, 4  # at least: more find smaller objects, and kno
 SMALLEST_CELL = 16  # pixels, unless the count asks for less
 # The log-odds from which "auto" keeps a border. A line too many is easier to mend than one too
 # few, and without hue every line shows less.
-KEEP_IN_COLOR, KEEP_IN_GREY = -0.25, -0.7
+KEEP_IN_COLOR, KEEP_IN_GRAY = -0.25, -0.7
 
 _PAINT_BLOCK = 1 << 17
 
@@ -64,7 +64,7 @@ def regions(
     wanted = max(min(CELLS, planes.valid_size // SMALLEST_CELL), CELLS_PER_REGION * fewest)
     labels, found = grow_superpixels(planes, wanted, progress=progress)
     if found > fewest:
-        limit = (KEEP_IN_GREY if planes.monochrome else KEEP_IN_COLOR) if automatic else np.inf
+        limit = (KEEP_IN_GRAY if planes.monochrome else KEEP_IN_COLOR) if automatic else np.inf
         merged = merge_regions(describe_cells(labels[0], found, planes), fewest, limit)
         found = _relabel(labels.reshape(-1), merged)
     if progress:

@@ -16,11 +16,14 @@ from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.output.segmentation import Segmentation
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.chunked import also_in_chunks
+from imgkmeans.tasks.classes.assigning import (
+    apply,
+)
 from imgkmeans.tasks.classes.fitting import fit
+from imgkmeans.tasks.classes.segmenter import Segmenter
 from imgkmeans.tasks.classes.settings import Settings
-from imgkmeans.tasks.classes.summary import Summary, merge, summarise
+from imgkmeans.tasks.classes.summary import Summary, merge, summarize
 from imgkmeans.tasks.classes.view import as_measured
-from imgkmeans.tasks.segmenter import Segmenter
 
 
 @also_in_chunks
@@ -100,14 +103,14 @@ def segment(
     )
     if model is not None:
         fitted = model if isinstance(model, Segmenter) else Segmenter.load(model)
-        fitted.check_options(settings.chosen())
-        result = fitted.apply(load(image, **reading), progress)
+        fitted.settings.refuse_changes(settings.chosen())
+        result = apply(fitted, load(image, **reading), progress)
     else:
         source = as_measured(load(image, **reading), settings)
-        summary = summarise(source, settings)
+        summary = summarize(source, settings)
         if len(summary.sample.values):
             fitted = fit(summary, settings, progress and (lambda done: progress(done / 2)))
-            result = fitted.apply(source, progress and (lambda done: progress((1 + done) / 2)))
+            result = apply(fitted, source, progress and (lambda done: progress((1 + done) / 2)))
         else:
             result = Segmentation(np.zeros(source.pixels.shape[:-1], np.int32), 0, source)
     if progress:
@@ -170,7 +173,7 @@ def fit_segmenter(
 
 def _summary_of(image: ImageLike, number: int, settings: Settings, reading: ReadOptions) -> Summary:
     if not is_chunked(image):
-        return summarise(load(image, **reading), settings, image=number)
-    from imgkmeans.tasks.chunked.segment import Chunks, summarise_chunks
+        return summarize(load(image, **reading), settings, image=number)
+    from imgkmeans.tasks.chunked.segment import Chunks, summarize_chunks
 
-    return summarise_chunks(Chunks.of(image, **reading), settings, number)
+    return summarize_chunks(Chunks.of(image, **reading), settings, number)

@@ -5,7 +5,7 @@ from skimage.transform import resize
 
 import imgkmeans as ik
 from imgkmeans import features
-from imgkmeans.features.grid import cell_texture
+from imgkmeans.features.segmenting.grid import cell_texture
 
 
 def test_colours_agree_with_scikit_image(photo):
@@ -33,10 +33,10 @@ def test_positions_have_unit_variance_in_the_spacings_proportions():
 
 
 def test_texture_is_interpolated_between_cells(photo):
-    grey = np.tile(photo[:40, :, 1], 2)
-    cells = np.moveaxis(cell_texture(grey[None, ..., None], 1, None, 4)[:, 0], 0, -1)
-    expected = resize(cells, grey.shape, order=1, mode="edge")
-    np.testing.assert_allclose(features.texture(grey), expected, rtol=1e-4)
+    gray = np.tile(photo[:40, :, 1], 2)
+    cells = np.moveaxis(cell_texture(gray[None, ..., None], 1, None, 4)[:, 0], 0, -1)
+    expected = resize(cells, gray.shape, order=1, mode="edge")
+    np.testing.assert_allclose(features.texture(gray), expected, rtol=1e-4)
 
 
 def test_a_map_of_ones_own_stacks_and_clusters(photo):

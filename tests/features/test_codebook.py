@@ -31,8 +31,8 @@ def test_textons_are_the_words_nearest_the_whitened_patches(color, photo):
 
 
 def test_brightness_and_contrast_do_not_matter(codebook, photo):
-    grey = photo[..., 1]
-    assert (codebook.textons(grey) == codebook.textons(grey * 40.0 - 1000)).mean() > 0.999
+    gray = photo[..., 1]
+    assert (codebook.textons(gray) == codebook.textons(gray * 40.0 - 1000)).mean() > 0.999
 
 
 def test_patches_that_touch_left_out_pixels_count_for_nothing(codebook, photo):
@@ -54,9 +54,21 @@ def test_saving_and_loading(codebook, photo, tmp_path):
     np.testing.assert_array_equal(
         ik.features.Codebook.load(path).textons(photo), codebook.textons(photo)
     )
-    for text in b"{", b"[]", path.read_bytes().replace(b'"version": 1', b'"version": 2'):
-        with pytest.raises(InputError, match="not a codebook"):
+    stored = path.read_bytes()
+    for text, message in [
+        (b"{", "not a codebook"),
+        (b"[]", "not a codebook"),
+        (b"[" * 100_000, "not a codebook"),
+        (stored.replace(b'"version": 1', b'"version": 2'), "codebook of version 2"),
+        (stored.replace(b'"filters"', b'"fillers"'), "damaged"),
+    ]:
+        with pytest.raises(InputError, match=message):
             ik.features.Codebook.load(io.BytesIO(text))
+    for call in ik.features.Codebook.load, codebook.save:
+        with pytest.raises(OptionError, match="int; give"):
+            call(3)
+    with pytest.raises(OptionError, match="'wb'"):
+        codebook.save(io.StringIO())
 
 
 def test_bad_input(photo):

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imgkmeans.features.histogram import ColorSummary, summarize_colors
-from imgkmeans.features.sampling import Window, sample_positions
+from imgkmeans.features.sampling import sample_positions
 from imgkmeans.features.tally import count_colors, read_colors
+from imgkmeans.features.window import Window
 
 
 def blocky(seed, height, width):

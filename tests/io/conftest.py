@@ -46,5 +46,5 @@ def display_p3():
 
 
 @pytest.fixture(scope="session")
-def linear_grey():
+def linear_gray():
     return imagecodecs.cms_profile("gray", whitepoint=(0.3127, 0.329), gamma=1.0)

@@ -73,7 +73,7 @@ def test_a_tensor_is_anything_with_an_array(rgb):
 
 def test_kinds():
     kinds = [load(np.zeros((2, 2, n)), channel_axis=-1) for n in range(1, 6)]
-    assert [source.kind for source in kinds] == ["grey", "grey", "rgb", "rgb", "bands"]
+    assert [source.kind for source in kinds] == ["gray", "gray", "rgb", "rgb", "bands"]
     assert [source.has_alpha for source in kinds] == [False, True, False, True, False]
     assert load(np.zeros((7, 8, 3)), channel_axis=None).pixels.shape == (7, 8, 3, 1)
     with pytest.raises(InputError, match="not declared as colour"):
@@ -134,16 +134,16 @@ def test_a_masked_array_brings_its_mask():
 
 def test_masks_from_pictures(rng, saved):
     mask = rng.random((4, 6)).repeat(4, 0).repeat(4, 1) > 0.5
-    grey = mask * np.uint8(255)
-    painted = np.dstack([0 * grey] * 3 + [grey])
+    gray = mask * np.uint8(255)
+    painted = np.dstack([0 * gray] * 3 + [gray])
     for picture in (
         Image.fromarray(mask),
-        saved(grey, "png"),
-        saved(np.dstack([0 * grey, grey, 0 * grey]), "bmp"),
+        saved(gray, "png"),
+        saved(np.dstack([0 * gray, gray, 0 * gray]), "bmp"),
         saved(painted, "png"),
-        saved(grey, "jpeg"),
+        saved(gray, "jpeg"),
     ):
-        assert np.array_equal(load(grey, mask=picture).valid[0], mask)
+        assert np.array_equal(load(gray, mask=picture).valid[0], mask)
 
 
 def test_maps_fit_stacks_and_keep_indices(saved, tmp_path):

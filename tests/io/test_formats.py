@@ -108,12 +108,12 @@ def test_every_transparency_becomes_alpha(saved, image, format, key):
     "mode", ["1", "L", "LA", "P", "RGBA", "RGBa", "RGBX", "CMYK", "YCbCr", "HSV", "LAB"]
 )
 def test_pillow_modes(mode):
-    grey = Image.new(
+    gray = Image.new(
         "RGBA" if mode == "RGBa" else "RGB", (2, 2), (255,) * 3 if mode == "1" else "#999"
     )
-    pixels = ik.read_image(grey.convert(mode))
-    assert abs(int(pixels.flat[0]) - grey.getpixel((0, 0))[0]) <= 1
-    assert load(grey.convert(mode)).has_alpha == (mode in ("LA", "RGBA", "RGBa"))
+    pixels = ik.read_image(gray.convert(mode))
+    assert abs(int(pixels.flat[0]) - gray.getpixel((0, 0))[0]) <= 1
+    assert load(gray.convert(mode)).has_alpha == (mode in ("LA", "RGBA", "RGBa"))
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])

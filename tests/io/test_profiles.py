@@ -47,18 +47,18 @@ def test_bright_floats_are_not_clipped(tiff, display_p3):
     )
 
 
-def test_linear_light_goes_on_above_white(tiff, linear_grey):
-    assert ik.read_image(tiff(np.float32([[4]]), iccprofile=linear_grey)) == pytest.approx(
+def test_linear_light_goes_on_above_white(tiff, linear_gray):
+    assert ik.read_image(tiff(np.float32([[4]]), iccprofile=linear_gray)) == pytest.approx(
         1.825, 0.01
     )
 
 
-def test_grey_stays_grey(saved, tiff, linear_grey):
+def test_grey_stays_grey(saved, tiff, linear_gray):
     assert ik.read_image(
-        saved(np.uint8([[0, 55, 255]]), "png", icc_profile=linear_grey)
+        saved(np.uint8([[0, 55, 255]]), "png", icc_profile=linear_gray)
     ).tolist() == [[0, 128, 255]]
     assert np.allclose(
-        ik.read_image(tiff(np.float32([[0.214]]), iccprofile=linear_grey)), 0.5, atol=0.01
+        ik.read_image(tiff(np.float32([[0.214]]), iccprofile=linear_gray)), 0.5, atol=0.01
     )
 
 
@@ -67,17 +67,17 @@ def test_nodata_is_a_stored_number(saved, display_p3):
     assert load(file, nodata=90).in_srgb().valid.ravel().tolist() == [False, True]
 
 
-def test_profiles_without_effect_cost_nothing(saved, display_p3, linear_grey):
+def test_profiles_without_effect_cost_nothing(saved, display_p3, linear_gray):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    for profile in srgb, linear_grey, display_p3[:200], b"junk":
+    for profile in srgb, linear_gray, display_p3[:200], b"junk":
         source = load(saved(ORANGE, "jpeg", icc_profile=profile))
         assert source.srgb() is source.pixels
 
 
 def test_png_gamma_and_its_overrides(saved):
-    grey, linear = np.uint8([[55]]), struct.pack(">I", 100_000)
-    assert ik.read_image(png_with(saved, grey, gAMA=linear)) == 128
-    assert ik.read_image(png_with(saved, grey, gAMA=linear, sRGB=b"\0")) == 55
+    gray, linear = np.uint8([[55]]), struct.pack(">I", 100_000)
+    assert ik.read_image(png_with(saved, gray, gAMA=linear)) == 128
+    assert ik.read_image(png_with(saved, gray, gAMA=linear, sRGB=b"\0")) == 55
     assert ik.read_image(png_with(saved, np.uint8([[9]]), gAMA=struct.pack(">I", 45455))) == 9
 
 

@@ -112,8 +112,8 @@ def test_the_profile_is_embedded_on_request(rgb, display_p3, format):
         encode_indexed(ROW, rgb[0], "gif", Metadata(profile=display_p3), True)
 
 
-def test_a_grey_profile_gets_grey_pixels(linear_grey):
-    data = encode_indexed(ROW, np.uint8([[0], [55]]), "png", Metadata(profile=linear_grey), True)
+def test_a_grey_profile_gets_grey_pixels(linear_gray):
+    data = encode_indexed(ROW, np.uint8([[0], [55]]), "png", Metadata(profile=linear_gray), True)
     assert read(data).tolist() == [[0, 128]]
 
 
@@ -160,7 +160,7 @@ def test_long_data_is_deflated_alike_on_any_number_of_threads(photo, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("highest", "grey", "mode"),
+    ("highest", "gray", "mode"),
     [
         (3, False, "P"),
         (255, False, "P"),
@@ -169,9 +169,9 @@ def test_long_data_is_deflated_alike_on_any_number_of_threads(photo, monkeypatch
         (65535, True, "I;16"),
     ],
 )
-def test_a_label_png_holds_the_labels(highest, grey, mode):
+def test_a_label_png_holds_the_labels(highest, gray, mode):
     labels = np.int32([[0, 1, highest]])
-    image = Image.open(BytesIO(encode_labels(labels, "png", grey=grey)))
+    image = Image.open(BytesIO(encode_labels(labels, "png", gray=gray)))
     assert image.mode == mode
     assert np.array_equal(image, labels)
 
@@ -186,8 +186,7 @@ def test_labels_never_wrap():
 
 def test_label_colours():
     assert len(np.unique(label_colors(255), axis=0)) == 256
-    colors = np.uint8([[0, 0, 0], [7, 8, 9]])
-    assert np.array_equal(read(encode_labels(ROW, "png", colors=colors)), colors[ROW])
+    assert np.array_equal(read(encode_labels(ROW, "png")), label_colors(1)[ROW])
 
 
 @given(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 7, 60]), st.integers(0, 99))

@@ -22,14 +22,14 @@ def blurred(image):
 @pytest.mark.parametrize("taps", [FLOYD_STEINBERG, ATKINSON])
 @pytest.mark.parametrize("shape", [(1, 1), (70, 1), (1, 70), (131, 300)])
 def test_diffusion_equals_a_serial_loop(taps, shape):
-    grey = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    gray = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     entries = to_rgba(np.array([[0], [255]], np.uint8))
-    pixels, full = grey[None, ..., None].repeat(3, 3), np.full((1, *shape), 255, np.uint8)
+    pixels, full = gray[None, ..., None].repeat(3, 3), np.full((1, *shape), 255, np.uint8)
     diffusion = Diffusion(taps, np.float32(1), Tones.of(entries, fitted=True))
     indices = diffuse(pixels, full, Mapper(entries, WORKING_SPACES["rgb"]), diffusion)[0]
 
     # Following the kernel's choices, so that a tie within rounding does not part the two.
-    values = np.pad(grey / 255, ((0, 2), (2, 2)))
+    values = np.pad(gray / 255, ((0, 2), (2, 2)))
     for (y, x), index in np.ndenumerate(indices):
         value = values[y, x + 2]
         assert index == (value > 0.5) or abs(value - 0.5) < 1e-4
@@ -39,8 +39,8 @@ def test_diffusion_equals_a_serial_loop(taps, shape):
 
 @pytest.mark.parametrize("method", [name for name in DITHERS if name != "atkinson"])
 def test_black_and_white_keep_the_tone_of_greys_and_of_colours(method):
-    grey = ik.quantize(RAMP, palette="black white", dither=method).to_array()
-    assert abs(blurred(grey) - blurred(RAMP)).mean() < 4
+    gray = ik.quantize(RAMP, palette="black white", dither=method).to_array()
+    assert abs(blurred(gray) - blurred(RAMP)).mean() < 4
     red = np.full((64, 64, 3), (255, 0, 0), np.uint8)
     assert ik.quantize(red, palette="black white", dither=method).indices.mean() == pytest.approx(
         0.3, abs=0.03

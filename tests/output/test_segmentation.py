@@ -84,9 +84,9 @@ def test_the_overlay_stretches_measurements_and_saves(tmp_path):
     assert type(overlay.max()) is np.uint8
 
 
-@pytest.mark.parametrize(("grey", "mode"), [(False, "P"), (True, "L")])
-def test_a_png_holds_the_labels(tmp_path, grey, mode):
-    segmentation().save(tmp_path / "labels.png", grey=grey)
+@pytest.mark.parametrize(("gray", "mode"), [(False, "P"), (True, "L")])
+def test_a_png_holds_the_labels(tmp_path, gray, mode):
+    segmentation().save(tmp_path / "labels.png", gray=gray)
     with pytest.raises(FileExistsError):
         segmentation(labels=LABELS // 2).save(tmp_path / "labels.png", overwrite=False)
     with Image.open(tmp_path / "labels.png") as image:

@@ -47,9 +47,9 @@ def test_one_band_equals_brute_force(numbers, classes):
 
 
 def test_one_band_is_no_worse_than_multi_otsu(photo):
-    grey = photo[..., 1]
-    theirs = np.digitize(grey, threshold_multiotsu(grey, 3), right=True)
-    assert error(grey, ik.segment(grey, 3).labels) <= error(grey, theirs) * (1 + 1e-12)
+    gray = photo[..., 1]
+    theirs = np.digitize(gray, threshold_multiotsu(gray, 3), right=True)
+    assert error(gray, ik.segment(gray, 3).labels) <= error(gray, theirs) * (1 + 1e-12)
 
 
 @pytest.mark.parametrize("classes", [4, 100])

@@ -9,9 +9,13 @@ import pytest
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.reading import load
+from imgkmeans.tasks.classes.assigning import (
+    assign,
+    assign_halo,
+)
 from imgkmeans.tasks.classes.fitting import fit
 from imgkmeans.tasks.classes.settings import Settings
-from imgkmeans.tasks.classes.summary import merge, summarise, summary_halo
+from imgkmeans.tasks.classes.summary import merge, summarize, summary_halo
 
 
 def stored(model):
@@ -41,14 +45,14 @@ def test_tiles_give_the_whole_images_model_and_labels(photo, channels, options):
     mask[:130, :140] = False
     settings, whole = Settings(4, **options), (1, *mask.shape)
     parts = [
-        summarise(source, settings, origin, whole, inner)
+        summarize(source, settings, origin, whole, inner)
         for source, origin, inner, _ in tiles(image, mask, 128, summary_halo(settings))
     ]
     model = fit(reduce(merge, parts[::-1]), settings)
     assert stored(model) == stored(ik.fit_segmenter(image, 4, mask=mask, **options))
     expected = ik.segment(image, 4, mask=mask, **options).labels
-    for source, origin, inner, own in tiles(image, mask, 128, model.halo(whole)):
-        assert np.array_equal(model.assign(source, origin, whole)[inner][0], expected[own])
+    for source, origin, inner, own in tiles(image, mask, 128, assign_halo(model, whole)):
+        assert np.array_equal(assign(model, source, origin, whole)[inner][0], expected[own])
 
 
 @pytest.mark.parametrize("options", [{}, {"space": "intensity"}, {"spatial": 0.3, "min_size": 30}])
@@ -65,9 +69,9 @@ def test_a_model_survives_json_and_pickle(photo, tmp_path, options):
 
 @pytest.mark.parametrize("space", ["auto", "oklab", "raw", "intensity"])
 def test_a_brighter_image_comes_out_brighter(photo, space):
-    grey = np.repeat(photo[..., 1:2] // 3, 3, -1)
-    model = ik.fit_segmenter(grey, 4, space=space)
-    assert (ik.segment(grey + 100, model=model).labels == 4).all()
+    gray = np.repeat(photo[..., 1:2] // 3, 3, -1)
+    model = ik.fit_segmenter(gray, 4, space=space)
+    assert (ik.segment(gray + 100, model=model).labels == 4).all()
 
 
 def test_a_class_keeps_its_number_in_an_image_that_lacks_others():
@@ -79,7 +83,7 @@ def test_a_class_keeps_its_number_in_an_image_that_lacks_others():
 
 def test_many_images_are_sampled_at_different_places():
     summaries = [
-        summarise(load(np.zeros((400, 400, 3), "u1")), Settings(), image=n) for n in range(9)
+        summarize(load(np.zeros((400, 400, 3), "u1")), Settings(), image=n) for n in range(9)
     ]
     order = reduce(merge, summaries).sample.order
     assert len(order) <= 128_000
@@ -87,14 +91,14 @@ def test_many_images_are_sampled_at_different_places():
 
 
 def test_one_picture_at_any_depth_is_the_same_picture(photo):
-    grey = photo[..., 1]
-    depths = grey, grey * np.uint16(257), grey / 255
-    expected = ik.segment(grey, 3)
-    for images in [grey], depths, depths[::-1]:
+    gray = photo[..., 1]
+    depths = gray, gray * np.uint16(257), gray / 255
+    expected = ik.segment(gray, 3)
+    for images in [gray], depths, depths[::-1]:
         model = ik.fit_segmenter(images, 3)
         for image in depths:
             assert np.array_equal(ik.segment(image, model=model).labels, expected.labels)
-        assert ik.segment(grey, model=model).thresholds == pytest.approx(expected.thresholds)
+        assert ik.segment(gray, model=model).thresholds == pytest.approx(expected.thresholds)
 
 
 def test_measurements_keep_their_units_in_another_dtype(photo):
@@ -104,10 +108,10 @@ def test_measurements_keep_their_units_in_another_dtype(photo):
 
 
 def test_grey_and_colour_share_a_model(photo):
-    grey = photo[..., 1]
-    model = ik.fit_segmenter([grey, photo, grey], 4)
-    as_colour = ik.segment(np.dstack([grey] * 3), model=model)
-    assert np.array_equal(ik.segment(grey, model=model).labels, as_colour.labels)
+    gray = photo[..., 1]
+    model = ik.fit_segmenter([gray, photo, gray], 4)
+    as_color = ik.segment(np.dstack([gray] * 3), model=model)
+    assert np.array_equal(ik.segment(gray, model=model).labels, as_color.labels)
 
 
 def test_the_model_keeps_nodata():

@@ -55,9 +55,9 @@ def test_labels_are_connected_and_as_many_as_asked(task, shape, count, kept):
 
 
 @both
-@pytest.mark.parametrize("grey", [False, True])
-def test_the_numeric_range_does_not_matter(task, grey, photo):
-    image = photo[..., 1] if grey else photo
+@pytest.mark.parametrize("gray", [False, True])
+def test_the_numeric_range_does_not_matter(task, gray, photo):
+    image = photo[..., 1] if gray else photo
     expected = task(image).labels
     for same in image.astype(np.uint16) * 16, image / 255, image * 8.0 - 1024, image + 1e9:
         assert strays(task(same).labels, expected) < 0.001

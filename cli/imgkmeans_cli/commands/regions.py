@@ -9,7 +9,7 @@ import imgkmeans as ik
 from imgkmeans.io.formats import LABEL_FORMATS
 from imgkmeans_cli.command import Job, Product, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
-from imgkmeans_cli.labels import grey_option, label_product, overlay_option
+from imgkmeans_cli.labels import gray_option, label_product, overlay_option
 
 
 @image_command(
@@ -28,13 +28,13 @@ from imgkmeans_cli.labels import grey_option, label_product, overlay_option
     help="How many; auto by default.",
 )
 @overlay_option
-@grey_option
+@gray_option
 def command(overlay: bool, **options: Any) -> Job:
     """Split images into connected, object-sized regions."""
     return Job(partial(divide, **options), "regions", ("overlay.png",) * overlay, keeps="tiff")
 
 
-def divide(image: Any, grey: bool, **options: Any) -> Product:
+def divide(image: Any, gray: bool, **options: Any) -> Product:
     """Find one image's regions."""
     result = ik.regions(image, **options)
-    return label_product(result, f"{result.count:,} region{'s' * (result.count != 1)}", grey)
+    return label_product(result, f"{result.count:,} region{'s' * (result.count != 1)}", gray)

@@ -14,7 +14,7 @@ from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
 from imgkmeans_cli.labels import (
     NumberList,
-    grey_option,
+    gray_option,
     label_product,
     overlay_option,
     spacing_option,
@@ -70,20 +70,22 @@ def strength_or_auto(text: str) -> float | str:
 @click.option("--model", type=FILE, help="Apply a saved model instead of fitting.")
 @overlay_option
 @click.option("--memberships", is_flag=True, help="Also write a soft algorithm's shares as TIFF.")
-@grey_option
+@gray_option
 def command(
-    shared: bool, model: Path | None, overlay: bool, memberships: bool, grey: bool, **options: Any
+    shared: bool, model: Path | None, overlay: bool, memberships: bool, gray: bool, **options: Any
 ) -> Job:
     """Sort pixels into classes of similar ones."""
     from imgkmeans.tasks.classes.settings import Settings
 
     options = {name: value for name, value in options.items() if value is not None}
-    settings, run = Settings(**options), partial(classify, grey=grey, **options)
+    settings, run = Settings(**options), partial(classify, gray=gray, **options)
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
     if model:
         fitted = ik.Segmenter.load(model)
-        fitted.check_options({name: value for name, value in options.items() if value != "auto"})
+        fitted.settings.refuse_changes(
+            {name: value for name, value in options.items() if value != "auto"}
+        )
         settings, run = fitted.settings, partial(run, model=fitted)
     if memberships and not settings.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
@@ -99,12 +101,12 @@ def command(
     )
 
 
-def classify(image: Any, grey: bool, **options: Any) -> Product:
+def classify(image: Any, gray: bool, **options: Any) -> Product:
     """Segment one image."""
     result = ik.segment(image, **options)
     facts = {"centers": result.centers.tolist()}
     if result.thresholds is not None:
         facts["thresholds"] = result.thresholds.tolist()
     summary = f"{result.count} class{'es' * (result.count != 1)}"
-    product = label_product(result, summary, grey, **facts)
+    product = label_product(result, summary, gray, **facts)
     return product._replace(extras={"memberships.tif": result.save_memberships})

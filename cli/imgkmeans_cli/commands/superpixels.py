@@ -8,7 +8,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.io.formats import LABEL_FORMATS
 from imgkmeans_cli.command import Job, Product, image_command
-from imgkmeans_cli.labels import grey_option, label_product, overlay_option, spacing_option
+from imgkmeans_cli.labels import gray_option, label_product, overlay_option, spacing_option
 
 
 @image_command(
@@ -29,13 +29,13 @@ from imgkmeans_cli.labels import grey_option, label_product, overlay_option, spa
 )
 @spacing_option
 @overlay_option
-@grey_option
+@gray_option
 def command(overlay: bool, **options: Any) -> Job:
     """Cut images into small connected cells."""
     return Job(partial(cut, **options), "superpixels", ("overlay.png",) * overlay, keeps="tiff")
 
 
-def cut(image: Any, grey: bool, **options: Any) -> Product:
+def cut(image: Any, gray: bool, **options: Any) -> Product:
     """Cut up one image."""
     result = ik.superpixels(image, **options)
-    return label_product(result, f"{result.count:,} superpixel{'s' * (result.count != 1)}", grey)
+    return label_product(result, f"{result.count:,} superpixel{'s' * (result.count != 1)}", gray)

@@ -25,8 +25,8 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         frames = stretch(frames >> 16 - bits, (1 << bits) - 1)
     profile = first.info.get("icc_profile")
     if codes := first.info.get("nclx_profile"):
-        grey = not first.mode.startswith("RGB")
-        profile = coded_profile(grey, codes["color_primaries"], codes["transfer_characteristics"])
+        gray = not first.mode.startswith("RGB")
+        profile = coded_profile(gray, codes["color_primaries"], codes["transfer_characteristics"])
     return request.source(
         straight_alpha(frames) if first.premultiplied_alpha else frames,
         dpi=read_exif(first.info.get("exif") or b"").dpi,

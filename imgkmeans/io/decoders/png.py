@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.png_chunks import METRES_PER_INCH, SIGNATURE, chunk, read_chunks
+from imgkmeans.io.png_chunks import METERS_PER_INCH, SIGNATURE, chunk, read_chunks
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
 from imgkmeans.io.source import Source
 
@@ -52,7 +52,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         frames,
         orientation=orientation,
         dpi=_dpi(header),
-        profile=_profile(header, grey=frames.ndim == 3 or frames.shape[-1] < 3),
+        profile=_profile(header, gray=frames.ndim == 3 or frames.shape[-1] < 3),
         durations=durations,
         loop=loop,
     )
@@ -82,14 +82,14 @@ def _dpi(header: dict[bytes, memoryview]) -> tuple[float, ...] | None:
     if physical[8:] != b"\1":
         return None
     # Whole pixels per metre cannot state 300 dpi, only 299.9994.
-    dpi = [per_metre * METRES_PER_INCH for per_metre in struct.unpack(">IIx", physical)]
-    return tuple(round(d) if abs(d - round(d)) <= METRES_PER_INCH / 2 else d for d in dpi)
+    dpi = [per_meter * METERS_PER_INCH for per_meter in struct.unpack(">IIx", physical)]
+    return tuple(round(d) if abs(d - round(d)) <= METERS_PER_INCH / 2 else d for d in dpi)
 
 
-def _profile(header: dict[bytes, memoryview], grey: bool) -> bytes | None:
+def _profile(header: dict[bytes, memoryview], gray: bool) -> bytes | None:
     """The colour space, from the chunks in the standard's order of precedence."""
     if b"cICP" in header:
-        return coded_profile(grey, *header[b"cICP"][:2])
+        return coded_profile(gray, *header[b"cICP"][:2])
     if b"iCCP" in header:
         packed = bytes(header[b"iCCP"]).partition(b"\0")[2][1:]
         try:
@@ -106,7 +106,7 @@ def _profile(header: dict[bytes, memoryview], grey: bool) -> bytes | None:
     usual_gamma = not encoding or abs(encoding - 1 / 2.2) < 0.01
     if usual_gamma and np.abs(primaries - SRGB_PRIMARIES).max() < 0.005:
         return None
-    return make_profile(grey, primaries.tolist(), 1 / encoding if encoding else None)
+    return make_profile(gray, primaries.tolist(), 1 / encoding if encoding else None)
 
 
 def _duration(control: memoryview) -> float:

@@ -46,8 +46,8 @@ def _with_stated_axes(series: Any, request: Request) -> Source:
     source = request.array_source(series.asarray())
     metadata = source.metadata._replace(**tiff_tags.placement(series, volume=axis is None))
     nodata = tiff_tags.nodata(series.keyframe)
-    grey = int(source.pixels.shape[-1] == 1)
-    return replace(source, color_channels=grey, has_alpha=False, metadata=metadata, nodata=nodata)
+    gray = int(source.pixels.shape[-1] == 1)
+    return replace(source, color_channels=gray, has_alpha=False, metadata=metadata, nodata=nodata)
 
 
 def _with_own_axes(file: tifffile.TiffFile, images: list[Any], request: Request) -> Source:

@@ -31,7 +31,7 @@ def interpret(samples: NDArray, page: Any) -> tuple[NDArray, tuple[int, bool]]:
     count = _COLOR_SAMPLES[page.photometric]
     samples = _at_full_range(samples, page)
     stored = samples[..., :count]
-    colors = _to_grey_or_rgb(stored, page)
+    colors = _to_gray_or_rgb(stored, page)
     extras = list(range(count, samples.shape[-1]))
     alpha = _alpha_sample(page, count) if samples.shape[-1] == page.samplesperpixel else None
     if alpha is not None:
@@ -62,7 +62,7 @@ def _at_full_range(samples: NDArray, page: Any) -> NDArray:
     return samples
 
 
-def _to_grey_or_rgb(stored: NDArray, page: Any) -> NDArray:
+def _to_gray_or_rgb(stored: NDArray, page: Any) -> NDArray:
     match page.photometric:
         case PHOTOMETRIC.MINISWHITE if stored.dtype.kind == "u":
             return (1 << max(page.bitspersample, 8)) - 1 - stored
@@ -75,8 +75,8 @@ def _to_grey_or_rgb(stored: NDArray, page: Any) -> NDArray:
             lab[..., 0] = stored[..., 0] * (100 / full_scale(stored.dtype))
             return lab_to_srgb(lab, stored.dtype)
         case PHOTOMETRIC.YCBCR if page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
-            centred = to_depth(stored, np.float32) - np.array([0, 128, 128], np.float32) / 255
-            return to_depth(centred @ _YCBCR_TO_RGB, stored.dtype)
+            centered = to_depth(stored, np.float32) - np.array([0, 128, 128], np.float32) / 255
+            return to_depth(centered @ _YCBCR_TO_RGB, stored.dtype)
     return stored
 
 

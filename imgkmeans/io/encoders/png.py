@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imgkmeans.io.encoders.changes import bounding_box
 from imgkmeans.io.encoders.deflate import DEEP, QUICK, deflate
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.png_chunks import METRES_PER_INCH, SIGNATURE, chunk
+from imgkmeans.io.png_chunks import METERS_PER_INCH, SIGNATURE, chunk
 from imgkmeans.runtime import kernel, map_blocks, map_tasks
 
 _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
@@ -74,8 +74,8 @@ def _assemble(frames: NDArray, coding: _Coding, metadata: Metadata) -> bytes:
     if metadata.profile:
         parts.append(chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
     if metadata.dpi:
-        per_metre = (round(dpi / METRES_PER_INCH) for dpi in metadata.dpi)
-        parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
+        per_meter = (round(dpi / METERS_PER_INCH) for dpi in metadata.dpi)
+        parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_meter, 1)))
     if coding.rgba is not None:
         parts.append(chunk(b"PLTE", coding.rgba[:, :3].tobytes()))
         if opacities := coding.rgba[:, 3].tobytes().rstrip(b"\xff"):

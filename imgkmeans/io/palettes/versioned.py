@@ -35,6 +35,8 @@ def read(content: str) -> tuple[NDArray, NDArray | None]:
         document = json.loads(content)
     except json.JSONDecodeError as error:
         raise InputError(f"its JSON breaks on line {error.lineno}; correct it there.") from None
+    except RecursionError:
+        raise InputError('its JSON nests too deeply; list the colours as ["#ff8800"].') from None
     if not isinstance(document, dict):
         document = {"colors": document}
     if document.get("format") == FORMAT and str(document.get("version")) != str(VERSION):

@@ -12,7 +12,7 @@ from imgkmeans.features.appearance import CLEAR, opacity
 from imgkmeans.features.canvas import Canvas
 from imgkmeans.features.histogram import ColorSummary
 from imgkmeans.features.tally import Tally
-from imgkmeans.io.capacity import carried, has_grey_profile, narrowed
+from imgkmeans.io.capacity import carried, has_gray_profile, narrowed
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
 from imgkmeans.io.chunks.writing import write_tiff, write_zarr
@@ -165,7 +165,7 @@ class LazyQuantized(Quantized):
             metadata = carried(chunks.corner.source.metadata, format, keep_profile)
             rgba = narrowed(to_rgba(entries))
             is_plain = rgba.dtype == np.uint8 and rgba[:, 3].min() == 255
-            if is_plain and len(rgba) <= 256 and not has_grey_profile(metadata):
+            if is_plain and len(rgba) <= 256 and not has_gray_profile(metadata):
                 numbers = np.arange(len(rgba), dtype=np.uint8)[:, None]
                 colors, meaning = partial(self._fitted.looked_up, numbers), {"rgb": rgba[:, :3]}
             write_tiff(file, chunks, colors, 0, self._progress, overwrite, metadata, **meaning)

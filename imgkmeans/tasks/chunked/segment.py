@@ -18,10 +18,18 @@ from imgkmeans.output.segmentation import Segmentation, paint_labels
 from imgkmeans.output.table import Table, Totals, measure, region_table
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.chunked import take_reading
+from imgkmeans.tasks.classes.assigning import (
+    apply,
+    as_read_by,
+    assign,
+    assign_halo,
+    at_depth_of,
+    memberships,
+)
 from imgkmeans.tasks.classes.fitting import fit
+from imgkmeans.tasks.classes.segmenter import Segmenter
 from imgkmeans.tasks.classes.settings import Settings
-from imgkmeans.tasks.classes.summary import Summary, merge, summarise, summary_halo
-from imgkmeans.tasks.segmenter import Segmenter
+from imgkmeans.tasks.classes.summary import Summary, merge, summarize, summary_halo
 
 
 def segment(
@@ -33,19 +41,19 @@ def segment(
     settings = Settings(*classes, **options)
     if model is not None:
         model = model if isinstance(model, Segmenter) else Segmenter.load(model)
-        model.check_options(settings.chosen())
+        model.settings.refuse_changes(settings.chosen())
     if (model.settings if model else settings).min_size > 1:
         source = chunks.load("min_size")
         return in_memory(source, *classes, model=model, progress=progress, **options)
     if model:
-        return LazySegmentation(chunks, _at_depth_of(chunks, model), progress)
-    summary = summarise_chunks(chunks, settings, progress=progress)
+        return LazySegmentation(chunks, _at_whole_depth(chunks, model), progress)
+    summary = summarize_chunks(chunks, settings, progress=progress)
     if not len(summary.sample.values):
         return in_memory(chunks.load("An image without a valid pixel"), *classes, **options)
     return LazySegmentation(chunks, fit(summary, settings), progress)
 
 
-def summarise_chunks(
+def summarize_chunks(
     chunks: Chunks, settings: Settings, number: int = 0, progress: Progress | None = None
 ) -> Summary:
     """The summary that the whole image would give."""
@@ -63,7 +71,7 @@ class LazySegmentation(Segmentation):
     def __init__(self, chunks: Chunks, model: Segmenter, progress: Progress | None) -> None:
         self.count, self.thresholds, self._centers = model.count, model.thresholds, model.centers
         self._chunks, self._model, self._progress = chunks, model, progress
-        self._halo = model.halo(chunks.shape)
+        self._halo = assign_halo(model, chunks.shape)
 
     @cached_property
     def labels(self) -> Any:  # type: ignore[override]
@@ -75,12 +83,12 @@ class LazySegmentation(Segmentation):
 
     def compute(self, reason: str = "compute()") -> Segmentation:
         """The ordinary result, with all pixels in memory, if the pixel limit allows."""
-        return self._model.apply(self._chunks.load(reason))
+        return apply(self._model, self._chunks.load(reason))
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         if properties:
             return self.compute("A table with further properties").table(properties)
-        corner = self._model.measured(self._chunks.corner.source)
+        corner = as_read_by(self._model, self._chunks.corner.source)
         return region_table(self._totals, corner, self._model.settings.spacing)
 
     def overlay(self, *arguments: Any, **options: Any) -> Picture:
@@ -134,14 +142,14 @@ class LazySegmentation(Segmentation):
             write_tiff(file, *work, metadata, **meaning)
 
 
-def _at_depth_of(chunks: Chunks, model: Segmenter) -> Segmenter:
+def _at_whole_depth(chunks: Chunks, model: Segmenter) -> Segmenter:
     """Whether floats are a picture's depends on their range, which no one tile may decide."""
     corner = chunks.corner.source
     if corner.pixels.dtype.kind != "f" or model.white is None or corner.pixels.dtype == model.dtype:
-        return model.at_depth_of(corner)
+        return at_depth_of(model, corner)
     ends = chunks.reduce(_ends, lambda first, second: np.fmax(first, second)) * [-1, 1]
     pixels = np.repeat(ends.astype(corner.pixels.dtype), corner.pixels.shape[-1])
-    return model.at_depth_of(replace(corner, pixels=pixels.reshape(1, 1, 2, -1), mask=None))
+    return at_depth_of(model, replace(corner, pixels=pixels.reshape(1, 1, 2, -1), mask=None))
 
 
 def _ends(tile: Tile) -> NDArray:
@@ -153,11 +161,11 @@ def _ends(tile: Tile) -> NDArray:
 
 def _summary(settings: Settings, number: int, tile: Tile) -> Summary:
     place = tile.place
-    return summarise(tile.source, settings, place.origin, place.whole, place.inner, number)
+    return summarize(tile.source, settings, place.origin, place.whole, place.inner, number)
 
 
 def _labels(model: Segmenter, tile: Tile) -> NDArray[np.int32]:
-    return tile.trim(model.assign(tile.source, tile.place.origin, tile.place.whole))
+    return tile.trim(assign(model, tile.source, tile.place.origin, tile.place.whole))
 
 
 def _narrow_labels(model: Segmenter, tile: Tile) -> NDArray:
@@ -165,15 +173,15 @@ def _narrow_labels(model: Segmenter, tile: Tile) -> NDArray:
 
 
 def _shares(model: Segmenter, tile: Tile) -> NDArray[np.float32]:
-    return tile.trim(model.memberships(tile.source, tile.place.origin, tile.place.whole))
+    return tile.trim(memberships(model, tile.source, tile.place.origin, tile.place.whole))
 
 
 def _totals(model: Segmenter, tile: Tile) -> Totals:
     corner = [axis.start for axis in tile.place.own]
-    return measure(model.measured(tile.trimmed()), _labels(model, tile), model.count, corner)
+    return measure(as_read_by(model, tile.trimmed()), _labels(model, tile), model.count, corner)
 
 
 def _painted(means: NDArray, model: Segmenter, tile: Tile) -> NDArray:
-    source = model.measured(tile.trimmed())
+    source = as_read_by(model, tile.trimmed())
     painted = source.layout.restore_values(paint_labels(source, _labels(model, tile), means))
     return painted.reshape(*tile.place.shape, -1)

@@ -1,1 +1,1 @@
-"""The stages of `segment`: summarise the pixels, merge summaries, fit classes, store them."""
+"""The stages of `segment`: summarise the pixels, fit classes, store them, assign every pixel."""

@@ -11,13 +11,13 @@ from imgkmeans.core.points import Points, from_columns
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.splitting import split
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.features.encoding import Encoding
-from imgkmeans.features.levels import Levels
+from imgkmeans.features.segmenting.encoding import Encoding
+from imgkmeans.features.segmenting.levels import Levels
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.classes.scaling import scaled_features
+from imgkmeans.tasks.classes.segmenter import Segmenter
 from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.summary import Summary
-from imgkmeans.tasks.segmenter import Segmenter
 
 # Lloyd steps on the sample, in features of variance 1: going on longer moves few pixels.
 MOST_STEPS = 40

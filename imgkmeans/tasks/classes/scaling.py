@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.coloring import Coloring
-from imgkmeans.features.encoding import Encoding
+from imgkmeans.features.segmenting.coloring import Coloring
+from imgkmeans.features.segmenting.encoding import Encoding
 from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.summary import Sample, Summary
 

@@ -68,6 +68,16 @@ class Settings:
         values = ((option, getattr(self, option.name)) for option in fields(self))
         return {option.name: value for option, value in values if value != option.default}
 
+    def refuse_changes(self, asked: dict[str, Any]) -> None:
+        """Refuse options that contradict a fitted model's own. A seed no longer matters."""
+        for name, value in asked.items():
+            frozen = getattr(self, name)
+            if value != frozen and name != "seed":
+                raise OptionError(
+                    f"The model was fitted with {name}={frozen!r}, not {value!r}; "
+                    f"leave {name} out, or fit another."
+                )
+
 
 def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"

@@ -1,83 +1,39 @@
 """A fitted model as versioned JSON."""
 
-import json
 from dataclasses import asdict
 from os import PathLike
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from imgkmeans.core.rule import Rule
-from imgkmeans.errors import (
-    FileError,
-    InputError,
-    MissingFileError,
-    OptionError,
-    check_choice,
-    check_integer,
-    check_number,
-)
-from imgkmeans.features.coloring import CURVES, Coloring
-from imgkmeans.features.encoding import Encoding
-from imgkmeans.io.writing import Destination, save
+from imgkmeans.errors import check_choice, check_integer, check_number
+from imgkmeans.features.segmenting.coloring import CURVES, Coloring
+from imgkmeans.features.segmenting.encoding import Encoding
+from imgkmeans.io.documents import Document
+from imgkmeans.io.writing import Destination
 from imgkmeans.tasks.classes.settings import Settings
 
 if TYPE_CHECKING:
-    from imgkmeans.tasks.segmenter import Segmenter
+    from imgkmeans.tasks.classes.segmenter import Segmenter
 
-FORMAT = "imgkmeans-segmenter"
-VERSION = 1
+_DOCUMENT = Document("segmenter", version=1)
 
 
 def write_model(model: "Segmenter", file: Destination, overwrite: bool) -> None:
-    """Write the model. Floats are spelled in full, so that it reads back exactly."""
-    stored = {
-        "format": FORMAT,
-        "version": VERSION,
-        "centers": model.centers,
+    """Write a `Segmenter`'s fields."""
+    plain = "centers", "smooth", "scatter", "is_color", "dtype", "white"
+    fields = {name: getattr(model, name) for name in plain} | {
         "settings": asdict(model.settings),
         "encoding": asdict(model.encoding),
         "rule": model.rule.to_json(),
-        **{
-            name: getattr(model, name)
-            for name in ("smooth", "scatter", "is_color", "dtype", "white")
-        },
     }
-    text = json.dumps(stored, indent=1, default=np.ndarray.tolist)
-    save(file, lambda format: f"{text}\n".encode(), overwrite=overwrite)
+    _DOCUMENT.write(file, fields, overwrite)
 
 
 def read_model(file: str | PathLike[str] | IO[bytes]) -> dict[str, Any]:
     """A `Segmenter`'s fields, checked, since kernels take their shapes for granted."""
-    name = file if isinstance(file, str | PathLike) else getattr(file, "name", "The file")
-    try:
-        stored = json.loads(_read(file))
-    except (UnicodeError, json.JSONDecodeError, RecursionError):
-        stored = None
-    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
-        raise InputError(f"{name} is not a segmenter; give the JSON file that one was saved as.")
-    if stored.get("version") != VERSION:
-        raise InputError(
-            f"{name} is a segmenter of version {stored.get('version')!r}, and this imgkmeans reads "
-            f"version {VERSION}; upgrade imgkmeans, or fit again."
-        )
-    try:
-        return _fields(stored)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"The segmenter in {name} is damaged; fit it again.") from error
-
-
-def _read(file: str | PathLike[str] | IO[bytes]) -> bytes:
-    if hasattr(file, "read"):
-        return file.read()
-    if not isinstance(file, str | PathLike):
-        raise OptionError(f"A model is a Segmenter or its file, not {type(file).__name__}.")
-    try:
-        return Path(file).read_bytes()
-    except OSError as error:
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-        raise kind(f"Cannot read the model {file}: {error.strerror}; check the path.") from error
+    return _DOCUMENT.read(file, _fields)
 
 
 def _fields(stored: dict[str, Any]) -> dict[str, Any]:

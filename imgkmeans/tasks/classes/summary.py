@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.draw import Draw, draw_pixels, lower_limit
-from imgkmeans.features.grid import LARGEST_CELL, TEXTURE_BLURS, cell_size, cell_texture
-from imgkmeans.features.levels import Levels, count_levels
 from imgkmeans.features.position import Spacing, coordinates, voxel_size
-from imgkmeans.features.sampling import Shape, Window
+from imgkmeans.features.segmenting.draw import Draw, draw_pixels, lower_limit
+from imgkmeans.features.segmenting.grid import LARGEST_CELL, TEXTURE_BLURS, cell_size, cell_texture
+from imgkmeans.features.segmenting.levels import Levels, count_levels
+from imgkmeans.features.window import Window
+from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
 from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.view import View, as_measured, view_of, white_of
@@ -60,7 +61,7 @@ def summary_halo(settings: Settings) -> int:
     return TEXTURE_HALO if settings.texture else 0
 
 
-def summarise(
+def summarize(
     source: Source,
     settings: Settings,
     origin: Shape = (0, 0, 0),

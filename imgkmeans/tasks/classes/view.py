@@ -56,7 +56,7 @@ def as_measured(source: Source, settings: Settings) -> Source:
 def view_of(source: Source, settings: Settings) -> View:
     """The channels that the options ask for, of an image that is `as_measured`."""
     pixels, name, space = source.pixels, source.metadata.name, settings.space
-    bands, is_color = pixels.shape[-1] - source.has_alpha, source.kind == "rgb"
+    bands, is_color = source.band_count, source.kind == "rgb"
     if settings.bands is not None:
         if max(settings.bands) >= bands:
             raise InputError(

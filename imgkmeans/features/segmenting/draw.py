@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.sampling import Window
+from imgkmeans.features.window import Window, mask_rows
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -53,13 +53,6 @@ def lower_limit(tickets: NDArray, limit: int, capacity: int) -> int:
     while limit > 1 and np.count_nonzero(tickets < limit) > capacity:
         limit //= 2
     return limit
-
-
-def mask_rows(visible: NDArray | None) -> NDArray[np.bool_]:
-    """A mask's rows, or no rows for no mask: one type, so that kernels are compiled just once."""
-    if visible is None:
-        return np.empty((0, 0), bool)
-    return np.ascontiguousarray(visible).reshape(-1, visible.shape[-1])
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.draw import mask_rows
+from imgkmeans.features.window import mask_rows
 from imgkmeans.runtime import kernel, map_blocks, map_tasks, thread_count
 
 MOST_EXACT = 1 << 20  # distinct values kept as they are: more cost memory, and time to partition

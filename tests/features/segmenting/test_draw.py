@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from imgkmeans.features.draw import draw_pixels
-from imgkmeans.features.sampling import Window
+from imgkmeans.features.segmenting.draw import draw_pixels
+from imgkmeans.features.window import Window
 
 
 def drawn(shape, *arguments):

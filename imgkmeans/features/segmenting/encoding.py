@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.coloring import RUN, Coloring, Recipe
-from imgkmeans.features.draw import mask_rows
-from imgkmeans.features.grid import TEXTURE_SHIFTS, cell_means, cell_size, cell_texture
 from imgkmeans.features.position import Spacing, coordinates
-from imgkmeans.features.sampling import Window
+from imgkmeans.features.segmenting.coloring import RUN, Coloring, Conversion
+from imgkmeans.features.segmenting.grid import TEXTURE_SHIFTS, cell_means, cell_size, cell_texture
+from imgkmeans.features.window import Window, mask_rows
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -24,7 +23,7 @@ class Scene(NamedTuple):
 
     pixels: NDArray  # (depth, height, width, channels)
     visible: NDArray  # see `mask_rows`
-    recipe: Recipe
+    conversion: Conversion
     axes: int  # how many of the places, from the last, are features
     places: tuple[NDArray, ...]
     texture: NDArray  # (shifts or 0, depth, rows + 2, columns + 2)
@@ -68,10 +67,10 @@ class Encoding:
         if self.texture_weight:
             grain = cell_texture(pixels, self.bands, visible, cell) * self.texture_weight
             texture = np.pad(grain.astype(np.float32), [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
-        recipe = self.coloring.recipe(pixels.dtype, pixels.shape[-1])
+        conversion = self.coloring.conversion(pixels.dtype, pixels.shape[-1])
         places, dimensions = self._places(window, spacing, 1), unrolled(self.dimensions)
         return Scene(
-            pixels, mask_rows(visible), recipe, self.axes, places, texture, cell, dimensions
+            pixels, mask_rows(visible), conversion, self.axes, places, texture, cell, dimensions
         )
 
     def cells(self, scene: Scene, window: Window, spacing: Spacing) -> tuple[NDArray, NDArray]:
@@ -115,10 +114,12 @@ def encode_rows(scene: Scene, rows: slice) -> NDArray[np.float32]:
 def encode_run(scene: Scene, row: int, start: int, stop: int, columns: NDArray) -> None:
     """Encode one row's pixels from `start`, a multiple of `RUN`, to `stop`."""
     plane, y = divmod(row, scene.pixels.shape[1])
-    recipe = scene.recipe
-    recipe.spread(scene.pixels[plane, y, start:stop], recipe.offsets, recipe.scales, columns, 0)
-    recipe.convert(columns, 0, stop - start, recipe.space, recipe.weights)
-    stride, after = columns.shape[1], len(recipe.offsets) + scene.axes
+    conversion = scene.conversion
+    conversion.spread(
+        scene.pixels[plane, y, start:stop], conversion.offsets, conversion.scales, columns, 0
+    )
+    conversion.convert(columns, 0, stop - start, conversion.space, conversion.weights)
+    stride, after = columns.shape[1], len(conversion.offsets) + scene.axes
     if scene.axes:
         planes, rows, across = scene.places
         for at in range(0, stop - start, WIDTH):

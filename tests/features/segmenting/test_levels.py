@@ -3,8 +3,8 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from imgkmeans.features import levels
-from imgkmeans.features.levels import Levels, count_levels
+from imgkmeans.features.segmenting import levels
+from imgkmeans.features.segmenting.levels import Levels, count_levels
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "i4", "f4", "f8"])

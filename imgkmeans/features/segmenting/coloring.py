@@ -20,7 +20,7 @@ _RED_REACH, _BLUE_REACH = 2 * (1 - _RED_LUMA), 2 * (1 - _BLUE_LUMA)
 _BLOCK = 1 << 15
 
 
-class Recipe(NamedTuple):
+class Conversion(NamedTuple):
     """A `Coloring` for one kind of pixel, as kernels take it."""
 
     offsets: NDArray
@@ -47,10 +47,10 @@ class Coloring:
     def encode(self, values: NDArray) -> NDArray[np.float32]:
         """The features, (bands, n), of pixels (n, bands)."""
         columns = np.zeros((len(self.offsets), lanes.padded(len(values))), np.float32)
-        recipe = self.recipe(np.dtype(float), len(columns))
+        conversion = self.conversion(np.dtype(float), len(columns))
 
         def encode_block(block: slice) -> None:
-            _encode(np.ascontiguousarray(values[block], float), recipe, columns, block.start)
+            _encode(np.ascontiguousarray(values[block], float), conversion, columns, block.start)
 
         map_blocks(encode_block, len(values), _BLOCK)
         return columns[:, : len(values)]
@@ -66,10 +66,10 @@ class Coloring:
             return None
         return rows / np.where(self.scales, self.scales, np.inf) + self.offsets
 
-    def recipe(self, dtype: np.dtype, channels: int) -> Recipe:
+    def conversion(self, dtype: np.dtype, channels: int) -> Conversion:
         """Prepare for pixels of a dtype, whose first channels are the bands."""
         precision = np.promote_types(dtype, np.float32)
-        return Recipe(
+        return Conversion(
             self.offsets.astype(precision),
             self.scales.astype(precision),
             _spreader(channels),
@@ -80,11 +80,11 @@ class Coloring:
 
 
 @kernel
-def _encode(pixels: NDArray, recipe: Recipe, columns: NDArray, first: int) -> None:
+def _encode(pixels: NDArray, conversion: Conversion, columns: NDArray, first: int) -> None:
     for start in range(0, len(pixels), RUN):
         run = pixels[start : start + RUN]
-        recipe.spread(run, recipe.offsets, recipe.scales, columns, first + start)
-        recipe.convert(columns, first + start, len(run), recipe.space, recipe.weights)
+        conversion.spread(run, conversion.offsets, conversion.scales, columns, first + start)
+        conversion.convert(columns, first + start, len(run), conversion.space, conversion.weights)
 
 
 @cache

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.coloring import RUN
-from imgkmeans.features.draw import mask_rows
-from imgkmeans.features.encoding import Scene, between_cells, encode_run, run_scratch
+from imgkmeans.features.segmenting.coloring import RUN
+from imgkmeans.features.segmenting.encoding import Scene, between_cells, encode_run, run_scratch
+from imgkmeans.features.window import mask_rows
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 from imgkmeans.spatial.connectivity import find_pieces

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.draw import mask_rows
+from imgkmeans.features.window import mask_rows
 from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 
 LARGEST_CELL = 16  # a cell's width fits one vector
@@ -56,12 +56,12 @@ def cell_texture(pixels: NDArray, bands: int, visible: NDArray | None, cell: int
 
         map_blocks(compare, depth * shape[1], 1 + _BLOCK_PIXELS // (width * cell))
         for axis in (2, 3) * TEXTURE_BLURS:
-            totals = _with_neighbours(totals, axis)
+            totals = _with_neighbors(totals, axis)
         np.divide(totals[0], np.maximum(totals[1], 1) * bands, out=contrast)
     return texture
 
 
-def _with_neighbours(values: NDArray, axis: int) -> NDArray:
+def _with_neighbors(values: NDArray, axis: int) -> NDArray:
     """Twice each value, plus the two beside it."""
     result = 2 * values
     before, after = values.swapaxes(0, axis), result.swapaxes(0, axis)

@@ -21,7 +21,7 @@ def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]
         if len(chosen) < RANGE_SAMPLE // 8:
             chosen = np.flatnonzero(visible)
             chosen = chosen[_spread(len(chosen))]
-    bands = rows.take(chosen, axis=0).T[: rows.shape[1] - source.has_alpha].astype(float, order="C")
+    bands = rows.take(chosen, axis=0).T[: source.band_count].astype(float, order="C")
     if not bands.size:
         return np.zeros(len(bands)), np.zeros(len(bands))
     if skipped := int(clipped * len(chosen)):

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
 
-from imgkmeans.features.grid import TEXTURE_BLURS, TEXTURE_SHIFTS, cell_means, cell_texture
+from imgkmeans.features.segmenting.grid import (
+    TEXTURE_BLURS,
+    TEXTURE_SHIFTS,
+    cell_means,
+    cell_texture,
+)
 
 RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (2, 21, 35, 3), "u1")
@@ -25,10 +30,10 @@ def test_means_count_visible_pixels_only(mask):
 
 @pytest.mark.parametrize("mask", MASKS)
 def test_texture_is_the_blurred_mean_difference(mask):
-    grey = PIXELS[..., :1].copy()
-    values = np.where(True if mask is None else mask, grey[..., 0] * 1.0, np.nan)
+    gray = PIXELS[..., :1].copy()
+    values = np.where(True if mask is None else mask, gray[..., 0] * 1.0, np.nan)
     beyond = np.pad(values, [(0, 0), (0, 3), (0, 3)], constant_values=np.nan)
-    for (down, across), found in zip(TEXTURE_SHIFTS, cell_texture(grey, 1, mask, 4), strict=True):
+    for (down, across), found in zip(TEXTURE_SHIFTS, cell_texture(gray, 1, mask, 4), strict=True):
         steps = abs(values - beyond[:, down : down + 21, across : across + 35])
         totals = np.array([cell_sums(np.nan_to_num(steps)), cell_sums(np.isfinite(steps))])
         for axis in (2, 3) * TEXTURE_BLURS:

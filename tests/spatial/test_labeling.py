@@ -3,10 +3,10 @@ import pytest
 from scipy.ndimage import convolve, map_coordinates
 
 from imgkmeans.core.rule import Rule
-from imgkmeans.features.coloring import Coloring
-from imgkmeans.features.encoding import Encoding
-from imgkmeans.features.sampling import Window
-from imgkmeans.spatial import labelling, voting
+from imgkmeans.features.segmenting.coloring import Coloring
+from imgkmeans.features.segmenting.encoding import Encoding
+from imgkmeans.features.window import Window
+from imgkmeans.spatial import labeling, voting
 
 CENTERS = np.array([[0.2, 0.2, 0.2], [0.5, 0.6, 0.4], [0.8, 0.7, 0.9]])
 CLASSES = voting.Classes(*Rule(CENTERS).compiled(np.dtype("f4")), 3)
@@ -49,7 +49,7 @@ def test_pixels_weigh_their_cost_against_the_cells_like_a_naive_version(shape):
     shares = [
         map_coordinates(1.0 * (cells == n), places, order=1, mode="nearest") for n in (1, 2, 3)
     ]
-    votes = np.minimum(np.dstack(shares) / labelling.QUORUM, 1) * labelling.PULL * 0.01
+    votes = np.minimum(np.dstack(shares) / labeling.QUORUM, 1) * labeling.PULL * 0.01
     expected = (1 + (costs_of(pixels / 255) - votes).argmin(-1)) * visible
     square = np.ones((3, 3))
     alike = sum(
@@ -58,7 +58,7 @@ def test_pixels_weigh_their_cost_against_the_cells_like_a_naive_version(shape):
     sides = np.dstack([shifted(expected, *step) for step in [(0, 1), (1, 0), (0, -1), (-1, 0)]])
 
     scene = ENCODING.scene(pixels[None], visible[None], Window.of((1, *shape)), (1, 1, 1))
-    found = labelling.label_pixels(scene, CLASSES, cells[None].astype("i4"), 0.01)[0]
+    found = labeling.label_pixels(scene, CLASSES, cells[None].astype("i4"), 0.01)[0]
     joins = (alike == 1) & np.any([(sides == n).sum(-1) > 1 for n in (1, 2, 3)], 0)
     assert (found == expected)[~joins].mean() > 0.9999  # float32 may settle a near tie otherwise
     assert ((sides == found[..., None]).sum(-1)[joins] < 2).sum() <= found.size // 10_000

@@ -1,0 +1,1 @@
+"""Pixels as `segment` sees them: points of colour, position and texture."""
