@@ -28,18 +28,18 @@ def fewest_colors(
 ) -> int:
     """The colour count that meets a mean CIEDE2000 undithered, where one fewer does not.
 
-    The mean must hold without the backgrounds too, or a blank page would excuse any error in a chart.
+    It must hold without the backgrounds too, or a blank page would excuse any error in a chart.
     """
     content = _off_backgrounds(canvas, tally)
 
     @functools.cache
     def error(count: int) -> float:
         result = attempt(count, 0.0)
-        if content is not None:
-            entries = to_rgba(result.palette.entries)
-            found = measure_difference(canvas.pixels, result.indices, entries, content).ciede2000
-            return found if found > max_error else max(found, result.error().ciede2000)
-        return result.error().ciede2000
+        if content is None:
+            return result.error().ciede2000
+        entries = to_rgba(result.palette.entries)
+        found = measure_difference(canvas.pixels, result.indices, entries, content).ciede2000
+        return found if found > max_error else max(found, result.error().ciede2000)
 
     count = _last_within(error, counts[::-1], max_error)
     if count is None:
@@ -51,7 +51,7 @@ def fewest_colors(
 
 
 def _off_backgrounds(canvas: Canvas, tally: Tally) -> np.ndarray | None:
-    """The visible pixels that lack the colour of a large flat fill; None if there is no such fill."""
+    """The visible pixels that are not in the colour of a large flat fill; None without one."""
     fills = find_fills(tally)
     backgrounds = fills.colors[fills.flat >= _BACKGROUND * tally.weights.sum()]
     if len(backgrounds) == 0:

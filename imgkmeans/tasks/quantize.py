@@ -60,7 +60,8 @@ def quantize(
     weights : image, optional
         How much each pixel matters.
     max_error : float, optional
-        Use the fewest colours that give at most this mean CIEDE2000, before dithering.
+        Use the fewest colours that give at most this mean CIEDE2000, before dithering, both
+        with and without any large flat backgrounds.
     max_bytes : int, optional
         Give the best picture whose file is no larger.
     format : str, optional
@@ -132,7 +133,11 @@ def _within_budgets(
     else:
         counts = range(len(quantizer.palette), len(quantizer.palette) + 1)
     if max_error is not None:
-        count = fewest_colors(attempt, counts, check_number("max_error", max_error, 0))
+        allowed, tally = (
+            check_number("max_error", max_error, 0),
+            quantizer.summarize(canvas).tally(),
+        )
+        count = fewest_colors(attempt, canvas, tally, counts, allowed)
         counts = range(count, count + 1)
     if max_bytes is None:
         return adjusted(counts[-1], 1.0)

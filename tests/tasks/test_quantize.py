@@ -15,6 +15,7 @@ from sklearn.cluster import KMeans
 
 import imgkmeans as ik
 from imgkmeans.io.depth import to_depth
+from imgkmeans.output.difference import ciede2000
 
 
 def distinct(image):
@@ -228,6 +229,15 @@ def test_max_error_takes_the_fewest_colours(photo):
     assert len(ik.quantize(photo[:1, :1], max_error=0).palette) == 1
     with pytest.raises(ik.Error, match=r"With 4 colours .* still \d"):
         ik.quantize(photo, 4, max_error=1)
+
+
+def test_a_blank_page_buys_no_error_for_what_is_on_it(photo):
+    page = np.full((600, 600, 3), 255, np.uint8)
+    page[:60, :60] = photo[:60, :60]
+    shown = ik.quantize(page, max_error=2).to_array()
+    assert (
+        1.5 < ciede2000(page[:60, :60].reshape(-1, 3), shown[:60, :60].reshape(-1, 3)).mean() <= 2
+    )
 
 
 @pytest.mark.parametrize(("dither", "format"), [(False, "png"), (True, "png"), (False, "gif")])
