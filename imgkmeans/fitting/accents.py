@@ -26,8 +26,7 @@ def find_accents(
     typical = max(float((errors * weights).sum() / max(inexact, weights.sum() / 20)), 1e-12) ** 0.5
     threshold = max(_LEAST_ERROR, ratio * typical) ** 2
     accents = centers[:0]
-    for _ in range((len(centers) + 2) // _FAINT_PIXELS = 100  # are needed of a colour that only just stands out
-_COLORS_PER_ACCENT):
+    for _ in range((len(centers) + 2) // _COLORS_PER_ACCENT):
         missed = np.flatnonzero(errors > threshold)
         glare = weights[missed] * np.square(errors[missed] / threshold)
         if weights[missed].sum() < _LEAST_PIXELS or glare.sum() < _FAINT_PIXELS:
