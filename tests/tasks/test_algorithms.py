@@ -78,14 +78,14 @@ def test_spherical_classes_ignore_shading(stripes):
 def test_spherical_goes_by_spectral_angle(random):
     cube = random.uniform(100, 900, (3, 9))[STRIPES] * random.uniform(0.1, 2, (60, 60, 1))
     assert recovers(ik.segment(cube, 3, algorithm="spherical", channel_axis=-1).labels)
-    assert not recovers(ik.segment(cube, 3, channel_axis=-1).labels)
+    assert not recovers(ik.kmeans(cube.reshape(-1, 9), 3).labels)
 
 
 def test_minkowski_sees_past_noise_bands(random):
-    cube = random.uniform(0, 1, (60, 60, 3))
-    cube[..., 1] = STRIPES + random.normal(0, 0.1, STRIPES.shape)
+    cube = random.integers(256, size=(60, 60, 3), dtype=np.uint8)
+    cube[..., 1] = random.normal(50 + 70 * STRIPES, 7)
     assert recovers(ik.segment(cube, 3, space="raw", algorithm="minkowski").labels)
-    assert not recovers(ik.segment(cube, 3, space="raw").labels)
+    assert not recovers(ik.kmeans(cube.reshape(-1, 3), 3).labels)
 
 
 @pytest.mark.parametrize("algorithm", [name for name, entry in ALGORITHMS.items() if entry.soft])
@@ -105,6 +105,7 @@ def test_soft_variants_give_membership_maps(algorithm, stripes, tmp_path):
 def test_a_mixture_finds_a_small_class_beside_a_broad_one(random):
     truth = np.zeros((60, 60), int)
     truth[:20, :20] = 1
-    image = random.normal(np.array([100, 150])[truth], np.array([15, 1.5])[truth])
-    assert recovers(ik.segment(image, 2, algorithm="gmm").labels, truth)
-    assert not recovers(ik.segment(image, 2).labels, truth)
+    means, spreads = np.array([[110], [145]])[truth], np.array([[15], [1.5]])[truth]
+    image = random.normal(means, spreads, (60, 60, 3)).astype(np.uint8)
+    assert recovers(ik.segment(image, 2, space="raw", algorithm="gmm").labels, truth)
+    assert not recovers(ik.kmeans(image.reshape(-1, 3), 2).labels, truth)
