@@ -28,7 +28,7 @@ def prepare(
 
 def is_reduced(path: Path) -> bool:
     """Whether a PNG has been reduced to a palette, or to as few colours too deep for one."""
-    from imgkmeans.features.tally import count_colors
+    from imgkmeans.features.quantizing.tally import count_colors
     from imgkmeans.io.reading import load
 
     header = png_header(path)

@@ -5,7 +5,7 @@ import numpy as np
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_columns
 from imgkmeans.core.splitting import split
-from imgkmeans.features.keys import empty_table, slot_of
+from imgkmeans.features.quantizing.keys import empty_table, slot_of
 from imgkmeans.runtime import Fixed, kernel
 
 # A rough fit, only to learn how spread out the colours are; a stride could follow one column.

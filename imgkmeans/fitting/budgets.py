@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from imgkmeans.errors import BudgetError
-from imgkmeans.features.canvas import Canvas
-from imgkmeans.features.keys import look_up
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.features.quantizing.keys import look_up
+from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.fitting.flats import find_fills
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.output.difference import measure_difference

@@ -8,7 +8,7 @@ from imgkmeans.core.exact import optimal_breaks, run_means
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
 from imgkmeans.core.splitting import split
-from imgkmeans.features.appearance import OPAQUE, locate, opacity
+from imgkmeans.features.quantizing.appearance import OPAQUE, locate, opacity
 from imgkmeans.fitting.recipe import Recipe
 
 _RELAXATION = 1.7  # overshooting each mean halves the steps needed
@@ -73,7 +73,7 @@ def settle(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.n
     return lloyd.centers
 
 
-def optimal_greys(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
+def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
     """Like `find_centers` for points along one line, where the best answer can be had exactly."""
     weights = points.weights[: points.size]
     rows = np.vstack([fixed, points.rows()]).astype(np.float64)

@@ -5,10 +5,17 @@ import numpy as np
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.errors import InputError
-from imgkmeans.features.appearance import CLEAR, OPAQUE, TRANSLUCENT, colors_at, locate, opacity
 from imgkmeans.features.color import LUMA
-from imgkmeans.features.keys import keys_of
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.appearance import (
+    CLEAR,
+    OPAQUE,
+    TRANSLUCENT,
+    colors_at,
+    locate,
+    opacity,
+)
+from imgkmeans.features.quantizing.keys import keys_of
+from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.fitting.accents import find_accents
 from imgkmeans.fitting.bins import binned
 from imgkmeans.fitting.centers import (
@@ -16,7 +23,7 @@ from imgkmeans.fitting.centers import (
     centers_by_method,
     find_centers,
     make_room,
-    optimal_greys,
+    optimal_grays,
     place,
     settle,
 )
@@ -107,9 +114,9 @@ class _Fit:
     ) -> None:
         self.tally, self.required, self.recipe = tally, required, recipe
         self.with_alpha = with_alpha
-        self.grey = _all_grey(tally.colors[:: len(tally) // 16 + 1]) and _all_grey(tally.colors)
+        self.gray = _all_gray(tally.colors[:: len(tally) // 16 + 1]) and _all_gray(tally.colors)
         solvable = recipe.method.is_default or recipe.method.algorithm == "exact"
-        self.exact = solvable and self.grey and not with_alpha and _all_grey(required)
+        self.exact = solvable and self.gray and not with_alpha and _all_gray(required)
         columns = place(tally.colors, recipe, with_alpha)
         if self.exact:
             self.points, self.chosen = from_columns(columns, tally.weights), np.arange(len(tally))
@@ -129,7 +136,7 @@ class _Fit:
         if len(pins) == places:
             return fixed
         if self.exact:
-            return self._rounded(fixed, optimal_greys(points, pins, places)[len(pins) :])
+            return self._rounded(fixed, optimal_grays(points, pins, places)[len(pins) :])
         if not self.recipe.method.is_default:
             centers = centers_by_method(points, pins, places, self.recipe)[len(pins) :]
             if not self.recipe.method.variant.picks_points or len(centers) == 0:
@@ -201,12 +208,12 @@ class _Fit:
         if len(centers) == 0:
             return fixed
         colors = colors_at(centers, self.recipe.space)
-        if self.grey:
+        if self.gray:
             colors[:, :3] = colors[:, 1:2]
         if self.with_alpha:
             colors[:, 3] = np.where(centers[:, 6] < 0.5, 1, colors[:, 3].clip(1 / 255, 254 / 255))
         return np.vstack([fixed, to_depth(colors, fixed.dtype)])
 
 
-def _all_grey(colors: np.ndarray) -> bool:
+def _all_gray(colors: np.ndarray) -> bool:
     return bool((colors[:, :2] == colors[:, 1:3]).all())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.io.depth import to_depth
 
 _LEAST_SHARE = 0.0005  # of the image, in flat patches; less is as likely a run of JPEG blocks

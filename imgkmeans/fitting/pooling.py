@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from imgkmeans.features.appearance import WORKING_SPACES, locate
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES, locate
+from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.fitting.bins import binned
 from imgkmeans.io.depth import to_depth
 

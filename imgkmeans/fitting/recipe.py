@@ -6,8 +6,8 @@ import numpy as np
 
 from imgkmeans.core.method import Method
 from imgkmeans.errors import check_choice, check_integer
-from imgkmeans.features.appearance import WORKING_SPACES
 from imgkmeans.features.color import ColorSpace
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES
 from imgkmeans.io.depth import to_depth
 from imgkmeans.output.palette import MOST_ENTRIES, listed_colors
 

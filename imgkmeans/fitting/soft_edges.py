@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from imgkmeans.features.keys import keys_of
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.keys import keys_of
+from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.fitting.flats import find_fills
 from imgkmeans.io.depth import to_depth
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.features.appearance import over_black_and_white
 from imgkmeans.features.color import SPACES, to_space
+from imgkmeans.features.quantizing.appearance import over_black_and_white
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes

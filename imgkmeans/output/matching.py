@@ -10,8 +10,8 @@ import numpy as np
 
 from imgkmeans.core.nearest import Search, search_tile
 from imgkmeans.core.points import TILE
-from imgkmeans.features.appearance import locate, opacity
 from imgkmeans.features.color import ColorSpace, convert_rows, unpack
+from imgkmeans.features.quantizing.appearance import locate, opacity
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

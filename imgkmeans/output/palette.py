@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.appearance import WORKING_SPACES
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES
 from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.opening import is_file
 from imgkmeans.io.palettes.notation import parse_colors, to_hex
@@ -55,13 +55,6 @@ class Palette(ShownAsPicture):
         from imgkmeans.io.palettes import read_palette
 
         return cls(*read_palette(file))
-
-    @staticmethod
-    def of(value: Any) -> "Palette":
-        return as_palette(value)
-
-    def mapper(self, space: str) -> Mapper:
-        return mapper_of(self, space)
 
     @property
     def colors(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from imgkmeans.errors import BudgetError
-from imgkmeans.features.canvas import Canvas
+from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
@@ -133,9 +133,9 @@ class Quantized(ShownAsPicture):
     def _shown_entries(self) -> np.ndarray:
         """The entries with only the channels that this image needs."""
         entries, channels = self._entries, self._canvas.pixels.shape[-1]
-        grey = channels < 3 and (entries[:, :2] == entries[:, 1:3]).all()
+        gray = channels < 3 and (entries[:, :2] == entries[:, 1:3]).all()
         with_alpha = channels % 2 == 0 or entries[:, 3].max() < full_scale(entries.dtype)
-        return entries.take([*range(1 if grey else 3), *[3] * int(with_alpha)], axis=1)
+        return entries.take([*range(1 if gray else 3), *[3] * int(with_alpha)], axis=1)
 
     def _picture(self) -> np.ndarray:
         frames = self.indices.reshape(-1, *self.indices.shape[-2:])

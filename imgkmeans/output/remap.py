@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from imgkmeans.features.color import ColorSpace
-from imgkmeans.features.keys import look_up
+from imgkmeans.features.quantizing.keys import look_up
 from imgkmeans.io.depth import full_scale
 from imgkmeans.output.matching import Matcher, unpack_with_alpha
 from imgkmeans.output.memo import Memo, recall
@@ -25,7 +25,7 @@ class Mapper:
         self._matchers: dict[bool, Matcher] = {}
         self._memos: dict[int, Memo] = {}
         self._seen = 0
-        self._grey_tables: dict[np.dtype, np.ndarray] = {}
+        self._gray_tables: dict[np.dtype, np.ndarray] = {}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ColorSpace]]:
         return Mapper, (self.entries, self.space)
@@ -40,10 +40,10 @@ class Mapper:
     def indices(self, pixels: np.ndarray) -> np.ndarray:
         """The nearest entry of each of the C-contiguous sRGB pixels ``(..., channels)``."""
         if pixels.shape[-1] == 1 and pixels.dtype.kind == "u":
-            if pixels.dtype not in self._grey_tables:
+            if pixels.dtype not in self._gray_tables:
                 levels = np.arange(full_scale(pixels.dtype) + 1, dtype=pixels.dtype)
-                self._grey_tables[pixels.dtype] = self._search(levels[:, None])
-            return paint(self._grey_tables[pixels.dtype], pixels[..., 0])
+                self._gray_tables[pixels.dtype] = self._search(levels[:, None])
+            return paint(self._gray_tables[pixels.dtype], pixels[..., 0])
         indices = self._search(pixels)
         if pixels.dtype == self.entries.dtype and self._has_lookalikes:
             look_up(pixels, self.entries, np.arange(len(self.entries)), indices)

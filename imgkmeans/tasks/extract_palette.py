@@ -7,10 +7,10 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.canvas import Canvas
-from imgkmeans.features.histogram import summarize_colors
-from imgkmeans.features.sampling import Window
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.features.quantizing.histogram import summarize_colors
+from imgkmeans.features.quantizing.tally import Tally
+from imgkmeans.features.window import Window
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.pooling import pool
 from imgkmeans.fitting.recipe import DOMINANT, Recipe

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Unpack
 
 from imgkmeans.errors import OptionError, check_integer, check_number
-from imgkmeans.features.canvas import Canvas
+from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.fitting.entries import required_entries
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.output.quantized import Quantized

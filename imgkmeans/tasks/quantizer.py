@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
-from imgkmeans.features.appearance import CLEAR, opacity
-from imgkmeans.features.canvas import Canvas
-from imgkmeans.features.histogram import ColorSummary, summarize_colors
-from imgkmeans.features.keys import keys_of
-from imgkmeans.features.sampling import Shape, Window
-from imgkmeans.features.tally import Tally, first_of_each_opacity, read_colors
+from imgkmeans.features.quantizing.appearance import CLEAR, opacity
+from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.features.quantizing.histogram import ColorSummary, summarize_colors
+from imgkmeans.features.quantizing.keys import keys_of
+from imgkmeans.features.quantizing.tally import Tally, first_of_each_opacity, read_colors
+from imgkmeans.features.window import Window
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.flats import find_fills
 from imgkmeans.fitting.recipe import DITHERED, Recipe
 from imgkmeans.io.depth import to_depth
+from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
-from imgkmeans.output.palette import Palette
+from imgkmeans.output.palette import Palette, as_palette, mapper_of
 from imgkmeans.output.remap import Mapper
 from imgkmeans.runtime import Progress
 
@@ -67,7 +68,7 @@ class Quantizer(NamedTuple):
         strength = check_number("dither_strength", dither_strength, 0, 1)
         if method and strength and space != "rgb":
             recipe = recipe._replace(aims=DITHERED)
-        given = None if palette is None else Palette.of(palette)
+        given = None if palette is None else as_palette(palette)
         return cls(recipe, given, method, strength, keep_profile, depth)
 
     def canvas(self, source: Source, weights: object = None) -> Canvas:
@@ -124,11 +125,11 @@ class Quantizer(NamedTuple):
     def given_mapper(self, firsts: Tally) -> Mapper:
         """The given palette, with a clear entry appended if these pixels need one."""
         assert self.palette is not None
-        mapper = self.palette.mapper(self.recipe.space_name)
+        mapper = mapper_of(self.palette, self.recipe.space_name)
         if CLEAR not in opacity(firsts.colors) or CLEAR in opacity(mapper.entries):
             return mapper
         entries = np.vstack([mapper.entries, np.zeros_like(mapper.entries[:1])])
-        return Palette(entries).mapper(self.recipe.space_name)
+        return mapper_of(Palette(entries), self.recipe.space_name)
 
     def apply(
         self, canvas: Canvas, progress: Progress | None = None

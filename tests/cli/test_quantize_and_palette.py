@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import imgkmeans as ik
-from imgkmeans.features.appearance import WORKING_SPACES
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES
 from imgkmeans.fitting.recipe import EFFORTS
 from imgkmeans.tasks.quantizer import DITHERS
 from imgkmeans_cli.commands import palette, quantize

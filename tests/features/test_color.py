@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from skimage.color import rgb2lab
 
-from imgkmeans.features.appearance import WORKING_SPACES, colors_at, locate
 from imgkmeans.features.color import SPACES, from_space, intensity, to_space
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES, colors_at, locate
 
 COLORS = np.random.default_rng(0).integers(0, 256, (3000, 3), np.uint8)
 COLORS[:256] = np.arange(256)[:, None]

@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import uniform_filter
 
 import imgkmeans as ik
-from imgkmeans.features.appearance import WORKING_SPACES
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES
 from imgkmeans.io.depth import to_rgba
 from imgkmeans.output.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
 from imgkmeans.output.dithering.ordered import blue_noise

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from imgkmeans.features.appearance import WORKING_SPACES, locate
+from imgkmeans.features.quantizing.appearance import WORKING_SPACES, locate
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.output.remap import Mapper
 

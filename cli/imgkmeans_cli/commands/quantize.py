@@ -95,7 +95,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
 
 def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
     """One palette for all the images."""
-    from imgkmeans.features.histogram import ColorSummary
+    from imgkmeans.features.quantizing.histogram import ColorSummary
     from imgkmeans.io.chunks import is_chunked
     from imgkmeans.tasks.quantizer import Quantizer
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgkmeans.features.keys import look_up
+from imgkmeans.features.quantizing.keys import look_up
 from imgkmeans.io.depth import to_depth
 from imgkmeans.output.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
 from imgkmeans.output.dithering.ordered import bayer, blue_noise, order

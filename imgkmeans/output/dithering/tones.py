@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.features.appearance import opacity
+from imgkmeans.features.quantizing.appearance import opacity
 from imgkmeans.io.depth import to_depth
 from imgkmeans.output.matching import Batch
 from imgkmeans.runtime import inline, kernel, lanes

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.appearance import CLEAR, opacity
-from imgkmeans.features.canvas import Canvas
-from imgkmeans.features.histogram import ColorSummary
-from imgkmeans.features.tally import Tally
+from imgkmeans.features.quantizing.appearance import CLEAR, opacity
+from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.features.quantizing.histogram import ColorSummary
+from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.io.capacity import carried, has_gray_profile, narrowed
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imgkmeans.features.appearance import opacity
-from imgkmeans.features.sampling import Window, sample_positions
-from imgkmeans.features.tally import Tally, count_colors, first_of_each_opacity, read_colors
+from imgkmeans.features.quantizing.appearance import opacity
+from imgkmeans.features.quantizing.sampling import sample_positions
+from imgkmeans.features.quantizing.tally import (
+    Tally,
+    count_colors,
+    first_of_each_opacity,
+    read_colors,
+)
+from imgkmeans.features.window import Window
 
 # The sample is so many times this power of the pixel count: more see smaller things, and cost time.
 _SAMPLE_FACTOR, _SAMPLE_POWER = 8, 0.6
@@ -17,7 +23,7 @@ _SAMPLES_PER_COLOR = 170
 _MOST_SAMPLES = 1 << 20
 _PIXELS_PER_COUNTED_COLOR = 128  # counting on in an image with more colours is time lost on a photo
 _COUNTED_COLORS = 512, 1 << 15
-_GREY_LEVELS = 1 << 16
+_GRAY_LEVELS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,7 @@ def summarize_colors(
     most = min(max(size // _PIXELS_PER_COUNTED_COLOR, _COUNTED_COLORS[0]), _COUNTED_COLORS[1])
     most = round(max(most, 4 * colors) * max(thoroughness, 1))
     if pixels.shape[-1] <= 2:
-        most = max(most, _GREY_LEVELS)
+        most = max(most, _GRAY_LEVELS)
     counts = count_colors(pixels, importance, most)
     firsts = first_of_each_opacity(pixels)
     opacities = Located(read_colors(pixels, firsts), window.in_whole(firsts))

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from imgkmeans.features.histogram import ColorSummary, summarize_colors
-from imgkmeans.features.sampling import sample_positions
-from imgkmeans.features.tally import count_colors, read_colors
+from imgkmeans.features.quantizing.histogram import ColorSummary, summarize_colors
+from imgkmeans.features.quantizing.sampling import sample_positions
+from imgkmeans.features.quantizing.tally import count_colors, read_colors
 from imgkmeans.features.window import Window
 
 

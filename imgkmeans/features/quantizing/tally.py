@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imgkmeans.features.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
+from imgkmeans.features.quantizing.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
 from imgkmeans.io.depth import full_scale
 from imgkmeans.runtime import kernel, map_blocks
 

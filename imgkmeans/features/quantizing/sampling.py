@@ -3,7 +3,6 @@
 import numpy as np
 
 from imgkmeans.features.window import Window
-from imgkmeans.io.layout import Shape  # noqa: F401
 from imgkmeans.runtime import kernel
 
 

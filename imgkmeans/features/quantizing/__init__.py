@@ -1,0 +1,1 @@
+"""Pixels as `quantize` and `extract_palette` see them: tallies of RGBA colours."""
