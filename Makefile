@@ -8,8 +8,9 @@ IMAGES ?= examples/images
 demo: .venv/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
 
+# Workers that start far apart seldom compile the same kernel at the same time.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

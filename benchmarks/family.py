@@ -1,19 +1,17 @@
 """The k-means variants beside each other and beside their peers, on photos' pixels.
 
-    python benchmarks/family.py FOLDER [algorithms|peers|lloyd|routes] [--photo N]
+python benchmarks/family.py PHOTOS [algorithms] [peers] [lloyd] [routes] [--photo N]
 
 The peers are scikit-learn, faiss-cpu, scikit-fuzzy and kmedoids.
 """
 
-import argparse
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from skimage.color import rgb2lab
-from timing import images_in, print_table, race, seconds
+from timing import images_in, parse_arguments, print_table, race, seconds
 
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
@@ -170,14 +168,11 @@ def _table_by_k(photo, cell, counts=(8, 64, 256)):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (algorithms, peers, lloyd, routes)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("part", nargs="?", choices=parts, help="by default, all")
-    parser.add_argument("--photo", type=int, default=0, help="which of the folder's images")
-    arguments = parser.parse_args()
+    tables = {table.__name__: table for table in (algorithms, peers, lloyd, routes)}
+    first = {"type": int, "default": 0, "help": "which of the folder's images"}
+    asked = parse_arguments(__doc__, tables, photo=first)
     warnings.filterwarnings("ignore", "Best performing initialization did not converge")
-    paths = images_in(arguments.folder)[arguments.photo :][:PHOTOS]
+    paths = images_in(asked.folder)[asked.photo :][:PHOTOS]
     photos = [ik.read_image(path)[..., :3] for path in paths]
-    for name in [arguments.part] if arguments.part else parts:
-        parts[name](*(photos if name == "algorithms" else photos[:1]))
+    for name in asked.tables:
+        tables[name](*(photos if name == "algorithms" else photos[:1]))

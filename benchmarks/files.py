@@ -1,8 +1,9 @@
-"""Reading beside Pillow, and indexed PNG sizes beside pngquant's, on folders of images."""
+"""Reading beside Pillow, and indexed PNG sizes beside pngquant's, on a folder of images.
 
-import argparse
+python benchmarks/files.py FOLDER [read] [write] [--colors N ...] [--dither]
+"""
+
 import subprocess
-from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -10,7 +11,7 @@ from statistics import geometric_mean
 
 import numpy as np
 from PIL import Image, ImageOps
-from timing import images_in, print_table, race
+from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 from imgkmeans.io.indexed import encode_indexed
@@ -61,23 +62,13 @@ def writing(folder: Path, colors: int, dither: bool) -> list[object]:
     return [folder.name, setting, *map(geometric_mean, (sizes, ours, pillow))]
 
 
-def writings(arguments: argparse.Namespace) -> Iterator[list[object]]:
-    for folder in arguments.folders:
-        for colors in arguments.colors:
-            yield writing(folder, colors, arguments.dither)
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["read", "write"])
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--colors", nargs="+", type=int, default=[16, 256])
-    parser.add_argument("--dither", action="store_true")
-    arguments = parser.parse_args()
-    if arguments.job == "read":
-        print_table(
-            ["images", "ms", "Pillow, ms", "times as fast"], map(reading, arguments.folders)
-        )
-    else:
+    counts = {"nargs": "+", "type": int, "default": [16, 256]}
+    asked = parse_arguments(
+        __doc__, ["read", "write"], colors=counts, dither={"action": "store_true"}
+    )
+    if "read" in asked.tables:
+        print_table(["images", "ms", "Pillow, ms", "times as fast"], [reading(asked.folder)])
+    if "write" in asked.tables:
         header = ["images", "colours", "size over pngquant's", "ms", "Pillow at level 9, ms"]
-        print_table(header, writings(arguments))
+        print_table(header, (writing(asked.folder, count, asked.dither) for count in asked.colors))

@@ -5,14 +5,12 @@ regions apart, and fits a logistic regression to that. Each half of the photos i
 weights fitted to the other half; the weights printed last are fitted to all.
 """
 
-import sys
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from berkeley import load_cases, overlaps, region_scores
 from sklearn.linear_model import LogisticRegression
-from timing import print_table
+from timing import parse_arguments, print_table
 
 import imgkmeans as ik
 from imgkmeans.features.planes import to_planes
@@ -53,7 +51,7 @@ def fit(photos: list[np.ndarray]) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    cases = load_cases(Path(sys.argv[1]))
+    cases = load_cases(parse_arguments(__doc__).folder)
     photos = [examples(*case) for case in cases]
     scores = []
     for half in 0, 1:

@@ -1,9 +1,8 @@
-"""Folders, small inputs and gigapixel images.
+"""Folders, small inputs and gigapixel images, made from a folder of PNG photos.
 
 python benchmarks/folders.py PHOTOS [speed] [files] [frames] [gigapixel]
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -19,7 +18,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
-from timing import images_in, print_table, race
+from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 
@@ -128,11 +127,8 @@ def resized(path: Path, width: int, height: int) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (speed, files, frames, gigapixel)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="a folder of PNG photos")
-    parser.add_argument("names", nargs="*", metavar="|".join(benchmarks))
-    given = parser.parse_args()
-    for name in given.names or benchmarks:
-        with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](images_in(given.photos), Path(folder))
+    tables = {table.__name__: table for table in (speed, files, frames, gigapixel)}
+    asked = parse_arguments(__doc__, tables)
+    for name in asked.tables:
+        with tempfile.TemporaryDirectory() as scratch:
+            tables[name](images_in(asked.folder), Path(scratch))

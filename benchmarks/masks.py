@@ -1,10 +1,11 @@
 """Foreground masks beside GrabCut, Sauvola and Otsu.
 
-The data folder holds objects/, boxed/, documents/ and cells/, each with images/ and truth/.
+python benchmarks/masks.py DATA [speed] [quality] [products]
+
+DATA holds objects/, boxed/, documents/ and cells/, each with images/ and truth/.
 boxed/boxes/ has a text file of "left top right bottom" for each image.
 """
 
-import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -16,7 +17,7 @@ import cv2
 import numpy as np
 from PIL import Image
 from skimage import filters
-from timing import images_in, print_table, race
+from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 
@@ -109,20 +110,13 @@ def products() -> Iterator[list[object]]:
         yield [backdrop, median(scores[False]), min(scores[False]), median(scores[True])]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=["speed", "quality", "products"])
-    arguments = parser.parse_args()
-    folders = [arguments.data / kind for kind in KINDS]
+if __name__ == "__main__":
+    asked = parse_arguments(__doc__, ["speed", "quality", "products"])
+    folders = [asked.folder / kind for kind in KINDS]
     tables = {
         "speed": (["set", "ms", "peer", "peer's ms", "ratio"], map(speed, folders)),
         "quality": (["set", "images", "score", "imgkmeans", "peer"], map(quality, folders)),
         "products": (["backdrop", "median IoU", "worst", "wire frames, median"], products()),
     }
-    for name in [arguments.only] if arguments.only else tables:
+    for name in asked.tables:
         print_table(*tables[name])
-
-
-if __name__ == "__main__":
-    main()

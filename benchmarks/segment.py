@@ -1,15 +1,15 @@
-"""Pixel classes beside their peers: python benchmarks/segment.py DATA
+"""Pixel classes beside their peers.
+
+python benchmarks/segment.py DATA [photos] [one-band] [video] [growth]
 
 DATA holds ``regions/`` (see berkeley.py) and ``large/``, a folder of camera photos.
 """
 
 import statistics
-import sys
 import timeit
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from berkeley import load_cases, region_scores
 from PIL import Image
 from skimage.filters import threshold_multiotsu
 from skimage.measure import label
-from timing import images_in, print_table, race, seconds
+from timing import images_in, parse_arguments, print_table, race, seconds
 
 import imgkmeans as ik
 
@@ -85,13 +85,18 @@ def growth_rows(large: np.ndarray) -> Iterator[list]:
 
 
 if __name__ == "__main__":
-    data = Path(sys.argv[1])
-    cases = load_cases(data / "regions")
-    large = np.array(Image.open(images_in(data / "large")[0]).convert("RGB"))
-    print_table(
-        ["method", "covering", "pieces", "small, ms", "large, ms"], photo_rows(cases, large)
-    )
+    asked = parse_arguments(__doc__, ["photos", "one-band", "video", "growth"])
+    cases = load_cases(asked.folder / "regions")
+    large = np.array(Image.open(images_in(asked.folder / "large")[0]).convert("RGB"))
     greens = cases[0][0][..., 1].copy(), large[..., 1].copy()
-    print_table(["one band", "imgkmeans, ms", "multi-Otsu, ms"], one_band_rows(*greens))
-    print_table(["model on 1920 x 1080", "frames a second"], video_rows(large))
-    print_table(["megapixels", "ms", "bytes per pixel"], growth_rows(large))
+    tables = {
+        "photos": (
+            ["method", "covering", "pieces", "small, ms", "large, ms"],
+            photo_rows(cases, large),
+        ),
+        "one-band": (["one band", "imgkmeans, ms", "multi-Otsu, ms"], one_band_rows(*greens)),
+        "video": (["model on 1920 x 1080", "frames a second"], video_rows(large)),
+        "growth": (["megapixels", "ms", "bytes per pixel"], growth_rows(large)),
+    }
+    for name in asked.tables:
+        print_table(*tables[name])

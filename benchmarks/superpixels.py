@@ -1,20 +1,20 @@
-"""Superpixels and regions beside their peers: python benchmarks/superpixels.py DATA
+"""Superpixels and regions beside their peers.
+
+python benchmarks/superpixels.py DATA [superpixels] [regions] [large]
 
 DATA holds ``regions/`` (see berkeley.py) and ``large/``, a folder of camera photos.
 """
 
 import statistics
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from berkeley import load_cases, region_scores, superpixel_scores
 from fast_slic.avx2 import SlicAvx2
 from PIL import Image
 from skimage.segmentation import felzenszwalb, slic
-from timing import images_in, print_table, race
+from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 
@@ -73,10 +73,15 @@ def scale_rows(photo: np.ndarray) -> Iterator[list]:
 
 
 if __name__ == "__main__":
-    data = Path(sys.argv[1])
-    cases = load_cases(data / "regions")
-    scores = ["mislabelled, %", "boundary recall", "edge pixels, %"]
-    print_table(["count", "method", *scores, "ms"], superpixel_rows(cases))
-    print_table(["method", "Rand index", "variation, bits", "covering", "ms"], region_rows(cases))
-    photo = np.array(Image.open(images_in(data / "large")[0]).convert("RGB"))
-    print_table([f"{photo.size / 3e6:.0f} megapixels", "ms"], scale_rows(photo))
+    asked = parse_arguments(__doc__, ["superpixels", "regions", "large"])
+    cases = load_cases(asked.folder / "regions")
+    photo = np.array(Image.open(images_in(asked.folder / "large")[0]).convert("RGB"))
+    of_cells = ["mislabelled, %", "boundary recall", "edge pixels, %"]
+    of_regions = ["Rand index", "variation, bits", "covering"]
+    tables = {
+        "superpixels": (["count", "method", *of_cells, "ms"], superpixel_rows(cases)),
+        "regions": (["method", *of_regions, "ms"], region_rows(cases)),
+        "large": ([f"{photo.size / 3e6:.0f} megapixels", "ms"], scale_rows(photo)),
+    }
+    for name in asked.tables:
+        print_table(*tables[name])

@@ -1,5 +1,6 @@
-"""Side-by-side timing and Markdown tables, for every benchmark."""
+"""The command line, side-by-side timing and Markdown tables, for every benchmark."""
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -7,6 +8,26 @@ from pathlib import Path
 
 SETTLE_SECONDS = 0.03  # lets the previous job's worker threads stop spinning
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+
+
+def parse_arguments(
+    description: str, tables: Iterable[str] = (), **options: dict
+) -> argparse.Namespace:
+    """Read ``FOLDER [TABLE ...]``, by default with every table, and argparse's `options`."""
+    names = list(tables)
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.set_defaults(tables=names)
+    if names:
+        parser.add_argument("tables", nargs="*", default=names, help=f"any of {', '.join(names)}")
+    for name, option in options.items():
+        parser.add_argument(f"--{name}", **option)
+    asked = parser.parse_args()
+    if unknown := set(asked.tables) - set(names):
+        parser.error(f"there is no table {min(unknown)}; pick from {', '.join(names)}")
+    return asked
 
 
 def seconds(job: Callable[[], object]) -> float:
