@@ -8,7 +8,7 @@ from imgkmeans.features.planes import to_planes
 from imgkmeans.io.reading import load
 from imgkmeans.spatial import adjacency
 from imgkmeans.spatial.adjacency import find_borders, label_sums
-from imgkmeans.spatial.pyramid import Step, shrink
+from imgkmeans.spatial.pyramid import Step, coarsen
 
 
 @pytest.fixture
@@ -44,5 +44,5 @@ def test_borders_are_the_naive_ones(labels, photo):
 def test_a_step_is_as_strong_on_a_halved_copy():
     labels = np.repeat(np.int32([[1] * 8 + [2] * 8]), 6, axis=0)
     planes = to_planes(load(np.dstack([labels.astype(np.uint8)] * 3)))
-    halved = shrink(planes, Step.down(planes.shape, (0, 1, 1)))
+    halved = coarsen(planes, Step.down(planes.shape, (0, 1, 1)))
     assert find_borders(labels, 2, halved, 1).strengths == pytest.approx([6 * 100])
