@@ -3,7 +3,7 @@
 from typing import IO
 
 import numpy as np
-import pi_heif
+import pillow_heif
 
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
@@ -14,7 +14,7 @@ from imgkmeans.io.source import Source
 
 def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode a HEIC file. Thumbnails, depth maps and gain maps are not among its images."""
-    file = pi_heif.open_heif(stream, convert_hdr_to_8bit=False)
+    file = pillow_heif.open_heif(stream, convert_hdr_to_8bit=False)
     images = [file[number] for number in request.frames(len(file))]
     request.check_alike([(image.size, image.mode) for image in images])
     first = images[0]
