@@ -149,3 +149,14 @@ def test_the_docs_list_the_registry(examples):
     for name, entry in ALGORITHMS.items():
         assert f"| `{name}` | {entry.kind} | {entry.use} |" in page
     assert all(f"| `{name}` |" in page for name in INITS)
+
+
+@each_algorithm
+@pytest.mark.parametrize(("scale", "shift"), [(1e-10, 0), (1e9, 0), (1, 1e6)])
+def test_any_scale_and_place_that_float32_can_square(algorithm, scale, shift, blobs):
+    rows, truth = blobs
+    shift *= not ALGORITHMS[algorithm].needs_origin
+    found = cluster(rows * np.float32(scale) + np.float32(shift), 4, algorithm)
+    assert found.converged
+    assert found.centers.dtype == np.float32
+    assert adjusted_rand_score(truth, found.labels) == 1
