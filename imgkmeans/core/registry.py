@@ -32,56 +32,64 @@ class Algorithm(NamedTuple):
 
     def load(self) -> Any:
         """What builds its steps."""
-        return _load(self.home)
+        return load_member(self.home)
 
     def load_seeder(self, init: str) -> Any:
         """The function behind a name in `INITS`."""
-        return _load(INITS[init] or self.start or "")
+        return load_member(INITS[init] or self.start or "")
 
 
 ALGORITHMS = {
     "auto": Algorithm("routes.fastest", "exact", "the fastest of the next five"),
     "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters"),
-    "elkan": Algorithm("elkan.Elkan", "exact", "hundreds of dimensions"),
-    "tiled-elkan": Algorithm("margins.TiledElkan", "exact", "tens of dimensions, many clusters"),
-    "hamerly": Algorithm("hamerly.Hamerly", "exact", "long runs, with no copy of the points"),
-    "filtering": Algorithm("filtering.Filtering", "exact", "many points in few dimensions"),
-    "macqueen": Algorithm("transfers.MacQueen", "search", "fewer passes over the points"),
+    "elkan": Algorithm("variants.elkan.Elkan", "exact", "hundreds of dimensions"),
+    "tiled-elkan": Algorithm(
+        "variants.tiled_elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
+    ),
+    "hamerly": Algorithm(
+        "variants.hamerly.Hamerly", "exact", "long runs, with no copy of the points"
+    ),
+    "filtering": Algorithm(
+        "variants.filtering.Filtering", "exact", "many points in few dimensions"
+    ),
+    "macqueen": Algorithm("variants.transfers.MacQueen", "search", "fewer passes over the points"),
     "hartigan-wong": Algorithm(
-        "transfers.HartiganWong", "search", "small clusters: ends where no single move helps"
+        "variants.transfers.HartiganWong",
+        "search",
+        "small clusters: ends where no single move helps",
     ),
     "bisecting": Algorithm(
-        "bisecting.Bisecting", "search", "a quick answer without a start", start=None
+        "variants.bisecting.Bisecting", "search", "a quick answer without a start", start=None
     ),
     "swap": Algorithm(
-        "swap.RandomSwap", "search", "a low error, given time", random=True, searches=True
+        "variants.swap.RandomSwap", "search", "a low error, given time", random=True, searches=True
     ),
     "breathing": Algorithm(
         "breathing.thorough", "search", "a lower error than restarts", random=True, searches=True
     ),
     "exact": Algorithm("exact.Exact", "search", "the optimum, in one dimension", start=None),
     "minibatch": Algorithm(
-        "minibatch.MiniBatch",
+        "variants.minibatch.MiniBatch",
         "beyond memory",
         "a memory-mapped array, read at random",
         options=("batch_size",),
         random=True,
     ),
     "coreset": Algorithm(
-        "coreset.coreset_steps",
+        "variants.coreset.coreset_steps",
         "beyond memory",
         "a memory-mapped array, read in order",
         options=("sample_size",),
         random=True,
     ),
     "medians": Algorithm(
-        "medians.Medians",
+        "variants.medians.Medians",
         "objective",
         "outliers, such as salt-and-pepper noise",
-        start="medians.start",
+        start="variants.medians.start",
     ),
     "medoids": Algorithm(
-        "medoids.Medoids",
+        "variants.medoids.Medoids",
         "objective",
         "colours that occur in the image; any distance",
         options=("metric", "sample_size"),
@@ -89,23 +97,26 @@ ALGORITHMS = {
         picks_points=True,
     ),
     "spherical": Algorithm(
-        "spherical.Spherical",
+        "variants.spherical.Spherical",
         "objective",
         "classes that ignore shading; spectral angle",
-        start="spherical.start",
+        start="variants.spherical.start",
         needs_origin=True,
     ),
     "minkowski": Algorithm(
-        "minkowski.Minkowski",
+        "variants.minkowski.Minkowski",
         "objective",
         "bands of which some are noise",
         options=("power",),
-        start="minkowski.start",
+        start="variants.minkowski.start",
     ),
     "fuzzy": Algorithm(
-        "fuzzy.Fuzzy", "soft", "memberships, such as partial volumes", options=("fuzziness",)
+        "variants.fuzzy.Fuzzy",
+        "soft",
+        "memberships, such as partial volumes",
+        options=("fuzziness",),
     ),
-    "gmm": Algorithm("mixture.Mixture", "soft", "clusters of unequal size or shape"),
+    "gmm": Algorithm("variants.mixture.Mixture", "soft", "clusters of unequal size or shape"),
 }
 
 # Each is called as ``seeder(points, k, random)`` and returns centres.
@@ -129,6 +140,7 @@ CRITERIA = {
 }
 
 
-def _load(home: str) -> Any:
-    module, name = home.split(".")
+def load_member(home: str) -> Any:
+    """Import what a dotted name, such as ``"lloyd.Lloyd"``, stands for in this package."""
+    module, name = home.rsplit(".", 1)
     return getattr(import_module(f"{__package__}.{module}"), name)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from importlib import import_module
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from imgkmeans.core.distances import block_distances, least_costs
 from imgkmeans.core.nearest import nearest, squared_distances
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.registry import load_member
 from imgkmeans.errors import InputError
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
@@ -20,12 +20,12 @@ Cost = Callable[[np.ndarray, int, int, Any, int], Lanes]
 
 _BLOCK_COSTS = 1 << 16  # costs worked on together: more spare calls, fewer stay in the cache
 _HOMES = {
-    "nearest": ("rule", "Rule"),
-    "metric": ("metrics", "MetricRule"),
-    "angle": ("spherical", "AngleRule"),
-    "weighted": ("minkowski", "WeightedRule"),
-    "fuzzy": ("fuzzy", "FuzzyRule"),
-    "mixture": ("mixture", "MixtureRule"),
+    "nearest": "rule.Rule",
+    "metric": "variants.metrics.MetricRule",
+    "angle": "variants.spherical.AngleRule",
+    "weighted": "variants.minkowski.WeightedRule",
+    "fuzzy": "variants.fuzzy.FuzzyRule",
+    "mixture": "variants.mixture.MixtureRule",
 }
 
 
@@ -111,13 +111,12 @@ class Rule:
     def from_json(data: dict[str, Any]) -> "Rule":
         """Undo `to_json`."""
         try:
-            module, name = _HOMES[data["rule"]]
             values = {
                 field: np.array(value, float) if isinstance(value, list) else value
                 for field, value in data.items()
                 if field != "rule"
             }
-            rule = getattr(import_module(f"{__package__}.{module}"), name)(**values)
+            rule = load_member(_HOMES[data["rule"]])(**values)
             rule._check()
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"The stored clusters are damaged ({error}); fit again.") from error

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.ordering import compacted
 from imgkmeans.core.points import TILE, from_columns, from_rows
-from imgkmeans.core.powers import exp, log, raised
 from imgkmeans.core.rule import Rule
+from imgkmeans.core.variants.powers import exp, log, raised
 from imgkmeans.runtime import kernel, lanes
 
 SHAPES = st.sampled_from([(3, np.float32), (10, np.float64), (37, np.float64)])

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.bounds import check_room, rounding
 from imgkmeans.core.distances import GROUP, copy_tile, least_costs, tile_distances
 from imgkmeans.core.lloyd import Ledger, Lloyd, enter_tile
 from imgkmeans.core.ordering import compacted
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.variants.bounds import check_room, rounding
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.driver import Steps
-from imgkmeans.core.metrics import Metric, MetricRule
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import TILE, Points, from_rows
 from imgkmeans.core.sampling import sample
+from imgkmeans.core.variants.metrics import Metric, MetricRule
 from imgkmeans.errors import OptionError, check_integer
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH

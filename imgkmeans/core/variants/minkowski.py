@@ -13,10 +13,10 @@ from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import farthest
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_columns
-from imgkmeans.core.powers import check_exponent, raised
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import coreset, spread_of
 from imgkmeans.core.seeding import better_of_two, sample_size
+from imgkmeans.core.variants.powers import check_exponent, raised
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import farthest
-from imgkmeans.core.metrics import MetricRule
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import coreset
 from imgkmeans.core.seeding import better_of_two, sample_size
+from imgkmeans.core.variants.metrics import MetricRule
 from imgkmeans.runtime import kernel, map_tasks
 
 # Salt and pepper each weigh many times the next point, little of the whole, and about the same.

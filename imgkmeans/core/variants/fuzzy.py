@@ -8,9 +8,9 @@ import numpy as np
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import filled
 from imgkmeans.core.points import Points
-from imgkmeans.core.powers import check_exponent, raised
 from imgkmeans.core.rule import Rule
-from imgkmeans.core.soft import least_of, normalize, shared_moments, store_share
+from imgkmeans.core.variants.powers import check_exponent, raised
+from imgkmeans.core.variants.soft import least_of, normalize, shared_moments, store_share
 from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

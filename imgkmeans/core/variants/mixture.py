@@ -9,11 +9,17 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.points import Points
-from imgkmeans.core.powers import exp
 from imgkmeans.core.routes import settle
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import spread_of
-from imgkmeans.core.soft import NEGLIGIBLE, least_of, normalize, shared_moments, store_share
+from imgkmeans.core.variants.powers import exp
+from imgkmeans.core.variants.soft import (
+    NEGLIGIBLE,
+    least_of,
+    normalize,
+    shared_moments,
+    store_share,
+)
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from imgkmeans.core.bounds import Bounded, Bounds, doubtful, set_bounds, two_least
 from imgkmeans.core.distances import copy_tile, grouped, tile_distances
 from imgkmeans.core.lloyd import Ledger, enter
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.variants.bounds import Bounded, Bounds, doubtful, set_bounds, two_least
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -8,10 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.bounds import Bounded, Bounds, check_room, doubtful, set_bounds, two_least
 from imgkmeans.core.distances import copy_tile, grouped, tile_distances
 from imgkmeans.core.lloyd import Ledger, enter
 from imgkmeans.core.points import TILE, Index, Points
+from imgkmeans.core.variants.bounds import (
+    Bounded,
+    Bounds,
+    check_room,
+    doubtful,
+    set_bounds,
+    two_least,
+)
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
