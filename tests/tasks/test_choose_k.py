@@ -71,10 +71,7 @@ def test_five_flat_colours_with_soft_edges_give_five(softening):
     image = graphic(softening)
     assert [ik.choose_k(image, method=method).k for method in CRITERIA] == [5] * len(CRITERIA)
     assert ik.segment(image, "auto").count == 5
-
-
-def test_a_palette_has_the_five_too():
-    assert len(ik.extract_palette(graphic(1.5), "auto")) == 5
+    assert len(ik.extract_palette(image, "auto")) == 5
 
 
 @pytest.mark.parametrize("name", ["coffee.png", "chelsea.png", "rocket.jpg", "ihc.png"])
