@@ -1,10 +1,10 @@
 import struct
 import zlib
 from io import BytesIO
-from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
@@ -13,7 +13,6 @@ from imgkmeans.errors import InputError
 from imgkmeans.io.png_chunks import SIGNATURE, chunk
 from imgkmeans.io.reading import load, load_reduced
 
-HEIC = Path(__file__).parent / "heic"
 BLOCKS = np.uint8([[[250, 0, 0], [0, 250, 0], [0, 0, 250]], [[9, 9, 9], [99] * 3, [250] * 3]])
 BLOCKS = BLOCKS.repeat(16, 0).repeat(16, 1)
 
@@ -163,13 +162,26 @@ def test_deep_avif_keeps_its_depth():
     assert ik.read_image(file, frame=1)[0, 0, 0] == 21845
 
 
+def heic(mode, pixels, **options):
+    file, size = BytesIO(), pixels.shape[1::-1]
+    lossless = {"quality": -1, "chroma": 444, "matrix_coefficients": 0}
+    pillow_heif.from_bytes(mode, size, pixels.tobytes()).save(file, **lossless, **options)
+    return file
+
+
 def test_heic():
-    deep = ik.read_image(HEIC / "deep.heic")
+    rgba = np.full((18, 34, 4), (65535, 0, 0, 65535), np.uint16)
+    rgba[:, 17:, :3], rgba[12:, :, 3] = (0, 0, 32896), 0
+    deep = ik.read_image(heic("RGBA;16", rgba))
     assert deep.shape == (18, 34, 4)
     assert deep[[0, -1], 0, 3].tolist() == [65535, 0]
-    turned = ik.read_image(HEIC / "turned.heic")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = ik.read_image(heic("RGB", np.uint8(rgba[..., :3] // 257), exif=exif.tobytes()))
     assert distance(turned, np.rot90(deep[..., :3] / 257, -1)) < 1
-    assert distance(ik.read_image(HEIC / "p3.heic")[0, 0], np.array([215, 93, 31])) < 1
+    orange = np.full((18, 34, 3), (200, 100, 50), np.uint8)
+    p3 = heic("RGB", orange, color_primaries=12, transfer_characteristics=13)
+    assert distance(ik.read_image(p3)[0, 0], np.array([215, 93, 31])) < 1
 
 
 def test_jpeg_kinds(saved):
