@@ -41,7 +41,7 @@ def find_centers(points: Points, fixed: np.ndarray, count: int, recipe: Recipe) 
     for turn in range(recipe.effort.rounds):
         random = np.random.default_rng([recipe.seed, turn])
         centers = iterate(Breathing(points, centers, random, len(fixed)), _MOST_BREATHS).centers
-    return settle(points, centers, len(fixed), recipe.effort.steps)
+    return settle(points, centers, len(fixed), recipe.steps)
 
 
 def centers_by_method(points: Points, fixed: np.ndarray, count: int, recipe: Recipe) -> np.ndarray:

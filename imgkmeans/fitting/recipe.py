@@ -19,13 +19,13 @@ class Effort(NamedTuple):
 
     thoroughness: float  # scales the sample of pixels
     fineness: float  # of the bins that k-means sees
-    steps: int  # of Lloyd's algorithm
+    steps: int  # of Lloyd's algorithm, for a few colours
     rounds: int  # of breathing k-means, each from the best so far
 
 
 EFFORTS = {
-    "fast": Effort(0.25, 0.8, 3, rounds=0),
-    "default": Effort(1.0, 1.9, 7, rounds=0),
+    "fast": Effort(0.25, 0.8, 2, rounds=0),
+    "default": Effort(1.0, 1.9, 5, rounds=0),
     "max": Effort(16.0, 4.0, 20, rounds=3),
 }
 
@@ -76,6 +76,11 @@ class Recipe(NamedTuple):
             Method.of(algorithm, start),
             check_integer("seed", seed, 0),
         )
+
+    @property
+    def steps(self) -> int:
+        """How many Lloyd steps to take; many centres take longer to settle."""
+        return self.effort.steps + min(self.colors // 64, 2)
 
     @property
     def space(self) -> ColorSpace:
