@@ -3,7 +3,7 @@
 After Orchard and Bouman (1991), with each cut placed by two-means along the cluster's long axis.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,12 +69,13 @@ def _split(clusters: _Clusters, count: int, goal: int) -> int:
 
 
 @inline
-def _most_gainful(gains: np.ndarray, count: int) -> int:
+def _most_gainful(gains: np.ndarray, count: int) -> Any:
     best, owners = lanes.load(gains, 0), lanes.numbers()
     for at in range(WIDTH, count, WIDTH):
         owners = lanes.where(lanes.load(gains, at) > best, lanes.numbers() + at, owners)
         best = lanes.maximum(lanes.load(gains, at), best)
-    return lanes.smallest(lanes.where(best < lanes.largest(best), count, owners))
+    # As int32 it would have `_plan_cut` compiled a second time.
+    return np.int64(lanes.smallest(lanes.where(best < lanes.largest(best), count, owners)))
 
 
 @kernel

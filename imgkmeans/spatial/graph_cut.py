@@ -5,7 +5,7 @@ minimization in vision", 2004. Two search trees grow from the nodes that prefer 
 they touch, flow is pushed along the path, and nodes that this cuts off look for a new parent.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,7 +137,10 @@ def _push(network: _Network, bridge: int) -> int:
     amount = min(network.room[bridge], _narrowest(network, upper), _narrowest(network, lower))
     network.room[bridge] -= amount
     network.room[back] += amount
-    return _send(network, lower, amount, _send(network, upper, amount, 0))
+    waiting = 0
+    for end in upper, lower:
+        waiting = _send(network, end, amount, np.int64(waiting))  # a literal gets its own build
+    return waiting
 
 
 @kernel
@@ -152,7 +155,7 @@ def _narrowest(network: _Network, node: int) -> np.float32:
 
 
 @kernel
-def _send(network: _Network, node: int, amount: np.float32, waiting: int) -> int:
+def _send(network: _Network, node: int, amount: np.float32, waiting: Any) -> int:
     """Use up capacity between a node and its terminal, orphaning those whose link is full."""
     tree, room = network.trees[node], network.room
     while network.parents[node] != _ROOT:

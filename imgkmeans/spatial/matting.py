@@ -82,15 +82,16 @@ def _unmix(
     alphas: np.ndarray,
     corrections: np.ndarray,
 ) -> None:
+    outside, inside = np.uint8(0), np.uint8(_INSIDE)  # each literal would get its own builds
     for at in range(len(positions)):
         y, x = divmod(positions[at], states.shape[1])
-        back, noise, back_known = _mean(colors, states, y, x, stride, 0)
-        front, _, front_known = _mean(colors, states, y, x, stride, _INSIDE)
+        back, noise, back_known = _mean(colors, states, y, x, stride, outside)
+        front, _, front_known = _mean(colors, states, y, x, stride, inside)
         if not back_known:
             rough = front if front_known else _color(colors, y, x)
-            back = _farthest(colors, states, y, x, 0, rough)
+            back = _farthest(colors, states, y, x, outside, rough)
         if not front_known:
-            front = _farthest(colors, states, y, x, _INSIDE, back)
+            front = _farthest(colors, states, y, x, inside, back)
         span, offset = _minus(front, back), _minus(_color(colors, y, x), back)
         contrast = _dot(span, span) + 1e-6
         share = _dot(offset, span) / contrast
@@ -112,7 +113,7 @@ Color = tuple[float, float, float]
 
 @kernel
 def _mean(
-    colors: np.ndarray, states: np.ndarray, y: int, x: int, stride: int, state: int
+    colors: np.ndarray, states: np.ndarray, y: int, x: int, stride: int, state: np.uint8
 ) -> tuple[Color, float, bool]:
     """The mean and variance of the colours nearby that are in a state, and whether any is."""
     height, width = states.shape
@@ -137,7 +138,7 @@ def _mean(
 
 @kernel
 def _farthest(
-    colors: np.ndarray, states: np.ndarray, y: int, x: int, side: int, other: Color
+    colors: np.ndarray, states: np.ndarray, y: int, x: int, side: np.uint8, other: Color
 ) -> Color:
     """The purest colour of a part too thin for sure pixels: the one least like the other side."""
     height, width = states.shape
