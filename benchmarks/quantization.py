@@ -3,7 +3,6 @@
 python benchmarks/quantization.py FOLDER [speed] [quality] [command] [palette] [errors]
 """
 
-import argparse
 import io
 import statistics
 import subprocess
@@ -15,7 +14,7 @@ from pathlib import Path
 import imagequant
 import numpy as np
 from PIL import Image
-from timing import images_in, print_table, race
+from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 from imgkmeans.output.difference import ciede2000
@@ -141,11 +140,8 @@ def errors(paths):
 
 if __name__ == "__main__":
     tables = {table.__name__: table for table in (speed, quality, command, palette, errors)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("tables", nargs="*", default=["speed", "quality", "command"])
-    parser.add_argument("--every", type=int, default=1, help="take one image in so many")
-    options = parser.parse_args()
+    every = {"type": int, "default": 1, "help": "take one image in so many"}
+    options = parse_arguments(__doc__, tables, every=every)
     for name in options.tables:
         print(tables[name].__doc__, end="\n\n")
         tables[name](images_in(options.folder)[:: options.every])

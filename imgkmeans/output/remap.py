@@ -13,6 +13,7 @@ from imgkmeans.output.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
+_PAINT_BLOCK = 1 << 18
 _MOST_WORK = 1 << 27  # pixels times entries in one
 
 
@@ -79,10 +80,20 @@ class Mapper:
 
 def paint(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """``table[indices]``, on all threads and without NumPy's eight-byte copy of the indices."""
-    flat = indices.reshape(-1)
-    painted = np.empty((len(flat), *table.shape[1:]), table.dtype)
-    map_blocks(lambda at: table.take(flat[at], 0, painted[at], "clip"), len(flat), 1 << 16)
-    return painted.reshape(*indices.shape, *table.shape[1:])
+    painted = np.empty((*indices.shape, *table.shape[1:]), table.dtype)
+    flat, rows = indices.ravel(), np.ascontiguousarray(table).reshape(len(table), -1).view(np.uint8)
+    out, width = painted.reshape(len(flat), -1).view(np.uint8), Fixed(rows.shape[1])
+    map_blocks(lambda at: _paint(rows, width, flat[at], out[at]), len(flat), _PAINT_BLOCK)
+    return painted
+
+
+@kernel
+def _paint(rows: np.ndarray, width: int, indices: np.ndarray, out: np.ndarray) -> None:
+    last = np.uint64(len(rows) - 1)  # callers may have changed a result's indices
+    for pixel in range(len(indices)):
+        first = min(np.uint64(indices[pixel]), last) * np.uint64(width)
+        for byte in range(width):
+            out.flat[pixel * width + byte] = rows.flat[first + np.uint64(byte)]
 
 
 @kernel

@@ -18,7 +18,7 @@ from imgkmeans.features.quantizing.tally import (
 from imgkmeans.features.window import Window
 
 # The sample is so many times this power of the pixel count: more see smaller things, and cost time.
-_SAMPLE_FACTOR, _SAMPLE_POWER = 8, 0.6
+_SAMPLE_FACTOR, _SAMPLE_POWER = 2.1, 0.7
 _SAMPLES_PER_COLOR = 170
 _MOST_SAMPLES = 1 << 20
 _PIXELS_PER_COUNTED_COLOR = 128  # counting on in an image with more colours is time lost on a photo
