@@ -14,8 +14,9 @@ from imgkmeans.output.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_SMALL_BITS, _LARGE_BITS = 17, 21  # 512 kB stay in a core's own cache; 8 MB forget almost nothing
-_LARGE_FROM = 1_500_000  # pixels, after which the larger is worth clearing
+# Bits of a slot's number, by the pixels after which such a memo is worth clearing: 512 kB stay in a
+# core's own cache, 8 MB hold a large photo's colours, and 32 MB those of a film.
+_BITS = {0: 17, 1_500_000: 21, 30_000_000: 23}
 _STRIDE = 1.381966  # slots between neighbouring reds: they share cache lines, and the rest scatter
 _RUN = 4 * TILE  # pixels looked up at a time
 
@@ -31,7 +32,7 @@ class Memo(NamedTuple):
     @classmethod
     def suited(cls, pixels: int, known: "Memo | None") -> "Memo":
         """The memo for a job of so many pixels in all: the known one, or a larger, blank one."""
-        bits = _SMALL_BITS if pixels < _LARGE_FROM else _LARGE_BITS
+        bits = max(bits for least, bits in _BITS.items() if pixels >= least)
         if known and len(known.words) >= 1 << bits:
             return known
         encoder = int(_STRIDE * 2 ** (32 - bits)) | 1

@@ -36,6 +36,14 @@ def test_every_pixel_gets_its_nearest_entry(dtype, channels, space, count):
     assert np.array_equal(mapper.indices(pixels[::-1].copy()), chosen[::-1])
 
 
+@pytest.mark.parametrize("seen", [2_000_000, 40_000_000])
+def test_a_larger_memo_gives_the_same_answers(photo, seen):
+    entries, space = to_rgba(photo[100, ::5]), WORKING_SPACES["oklab"]
+    veteran = Mapper(entries, space)
+    veteran._seen = seen
+    assert np.array_equal(veteran.indices(photo), Mapper(entries, space).indices(photo))
+
+
 def test_entries_too_alike_for_the_search_still_get_their_own_pixels():
     entries = to_rgba(0.5 + 1e-12 * np.arange(9.0).reshape(3, 3))
     mapper = Mapper(entries, WORKING_SPACES["oklab"])
