@@ -76,11 +76,11 @@ def required_entries(firsts: Tally, recipe: Recipe) -> tuple[np.ndarray, int]:
 def _automatic(tally: Tally, recipe: Recipe) -> tuple[Tally, int]:
     """A graphic's solid colours and their number, or else the tally and its natural clusters."""
     from imgkmeans.core.choosing import auto_k
-    from imgkmeans.fitting.soft_edges import without_soft_edges
+    from imgkmeans.fitting.soft_edges import is_graphic, solid_colors
 
-    solids = without_soft_edges(tally)
-    if solids is not tally and len(solids) <= recipe.colors:
-        return solids, len(solids)
+    solids = solid_colors(tally)
+    if solids is not tally and is_graphic(solids):
+        return (tally if TRANSLUCENT in opacity(tally.colors) else solids), len(solids)
     return tally, auto_k(from_columns(locate(tally.colors, recipe.space, False), tally.weights))
 
 

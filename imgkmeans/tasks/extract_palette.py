@@ -1,7 +1,6 @@
 """The dominant colours of one image or many."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -9,13 +8,14 @@ import numpy as np
 from imgkmeans.errors import InputError
 from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.features.quantizing.histogram import summarize_colors
+from imgkmeans.features.quantizing.keys import keys_of
 from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.features.window import Window
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.pooling import pool
 from imgkmeans.fitting.recipe import DOMINANT, Recipe
-from imgkmeans.fitting.soft_edges import without_soft_edges
-from imgkmeans.io.depth import full_scale, to_rgba
+from imgkmeans.fitting.soft_edges import is_graphic, solid_colors
+from imgkmeans.io.depth import to_depth
 from imgkmeans.io.many import each_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
 from imgkmeans.output.difference import ciede2000
@@ -71,6 +71,8 @@ def extract_palette(
         raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
     mapper = fit_entries(tally, tally.take(np.zeros(1, np.intp)), recipe)
     entries, labels = mapper.entries, mapper.indices(np.ascontiguousarray(tally.colors[:, :3]))
+    if is_graphic(tally) and tally.flat.any() and recipe.method.is_default:
+        entries = _commonest_members(entries, tally, labels, recipe.keep)
     shares = np.bincount(labels, tally.weights, len(entries))
     order = np.argsort(-shares, kind="stable")
     if progress:
@@ -84,11 +86,18 @@ def _shown_colors(canvas: Canvas, recipe: Recipe) -> Tally:
     tally = summarize_colors(
         canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, thoroughness
     ).tally()
-    if canvas.pixels.shape[-1] % 2 == 0:
-        opacities = tally.colors[:, 3] / full_scale(tally.colors.dtype)
-        tally = replace(tally, colors=to_rgba(tally.colors[:, :3]))
-        tally = tally.reweighted(opacities).take(np.flatnonzero(opacities))
-    return without_soft_edges(tally) if len(tally) else tally
+    return solid_colors(tally)
+
+
+def _commonest_members(
+    entries: np.ndarray, tally: Tally, labels: np.ndarray, keep: np.ndarray
+) -> np.ndarray:
+    """Put each entry on its commonest colour: a logo's blue and green must not become a teal."""
+    members, order = entries.copy(), np.argsort(-tally.weights, kind="stable")
+    used, firsts = np.unique(labels[order], return_index=True)
+    members[used] = tally.colors[order[firsts]]
+    kept = np.isin(keys_of(entries), keys_of(to_depth(keep, entries.dtype)))
+    return np.where(kept[:, None], entries, members)
 
 
 def _without(tally: Tally, ignored: np.ndarray) -> Tally:

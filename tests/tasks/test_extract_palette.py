@@ -14,10 +14,18 @@ def logo(resample=Image.Resampling.BOX, ground=BRAND[0]):
     image = Image.new("RGBA", (1200, 900), ground)
     draw = ImageDraw.Draw(image)
     draw.ellipse((80, 90, 700, 710), BRAND[1])
-    draw.rectangle((502, 302, 1101, 561), BRAND[3])
+    draw.rectangle((502, 302, 1061, 561), BRAND[3])
     draw.polygon([(300, 850), (620, 400), (900, 850)], BRAND[2])
     draw.line((50, 20, 1150, 200), BRAND[4], 24)
     return image.resize((300, 225), resample)
+
+
+def wordmark(ground):
+    image = Image.new("RGBA", (400, 200), ground)
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((10, 10, 90, 90), "#0052cc")
+    draw.text((15, 95), "Acme Widgets", "#172b4d", font_size=56)
+    return image
 
 
 @pytest.mark.parametrize("resample", [Image.Resampling.BOX, Image.Resampling.LANCZOS])
@@ -35,6 +43,36 @@ def test_a_jpeg_of_a_logo_gives_nearly_the_same():
     logo().convert("RGB").resize((900, 675)).save(file := io.BytesIO(), "jpeg", quality=90)
     found = ik.extract_palette(io.BytesIO(file.getvalue()), 5).colors
     assert abs(found * 1.0 - ik.Palette(BRAND).colors).max() < 12
+
+
+@pytest.mark.parametrize("size", [(100, 50), (200, 100)])
+def test_a_small_logo_on_a_clear_ground_has_no_filler(size):
+    small = wordmark("#0000").resize(size, Image.Resampling.LANCZOS)
+    found = sorted(ik.extract_palette(small, 8).colors.tolist())
+    assert len(found) == 2
+    assert np.allclose(found, ik.Palette("#0052cc #172b4d").colors, atol=4)
+
+
+def test_auto_quantizes_a_clear_logo_to_its_colours():
+    image = logo(Image.Resampling.LANCZOS, "#0000")
+    clear, *shown = sorted(ik.quantize(image, "auto").palette.colors.tolist())
+    assert clear == [0, 0, 0, 0]
+    assert np.allclose(
+        shown, [[*c, 255] for c in sorted(ik.Palette(BRAND[1:]).colors.tolist())], atol=24
+    )
+
+
+def test_a_jpeg_keeps_the_colour_of_its_lettering():
+    wordmark("white").convert("RGB").save(file := io.BytesIO(), "jpeg", quality=75)
+    found = ik.extract_palette(file, 8, ignore="white").colors
+    assert abs(found * 1.0 - (0x17, 0x2B, 0x4D)).max(1).min() < 14
+
+
+@pytest.mark.parametrize("colors", [2, 3, 4])
+def test_too_few_colours_are_still_the_logos_own(colors):
+    found = ik.extract_palette(logo(), colors, keep="#d00000").hex
+    assert len(found) == colors
+    assert set(found) - set(BRAND) == {"#d00000"}
 
 
 def test_shares_count_the_pixels_within_the_mask():
