@@ -43,9 +43,13 @@ def encode_indexed(
         encoded = _with_palette(frames.astype(np.uint8, copy=False), rgba, format, metadata)
         if encoded is not None:
             return encoded
-    if format == "gif":
-        excess = "256 colours" if len(rgba) > 256 else "8 bits per channel"
-        raise refusal(format, f"more than {excess}", "PNG or TIFF")
+    if format == "gif" and len(rgba) > 256:
+        raise refusal(format, "more than 256 colours", "PNG or TIFF")
+    if format in ("gif", "webp", "bmp") and rgba.dtype != np.uint8:
+        raise InputError(
+            f"{format.upper()} cannot hold more than 8 bits per channel; quantize with depth=8 "
+            "(--depth 8), or save as PNG or TIFF."
+        )
     return encode_frames(entries.take(frames, axis=0), format, metadata, smooth=False)
 
 

@@ -47,7 +47,7 @@ class Palette(ShownAsPicture):
         if weights.shape != (count,) or not (0 < weights.sum() < np.inf and weights.min() >= 0):
             raise InputError(f"Give one share of 0 or more for each of the {count} colours.")
         self.shares = weights if abs(weights.sum() - 1) < 1e-12 else weights / weights.sum()
-        self._mappers: dict[str, Mapper] = {}
+        self._mappers: dict[tuple[str, bool], Mapper] = {}
 
     @classmethod
     def load(cls, file: Any) -> "Palette":
@@ -110,11 +110,12 @@ def as_palette(value: Any) -> Palette:
     return Palette.load(value) if _names_file(value) else Palette(value)
 
 
-def mapper_of(palette: Palette, space: str) -> Mapper:
-    """A palette's search tables for a working space, built once."""
-    if space not in palette._mappers:
-        palette._mappers[space] = Mapper(to_rgba(palette.entries), WORKING_SPACES[space])
-    return palette._mappers[space]
+def mapper_of(palette: Palette, space: str, eight_bit: bool) -> Mapper:
+    """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
+    if (space, eight_bit) not in palette._mappers:
+        entries = to_rgba(palette.colors if eight_bit else palette.entries)
+        palette._mappers[space, eight_bit] = Mapper(entries, WORKING_SPACES[space])
+    return palette._mappers[space, eight_bit]
 
 
 def color_strip(palette: Palette, height: int, width: int) -> np.ndarray:

@@ -43,11 +43,12 @@ class Quantized(ShownAsPicture):
         canvas: Canvas,
         keep_profile: bool = False,
         max_bytes: int | None = None,
+        format: str | None = None,
     ) -> None:
         self.indices = canvas.source.layout.restore_map(indices)
         self.durations = canvas.source.metadata.durations
         self._entries, self._canvas = entries, canvas._replace(importance=None)
-        self._keep_profile, self._max_bytes = keep_profile, max_bytes
+        self._keep_profile, self._max_bytes, self._format = keep_profile, max_bytes, format
 
     @cached_property
     def palette(self) -> Palette:
@@ -75,12 +76,17 @@ class Quantized(ShownAsPicture):
 
     def to_pil(self) -> "Image":
         """A Pillow image, in mode P if there are at most 256 entries."""
+        from imgkmeans.io.capacity import has_gray_profile
         from imgkmeans.io.indexed import indexed_to_pil
 
-        return indexed_to_pil(self.indices, self._entries)
+        image = indexed_to_pil(self.indices, self._entries)
+        metadata = self._canvas.source.metadata
+        if self._keep_profile and metadata.profile and not has_gray_profile(metadata):
+            image.info["icc_profile"] = metadata.profile
+        return image
 
     def to_bytes(self, format: str | None = None) -> bytes:
-        """The bytes of a file in a format; by default PNG, or an animation's own format."""
+        """The bytes of a file in a format; by default the one that `quantize` aimed at."""
         from imgkmeans.io.formats import format_name
         from imgkmeans.io.indexed import encode_indexed
 
@@ -122,7 +128,7 @@ class Quantized(ShownAsPicture):
     @property
     def _default_format(self) -> str:
         own = self._canvas.source.metadata.format
-        return own if self.durations and own in _ANIMATED_FORMATS else "png"
+        return self._format or (own if self.durations and own in _ANIMATED_FORMATS else "png")
 
     @property
     def _depth(self) -> np.dtype:
@@ -145,4 +151,4 @@ class Quantized(ShownAsPicture):
 @kernel
 def _count(indices: np.ndarray, counts: np.ndarray) -> None:
     for index in indices:
-        counts[index] += 1
+        counts[min(index, len(counts) - 1)] += 1  # callers may have changed the indices

@@ -65,7 +65,7 @@ def quantize(
     max_bytes : int, optional
         Give the best picture whose file is no larger.
     format : str, optional
-        The format that `max_bytes` applies to; by default PNG, or an animation's own.
+        The format for `max_bytes` and ``to_bytes()``; by default PNG, or an animation's own.
     keep_profile : bool
         Work in the file's own RGB space and embed its profile, instead of converting to sRGB.
     depth : {8, 16}, optional
@@ -101,7 +101,7 @@ def quantize(
     canvas = quantizer.canvas(load(image, **reading), weights)
     if max_error is not None or max_bytes is not None:
         quantizer = _within_budgets(quantizer, canvas, max_error, max_bytes, format)
-    result = Quantized(*quantizer.apply(canvas, progress), canvas, keep_profile, max_bytes)
+    result = Quantized(*quantizer.apply(canvas, progress), canvas, keep_profile, max_bytes, format)
     if progress:
         progress(1.0)
     return result

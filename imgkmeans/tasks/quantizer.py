@@ -123,13 +123,17 @@ class Quantizer(NamedTuple):
         return Palette(fit_entries(tally, kinds, self.recipe).entries)
 
     def given_mapper(self, firsts: Tally) -> Mapper:
-        """The given palette, with a clear entry appended if these pixels need one."""
+        """The given palette, with a clear entry appended if these pixels need one.
+
+        An 8-bit image gets 8-bit entries from a deeper palette, so that its file can be indexed.
+        """
         assert self.palette is not None
-        mapper = mapper_of(self.palette, self.recipe.space_name)
+        space, eight_bit = self.recipe.space_name, firsts.colors.dtype == np.uint8
+        mapper = mapper_of(self.palette, space, eight_bit)
         if CLEAR not in opacity(firsts.colors) or CLEAR in opacity(mapper.entries):
             return mapper
         entries = np.vstack([mapper.entries, np.zeros_like(mapper.entries[:1])])
-        return mapper_of(Palette(entries), self.recipe.space_name)
+        return mapper_of(Palette(entries), space, eight_bit)
 
     def apply(
         self, canvas: Canvas, progress: Progress | None = None

@@ -40,6 +40,13 @@ def test_depth_and_alpha_survive_the_conversion(tiff, display_p3, dtype):
     assert np.allclose(to_depth(converted[..., :3], "u1"), ORANGE_FROM_P3, atol=1)
 
 
+def test_a_kept_profile_goes_with_the_pillow_image(saved, display_p3):
+    file = saved(ORANGE, "png", icc_profile=display_p3)
+    assert "icc_profile" not in ik.quantize(file).to_pil().info
+    kept = ik.quantize(file, keep_profile=True).to_pil()
+    assert np.array_equal(ik.read_image(kept), ik.read_image(file))
+
+
 def test_bright_floats_are_not_clipped(tiff, display_p3):
     bright = np.full((2, 2, 3), 4, np.float32)
     assert np.allclose(

@@ -219,6 +219,18 @@ def test_depth_gives_an_indexed_file_from_a_deep_image(photo):
     assert ik.quantize(deep, 16, depth=8).to_bytes() == ik.quantize(photo, 16).to_bytes()
 
 
+def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
+    palette = ik.extract_palette(photo / 255, 4)
+    for result in (
+        ik.quantize(photo, palette=palette),
+        ik.quantize(photo / 255, palette=palette, depth=8),
+    ):
+        assert Image.open(io.BytesIO(result.to_bytes())).mode == "P"
+        assert result.palette.hex == palette.hex
+    with pytest.raises(ik.Error, match="depth=8"):
+        ik.quantize(photo / 255, palette=palette).to_bytes("gif")
+
+
 def test_max_error_takes_the_fewest_colours(photo):
     result = ik.quantize(photo, max_error=3)
     assert (
@@ -244,6 +256,7 @@ def test_a_blank_page_buys_no_error_for_what_is_on_it(photo):
 def test_max_bytes_uses_its_budget(photo, dither, format):
     result = ik.quantize(photo, max_bytes=20_000, dither=dither, format=format)
     assert 18_500 < len(result.to_bytes(format)) <= 20_000
+    assert result.to_bytes() == result.to_bytes(format)
     with pytest.raises(ik.Error, match="format='bmp'"):
         result.to_bytes("bmp")
     with pytest.raises(ik.Error, match=r"takes [\d,]+ bytes"):
