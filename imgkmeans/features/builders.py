@@ -4,9 +4,10 @@ Each map is float32 with the image's spatial shape and a last axis of features, 
 where a pixel is left out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Unpack
+from math import prod
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,9 +22,12 @@ from imgkmeans.io.depth import full_scale
 from imgkmeans.io.layout import as_real_array
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source
+from imgkmeans.runtime import map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 FeatureMap = NDArray[np.float32]
+
+_BLOCK_VALUES = 1 << 16  # turning a block between rows and columns then stays in the cache
 
 
 def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
@@ -74,12 +78,12 @@ def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
         The options of `read_image`.
     """
     source = replace(load(image, **reading), has_alpha=False)
-    standard = []
-    for band in np.moveaxis(source.pixels, -1, 0):
-        shown = np.asarray(band if source.visible is None else band[source.visible], float)
-        mean, deviation = (shown.mean(), shown.std()) if shown.size else (0, 0)
-        standard.append(np.subtract(band, mean, dtype=float) / (deviation or 1))
-    return _as_map(standard, source)
+    rows = source.pixels.reshape(-1, source.pixels.shape[-1])
+    known = None if source.visible is None else source.visible.reshape(-1)
+    means, variances = _moments(rows, known)
+    standard = np.empty(rows.shape, np.float32)
+    _rescale(rows, means, 1 / np.sqrt(np.where(variances > 0, variances, 1)), standard)
+    return _left_out(standard, source)
 
 
 def positions(
@@ -142,24 +146,62 @@ def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMa
     if not shape or any(shape not in (array.shape, array.shape[:-1]) for array in arrays):
         shapes = ", ".join(str(array.shape) for array in arrays)
         raise InputError(f"Feature maps of shapes {shapes} differ; make all from one image.")
-    groups = [array.reshape(*shape, -1) for array in arrays]
-    known = np.logical_and.reduce([np.isfinite(group).all(-1) for group in groups])
-    stacked = np.full((*shape, sum(group.shape[-1] for group in groups)), np.nan, np.float32)
-    if known.any():
-        parts = zip(groups, weights, strict=True)
-        stacked[known] = np.hstack([_scaled(group[known], weight) for group, weight in parts])
-    return stacked
+    groups = [array.reshape(prod(shape), -1) for array in arrays]
+    known = np.ones(prod(shape), bool)
+    for group in groups:
+        known[np.flatnonzero(~np.isfinite(group)) // group.shape[1]] = False
+    ends = np.cumsum([group.shape[1] for group in groups])
+    stacked = np.empty((len(known), ends[-1]), np.float32)
+    for group, weight, part in zip(groups, weights, np.hsplit(stacked, ends[:-1]), strict=True):
+        means, variances = _moments(group, None if known.all() else known)
+        scale = check_number("A weight", weight, 0) / (np.sqrt(variances.sum()) or 1)
+        _rescale(group, means, np.full_like(means, scale), part)
+    stacked[np.flatnonzero(~known)] = np.nan
+    return stacked.reshape(*shape, -1)
 
 
-def _scaled(rows: NDArray, weight: float) -> FeatureMap:
-    centered = rows - rows.mean(0, float)
-    spread = np.sqrt(centered.var(0).sum()) or 1
-    return (centered * (check_number("A weight", weight, 0) / spread)).astype(np.float32)
+def _moments(rows: NDArray, known: NDArray | None) -> tuple[NDArray, NDArray]:
+    """The mean and the variance of each feature over the known rows."""
+    count = len(rows) if known is None else np.count_nonzero(known)
+    if not count:
+        return np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
+    origin = rows[0 if known is None else known.argmax()].astype(
+        float
+    )  # spares the squares' digits
+
+    def add_block(at: slice) -> NDArray:
+        block = rows[at] if known is None else rows[at].compress(known[at], axis=0)
+        offsets = block.T.astype(float, order="C")
+        offsets -= origin[:, None]
+        return np.array([offsets.sum(1), np.einsum("ij,ij->i", offsets, offsets)])
+
+    shifts, squares = sum(_by_block(add_block, rows)) / count
+    return origin + shifts, np.maximum(squares - shifts**2, 0)
+
+
+def _rescale(rows: NDArray, means: NDArray, scales: NDArray, out: FeatureMap) -> None:
+    def rescale_block(at: slice) -> None:
+        columns = rows[at].T.astype(float, order="C")
+        with np.errstate(invalid="ignore", over="ignore"):  # in rows that are left out
+            columns -= means[:, None]
+            columns *= scales[:, None]
+            out[at] = columns.T
+
+    _by_block(rescale_block, rows)
+
+
+def _by_block(function: Callable[[slice], Any], rows: NDArray) -> list[Any]:
+    return map_blocks(function, len(rows), 1 + _BLOCK_VALUES // rows.shape[1])
 
 
 def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> FeatureMap:
     planes = [feature.reshape(source.layout.shape) for feature in features]
-    joined = np.stack(planes, -1, dtype=np.float32, casting="unsafe")
+    return _left_out(np.stack(planes, -1, dtype=np.float32, casting="unsafe"), source)
+
+
+def _left_out(features: FeatureMap, source: Source) -> FeatureMap:
+    """In the image's shape, with NaN for the pixels that are left out."""
+    features = features.reshape(*source.layout.shape, -1)
     if source.visible is not None:
-        joined[~source.layout.restore_map(source.visible)] = np.nan
-    return joined
+        features[~source.layout.restore_map(source.visible)] = np.nan
+    return features

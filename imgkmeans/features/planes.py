@@ -23,6 +23,7 @@ _OPPONENTS = np.float32(255) * np.array(
 )
 _ROUNDING = np.float32(0.49)  # not a half, where ties would fall differently for each dtype
 _BLOCK_VALUES = 1 << 19
+_RUN_VALUES = 1 << 13  # each band is a pass of its own, so all pass over a run that stays in cache
 
 
 class Planes(NamedTuple):
@@ -109,15 +110,19 @@ def _useful_range(source: Source) -> np.ndarray:
 def _widen(
     pixels: np.ndarray, stride: int, bands: int, visible: np.ndarray | None, extremes: np.ndarray
 ) -> None:
-    flat = pixels.flat
-    for band in range(bands):
-        low = high = usual = extremes[0, band]
-        for pixel in range(len(pixels)):
-            value = flat[pixel * stride + band]
-            if visible is not None:
-                value = value if visible[pixel] else usual
-            low, high = min(low, value), max(high, value)
-        extremes[0, band], extremes[1, band] = low, high
+    length = _RUN_VALUES // stride + WIDTH
+    for start in range(0, len(pixels), length):
+        run = pixels[start : start + length]
+        flat = run.flat
+        for band in range(bands):
+            usual = low = extremes[0, band]
+            high = extremes[1, band]
+            for pixel in range(len(run)):
+                value = flat[pixel * stride + band]
+                if visible is not None:
+                    value = value if visible[np.uint64(start + pixel)] else usual
+                low, high = min(low, value), max(high, value)
+            extremes[0, band], extremes[1, band] = low, high
 
 
 @kernel
@@ -141,13 +146,16 @@ def _fill_colors(
 def _fill_bands(
     pixels: np.ndarray, stride: int, limits: np.ndarray, out: np.ndarray, at: int
 ) -> None:
-    flat = pixels.flat
-    for band in range(len(out)):
-        plane, low = out[band, at:], limits[0, band]
-        gain = np.float32(1) / (limits[1, band] - low)
-        for pixel in range(len(pixels)):
-            share = _stretch(flat[pixel * stride + band], low, gain)
-            plane[pixel] = np.int32(share * np.float32(0xFFFF) + _ROUNDING)
+    length = _RUN_VALUES // stride + WIDTH
+    for start in range(0, len(pixels), length):
+        run = pixels[start : start + length]
+        flat = run.flat
+        for band in range(len(out)):
+            plane, low = out[band, at + start :], limits[0, band]
+            gain = np.float32(1) / (limits[1, band] - low)
+            for pixel in range(len(run)):
+                share = _stretch(flat[pixel * stride + band], low, gain)
+                plane[pixel] = np.int32(share * np.float32(0xFFFF) + _ROUNDING)
 
 
 @inline

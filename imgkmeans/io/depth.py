@@ -37,10 +37,10 @@ def cast(values: NDArray, dtype: DTypeLike) -> NDArray:
 def to_rgba(colors: NDArray) -> NDArray:
     """Widen grey, grey and alpha, or RGB on the last axis to RGBA."""
     channels = colors.shape[-1]
-    rgba = np.full((*colors.shape[:-1], 4), full_scale(colors.dtype), colors.dtype)
-    rgba[..., :3] = colors[..., : 3 if channels > 2 else 1]
-    if channels in (2, 4):
-        rgba[..., 3] = colors[..., -1]
+    rgba = np.empty((*colors.shape[:-1], 4), colors.dtype)
+    for channel in range(3):  # NumPy is several times slower along a short last axis
+        rgba[..., channel] = colors[..., channel if channels > 2 else 0]
+    rgba[..., 3] = colors[..., -1] if channels in (2, 4) else full_scale(colors.dtype)
     return rgba
 
 

@@ -6,11 +6,13 @@ from numpy.typing import NDArray
 from imgkmeans.io.depth import cast, full_scale, to_depth, to_rgba
 from imgkmeans.io.source import Source
 from imgkmeans.output.display import display_colors
+from imgkmeans.runtime import map_blocks
 from imgkmeans.spatial.filters import Mask, dilate
 from imgkmeans.spatial.matting import Matte, blur_reach, unmix
 
 FRINGE = 0.06  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
 _ALMOST_HALF = 0.49
+_BLOCK = 1 << 16  # pixels, whose steps then stay in the cache
 
 
 def soft_edge(source: Source, mask: Mask) -> Matte:
@@ -43,21 +45,37 @@ def opacity(source: Source, mask: Mask, edge: Matte) -> NDArray[np.float32]:
 
 def lift(source: Source, alpha: NDArray[np.float32], edge: Matte) -> NDArray:
     """RGBA at the image's depth, unmixed along the edge and black where it is transparent."""
-    rgba = to_rgba(source.srgb())
-    rows = rgba.reshape(-1, 4)
-    unmixed = rows[edge.positions, :3] + edge.corrections * (full_scale(rgba.dtype) / 255)
-    rows[edge.positions, :3] = cast(unmixed.clip(0, full_scale(rgba.dtype)), rgba.dtype)
-    rgba[..., 3] = to_depth(alpha, rgba.dtype)
-    rgba.view(f"V{4 * rgba.itemsize}")[rgba[..., 3:] == 0] = bytes(4 * rgba.itemsize)
-    return rgba
+    pixels = source.srgb()
+    colors, alphas = pixels.reshape(alpha.size, -1), alpha.reshape(-1)
+    rgba, white = np.empty((alpha.size, 4), colors.dtype), full_scale(colors.dtype)
+
+    def lift_block(at: slice) -> None:
+        block = to_rgba(colors[at])
+        block[:, 3] = to_depth(alphas[at], block.dtype)
+        start, stop = edge.positions.searchsorted([at.start, at.stop])
+        mixed = edge.positions[start:stop] - at.start
+        unmixed = block[mixed, :3] + edge.corrections[start:stop] * (white / 255)
+        block[mixed, :3] = cast(unmixed.clip(0, white), block.dtype)
+        block.view(f"V{4 * block.itemsize}")[block[:, 3:] == 0] = bytes(4 * block.itemsize)
+        rgba[at] = block
+
+    map_blocks(lift_block, len(rgba), _BLOCK)
+    return rgba.reshape(*pixels.shape[:-1], 4)
 
 
 def lay_over(rgba: NDArray, color: NDArray) -> NDArray:
     """RGBA on an opaque colour, as RGB."""
     white, fill = full_scale(rgba.dtype), to_depth(color, rgba.dtype)
-    alpha, rgb = rgba[..., 3], np.ascontiguousarray(rgba[..., :3])
-    rgb[alpha == 0] = fill
-    mixed = (alpha > 0) & (alpha < white)
-    shares = alpha[mixed, None] / white
-    rgb[mixed] = cast(shares * rgb[mixed] + (1 - shares) * fill, rgb.dtype)
-    return rgb
+    rows = rgba.reshape(-1, 4)
+    rgb = np.empty((len(rows), 3), rgba.dtype)
+
+    def lay_block(at: slice) -> None:
+        block, alpha = rgb[at], rows[at, 3].copy()
+        for channel in range(3):
+            block[:, channel] = np.where(alpha == 0, fill[channel], rows[at, channel])
+        mixed = np.flatnonzero((alpha > 0) & (alpha < white))
+        shares = alpha[mixed, None] / white
+        block[mixed] = cast(shares * block[mixed] + (1 - shares) * fill, rgb.dtype)
+
+    map_blocks(lay_block, len(rgb), _BLOCK)
+    return rgb.reshape(*rgba.shape[:-1], 3)

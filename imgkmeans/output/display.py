@@ -6,9 +6,11 @@ from numpy.typing import NDArray
 from imgkmeans.features.ranges import value_range
 from imgkmeans.io.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
+from imgkmeans.runtime import map_blocks
 
 CLIPPED_SHARE = 0.002  # at each end of a stretched range: more gives contrast and burns highlights
 DIMMEST_WHITE = 0.25  # deep pixels that all lie below this are, say, 12 bits in a 16-bit file
+_BLOCK = 1 << 15
 
 
 def display_colors(source: Source) -> NDArray[np.uint8]:
@@ -20,18 +22,28 @@ def display_colors(source: Source) -> NDArray[np.uint8]:
     source = source.in_srgb()
     values = source.pixels
     bands = values[..., :3] if source.band_count >= 3 else values[..., :1]
+    if bands.dtype != np.uint8:
+        bands = _stretched(bands, *_display_range(source, bands.shape[-1]))
+    if bands.shape[-1] == 3 and bands.flags.c_contiguous and source.visible is None:
+        return bands.copy()
     picture = np.empty((*bands.shape[:-1], 3), np.uint8)
-    if bands.dtype == np.uint8:
-        picture[:] = bands
-    else:
-        black, white = _display_range(source, bands.shape[-1])
-        with np.errstate(invalid="ignore", over="ignore"):
-            for plane, shown in zip(bands, picture, strict=True):
-                scaled = np.subtract(plane, black) * (255 / (white - black))
-                shown[:] = np.rint(scaled.clip(0, 255, out=scaled), out=scaled)
-    if source.visible is not None:
-        picture[~source.visible] = 0
+    for channel in range(3):  # NumPy is several times slower along a short last axis
+        band = bands[..., channel % bands.shape[-1]]
+        picture[..., channel] = band if source.visible is None else band * source.visible
     return picture
+
+
+def _stretched(bands: NDArray, black: float, white: float) -> NDArray[np.uint8]:
+    rows = bands.reshape(-1, bands.shape[-1])
+    levels = np.empty(rows.shape, np.uint8)
+
+    def stretch_block(at: slice) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            scaled = np.subtract(rows[at], black) * (255 / (white - black))
+            levels[at] = np.rint(scaled.clip(0, 255, out=scaled), out=scaled)
+
+    map_blocks(stretch_block, len(rows), _BLOCK)
+    return levels.reshape(bands.shape)
 
 
 def _display_range(source: Source, bands: int) -> tuple[float, float]:

@@ -11,6 +11,7 @@ Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 _BLOCK_PIXELS = 1 << 20
+_BAND_BYTES = 1 << 18  # NumPy's passes over a band of this size stay in the cache
 
 
 def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> None:
@@ -19,16 +20,16 @@ def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> 
     map_blocks(lambda band: function(band.start, band.stop), shape[0], rows)
 
 
-def smooth(plane: Plane) -> Plane:
-    """A 3 by 3 binomial blur."""
-    out, line = np.empty_like(plane), plane.shape[1] + 2
+def smooth(plane: Plane, out: Plane | None = None) -> Plane:
+    """A 3 by 3 binomial blur, into a new plane or into another one, `out`."""
+    out, line = np.empty_like(plane) if out is None else out, plane.shape[1] + 2
     map_rows(lambda top, end: _smooth(plane, top, end, np.empty(line, np.float32), out), out.shape)
     return out
 
 
-def steepness(plane: Plane) -> Plane:
-    """The length of the gradient, per pixel of distance."""
-    out = np.empty_like(plane)
+def steepness(plane: Plane, out: Plane | None = None) -> Plane:
+    """The length of the gradient, per pixel of distance, with `out` as for `smooth`."""
+    out = np.empty_like(plane) if out is None else out
     map_rows(lambda top, end: _steepness(plane, top, end, out), out.shape)
     return out
 
@@ -75,11 +76,11 @@ def shrink(image: NDArray, factor: int) -> NDArray:
     return out
 
 
-def enlarge(plane: Plane, factor: int, shape: tuple[int, ...]) -> Plane:
-    """Undo `shrink` by bilinear interpolation."""
+def enlarge(plane: Plane, factor: int, shape: tuple[int, ...], out: Plane | None = None) -> Plane:
+    """Undo `shrink` by bilinear interpolation. A plane of that shape, `out`, may be used for it."""
     if factor == 1:
         return plane
-    out = np.empty(shape, np.float32)
+    out = np.empty(shape, np.float32) if out is None else out
     across = ((np.arange(shape[1]) + 0.5) / factor - 0.5).clip(0, plane.shape[1] - 1)
     columns, shares = across.astype(np.uint32), (across % 1).astype(np.float32)
 
@@ -102,16 +103,29 @@ def fill_gaps(plane: Plane, known: Mask) -> Plane:
 
 def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
     """Each pass doubles the window's length, so the cost grows with the radius's logarithm."""
-    for axis in 0, 1:
-        reach = min(radius, values.shape[axis] - 1)
-        ends = [values.take([at] * reach, axis) for at in (0, -1)]
-        lines = np.concatenate([ends[0], values, ends[1]], axis).swapaxes(0, axis)
-        window = 1
-        while step := min(window, 2 * reach + 1 - window):
-            lines = pick(lines[:-step], lines[step:])
-            window += step
-        values = lines.swapaxes(0, axis)
-    return np.ascontiguousarray(values)
+    height, width = values.shape
+    down, across = min(radius, height - 1), min(radius, width - 1)
+    pitch = width + 2 * across
+    out = np.empty(values.shape, values.dtype)
+
+    def filter_band(band: slice) -> None:
+        rows = np.arange(band.start - down, band.stop + down)
+        padded = np.empty((len(rows) + 1, pitch), values.dtype)  # a spare row keeps the last whole
+        padded[:-1, across : across + width], padded[-1] = values.take(rows, 0, mode="clip"), 0
+        padded[:, :across], padded[:, across + width :] = (
+            padded[:, across, None],
+            padded[:, across + width - 1, None],
+        )
+        flat = padded.reshape(-1)
+        for reach, stride in (down, pitch), (across, 1):
+            window = 1
+            while step := min(window, 2 * reach + 1 - window):
+                flat = pick(flat[: -step * stride], flat[step * stride :])
+                window += step
+        out[band] = flat[: (band.stop - band.start) * pitch].reshape(-1, pitch)[:, :width]
+
+    map_blocks(filter_band, height, max(_BAND_BYTES // (pitch * values.itemsize), 8 * down, 1))
+    return out
 
 
 @kernel

@@ -28,9 +28,12 @@ FAINTEST = 0.2  # of the typical outline's slope
 
 
 def find_cells(plane: Plane, light: bool, step: float) -> Finding:
-    """Find the cells in an image's brightness, from 0 to 1 in steps of `step`."""
+    """Find cells in an image's brightness, from 0 to 1 in steps of `step`, and overwrite it."""
     # Glow adds to the ground, while stain multiplies it, so stain is measured as density.
-    signal = smooth(smooth(plane if light else -np.log(plane + STRAY_LIGHT)))
+    if not light:
+        plane += STRAY_LIGHT
+        np.negative(np.log(plane, out=plane), out=plane)
+    signal = smooth(smooth(plane), out=plane)
     marks, radius = _outline(signal, light, step)
     clear = marks.are_clear
     if not clear:
@@ -43,22 +46,24 @@ def find_cells(plane: Plane, light: bool, step: float) -> Finding:
 def _outline(signal: Plane, light: bool, step: float) -> tuple[Marks, float]:
     """All that could be a cell, and a typical one's radius."""
     largest = min(signal.shape) / 4
-    heights = signal - ground_under(signal, largest)
+    # Fresh memory is much of the time, so these planes serve every round.
+    heights, slopes, spare = (np.empty_like(signal) for _ in range(3))
+    np.subtract(signal, ground_under(signal, largest, out=spare), out=heights)
     mask = heights > two_means(sample(heights))
     cut = CUT if light else STAIN_CUT
     for _ in range(ROUNDS):
         radius = min(thickness(mask), largest)
-        heights = signal - ground_under(signal, GROUND_RADIUS * radius)
+        np.subtract(signal, ground_under(signal, GROUND_RADIUS * radius, out=spare), out=heights)
         some = sample(heights)
         heights -= np.median(some[some <= two_means(some)])
-        slopes = steepness(np.maximum(heights, 0))
-        levels, blur = edge_heights(heights, slopes, EDGE_RADIUS * radius, cut, step)
+        steepness(np.maximum(heights, 0, out=spare), out=slopes)
+        levels, blur = edge_heights(heights, slopes, EDGE_RADIUS * radius, cut, step, out=spare)
         if light and blur > FOCUSED:
             levels *= (FOCUSED / blur) ** 0.5
-        mask = heights > levels
-    return Marks.of(
-        _without_holes(mask, LARGEST_HOLE * radius**2), steepness(heights), step
-    ), radius
+        np.greater(heights, levels, out=mask)
+    steepness(heights, out=slopes)
+    del heights, spare, levels, some
+    return Marks.of(_without_holes(mask, LARGEST_HOLE * radius**2), slopes, step), radius
 
 
 def _without_holes(mask: Mask, largest: float) -> Mask:

@@ -103,25 +103,33 @@ def thickness(mask: Mask) -> float:
     return max(1.0, 8 / np.pi * np.count_nonzero(mask) / max(crossings, mask.size**0.5 / 16))
 
 
-def ground_under(plane: Plane, radius: float, *, generous: bool = False) -> Plane:
+def ground_under(
+    plane: Plane, radius: float, *, generous: bool = False, out: Plane | None = None
+) -> Plane:
     """The plane without the peaks that are narrower than twice the radius.
 
-    Beside a cliff the result is blurred; a `generous` one then errs only on the high side.
+    Beside a cliff the result is blurred; a `generous` one then errs only on the high side. It may
+    take the memory of `out`.
     """
     factor = max(1, round(min(radius / 2.6, 4 + radius / 8)))
     reach = max(1, round(radius / factor))
     opened = dilate(
         erode(shrink(plane, factor), reach), reach + generous * (reach // 3 + (factor > 1))
     )
-    return enlarge(box_mean(opened, reach // 3), factor, plane.shape)
+    return enlarge(box_mean(opened, reach // 3), factor, plane.shape, out)
 
 
 def edge_heights(
-    heights: Plane, slopes: Plane, radius: float, share: float, step: float
+    heights: Plane,
+    slopes: Plane,
+    radius: float,
+    share: float,
+    step: float,
+    out: Plane | None = None,
 ) -> tuple[Plane, float]:
     """A share of the height at which the edges around each pixel are steepest, and their width.
 
-    `step` is the least difference in height that the image can show.
+    `step` is the least difference in height that the image can show. `out` is as for `enlarge`.
     """
     some = sample(slopes)
     steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
@@ -142,7 +150,7 @@ def edge_heights(
     levels /= weights
     levels *= share
     np.maximum(levels, LEAST_STEPS * step, out=levels)
-    return enlarge(levels, factor, heights.shape), float(height / (slope + 1e-30))
+    return enlarge(levels, factor, heights.shape, out), float(height / (slope + 1e-30))
 
 
 @kernel
