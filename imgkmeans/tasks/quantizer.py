@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
-from imgkmeans.features.quantizing.appearance import CLEAR, opacity
+from imgkmeans.features.quantizing.appearance import CLEAR, TRANSLUCENT, opacity
 from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.features.quantizing.histogram import ColorSummary, summarize_colors
 from imgkmeans.features.quantizing.keys import keys_of
@@ -15,7 +15,7 @@ from imgkmeans.features.window import Window
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.flats import find_fills
 from imgkmeans.fitting.recipe import DITHERED, Recipe
-from imgkmeans.io.depth import to_depth
+from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
 from imgkmeans.output.palette import Palette, as_palette, mapper_of
@@ -25,6 +25,7 @@ from imgkmeans.runtime import Progress
 DITHERS = "adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"
 _CLOSER_LOOK = 16  # times the thoroughness, when a sample has fewer colours than were asked for
 _NEAR_FILL = 5.0  # CIEDE2000: a flat fill farther than this from a given palette is mixed from it
+_NEARLY_OPAQUE = 0.9  # below this alpha, dithering may mix in a given palette's clear entry
 
 
 class Quantizer(NamedTuple):
@@ -150,7 +151,10 @@ class Quantizer(NamedTuple):
     def assign(self, canvas: Canvas, mapper: Mapper, tally: Tally | None) -> np.ndarray:
         """The indices of an image or a tile. Dithering uses the whole image's tally, if given."""
         pixels, fitted = canvas.pixels, self.palette is None
-        if not self.dither or self.dither_strength == 0:
+        plain = not self.dither or self.dither_strength == 0
+        if not fitted and pixels.shape[-1] % 2 == 0 and TRANSLUCENT not in opacity(mapper.entries):
+            pixels = _opaque_from(pixels, 0.5 if plain else _NEARLY_OPAQUE)
+        if plain:
             return mapper.indices(pixels)
         from imgkmeans.output.difference import ciede2000
         from imgkmeans.output.dithering.methods import dither, hold_still
@@ -171,6 +175,13 @@ class Quantizer(NamedTuple):
         if canvas.source.metadata.durations:
             hold_still(pixels, indices)
         return indices
+
+
+def _opaque_from(pixels: np.ndarray, least: float) -> np.ndarray:
+    """Raise alphas to full, lest a colour far from every entry find the clear one nearest."""
+    raised, full = pixels.copy(), full_scale(pixels.dtype)
+    np.copyto(raised[..., -1], full, where=pixels[..., -1] >= least * full)
+    return raised
 
 
 def firsts_of(canvas: Canvas) -> Tally:

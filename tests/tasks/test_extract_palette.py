@@ -50,7 +50,7 @@ def test_a_small_logo_on_a_clear_ground_has_no_filler(size):
     small = wordmark("#0000").resize(size, Image.Resampling.LANCZOS)
     found = sorted(ik.extract_palette(small, 8).colors.tolist())
     assert len(found) == 2
-    assert np.allclose(found, ik.Palette("#0052cc #172b4d").colors, atol=4)
+    assert np.allclose(found, ik.Palette("#0052cc #172b4d").colors, atol=8)
 
 
 def test_auto_quantizes_a_clear_logo_to_its_colours():

@@ -219,6 +219,14 @@ def test_depth_gives_an_indexed_file_from_a_deep_image(photo):
     assert ik.quantize(deep, 16, depth=8).to_bytes() == ik.quantize(photo, 16).to_bytes()
 
 
+@pytest.mark.parametrize(("dither", "alpha"), [(False, 128), (True, 250)])
+def test_a_far_palette_punches_no_holes(photo, dither, alpha):
+    image = np.dstack([photo, np.full(photo.shape[:2], alpha, np.uint8)])
+    image[:10, :, 3] = 0
+    result = ik.quantize(image, palette="red blue", dither=dither)
+    assert np.array_equal(result.indices == 2, image[..., 3] == 0)
+
+
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
     palette = ik.extract_palette(photo / 255, 4)
     for result in (
