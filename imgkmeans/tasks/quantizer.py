@@ -101,7 +101,8 @@ class Quantizer(NamedTuple):
             if summary.is_whole or count == self.recipe.colors or self.recipe.automatic:
                 break
             closeness *= _CLOSER_LOOK
-        if count == 0:
+        unseen = summary.is_whole and not tally.colors[:, 3].any()
+        if count == 0 or (unseen and summary.opacities.tally.colors[:, 3].any()):
             raise InputError("The mask leaves no pixel to take colours from.")
         return mapper, tally
 

@@ -227,6 +227,13 @@ def test_a_far_palette_punches_no_holes(photo, dither, alpha):
     assert np.array_equal(result.indices == 2, image[..., 3] == 0)
 
 
+def test_a_mask_over_clear_pixels_alone_is_an_error():
+    image = np.array([[[0, 0, 0, 0], [255, 0, 0, 128], [0, 0, 255, 255]]], np.uint8)
+    with pytest.raises(ik.Error, match="mask leaves no pixel"):
+        ik.quantize(image, mask=np.array([[True, False, False]]))
+    assert ik.quantize(image[:, :1]).palette.hex == ["#00000000"]
+
+
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
     palette = ik.extract_palette(photo / 255, 4)
     for result in (
