@@ -117,10 +117,17 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
         The options of `read_image`.
     """
     source = load(image, **reading)
-    depth, height, _, count = source.bands.shape
+    depth, height, width, count = source.bands.shape
     encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
     scene = encoding.scene(source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1))
-    return _as_map(encode_rows(scene, slice(0, depth * height))[count:], source)
+    features = np.empty((depth * height, width, encoding.dimensions - count), np.float32)
+
+    def encode_block(rows: slice) -> None:
+        for feature, values in enumerate(encode_rows(scene, rows)[count:]):
+            features[rows, :, feature] = values.reshape(-1, width)
+
+    map_blocks(encode_block, len(features), 1 + _BLOCK_VALUES // width)
+    return _left_out(features, source)
 
 
 def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMap:

@@ -14,21 +14,30 @@ from imgkmeans.fitting.flats import find_fills
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.output.difference import measure_difference
 from imgkmeans.output.quantized import Quantized
+from imgkmeans.output.remap import Mapper
 
 Attempt = Callable[[int, float], Quantized]
 """Quantizes to so many colours, with this part of the dithering that was asked for."""
 
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
+_SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
+_CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
 _JUDGED_PIXELS = 1 << 20
 _JUDGED_ROWS = 16  # in each strip; 2 to the number of halvings in `_visible_error`
 
 
 def fewest_colors(
-    attempt: Attempt, canvas: Canvas, tally: Tally, counts: range, max_error: float
+    attempt: Attempt,
+    fit: Callable[[int], Mapper],
+    canvas: Canvas,
+    tally: Tally,
+    counts: range,
+    max_error: float,
 ) -> int:
     """The colour count that meets a mean CIEDE2000 undithered, where one fewer does not.
 
     It must hold without the backgrounds too, or a blank page would excuse any error in a chart.
+    `fit` gives the entries that an attempt would have, for trying them on a large image's sample.
     """
     content = _off_backgrounds(canvas, tally)
 
@@ -41,13 +50,48 @@ def fewest_colors(
         found = measure_difference(canvas.pixels, result.indices, entries, content).ciede2000
         return found if found > max_error else max(found, result.error().ciede2000)
 
-    count = _last_within(error, counts[::-1], max_error)
+    count, judged = None, canvas.source.visible if content is None else content
+    size = canvas.pixels[..., 0].size if judged is None else np.count_nonzero(judged)
+    if size >= _SAMPLED_FROM and len(counts) > _CORRECTIONS:
+        guess = _last_within(_estimator(fit, canvas.pixels, judged), counts[::-1], max_error)
+        count = _confirmed(error, counts, guess or counts[-1], max_error)
+    count = count or _last_within(error, counts[::-1], max_error)
     if count is None:
         raise BudgetError(
             f"With {counts[-1]:,} colours the mean CIEDE2000 is still {error(counts[-1]):.2f}, "
             f"over max_error of {max_error:g}; allow more error or more colours."
         )
     return count
+
+
+def _estimator(
+    fit: Callable[[int], Mapper], pixels: np.ndarray, judged: np.ndarray | None
+) -> Callable[[int], float]:
+    """The error at each count, on a sample of the judged pixels."""
+    rows = pixels.reshape(-1, pixels.shape[-1])
+    places = len(rows) if judged is None else np.flatnonzero(judged)
+    sample = rows.take(np.sort(np.random.default_rng(0).choice(places, _SAMPLE)), axis=0)
+
+    @functools.cache
+    def estimate(count: int) -> float:
+        mapper = fit(count)
+        return measure_difference(sample, mapper.indices(sample), mapper.entries).ciede2000
+
+    return estimate
+
+
+def _confirmed(
+    error: Callable[[int], float], counts: range, guess: int, limit: float
+) -> int | None:
+    """A count near a guess that is within the limit where one fewer is not, if there is one."""
+    for _ in range(_CORRECTIONS):
+        if error(guess) > limit:
+            guess = min(guess + 1, counts[-1])
+        elif guess > counts[0] and error(guess - 1) <= limit:
+            guess -= 1
+        else:
+            return guess
+    return None
 
 
 def _off_backgrounds(canvas: Canvas, tally: Tally) -> np.ndarray | None:

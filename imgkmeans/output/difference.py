@@ -39,12 +39,20 @@ def measure_difference(
 ) -> Difference:
     """Compare the valid ones of sRGB pixels ``(..., channels)`` with their (k, 4) entries."""
     rows, chosen = pixels.reshape(-1, pixels.shape[-1]), indices.reshape(-1)
+    blended = _needs_backgrounds(rows, entries)
+    shown = _views(entries, blended)
+    shown_lab = to_space(shown, SPACES["lab"])
 
     def measure_block(block: slice) -> tuple[float, float, int]:
-        kept = slice(None) if valid is None else valid.reshape(-1)[block]
-        before, after = _views(rows[block][kept], entries.take(chosen[block][kept], axis=0))
-        squared = np.square(before - after).sum(dtype=float) / (3 * len(before))
-        return squared, _ciede2000(before, after).sum(dtype=float), before.shape[1]
+        colors, labels = rows[block], chosen[block].astype(np.intp)
+        if valid is not None:
+            kept = valid.reshape(-1)[block]
+            colors, labels = colors.compress(kept, axis=0), labels[kept]
+        before = _views(colors, blended)
+        offsets = before - shown.take(labels, axis=1)
+        squared = np.square(offsets, out=offsets).sum(dtype=float) / (3 * len(before))
+        perceived = _ciede2000(to_space(before, SPACES["lab"]), shown_lab.take(labels, axis=2))
+        return squared, perceived.sum(dtype=float), len(labels)
 
     squared, perceived, count = np.sum(map_blocks(measure_block, len(rows), _BLOCK), axis=0)
     psnr = -10 * math.log10(squared / count) if squared else math.inf
@@ -53,23 +61,30 @@ def measure_difference(
 
 def ciede2000(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The difference between each pair of sRGB colours ``(n, channels)``."""
-    return _ciede2000(*_views(first, second))
+    blended = _needs_backgrounds(first, second)
+    return _ciede2000(*(to_space(_views(side, blended), SPACES["lab"]) for side in (first, second)))
 
 
-def _views(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both sets of colours as (backgrounds, n, 3) floats."""
-    if first.shape[1] == 3 and (second.shape[1] == 3 or (to_depth(second[:, 3], "f4") == 1).all()):
-        return to_depth(first, np.float32)[None], to_depth(second[:, :3], np.float32)[None]
-    return over_black_and_white(to_rgba(first)), over_black_and_white(to_rgba(second))
+def _needs_backgrounds(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether the first colours have alpha, or any of the second is not opaque."""
+    see_through = second.shape[1] % 2 == 0 and (to_depth(second[:, -1], "f4") != 1).any()
+    return bool(first.shape[1] % 2 == 0 or see_through)
+
+
+def _views(colors: np.ndarray, blended: bool) -> np.ndarray:
+    """Colours as (backgrounds, n, 3) floats."""
+    if blended:
+        return over_black_and_white(to_rgba(colors))
+    return to_depth(colors[:, :3] if colors.shape[1] > 2 else colors.repeat(3, 1), np.float32)[None]
 
 
 def _ciede2000(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Between CIELAB colours (3, backgrounds, n), as the mean over the backgrounds."""
     size = first.size // 3
     labs = np.zeros((6, lanes.padded(size)), np.float32)
-    labs[:3, :size] = to_space(first, SPACES["lab"]).reshape(3, -1)
-    labs[3:, :size] = to_space(second, SPACES["lab"]).reshape(3, -1)
+    labs[:3, :size], labs[3:, :size] = first.reshape(3, -1), second.reshape(3, -1)
     _compare(labs)
-    return labs[0, :size].reshape(first.shape[:2]).mean(0)
+    return labs[0, :size].reshape(first.shape[1:]).mean(0)
 
 
 @kernel

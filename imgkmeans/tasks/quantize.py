@@ -7,6 +7,7 @@ from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.fitting.entries import required_entries
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.output.quantized import Quantized
+from imgkmeans.output.remap import Mapper
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.chunked import also_in_chunks
 from imgkmeans.tasks.quantizer import Quantizer, firsts_of
@@ -124,6 +125,10 @@ def _within_budgets(
     def attempt(count: int, part: float) -> Quantized:
         return Quantized(*adjusted(count, part).apply(canvas), canvas, quantizer.keep_profile)
 
+    def fit(count: int) -> Mapper:
+        trial = adjusted(count, 0.0)
+        return trial.fit(lambda closeness: trial.summarize(canvas, closeness))[0]
+
     if quantizer.recipe.automatic:
         raise OptionError("max_error and max_bytes choose the colour count, so leave out 'auto'.")
     if quantizer.palette is None:
@@ -137,7 +142,7 @@ def _within_budgets(
             check_number("max_error", max_error, 0),
             quantizer.summarize(canvas).tally(),
         )
-        count = fewest_colors(attempt, canvas, tally, counts, allowed)
+        count = fewest_colors(attempt, fit, canvas, tally, counts, allowed)
         counts = range(count, count + 1)
     if max_bytes is None:
         return adjusted(counts[-1], 1.0)
