@@ -1,6 +1,8 @@
 """Finding a kernel's machine code: in the cache if it is there, else from the compiler."""
 
+import contextlib
 import functools
+import gc
 import logging
 import os
 import threading
@@ -38,13 +40,26 @@ def _build(kernel: Kernel, signature: Signature, key: str) -> Native:
     code = cache.read(name)
     if code is None:
         _announce()
-        from imgkmeans.runtime import compiler
+        with _collector_paused():
+            from imgkmeans.runtime import compiler
 
-        code = compiler.export(kernel, signature, name) if compiler.exports_work() else None
+            code = compiler.export(kernel, signature, name) if compiler.exports_work() else None
         if code is None:
             return compiler.call_through_numba(kernel, signature)
         cache.write(name, code)
     return machine.load(code, name)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes millions of objects and keeps most, so searching them for garbage is wasted."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 @functools.cache

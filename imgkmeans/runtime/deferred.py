@@ -7,8 +7,16 @@ most of the first run's wait, for machine code that is never run.
 from typing import Any
 
 import llvmlite.binding as llvm
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+# Passes for what kernels lack: reference counts to release, array expressions and closures.
+_NEEDLESS = (
+    typed_passes.IRLegalization,
+    typed_passes.NopythonRewrites,
+    untyped_passes.InlineClosureLikes,
+)
 
 
 class Translator(Compiler):
@@ -16,6 +24,12 @@ class Translator(Compiler):
 
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
         super().__init__(typing, target, _Unoptimized(target.codegen(), "kernel"), *others)
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in _NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _Unoptimized(JITCodeLibrary):
@@ -37,4 +51,4 @@ class _Unoptimized(JITCodeLibrary):
 
 def translation(compiled: Any) -> llvm.ModuleRef:
     """A copy of all the IR of something that `Translator` compiled."""
-    return llvm.parse_assembly(str(compiled.library._get_module_for_linking()))
+    return compiled.library._get_module_for_linking().clone()
