@@ -77,6 +77,8 @@ class Job(NamedTuple):
         Said after the summary of many images.
     degrades : bool
         Whether running on its own output would lose more, which ``--in-place`` must then not do.
+    needs_color : bool
+        Whether measurements, such as several bands, are bad files to leave out of a fit on many.
     takes_format : bool
         Whether ``run`` is also given the main output's ``format``.
     chunked : bool
@@ -91,5 +93,6 @@ class Job(NamedTuple):
     together: bool = False
     note: str = ""
     degrades: bool = False
+    needs_color: bool = False
     takes_format: bool = False
     chunked: bool = False

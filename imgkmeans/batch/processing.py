@@ -14,7 +14,7 @@ from imgkmeans.batch.naming import STREAM
 from imgkmeans.batch.outcome import Outcome
 from imgkmeans.batch.planning import Order
 from imgkmeans.batch.saving import Output, missing_outputs, write_once
-from imgkmeans.errors import Error
+from imgkmeans.errors import Error, OptionError
 from imgkmeans.io.chunks import TILED_FORMATS, is_chunked
 from imgkmeans.io.formats import format_name
 
@@ -69,7 +69,12 @@ class Processor:
         from imgkmeans.io.reading import load
 
         image, reading = self._open(source)
-        return image if is_chunked(image) else load(image, **reading)
+        if is_chunked(image):
+            return image
+        loaded = load(image, **reading)
+        if self.job.needs_color:
+            loaded.srgb(keep_profile=True)  # raises if it is not colour
+        return loaded
 
     def _process(self, order: Order) -> Outcome:
         size = self._size(order.source)
@@ -78,6 +83,8 @@ class Processor:
         image, reading = self._open(order.source)
         if is_chunked(image):
             self._refuse_early(image, order)
+        elif order.format == "zarr":
+            raise OptionError("Only a Zarr store or a gigapixel TIFF is saved as Zarr; use TIFF.")
         format = {"format": order.format} if self.job.takes_format else {}
         product = self.job.run(image, **reading, **self.options, **format)
         outcome = Outcome(

@@ -38,7 +38,12 @@ def command(shared: bool, **options: Any) -> Job:
     """List the dominant colours of images, most common first."""
     for name in "keep", "ignore":
         options[name] = read_colors(options[name], f"--{name}")
-    return Job(partial(extract, style=output_style(), **options), name=None, together=shared)
+    return Job(
+        partial(extract, style=output_style(), **options),
+        name=None,
+        together=shared,
+        needs_color=True,
+    )
 
 
 def output_style() -> str:

@@ -90,7 +90,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
             raise OptionError(f"--shared does not go with --{clash.replace('_', '-')}.")
     mapping = options | {"colors": None, "keep": ()}
     sharing = Shared("palette", partial(fit_shared, **fitting), ik.Palette.load)
-    return job._replace(run=partial(reduce, **mapping), shared=sharing)
+    return job._replace(run=partial(reduce, **mapping), shared=sharing, needs_color=True)
 
 
 def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
