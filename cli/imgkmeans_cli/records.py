@@ -49,7 +49,7 @@ class Records:
             self.report.add(outcome)
 
     def finish(self, summary: str) -> None:
-        if self.table and self.settings.table:
+        if self.table and self.settings.table and not self.table.is_empty:
             self._write(self.settings.table, self.table.write)
         if (report := self.report) and self.settings.report:
             self._write(self.settings.report, lambda file: report.write(file, summary))

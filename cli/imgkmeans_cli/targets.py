@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder, is_png
@@ -24,13 +25,16 @@ def choose_naming(job: Job, settings: Settings) -> Naming:
     output, format = settings.output, settings.format
     if settings.frame is not None and job.keeps == "animation":
         job = job._replace(keeps=None)
+    volumes = settings.channel_axis == "none" or None
+    stacked = False if settings.frame is not None else volumes
+    naming = partial(Naming, job, settings.formats, stacked=stacked)
     if output == "":
         raise OptionError("-o is empty; name a file, a folder or -.")
-    if output is None and job.name and STREAM in settings.inputs:
+    if output is None and (STREAM in settings.inputs if job.name else format):
         output = STREAM
     _check_destinations(job, settings, output)
     if output is None:
-        return Naming(job, settings.formats, format, in_place=settings.in_place)
+        return naming(format, in_place=settings.in_place)
     many = has_many_inputs(settings) and not job.together
     suffix = os.path.splitext(output)[1][1:].lower()
     known = format_name(suffix) in map(format_name, settings.formats)
@@ -39,15 +43,16 @@ def choose_naming(job: Job, settings: Settings) -> Naming:
             raise OptionError(
                 f"-o {output} is also an input; name another folder, or leave it out."
             )
-        return Naming(job, settings.formats, format, folder=output)
+        return naming(format, folder=output)
     if many:
-        raise OptionError(f"-o {output} takes one image; for several, name a folder.")
+        taker = "Standard output" if output == STREAM else output
+        raise OptionError(f"{taker} takes one image; for several, name a folder with -o.")
     if known and format and format_name(format) != format_name(suffix):
         raise OptionError(f"--format {format} contradicts the suffix of {output}; leave one out.")
     if suffix and not known and not format:
         suffixes = ", ".join(f".{name}" for name in settings.formats)
         raise OptionError(f"Cannot write .{suffix} files here; use one of {suffixes}.")
-    return Naming(job, settings.formats, suffix if known else format, file=output)
+    return naming(suffix if known else format, file=output)
 
 
 def find_inputs(settings: Settings, naming: Naming) -> tuple[list[Found], Finder]:
@@ -85,11 +90,12 @@ def _check_destinations(job: Job, settings: Settings, output: str | None) -> Non
     files = [file_identity(path) for path in writers.values() if path and path != STREAM]
     if len(set(files)) < len(files):
         raise OptionError("Two of -o, --table and --report are one file; give each its own.")
+    is_image = job.name or settings.format == "png"
     streamed = [name for name, path in writers.items() if path == STREAM]
     streamed += ["--json"] * settings.json
     if len(streamed) > 1:
         raise OptionError(f"Both {' and '.join(streamed[:2])} would go to standard output; use -o.")
-    if output == STREAM and job.name and sys.stdout.isatty():
+    if output == STREAM and is_image and sys.stdout.isatty():
         raise OptionError("An image cannot be shown on the terminal; redirect it, or use -o FILE.")
     if output == STREAM and job.extras and STREAM in settings.inputs:
         raise OptionError(f"The {job.extras[0]} needs a name to go by; use -o FILE.")

@@ -16,7 +16,10 @@ STREAM = "-"
 
 @dataclass(frozen=True)
 class Naming:
-    """The user's wishes for outputs. Without a file or folder they go beside their inputs."""
+    """The user's wishes for outputs. Without a file or folder they go beside their inputs.
+
+    Whether the inputs are `stacked` is, unless the options tell, asked of each TIFF.
+    """
 
     job: Job
     formats: Sequence[str]
@@ -24,6 +27,7 @@ class Naming:
     file: str | None = None
     folder: str | None = None
     in_place: bool = False
+    stacked: bool | None = None
 
     def stems(self, images: Sequence[Found]) -> list[str]:
         """For each image a path without suffix, distinct even where letter case is ignored.
@@ -52,7 +56,10 @@ class Naming:
             return format, []
         base = self.base(stem)
         main = source if self.in_place else self.file or f"{base}.{format}"
-        return format, [main, *(f"{base}-{extra}" for extra in self.job.extras)]
+        extras = self.job.extras
+        if "overlay.png" in extras and self._is_stack(source):
+            extras = [extra.replace("overlay.png", "overlay.tif") for extra in extras]
+        return format, [main, *(f"{base}-{extra}" for extra in extras)]
 
     def base(self, stem: str) -> str:
         """What the paths of an image's outputs begin with."""
@@ -82,7 +89,27 @@ class Naming:
             return "tiff" if suffix == "tiff" else "tif"
         if self.job.keeps == "animation" and suffix in ("gif", "webp") and _is_animated(source):
             return suffix
+        if self.job.keeps and self._is_stack(source):
+            return "tiff" if suffix == "tiff" else "tif"
         return None
+
+    def _is_stack(self, source: str) -> bool:
+        if self.stacked is not None:
+            return self.stacked
+        return source.lower().endswith((".tif", ".tiff")) and _has_planes(source)
+
+
+def _has_planes(path: str) -> bool:
+    from tifffile import TiffFile
+
+    from imgkmeans.io.decoders.chatter import quietly
+
+    try:
+        with quietly(), TiffFile(path) as file:
+            images = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+            return len(images) > 1 or bool(set(images[0].axes) - set("YXCS"))
+    except Exception:
+        return False  # reading the image proper says what is wrong with it
 
 
 def _is_gigapixel(path: str) -> bool:

@@ -36,7 +36,8 @@ class Output(NamedTuple):
 def missing_outputs(job: Job, order: Order, product: Product) -> dict[str, Output]:
     """The outputs that no earlier run wrote, by path."""
     draw = partial(_save_picture, product.picture)
-    extras = [(product.extras.get(extra, draw), Path(extra).suffix) for extra in job.extras]
+    named = zip(job.extras, order.outputs[1:], strict=False)
+    extras = [(product.extras.get(extra, draw), Path(path).suffix) for extra, path in named]
     ways = zip(order.outputs, [(product.save, order.format), *extras], strict=False)
     return {
         path: Output(save, format_name(format))

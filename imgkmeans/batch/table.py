@@ -38,6 +38,11 @@ class Table:
         if finished.exists():
             self._take_up(finished)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no image was measured."""
+        return not self._listed
+
     def __contains__(self, source: str) -> bool:
         return _cell(source) in self._offsets
 

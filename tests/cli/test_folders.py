@@ -137,3 +137,22 @@ def test_animations_and_tiffs_keep_their_format(cli, photo, contents):
     assert Path("in/moving-8colors.png").exists()
     cli("segment", "in/scan.tif")
     assert Path("in/scan-labels.tif").exists()
+
+
+@pytest.mark.parametrize("command", ["quantize", "segment --overlay", "foreground --overlay"])
+def test_a_stack_gives_tiffs(cli, photo, contents, command):
+    pages = [Image.fromarray(photo[:40, shift : shift + 40]) for shift in (0, 9)]
+    pages[0].save("stack.tif", save_all=True, append_images=pages[1:])
+    assert cli(*command.split(), "stack.tif", "-o", "out").exit_code == 0
+    shapes = {
+        (Path(name).suffix, ik.read_image(f"out/{name}").shape[:3]) for name in contents("out")
+    }
+    assert shapes == {(".tif", (2, 40, 40))}
+
+
+@pytest.mark.parametrize("command", ["quantize", "palette"])
+def test_measurements_are_left_out_of_a_shared_palette(cli, photos, contents, command):
+    np.save(photos / "heights.npy", np.full((9, 9), -500.0))
+    result = cli(command, "photos", "--shared", "--colors", 4, "-o", "out")
+    assert (result.exit_code, result.stderr.count("heights")) == (1, 1)
+    assert contents("out")

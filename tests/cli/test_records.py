@@ -43,6 +43,11 @@ def test_the_table_is_the_same_after_resuming(cli, photos, contents, monkeypatch
     assert contents(".") == whole
 
 
+def test_a_run_that_measured_nothing_leaves_no_table(cli, contents):
+    assert cli("segment", "absent.png", "--table", "areas.csv").exit_code == 1
+    assert not contents(".")
+
+
 def interrupt(*_):
     raise KeyboardInterrupt
 

@@ -45,6 +45,8 @@ def test_completion_script(cli, shell):
         ("quantize photos/a.png -o - --json", "standard output"),
         ("quantize photos/b.jpg --in-place", "PNG"),
         ("segment photos --table a --report ./a", "one file"),
+        ("quantize photos/a.png --format zarr", "use TIFF"),
+        ("palette photos --format css", "name a folder"),
         ("segment - --overlay", "-o FILE"),
     ],
 )
@@ -79,6 +81,10 @@ def test_name_and_format(cli, photos, arguments, path, format):
     assert result.stderr.startswith(f"photos/a.png -> {path}: ")
     with Image.open(path) as image:
         assert image.format == format
+
+
+def test_a_command_that_only_prints_does_so_in_the_format(cli, photos):
+    assert cli("palette", "photos/a.png", "--format", "css").stdout.startswith(":root")
 
 
 def test_a_pipe_gives_the_same_bytes_as_files(cli, photos):
