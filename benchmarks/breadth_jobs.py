@@ -68,9 +68,8 @@ def pillow_quantize(*arguments: Any, **options: Any) -> Setup:
 
 
 def pillow_save(picture_of: Callable[[Any], Image.Image], first: Setup, format: str) -> Setup:
-    return lambda given: partial(
-        picture_of(first(given)()).save, BytesIO(), format, **LIKE_OURS.get(format, {})
-    )
+    options = LIKE_OURS.get(format, {})
+    return then(first, lambda result: picture_of(result).save(BytesIO(), format, **options))
 
 
 def opencv_kmeans(given: Input) -> Call:

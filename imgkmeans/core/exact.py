@@ -14,6 +14,9 @@ from imgkmeans.core.points import Points
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel
 
+# A rehearsal on fewer places to cut learns the price. More places guess it better, and cost more.
+_REHEARSAL_PLACES, _LEAST_THINNING = 32, 4  # for each part
+
 
 class Exact(Steps):
     """One step, to the optimum."""
@@ -38,6 +41,7 @@ class Exact(Steps):
 class _Partition(NamedTuple):
     edges: np.ndarray
     cost: float
+    price: float = 0.0  # at which it is the cheapest, if that is known
 
     @property
     def parts(self) -> int:
@@ -53,12 +57,21 @@ def optimal_breaks(values: np.ndarray, weights: np.ndarray, k: int) -> np.ndarra
     if k >= size:
         return np.arange(size + 1)
     moments = _running_moments(values.astype(np.float64), weights.astype(np.float64))
+    stride, price = size // max(_REHEARSAL_PLACES * k, 1024), 0.0
+    if stride >= _LEAST_THINNING:
+        price = _search(np.vstack([moments[:-1:stride], moments[-1]]), k).price
+    return _search(moments, k, price).edges
+
+
+def _search(moments: np.ndarray, k: int, first_price: float = 0.0) -> _Partition:
+    """Try prices until the cheapest partition has k parts."""
+    size = len(moments) - 1
     totals, links = np.empty(size + 1), np.empty((3, size + 1), np.int64)
 
     def cheapest(price: float) -> _Partition:
         parts = _cheapest(moments, price, totals, links)
         edges = links[1, : parts + 1][::-1].copy()
-        return _Partition(edges, _total_cost(moments, edges))
+        return _Partition(edges, _total_cost(moments, edges), price)
 
     whole = np.array([0, size])
     coarse = latest = _Partition(whole, _total_cost(moments, whole))
@@ -66,7 +79,8 @@ def optimal_breaks(values: np.ndarray, weights: np.ndarray, k: int) -> np.ndarra
     guessing = True
     while coarse.parts < k < fine.parts:
         if guessing:  # the cost of a smooth distribution falls with the square of the parts
-            latest = cheapest(2 * latest.cost * latest.parts**2 / k**3)
+            latest = cheapest(first_price or 2 * latest.cost * latest.parts**2 / k**3)
+            first_price = 0.0
         else:
             latest = cheapest((coarse.cost - fine.cost) / (fine.parts - coarse.parts))
         if coarse.parts < latest.parts < fine.parts:
@@ -74,8 +88,8 @@ def optimal_breaks(values: np.ndarray, weights: np.ndarray, k: int) -> np.ndarra
         elif guessing:
             guessing = False
         else:
-            return _splice(coarse.edges, fine.edges, k)
-    return coarse.edges
+            return latest._replace(edges=_splice(coarse.edges, fine.edges, k))
+    return coarse
 
 
 def run_means(values: np.ndarray, weights: np.ndarray, breaks: np.ndarray) -> np.ndarray:

@@ -119,3 +119,12 @@ def test_a_memory_mapped_array_is_fitted_in_bounded_memory(
     tracemalloc.stop()
     assert peak < rows.nbytes / 3
     assert found.inertia < 1.02 * rows.size
+
+
+@pytest.mark.parametrize("k", [2, 16, 100])
+def test_rehearsing_the_price_leaves_the_optimum_unchanged(monkeypatch, k):
+    random = np.random.default_rng(k)
+    values, weights = np.sort(random.lognormal(size=20_000)), random.random(20_000)
+    rehearsed = optimal_breaks(values, weights, k)
+    monkeypatch.setattr("imgkmeans.core.exact._LEAST_THINNING", np.inf)
+    assert np.array_equal(rehearsed, optimal_breaks(values, weights, k))

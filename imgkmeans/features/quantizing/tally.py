@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgkmeans.features.quantizing.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
-from imgkmeans.io.depth import full_scale
+from imgkmeans.io.depth import full_scale, to_rgba
 from imgkmeans.runtime import kernel, map_blocks
 
 PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across, is one colour
@@ -58,7 +58,10 @@ def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -
 
     Gives up, usually within the first rows of a photo, once there are more than `most`.
     """
-    depth, height, width = pixels.shape[:3]
+    depth, height, width, channels = pixels.shape
+    if channels == 1 and pixels.dtype.kind == "u" and importance is None:
+        tally = _count_grays(pixels)
+        return tally if len(tally) <= most else None
     words, strips = Words.of(pixels), -(-height // PATCH)
     weights = None if importance is None else importance.reshape(-1)
     too_many = False
@@ -82,6 +85,22 @@ def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -
         return None
     tally = Tally.join([part for part in parts if part is not None]).grouped()
     return tally if len(tally) <= most else None
+
+
+def _count_grays(pixels: np.ndarray) -> Tally:
+    """Grey levels are few enough to have a place each, with no hashing or sorting."""
+    words, (height, width) = Words.of(pixels), pixels.shape[1:3]
+    rows = pixels.reshape(-1, width)
+
+    def count_block(block: slice) -> np.ndarray:
+        sums = np.zeros((2, full_scale(pixels.dtype) + 1), np.uint32)
+        _count_levels(words, rows, height, block.start, block.stop, sums)
+        return sums
+
+    weights, flat = np.sum(map_blocks(count_block, len(rows), 1 + 4 * _COUNT_BLOCK // width), 0)
+    levels = np.flatnonzero(weights)
+    colors = to_rgba(levels.astype(pixels.dtype)[:, None])
+    return Tally(colors, weights[levels].astype(float), flat[levels].astype(float))
 
 
 def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0) -> Tally:
@@ -161,6 +180,20 @@ def _count(
             if found > most:
                 return found
     return found
+
+
+@kernel
+def _count_levels(
+    words: Words, rows: np.ndarray, height: int, first: int, last: int, sums: np.ndarray
+) -> None:
+    width = rows.shape[1]
+    for row in range(first, last):
+        for x in range(width):
+            sums[0, rows[row, x]] += 1
+        if row % height % PATCH == 0 and row % height + PATCH <= height:
+            for x in range(0, width - PATCH + 1, PATCH):
+                if _is_one_color(words, row * width + x, width):
+                    sums[1, rows[row, x]] += PATCH * PATCH
 
 
 @kernel

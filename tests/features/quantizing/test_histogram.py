@@ -62,3 +62,14 @@ def test_summaries_of_tiles_merge_into_that_of_the_whole(levels):
     assert np.array_equal(merged.tally().colors, whole.tally().colors)
     assert np.array_equal(merged.tally().weights, whole.tally().weights)
     assert np.array_equal(merged.opacities.tally.colors, whole.opacities.tally.colors)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_gray_is_tallied_like_the_same_pixels_in_color(dtype):
+    blocks = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=(2, 5, 7, 1), dtype=dtype)
+    gray = blocks.repeat(7, 1).repeat(5, 2)
+    tally, expected = (count_colors(pixels, None, 100) for pixels in (gray, gray.repeat(3, -1)))
+    assert expected.flat.any()
+    for column in "colors", "weights", "flat":
+        assert np.array_equal(getattr(tally, column), getattr(expected, column))
+    assert count_colors(gray, None, len(tally) - 1) is None
