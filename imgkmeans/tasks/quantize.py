@@ -100,6 +100,8 @@ def quantize(
         seed=seed,
     )
     canvas = quantizer.canvas(load(image, **reading), weights)
+    if colors is None and palette is None:
+        quantizer = quantizer.with_room_to_animate(canvas)
     if max_error is not None or max_bytes is not None:
         quantizer = _within_budgets(quantizer, canvas, max_error, max_bytes, format)
     result = Quantized(*quantizer.apply(canvas, progress), canvas, keep_profile, max_bytes, format)

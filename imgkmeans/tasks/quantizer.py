@@ -10,7 +10,12 @@ from imgkmeans.features.quantizing.appearance import CLEAR, TRANSLUCENT, opacity
 from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.features.quantizing.histogram import ColorSummary, summarize_colors
 from imgkmeans.features.quantizing.keys import keys_of
-from imgkmeans.features.quantizing.tally import Tally, first_of_each_opacity, read_colors
+from imgkmeans.features.quantizing.tally import (
+    Tally,
+    count_colors,
+    first_of_each_opacity,
+    read_colors,
+)
 from imgkmeans.features.window import Window
 from imgkmeans.fitting.entries import fit_entries
 from imgkmeans.fitting.flats import find_fills
@@ -75,6 +80,14 @@ class Quantizer(NamedTuple):
     def canvas(self, source: Source, weights: object = None) -> Canvas:
         """The pixels to work on."""
         return Canvas.of(source, weights, self.keep_profile, self.depth)
+
+    def with_room_to_animate(self, canvas: Canvas) -> "Quantizer":
+        """One colour fewer for an opaque animation, whose file needs an index for "unchanged"."""
+        most = self.recipe.colors
+        if not canvas.source.metadata.durations or CLEAR in opacity(firsts_of(canvas).colors):
+            return self
+        fits = count_colors(canvas.pixels, None, most) is not None
+        return self if fits else self._replace(recipe=self.recipe._replace(colors=most - 1))
 
     def summarize(
         self,

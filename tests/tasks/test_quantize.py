@@ -234,6 +234,19 @@ def test_a_mask_over_clear_pixels_alone_is_an_error():
     assert ik.quantize(image[:, :1]).palette.hex == ["#00000000"]
 
 
+@pytest.mark.parametrize(("format", "colors"), [("png", None), ("gif", None), ("gif", 256)])
+def test_a_full_palette_still_stores_only_what_changes(photo, format, colors):
+    frames = np.stack([photo[:80, :90]] * 6)
+    for number, frame in enumerate(frames):
+        frame[0, number] = frame[-1, -1 - number] = 255
+    first, *others = map(Image.fromarray, frames)
+    first.save(file := io.BytesIO(), "png", save_all=True, append_images=others, duration=50)
+    result = ik.quantize(file, colors)
+    data = result.to_bytes(format)
+    assert len(data) < 1.5 * len(ik.quantize(first).to_bytes(format))
+    assert np.array_equal(ik.read_image(io.BytesIO(data))[..., :3], result.to_array())
+
+
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
     palette = ik.extract_palette(photo / 255, 4)
     for result in (

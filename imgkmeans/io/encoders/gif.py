@@ -29,14 +29,14 @@ def encode_gif(indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Me
         frames = [_compress(indices[0], (0, 0), **options)]
         return b"".join([_header(indices, rgba, len(rgba), transparent), *frames, b";"])
 
-    spare = len(rgba) if transparent is None and len(rgba) < 256 else None
-    header = _header(indices, rgba, len(rgba) + (spare is not None), transparent)
+    entries = min(len(rgba) + (transparent is None), 256)  # with one to see through, if it fits
+    header = _header(indices, rgba, entries, transparent)
     if metadata.loop != 1:
         repeats = min(max(metadata.loop - 1, 0), _MAX_FIELD)
         header += b"!\xff\x0bNETSCAPE2.0" + struct.pack("<BBHx", 3, 1, repeats)
     assert metadata.durations is not None
     delays = _delays(metadata.durations)
-    return b"".join([header, *_animation(indices, delays, transparent, spare), b";"])
+    return b"".join([header, *_animation(indices, delays, transparent, entries), b";"])
 
 
 def _header(indices: NDArray, rgba: NDArray, entries: int, transparent: int | None) -> bytes:
@@ -65,10 +65,9 @@ def _delays(durations: tuple[float, ...]) -> dict[int, int]:
 
 
 def _animation(
-    indices: NDArray, delays: dict[int, int], transparent: int | None, spare: int | None
+    indices: NDArray, delays: dict[int, int], transparent: int | None, entries: int
 ) -> Iterator[bytes]:
     """Store what differs from the screen. Drawing cannot erase, so the frame before must clear."""
-    see_through = spare if transparent is None else transparent
     shown = list(delays)
     screen = None
     for number, following in zip(shown, [*shown[1:], shown[0]], strict=True):
@@ -80,14 +79,23 @@ def _animation(
         box = bounding_box(changed | erased)
         corner = box[1].start, box[0].start
         options = {"duration": 10 * delays[number], "disposal": _CLEAR if erased.any() else _KEEP}
-        patches = [frame[box]]
-        if see_through is not None and (screen is not None or spare is None):
-            options["transparency"] = see_through
-            patches.append(np.where(changed[box], frame[box], np.uint8(see_through)))
-        yield min((_compress(patch, corner, **options) for patch in patches), key=len)
+        if transparent is not None:
+            options["transparency"] = transparent
+        versions = [_compress(frame[box], corner, **options)]
+        see_through = _unused(frame[changed], entries) if transparent is None else transparent
+        if screen is not None and see_through is not None:
+            patch = np.where(changed[box], frame[box], np.uint8(see_through))
+            versions.append(_compress(patch, corner, **options | {"transparency": see_through}))
+        yield min(versions, key=len)
         screen = frame.copy()
         if options["disposal"] == _CLEAR:
             screen[box] = transparent
+
+
+def _unused(drawn: NDArray, entries: int) -> int | None:
+    """An index that a frame does not draw, and so may declare transparent."""
+    unused = np.flatnonzero(np.bincount(drawn, minlength=entries) == 0)
+    return int(unused[-1]) if len(unused) else None
 
 
 def _compress(patch: NDArray, corner: tuple[int, int], **options: int) -> bytes:
