@@ -21,8 +21,8 @@ class Input:
     @cached_property
     def channels(self) -> np.ndarray:
         """With a channel axis, last."""
-        is_grey = self.array.ndim == 2 or self.reading.get("channel_axis", -1) is None
-        return self.array[..., None] if is_grey else self.array
+        is_gray = self.array.ndim == 2 or self.reading.get("channel_axis", -1) is None
+        return self.array[..., None] if is_gray else self.array
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -71,7 +71,7 @@ def screenshot(photo: Image.Image) -> Input:
     return Input(np.array(screen))
 
 
-def deep_grey(photo: Image.Image) -> np.ndarray:
+def deep_gray(photo: Image.Image) -> np.ndarray:
     return resized(photo.convert("L")) * np.uint16(256) + grain((HEIGHT, WIDTH), 256)
 
 
@@ -88,13 +88,13 @@ def bands(photo: Image.Image) -> Input:
 
 
 def volume(photo: Image.Image) -> Input:
-    grey = resized(photo.convert("L"), 176, 176)
-    return Input(np.stack([grey[at : at + 128, :128] for at in range(24)]), {"channel_axis": None})
+    gray = resized(photo.convert("L"), 176, 176)
+    return Input(np.stack([gray[at : at + 128, :128] for at in range(24)]), {"channel_axis": None})
 
 
 def two_colors(photo: Image.Image) -> Input:
-    grey = resized(photo.convert("L"))
-    return Input(np.array([[20, 30, 90], [250, 240, 200]], np.uint8)[1 * (grey > grey.mean())])
+    gray = resized(photo.convert("L"))
+    return Input(np.array([[20, 30, 90], [250, 240, 200]], np.uint8)[1 * (gray > gray.mean())])
 
 
 def many_colors(photo: Image.Image) -> Input:
@@ -110,7 +110,7 @@ INPUTS: dict[str, Callable[[Image.Image], Input]] = {
     "noise": lambda photo: Input(grain((HEIGHT, WIDTH, 3), 256)),
     "gradient": gradient,
     "screenshot": screenshot,
-    "grey16": lambda photo: Input(deep_grey(photo)),
+    "grey16": lambda photo: Input(deep_gray(photo)),
     "rgba": rgba,
     "bands": bands,
     "volume": volume,

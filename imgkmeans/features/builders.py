@@ -172,9 +172,8 @@ def _moments(rows: NDArray, known: NDArray | None) -> tuple[NDArray, NDArray]:
     count = len(rows) if known is None else np.count_nonzero(known)
     if not count:
         return np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
-    origin = rows[0 if known is None else known.argmax()].astype(
-        float
-    )  # spares the squares' digits
+    # Offsets from one of the rows spare the squares' digits.
+    origin = rows[0 if known is None else known.argmax()].astype(float)
 
     def add_block(at: slice) -> NDArray:
         block = rows[at] if known is None else rows[at].compress(known[at], axis=0)
@@ -182,7 +181,7 @@ def _moments(rows: NDArray, known: NDArray | None) -> tuple[NDArray, NDArray]:
         offsets -= origin[:, None]
         return np.array([offsets.sum(1), np.einsum("ij,ij->i", offsets, offsets)])
 
-    shifts, squares = sum(_by_block(add_block, rows)) / count
+    shifts, squares = np.sum(_by_block(add_block, rows), axis=0) / count
     return origin + shifts, np.maximum(squares - shifts**2, 0)
 
 

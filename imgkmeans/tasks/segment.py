@@ -16,9 +16,7 @@ from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.output.segmentation import Segmentation
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.chunked import also_in_chunks
-from imgkmeans.tasks.classes.assigning import (
-    apply,
-)
+from imgkmeans.tasks.classes.assigning import apply
 from imgkmeans.tasks.classes.fitting import fit
 from imgkmeans.tasks.classes.segmenter import Segmenter
 from imgkmeans.tasks.classes.settings import Settings

@@ -77,15 +77,15 @@ def test_rgb_is_as_good_as_scikit_learn_and_effort_pays(photo):
 def test_grey_gets_the_exact_optimum(dtype):
     random = np.random.default_rng(1)
     levels = np.sort(random.choice(np.iinfo(dtype).max, 14, replace=False))
-    grey = random.choice(levels, (30, 30), p=random.dirichlet(np.ones(14))).astype(dtype)
+    gray = random.choice(levels, (30, 30), p=random.dirichlet(np.ones(14))).astype(dtype)
 
     def cost(cuts):
-        classes = np.digitize(grey, cuts)
-        groups = [grey[classes == label] * 1.0 for label in np.unique(classes)]
+        classes = np.digitize(gray, cuts)
+        groups = [gray[classes == label] * 1.0 for label in np.unique(classes)]
         return sum(((group - group.mean().round()) ** 2).sum() for group in groups)
 
-    after = ik.quantize(grey, 4, space="rgb").to_array()
-    assert ((after * 1.0 - grey) ** 2).sum() == min(map(cost, itertools.combinations(levels, 3)))
+    after = ik.quantize(gray, 4, space="rgb").to_array()
+    assert ((after * 1.0 - gray) ** 2).sum() == min(map(cost, itertools.combinations(levels, 3)))
 
 
 def test_threads_callers_and_forks_change_nothing(examples, monkeypatch):

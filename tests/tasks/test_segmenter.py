@@ -9,10 +9,7 @@ import pytest
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.reading import load
-from imgkmeans.tasks.classes.assigning import (
-    assign,
-    assign_halo,
-)
+from imgkmeans.tasks.classes.assigning import assign, assign_halo
 from imgkmeans.tasks.classes.fitting import fit
 from imgkmeans.tasks.classes.settings import Settings
 from imgkmeans.tasks.classes.summary import merge, summarize, summary_halo
