@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_depth
+from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.layout import ChannelAxis, Layout, to_canonical
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 
@@ -144,9 +144,10 @@ class Source:
         return self.pixels.take([*range(self.color_channels), *[-1] * self.has_alpha], axis=-1)
 
     def _within_range(self, colors: NDArray) -> NDArray:
+        judged = colors if self.valid is None else np.where(self.valid[..., None], colors, 0)
+        low, high = judged.min(), judged.max()
         if self.valid is not None:
-            colors = np.where(self.valid[..., None], colors, 0)
-        low, high = colors.min(), colors.max()
+            colors = np.nan_to_num(colors).clip(0, np.int16(full_scale(colors.dtype)))
         if colors.dtype.kind == "i" and low >= 0 and high <= 255:
             return colors.astype(np.uint8)
         if colors.dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:

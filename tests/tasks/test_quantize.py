@@ -247,6 +247,15 @@ def test_a_full_palette_still_stores_only_what_changes(photo, format, colors):
     assert np.array_equal(ik.read_image(io.BytesIO(data))[..., :3], result.to_array())
 
 
+@pytest.mark.parametrize("convert", [lambda photo: photo / 255, lambda photo: photo.astype(int)])
+def test_pixels_outside_a_mask_are_mapped_in_any_dtype(photo, convert):
+    mask = np.zeros(photo.shape[:2], bool)
+    mask[:50] = True
+    plain = ik.quantize(photo, palette="black red white").indices
+    masked = ik.quantize(convert(photo), palette="black red white", mask=mask).indices
+    assert np.array_equal(masked, plain)
+
+
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
     palette = ik.extract_palette(photo / 255, 4)
     for result in (
