@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from imgkmeans.batch.png_header import GRAY, png_header
+from imgkmeans.batch.headers import GRAY, png_header
 from imgkmeans.errors import FileError
 from imgkmeans.io.formats import IMAGE_SUFFIXES
 

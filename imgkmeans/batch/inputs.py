@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from imgkmeans.batch.png_header import INDEXED, png_header
+from imgkmeans.batch.headers import INDEXED, png_header
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
 
 

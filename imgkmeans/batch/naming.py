@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from imgkmeans.batch.finding import Found
+from imgkmeans.batch.headers import has_planes, is_animated, is_gigapixel
 from imgkmeans.batch.job import Job
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
 
@@ -85,9 +86,9 @@ class Naming:
             return suffix
         if self.job.keeps == "tiff" and suffix in ("tif", "tiff"):
             return suffix
-        if self.job.chunked and f".{suffix}" in CHUNKED_SUFFIXES and _is_gigapixel(source):
+        if self.job.chunked and f".{suffix}" in CHUNKED_SUFFIXES and is_gigapixel(source):
             return "tiff" if suffix == "tiff" else "tif"
-        if self.job.keeps == "animation" and suffix in ("gif", "webp") and _is_animated(source):
+        if self.job.keeps == "animation" and suffix in ("gif", "webp") and is_animated(source):
             return suffix
         if self.job.keeps and self._is_stack(source):
             return "tiff" if suffix == "tiff" else "tif"
@@ -96,39 +97,7 @@ class Naming:
     def _is_stack(self, source: str) -> bool:
         if self.stacked is not None:
             return self.stacked
-        return source.lower().endswith((".tif", ".tiff")) and _has_planes(source)
-
-
-def _has_planes(path: str) -> bool:
-    from tifffile import TiffFile
-
-    from imgkmeans.io.decoders.chatter import quietly
-
-    try:
-        with quietly(), TiffFile(path) as file:
-            images = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
-            return len(images) > 1 or bool(set(images[0].axes) - set("YXCS"))
-    except Exception:
-        return False  # reading the image proper says what is wrong with it
-
-
-def _is_gigapixel(path: str) -> bool:
-    from imgkmeans.io.chunks.tiff import tiled_pixels
-    from imgkmeans.io.decoders.request import MAX_PIXELS
-
-    return tiled_pixels(path) > MAX_PIXELS
-
-
-def _is_animated(path: str) -> bool:
-    from PIL import GifImagePlugin, WebPImagePlugin
-
-    for reader in GifImagePlugin.GifImageFile, WebPImagePlugin.WebPImageFile:
-        try:
-            with reader(path) as image:
-                return image.is_animated
-        except Exception:
-            continue  # reading the image proper says what is wrong with it
-    return False
+        return source.lower().endswith((".tif", ".tiff")) and has_planes(source)
 
 
 def _namesakes(stems: list[str]) -> list[list[int]]:

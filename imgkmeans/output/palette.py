@@ -100,7 +100,7 @@ class Palette(ShownAsPicture):
         return to_depth(self.entries, np.float64) + 0.0  # adding turns -0 into 0
 
     def _picture(self) -> np.ndarray:
-        return color_strip(self, *_STRIP)
+        return draw_strip(self, *_STRIP)
 
 
 def as_palette(value: Any) -> Palette:
@@ -118,7 +118,7 @@ def mapper_of(palette: Palette, space: str, eight_bit: bool) -> Mapper:
     return palette._mappers[space, eight_bit]
 
 
-def color_strip(palette: Palette, height: int, width: int) -> np.ndarray:
+def draw_strip(palette: Palette, height: int, width: int) -> np.ndarray:
     """The colours side by side as a uint8 picture: wider for a larger share, but all seen."""
     edges = np.cumsum(palette.shares + 1 / len(palette)) / 2 * width
     columns = np.searchsorted(edges, np.arange(width) + 0.5).clip(max=len(palette) - 1)

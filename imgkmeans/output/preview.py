@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.output.difference import Difference, ciede2000
-from imgkmeans.output.palette import Palette, color_strip
+from imgkmeans.output.palette import Palette, draw_strip
 from imgkmeans.output.picture import Picture
 
 _SIDES = 320, 800  # a panel's least and greatest longer side
@@ -42,7 +42,7 @@ def draw_preview(
         ImageDraw.Draw(sheet).text((left, _CAPTION // 5), caption, "black", font_size=14)
         sheet.paste(_over_checks(panel), (left, _CAPTION))
     sheet.paste(
-        _over_checks(color_strip(palette, _STRIP, 3 * pitch - _MARGIN)), (_MARGIN, strip_top)
+        _over_checks(draw_strip(palette, _STRIP, 3 * pitch - _MARGIN)), (_MARGIN, strip_top)
     )
     return Picture.of(np.array(sheet), NO_METADATA)
 

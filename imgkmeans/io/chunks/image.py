@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.chunks.readers import ArrayReader, Reader, whole_shape
-from imgkmeans.io.chunks.tiling import Place, Region, Shape, Tile, Tiling
+from imgkmeans.io.chunks.tiling import Place, Region, Tile, Tiling
 from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.layout import Shape
 from imgkmeans.io.maps import read_map
 from imgkmeans.io.reading import request_for
 from imgkmeans.io.source import Source

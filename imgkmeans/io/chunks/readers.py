@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.chunks.tiling import Region, Shape
+from imgkmeans.io.chunks.tiling import Region
 from imgkmeans.io.decoders import explained
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.layout import Layout, as_real_array, find_channels
+from imgkmeans.io.layout import Layout, Shape, as_real_array, find_channels
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
 
-Shape = tuple[int, int, int]
 Region = tuple[slice, ...]
 
 # A larger tile wastes less on its overlap and takes more memory per thread. A volume's tiles

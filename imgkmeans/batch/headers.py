@@ -1,0 +1,59 @@
+"""What a file's header says, for planning without decoding.
+
+A damaged file raises nothing here: reading it proper says what is wrong with it.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+GRAY, INDEXED = 0, 3
+
+
+class PngHeader(NamedTuple):
+    bits: int
+    color_type: int
+
+
+def png_header(path: str | Path) -> PngHeader | None:
+    """A PNG's header, or None for any other file."""
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(26)
+    except OSError:
+        return None
+    return PngHeader(*start[24:]) if start.startswith(b"\x89PNG") and len(start) == 26 else None
+
+
+def has_planes(path: str) -> bool:
+    """Whether a TIFF holds a stack of images."""
+    from tifffile import TiffFile
+
+    from imgkmeans.io.decoders.chatter import quietly
+
+    try:
+        with quietly(), TiffFile(path) as file:
+            images = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+            return len(images) > 1 or bool(set(images[0].axes) - set("YXCS"))
+    except Exception:
+        return False
+
+
+def is_gigapixel(path: str) -> bool:
+    """Whether a TIFF is tiled, and too large to be read whole."""
+    from imgkmeans.io.chunks.tiff import tiled_pixels
+    from imgkmeans.io.decoders.request import MAX_PIXELS
+
+    return tiled_pixels(path) > MAX_PIXELS
+
+
+def is_animated(path: str) -> bool:
+    """Whether a GIF or WebP has several frames."""
+    from PIL import GifImagePlugin, WebPImagePlugin
+
+    for reader in GifImagePlugin.GifImageFile, WebPImagePlugin.WebPImageFile:
+        try:
+            with reader(path) as image:
+                return image.is_animated
+        except Exception:
+            continue
+    return False
