@@ -16,6 +16,7 @@ from imgkmeans.runtime import inline, kernel
 
 # A rehearsal on fewer places to cut learns the price. More places guess it better, and cost more.
 _REHEARSAL_PLACES, _LEAST_THINNING = 32, 4  # for each part
+_BOLDEST_POWER = 12  # of a guess that keeps falling short
 
 
 class Exact(Steps):
@@ -74,21 +75,22 @@ def _search(moments: np.ndarray, k: int, first_price: float = 0.0) -> _Partition
         return _Partition(edges, _total_cost(moments, edges), price)
 
     whole = np.array([0, size])
-    coarse = latest = _Partition(whole, _total_cost(moments, whole))
+    coarse = _Partition(whole, _total_cost(moments, whole))
     fine = _Partition(np.arange(size + 1), 0.0)
-    guessing = True
+    # The cost of a smooth distribution falls with the square of the parts, and so the price with
+    # their cube. Where guesses by that rule stall, the chord between the two sides always gains.
+    guess, power = first_price or 2 * coarse.cost / k**3, 3
     while coarse.parts < k < fine.parts:
-        if guessing:  # the cost of a smooth distribution falls with the square of the parts
-            latest = cheapest(first_price or 2 * latest.cost * latest.parts**2 / k**3)
-            first_price = 0.0
-        else:
-            latest = cheapest((coarse.cost - fine.cost) / (fine.parts - coarse.parts))
+        latest = cheapest(guess or (coarse.cost - fine.cost) / (fine.parts - coarse.parts))
         if coarse.parts < latest.parts < fine.parts:
             coarse, fine = (latest, fine) if latest.parts <= k else (coarse, latest)
-        elif guessing:
-            guessing = False
-        else:
+        elif not guess:
             return latest._replace(edges=_splice(coarse.edges, fine.edges, k))
+        elif (coarse.price and fine.price) or power > _BOLDEST_POWER:
+            guess = 0.0
+        else:
+            power *= 2
+        guess *= (latest.parts / k) ** power
     return coarse
 
 
