@@ -55,7 +55,10 @@ def cell(ours: Call, peer: Call | None) -> str:
     ours()
     own = fastest(ours)
     shown = f"{1000 * own:,.{1 if own < 0.01 else 0}f}"
-    return f"{shown} ({fastest(peer) / own:.1f}x)" if peer else shown
+    if not peer:
+        return shown
+    ratio = fastest(peer) / own
+    return f"{shown} ({ratio:.{0 if ratio >= 10 else 1 if ratio >= 0.1 else 2}f}x)"
 
 
 def through_library(job: Job, given: Input, peers: bool) -> str:

@@ -155,6 +155,10 @@ def textons(given: Input) -> Call:
     return task(task(ik.features.fit_codebook)(given)().textons)(given)
 
 
+def transform(name: str) -> Setup:
+    return lambda given: partial(getattr(ik.transforms, name)(**given.reading), given.array)
+
+
 def as_picture(array: np.ndarray) -> Image.Image:
     return Image.fromarray(np.asarray(array).reshape(-1, *array.shape[-2:]))
 
@@ -252,6 +256,14 @@ JOBS = {
     "Foreground overlay": Job(then(SUBJECT, ik.Foreground.overlay)),
     "Foreground largest": Job(then(SUBJECT, ik.Foreground.largest)),
     "Foreground table": Job(then(MARKS, afresh(ik.Foreground.table)), watershed, True),
+    **{
+        f"Palette {f}": Job(then(task(ik.extract_palette), saved(f)))
+        for f in formats.PALETTE_FORMATS
+    },
+    **{f"transforms {name}": Job(transform(name)) for name in ik.transforms.__all__},
+    "batch 8 images": Job(
+        lambda given: lambda: list(ik.batch.map(ik.quantize, [given.array] * 8, **given.reading))
+    ),
     **{f"algorithm quantize {a}": Job(task(ik.quantize, 16, algorithm=a)) for a in ALGORITHMS},
     **{f"algorithm segment {a}": Job(task(ik.segment, 5, algorithm=a)) for a in ALGORITHMS},
     **{f"init {init}": Job(task(ik.quantize, 16, init=init)) for init in INITS},
