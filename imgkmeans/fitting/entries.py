@@ -49,8 +49,10 @@ def fit_entries(tally: Tally, firsts: Tally, recipe: Recipe) -> Mapper:
     if (kinds != OPAQUE).any():
         tally = _visible(tally, firsts)
     if needed > recipe.colors:
+        causes = ["the colours to keep"] * bool(len(recipe.keep))
+        causes += ["the image's clear and visible pixels"] * (CLEAR in kinds)
         raise InputError(
-            f"The colours to keep and the image's transparency need {needed} entries, "
+            f"It takes {needed} entries to hold {' and '.join(causes)}, "
             f"so ask for at least that many colours, not {recipe.colors}."
         )
     if recipe.automatic and len(tally):
@@ -103,7 +105,7 @@ def _distinct(*groups: np.ndarray) -> np.ndarray:
 
 def _order(entries: np.ndarray) -> np.ndarray:
     """Translucent entries first, which keeps a PNG's transparency table short."""
-    return np.lexsort([*entries.T[:3], entries[:, :3] @ LUMA, opacity(entries)])
+    return np.lexsort([*entries.T, entries[:, :3] @ LUMA, opacity(entries)])
 
 
 class _Fit:

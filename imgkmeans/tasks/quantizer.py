@@ -8,7 +8,7 @@ import numpy as np
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
 from imgkmeans.features.quantizing.appearance import CLEAR, TRANSLUCENT, opacity
 from imgkmeans.features.quantizing.canvas import Canvas
-from imgkmeans.features.quantizing.histogram import ColorSummary, summarize_colors
+from imgkmeans.features.quantizing.histogram import ColorSummary, closer_looks, summarize_colors
 from imgkmeans.features.quantizing.keys import keys_of
 from imgkmeans.features.quantizing.tally import (
     Tally,
@@ -28,7 +28,6 @@ from imgkmeans.output.remap import Mapper
 from imgkmeans.runtime import Progress
 
 DITHERS = "adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"
-_CLOSER_LOOK = 16  # times the thoroughness, when a sample has fewer colours than were asked for
 _NEAR_FILL = 5.0  # CIEDE2000: a flat fill farther than this from a given palette is mixed from it
 _NEARLY_OPAQUE = 0.9  # below this alpha, dithering may mix in a given palette's clear entry
 
@@ -105,15 +104,12 @@ class Quantizer(NamedTuple):
 
     def fit(self, summarize: Callable[[float], ColorSummary]) -> tuple[Mapper, Tally]:
         """Fit entries to what ``summarize(closeness)`` gives; return them and what they fit."""
-        closeness = 1
-        while True:
-            summary = summarize(closeness)
+        for summary in closer_looks(summarize, self.recipe.colors):
             tally = summary.tally()
             mapper = fit_entries(tally, summary.opacities.tally, self.recipe)
             count = len(mapper.entries)
-            if summary.is_whole or count == self.recipe.colors or self.recipe.automatic:
+            if count == self.recipe.colors or self.recipe.automatic:
                 break
-            closeness *= _CLOSER_LOOK
         unseen = summary.is_whole and not tally.colors[:, 3].any()
         if count == 0 or (unseen and summary.opacities.tally.colors[:, 3].any()):
             raise InputError("The mask leaves no pixel to take colours from.")
@@ -168,19 +164,13 @@ class Quantizer(NamedTuple):
         plain = not self.dither or self.dither_strength == 0
         if not fitted and pixels.shape[-1] % 2 == 0 and TRANSLUCENT not in opacity(mapper.entries):
             pixels = _opaque_from(pixels, 0.5 if plain else _NEARLY_OPAQUE)
-        if plain:
+        if plain or self.dither is None:
             return mapper.indices(pixels)
         from imgkmeans.output.difference import ciede2000
         from imgkmeans.output.dithering.methods import dither, hold_still
 
         tally = self.summarize(canvas).tally() if tally is None else tally
-        few = len(tally) <= len(mapper.entries)
-        if (
-            few
-            and np.isin(
-                keys_of(tally.colors), keys_of(to_depth(mapper.entries, pixels.dtype))
-            ).all()
-        ):
+        if _all_among(tally.colors, mapper.entries):
             return mapper.indices(pixels)
         fills = find_fills(tally).colors
         if not fitted and len(fills):
@@ -189,6 +179,12 @@ class Quantizer(NamedTuple):
         if canvas.source.metadata.durations:
             hold_still(pixels, indices)
         return indices
+
+
+def _all_among(colors: np.ndarray, entries: np.ndarray) -> bool:
+    if len(colors) > len(entries):
+        return False
+    return bool(np.isin(keys_of(colors), keys_of(to_depth(entries, colors.dtype))).all())
 
 
 def _opaque_from(pixels: np.ndarray, least: float) -> np.ndarray:

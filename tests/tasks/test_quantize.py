@@ -256,6 +256,14 @@ def test_pixels_outside_a_mask_are_mapped_in_any_dtype(photo, convert):
     assert np.array_equal(masked, plain)
 
 
+@pytest.mark.parametrize("dither", [False, True])
+def test_quantizing_a_result_again_gives_the_same_bytes(photo, dither):
+    image = np.dstack([photo, photo[..., 0]])
+    image[:, ::2, :3] = 0  # a shadow, whose entries differ in alpha alone
+    once = ik.quantize(image, 64, dither=dither).to_bytes()
+    assert ik.quantize(io.BytesIO(once), 64, dither=dither).to_bytes() == once
+
+
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
     palette = ik.extract_palette(photo / 255, 4)
     for result in (
