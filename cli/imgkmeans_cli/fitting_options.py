@@ -9,6 +9,18 @@ from imgkmeans.errors import InputError
 from imgkmeans_cli.variant_options import algorithm_option, init_option
 
 
+class _Colors(click.ParamType):
+    """Typed colours, or a palette file, whose name Tab completes."""
+
+    name = "colors"
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
+        return click.Path().shell_complete(ctx, param, incomplete)
+
+
+COLORS = _Colors()
+
+
 def count_or_auto(text: str) -> int | str:
     """A number of colours, or "auto"."""
     if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= 1 << 16):
@@ -30,7 +42,7 @@ def fitting_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that say how a palette is fitted."""
     options = [
         click.option(
-            "--keep", metavar="COLORS", multiple=True, help="Colours that must be in the palette."
+            "--keep", type=COLORS, multiple=True, help="Colours that must be in the palette."
         ),
         click.option(
             "--space",

@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from click.shell_completion import ShellComplete
 from PIL import Image
 
 import imgkmeans as ik
@@ -27,6 +28,12 @@ def test_version(cli):
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_completion_script(cli, shell):
     assert f"_IMGKMEANS_COMPLETE={shell}_complete" in cli("completion", shell).stdout
+
+
+@pytest.mark.parametrize("option", ["--palette", "--keep"])
+def test_palette_files_are_completed(option):
+    completer = ShellComplete(app, {}, "imgkmeans", "_IMGKMEANS_COMPLETE")
+    assert completer.get_completions(["quantize", option], "bra")[0].type == "file"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
 from imgkmeans_cli.command import Job, Product, image_command
-from imgkmeans_cli.fitting_options import count_or_auto, fitting_options, read_colors
+from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 
 @image_command(
@@ -29,9 +29,7 @@ from imgkmeans_cli.fitting_options import count_or_auto, fitting_options, read_c
     metavar="N|auto",
     help="At most so many; 6 by default.",
 )
-@click.option(
-    "--ignore", metavar="COLORS", multiple=True, help="Colours to leave out, such as white."
-)
+@click.option("--ignore", type=COLORS, multiple=True, help="Colours to leave out, such as white.")
 @click.option("--shared", is_flag=True, help="Give one palette for all the images together.")
 @fitting_options
 def command(shared: bool, **options: Any) -> Job:

@@ -11,7 +11,7 @@ import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import INDEXED_FORMATS
 from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
-from imgkmeans_cli.fitting_options import count_or_auto, fitting_options, read_colors
+from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
@@ -47,7 +47,10 @@ def byte_count(text: str) -> int:
 )
 @click.option("--dither-strength", type=click.FloatRange(0, 1), help="Dither only so much.")
 @click.option(
-    "--palette", metavar="FILE|COLORS", help="Map to these colours instead of fitting any."
+    "--palette",
+    type=COLORS,
+    metavar="FILE|COLORS",
+    help="Map to these colours instead of fitting any.",
 )
 @click.option("--shared", is_flag=True, help="Fit one palette to all the images.")
 @click.option(
