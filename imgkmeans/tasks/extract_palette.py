@@ -1,13 +1,14 @@
 """The dominant colours of one image or many."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from imgkmeans.errors import InputError
 from imgkmeans.features.quantizing.canvas import Canvas
-from imgkmeans.features.quantizing.histogram import summarize_colors
+from imgkmeans.features.quantizing.histogram import closer_looks, summarize_colors
 from imgkmeans.features.quantizing.keys import keys_of
 from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.features.window import Window
@@ -83,10 +84,11 @@ def extract_palette(
 def _shown_colors(canvas: Canvas, recipe: Recipe) -> Tally:
     """An image's colours without alpha, weighed by how much of each shows."""
     window, thoroughness = Window.of(canvas.pixels.shape), recipe.effort.thoroughness
-    tally = summarize_colors(
-        canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed, thoroughness
-    ).tally()
-    return solid_colors(tally)
+    summarize = partial(
+        summarize_colors, canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed
+    )
+    looks = closer_looks(lambda closeness: summarize(closeness * thoroughness), recipe.colors)
+    return solid_colors(next(looks).tally())
 
 
 def _commonest_members(

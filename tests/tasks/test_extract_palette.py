@@ -82,6 +82,17 @@ def test_shares_count_the_pixels_within_the_mask():
     assert (palette.hex, palette.shares.tolist()) == (["#0000ff", "#ff0000"], [0.75, 0.25])
 
 
+@pytest.mark.parametrize("side", [2, 100])
+def test_a_small_mask_in_a_large_photo_counts_as_if_cropped(photo, side):
+    large, mask = np.tile(photo, (7, 5, 1)), np.zeros((1400, 1500), bool)
+    mask[60 : 60 + side, 100 : 100 + side] = True
+    crop = photo[60 : 60 + side, 100 : 100 + side]
+    palettes = ik.extract_palette(large, 64, mask=mask), ik.extract_palette(crop, 64)
+    masked, cropped = (ik.quantize(crop, palette=palette).error().psnr for palette in palettes)
+    assert masked >= cropped - 0.3
+    assert ik.quantize(large, 64, mask=mask).error().psnr >= cropped - 1
+
+
 def test_each_image_weighs_the_same_whatever_its_size_and_depth():
     red, blue = (
         np.full((4, 4, 3), (255, 0, 0), np.uint8),

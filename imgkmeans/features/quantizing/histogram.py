@@ -3,6 +3,8 @@
 Summaries of an image's tiles merge into exactly the summary of the whole image.
 """
 
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +22,8 @@ from imgkmeans.features.window import Window
 # The sample is so many times this power of the pixel count: more see smaller things, and cost time.
 _SAMPLE_FACTOR, _SAMPLE_POWER = 2.1, 0.7
 _SAMPLES_PER_COLOR = 170
+_FEWEST_SAMPLES_PER_COLOR = 12
+_CLOSER = 16
 _MOST_SAMPLES = 1 << 20
 _PIXELS_PER_COUNTED_COLOR = 128  # counting on in an image with more colours is time lost on a photo
 _COUNTED_COLORS = 512, 1 << 15
@@ -67,7 +71,7 @@ class ColorSummary:
         assert self.sample
         assert other.sample
         counts = None
-        if self.counts and other.counts:
+        if self.counts is not None and other.counts is not None:
             joined = Tally.join([self.counts, other.counts]).grouped()
             counts = joined if len(joined) <= self.most_counted else None
         both = self.opacities.merge(other.opacities)
@@ -84,6 +88,22 @@ class ColorSummary:
         tally = self.sample.tally if self.sample and self.counts is None else self.counts
         assert tally is not None
         return tally if tally.weights.all() else tally.take(np.flatnonzero(tally.weights))
+
+
+def closer_looks(summarize: Callable[[float], ColorSummary], colors: int) -> Iterator[ColorSummary]:
+    """Ever closer summaries from ``summarize(closeness)``, ending with one of every colour.
+
+    Samples are passed over if masked, clear and flat pixels leave too few to fit `colors` to.
+    """
+    for closeness in (_CLOSER**times for times in itertools.count()):
+        summary = summarize(closeness)
+        if summary.is_whole:
+            yield summary
+            return
+        tally = summary.tally()
+        telling = np.count_nonzero((tally.flat == 0) & (tally.colors[:, 3] > 0))
+        if telling >= _FEWEST_SAMPLES_PER_COLOR * max(colors, 16):
+            yield summary
 
 
 def summarize_colors(
@@ -108,7 +128,7 @@ def summarize_colors(
     counts = count_colors(pixels, importance, most)
     firsts = first_of_each_opacity(pixels)
     opacities = Located(read_colors(pixels, firsts), window.in_whole(firsts))
-    if counts and window.shape == window.whole:
+    if counts is not None and window.shape == window.whole:
         return ColorSummary(counts, None, opacities, most)
 
     wanted = thoroughness * max(_SAMPLE_FACTOR * size**_SAMPLE_POWER, _SAMPLES_PER_COLOR * colors)

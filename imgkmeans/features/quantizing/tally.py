@@ -56,7 +56,8 @@ class Tally:
 def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -> Tally | None:
     """Tally the distinct colours of (depth, height, width, channels) pixels, if there are few.
 
-    Gives up, usually within the first rows of a photo, once there are more than `most`.
+    Gives up, usually within the first rows of a photo, once there are more than `most`. Pixels of
+    no importance are passed over.
     """
     depth, height, width, channels = pixels.shape
     if channels == 1 and pixels.dtype.kind == "u" and importance is None:
@@ -165,15 +166,17 @@ def _count(
             for y in range(1 if at_once else down):
                 for x in range(1 if at_once else across):
                     position = corner + y * width + x
+                    weight = float(PATCH * PATCH) if at_once else 1.0
+                    if importance is not None:
+                        weight = np.float64(importance[position])
+                        if weight == 0:
+                            continue
                     key = key_at(words, position)
                     slot = slot_of(table, key)
                     if table[slot] != key:
                         table[slot], rows[slot], positions[found] = key, found, position
                         sums[found, 0] = sums[found, 1] = 0
                         found += 1
-                    weight = float(PATCH * PATCH) if at_once else 1.0
-                    if importance is not None:
-                        weight = np.float64(importance[position])
                     sums[rows[slot], 0] += weight
                     if flat:
                         sums[rows[slot], 1] += weight
