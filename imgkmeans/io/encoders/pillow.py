@@ -18,6 +18,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "webp": {"lossless": True, "exact": True, "method": 2, "quality": 50},
     "bmp": {},
 }
+# Above this many pixels, a shorter search for repeats saves seconds and costs photos about 2%.
+_LARGE_WEBP, _LARGE_WEBP_QUALITY = 4_000_000, 25
 
 
 def encode_with_pillow(
@@ -30,6 +32,8 @@ def encode_with_pillow(
     if rgb is not None:
         first.putpalette(rgb.tobytes())
     options = dict(_OPTIONS[format])
+    if format == "webp" and first.width * first.height > _LARGE_WEBP:
+        options["quality"] = _LARGE_WEBP_QUALITY
     if metadata.dpi:
         options["dpi"] = metadata.dpi
     if metadata.profile:
