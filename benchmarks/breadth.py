@@ -91,8 +91,9 @@ def as_file(given: Input, stem: Path) -> Path:
     if not given.reading:
         Image.fromarray(given.array).save(path := stem.with_suffix(".png"), compress_level=1)
         return path
-    layout = {"photometric": "minisblack", "planarconfig": "contig"}
-    tifffile.imwrite(path := stem.with_suffix(".tif"), given.channels, **layout)
+    planar = None if given.reading["channel_axis"] is None else "contig"
+    path = stem.with_suffix(".tif")
+    tifffile.imwrite(path, given.array, photometric="minisblack", planarconfig=planar)
     return path
 
 
