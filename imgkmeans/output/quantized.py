@@ -11,8 +11,7 @@ from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
 from imgkmeans.output.palette import Palette
-from imgkmeans.output.remap import paint
-from imgkmeans.runtime import kernel, map_blocks
+from imgkmeans.output.remap import count_indices, paint
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -53,14 +52,7 @@ class Quantized(ShownAsPicture):
     @cached_property
     def palette(self) -> Palette:
         """The entries, each with its share of the pixels."""
-        flat = self.indices.reshape(-1)
-
-        def count_block(block: slice) -> np.ndarray:
-            counts = np.zeros(len(self._entries), np.int64)
-            _count(flat[block], counts)
-            return counts
-
-        return Palette(self._entries, sum(map_blocks(count_block, len(flat), 1 << 20)))
+        return Palette(self._entries, count_indices(self.indices, len(self._entries)))
 
     def to_array(self) -> np.ndarray:
         """The picture with the input's axes, channel order and dtype.
@@ -146,9 +138,3 @@ class Quantized(ShownAsPicture):
     def _picture(self) -> np.ndarray:
         frames = self.indices.reshape(-1, *self.indices.shape[-2:])
         return paint(to_depth(self._shown_entries(), np.uint8), frames[len(frames) // 2])
-
-
-@kernel
-def _count(indices: np.ndarray, counts: np.ndarray) -> None:
-    for index in indices:
-        counts[min(index, len(counts) - 1)] += 1  # callers may have changed the indices

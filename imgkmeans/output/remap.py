@@ -78,6 +78,18 @@ class Mapper:
         return indices.reshape(pixels.shape[:-1])
 
 
+def count_indices(indices: np.ndarray, entries: int) -> np.ndarray:
+    """How many pixels have each entry."""
+    flat = indices.reshape(-1)
+
+    def count_block(block: slice) -> np.ndarray:
+        counts = np.zeros(entries, np.int64)
+        _count(flat[block], counts)
+        return counts
+
+    return np.sum(map_blocks(count_block, len(flat), 1 << 20), axis=0)
+
+
 def paint(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """``table[indices]``, on all threads and without NumPy's eight-byte copy of the indices."""
     painted = np.empty((*indices.shape, *table.shape[1:]), table.dtype)
@@ -111,3 +123,9 @@ def _remap(
         match_queue(matcher, queue, len(run))
         for pixel in range(len(run)):
             out[pixel] = queue.labels[pixel]
+
+
+@kernel
+def _count(indices: np.ndarray, counts: np.ndarray) -> None:
+    for index in indices:
+        counts[min(index, len(counts) - 1)] += 1  # callers may have changed the indices

@@ -264,6 +264,12 @@ def test_quantizing_a_result_again_gives_the_same_bytes(photo, dither):
     assert ik.quantize(io.BytesIO(once), 64, dither=dither).to_bytes() == once
 
 
+@pytest.mark.parametrize("dither", [True, "floyd-steinberg", "atkinson"])
+def test_diffusion_uses_every_fitted_entry(dither):
+    noise = np.random.default_rng(2).integers(0, 256, (20, 20, 3), np.uint8)
+    assert ik.quantize(noise, 256, dither=dither).palette.shares.all()
+
+
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
     palette = ik.extract_palette(photo / 255, 4)
     for result in (

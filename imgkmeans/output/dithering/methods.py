@@ -8,7 +8,7 @@ from imgkmeans.output.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diff
 from imgkmeans.output.dithering.ordered import bayer, blue_noise, order
 from imgkmeans.output.dithering.strength import adaptive_strengths
 from imgkmeans.output.dithering.tones import Tones
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remap import Mapper, count_indices
 
 # Adaptive diffusion passes on this much of the error in smooth and in rough places: more keeps
 # tones truer, less makes quieter pictures and smaller files.
@@ -35,8 +35,20 @@ def dither(
         return order(pixels, _MAPS[method](), strength, mapper, tones)
     if method in _TAPS:
         strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
-        return diffuse(pixels, strengths, mapper, Diffusion(_TAPS[method], np.float32(1), tones))
+        diffusion = Diffusion(_TAPS[method], np.float32(1), tones)
+    else:
+        strengths, reach = _adaptive(pixels, mapper, strength, fills)
+        diffusion = Diffusion(FLOYD_STEINBERG, np.float32(reach), tones)
+    indices = diffuse(pixels, strengths, mapper, diffusion)
+    if fitted:
+        _use_every_entry(pixels, mapper, indices)
+    return indices
 
+
+def _adaptive(
+    pixels: np.ndarray, mapper: Mapper, strength: float, fills: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each pixel's strength, and the largest error to pass on."""
     # Entries as far apart as black and white give tones by mixing alone, and need all the error.
     spacing = _spacing(mapper.entries)
     most = strength * np.interp(spacing, [0, 0.5], [_SMOOTH_STRENGTH, 1])
@@ -45,8 +57,20 @@ def dither(
     if len(fills):
         look_up(pixels, fills, np.zeros(len(fills)), strengths)
     # An error larger than a gap would scatter specks of some distant entry.
-    diffusion = Diffusion(FLOYD_STEINBERG, np.float32(spacing), tones)
-    return diffuse(pixels, strengths, mapper, diffusion)
+    return strengths, spacing
+
+
+def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> None:
+    """Give a rare entry that diffusion passed over to the first pixel whose nearest it is."""
+    counts = count_indices(indices, len(mapper.entries))
+    if counts.all():
+        return
+    nearest = mapper.indices(pixels).reshape(-1)
+    # Such a pixel may have been another entry's only one, so look again.
+    while len(places := np.flatnonzero((counts == 0)[nearest])):
+        entries, firsts = np.unique(nearest[places], return_index=True)
+        indices.flat[places[firsts]] = entries
+        counts = count_indices(indices, len(counts))
 
 
 def hold_still(pixels: np.ndarray, indices: np.ndarray) -> None:
