@@ -14,7 +14,7 @@ from imgkmeans.fitting.flats import find_fills
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.output.difference import measure_difference
 from imgkmeans.output.quantized import Quantized
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 
 Attempt = Callable[[int, float], Quantized]
 """Quantizes to so many colours, with this part of the dithering that was asked for."""

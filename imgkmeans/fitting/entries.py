@@ -30,7 +30,7 @@ from imgkmeans.fitting.centers import (
 from imgkmeans.fitting.flats import find_fills
 from imgkmeans.fitting.recipe import Recipe
 from imgkmeans.io.depth import to_depth
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 
 _LARGE_FILL = 0.4  # of an average entry's share of the image: such a fill gets its own entry
 _ALWAYS_LARGE = 0.08  # of the image

@@ -13,7 +13,7 @@ from imgkmeans.io.opening import is_file
 from imgkmeans.io.palettes.notation import parse_colors, to_hex
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 
 MOST_ENTRIES = 1 << 16
 _STRIP = 48, 512  # the picture's height and width

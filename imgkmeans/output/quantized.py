@@ -11,7 +11,7 @@ from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
 from imgkmeans.output.palette import Palette
-from imgkmeans.output.remap import count_indices, paint
+from imgkmeans.output.remapping.mapper import count_indices, paint
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -7,7 +7,7 @@ from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.fitting.entries import required_entries
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.output.quantized import Quantized
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.chunked import also_in_chunks
 from imgkmeans.tasks.quantizer import Quantizer, firsts_of
@@ -140,10 +140,8 @@ def _within_budgets(
     else:
         counts = range(len(quantizer.palette), len(quantizer.palette) + 1)
     if max_error is not None:
-        allowed, tally = (
-            check_number("max_error", max_error, 0),
-            quantizer.summarize(canvas).tally(),
-        )
+        allowed = check_number("max_error", max_error, 0)
+        tally = quantizer.summarize(canvas).tally()
         count = fewest_colors(attempt, fit, canvas, tally, counts, allowed)
         counts = range(count, count + 1)
     if max_bytes is None:

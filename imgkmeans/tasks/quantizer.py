@@ -24,7 +24,7 @@ from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
 from imgkmeans.output.palette import Palette, as_palette, mapper_of
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 from imgkmeans.runtime import Progress
 
 DITHERS = "adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"

@@ -8,7 +8,7 @@ from imgkmeans.io.depth import to_rgba
 from imgkmeans.output.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
 from imgkmeans.output.dithering.ordered import blue_noise
 from imgkmeans.output.dithering.tones import Tones
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 from imgkmeans.tasks.quantizer import DITHERS
 
 E_PAPER = "#000 #fff #0a0 #00c #d00 #ee0 #f80"

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from imgkmeans.features.quantizing.appearance import WORKING_SPACES, locate
 from imgkmeans.io.depth import to_depth, to_rgba
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
+_ORDERED_DITHERS = "bayer", "blue-noise"
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
 
 
@@ -42,7 +43,7 @@ def byte_count(text: str) -> int:
 @click.option("--dither", is_flag=True, help="Trade banding for fine noise.")
 @click.option(
     "--dither-method",
-    type=click.Choice(["adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"]),
+    type=click.Choice(["adaptive", "floyd-steinberg", "atkinson", *_ORDERED_DITHERS]),
     help="Dither by this method; --dither alone is adaptive.",
 )
 @click.option("--dither-strength", type=click.FloatRange(0, 1), help="Dither only so much.")
@@ -84,8 +85,11 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     Quantizer.checked(**fitting, palette=options["palette"])
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
-    job = job._replace(degrades=options["max_error"] is not None or options["colors"] == "auto")
-    job = job._replace(takes_format=options["max_bytes"] is not None)
+    chooses_count = options["max_error"] is not None or options["colors"] == "auto"
+    job = job._replace(
+        degrades=chooses_count or dither_method in _ORDERED_DITHERS,
+        takes_format=options["max_bytes"] is not None,
+    )
     if not shared:
         return job
     for clash in "palette", "max_error", "weights", "keep_profile":

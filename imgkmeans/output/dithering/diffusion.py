@@ -12,8 +12,8 @@ import numpy as np
 from imgkmeans.core.points import TILE
 from imgkmeans.io.depth import full_scale
 from imgkmeans.output.dithering.tones import Tones, aim, bring_into_reach
-from imgkmeans.output.matching import Batch, Matcher, match
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
+from imgkmeans.output.remapping.matching import Batch, Matcher, match
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH
 

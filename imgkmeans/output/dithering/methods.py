@@ -8,7 +8,7 @@ from imgkmeans.output.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diff
 from imgkmeans.output.dithering.ordered import bayer, blue_noise, order
 from imgkmeans.output.dithering.strength import adaptive_strengths
 from imgkmeans.output.dithering.tones import Tones
-from imgkmeans.output.remap import Mapper, count_indices
+from imgkmeans.output.remapping.mapper import Mapper, count_indices
 
 # Adaptive diffusion passes on this much of the error in smooth and in rough places: more keeps
 # tones truer, less makes quieter pictures and smaller files.

@@ -12,8 +12,8 @@ from imgkmeans.core.points import TILE
 from imgkmeans.features.color import intensity
 from imgkmeans.io.depth import full_scale
 from imgkmeans.output.dithering.tones import Tones, aim, bring_into_reach
-from imgkmeans.output.matching import Batch, Matcher, match, unpack_with_alpha
-from imgkmeans.output.remap import Mapper
+from imgkmeans.output.remapping.mapper import Mapper
+from imgkmeans.output.remapping.matching import Batch, Matcher, match, unpack_with_alpha
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from imgkmeans.features.quantizing.appearance import opacity
 from imgkmeans.io.depth import to_depth
-from imgkmeans.output.matching import Batch
+from imgkmeans.output.remapping.matching import Batch
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -20,7 +20,7 @@ from imgkmeans.io.depth import full_scale, to_rgba
 from imgkmeans.io.writing import Destination, choose_format
 from imgkmeans.output.palette import Palette
 from imgkmeans.output.quantized import Quantized
-from imgkmeans.output.remap import Mapper, paint
+from imgkmeans.output.remapping.mapper import Mapper, paint
 from imgkmeans.runtime import Progress
 from imgkmeans.tasks.chunked import take_reading
 from imgkmeans.tasks.quantizer import Quantizer

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import TILE
-from imgkmeans.output.matching import Matcher
-from imgkmeans.output.queue import QUEUE, Queue, match_queue
+from imgkmeans.output.remapping.matching import Matcher
+from imgkmeans.output.remapping.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 

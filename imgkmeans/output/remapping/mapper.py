@@ -7,9 +7,9 @@ import numpy as np
 from imgkmeans.features.color import ColorSpace
 from imgkmeans.features.quantizing.keys import look_up
 from imgkmeans.io.depth import full_scale
-from imgkmeans.output.matching import Matcher, unpack_with_alpha
-from imgkmeans.output.memo import Memo, recall
-from imgkmeans.output.queue import QUEUE, Queue, match_queue
+from imgkmeans.output.remapping.matching import Matcher, unpack_with_alpha
+from imgkmeans.output.remapping.memo import Memo, recall
+from imgkmeans.output.remapping.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import TILE
-from imgkmeans.output.matching import Batch, Matcher, match
+from imgkmeans.output.remapping.matching import Batch, Matcher, match
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
