@@ -32,13 +32,16 @@ def to_brightness(source: Source) -> Brightness:
         return Brightness(np.zeros_like(planes), 0.0)
     low, high = float(shown.min()), float(shown.max())
     skip = shown.size // RANGE_SAMPLE | 1
-    usual = float(np.quantile(shown[::skip], 1 - OUTLIERS))
+    some = np.sort(shown[::skip])
+    usual = float(some[int((1 - OUTLIERS) * (len(some) - 1))])
     gaps = np.diff(np.unique(bands.reshape(-1, bands.shape[-1])[::skip, 0]).astype(float))
     step = gaps[gaps > 0].min(initial=high - min(low, 0))
-    high = min(high, low + max(HEADROOM * (usual - low), FEWEST_LEVELS * step))
+    ceiling = low + max(HEADROOM * (usual - low), FEWEST_LEVELS * step)
+    if ceiling < high or source.visible is not None:
+        high = min(high, ceiling)
+        planes.clip(low, high, out=planes)
     black = min(low, 0)
     span = high - black or 1
-    planes.clip(low, high, out=planes)
     if black:
         planes -= black
     planes /= span

@@ -141,7 +141,7 @@ def _link(
     for side in range(len(neighbors)):
         up, left = neighbors[side, 1], neighbors[side, 2]
         back = (neighbors[side, 0] * height + up) * width + left
-        may_wrap = left != 0 or (up != 0 and len(flat) > height * width)
+        crosses_planes = up != 0 and len(flat) > height * width
         for word in range(max(first, back >> 6), last):
             # Two runs first touch where either one starts.
             at = word * _WORD
@@ -149,9 +149,9 @@ def _link(
             while contacts:
                 here = at + lanes.lowest_bit(contacts)
                 contacts &= contacts - 1
-                if may_wrap and not (
-                    0 <= here % width - left < width and here // width % height >= up
-                ):
+                if left and not 0 <= here % width - left < width:
+                    continue
+                if crosses_planes and here // width % height < up:
                     continue
                 joins += _join(parents, run_at(marks, here), run_at(marks, here - back))
     return joins

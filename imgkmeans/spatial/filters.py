@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.runtime import Fixed, kernel, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 
 Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -36,6 +36,8 @@ def steepness(plane: Plane, out: Plane | None = None) -> Plane:
 
 def box_mean(plane: Plane, radius: int) -> Plane:
     """The mean of the square that reaches `radius` pixels each way."""
+    if radius == 0:
+        return plane.copy()
     out = np.empty_like(plane)
     line = plane.shape[1] + 2 * radius + 1
     map_rows(
@@ -201,12 +203,30 @@ def _shrink(
                 sums[at] += np.float32(line[at])
         for at in range(length, len(sums)):
             sums[at] = sums[at - channels]
-        for x in range(out.shape[1] // channels):
-            for channel in range(channels):
-                total = np.float32(0)
-                for step in range(factor):
-                    total += sums[np.uint64((x * factor + step) * channels + channel)]
-                out[row, np.uint64(x * channels + channel)] = total * scale + rounding
+        # The same call thrice: with the usual factors compiled in, it vectorises.
+        if factor == 2:
+            _pool_across(sums, 2, channels, scale, rounding, out[row])
+        elif factor == 4:
+            _pool_across(sums, 4, channels, scale, rounding, out[row])
+        else:
+            _pool_across(sums, factor, channels, scale, rounding, out[row])
+
+
+@inline
+def _pool_across(
+    sums: np.ndarray,
+    factor: int,
+    channels: int,
+    scale: np.float32,
+    rounding: np.float32,
+    out: np.ndarray,
+) -> None:
+    for x in range(len(out) // channels):
+        for channel in range(channels):
+            total = np.float32(0)
+            for step in range(factor):
+                total += sums[np.uint64((x * factor + step) * channels + channel)]
+            out[np.uint64(x * channels + channel)] = total * scale + rounding
 
 
 @kernel

@@ -25,7 +25,7 @@ _SAMPLES_PER_COLOR = 170
 _FEWEST_SAMPLES_PER_COLOR = 12
 _CLOSER = 16
 _MOST_SAMPLES = 1 << 20
-_PIXELS_PER_COUNTED_COLOR = 128  # counting on in an image with more colours is time lost on a photo
+_PIXELS_PER_COUNTED_COLOR = 256  # counting on in an image with more colours is time lost on a photo
 _COUNTED_COLORS = 512, 1 << 15
 _GRAY_LEVELS = 1 << 16
 

@@ -131,10 +131,11 @@ def edge_heights(
 
     `step` is the least difference in height that the image can show. `out` is as for `enlarge`.
     """
-    some = sample(slopes)
+    some = sample(slopes).copy()
     steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
-    votes = (some / steep).astype(float) ** 3 + 1e-30
-    height, slope = (np.average(values, weights=votes) for values in (sample(heights), some))
+    ratios = (some / steep).astype(float)
+    votes = ratios * ratios * ratios + 1e-30
+    height, slope = ((values * votes).sum() / votes.sum() for values in (sample(heights), some))
 
     factor = max(1, round(radius / 1.2))
     sums = np.zeros((2, -(-len(heights) // factor), -(-heights.shape[1] // factor)), np.float32)
