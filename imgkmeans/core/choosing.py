@@ -116,8 +116,15 @@ def _judge(
         scores = silhouettes(points, candidates)
     else:
         charge = 1.0 if method == "xmeans-aic" else np.log(points.size) / 2
-        scores = np.array([information(points, each, charge, least_error) for each in candidates])
+        spanned = _spanned_dimensions(points, least_error)
+        scores = np.array([information(each, spanned, charge, least_error) for each in candidates])
     return _choice(counts, scores, scores.argmax())
+
+
+def _spanned_dimensions(points: Points, least_variance: float) -> int:
+    """Constant and repeated columns add none; if they counted, every split would seem to pay."""
+    offsets = points.rows() - spread_of(points).mean
+    return max(int(np.linalg.matrix_rank(offsets, np.sqrt(least_variance * points.size))), 1)
 
 
 def _choice(counts: Sequence[int], scores: np.ndarray, best: int | np.integer) -> Choice:

@@ -52,12 +52,12 @@ def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
     return np.sum(map_blocks(score_tile, len(points.weights), TILE), axis=0) / masses[0].sum()
 
 
-def information(points: Points, candidate: Candidate, charge: float, least_error: float) -> float:
+def information(candidate: Candidate, dimensions: int, charge: float, least_error: float) -> float:
     """The log likelihood under equal round Gaussians, less a charge for each parameter.
 
     This is the criterion of x-means (Pelleg and Moore, 2000).
     """
-    size, dimensions = points.size, points.dimensions
+    size = len(candidate.labels)
     shares = candidate.masses[candidate.masses > 0] / candidate.masses.sum()
     freedom = size - len(shares)
     if freedom == 0:

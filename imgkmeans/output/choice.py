@@ -79,7 +79,8 @@ class KChoice(ShownAsPicture):
 def _ticks(low: float, high: float, most: int, least_step: float = 0.0) -> NDArray:
     """Round numbers that span a range."""
     if low == high:
-        low, high = low - 1, high + 1
+        margin = max(1, abs(low) / 1000)
+        low, high = low - margin, high + margin
     rough = max((high - low) / most, least_step)
     steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
     step = steps[np.argmax(steps >= rough)]

@@ -50,6 +50,15 @@ def test_one_gaussian_is_one_cluster(method):
     assert ik.choose_k(rows, range(1, 5), method=method).k == 1
 
 
+@pytest.mark.parametrize("added", [np.ones_like, np.copy])
+def test_xmeans_is_not_misled_by_constant_or_repeated_columns(added, blobs):
+    assert ik.choose_k(np.hstack([blobs, added(blobs)]), range(2, 13), method="xmeans").k == 7
+
+
+def test_a_lone_huge_score_can_be_plotted(blobs):
+    assert ik.choose_k(blobs * 1e9, [1], method="elbow").plot().shape == (440, 720, 3)
+
+
 def test_silhouettes_equal_those_of_scikit_learn(blobs):
     points = from_rows(np.vstack([blobs, np.full((1, 3), 99, np.float32)]))
     candidates = [Candidate.of(points, points.rows()[-k:]) for k in (3, 10)]
