@@ -75,6 +75,13 @@ def test_spherical_centres_are_as_long_as_their_points(photo):
     np.testing.assert_allclose(np.linalg.norm(found.centers, axis=1), lengths, rtol=0.02)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_spherical_spare_centres_do_not_spoil_the_others(seed):
+    rows = np.repeat(np.random.default_rng(seed).standard_normal((3, 3), np.float32), 30, 0)
+    found = ik.kmeans(rows, 6, algorithm="spherical")
+    np.testing.assert_allclose(found.centers[found.labels], rows, atol=1e-5)
+
+
 @pytest.mark.parametrize("noise", [1e-3, 1, 1e3])
 def test_minkowski_gives_noise_a_low_weight_whatever_its_size(noise, blobs, random):
     rows, truth = blobs[0].copy(), blobs[1]

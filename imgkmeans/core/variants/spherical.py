@@ -9,7 +9,7 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.points import Points, from_columns
+from imgkmeans.core.points import Points, from_columns, from_rows
 from imgkmeans.core.routes import fastest
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import spread_of
@@ -61,8 +61,12 @@ class Spherical(Steps):
         labels = nearest(self.directions, self.centers)[0]
         weights, k = self.directions.weights[: len(labels)], len(self.centers)
         masses, sums = (np.bincount(labels, each, k) for each in (weights, weights * self.lengths))
-        lengths = np.full(k, self.lengths.mean(), float)
-        np.divide(sums, masses, out=lengths, where=masses > 0)
+        # An empty cluster may share another's direction, and win its points by a rounding error.
+        lenders, filled = np.arange(k), np.flatnonzero(masses)
+        if len(filled) < k:
+            lenders = filled[nearest(from_rows(self.centers), self.centers[filled])[0]]
+            lenders[filled] = filled
+        lengths = sums[lenders] / masses[lenders]
         return AngleRule((self.centers * lengths[:, None]).astype(self.centers.dtype))
 
 
