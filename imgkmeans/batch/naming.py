@@ -11,6 +11,7 @@ from imgkmeans.batch.finding import Found
 from imgkmeans.batch.headers import has_planes, is_animated, is_gigapixel
 from imgkmeans.batch.job import Job
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
+from imgkmeans.io.formats import format_name
 
 STREAM = "-"
 
@@ -90,7 +91,7 @@ class Naming:
             return "tiff" if suffix == "tiff" else "tif"
         if self.job.keeps == "animation" and suffix in ("gif", "webp") and is_animated(source):
             return suffix
-        if self.job.keeps and self._is_stack(source):
+        if "tiff" in map(format_name, self.formats) and self._is_stack(source):
             return "tiff" if suffix == "tiff" else "tif"
         return None
 

@@ -29,6 +29,13 @@ def test_cutout_of_the_largest_piece_with_padding(cli, shoe):
     assert cutout[[0, 30], [0, 30]].tolist() == [[0, 0, 0, 0], [200, 30, 40, 255]]
 
 
+def test_cutout_of_a_stack_is_a_tiff(cli, shoe):
+    with Image.open(shoe) as page:
+        page.save("pages.tif", save_all=True, append_images=[page.copy()])
+    assert cli("foreground", "pages.tif", "--cutout").exit_code == 0
+    assert read_image("pages-cutout.tif").shape == (2, 120, 160, 4)
+
+
 def test_fill_can_be_saved_as_jpeg(cli, shoe, tmp_path):
     assert cli("foreground", shoe, "--fill", "black", "-o", tmp_path / "shop.jpg").exit_code == 0
     assert read_image(tmp_path / "shop.jpg")[100:].max() < 5
