@@ -91,9 +91,9 @@ class Planner:
 
     @cached_property
     def _inputs(self) -> set[Hashable]:
-        return {*map(file_identity, self.also_read)} | {
-            file_identity(found.path) for found in self.images
-        }
+        # Standard input may be redirected from a file.
+        paths = ["/dev/stdin" if found.path == STREAM else found.path for found in self.images]
+        return {*map(file_identity, [*paths, *self.also_read])}
 
 
 def _is_taken(path: str) -> bool:

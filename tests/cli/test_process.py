@@ -47,6 +47,15 @@ def test_a_warm_run_imports_no_compiler(cli, photos):
     assert not imported("quantize", "photos/a.png", "--force") & heavy
 
 
+def test_a_file_behind_standard_input_is_not_overwritten(cli, photos):
+    before = (photos / "a.png").read_bytes()
+    command = [*PROGRAM, "segment", "-", "-o", "photos/a.png", "--force"]
+    with (photos / "a.png").open("rb") as file:
+        ended = subprocess.run(command, stdin=file, capture_output=True, check=False)
+    assert b"also an input" in ended.stderr
+    assert (photos / "a.png").read_bytes() == before
+
+
 @pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
 def test_a_stopped_run_resumes_to_the_same_bytes(cli, many, contents, stop, status):
     with start(*QUANTIZE, "-o", "out") as process:
