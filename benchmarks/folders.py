@@ -84,6 +84,7 @@ def frames(photos: list[Path], _: Path) -> None:
     small = [resized(path, 224, 224) for path in photos]
     palette, model = ik.extract_palette(small, 16), ik.fit_segmenter(small, 5)
     transforms = {
+        "`quantize` to 16 colours, indices only": lambda image: ik.quantize(image, 16).indices,
         "16 colours, fitted each time": ik.transforms.Quantize(16),
         "a fitted palette of 16": ik.transforms.Quantize(palette=palette),
         "a fitted palette of 256": ik.transforms.Quantize(palette=ik.extract_palette(small, 256)),

@@ -67,7 +67,10 @@ def speed(paths):
 
 
 def quality(paths):
-    """Saved files beside pngquant's; with alpha, CIEDE2000 is over black and over white."""
+    """Saved files beside pngquant's; with alpha, CIEDE2000 is over black and over white.
+
+    SSIMULACRA2 is of the opaque images only.
+    """
     from ssimulacra2.ssimulacra2 import compute_ssimulacra2
 
     def one(path, colors, dither):
@@ -78,7 +81,7 @@ def quality(paths):
         flat = [pixels_of(io.BytesIO(file), "RGBA").reshape(-1, 4)[::3] for file in files]
         errors = [ciede2000(image.reshape(-1, 4)[::3], after).mean() + 0.01 for after in flat]
         scores = [np.nan] * 2
-        if image[..., 0].size <= MOST_JUDGED_PIXELS:
+        if image[..., 0].size <= MOST_JUDGED_PIXELS and image[..., 3].min() == 255:
             scores = [compute_ssimulacra2(io.BytesIO(original), io.BytesIO(file)) for file in files]
         return errors[0] / errors[1], len(files[0]) / len(files[1]), scores[0] - scores[1]
 

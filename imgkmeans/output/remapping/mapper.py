@@ -13,6 +13,8 @@ from imgkmeans.output.remapping.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
+# Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
+_WORTH_A_MEMO = 200_000_000
 _PAINT_BLOCK = 1 << 18
 _MOST_WORK = 1 << 27  # pixels times entries in one
 
@@ -62,8 +64,8 @@ class Mapper:
         indices = np.empty(len(rows), self.index_type)
         channels, scale = Fixed(rows.shape[1]), np.float32(1 / full_scale(rows.dtype))
         memo = None
-        if rows.dtype == np.uint8:
-            self._seen += len(rows)
+        self._seen += len(rows)
+        if rows.dtype == np.uint8 and self._seen * len(self.entries) ** 2 >= _WORTH_A_MEMO:
             memo = self._memos[channels] = Memo.suited(self._seen, self._memos.get(channels))
 
         def search_block(block: slice) -> None:
