@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
+from scipy import ndimage
 from skimage import data, draw
 
 import imgkmeans as ik
@@ -184,6 +185,14 @@ class TestCells:
             assert iou(ik.foreground(image, scene="cells", polarity=polarity).mask, truth) > 0.85
 
 
+@pytest.mark.parametrize(("radius", "pitch"), [(3, 10), (5, 14)])
+def test_crowded_cells_are_not_taken_for_noise(radius, pitch):
+    beads = np.hypot(*(np.indices((140, 140)) % pitch - pitch // 2)) <= radius
+    grain = np.random.default_rng(0).normal(20, 2, beads.shape)
+    image = (ndimage.gaussian_filter(150.0 * beads, 0.7) + grain).astype(np.uint8)
+    assert ik.foreground(image, scene="cells").objects.count == (140 // pitch) ** 2
+
+
 def as_jpeg(pixels):
     Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=60)
     return Image.open(file)
@@ -197,6 +206,7 @@ class TestEveryScene:
             (0, 0, 0, np.array),
             (255, 0, 0, np.array),
             (100, 0.25, 0, np.array),
+            (20, 1 / 15, 0, np.array),
             (200, 0, 0.3, np.array),
             (200, 0.05, 3, as_jpeg),
             (128, 0, 25, np.array),

@@ -6,6 +6,7 @@ from imgkmeans.spatial.connectivity import find_pieces
 from imgkmeans.spatial.filters import Mask, Plane, box_mean, smooth, steepness
 from imgkmeans.spatial.masks.finding import LOW_CONTRAST, Finding
 from imgkmeans.spatial.masks.marks import (
+    LEAST_STEPS,
     Marks,
     edge_heights,
     ground_under,
@@ -37,7 +38,11 @@ def find_cells(plane: Plane, light: bool, step: float) -> Finding:
     marks, radius = _outline(signal, light, step)
     clear = marks.are_clear
     if not clear:
-        marks, radius = _outline(box_mean(signal, 1 + int(NOISY_BLUR * radius)), light, step)
+        blurred = _outline(box_mean(signal, 1 + int(NOISY_BLUR * radius)), light, step)
+        # What passed for noise may be the flanks of crowded cells, which a blur only merges.
+        sharp = not marks.are_drowned and marks.typical > LEAST_STEPS * step
+        if not (sharp and blurred[0].are_drowned):
+            marks, radius = blurred
     kept = marks.steeper_than(FAINTEST * marks.typical)
     kept &= marks.pieces.sizes > SMALLEST_CELL * radius**2
     return Finding(marks.pieces.paint(kept), None if clear else LOW_CONTRAST)

@@ -65,6 +65,11 @@ class Marks(NamedTuple):
         """Whether the marks stand out enough to be trusted."""
         return self.typical >= CLEAR_MARGIN * self.noise
 
+    @property
+    def are_drowned(self) -> bool:
+        """Whether even the typical outline would be dropped as noise."""
+        return self.typical <= NOISE_MARGIN * self.noise
+
     def steeper_than(self, slope: float) -> NDArray[np.bool_]:
         """Which pieces have an outline that is steeper than a slope, and than the noise."""
         return self.slopes > max(slope, NOISE_MARGIN * self.noise)
