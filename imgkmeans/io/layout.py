@@ -73,7 +73,7 @@ class Layout(NamedTuple):
         """
         from imgkmeans.io.maps import read_map
 
-        array = read_map(values, name, indices)
+        array = read_map(values, name, indices, int(np.prod(self.shape)))
         for shape in self.shape, self.shape[-2:]:
             if array.shape in (shape, (*shape, 1), (1, *shape)):
                 planes = np.broadcast_to(array.reshape(shape), (1, *self.shape)[-3:])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.io.decoders import explained, sniff
+from imgkmeans.io.decoders.request import MAX_PIXELS
 from imgkmeans.io.depth import full_scale
 from imgkmeans.io.layout import as_real_array
 from imgkmeans.io.opening import file_name, is_file, is_pillow_image, opened
@@ -17,19 +18,23 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-def read_map(values: Any, name: str, indices: bool) -> NDArray:
-    """Return one number per pixel: an array's own, or a picture's opacity or brightness."""
+def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDArray:
+    """Return one number per pixel: an array's own, or a picture's opacity or brightness.
+
+    It may be as large as an image that was let past the size limit.
+    """
+    limit = max(image_size, MAX_PIXELS)
     if isinstance(values, Source) or is_pillow_image(values):
         if indices and getattr(values, "mode", None) == "P":
             return np.asarray(values)
-        return _one_number(load(values), name, indices)
+        return _one_number(load(values, max_pixels=limit), name, indices)
     if not is_file(values):
         return as_real_array(values, name)
     with opened(values) as stream:
         if sniff(stream) == "npy":
             with explained(file_name(values), "NPY"):
                 return as_real_array(np.load(stream), name)
-        source = load(stream)
+        source = load(stream, max_pixels=limit)
         if indices and not source.layout.has_depth and (image := open_indexed(stream, source)):
             return np.asarray(image)
     return _one_number(source, name, indices)

@@ -68,6 +68,14 @@ def test_the_size_limit(rgb, saved, format):
         load(saved(rgb, format), max_pixels=59)
 
 
+def test_a_raised_limit_covers_the_mask_too(rgb, saved, monkeypatch):
+    for module in "reading", "maps":
+        monkeypatch.setattr(f"imgkmeans.io.{module}.MAX_PIXELS", 50)
+    mask = np.zeros_like(rgb)
+    mask[:2] = 255
+    assert load(saved(rgb, "png"), mask=saved(mask, "png"), max_pixels=60).valid.sum() == 20
+
+
 @pytest.mark.parametrize(
     "header",
     [
