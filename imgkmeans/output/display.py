@@ -10,6 +10,7 @@ from imgkmeans.runtime import map_blocks
 
 CLIPPED_SHARE = 0.002  # at each end of a stretched range: more gives contrast and burns highlights
 DIMMEST_WHITE = 0.25  # deep pixels that all lie below this are, say, 12 bits in a 16-bit file
+NARROWEST_RANGE = 0.01  # less is a measurement on a large offset, which 8 bits would flatten
 _BLOCK = 1 << 15
 
 
@@ -49,6 +50,7 @@ def _stretched(bands: NDArray, black: float, white: float) -> NDArray[np.uint8]:
 def _display_range(source: Source, bands: int) -> tuple[float, float]:
     lows, highs = value_range(source, CLIPPED_SHARE)
     low, high, white = lows[:bands].min(), highs[:bands].max(), full_scale(source.pixels.dtype)
-    if low == high or (low >= -OVERSHOOT and DIMMEST_WHITE <= high / white <= 1 + OVERSHOOT):
+    is_picture = low >= -OVERSHOOT and DIMMEST_WHITE <= high / white <= 1 + OVERSHOOT
+    if low == high or (is_picture and (high - low) / white >= NARROWEST_RANGE):
         return 0.0, float(white)
     return low, high

@@ -293,3 +293,20 @@ class TestEveryScene:
 def test_bad_options_are_explained(photo, options, message):
     with pytest.raises(ik.Error, match=message):
         ik.foreground(photo, **options)
+
+
+@pytest.mark.parametrize("scene", ["document", "cells"])
+@pytest.mark.parametrize("noise", [0, 1, 4])
+def test_blank_paper_under_uneven_light_is_empty(scene, noise):
+    y, x = np.indices((600, 800)) / 800
+    grain = np.random.default_rng(0).normal(0, noise, x.shape)
+    for light in 60 + 90 * (x + y), 30 + 150 * np.exp(-8 * ((x - 0.4) ** 2 + (y - 0.45) ** 2)):
+        page = (light + grain).round().clip(0, 255).astype(np.uint8)
+        assert not ik.foreground(page, scene=scene).mask.any()
+
+
+def test_an_object_on_a_large_offset_is_found():
+    y, x = np.indices((200, 300))
+    disc = np.hypot(y - 100, x - 120) < 50
+    mask = ik.foreground((30_000 + 200 * disc).astype(np.uint16)).mask
+    assert (mask != disc).mean() < 0.002

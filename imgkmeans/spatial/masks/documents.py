@@ -43,6 +43,8 @@ HAIRLINE = 0.45  # a pixel with less of its darkest neighbour's ink was only sme
 FAINTEST = 0.55  # of the typical outline's slope: show-through and stains are softer
 PALEST = 0.25  # the same on clean paper, where a soft outline is grey ink:
 CLEAN_PAPER = 25.0  # that is, where it is this many times steeper than the noise
+SHADING = 6.0  # an outline that darkens by less than this over the page's side is uneven light,
+STEEPEST_SHADING = 0.025  # unless it darkens by this in one pixel, as on a small crop
 BOLD = 0.85  # of ink's darkness: less fills paler headlines, and also stains
 
 _THUMBNAIL = 250_000  # pixels: larger pages have their strokes measured at half size
@@ -64,7 +66,7 @@ def find_ink(plane: Plane, light: bool, step: float) -> Finding:
     darkness = _darkness(blurred, paper)
     del blurred, paper  # fresh memory is much of the time
     marks, ink = _find_strokes(darkness, width, step)
-    if (inked := sample(ink)).any():
+    if (inked := sample(ink).copy()).any():
         if not reach and smears[inked].mean() > CRISP * depths[inked].mean():
             unblurred = _darkness(page, ground_under(page, PAPER_RADIUS * width))
             ink &= unblurred > HAIRLINE * dilate(unblurred, 1)
@@ -89,7 +91,8 @@ def _find_strokes(darkness: Plane, width: float, step: float) -> tuple[Marks, Ma
     levels, _ = edge_heights(darkness, slopes, EDGE_RADIUS * width, CUT, step)
     marks = Marks.of(darkness > levels, slopes, 2 * step)  # dim paper magnifies steps
     faintest = np.clip(CLEAN_PAPER * marks.noise, PALEST * marks.typical, FAINTEST * marks.typical)
-    return marks, marks.pieces.paint(marks.steeper_than(faintest))
+    shading = min(SHADING / darkness.size**0.5, STEEPEST_SHADING)
+    return marks, marks.pieces.paint(marks.steeper_than(max(faintest, shading)))
 
 
 def _find_bold_strokes(darkness: Plane, width: float, strength: float, slope: float) -> Mask:

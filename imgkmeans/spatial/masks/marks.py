@@ -72,7 +72,9 @@ class Marks(NamedTuple):
 
     def steeper_than(self, slope: float) -> NDArray[np.bool_]:
         """Which pieces have an outline that is steeper than a slope, and than the noise."""
-        return self.slopes > max(slope, NOISE_MARGIN * self.noise)
+        # Among thousands of marks that are noise, a few pass the usual margin by chance.
+        margin = CLEAR_MARGIN if self.are_drowned else NOISE_MARGIN
+        return self.slopes > max(slope, margin * self.noise)
 
 
 def sample(plane: NDArray) -> NDArray:
