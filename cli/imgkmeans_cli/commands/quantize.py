@@ -57,7 +57,7 @@ def byte_count(text: str) -> int:
 @click.option(
     "--max-error",
     type=click.FloatRange(0),
-    help="Use the fewest colours with at most this mean CIEDE2000; try 2.",
+    help="Use the fewest colours with at most this mean CIEDE2000; try 2 or 3.",
 )
 @click.option("--max-bytes", type=byte_count, metavar="SIZE", help="Make the best file that fits.")
 @click.option("--weights", type=FILE, help="An image that is brighter where colour matters more.")
