@@ -59,12 +59,13 @@ class Table:
         text = io.TextIOWrapper(file, "utf-8", newline="")
         csv.writer(text).writerow(["file", *names])
         # Names are always quoted, since some spreadsheets start a new cell at a semicolon.
-        name_writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator=",")
+        name_writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="")
         row_writer = csv.DictWriter(text, names)
         for source, columns in self._entries():
             for row in zip(*columns.values(), strict=True):
                 cells = ("" if value != value else value for value in row)  # NaN
                 name_writer.writerow([source])
+                text.write(",")
                 row_writer.writerow(dict(zip(columns, cells, strict=True)))
         text.detach()
 

@@ -98,7 +98,7 @@ def make_profile(gray: bool, primaries: Sequence[float], curve: float | NDArray 
     return imagecodecs.cms_profile(
         "gray" if gray else "rgb",
         whitepoint=white,
-        primaries=[part for corner in corners for part in corner],
+        primaries=None if gray else [part for corner in corners for part in corner],
         gamma=curve if isinstance(curve, float) else None,
         transferfunction=to_depth(curve, np.uint16) if isinstance(curve, np.ndarray) else None,
     )

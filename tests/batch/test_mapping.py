@@ -56,6 +56,7 @@ def test_a_folder_stands_for_its_images(examples):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")  # other tests leave threads
 def test_a_forked_worker_that_dies_is_one_sentence():
     with pytest.raises(ik.Error, match="worker was killed"):
         list(map_forked(lambda number: number and os._exit(1), range(4)))

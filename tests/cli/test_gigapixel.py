@@ -72,7 +72,7 @@ def test_a_store_gives_a_store(cli, photo):
 
 def test_ome_zarr_channels_are_bands(cli, photo):
     group = zarr.open_group("in.zarr")
-    group.create_array("0", data=planar(photo)[None, :2, None])
+    zarr.create_array("in.zarr", name="0", data=planar(photo)[None, :2, None])
     axes = [{"name": name} for name in "tczyx"]
     group.attrs["ome"] = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}]}]}
     assert cli("segment", "in.zarr", "-o", "out.tif", *BEYOND).exit_code == 0

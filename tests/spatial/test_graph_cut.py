@@ -12,7 +12,7 @@ def cheapest_by_scipy(gains, pairs, costs):
     tails = np.r_[pairs[:, 0], pairs[:, 1], np.where(gains > 0, source, nodes)]
     heads = np.r_[pairs[:, 1], pairs[:, 0], np.where(gains > 0, nodes, sink)]
     room = np.r_[costs, costs, abs(gains)].astype(np.int32)
-    graph = coo_array((room, (tails, heads)), shape=(sink + 1, sink + 1)).tocsr()
+    graph = coo_array((room, np.int32([tails, heads])), shape=(sink + 1, sink + 1)).tocsr()
     return maximum_flow(graph, source, sink).flow_value
 
 
