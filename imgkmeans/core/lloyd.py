@@ -49,6 +49,13 @@ class Lloyd(Steps):
         self.reassign()
         return self._refill() + self._move()
 
+    def means_after(self, steps: int) -> np.ndarray:
+        """The centres after some steps, of which all but the last may overshoot."""
+        if not iterate(self, steps - 1).converged:
+            self.relaxation = 1.0
+            iterate(self, 1)
+        return self.centers
+
     def _forget(self) -> None:
         k, dimensions = self.centers.shape
         self.labels = np.full(len(self.points.weights), -1, np.int32)
@@ -100,11 +107,8 @@ class Lloyd(Steps):
 
 
 def stepped(points: Points, centers: np.ndarray, steps: int, relaxation: float = 1.0) -> np.ndarray:
-    """The means after some steps, of which all but the last may overshoot."""
-    lloyd = Lloyd(points, centers, relaxation=relaxation)
-    iterate(lloyd, steps - 1)
-    lloyd.relaxation = 1.0
-    return iterate(lloyd, 1).centers
+    """The means after some Lloyd steps from these centres."""
+    return Lloyd(points, centers, relaxation=relaxation).means_after(steps)
 
 
 def filled(points: Points, centers: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _UNCHANGED, _CUBE_ROOT, _CUBE_ROOT_WITH_TOE = range(3)
 _TOE = 6 / 29  # below this, CIELAB's cube root gives way to a straight line
 _BLOCK = 1 << 16
 LUMA = 0.2126, 0.7152, 0.0722  # ITU-R BT.709
+JPEG_LUMA = 0.299, 0.587, 0.114  # ITU-R BT.601
 # s ** 0.8 for s from 0.3 to 1, within a few parts in a million; highest power first.
 _POWER_SERIES = (
     -0.11897054,

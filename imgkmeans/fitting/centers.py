@@ -66,11 +66,7 @@ def make_room(points: Points, fixed: np.ndarray, others: np.ndarray, count: int)
 
 def settle(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.ndarray:
     """Improve all but the first `pinned` centres by Lloyd steps."""
-    lloyd = _OpacityLloyd(points, centers, pinned, _RELAXATION)
-    if not iterate(lloyd, steps - 1).converged:
-        lloyd.relaxation = 1.0
-        iterate(lloyd, 1)
-    return lloyd.centers
+    return _OpacityLloyd(points, centers, pinned, _RELAXATION).means_after(steps)
 
 
 def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from imgkmeans.features.color import JPEG_LUMA
 from imgkmeans.features.quantizing.keys import keys_of
 from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.fitting.flats import find_fills
@@ -28,7 +29,7 @@ _ECHO_REACH, _SAME = 0.1, 3.5 / 255
 _ECHO_RATIO = 0.05  # an echo's size beside its source
 _RINGING = 0.2  # how far past either colour a sharpened edge may swing
 _MOST_SOLIDS = 32
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # as JPEG has it
+_LUMA = np.array(JPEG_LUMA, np.float32)
 
 
 def solid_colors(tally: Tally) -> Tally:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.color import SPACES, ColorSpace, convert
+from imgkmeans.features.color import JPEG_LUMA, SPACES, ColorSpace, convert
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 CURVES = "linear", "ycbcr", "hsv", "oklab", "lab"
 RUN = 512  # pixels encoded at once: their points stay in the fastest cache
 BRIGHTEST = 2.0  # times the fitted white; the gamma curve is accurate this far
-_RED_LUMA, _BLUE_LUMA = 0.299, 0.114  # as in JPEG
+_RED_LUMA, _BLUE_LUMA = JPEG_LUMA[0], JPEG_LUMA[2]
 _RED_REACH, _BLUE_REACH = 2 * (1 - _RED_LUMA), 2 * (1 - _BLUE_LUMA)
 _BLOCK = 1 << 15
 

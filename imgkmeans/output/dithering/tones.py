@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgkmeans.features.color import JPEG_LUMA
 from imgkmeans.features.quantizing.appearance import opacity
 from imgkmeans.io.depth import to_depth
 from imgkmeans.output.remapping.matching import Batch
@@ -14,7 +15,7 @@ from imgkmeans.runtime.lanes import WIDTH
 _PROJECTION_STEPS = 8
 # Distance for bringing a colour into reach: luma counts in full and the rest at a quarter, so that
 # a colour that cannot be mixed keeps its brightness.
-_LUMA = np.array([0.299, 0.587, 0.114])
+_LUMA = np.array(JPEG_LUMA)
 _METRIC = (np.outer(_LUMA, _LUMA) + (np.eye(3) - _LUMA).T @ (np.eye(3) - _LUMA) / 16).astype("f4")
 
 

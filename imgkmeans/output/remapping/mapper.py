@@ -13,10 +13,10 @@ from imgkmeans.output.remapping.queue import QUEUE, Queue, match_queue
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
+_MOST_WORK = 1 << 27  # pixels times entries in one
 # Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
 _WORTH_A_MEMO = 200_000_000
 _PAINT_BLOCK = 1 << 18
-_MOST_WORK = 1 << 27  # pixels times entries in one
 
 
 class Mapper:
