@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.errors import OptionError, check_choice, check_integer
+from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.decoders import decode, explained
 from imgkmeans.io.decoders.request import MAX_PIXELS, Request
 from imgkmeans.io.layout import ChannelAxis, as_real_array
@@ -129,6 +130,10 @@ def _take(image: Any, request: Request) -> Source:
 
         with explained(request.name, "Pillow"):
             return from_pillow(image, request)
+    if is_chunked(image):
+        from imgkmeans.io.chunks.readers import read_whole
+
+        return read_whole(image, request)
     return _from_array(image, request)
 
 

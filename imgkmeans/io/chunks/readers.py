@@ -1,5 +1,6 @@
 """Reading regions of Dask and Zarr arrays."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -76,6 +77,11 @@ class ArrayReader:
         is_rgb = channel is None or (array.shape[channel], array.dtype) == (3, np.uint8)
         return cls(array, axes, layout, request, are_bands=by_name and not is_rgb)
 
+    @property
+    def channels(self) -> int:
+        """How many samples a pixel has."""
+        return self.array.shape[self.axes.index(3)] if 3 in self.axes else 1
+
     def select(self, region: Region) -> Any:
         """A region as (depth, height, width, channels); of a Dask array, still lazily."""
         wanted = *region, slice(None)
@@ -98,6 +104,14 @@ class ArrayReader:
         if self.are_bands and block.shape[-1] > 1:
             return replace(source, color_channels=0, has_alpha=False)
         return source
+
+
+def read_whole(array: Any, request: Request) -> Source:
+    """All pixels of a Dask or Zarr array, which like a file is first held to the size limit."""
+    reader = ArrayReader.of(array, request)
+    request.check_size(math.prod(reader.layout.shape), reader.channels)
+    region = tuple(slice(0, length) for length in whole_shape(reader.layout))
+    return replace(reader.read(region), layout=reader.layout)
 
 
 def _spatial_axes(

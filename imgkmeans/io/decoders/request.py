@@ -13,6 +13,7 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
 MAX_PIXELS = 500_000_000
+SAMPLES_PER_PIXEL = 4  # the limit on samples is that of an RGBA image at the limit on pixels
 
 # For each EXIF orientation: whether to swap the axes, then the steps along rows and columns.
 _TURNS = {
@@ -47,11 +48,22 @@ class Request(NamedTuple):
             )
         return range(self.frame, self.frame + 1)
 
-    def check_size(self, pixels: int) -> None:
-        """Refuse more pixels than the limit."""
+    def excess(self, pixels: int, channels: int = 1) -> str | None:
+        """Say by what so many pixels of so many channels pass the limit, if they do."""
         if pixels > self.max_pixels:
+            return f"{pixels:,} pixels, more than the limit of {self.max_pixels:,}"
+        if pixels * channels > (limit := self.max_pixels * SAMPLES_PER_PIXEL):
+            return (
+                f"{pixels * channels:,} samples in {channels:,} bands, more than the limit of "
+                f"{limit:,} ({SAMPLES_PER_PIXEL} for each pixel allowed)"
+            )
+        return None
+
+    def check_size(self, pixels: int, channels: int = 1) -> None:
+        """Refuse more pixels than the limit, or more samples than RGBA has at the limit."""
+        if excess := self.excess(pixels, channels):
             raise InputError(
-                f"{self.name} has {pixels:,} pixels, more than the limit of {self.max_pixels:,}; "
+                f"{self.name} has {excess}; "
                 "raise max_pixels (--max-pixels) if you trust the file and have the memory."
             )
 
