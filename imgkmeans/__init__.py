@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from imgkmeans import forks  # noqa: F401 (guards the imports below)
 from imgkmeans.errors import Error
 
 if TYPE_CHECKING:

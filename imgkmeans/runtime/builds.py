@@ -4,8 +4,6 @@ import contextlib
 import functools
 import gc
 import logging
-import os
-import threading
 import types
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -14,23 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from imgkmeans.forks import compiling
 from imgkmeans.runtime import cache, machine
 from imgkmeans.runtime.kernels import BOUNDS_CHECKS, Kernel, Native, Signature
 
 _CODE_GENERATORS = "compiler", "deferred", "kernels", "lane_lowering", "lanes", "machine"
 
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    # A child forked in mid-compilation would inherit LLVM's and Numba's locks held.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
-
 
 def build(kernel: Kernel, signature: Signature) -> Native:
     """Return the kernel's machine code for one combination of argument types."""
-    recipe = "\n".join([_toolchain(), *_describe((kernel, signature), set())])
-    with _lock:
+    with compiling:
+        recipe = "\n".join([_toolchain(), *_describe((kernel, signature), set())])
         return _build(kernel, signature, cache.key(recipe))
 
 

@@ -26,7 +26,9 @@ _RETURNED, _RETURNED_NONE = 0, -2
 
 def identity() -> tuple[str, ...]:
     """What must match for stored code to run here."""
-    return llvmlite.__version__, sys.implementation.cache_tag, llvm.get_process_triple(), *_cpu()
+    # Kernels read NumPy's structs, past a header that free-threaded and debug builds enlarge.
+    python = f"{sys.implementation.cache_tag} {object.__basicsize__}"
+    return llvmlite.__version__, python, llvm.get_process_triple(), *_cpu()
 
 
 def target() -> llvm.TargetMachine:

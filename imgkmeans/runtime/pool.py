@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from imgkmeans.errors import OptionError
+from imgkmeans.runtime.cores import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,9 +34,9 @@ def thread_count() -> int:
     worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     if worker_info and worker_info():
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = usable_cores()
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    return max(1, min(cores or 1, int(limit))) if limit.isdecimal() else cores or 1
+    return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
 
 
 @contextlib.contextmanager

@@ -1,10 +1,11 @@
 import pickle
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from imgkmeans.runtime import Fixed, builds, compiler, inline, kernel
+from imgkmeans.runtime import Fixed, builds, compiler, inline, kernel, machine
 from imgkmeans.runtime.kernels import Kernel, _flatten
 
 STEP = 3
@@ -78,3 +79,10 @@ def test_kernels_pickle_by_name():
     from imgkmeans.features.color import convert_rows
 
     assert pickle.loads(pickle.dumps(convert_rows)) is convert_rows
+
+
+def test_pythons_with_another_object_header_do_not_share_code(monkeypatch):
+    before = machine.identity()
+    free_threaded = SimpleNamespace(__basicsize__=object.__basicsize__ + 16)
+    monkeypatch.setattr(machine, "object", free_threaded, raising=False)
+    assert machine.identity() != before
