@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn import cluster
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +17,8 @@ ROWS, TRUTH = make_blobs(300, 9, centers=4, random_state=0)
 
 def test_scikit_learns_own_checks(monkeypatch):
     monkeypatch.setattr(points, "_MOST_UNROLLED", 0)  # one build for the checks' many shapes
-    excused = {"check_sample_weight_equivalence_on_dense_data": "its own KMeans fails this too"}
+    check = "check_sample_weight_equivalence_on_{}_data"
+    excused = {check.format(kind): "its own KMeans fails this too" for kind in ("dense", "sparse")}
     results = check_estimator(KMeans(), expected_failed_checks=excused, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
 
@@ -45,3 +47,29 @@ def test_only_soft_variants_have_probabilities():
     fitted = KMeans(4, algorithm="fuzzy").fit(ROWS.astype(np.float32))
     probabilities = fitted.predict_proba(ROWS.astype(np.float32))
     np.testing.assert_array_equal(probabilities.argmax(1), fitted.labels_)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"verbose": 1, "copy_x": False},
+        {"init": lambda X, k, random_state: X[random_state.permutation(300)[:k]]},
+        {"init": ROWS[:4].tolist(), "n_init": 3, "tol": 0, "algorithm": "elkan"},
+        {"init": "k-means++", "random_state": 2**32 - 1, "max_iter": np.int64(50)},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Explicit initial center")
+def test_it_takes_what_their_kmeans_takes(options):
+    assert cluster.KMeans().get_params().keys() <= KMeans().get_params().keys()
+    options = {"random_state": 0} | options
+    ours, theirs = (
+        kind(4, **options).fit(csr_array(ROWS), sample_weight=2.5)
+        for kind in (KMeans, cluster.KMeans)
+    )
+    assert ours.inertia_ == pytest.approx(theirs.inertia_)
+    assert ours.score(ROWS, sample_weight=2) == pytest.approx(theirs.score(ROWS, sample_weight=2))
+
+
+def test_a_sparse_matrix_too_large_to_be_dense_is_refused():
+    with pytest.raises(ValueError, match="TruncatedSVD"):
+        KMeans().fit(csr_array((10**5, 10**5)))
