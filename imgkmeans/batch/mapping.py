@@ -31,7 +31,8 @@ def map(
     """Run a task on each image, on all cores, and yield the results in order.
 
     Images are taken as results are asked for, a few per worker ahead, so the iterable may be
-    endless or larger than memory.
+    endless or larger than memory. It may reuse one array, Pillow image or open file, since each
+    is copied as it is taken.
 
     Parameters
     ----------
@@ -58,8 +59,21 @@ def map(
     return _on_threads(call, images) if client is None else _on_cluster(call, images, client)
 
 
+def _taken(images: Iterable) -> Generator:
+    """Yield each image as it is now, or the error that reading it gives."""
+    from imgkmeans.io.many import detached, frames_apart, is_stored
+
+    for image in frames_apart(images):
+        try:
+            yield image if is_stored(images) else detached(image)
+        except Error as error:
+            yield error
+
+
 def _attempt(task: Callable, returned: tuple[type[Error], ...], image: Any) -> Any:
     try:
+        if isinstance(image, Error):
+            raise image
         return task(image)
     except returned as error:
         # A traceback would keep the image's pixels for as long as the error is kept.
@@ -84,7 +98,7 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
     pool = ThreadPoolExecutor(workers, "imgkmeans-batch")
     try:
         submit = partial(pool.submit, call if leaves_cores_idle else partial(call_inline, call))
-        yield from in_order(submit, images, lambda: AHEAD * workers)
+        yield from in_order(submit, _taken(images), lambda: AHEAD * workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -93,7 +107,7 @@ def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator
     from imgkmeans.batch.cluster import Spread
 
     spread = Spread(client, partial(call_inline, call))
-    yield from in_order(spread.submit, images, lambda: AHEAD * spread.workers())
+    yield from in_order(spread.submit, _taken(images), lambda: AHEAD * spread.workers())
 
 
 def in_order(

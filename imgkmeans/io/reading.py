@@ -138,7 +138,9 @@ def _take(image: Any, request: Request) -> Source:
 
 
 def _from_array(image: Any, request: Request) -> Source:
-    source = request.array_source(as_real_array(image, "an image"))
+    array = as_real_array(image, "an image")
+    source = request.array_source(array)
+    source = replace(source, borrowed=np.may_share_memory(source.pixels, array))
     if type(image) is not np.ndarray and np.ma.is_masked(image):
         hidden = request.array_source(np.ma.getmaskarray(image)).pixels
         return source.within(hidden.max(axis=-1) == 0)

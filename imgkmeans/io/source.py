@@ -37,6 +37,8 @@ class Source:
         False where the caller or the file leaves a pixel out.
     nodata : float or None
         The value that marks a missing pixel.
+    borrowed : bool
+        Whether the pixels are the caller's memory, which may change once the call returns.
     """
 
     pixels: NDArray
@@ -46,6 +48,7 @@ class Source:
     metadata: Metadata = NO_METADATA
     mask: NDArray[np.bool_] | None = None
     nodata: float | None = None
+    borrowed: bool = False
 
     @classmethod
     def from_array(

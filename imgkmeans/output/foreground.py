@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.io.formats import MASK_FORMATS, check_format
 from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.snapshot import Snapshot
 from imgkmeans.io.source import Source
 from imgkmeans.output.cutout import lay_over, lift, opacity, soft_edge
 from imgkmeans.output.notebook import ShownAsPicture
@@ -40,7 +41,7 @@ class Foreground(ShownAsPicture):
     def __init__(self, mask: NDArray, source: Source, scene: str, doubt: str | None) -> None:
         self.mask = source.layout.restore_map(mask)
         self.doubt = doubt
-        self._source = source
+        self._image = Snapshot(source)
         self._scene = scene
 
     @cached_property
@@ -139,15 +140,19 @@ class Foreground(ShownAsPicture):
         return f"Foreground(shape={self.mask.shape}, share={self.mask.mean():.3f}{doubt})"
 
     @property
+    def _source(self) -> Source:
+        return self._image.checked()
+
+    @property
     def _frames(self) -> NDArray[np.bool_]:
-        return self.mask.reshape(self._source.pixels.shape[:-1])
+        return self.mask.reshape(self._image.unchecked.pixels.shape[:-1])
 
     @cached_property
     def _edge(self) -> Matte:
         return soft_edge(self._source, self._frames)
 
     def _cropped(self, frames: NDArray, padding: int | None) -> tuple[NDArray, Metadata]:
-        metadata = self._source.metadata
+        metadata = self._image.unchecked.metadata
         if padding is None or (bounds := self.bounds(padding)) is None:
             return frames, metadata
         left, top, right, bottom = bounds
@@ -165,7 +170,7 @@ class Foreground(ShownAsPicture):
         if crop is not None:
             raise OptionError("COCO masks describe the whole image; leave out crop.")
         labels = self.objects.labels if self._scene == "cells" else self.mask.view(np.uint8)
-        return encode_labels(labels, format, self._source.metadata)
+        return encode_labels(labels, format, self._image.unchecked.metadata)
 
     def _picture(self) -> NDArray:
         return np.asarray(self.overlay())

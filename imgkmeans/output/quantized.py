@@ -8,6 +8,7 @@ import numpy as np
 from imgkmeans.errors import BudgetError
 from imgkmeans.features.quantizing.canvas import Canvas
 from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.io.snapshot import Snapshot
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
 from imgkmeans.output.palette import Palette
@@ -24,8 +25,6 @@ _ANIMATED_FORMATS = "gif", "png", "webp"
 
 class Quantized(ShownAsPicture):
     """What `quantize` returns.
-
-    It refers to the original pixels, without copying them, for `error` and `preview`.
 
     Attributes
     ----------
@@ -46,7 +45,11 @@ class Quantized(ShownAsPicture):
     ) -> None:
         self.indices = canvas.source.layout.restore_map(indices)
         self.durations = canvas.source.metadata.durations
-        self._entries, self._canvas = entries, canvas._replace(importance=None)
+        self._image = Snapshot(canvas.source)
+        source = self._image.unchecked
+        pixels = source.pixels if canvas.pixels is canvas.source.pixels else canvas.pixels
+        self._entries = entries
+        self._canvas = canvas._replace(source=source, pixels=pixels, importance=None)
         self._keep_profile, self._max_bytes, self._format = keep_profile, max_bytes, format
 
     @cached_property
@@ -101,8 +104,8 @@ class Quantized(ShownAsPicture):
         """The ``psnr`` and mean ``ciede2000`` of the pixels that are neither clear nor left out."""
         from imgkmeans.output.difference import measure_difference
 
-        canvas = self._canvas
-        return measure_difference(canvas.pixels, self.indices, self._entries, canvas.source.visible)
+        visible = self._image.checked().visible
+        return measure_difference(self._canvas.pixels, self.indices, self._entries, visible)
 
     def preview(self) -> "Picture":
         """A sheet of the image before and after, a map of the error, and the palette."""

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import InputError, OptionError
+from imgkmeans.errors import OptionError
 from imgkmeans.io.depth import cast
+from imgkmeans.io.snapshot import Snapshot
 from imgkmeans.io.source import Source
 from imgkmeans.output.notebook import ShownAsPicture
 from imgkmeans.output.overlay import YELLOW, draw_boundaries
@@ -19,7 +20,6 @@ from imgkmeans.runtime import map_blocks
 if TYPE_CHECKING:
     from imgkmeans.io.writing import Destination
 
-WITNESSES = 1021  # values kept to notice a reused frame buffer: more notice smaller changes
 PAINT_BLOCK = 1 << 17  # NumPy widens labels to 8 bytes, so never all at once
 
 
@@ -45,13 +45,12 @@ class Segmentation(ShownAsPicture):
         spacing: Sequence[float] | None = None,
         centers: NDArray | None = None,
         thresholds: NDArray | None = None,
-        memberships: Callable[[], NDArray] | None = None,
+        memberships: Callable[[Source], NDArray] | None = None,
     ) -> None:
         self.labels = source.layout.restore_map(labels)
         self.count = int(count)
         self.thresholds = thresholds
-        self._image = source
-        self._witnesses = _witnesses(source)
+        self._image = Snapshot(source)
         self._spacing = spacing
         self._centers = centers
         self._find_memberships = memberships
@@ -68,7 +67,8 @@ class Segmentation(ShownAsPicture):
         """Under a soft algorithm, each pixel's share in each class, along an added last axis."""
         if self._find_memberships is None:
             return None
-        return self._find_memberships().reshape(*self._source.layout.shape, self.count)
+        shares = self._find_memberships(self._image.checked())
+        return shares.reshape(*self.labels.shape, self.count)
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         """Measure each label.
@@ -141,7 +141,7 @@ class Segmentation(ShownAsPicture):
         from imgkmeans.io.labels import encode_labels
         from imgkmeans.io.writing import save
 
-        metadata = self._image.metadata
+        metadata = self._image.unchecked.metadata
         save(
             file,
             lambda format: encode_labels(self.labels, format, metadata, gray),
@@ -156,7 +156,7 @@ class Segmentation(ShownAsPicture):
         from imgkmeans.io.labels import encode_memberships
         from imgkmeans.io.writing import save
 
-        shares, metadata = self.memberships, self._image.metadata
+        shares, metadata = self.memberships, self._image.unchecked.metadata
         if shares is None:
             raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
         save(
@@ -172,13 +172,7 @@ class Segmentation(ShownAsPicture):
 
     @property
     def _source(self) -> Source:
-        """The image. It is the caller's own array, since a copy would double the memory."""
-        if _witnesses(self._image) != self._witnesses:
-            raise InputError(
-                "The image's array has changed since it was segmented; segment a copy of it, or "
-                "measure and draw before changing it."
-            )
-        return self._image.in_srgb()
+        return self._image.checked().in_srgb()
 
     def _means(self) -> NDArray:
         totals = measure(self._source, self.labels, self.count)
@@ -201,8 +195,3 @@ def paint_labels(source: Source, labels: NDArray, means: NDArray) -> NDArray:
     if not numbers.all():
         np.copyto(rows, values.reshape(rows.shape), where=numbers[:, None] == 0)
     return painted
-
-
-def _witnesses(source: Source) -> bytes:
-    values = source.pixels.reshape(-1)
-    return values[:: len(values) // WITNESSES | 1].tobytes()

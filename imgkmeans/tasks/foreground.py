@@ -1,7 +1,6 @@
 """A mask of an image's subject, ink or cells."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from math import isfinite
 from numbers import Real
 from typing import Literal, Unpack
@@ -97,8 +96,6 @@ def foreground(
     if source.visible is not None:
         mask &= source.visible
     doubts = [_doubt_of_size(mask[:, *inside]), *doubts]
-    if source.metadata.format is None:  # the caller may reuse the array before the cut-out is made
-        source = replace(source, pixels=source.pixels.copy())
     return Foreground(mask, source, scene, next(filter(None, doubts), None))
 
 

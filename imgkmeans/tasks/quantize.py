@@ -1,5 +1,6 @@
 """Reducing an image to a palette."""
 
+from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from imgkmeans.errors import OptionError, check_integer, check_number
@@ -119,6 +120,9 @@ def _within_budgets(
 ) -> Quantizer:
     """The same options with the colour count and dither strength that meet the limits."""
     from imgkmeans.fitting.budgets import best_that_fits, fewest_colors
+
+    # No attempt outlives this call, so none needs a snapshot.
+    canvas = canvas._replace(source=replace(canvas.source, borrowed=False))
 
     def adjusted(count: int, part: float) -> Quantizer:
         recipe = quantizer.recipe._replace(colors=count)

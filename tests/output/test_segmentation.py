@@ -7,7 +7,7 @@ from PIL import Image
 from skimage.measure import regionprops_table
 
 import imgkmeans as ik
-from imgkmeans.errors import InputError, OptionError
+from imgkmeans.errors import OptionError
 from imgkmeans.io.reading import load
 from imgkmeans.output.table import measure
 
@@ -100,12 +100,9 @@ def test_it_pickles_and_shows_itself():
         assert np.array_equal(image, segmentation().overlay())
 
 
-def test_a_reused_buffer_or_a_stray_label_is_not_measured():
+def test_a_stray_label_is_not_measured():
     frame, labels = IMAGE.copy(), LABELS.copy()
     result = segmentation(frame, labels)
     labels[0, 0] = 4
     with pytest.raises(OptionError, match="from 0 to 3"):
         result.table()
-    frame += 1
-    with pytest.raises(InputError, match="has changed"):
-        result.to_array()

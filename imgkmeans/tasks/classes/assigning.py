@@ -40,7 +40,7 @@ def apply(model: Segmenter, source: Source, progress: Progress | None = None) ->
         spacing=model.settings.spacing,
         centers=model.centers.copy(),
         thresholds=None if model.thresholds is None else model.thresholds.copy(),
-        memberships=partial(memberships, model, source) if model.rule.soft else None,
+        memberships=partial(memberships, model) if model.rule.soft else None,
     )
 
 
