@@ -49,6 +49,8 @@ def run(job: Job, settings: Settings) -> None:
         if finder.earlier_outputs:
             files = counted(finder.earlier_outputs, "earlier output")
             console.say(f"Passed over {files}, such as {finder.last_output}; name one to take it.")
+        if links := finder.broken_links:
+            console.say(f"Passed over {counted(len(links), 'broken link')}, such as {min(links)}.")
         (console.warn if console.statuses["failed"] else console.say)(console.summary())
         if job.note and len(images) > 1:
             console.say(job.note)

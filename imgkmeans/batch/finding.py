@@ -8,11 +8,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
+from heapq import heappop, heappush
 from pathlib import Path
 from typing import NamedTuple
 
 from imgkmeans.batch.headers import GRAY, png_header
 from imgkmeans.errors import FileError
+from imgkmeans.io.atomic import file_identity
 from imgkmeans.io.formats import IMAGE_SUFFIXES
 
 STORE_SUFFIX = ".zarr"
@@ -43,7 +46,8 @@ def find(
 ) -> list[Path]:
     """List the images in a folder and its subfolders, by name, as the commands do.
 
-    Hidden files, other kinds of file and the commands' own outputs are passed over.
+    Hidden files, other kinds of file and the commands' own outputs are passed over. Links are
+    followed, and a folder that several lead to is searched once.
 
     Parameters
     ----------
@@ -71,40 +75,57 @@ class Finder:
     follow_links: bool = True
     earlier_outputs: int = 0
     last_output: str = ""
+    broken_links: list[str] = field(default_factory=list)
     failures: list[tuple[str, FileError]] = field(default_factory=list)
 
     def gather(self, paths: Sequence[str]) -> list[Found]:
         """The images among these files and folders, each once."""
-        gathered: dict[str, Found] = {}
+        gathered: dict[tuple[str, str], Found] = {}
+        real = cache(os.path.realpath)
         for path in paths:
             if is_folder(path):
-                real, images = os.path.realpath(path), self.walk(path)
+                images = self.walk(path)
             else:
                 path = path.rstrip(os.sep) if is_store(path) else path
-                folder, name = os.path.split(path)
-                real = os.path.realpath(folder)
+                name = os.path.basename(path)
                 images = iter([Found(path, len(path) - len(name))] if self._wanted(name) else [])
             if len(paths) == 1:
                 return list(images)
             for found in images:
-                gathered.setdefault(os.path.join(real, found.relative), found)
+                folder, name = os.path.split(found.path)
+                gathered.setdefault((real(folder), name), found)
         return list(gathered.values())
 
-    def walk(self, folder: str) -> Iterator[Found]:
-        """The images under a folder."""
-        fenced = {os.path.realpath(self.output_folder)} if self.output_folder else set()
-        return self._walk(folder, len(os.path.join(folder, "")), fenced)
+    def walk(self, top: str) -> Iterator[Found]:
+        """The images under a folder: its own first, then each subfolder's."""
+        root = len(os.path.join(top, ""))
+        listings = dict(self._listings(top, root))
+        for folder in sorted(listings, key=lambda path: path[root:].split(os.sep)):
+            yield from self._originals(folder, listings.pop(folder), root)
 
-    def _walk(self, folder: str, root: int, fenced: set[str]) -> Iterator[Found]:
-        real = os.path.realpath(folder)
-        if real in fenced:
-            return
-        try:
-            names, subfolders = self._list(folder)
-        except OSError as error:
-            failure = FileError(f"Cannot list the folder {folder}: {error.strerror}.")
-            self.failures.append((folder, failure))
-            return
+    def _listings(self, top: str, root: int) -> Iterator[tuple[str, list[str]]]:
+        """Each real folder once, by the path that is included and has the fewest links."""
+        visited = {file_identity(self.output_folder)} if self.output_folder else set()
+        queue = [(False, 0, top)]
+        while queue:
+            _, links, folder = heappop(queue)
+            if (identity := file_identity(folder)) in visited:
+                continue
+            visited.add(identity)
+            try:
+                names, subfolders = self._list(folder)
+            except OSError as error:
+                failure = FileError(f"Cannot list the folder {folder}: {error.strerror}.")
+                self.failures.append((folder, failure))
+                continue
+            yield folder, names
+            for entry in subfolders:
+                marked = os.path.exists(os.path.join(entry.path, OUTPUT_MARKER))
+                if not marked and not _matches(entry.path[root:], self.exclude):
+                    unasked = not _matches(entry.path[root:], self.include)
+                    heappush(queue, (unasked, links + entry.is_symlink(), entry.path))
+
+    def _originals(self, folder: str, names: list[str], root: int) -> Iterator[Found]:
         stems = {stem for name in names for stem in _stems(name)}
         for name in names:
             found = Found(os.path.join(folder, name), root)
@@ -115,25 +136,22 @@ class Finder:
                 self.earlier_outputs, self.last_output = self.earlier_outputs + 1, found.path
             else:
                 yield found
-        for name in subfolders:
-            path = os.path.join(folder, name)
-            marked = os.path.exists(os.path.join(path, OUTPUT_MARKER))
-            if not marked and not _matches(path[root:], self.exclude):
-                yield from self._walk(path, root, fenced | {real})
 
-    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+    def _list(self, folder: str) -> tuple[list[str], list[os.DirEntry[str]]]:
         names: list[str] = []
-        subfolders: list[str] = []
+        subfolders: list[os.DirEntry[str]] = []
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name.startswith(".") or (entry.is_symlink() and not self.follow_links):
                     continue
                 suffix = os.path.splitext(entry.name)[1].lower()
-                if entry.is_dir():
-                    (names if suffix == STORE_SUFFIX else subfolders).append(entry.name)
-                elif suffix in IMAGE_SUFFIXES and (entry.is_file() or entry.is_symlink()):
+                if entry.is_symlink() and not os.path.exists(entry.path):
+                    self.broken_links.append(entry.path)
+                elif entry.is_dir() and not is_store(entry.path):
+                    subfolders.append(entry)
+                elif entry.is_dir() or (suffix in IMAGE_SUFFIXES and entry.is_file()):
                     names.append(entry.name)
-        return sorted(names), sorted(subfolders)
+        return sorted(names), subfolders
 
     def _wanted(self, relative: str) -> bool:
         included = not self.include or _matches(relative, self.include)

@@ -11,7 +11,7 @@ from imgkmeans.batch.finding import Found
 from imgkmeans.batch.headers import has_planes, is_animated, is_gigapixel
 from imgkmeans.batch.job import Job
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
-from imgkmeans.io.formats import format_name
+from imgkmeans.io.formats import TIFF_SUFFIXES, format_name
 
 STREAM = "-"
 
@@ -85,8 +85,8 @@ class Naming:
         suffix = os.path.splitext(source)[1][1:].lower()
         if suffix == "zarr" and suffix in self.formats:
             return suffix
-        if self.job.keeps == "tiff" and suffix in ("tif", "tiff"):
-            return suffix
+        if self.job.keeps == "tiff" and f".{suffix}" in TIFF_SUFFIXES:
+            return "tiff" if suffix == "tiff" else "tif"
         if self.job.chunked and f".{suffix}" in CHUNKED_SUFFIXES and is_gigapixel(source):
             return "tiff" if suffix == "tiff" else "tif"
         if self.job.keeps == "animation" and suffix in ("gif", "webp") and is_animated(source):
@@ -98,7 +98,7 @@ class Naming:
     def _is_stack(self, source: str) -> bool:
         if self.stacked is not None:
             return self.stacked
-        return source.lower().endswith((".tif", ".tiff")) and has_planes(source)
+        return source.lower().endswith(TIFF_SUFFIXES) and has_planes(source)
 
 
 def _namesakes(stems: list[str]) -> list[list[int]]:

@@ -21,10 +21,16 @@ _OTHER_SPELLINGS = {
 }
 _ONLY_READ = ("avif", "avifs", "heic", "heif", "hif", "pbm", "pgm", "pnm", "ppm")
 
+# TIFF under its own names, and under those of slide scanners and microscopes.
+TIFF_SUFFIXES = (
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ptif", ".ptiff"),
+    *(".svs", ".ndpi", ".scn", ".bif", ".qptiff", ".lsm", ".stk"),
+)
+
 # For finding images in a folder. When a file is read, its content decides.
 IMAGE_SUFFIXES = frozenset(
     f".{name}" for name in (*INDEXED_FORMATS, *PICTURE_FORMATS, *_OTHER_SPELLINGS, *_ONLY_READ)
-)
+).union(TIFF_SUFFIXES)
 
 
 def format_name(spelling: str) -> str:

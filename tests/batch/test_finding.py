@@ -55,6 +55,32 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     assert found(tmp_path / "in") == ["a.png", "more/b.png"]
 
 
+def test_only_regular_files_are_taken(tmp_path):
+    touch(tmp_path, "a.png")
+    os.mkfifo(tmp_path / "pipe")
+    links = {"loop": "loop", "loop.png": "loop.png", "gone.png": "gone", "piped.png": "pipe"}
+    for name, target in (links | {"b.png": "a.png", "null.png": os.devnull}).items():
+        (tmp_path / name).symlink_to(target)
+    assert found(tmp_path) == ["a.png", "b.png"]
+
+
+def test_cross_linked_folders_are_searched_once_under_their_own_names(tmp_path):
+    names = [f"d{number:02}" for number in range(14)]
+    for name in names:
+        touch(tmp_path, f"{name}/a.png")
+        for other in names:
+            (tmp_path / name / f"to-{other}").symlink_to(f"../{other}")
+    (tmp_path / "current").symlink_to("d05")
+    assert found(tmp_path) == [f"{name}/a.png" for name in names]
+    assert found(tmp_path, include="current", exclude="to-*") == ["current/a.png"]
+    assert len(Finder().gather([str(tmp_path / name) for name in names])) == len(names)
+
+
+def test_slides_are_found(tmp_path):
+    touch(tmp_path, *(names := ["a.svs", "b.ome.btf", "c.NDPI", "d.qptiff", "e.lsm"]))
+    assert found(tmp_path) == names
+
+
 def test_a_file_named_twice_is_gathered_once(tmp_path):
     touch(tmp_path, "a.png")
     paths = [str(tmp_path), f"{tmp_path}/a.png", f"{tmp_path}/../{tmp_path.name}/a.png"]

@@ -27,6 +27,23 @@ def test_earlier_outputs_are_not_inputs(cli, photos, contents):
     assert len(set(contents(photos)) - originals) == 3 + 3 + 1
 
 
+def test_broken_links_are_told_of_and_stop_nothing(cli, photos):
+    (photos / "loop").symlink_to("loop")
+    (photos / "gone.png").symlink_to("absent.png")
+    result = cli(*QUANTIZE, "photos", "-o", "out")
+    assert result.exit_code == 0
+    assert "2 broken links, such as photos/gone.png.\n3 images: 3 done" in result.stderr
+
+
+def test_a_tiff_by_another_name_is_taken_as_one(cli, photo, contents):
+    Path("in").mkdir()
+    pages = [Image.fromarray(photo[:40, shift : shift + 40]) for shift in (0, 9)]
+    pages[0].save("in/stack.btf", "tiff", save_all=True, append_images=pages[1:])
+    pages[0].save("in/slide.svs", "tiff")
+    assert cli("segment", "in", "-o", "out").exit_code == 0
+    assert list(contents("out")) == ["slide.tif", "stack.tif"]
+
+
 def test_a_dry_run_lists_and_writes_nothing(cli, photos, contents):
     before = contents(".")
     options = "-o", "photos/out", "--exclude", "sub", "--table", "t.csv", "--report", "r.html"

@@ -1,8 +1,9 @@
 """Images that are read and written a tile at a time, on Dask. This module itself needs no Dask."""
 
 from imgkmeans.errors import OptionError
+from imgkmeans.io.formats import TIFF_SUFFIXES
 
-CHUNKED_SUFFIXES = ".zarr", ".tif", ".tiff", ".btf", ".svs"
+CHUNKED_SUFFIXES = ".zarr", *TIFF_SUFFIXES
 TILED_FORMATS = "tiff", "zarr"
 
 
