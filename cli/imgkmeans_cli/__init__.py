@@ -18,16 +18,25 @@ def main() -> None:
     # the system, and a folder's images need not each wait for fresh pages.
     bytes(30 << 20)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    status = 0
+    sys.unraisablehook = _obey_ignored_stop
     try:
         from imgkmeans_cli.app import app
 
         app(prog_name="imgkmeans")
-    except KeyboardInterrupt:
-        status = INTERRUPTED
-    except SystemExit as ending:
-        status = int(ending.code or 0)
-    _leave(status)
+    except (KeyboardInterrupt, SystemExit) as ending:
+        _leave(_status(ending))
+    _leave(0)
+
+
+def _obey_ignored_stop(ignored: "sys.UnraisableHookArgs") -> None:
+    """A signal may arrive in a finalizer or a callback, from where Python lets no exception out."""
+    if isinstance(ignored.exc_value, KeyboardInterrupt | SystemExit):
+        _leave(_status(ignored.exc_value))
+    sys.__unraisablehook__(ignored)
+
+
+def _status(ending: KeyboardInterrupt | SystemExit) -> int:
+    return int(ending.code or 0) if isinstance(ending, SystemExit) else INTERRUPTED
 
 
 def _leave(status: int) -> None:

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from imgkmeans.batch.mapping import call_inline, in_order
@@ -39,6 +40,8 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
     yield call(next(items))  # here, so that the workers inherit its imports and compiled kernels
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
     try:
+        with _stops_deferred():
+            pool.submit(int)  # the first task forks all the workers
         yield from in_order(lambda item: pool.submit(_work, item), items, lambda: AHEAD * workers)
     except BrokenProcessPool:
         raise Error(
@@ -47,6 +50,26 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
         ) from None
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def _stops_deferred() -> Iterator[None]:
+    """Hold back Ctrl-C and SIGTERM, since Python ignores what is raised in its hooks on a fork.
+
+    A signal mask would not do: another thread would take the signal, and this one run its handler.
+    """
+    received: list[int] = []
+    handlers = {
+        stop: signal.signal(stop, lambda number, _: received.append(number))
+        for stop in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        for number in received:
+            signal.raise_signal(number)
 
 
 def _start_worker(call: Callable[[Any], Any]) -> None:

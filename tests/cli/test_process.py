@@ -68,6 +68,27 @@ def test_a_stopped_run_resumes_to_the_same_bytes(cli, many, contents, stop, stat
     assert (written if stop == "SIGKILL" else contents("out")) == contents("whole")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers")
+@pytest.mark.parametrize(
+    ("stop", "status", "moment"),
+    [
+        ("SIGINT", 130, "os.register_at_fork(before=stop)"),
+        ("SIGTERM", 143, "os.register_at_fork(after_in_parent=stop)"),
+        ("SIGTERM", 143, "sys.addaudithook(lambda event, _: event == 'os.mkdir' and [Doomed()])"),
+    ],
+)
+def test_a_stop_is_obeyed_where_python_ignores_exceptions(photos, stop, status, moment):
+    for number in range(40):
+        (photos / f"{number}.png").hardlink_to(photos / "a.png")
+    script = (
+        f"import os, signal, sys, imgkmeans_cli\ndef stop(*_): signal.raise_signal(signal.{stop})\n"
+        f"class Doomed: __del__ = stop\n{moment}\nimgkmeans_cli.main()"
+    )
+    command = [sys.executable, "-c", script, "quantize", photos, "-c", "8", "--threads", "2"]
+    ended = subprocess.run(command, capture_output=True)
+    assert (ended.returncode, b"Traceback" in ended.stderr) == (status, False)
+
+
 def test_a_closed_pipe_ends_the_run_in_silence(many):
     with start(*QUANTIZE, "-o", "out") as process:
         process.stdout.readline()
