@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from imgkmeans import batch
+from imgkmeans.batch.claims import Claims
 from imgkmeans.batch.cluster import connect
 from imgkmeans.batch.forking import forking_pays, map_forked
 from imgkmeans.batch.job import Job
@@ -26,6 +27,9 @@ from imgkmeans_cli.console import Console
 from imgkmeans_cli.options import Settings
 from imgkmeans_cli.records import Records
 
+if TYPE_CHECKING:
+    from imgkmeans_cli.stored_fit import StoredFit
+
 
 def run(job: Job, settings: Settings) -> None:
     """Run a job as the settings say, and exit with the status."""
@@ -36,15 +40,27 @@ def run(job: Job, settings: Settings) -> None:
     only_smaller = settings.skip_if_larger or settings.in_place
     planner = Planner(naming, images, settings.existing, only_smaller, settings.also_read)
     console = Console(settings, many=targets.has_many_inputs(settings) and not job.together)
+    stems, claims = naming.stems(images), Claims()
+    for option, path in ("--table", settings.table), ("--report", settings.report):
+        if path:
+            claims.claim(path, f"the {option}")
+    fit = None
+    if job.shared and not settings.dry_run:
+        from imgkmeans_cli.stored_fit import StoredFit
+
+        fit = StoredFit(job.shared, settings, planner, claims)
+    if not job.together:
+        claims.check_early(naming, images, stems)
     with ExitStack() as stack:
         stack.callback(console.bar.clear)
-        records = Records(settings, planner, stack)
+        records = Records(settings, planner, claims, stack)
         for folder, error in finder.failures:
             console.show(Outcome.failure(folder, error))
-        for outcome in _Run(job, settings, planner, console, records).outcomes(stack):
+        work = _Run(job, settings, planner, console, records, stems, claims, fit)
+        for outcome in work.outcomes(stack):
             records.add(outcome)
             console.show(outcome)
-        records.finish(console.summary())
+        records.finish(console.summary(), console.say)
     if console.many:
         if finder.earlier_outputs:
             files = counted(finder.earlier_outputs, "earlier output")
@@ -66,9 +82,12 @@ class _Run:
     planner: Planner
     console: Console
     records: Records
+    stems: list[str]
+    claims: Claims
+    fit: "StoredFit | None"
 
     def outcomes(self, stack: ExitStack) -> Iterator[Any]:
-        settings, shared = self.settings, self.job.shared
+        settings, fit = self.settings, self.fit
         if self.job.together:
             return self._together()
         if settings.dry_run:
@@ -77,9 +96,11 @@ class _Run:
         if self.console.many and (folder := self.planner.naming.folder):
             targets.make_output_folder(settings, folder)
         processor = replace(self._processor(), scheduler=client)
-        if shared:
-            fitted = sharing.fit_or_load(shared, processor, settings, self.planner, self.console)
-            processor = replace(processor, options={**processor.options, shared.keyword: fitted})
+        if fit:
+            fitted = sharing.fit_or_load(fit, processor, self.planner.images, self.console)
+            processor = replace(
+                processor, options={**processor.options, fit.shared.keyword: fitted}
+            )
         return self._side_by_side(processor, client)
 
     def _side_by_side(self, processor: Processor, client: Any) -> Iterator[Any]:
@@ -108,13 +129,13 @@ class _Run:
         yield replace(outcome, source=label)
 
     def _orders(self) -> Iterator[Order | Outcome]:
-        images = self.planner.images
-        for found, stem in zip(images, self.planner.naming.stems(images), strict=True):
+        for found, stem in zip(self.planner.images, self.stems, strict=True):
             yield self._order(found.path, stem)
 
     def _order(self, source: str, stem: str) -> Order | Outcome:
         try:
             order = self.planner.order(source, stem)
+            self.claims.claim_outputs(source, order.outputs, order.fallback)
         except Error as error:
             return Outcome.failure(source, error)
         if order.is_finished and not self.records.lack(source):

@@ -1,35 +1,30 @@
 """``--shared``: one palette or model fitted on all images."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from imgkmeans import batch
-from imgkmeans.batch.finding import Found, is_folder
-from imgkmeans.batch.job import Shared
-from imgkmeans.batch.naming import Naming
+from imgkmeans.batch.finding import Found
 from imgkmeans.batch.outcome import Outcome
-from imgkmeans.batch.planning import Planner
 from imgkmeans.batch.processing import Processor
-from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import Error
 from imgkmeans_cli.console import Console
-from imgkmeans_cli.options import Settings
+
+if TYPE_CHECKING:
+    from imgkmeans_cli.stored_fit import StoredFit
 
 
 def fit_or_load(
-    shared: Shared, processor: Processor, settings: Settings, planner: Planner, console: Console
+    stored: "StoredFit", processor: Processor, images: Sequence[Found], console: Console
 ) -> Any:
     """Fit and save beside the outputs, unless a run that is being resumed did so."""
-    path = _fit_path(shared.keyword, settings, planner.naming)
-    if planner.is_finished(str(path)):
+    shared = stored.shared
+    if path := stored.resumed(processor.load):
         console.say(f"Using the {shared.keyword} in {path}.")
     else:
         # A bad file is named when its own turn comes.
-        sources = readable(processor, planner.images, console, failures=[])
-        fitted = shared.fit(sources, seed=settings.seed)
-        make_folder(path.parent)
-        fitted.save(path)
+        sources = readable(processor, images, console, failures=[])
+        path = stored.save(shared.fit(sources, seed=stored.settings.seed), console.say)
         console.say(f"Saved the shared {shared.keyword} as {path}.")
     # A fresh run goes through the file too, so that it cannot differ from a resumed one.
     return shared.load(path)
@@ -49,12 +44,3 @@ def readable(
             failures.append(Outcome.failure(found.path, source))
         else:
             raise source
-
-
-def _fit_path(keyword: str, settings: Settings, naming: Naming) -> Path:
-    """Beside the inputs, runs with different outputs may meet, so each has its own fit."""
-    if naming.folder or naming.file:
-        return Path(naming.folder or Path(naming.file or "").parent, f"shared-{keyword}.json")
-    first = Path(settings.inputs[0])
-    folder = first if is_folder(str(first)) else first.parent
-    return folder / f"shared-{naming.job.name}-{keyword}.json"

@@ -5,11 +5,13 @@ from collections import defaultdict
 from dataclasses import replace
 from html import escape
 from importlib.resources import files
+from pathlib import Path
 from typing import IO
 
 from imgkmeans.batch.outcome import Outcome
 from imgkmeans.batch.text import counted, file_size, printable
 from imgkmeans.batch.thumbnails import color_strip
+from imgkmeans.errors import ExistingFileError
 
 # Cards per section, at some 15 kB each; a browser would choke on many more, so the rest is a list.
 MOST_CARDS = 5000
@@ -17,16 +19,26 @@ MOST_NAMED_COLORS = 16
 
 _SECTIONS = {"failed": "Failed", "doubtful": "Worth a look", "fine": "Results"}
 _HEAD = files("imgkmeans.batch").joinpath("report.html").read_bytes()
+_GENERATOR = b'<meta name="generator" content="imgkmeans">'
+_SECTION = re.compile(f'<section id="({"|".join(_SECTIONS)})">')
+_CARD = re.compile("<figure>.*?<b>(.*?)</b><p>(.*?)</p>.*</figure>")
 
 
 class Report:
     """Keeps each image's card in a scratch file, so that memory does not grow with the folder."""
 
-    OPENING = re.compile(rb'(?s).*<meta name="generator" content="imgkmeans">')
-
     def __init__(self, scratch: IO[bytes], with_sizes: bool) -> None:
         self._scratch, self._with_sizes = scratch, with_sizes
-        self._offsets: dict[str, list[int]] = defaultdict(list)
+        self._cards: dict[str, list[int]] = defaultdict(list)
+        self._rows: dict[str, list[int]] = defaultdict(list)
+        self._names: set[str] = set()
+
+    @staticmethod
+    def check(earlier: Path) -> None:
+        """Refuse a file that `take_up` could not carry over."""
+        with earlier.open("rb") as file:
+            if _GENERATOR not in file.read(256):
+                raise ExistingFileError(f"{earlier} is from no earlier run; name another file.")
 
     def add(self, outcome: Outcome) -> None:
         section = (
@@ -34,29 +46,47 @@ class Report:
         )
         if not self._with_sizes:
             outcome = replace(outcome, bytes_in=None)
-        offsets = self._offsets[section]
-        entry = _card(outcome) if len(offsets) < MOST_CARDS else _row(outcome)
-        offsets.append(self._scratch.tell())
-        self._scratch.write(entry.encode() + b"\n")
+        self._names.add(_text(outcome.source))
+        self._note(section, _card(outcome), _row(outcome))
+
+    def take_up(self, earlier: Path) -> None:
+        """Carry over the images of an earlier report that this run did not have."""
+        section, in_list = "fine", False
+        with earlier.open(encoding="utf-8", errors="replace") as file:
+            for line in file:
+                if opening := _SECTION.match(line):
+                    section = opening[1]
+                elif card := _CARD.match(line):
+                    if card[1] not in self._names:
+                        self._note(section, card[0], f"{card[1]}: {card[2]}")
+                elif in_list := (in_list or "<pre>" in line) and "</pre>" not in line:
+                    row = line.rpartition("<pre>")[2].rstrip("\n")
+                    names = (row[: colon.start()] for colon in re.finditer(": ", row))
+                    if self._names.isdisjoint(names):
+                        self._note(section, None, row)
 
     def write(self, file: IO[bytes], summary: str) -> None:
         """Write the page, with failures and doubtful results first."""
-        sections = {name: title for name, title in _SECTIONS.items() if self._offsets[name]}
+        counts = {name: len(self._cards[name]) + len(self._rows[name]) for name in _SECTIONS}
+        sections = {name: title for name, title in _SECTIONS.items() if counts[name]}
         links = "".join(
-            f'<a href="#{name}">{title}: {len(self._offsets[name]):,}</a>'
-            for name, title in sections.items()
+            f'<a href="#{name}">{title}: {counts[name]:,}</a>' for name, title in sections.items()
         )
         file.write(_HEAD + f"<header><h1>{_text(summary)}</h1><nav>{links}</nav></header>".encode())
         for name, title in sections.items():
-            offsets = self._offsets[name]
             file.write(f'\n<section id="{name}"><h2>{title}</h2><div class="cards">\n'.encode())
-            self._copy(offsets[:MOST_CARDS], file)
+            self._copy(self._cards[name], file)
             file.write(b"</div>")
-            if rest := offsets[MOST_CARDS:]:
+            if rest := self._rows[name]:
                 file.write(f"<h3>{counted(len(rest), 'further image')}</h3><pre>".encode())
                 self._copy(rest, file)
                 file.write(b"</pre>")
             file.write(b"</section>\n")
+
+    def _note(self, section: str, card: str | None, row: str) -> None:
+        shown = card if len(self._cards[section]) < MOST_CARDS else None
+        (self._cards if shown else self._rows)[section].append(self._scratch.tell())
+        self._scratch.write((shown or row).encode() + b"\n")
 
     def _copy(self, offsets: list[int], file: IO[bytes]) -> None:
         for offset in offsets:

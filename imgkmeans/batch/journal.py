@@ -1,0 +1,97 @@
+"""The rows that a run has measured so far, in a file that outlasts a kill."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from imgkmeans.errors import FileError
+
+Columns = Mapping[str, list[Any]]
+
+
+class Journal:
+    """Lines of JSON: one that describes the run, then one with each image's columns."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._offsets: dict[str, int] = {}
+        self.run: dict[str, Any] = {}
+        file.seek(offset := 0)
+        with suppress(ValueError, KeyError, TypeError):  # a crash may have torn any line
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                if offset:
+                    self._offsets[json.loads(line)["file"]] = offset
+                else:
+                    self.run = json.loads(line)["run"]
+                offset += len(line)
+        file.truncate(offset)
+
+    def restart(self, run: dict[str, Any]) -> None:
+        """Forget all images, and begin the journal of this run."""
+        self.run, self._offsets = run, {}
+        self._file.truncate(0)
+        self._append({"run": run})
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._offsets)
+
+    def __contains__(self, source: str) -> bool:
+        return source in self._offsets
+
+    def __getitem__(self, source: str) -> Columns:
+        self._file.seek(self._offsets[source])
+        return json.loads(self._file.readline())["columns"]
+
+    def __setitem__(self, source: str, columns: Columns) -> None:
+        self._offsets[source] = self._append({"file": source, "columns": columns})
+
+    def _append(self, entry: dict[str, Any]) -> int:
+        offset = self._file.seek(0, io.SEEK_END)
+        self._file.write(json.dumps(entry).encode() + b"\n")
+        self._file.flush()
+        return offset
+
+
+@contextmanager
+def journal_of(table: Path) -> Iterator[Journal]:
+    """Hold the journal beside a table against other runs. It is left behind if it has images."""
+    real = Path(os.path.realpath(table))
+    path = real.with_name(f".{real.name}.journal")
+    with path.open("a+b") as file:
+        # A run that ended between this one's opening and locking has removed the file.
+        if not _lock(file) or not os.fstat(file.fileno()).st_nlink:
+            raise FileError(f"Another run is writing {table}; wait for it, or name another table.")
+        journal = Journal(file)
+        try:
+            yield journal
+        finally:
+            if not journal:
+                if sys.platform == "win32":
+                    file.close()
+                path.unlink(missing_ok=True)
+
+
+def _lock(file: IO[bytes]) -> bool:
+    """Take a lock that ends with the process, unless another process has it."""
+    file.seek(0)
+    with suppress(OSError):  # some network file systems have no locks
+        try:
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                os.lockf(file.fileno(), os.F_TLOCK, 0)
+        except (BlockingIOError, PermissionError):
+            return False
+    return True
