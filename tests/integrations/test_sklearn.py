@@ -53,7 +53,7 @@ def test_only_soft_variants_have_probabilities():
     "options",
     [
         {"verbose": 1, "copy_x": False},
-        {"init": lambda X, k, random_state: X[random_state.permutation(300)[:k]]},
+        {"init": lambda X, k, random_state: ROWS[random_state.permutation(300)[:k]]},
         {"init": ROWS[:4].tolist(), "n_init": 3, "tol": 0, "algorithm": "elkan"},
         {"init": "k-means++", "random_state": 2**32 - 1, "max_iter": np.int64(50)},
     ],
