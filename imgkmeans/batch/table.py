@@ -132,7 +132,8 @@ def _read(path: Path | None) -> Iterator[list[str]]:
         try:
             header = next(reader, [])
             if header[:1] != ["file"] or (header[1:] and {"label", "k"}.isdisjoint(header)):
-                raise csv.Error("it does not begin file,label as the table of an earlier run does")
+                start = ",".join(header)[:20]
+                raise csv.Error(f"it begins {start!r} where a run's table has 'file,label'")
             yield list(header)
             for row in reader:
                 if any(row[len(header) :]):
