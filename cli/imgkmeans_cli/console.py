@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from imgkmeans.batch.naming import STREAM
-from imgkmeans.batch.outcome import Outcome
+from imgkmeans.batch.outcome import NO_SMALLER, Outcome
 from imgkmeans.batch.text import counted, duration, file_size, printable
 from imgkmeans_cli.options import Settings
 from imgkmeans_cli.progress import ProgressBar
@@ -19,10 +19,11 @@ from imgkmeans_cli.progress import ProgressBar
 _STATUS_WORDS = {
     "done": "done",
     "planned": "to do",
-    "kept": "kept as no smaller",
+    "kept": "kept",
     "skipped": "skipped",
     "failed": "failed",
 }
+_NAMED_PER_REASON = 20
 
 
 class Console:
@@ -34,6 +35,7 @@ class Console:
         self.bar = ProgressBar(shown=sys.stderr.isatty() and not settings.quiet)
         self.start = time.perf_counter()
         self.statuses: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
         self.doubts = self.misuses = self.bytes_in = self.bytes_out = 0
 
     def show(self, outcome: Outcome) -> None:
@@ -46,6 +48,8 @@ class Console:
             self.warn(f"Error: {f'{name}: ' * named}{outcome.summary}")
         elif not self.many and outcome.status != "planned" and not self.settings.json:
             self.say(self._line(outcome))
+        elif outcome.status == "kept" and outcome.summary != NO_SMALLER and not self.settings.json:
+            self._explain(outcome)
         if outcome.doubt:
             self.say(f"Check {name}: {outcome.doubt}")
         self.bar.advance(worked=outcome.status != "skipped")
@@ -77,6 +81,13 @@ class Console:
             return 0
         return 2 if self.misuses == self.statuses.total() else 1
 
+    def _explain(self, outcome: Outcome) -> None:
+        self.reasons[outcome.summary] += 1
+        if self.reasons[outcome.summary] <= _NAMED_PER_REASON:
+            self.say(self._line(outcome))
+        elif self.reasons[outcome.summary] == _NAMED_PER_REASON + 1:
+            self.say(f"More are kept because {outcome.summary} (--json lists them all).")
+
     def _count(self, outcome: Outcome) -> None:
         self.statuses[outcome.status] += 1
         self.doubts += bool(outcome.doubt)
@@ -104,7 +115,7 @@ class Console:
         if outcome.status == "skipped":
             return f"{_route(outcome)}: skipped, as it exists"
         if outcome.status == "kept":
-            return f"{_route(outcome)}: kept the original, which would not shrink"
+            return f"{_route(outcome)}: kept the original, because {outcome.summary}"
         sizes = self._sizes(outcome.bytes_in, outcome.bytes_out)
         return (
             f"{_route(outcome)}: {', '.join([outcome.summary, *sizes, duration(outcome.seconds)])}"
@@ -128,8 +139,11 @@ def _route(outcome: Outcome) -> str:
 def _record(outcome: Outcome) -> dict[str, Any]:
     record: dict[str, Any] = {"file": outcome.source, "status": outcome.status}
     if outcome.status == "failed":
-        return record | {"error": outcome.summary}
+        copies = {"outputs": list(outcome.outputs)} if outcome.outputs else {}
+        return record | {"error": outcome.summary} | copies
     record["outputs"] = list(outcome.outputs)
+    if outcome.status == "kept":
+        record["reason"] = outcome.summary
     if outcome.bytes_out is not None:
         record |= {"bytes_in": outcome.bytes_in, "bytes_out": outcome.bytes_out}
     if outcome.doubt:

@@ -44,6 +44,7 @@ class Settings:
     table: str | None = None
     in_place: bool = False
     skip_if_larger: bool = False
+    strip: bool = False
 
     @property
     def existing(self) -> Literal["refuse", "replace", "skip"]:
@@ -103,6 +104,7 @@ def shared_options(formats: Sequence[str], table: bool, shrinks: bool) -> list[S
     for_shrinking = [
         output("--skip-if-larger", "Keep an original that would not shrink."),
         output("--in-place", "Replace each PNG that gets smaller."),
+        output("--strip", "Drop metadata with --in-place too."),
     ]
     return [
         output("-o --output", "A file, a folder, or - for standard output.", type=ANY_PATH),

@@ -151,6 +151,7 @@ class _Run:
             {"seed": settings.seed, "progress": self.console.bar.reach if alone else None},
             overwrite=settings.force,
             only_smaller=self.planner.only_smaller,
+            strip=settings.strip,
             tabulate=settings.table is not None,
             illustrate=settings.report is not None,
             stream=sys.stdin.buffer.read() if STREAM in settings.inputs else None,

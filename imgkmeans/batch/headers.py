@@ -6,7 +6,7 @@ A damaged file raises nothing here: reading it proper says what is wrong with it
 from pathlib import Path
 from typing import NamedTuple
 
-GRAY, INDEXED = 0, 3
+GRAY, INDEXED, GRAY_ALPHA = 0, 3, 4
 
 
 class PngHeader(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from imgkmeans.batch.headers import INDEXED, png_header
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
 
 
@@ -24,14 +23,3 @@ def prepare(
     if chunks is None:
         return path, reading
     return chunks if chunked else chunks.load("This command"), {}
-
-
-def is_reduced(path: Path) -> bool:
-    """Whether a PNG has been reduced to a palette, or to as few colours too deep for one."""
-    from imgkmeans.features.quantizing.tally import count_colors
-    from imgkmeans.io.reading import load
-
-    header = png_header(path)
-    if header and header.bits == 16:
-        return count_colors(load(path).pixels, None, 256) is not None
-    return header is not None and header.color_type == INDEXED

@@ -56,6 +56,22 @@ class Shared(NamedTuple):
     load: Callable[[Any], Any]
 
 
+class Reduction(NamedTuple):
+    """What the user asked of the colours, which decides what ``--in-place`` may change.
+
+    ``names_colors`` is whether any are given or shared, and ``names_srgb`` whether those mean sRGB
+    rather than each file's own space.
+    """
+
+    count: int | None = None
+    depth: int | None = None
+    max_bytes: int | None = None
+    has_palette: bool = False
+    has_weights: bool = False
+    names_colors: bool = False
+    names_srgb: bool = False
+
+
 class Job(NamedTuple):
     """A command's work on each image. It is picklable, so that it can go to a cluster.
 
@@ -75,8 +91,8 @@ class Job(NamedTuple):
         Whether ``run`` is called just once, with an iterable of all images.
     note : str
         Said after the summary of many images.
-    degrades : bool
-        Whether running on its own output would lose more, which ``--in-place`` must then not do.
+    reduction : Reduction
+        For a job that takes the options of `quantize`, and so can work in place.
     needs_color : bool
         Whether measurements, such as several bands, are bad files to leave out of a fit on many.
     takes_format : bool
@@ -92,7 +108,7 @@ class Job(NamedTuple):
     shared: Shared | None = None
     together: bool = False
     note: str = ""
-    degrades: bool = False
+    reduction: Reduction = Reduction()
     needs_color: bool = False
     takes_format: bool = False
     chunked: bool = False

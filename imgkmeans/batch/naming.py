@@ -2,9 +2,10 @@
 
 import os
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import count
 
 from imgkmeans.batch.finding import Found
@@ -20,7 +21,8 @@ STREAM = "-"
 class Naming:
     """The user's wishes for outputs. Without a file or folder they go beside their inputs.
 
-    Whether the inputs are `stacked` is, unless the options tell, asked of each TIFF.
+    Whether the inputs are `stacked` is, unless the options tell, asked of each TIFF. `reserved` are
+    the files that the run as a whole writes, such as its table.
     """
 
     job: Job
@@ -30,6 +32,7 @@ class Naming:
     folder: str | None = None
     in_place: bool = False
     stacked: bool | None = None
+    reserved: Sequence[str] = ()
 
     def stems(self, images: Sequence[Found]) -> list[str]:
         """For each image a path without suffix, distinct even where letter case is ignored.
@@ -40,13 +43,13 @@ class Naming:
         stems = [
             os.path.splitext(found.relative if self.folder else found.path)[0] for found in images
         ]
-        for group in _namesakes(stems) if self.folder else ():
+        for group in self._namesakes(stems) if self.folder else ():
             paths = [os.path.abspath(images[at].path) for at in group]
             if len(folders := {os.path.dirname(path) for path in paths}) > 1:
                 for at, path in zip(group, paths, strict=True):
                     relative = os.path.relpath(path, os.path.commonpath(list(folders)))
                     stems[at] = os.path.splitext(relative)[0]
-        for group in _namesakes(stems):
+        for group in self._namesakes(stems):
             for at in group:
                 stems[at] += os.path.splitext(images[at].path)[1].replace(".", "-")
         return list(self._numbered(stems))
@@ -69,13 +72,33 @@ class Naming:
             return os.path.splitext(self.file)[0]
         return os.path.join(self.folder, stem) if self.folder else f"{stem}-{self.job.name}"
 
+    def is_reserved(self, path: str) -> bool:
+        """Whether an image's output would be one of the run's own files."""
+        others = (other for other in self.reserved if STREAM not in (path, other))
+        return any(self._key(path) == self._key(other) for other in others)
+
+    def _namesakes(self, stems: list[str]) -> list[list[int]]:
+        groups = defaultdict(list)
+        for at, stem in enumerate(stems):
+            groups[self._key(os.path.join(self.folder or "", stem))].append(at)
+        return [group for group in groups.values() if len(group) > 1]
+
+    def _key(self, path: str) -> str:
+        """The same for every spelling of a path, and through any link to its folder."""
+        folder, name = os.path.split(path)
+        return folded(os.path.join(self._real_folder(folder), name))
+
+    @cached_property
+    def _real_folder(self) -> Callable[[str], str]:
+        return cache(os.path.realpath)
+
     def _numbered(self, stems: list[str]) -> Iterator[str]:
         endings = ["", *(f"-{os.path.splitext(extra)[0]}" for extra in self.job.extras)]
         taken: set[str] = set()
         for stem in stems:
             for number in count(1):
                 choice = stem if number == 1 else f"{stem}-{number}"
-                claims = [_folded(self.base(choice) + ending) for ending in endings]
+                claims = [self._key(self.base(choice) + ending) for ending in endings]
                 if taken.isdisjoint(claims):
                     break
             taken.update(claims)
@@ -101,15 +124,6 @@ class Naming:
         return source.lower().endswith(TIFF_SUFFIXES) and has_planes(source)
 
 
-def _namesakes(stems: list[str]) -> list[list[int]]:
-    repeated = {name for name, times in Counter(map(_folded, stems)).items() if times > 1}
-    groups = defaultdict(list)
-    for at, stem in enumerate(stems if repeated else ()):
-        if (name := _folded(stem)) in repeated:
-            groups[name].append(at)
-    return list(groups.values())
-
-
-def _folded(path: str) -> str:
+def folded(path: str) -> str:
     """A path as the least discerning file systems see it."""
-    return unicodedata.normalize("NFC", os.path.normpath(path)).casefold()
+    return unicodedata.normalize("NFC", path).casefold()

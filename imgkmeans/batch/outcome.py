@@ -6,12 +6,18 @@ from typing import Any, Literal, Self
 
 from imgkmeans.errors import Error, OptionError
 
+NO_SMALLER = "it would not shrink"
+
+
+class KeepOriginal(Error):
+    """Ends the work on an image without a failure. The message follows "kept, because"."""
+
 
 @dataclass
 class Outcome:
     """Small and picklable: it holds no pixels but thumbnails, and data bound for a stream.
 
-    A "kept" original would not have shrunk. A "skipped" image's outputs were there already.
+    The summary of a "kept" original says why. A "skipped" image's outputs were there already.
     """
 
     source: str
@@ -32,6 +38,9 @@ class Outcome:
 
     @classmethod
     def failure(cls, source: str, error: Exception) -> Self:
+        """The outcome of work that an error ended."""
+        if isinstance(error, KeepOriginal):
+            return cls(source, "kept", str(error))
         return cls(source, "failed", explain(error), wrong_usage=isinstance(error, OptionError))
 
 

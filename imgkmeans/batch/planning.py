@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from imgkmeans.batch.finding import Found, is_png
 from imgkmeans.batch.naming import STREAM, Naming
+from imgkmeans.batch.outcome import KeepOriginal
 from imgkmeans.errors import ExistingFileError, OptionError
 from imgkmeans.io.atomic import file_identity
 from imgkmeans.io.formats import format_name
@@ -54,16 +55,19 @@ class Planner:
     existing: Literal["refuse", "replace", "skip"] = "refuse"
     only_smaller: bool = False
     also_read: Sequence[str] = ()
+    _first_names: dict[Hashable, str] = field(default_factory=dict, init=False)
 
     def order(self, source: str, stem: str) -> Order:
         """Plan one image, or raise if that would overwrite what must be kept."""
-        if self.naming.in_place and not is_png(source):
-            raise OptionError(f"--in-place is for PNG files; leave it out for {source}.")
+        if self.naming.in_place:
+            self._check_replaceable(source)
         format, outputs = self.naming.outputs(source, stem)
         fallback = self._fallback(source, stem)
         if fallback and self.is_finished(fallback):
             outputs[0] = fallback
         checked = outputs[1:] if self.naming.in_place else outputs
+        for path in filter(self.naming.is_reserved, [*outputs, fallback or STREAM]):
+            raise OptionError(f"Two outputs would be named {path}; give one another name.")
         return Order(
             source,
             format_name(format),
@@ -84,16 +88,29 @@ class Planner:
             )
         return self.existing == "skip"
 
+    def _check_replaceable(self, source: str) -> None:
+        if not is_png(source):
+            raise OptionError(f"--in-place is for PNG files; leave it out for {source}.")
+        identity = file_identity(source)
+        if identity in self._aids:
+            raise KeepOriginal("this run reads it as a mask, weights or a palette")
+        if (first := self._first_names.setdefault(identity, source)) != source:
+            raise KeepOriginal(f"it is another name of {first}")
+
     def _fallback(self, source: str, stem: str) -> str | None:
         if self.only_smaller and self.naming.folder:
             return self.naming.base(stem) + os.path.splitext(source)[1]
         return STREAM if self.only_smaller and self.naming.file == STREAM else None
 
     @cached_property
+    def _aids(self) -> set[Hashable]:
+        return set(map(file_identity, self.also_read))
+
+    @cached_property
     def _inputs(self) -> set[Hashable]:
         # Standard input may be redirected from a file.
         paths = ["/dev/stdin" if found.path == STREAM else found.path for found in self.images]
-        return {*map(file_identity, [*paths, *self.also_read])}
+        return self._aids.union(map(file_identity, paths))
 
 
 def _is_taken(path: str) -> bool:

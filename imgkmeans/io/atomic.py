@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,9 +14,14 @@ from imgkmeans.errors import Error, ExistingFileError, FileError
 PathName: TypeAlias = str | os.PathLike[str]
 Destination: TypeAlias = PathName | IO[bytes]
 
+_WRITING = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
 _drafts: set[Path] = set()
 _abandoned = threading.Event()
 _adding: set[threading.Event] = set()
+# Reentrant, as a signal's handler may abandon the writes of its own thread.
+_overwriting = threading.RLock()
+_backups: dict[Path, Path] = {}
 
 
 def write_bytes(file: Destination, data: bytes, overwrite: bool = True) -> None:
@@ -43,6 +49,21 @@ def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
             raise FileExistsError
         else:
             yield from _write_beside(Path(os.path.realpath(path)), overwrite)
+
+
+def rewrite(path: PathName, data: bytes) -> None:
+    """Give a file new bytes, and keep its hard links, owner, mode and extended attributes.
+
+    It is replaced in one step if a new file can be given all of those, and otherwise overwritten.
+    """
+    target = Path(os.path.realpath(path))
+    with _explained(path), _draft_beside(target) as draft:
+        _write_through(draft, data)
+        if target.stat().st_nlink == 1 and _copy_attributes(target, draft):
+            draft.replace(target)
+        else:
+            _write_through(draft, target.read_bytes())
+            _overwrite(target, data, backup=draft)
 
 
 @contextmanager
@@ -80,6 +101,8 @@ def adding_to(draft: Path) -> Iterator[None]:
 def abandon_writes() -> None:
     """Remove everything unfinished and start no more, for a process that is about to end."""
     _abandoned.set()
+    with _overwriting:
+        _restore_backups()
     for draft in _drafts.copy():
         _remove(draft)
 
@@ -157,6 +180,54 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
             draft.replace(target)
         else:
             _publish_new(draft, target)
+
+
+def _write_through(path: Path, data: bytes) -> None:
+    """Write over a file's bytes and on to the disk. A new file is private."""
+    with open(os.open(path, _WRITING, 0o600), "wb") as stream:
+        stream.write(data)
+        stream.truncate()
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _copy_attributes(original: Path, draft: Path) -> bool:
+    """Whether the draft could be given the owner, mode and extended attributes, ACLs among them."""
+    if sys.platform != "linux":  # elsewhere Python cannot list them
+        return False
+    status = original.stat()
+    try:
+        os.chown(draft, status.st_uid, status.st_gid)
+        names = os.listxattr(original)
+        for inherited in set(os.listxattr(draft)).difference(names):
+            os.removexattr(draft, inherited)
+        for name in names:
+            os.setxattr(draft, name, os.getxattr(original, name))
+        draft.chmod(stat.S_IMODE(status.st_mode))
+    except OSError:
+        return False
+    return True
+
+
+def _overwrite(target: Path, data: bytes, backup: Path) -> None:
+    """The backup outlasts only a crash, or a failure to put the old bytes back."""
+    with _overwriting:
+        if _abandoned.is_set():
+            raise InterruptedError("the program is ending")
+        _backups[target] = backup = backup.rename(backup.with_suffix(".old"))
+        try:
+            _write_through(target, data)
+            del _backups[target]
+            backup.unlink()
+        finally:
+            _restore_backups()
+
+
+def _restore_backups() -> None:
+    while _backups:
+        target, backup = _backups.popitem()
+        _write_through(target, backup.read_bytes())
+        backup.unlink()
 
 
 def _publish_new(draft: Path, target: Path) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 import imgkmeans as ik
+from imgkmeans.batch.job import Reduction
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import INDEXED_FORMATS
 from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
-_ORDERED_DITHERS = "bayer", "blue-noise"
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
 
 
@@ -43,7 +43,7 @@ def byte_count(text: str) -> int:
 @click.option("--dither", is_flag=True, help="Trade banding for fine noise.")
 @click.option(
     "--dither-method",
-    type=click.Choice(["adaptive", "floyd-steinberg", "atkinson", *_ORDERED_DITHERS]),
+    type=click.Choice(["adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"]),
     help="Dither by this method; --dither alone is adaptive.",
 )
 @click.option("--dither-strength", type=click.FloatRange(0, 1), help="Dither only so much.")
@@ -85,10 +85,8 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     Quantizer.checked(**fitting, palette=options["palette"])
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
-    chooses_count = options["max_error"] is not None or options["colors"] == "auto"
     job = job._replace(
-        degrades=chooses_count or dither_method in _ORDERED_DITHERS,
-        takes_format=options["max_bytes"] is not None,
+        reduction=_reduction(options, shared), takes_format=options["max_bytes"] is not None
     )
     if not shared:
         return job
@@ -98,6 +96,20 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     mapping = options | {"colors": None, "keep": ()}
     sharing = Shared("palette", partial(fit_shared, **fitting), ik.Palette.load)
     return job._replace(run=partial(reduce, **mapping), shared=sharing, needs_color=True)
+
+
+def _reduction(options: dict[str, Any], shared: bool) -> Reduction:
+    has_palette = options["palette"] is not None
+    names_colors = has_palette or shared or len(options["keep"]) > 0
+    return Reduction(
+        count=options["colors"] if isinstance(options["colors"], int) else None,
+        depth=options["depth"],
+        max_bytes=options["max_bytes"],
+        has_palette=has_palette,
+        has_weights=options["weights"] is not None,
+        names_colors=names_colors,
+        names_srgb=names_colors and not options["keep_profile"],
+    )
 
 
 def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":

@@ -1,0 +1,104 @@
+"""Under --skip-if-larger every asset gets an output, without a position, under its own name."""
+
+from io import BytesIO
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pillow_heif
+import pytest
+import tifffile
+from PIL import Image, PngImagePlugin
+
+import imgkmeans as ik
+
+PLACE = b"Rue-du-Secret"
+XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/">' + PLACE + b"</x:xmpmeta>"
+TRAILER = (8 + len(PLACE)).to_bytes(4) + b"mpvd" + PLACE
+IMPOSSIBLE = "--skip-if-larger", "--max-bytes", 20
+
+
+def located(image, suffix, **options):
+    """A turned, wide-gamut file that names the place wherever its format can."""
+    exif = Image.Exif()
+    # Pillow crashes on writing a turned AVIF sequence.
+    exif.update({274: 1 if suffix == "avif" and options else 6, 270: PLACE.decode()})
+    exif.get_ifd(0x8825).update({1: "N", 2: (1.0, 2.0, 3.0), 18: PLACE.decode()})
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", XMP.decode())
+    options |= {"exif": exif.tobytes(), "xmp": XMP, "comment": PLACE, "pnginfo": text}
+    options["icc_profile"] = imagecodecs.cms_profile("adobergb")
+    stream = BytesIO()
+    if suffix == "heic":
+        pillow_heif.from_pillow(image).save(stream, **options)
+    else:
+        image.save(stream, suffix, **options)
+    return stream.getvalue() + TRAILER
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options", "copy"),
+    [
+        *[
+            (suffix, {}, suffix)
+            for suffix in ("jpeg", "png", "webp", "tiff", "gif", "avif", "heic")
+        ],
+        ("jpeg", {"progressive": True, "restart_marker_blocks": 2}, "jpeg"),
+        *[(suffix, {"save_all": True}, suffix) for suffix in ("mpo", "png", "webp", "gif", "tiff")],
+        ("avif", {"save_all": True}, "png"),
+    ],
+)
+def test_a_copy_looks_the_same_and_has_no_position(cli, photo, contents, suffix, options, copy):
+    first, second = (Image.fromarray(photo[:48, shift : shift + 64]) for shift in (0, 30))
+    Path("in").mkdir()
+    frames = {"append_images": [second], "duration": 50} if "save_all" in options else {}
+    data = located(first, suffix, **frames, **options)
+    Path(f"in/a.{suffix}").write_bytes(data)
+    result = cli("quantize", "in", "-o", "out", *IMPOSSIBLE)
+    assert (result.exit_code, list(contents("out"))) == (1, [f"a.{copy}"])
+    assert "copied to" in result.stderr
+    assert PLACE not in Path(f"out/a.{copy}").read_bytes()
+    assert np.array_equal(ik.read_image(f"out/a.{copy}"), ik.read_image(f"in/a.{suffix}"))
+    if suffix != "heic":
+        assert not Image.open(BytesIO(contents("out")[f"a.{copy}"])).getexif().get_ifd(0x8825)
+
+
+def test_a_piped_original_keeps_what_only_exif_says_of_its_look(cli, photo):
+    exif = Image.Exif()
+    exif.update({274: 8, 282: 300, 283: 150, 270: PLACE.decode()})
+    exif.get_ifd(34665)[40965] = {1: "R03"}
+    Image.fromarray(photo).save("a.jpg", quality=5, exif=exif)
+    copy = cli("quantize", "-", "--skip-if-larger", input=Path("a.jpg").read_bytes()).stdout_bytes
+    assert PLACE not in copy
+    assert np.array_equal(ik.read_image(BytesIO(copy)), ik.read_image("a.jpg"))
+    tags = Image.open(BytesIO(copy)).getexif()
+    assert (tags[282], tags[283], tags.get_ifd(40965)) == (300, 150, {1: "R03"})
+
+
+@pytest.mark.parametrize("options", [{"bigtiff": True, "tile": (16, 16)}, {"imagej": True}])
+def test_a_stack_that_is_not_colour_is_copied(cli, options):
+    stack = np.random.default_rng(0).normal(0, 99, (5, 32, 32)).astype("f4")
+    tags = [(700, "B", len(XMP), XMP, False)]
+    tifffile.imwrite(
+        "a.tif", stack, extratags=tags, metadata={"axes": "ZYX", "place": PLACE.decode()}, **options
+    )
+    cli("quantize", "a.tif", "-o", "out/", "--skip-if-larger")
+    assert PLACE not in Path("out/a.tif").read_bytes()
+    assert np.array_equal(tifffile.imread("out/a.tif"), stack)
+
+
+@pytest.mark.parametrize("spelling", ["{here}/photos", "link", "photos/sub/.."])
+def test_namesakes_are_told_apart_however_their_folder_is_spelled(cli, photos, spelling):
+    Path("link").symlink_to("photos")
+    (photos / "b.jpg").rename(photos / "A.jpg")
+    other = f"{spelling.format(here=Path.cwd())}/A.jpg"
+    assert cli("quantize", "photos/a.png", other, "-c", 4, "--force").exit_code == 0
+    assert {path.name for path in photos.glob("*4*")} == {"a-png-4colors.png", "A-jpg-4colors.png"}
+
+
+@pytest.mark.parametrize("name", ["out/a.png", "out/A-Preview.png"])
+def test_an_output_never_takes_the_name_of_the_report(cli, photos, name):
+    Path("out").mkdir()
+    result = cli("quantize", "photos", "-o", "out", "--preview", "--force", "--report", name)
+    assert result.exit_code == 1
+    assert "Two outputs" in result.stderr
