@@ -107,7 +107,7 @@ class Rewrite:
     def _check_colors(self) -> None:
         """Leave numbers that may be labels or measurements, and all that an earlier run made."""
         bits, color_type = self._chunks[b"IHDR"][8:10]
-        count, depth = self.reduction.count, self.reduction.depth
+        count, depth = self.reduction.colors, self.reduction.depth
         is_gray = color_type == GRAY or self._has_gray_profile
         if not (count or depth or self.reduction.has_palette):
             if bits == 16:
@@ -138,7 +138,7 @@ class Rewrite:
         if self._is_nine_patch and not self.reduction.names_colors:
             border = np.unique(_border(self._source), axis=0)
             marks = border[border[:, 3] > 0]
-            if 0 < len(marks) < min(_MOST_MARKERS, self.reduction.count or _PALETTE_SIZE):
+            if 0 < len(marks) < min(_MOST_MARKERS, self.reduction.colors or _PALETTE_SIZE):
                 options["keep"] = marks
         return options
 

@@ -63,7 +63,7 @@ class Reduction(NamedTuple):
     rather than each file's own space.
     """
 
-    count: int | None = None
+    colors: int | None = None
     depth: int | None = None
     max_bytes: int | None = None
     has_palette: bool = False

@@ -184,7 +184,7 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
 
 def _write_through(path: Path, data: bytes) -> None:
     """Write over a file's bytes and on to the disk. A new file is private."""
-    with open(os.open(path, _WRITING, 0o600), "wb") as stream:
+    with os.fdopen(os.open(path, _WRITING, 0o600), "wb") as stream:
         stream.write(data)
         stream.truncate()
         stream.flush()

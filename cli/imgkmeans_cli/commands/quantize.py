@@ -102,7 +102,7 @@ def _reduction(options: dict[str, Any], shared: bool) -> Reduction:
     has_palette = options["palette"] is not None
     names_colors = has_palette or shared or len(options["keep"]) > 0
     return Reduction(
-        count=options["colors"] if isinstance(options["colors"], int) else None,
+        colors=options["colors"] if isinstance(options["colors"], int) else None,
         depth=options["depth"],
         max_bytes=options["max_bytes"],
         has_palette=has_palette,
