@@ -7,7 +7,7 @@ from pathlib import Path
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder, is_png
 from imgkmeans.batch.job import Job
-from imgkmeans.batch.naming import STREAM, Naming, folded
+from imgkmeans.batch.naming import STREAM, Naming
 from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.atomic import file_identity
@@ -27,8 +27,7 @@ def choose_naming(job: Job, settings: Settings) -> Naming:
         job = job._replace(keeps=None)
     volumes = settings.channel_axis == "none" or None
     stacked = False if settings.frame is not None else volumes
-    reserved = [path for path in (settings.table, settings.report) if path]
-    naming = partial(Naming, job, settings.formats, stacked=stacked, reserved=reserved)
+    naming = partial(Naming, job, settings.formats, stacked=stacked)
     if output == "":
         raise OptionError("-o is empty; name a file, a folder or -.")
     if output is None and (STREAM in settings.inputs if job.name else format):
@@ -44,8 +43,6 @@ def choose_naming(job: Job, settings: Settings) -> Naming:
             raise OptionError(
                 f"-o {output} is also an input; name another folder, or leave it out."
             )
-        if job.shared:
-            reserved.append(os.path.join(output, f"shared-{job.shared.keyword}.json"))
         return naming(format, folder=output)
     if many:
         taker = "Standard output" if output == STREAM else output
@@ -55,8 +52,6 @@ def choose_naming(job: Job, settings: Settings) -> Naming:
     if suffix and not known and not format:
         suffixes = ", ".join(f".{name}" for name in settings.formats)
         raise OptionError(f"Cannot write .{suffix} files here; use one of {suffixes}.")
-    if job.shared:
-        reserved.append(os.path.join(os.path.dirname(output), f"shared-{job.shared.keyword}.json"))
     return naming(suffix if known else format, file=output)
 
 
@@ -92,9 +87,8 @@ def _means_folder(output: str, expected: bool) -> bool:
 
 def _check_destinations(job: Job, settings: Settings, output: str | None) -> None:
     writers = {"the image": output, "--table": settings.table, "--report": settings.report}
-    files = [path for path in writers.values() if path and path != STREAM]
-    names = {folded(os.path.realpath(path)) for path in files}
-    if min(len(names), len(set(map(file_identity, files)))) < len(files):
+    files = [file_identity(path) for path in writers.values() if path and path != STREAM]
+    if len(set(files)) < len(files):
         raise OptionError("Two of -o, --table and --report are one file; give each its own.")
     is_image = job.name or settings.format == "png"
     streamed = [name for name, path in writers.items() if path == STREAM]

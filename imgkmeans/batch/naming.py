@@ -21,8 +21,7 @@ STREAM = "-"
 class Naming:
     """The user's wishes for outputs. Without a file or folder they go beside their inputs.
 
-    Whether the inputs are `stacked` is, unless the options tell, asked of each TIFF. `reserved` are
-    the files that the run as a whole writes, such as its table.
+    Whether the inputs are `stacked` is, unless the options tell, asked of each TIFF.
     """
 
     job: Job
@@ -32,7 +31,6 @@ class Naming:
     folder: str | None = None
     in_place: bool = False
     stacked: bool | None = None
-    reserved: Sequence[str] = ()
 
     def stems(self, images: Sequence[Found]) -> list[str]:
         """For each image a path without suffix, distinct even where letter case is ignored.
@@ -72,11 +70,6 @@ class Naming:
             return os.path.splitext(self.file)[0]
         return os.path.join(self.folder, stem) if self.folder else f"{stem}-{self.job.name}"
 
-    def is_reserved(self, path: str) -> bool:
-        """Whether an image's output would be one of the run's own files."""
-        others = (other for other in self.reserved if STREAM not in (path, other))
-        return any(self._key(path) == self._key(other) for other in others)
-
     def _namesakes(self, stems: list[str]) -> list[list[int]]:
         groups = defaultdict(list)
         for at, stem in enumerate(stems):
@@ -86,7 +79,7 @@ class Naming:
     def _key(self, path: str) -> str:
         """The same for every spelling of a path, and through any link to its folder."""
         folder, name = os.path.split(path)
-        return folded(os.path.join(self._real_folder(folder), name))
+        return _folded(os.path.join(self._real_folder(folder), name))
 
     @cached_property
     def _real_folder(self) -> Callable[[str], str]:
@@ -124,6 +117,6 @@ class Naming:
         return source.lower().endswith(TIFF_SUFFIXES) and has_planes(source)
 
 
-def folded(path: str) -> str:
+def _folded(path: str) -> str:
     """A path as the least discerning file systems see it."""
     return unicodedata.normalize("NFC", path).casefold()

@@ -66,8 +66,6 @@ class Planner:
         if fallback and self.is_finished(fallback):
             outputs[0] = fallback
         checked = outputs[1:] if self.naming.in_place else outputs
-        for path in filter(self.naming.is_reserved, [*outputs, fallback or STREAM]):
-            raise OptionError(f"Two outputs would be named {path}; give one another name.")
         return Order(
             source,
             format_name(format),

@@ -94,11 +94,3 @@ def test_namesakes_are_told_apart_however_their_folder_is_spelled(cli, photos, s
     other = f"{spelling.format(here=Path.cwd())}/A.jpg"
     assert cli("quantize", "photos/a.png", other, "-c", 4, "--force").exit_code == 0
     assert {path.name for path in photos.glob("*4*")} == {"a-png-4colors.png", "A-jpg-4colors.png"}
-
-
-@pytest.mark.parametrize("name", ["out/a.png", "out/A-Preview.png"])
-def test_an_output_never_takes_the_name_of_the_report(cli, photos, name):
-    Path("out").mkdir()
-    result = cli("quantize", "photos", "-o", "out", "--preview", "--force", "--report", name)
-    assert result.exit_code == 1
-    assert "Two outputs" in result.stderr
