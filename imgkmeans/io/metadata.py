@@ -18,10 +18,12 @@ class Metadata(NamedTuple):
         The ICC profile of the stored numbers, unless they are sRGB.
     georeferencing : tuple
         GeoTIFF tags, as tifffile's ``extratags`` takes them.
-    spacing : tuple of float or None
-        A volume's voxel size along depth, height and width.
-    spacing_unit : str
-        The unit of that size, as the file names it.
+    pixel_size : (float, float) or None
+        A pixel's physical height and width.
+    plane_step : float or None
+        The physical distance between a volume's planes. It is known only with ``pixel_size``.
+    unit : str
+        The unit of both: a symbol such as ``"µm"``, or else the file's own word.
     durations : tuple of float or None
         An animation's milliseconds per frame.
     loop : int
@@ -33,10 +35,20 @@ class Metadata(NamedTuple):
     dpi: tuple[float, float] | None = None
     profile: bytes | None = None
     georeferencing: tuple[tuple[Any, ...], ...] = ()
-    spacing: tuple[float, ...] | None = None
-    spacing_unit: str = "pixel"
+    pixel_size: tuple[float, float] | None = None
+    plane_step: float | None = None
+    unit: str = "pixel"
     durations: tuple[float, ...] | None = None
     loop: int = 0
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """A volume's voxel size. Without a step between planes, only a pixel's proportions."""
+        if self.pixel_size is None:
+            return None
+        if self.plane_step:
+            return self.plane_step, *self.pixel_size
+        return tuple(side / min(self.pixel_size) for side in self.pixel_size)
 
 
 NO_METADATA = Metadata()

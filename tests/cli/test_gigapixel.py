@@ -31,6 +31,11 @@ KINDS = {
     "planar": lambda photo: {"data": planar(photo), "photometric": "rgb", "planarconfig": 2},
     "ome": lambda photo: {"data": planar(photo)[:2], "ome": True, "metadata": {"axes": "CYX"}},
     "stack": lambda photo: {"data": planar(photo), "photometric": "minisblack"},
+    "single axes": lambda photo: {
+        "data": planar(photo)[None, :, None],
+        "photometric": "minisblack",
+        "metadata": {"axes": "TZCYX"},
+    },
     "geo": lambda photo: {
         "data": (photo[..., 0] // 8).astype(">i2"),
         "byteorder": ">",

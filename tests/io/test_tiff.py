@@ -132,13 +132,48 @@ def test_asking_for_a_volume_keeps_the_meaning_of_its_samples(tiff):
     assert load(as_channels, channel_axis=None).layout.shape == volume.shape
 
 
-def test_voxel_size_is_read_and_written(tiff):
-    volume = np.zeros((5, 6, 7), np.uint8)
-    sizes = {"PhysicalSizeZ": 2.0, "PhysicalSizeY": 0.5, "PhysicalSizeX": 0.25}
-    metadata = load(tiff(volume, ome=True, metadata={"axes": "ZYX", **sizes})).metadata
-    assert metadata.spacing == (2, 0.5, 0.25)
-    again = load(BytesIO(encode_labels(volume, "tiff", metadata))).metadata
-    assert (again.spacing, again.spacing_unit) == (metadata.spacing, "um")
+@pytest.mark.parametrize(
+    ("axes", "shape"),
+    [("TZCYX", (1, 5, 1, 6, 7)), ("ZTYX", (5, 1, 6, 7)), ("ZYXC", (5, 6, 7, 1))],
+)
+def test_axes_of_length_one_do_not_count(tiff, rng, axes, shape):
+    volume = rng.integers(0, 256, (5, 6, 7), np.uint8)
+    file = tiff(volume.reshape(shape), photometric="minisblack", metadata={"axes": axes})
+    assert np.array_equal(ik.read_image(file), volume)
+    assert np.array_equal(ik.read_image(file, channel_axis=None), volume)
+    assert np.array_equal(ik.read_image(file, frame=2), volume[2])
+    assert np.array_equal(
+        ik.read_image(file, channel_axis=axes.index("Z")), np.moveaxis(volume, 0, -1)
+    )
+
+
+@pytest.mark.parametrize("description", ["Aperio Image Library v12\n|MPP = 0.25", "a scanner"])
+def test_a_slide_is_read_without_its_thumbnail_and_label(photo, description):
+    plain = {"metadata": None, "description": description}
+    file = pages(
+        (photo, {"tile": (64, 64), **plain}), (photo[:30, :70], plain), (photo[:20, :20], plain)
+    )
+    assert np.array_equal(ik.read_image(file), photo)
+    assert np.array_equal(ik.read_image(file, frame=1), photo[:30, :70])
+    assert load(file).metadata.pixel_size == ((0.25, 0.25) if "MPP" in description else None)
+
+
+@pytest.mark.parametrize("options", [{}, {"channel_axis": 0}, {"frame": 0}])
+def test_bands_count_against_the_limit(tiff, options):
+    file = tiff(np.zeros((9, 10, 10), np.uint8), metadata={"axes": "CYX"})
+    with pytest.raises(InputError, match="900 samples"):
+        load(file, max_pixels=224, **options)
+    assert load(file, max_pixels=225, **options).band_count == 9
+
+
+def test_a_huge_tile_counts_against_the_limit(tiff):
+    file = tiff(np.zeros((16, 16), np.uint8), tile=(16, 16), compression="zlib")
+    file.seek(0)
+    with tifffile.TiffFile(file) as opened:
+        for name in "TileWidth", "TileLength":
+            opened.pages.first.tags[name].overwrite(60_000)
+    with pytest.raises(InputError, match="3,600,000,000 pixels"):
+        load(file)
 
 
 def test_georeferencing_reaches_the_labels(tiff, rgb):

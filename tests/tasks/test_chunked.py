@@ -1,6 +1,7 @@
 """In chunks, every result equals the one in memory."""
 
 import pickle
+from io import BytesIO
 
 import dask.array as da
 import numpy as np
@@ -147,3 +148,16 @@ def test_what_needs_all_pixels_is_done_in_memory_or_refused(photo, work):
     assert_array_equal(work(in_chunks(photo)), work(photo))
     with pytest.raises(ik.Error, match="needs all 60,000 pixels"):
         work(in_chunks(photo), max_pixels=100)
+
+
+def test_a_lazy_mask_leaves_out_nan(photo):
+    mask = np.where(photo[..., 0] > 99, 1, np.nan)
+    labels = ik.segment(in_chunks(photo), 2, mask=in_chunks(mask)).labels
+    assert_array_equal(labels > 0, mask == 1)
+
+
+def test_quantize_keeps_its_format(photo):
+    lazy = ik.quantize(in_chunks(photo), 8, format="gif")
+    lazy.save(file := BytesIO())
+    expected = ik.quantize(photo, 8, format="gif").to_bytes()
+    assert lazy.to_bytes() == lazy.compute().to_bytes() == file.getvalue() == expected

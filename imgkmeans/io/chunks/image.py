@@ -19,7 +19,7 @@ from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.chunks.readers import ArrayReader, Reader, whole_shape
 from imgkmeans.io.chunks.tiling import Place, Region, Tile, Tiling
-from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.decoders.request import SAMPLES_PER_PIXEL, Request
 from imgkmeans.io.layout import Shape
 from imgkmeans.io.maps import read_map
 from imgkmeans.io.reading import request_for
@@ -89,9 +89,11 @@ class Chunks:
 
     def check_fits(self, reason: str) -> None:
         """Refuse to hold more pixels than the limit, for a `reason` that needs them all."""
-        if (pixels := math.prod(self.shape)) > self.request.max_pixels:
+        pixels, channels = math.prod(self.shape), self.reader.channels
+        if self.request.excess(pixels, channels):
+            bands = f", with their {channels:,} bands," * (channels > SAMPLES_PER_PIXEL)
             raise OptionError(
-                f"{reason} needs all {pixels:,} pixels of {self.request.name} in memory; do "
+                f"{reason} needs all {pixels:,} pixels of {self.request.name}{bands} in memory; do "
                 "without it, or raise max_pixels (--max-pixels)."
             )
 
@@ -175,7 +177,8 @@ class Chunks:
     def _tile(self, place: Place, pixels: Any = None, mask: Any = None) -> Tile:
         source = _read(self.reader, place.read, pixels)
         if self.mask:
-            source = source.within(_read(self.mask, place.read, mask).pixels[..., 0] != 0)
+            values = _read(self.mask, place.read, mask).pixels[..., 0]
+            source = source.within((values != 0) & ~np.isnan(values))
         if self.nodata is not None:
             source = replace(source, nodata=float(self.nodata))
         shape = source.pixels.shape[:3][-len(self.reader.layout.shape) :]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from imgkmeans.errors import MissingFileError
 from imgkmeans.io.chunks import has_dask, require_dask
+from imgkmeans.io.chunks.tiling import check_bands
 from imgkmeans.io.decoders import explained
 from imgkmeans.io.reading import request_for
 
@@ -23,11 +24,12 @@ def open_chunks(
     if path.suffix.lower() == ".zarr":
         reader = _store_reader(path, request._replace(format="zarr"))
     elif request.channel_axis == "auto":
-        from imgkmeans.io.chunks.tiff import TiffReader, tiled_pixels
+        from imgkmeans.io.chunks.tiff import TiffReader, tiled_size
 
-        pixels = tiled_pixels(path)
-        if pixels <= request.max_pixels and (pixels <= WORTH_TILING or not has_dask()):
+        pixels, channels = tiled_size(path, request.frame)
+        if not request.excess(pixels, channels) and (pixels <= WORTH_TILING or not has_dask()):
             return None
+        check_bands(request, pixels, channels)
         require_dask(f"A TIFF of {pixels:,} pixels")
         reader = TiffReader(path, request._replace(format="tiff"))
     else:

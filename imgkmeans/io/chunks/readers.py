@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.chunks.tiling import Region
+from imgkmeans.io.calibration import UNKNOWN, calibration
+from imgkmeans.io.chunks.stores import Axis, find_image
+from imgkmeans.io.chunks.tiling import Region, check_bands
 from imgkmeans.io.decoders import explained
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.layout import Layout, Shape, as_real_array, find_channels
@@ -17,6 +19,8 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
 _CHANNEL_NAMES = "c", "channel", "channels", "band", "bands", "rgb"
+_PICTURE_ENDINGS = ["c"], ["channel"], ["channels"], ["rgb"]  # these follow the rules for arrays
+_PLANE_NAMES = {"y", "x", "lat", "lon", "latitude", "longitude", "row", "col", "height", "width"}
 
 
 class Reader(Protocol):
@@ -25,6 +29,10 @@ class Reader(Protocol):
     @property
     def layout(self) -> Layout:
         """The whole image's shape and axes, as its owner holds them."""
+
+    @property
+    def channels(self) -> int:
+        """How many samples a pixel has."""
 
     def read(self, region: Region) -> Source: ...
 
@@ -53,20 +61,23 @@ class ArrayReader:
     axes: Sequence[int | slice]
     layout: Layout
     request: Request
+    metadata: Metadata
+    channels: int
     are_bands: bool = False
 
     @classmethod
     def of(cls, array: Any, request: Request) -> "ArrayReader":
         """Take an array's axes by the names that a Zarr store gives them, or by the options."""
-        names: Sequence[str | None] = getattr(getattr(array, "metadata", 0), "dimension_names", ())
-        if not hasattr(array, "shape"):
-            array, names = _largest_level(array, request.name)
+        with explained(request.name, "Zarr"):
+            array, stated, request = find_image(array, request)
         as_real_array(np.empty(0, array.dtype), "an image")
-        names = [str(name).lower() for name in names or ()]
-        by_name = request.channel_axis == "auto" and names[-2:] == ["y", "x"]
-        if by_name:
-            channel = next((at for at, name in enumerate(names) if name in _CHANNEL_NAMES), None)
-        else:
+        if math.isnan(array.size):
+            array = array.copy().compute_chunk_sizes()
+        names = [axis.name for axis in stated]
+        channel = next((at for at, name in enumerate(names) if name in _CHANNEL_NAMES), None)
+        plane = [name for at, name in enumerate(names) if at != channel][-2:]
+        by_name = request.channel_axis == "auto" and len(_PLANE_NAMES.intersection(plane)) == 2
+        if not by_name:
             channel = find_channels(array.shape, request.channel_axis)
         axes = _spatial_axes(array.shape, channel, request, drop_single=by_name)
         kept = [(place, size) for place, size in zip(axes, array.shape, strict=True)]
@@ -74,13 +85,12 @@ class ArrayReader:
         places = [place for place, _ in kept]
         shape = tuple(size for place, size in kept if place != 3)
         layout = Layout(shape, places.index(3) if 3 in places else None, request.bgr, array.dtype)
-        is_rgb = channel is None or (array.shape[channel], array.dtype) == (3, np.uint8)
-        return cls(array, axes, layout, request, are_bands=by_name and not is_rgb)
-
-    @property
-    def channels(self) -> int:
-        """How many samples a pixel has."""
-        return self.array.shape[self.axes.index(3)] if 3 in self.axes else 1
+        channels = 1 if channel is None else array.shape[channel]
+        check_bands(request, math.prod(shape), channels)
+        _check_chunks(array, channel, request)
+        is_picture = (channels, array.dtype) == (3, np.uint8) or names[-1:] in _PICTURE_ENDINGS
+        metadata = Metadata(request.name, request.format, **_calibration(stated, axes))
+        return cls(array, axes, layout, request, metadata, channels, by_name and not is_picture)
 
     def select(self, region: Region) -> Any:
         """A region as (depth, height, width, channels); of a Dask array, still lazily."""
@@ -98,9 +108,8 @@ class ArrayReader:
 
     def source_of(self, block: NDArray) -> Source:
         """Give what `select` selected its meaning."""
-        request = self.request
         pixels = block if self.layout.has_depth else block[0]
-        source = Source.from_array(pixels, -1, request.bgr, Metadata(request.name, request.format))
+        source = Source.from_array(pixels, -1, self.request.bgr, self.metadata)
         if self.are_bands and block.shape[-1] > 1:
             return replace(source, color_channels=0, has_alpha=False)
         return source
@@ -133,14 +142,12 @@ def _spatial_axes(
     return [axes[axis] for axis in range(len(shape))]
 
 
-def _largest_level(group: Any, name: str) -> tuple[Any, list[str]]:
-    """The full-resolution array of an OME-Zarr image, and the names of its axes."""
-    try:
-        scales = group.attrs.get("ome", group.attrs)["multiscales"][0]
-        array = group[scales["datasets"][0]["path"]]
-    except (KeyError, IndexError):
-        raise InputError(
-            f"{name} is a Zarr group but no OME-Zarr image; give one of the arrays in it."
-        ) from None
-    axes = scales.get("axes", "tczyx")
-    return array, [axis["name"] if isinstance(axis, dict) else axis for axis in axes]
+def _check_chunks(array: Any, channel: int | None, request: Request) -> None:
+    if chunk := getattr(array, "chunksize", None) or getattr(array, "chunks", None):
+        channels = 1 if channel is None else chunk[channel]
+        request.check_tile(math.prod(chunk) // channels, channels)
+
+
+def _calibration(stated: list[Axis], axes: list[int | slice]) -> dict[str, Any]:
+    steps = {at: axis.step for axis, at in zip(stated, axes, strict=False) if isinstance(at, int)}
+    return calibration(*(steps.get(at, UNKNOWN) for at in range(3)))

@@ -1,6 +1,5 @@
 """Reading regions of a tiled TIFF, decoding only the tiles that they touch."""
 
-import math
 import weakref
 from dataclasses import dataclass
 from itertools import product
@@ -12,15 +11,15 @@ import tifffile
 from numpy.typing import NDArray
 
 from imgkmeans.io.chunks.tiling import Region
-from imgkmeans.io.decoders import explained
+from imgkmeans.io.decoders import explained, tiff_segments, tiff_series
 from imgkmeans.io.decoders.chatter import quietly
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.decoders.tiff import source_of
 from imgkmeans.io.layout import Layout
 from imgkmeans.io.source import Source
 
-# A header that claims larger tiles would take a whole image's memory, without its limit.
-_LARGEST_TILE = 1 << 26
+# A file with more samples to a tile is read whole, under the size limit.
+_LARGEST_TILE = 1 << 28
 
 
 class TiffReader:
@@ -31,10 +30,12 @@ class TiffReader:
         with explained(request.name, "TIFF"), quietly():
             file = tifffile.TiffFile(path)
             weakref.finalize(self, file.close)
-            self._series = _main_series(file)
+            self._series = _main_series(file, request.frame)
+            self.channels = tiff_series.size(self._series)[1]
+            tiff_segments.prepare(self._series)
             self._pages = _pages_by_plane(self._series, request)
             height, width = _size(self._series.keyframe)
-            masks = (s.keyframe for s in file.series if s.keyframe.is_mask and s.keyframe.is_tiled)
+            masks = (s.keyframe for s in file.series if s.keyframe.is_mask)
             self._mask = next((_Page.of(m) for m in masks if m.shape == (height, width)), None)
         # The first read loads the tags' values, which threads must not do through one handle.
         corner = self.read((slice(0, 1),) * 3).layout
@@ -56,23 +57,28 @@ class TiffReader:
                 axis=0,
             )
             mask = self._mask.read(stream, *window)[..., 0] != 0 if self._mask else None
-            return source_of(samples, self._series, self._request, mask)
+            return source_of(samples, self._series, self._request, len(self._pages) > 1, mask)
 
 
 def tiled_pixels(path: Path | str) -> int:
     """How many pixels a file has if `TiffReader` can read it, and otherwise 0."""
+    return tiled_size(path, None)[0]
+
+
+def tiled_size(path: Path | str, frame: int | None) -> tuple[int, int]:
+    """How many pixels and channels a file has if `TiffReader` can read it, and otherwise 0."""
     try:
         with quietly(), tifffile.TiffFile(path) as file:
-            series = _main_series(file)
-            page, others = series.keyframe, [axis for axis in series.axes if axis not in "YXSC"]
-            fits = page.is_tiled and page.imagedepth == 1 and len(others) <= 1
+            series = _main_series(file, frame)
+            page = series.keyframe
+            fits = page.imagedepth == 1 and len(tiff_series.depth_axes(series)) <= 1
             upright = page.tags.valueof("Orientation", 1) == 1
-            if fits and upright and page.tilelength * page.tilewidth <= _LARGEST_TILE:
-                sizes = zip(series.axes, series.shape, strict=True)
-                return math.prod(size for axis, size in sizes if axis not in "SC")
+            tile = page.tilelength * page.tilewidth * page.shaped[-1]
+            if page.is_tiled and fits and upright and tile <= _LARGEST_TILE:
+                return tiff_series.size(series)
     except Exception:
         pass  # reading the file whole says what is wrong with it
-    return 0
+    return 0, 0
 
 
 @dataclass(frozen=True)
@@ -91,13 +97,14 @@ class _Page:
         """A window as (1, height, width, samples). A tile that was never written is nodata."""
         key = self.key
         apart, _, height, width, together = key.shaped
-        down, across = -(-height // key.tilelength), -(-width // key.tilewidth)
+        tall, wide = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, width)
+        down, across = -(-height // tall), -(-width // wide)
         shape = 1, rows.stop - rows.start, columns.stop - columns.start, apart * together
         window = np.full(shape, key.nodata, key.dtype)
-        spans = range(apart), _spans(rows, key.tilelength), _spans(columns, key.tilewidth)
+        spans = range(apart), _spans(rows, tall), _spans(columns, wide)
         for band, (y, tile_rows, own_rows), (x, tile_columns, own_columns) in product(*spans):
             number = (band * down + y) * across + x
-            if self.counts[number]:
+            if self.counts[number] and self.offsets[number]:
                 stream.seek(self.offsets[number])
                 data = stream.read(self.counts[number])
                 tile = key.decode(data, number, jpegtables=key.jpegtables)[0]
@@ -117,16 +124,18 @@ def _spans(wanted: slice, side: int) -> list[tuple[int, slice, slice]]:
     return spans
 
 
-def _main_series(file: tifffile.TiffFile) -> Any:
-    """The one tiled image. A slide's label and thumbnail lie in strips beside it."""
-    pages = ((series, series.keyframe) for series in file.series)
-    [main] = (s for s, page in pages if page.is_tiled and not (page.is_reduced or page.is_mask))
+def _main_series(file: tifffile.TiffFile, frame: int | None) -> Any:
+    """The one image, which must hold the frame that is asked for."""
+    images = tiff_series.all_images(file)
+    [main] = tiff_series.main_images(images)
+    if frame is not None and (main is not images[0] or frame >= tiff_series.frame_count(main)):
+        raise IndexError(frame)
     return main
 
 
 def _pages_by_plane(series: Any, request: Request) -> list[list[_Page]]:
     """For each plane that is wanted, the pages that hold its bands."""
-    leading = {a: size for a, size in zip(series.axes, series.shape, strict=True) if a not in "YXS"}
+    leading = {a: n for a, n in zip(*tiff_series.dimensions(series), strict=True) if a not in "YXS"}
     numbers = np.arange(len(series)).reshape(list(leading.values()))
     if "C" in leading:
         numbers = np.moveaxis(numbers, list(leading).index("C"), -1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
 
@@ -17,6 +18,11 @@ Region = tuple[slice, ...]
 # overlap in depth too, so they are narrower.
 SIDE = 2048
 VOLUME_SIDE = 512
+
+
+def check_bands(request: Request, pixels: int, channels: int) -> None:
+    """Refuse an image with so many bands that even one tile of it is past the size limit."""
+    request.check_tile(min(pixels, SIDE**2), channels)
 
 
 class Place(NamedTuple):

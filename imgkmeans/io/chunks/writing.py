@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from imgkmeans.errors import ExistingFileError, OptionError
 from imgkmeans.io.atomic import Destination, adding_to, atomic_file, atomic_folder
 from imgkmeans.io.chunks.image import Chunks
+from imgkmeans.io.chunks.stores import scale_attributes
 from imgkmeans.io.chunks.tiling import Place, Tile, Tiling
 from imgkmeans.io.encoders.tiff import tiff_options
 from imgkmeans.io.metadata import Metadata
@@ -70,13 +71,15 @@ def write_zarr(
     def of_kept_axes(*values: Any) -> tuple[Any, ...]:
         return tuple(compress(values, kept))
 
+    names = of_kept_axes("z", "y", "x", "c")
     with atomic_folder(path) as draft:
         array = zarr.create_array(
             draft,
             shape=of_kept_axes(*chunks.shape, channels),
             chunks=of_kept_axes(planes[0], ZARR_SIDE, ZARR_SIDE, channels),
             dtype=sample.dtype,
-            dimension_names=of_kept_axes("z", "y", "x", "c"),
+            dimension_names=names,
+            attributes=scale_attributes(names, chunks.corner.source.metadata),
         )
         for _ in chunks.each(partial(_store, draft, array, kept, paint), halo, progress):
             pass

@@ -67,6 +67,18 @@ class Request(NamedTuple):
                 "raise max_pixels (--max-pixels) if you trust the file and have the memory."
             )
 
+    def check_tile(self, pixels: int, channels: int) -> None:
+        """Refuse a tile or chunk, which is decoded whole, that no whole image may be.
+
+        A lowered limit does not count, since it is what sends an image to be read in tiles.
+        """
+        lenient = self._replace(max_pixels=max(self.max_pixels, MAX_PIXELS))
+        if excess := lenient.excess(pixels, channels):
+            raise InputError(
+                f"One tile of {self.name} has {excess}; store it in smaller tiles or with fewer "
+                "bands, or raise max_pixels (--max-pixels) if you have the memory."
+            )
+
     def check_alike(self, descriptions: Sequence[object]) -> None:
         """Refuse frames that cannot form one array."""
         if any(description != descriptions[0] for description in descriptions):
@@ -134,9 +146,12 @@ def upright(frames: NDArray, orientation: int) -> NDArray:
 def _tidied(metadata: Metadata, pixels: NDArray, color_channels: int, orientation: int) -> Metadata:
     """Drop the facts that are senseless or have no effect."""
     dpi, profile = metadata.dpi, None
+    is_swapped = _TURNS.get(orientation, (False,))[0]
+    if is_swapped and metadata.pixel_size:
+        metadata = metadata._replace(pixel_size=metadata.pixel_size[::-1])
     if dpi and all(1 <= value < 1e8 for value in dpi):
         across, down = map(float, dpi)
-        dpi = (down, across) if _TURNS.get(orientation, (False,))[0] else (across, down)
+        dpi = (down, across) if is_swapped else (across, down)
     else:
         dpi = None
     if metadata.profile and (pixels.dtype.kind == "f" or pixels.dtype in (np.uint8, np.uint16)):
@@ -144,5 +159,5 @@ def _tidied(metadata: Metadata, pixels: NDArray, color_channels: int, orientatio
 
         profile = effective_profile(bytes(metadata.profile), color_channels)
     if len(pixels) == 1:
-        metadata = metadata._replace(durations=None, loop=0, spacing=None)
+        metadata = metadata._replace(durations=None, loop=0)
     return metadata._replace(dpi=dpi, profile=profile)

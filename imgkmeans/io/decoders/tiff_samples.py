@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from imgkmeans.io.depth import full_scale, straight_alpha, stretch, to_depth
 from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
@@ -74,10 +74,15 @@ def _to_gray_or_rgb(stored: NDArray, page: Any) -> NDArray:
             lab = stored.view(f"i{stored.itemsize}") / np.float32(256 ** (stored.itemsize - 1))
             lab[..., 0] = stored[..., 0] * (100 / full_scale(stored.dtype))
             return lab_to_srgb(lab, stored.dtype)
-        case PHOTOMETRIC.YCBCR if page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
+        case PHOTOMETRIC.YCBCR if not _is_converted_by_jpeg(page):
             centered = to_depth(stored, np.float32) - np.array([0, 128, 128], np.float32) / 255
             return to_depth(centered @ _YCBCR_TO_RGB, stored.dtype)
     return stored
+
+
+def _is_converted_by_jpeg(page: Any) -> bool:
+    is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    return is_jpeg and page.planarconfig == PLANARCONFIG.CONTIG
 
 
 def _palette(colormap: NDArray[np.uint16]) -> NDArray:

@@ -1,6 +1,7 @@
 """TIFF, through tifffile."""
 
 import math
+import re
 from io import BytesIO
 from typing import Any
 
@@ -13,6 +14,8 @@ from imgkmeans.io.metadata import Metadata
 
 GDAL_NODATA = 42113
 _CLASSIC_LIMIT = 2**32 - 2**25
+_IMAGEJ_UNITS = {"µm": "um", "in": "inch"}
+_NIL_UUID = "00000000-0000-0000-0000-000000000000"  # tifffile's own holds the time and MAC address
 
 
 def encode_tiff(pixels: NDArray, metadata: Metadata, **meaning: Any) -> bytes:
@@ -59,10 +62,31 @@ def tiff_options(
         options["extratags"].append((GDAL_NODATA, "s", 0, str(nodata), True))
     if metadata.dpi:
         options.update(resolution=metadata.dpi, resolutionunit="inch")
-    fits_imagej = axes == "ZYX" and rgb is None and dtype.char in "BHf" and not options["bigtiff"]
-    if metadata.spacing and fits_imagej:
-        depth, height, width = metadata.spacing
-        options.update(imagej=True, resolution=(1 / width, 1 / height), resolutionunit="none")
-        unit = metadata.spacing_unit.replace("µ", "u").encode("ascii", "replace").decode()
-        options["metadata"].update(spacing=depth, unit=unit)
+    if metadata.pixel_size:
+        options.update(_calibrated(options, metadata, *metadata.pixel_size))
     return options
+
+
+def _calibrated(
+    options: dict[str, Any], metadata: Metadata, height: float, width: float
+) -> dict[str, Any]:
+    """State the voxel size as ImageJ does, or as OME does where ImageJ cannot hold the image."""
+    axes, dtype = options["metadata"]["axes"], options["dtype"]
+    step, unit = metadata.plane_step if "Z" in axes else None, metadata.unit
+    is_rgb = options["photometric"] == "rgb" and not options["extrasamples"] and dtype == np.uint8
+    has_type = is_rgb if "S" in axes else dtype.char in "BHf"
+    if has_type and not options["bigtiff"] and all(1e-6 < side < 1e6 for side in (height, width)):
+        word = _IMAGEJ_UNITS.get(unit) or re.sub(r"[^ -~]", lambda c: f"\\u{ord(c[0]):04X}", unit)
+        # ImageJ takes slices without a stated step to be one unit apart; frames have none.
+        stated = {"axes": axes, "spacing": step} if step else {"axes": axes.replace("Z", "T")}
+        return {
+            "imagej": True,
+            "resolution": (1 / width, 1 / height),
+            "resolutionunit": {"cm": "centimeter", "in": "inch"}.get(unit, "none"),
+            "metadata": stated | {"unit": word},
+        }
+    stated = {"axes": axes, "UUID": _NIL_UUID}
+    for axis, side in zip("ZYX", (step, height, width), strict=True):
+        if side:
+            stated |= {f"PhysicalSize{axis}": side, f"PhysicalSize{axis}Unit": unit}
+    return {"ome": True, "metadata": stated}

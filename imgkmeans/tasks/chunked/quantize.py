@@ -59,7 +59,9 @@ def quantize(
     else:
         mapper, tally = quantizer.given_mapper(summarize(1).opacities.tally), summaries[0].tally()
     has_holes = CLEAR in opacity(summaries[0].opacities.tally.colors)
-    fitted = _Fitted(quantizer, mapper, tally if quantizer.dither else None, has_holes)
+    fitted = _Fitted(
+        quantizer, mapper, tally if quantizer.dither else None, has_holes, options.get("format")
+    )
     return LazyQuantized(chunks, fitted, options.get("progress"))
 
 
@@ -82,10 +84,13 @@ class _Fitted(NamedTuple):
     mapper: Mapper
     tally: Tally | None
     has_holes: bool
+    format: str | None
 
     def result(self, canvas: Canvas) -> Quantized:
         indices = self.quantizer.assign(canvas, self.mapper, self.tally)
-        return Quantized(indices, self.mapper.entries, canvas, self.quantizer.keep_profile)
+        return Quantized(
+            indices, self.mapper.entries, canvas, self.quantizer.keep_profile, format=self.format
+        )
 
     def of_tile(self, tile: Tile) -> Quantized:
         canvas = self.quantizer.canvas(tile.source)
@@ -152,10 +157,13 @@ class LazyQuantized(Quantized):
         return self.compute("A Pillow image").to_pil()
 
     def to_bytes(self, format: str | None = None) -> bytes:
-        return self.compute(f"Saving as {format or 'png'}, unlike tiff,").to_bytes(format)
+        format = format or self._fitted.format
+        return self.compute(
+            f"Encoding {format or 'png'} in memory, unlike saving as tiff,"
+        ).to_bytes(format)
 
     def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
-        format, chunks = choose_format(file, format, "tiff"), self._chunks
+        format, chunks = choose_format(file, format, self._fitted.format or "tiff"), self._chunks
         entries = self._fitted.of_tile(chunks.corner)._shown_entries()
         colors = partial(self._fitted.looked_up, entries)
         if format == "zarr":
