@@ -62,7 +62,7 @@ class Planner:
         if self.naming.in_place:
             self._check_replaceable(source)
         format, outputs = self.naming.outputs(source, stem)
-        fallback = self._fallback(source, stem)
+        fallback = self._fallback(source, stem, format)
         if fallback and self.is_finished(fallback):
             outputs[0] = fallback
         checked = outputs[1:] if self.naming.in_place else outputs
@@ -95,10 +95,13 @@ class Planner:
         if (first := self._first_names.setdefault(identity, source)) != source:
             raise KeepOriginal(f"it is another name of {first}")
 
-    def _fallback(self, source: str, stem: str) -> str | None:
-        if self.only_smaller and self.naming.folder:
-            return self.naming.base(stem) + os.path.splitext(source)[1]
-        return STREAM if self.only_smaller and self.naming.file == STREAM else None
+    def _fallback(self, source: str, stem: str, format: str) -> str | None:
+        if not self.only_smaller:
+            return None
+        file, suffix = self.naming.file, os.path.splitext(source)[1]
+        if self.naming.folder:
+            return self.naming.base(stem) + suffix
+        return file if file == STREAM or format_name(suffix) == format_name(format) else None
 
     @cached_property
     def _aids(self) -> set[Hashable]:

@@ -63,6 +63,13 @@ def test_a_copy_looks_the_same_and_has_no_position(cli, photo, contents, suffix,
         assert not Image.open(BytesIO(contents("out")[f"a.{copy}"])).getexif().get_ifd(0x8825)
 
 
+def test_a_named_file_gets_a_copy_only_in_its_own_format(cli, photos):
+    for name in "a.png", "b.jpg":
+        cli("quantize", photos / name, "-o", f"{name[0]}.png", *IMPOSSIBLE)
+    assert np.array_equal(ik.read_image("a.png"), ik.read_image(photos / "a.png"))
+    assert not Path("b.png").exists()
+
+
 def test_a_piped_original_keeps_what_only_exif_says_of_its_look(cli, photo):
     exif = Image.Exif()
     exif.update({274: 8, 282: 300, 283: 150, 270: PLACE.decode()})
