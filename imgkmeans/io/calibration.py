@@ -7,7 +7,7 @@ Length = tuple[float, str]
 UNKNOWN: Length = 0, ""
 
 # Each unit's symbol, as OME spells it, with its metres and its other names.
-_UNITS: dict[str, tuple[float, *tuple[str, ...]]] = {
+_UNITS: dict[str, tuple[float, str, *tuple[str, ...]]] = {
     "pm": (1e-12, "picometer"),
     "Å": (1e-10, "angstrom", "å", "a"),
     "nm": (1e-9, "nanometer"),
