@@ -17,6 +17,10 @@ class InputError(Error, ValueError):
     """The pixels, points or palette cannot be used for this job."""
 
 
+class TooLargeError(InputError):
+    """An image has more pixels than the reader was told to take."""
+
+
 class BudgetError(Error, ValueError):
     """No result meets the stated error or file size."""
 

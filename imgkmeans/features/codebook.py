@@ -18,7 +18,7 @@ from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import Progress
 
-_DOCUMENT = Document("codebook", version=1)
+_DOCUMENT = Document("codebook", version=1, most_bytes=300_000_000)  # the largest has up to 280 MB
 _MOST_WORDS, _WIDEST_PATCH = 4096, 21
 _SAMPLE, _SAMPLE_PER_WORD = 30_000, 50  # patches to learn from: more give smoother words
 _DAMPING = 0.1  # added to each variance before whitening: less brings out finer grain, and noise

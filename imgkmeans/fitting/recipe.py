@@ -9,7 +9,8 @@ from imgkmeans.errors import check_choice, check_integer
 from imgkmeans.features.color import ColorSpace
 from imgkmeans.features.quantizing.appearance import WORKING_SPACES
 from imgkmeans.io.depth import to_depth
-from imgkmeans.output.palette import MOST_ENTRIES, listed_colors
+from imgkmeans.io.palettes.notation import MOST_ENTRIES
+from imgkmeans.output.palette import listed_colors
 
 _MOST_AUTOMATIC = 32
 

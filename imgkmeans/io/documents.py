@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 import numpy as np
 
 from imgkmeans.errors import InputError, OptionError
+from imgkmeans.io.limited import as_text, check_json, parse_json, read_limited
 from imgkmeans.io.opening import file_name, is_file, opened
 from imgkmeans.io.writing import Destination, save
 
@@ -15,16 +16,21 @@ Model = TypeVar("Model")
 
 
 class Document(NamedTuple):
-    """A kind of model, and the version of its fields that is written and read."""
+    """A kind of model, the version of its fields that is written and read, and its size limit."""
 
     kind: str
     version: int
+    most_bytes: int = 64_000_000
 
     def write(self, file: Destination, fields: dict[str, Any], overwrite: bool) -> None:
         """Store plain data and arrays. Floats are spelled in full, so they read back exactly."""
         stored = {"format": self._format, "version": self.version, **fields}
-        text = json.dumps(stored, default=np.ndarray.tolist)
-        save(file, lambda _: f"{text}\n".encode(), overwrite=overwrite)
+        data = f"{json.dumps(stored, default=np.ndarray.tolist)}\n".encode()
+        try:
+            check_json(data, self.most_bytes)
+        except InputError as error:
+            raise InputError(f"Cannot save the {self.kind}: {error}") from None
+        save(file, lambda _: data, overwrite=overwrite)
 
     def read(
         self, file: str | PathLike[str] | IO[bytes], build: Callable[[dict[str, Any]], Model]
@@ -37,12 +43,12 @@ class Document(NamedTuple):
         name = file_name(file)
         with opened(file) as stream:
             try:
-                stored = json.load(stream)
-            except (ValueError, RecursionError):
-                stored = None
+                stored = self._parse(stream)
+            except InputError as error:
+                raise InputError(f"Cannot read the {self.kind} in {name}: {error}") from None
         if not isinstance(stored, dict) or stored.get("format") != self._format:
             raise InputError(f"{name} is not a {self.kind}; give the JSON that one was saved as.")
-        if stored.get("version") != self.version:
+        if not is_version(stored.get("version"), self.version):
             raise InputError(
                 f"{name} is a {self.kind} of version {stored.get('version')!r}, and this imgkmeans "
                 f"reads version {self.version}; upgrade imgkmeans, or fit again."
@@ -52,6 +58,36 @@ class Document(NamedTuple):
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"The {self.kind} in {name} is damaged; fit it again.") from error
 
+    def _parse(self, stream: IO[bytes]) -> Any:
+        """Return the file's data, or None, without parsing it, if it never names this format."""
+        data = read_limited(stream, self.most_bytes)
+        if self._format.encode(json.detect_encoding(data))[4:] not in data:  # less any BOM
+            return None
+        check_json(data, self.most_bytes)
+        if data.count(b"[") > data.count(b"]"):  # found far sooner than by parsing
+            raise InputError("it is cut short; save it again.")
+        text = as_text(data)
+        del data
+        return parse_json(text, object_hook=_with_integers)
+
     @property
     def _format(self) -> str:
         return f"imgkmeans-{self.kind}"
+
+
+def is_version(stored: Any, version: int) -> bool:
+    """Whether a stored version is this one, however JSON spells it."""
+    return str(stored) in (str(version), f"{version}.0")
+
+
+def _with_integers(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON has one kind of number, and some programs write every 5 as 5.0."""
+
+    def whole(value: Any) -> Any:
+        is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+        return int(value) if is_whole else value
+
+    return {
+        name: [*map(whole, value)] if isinstance(value, list) else whole(value)
+        for name, value in fields.items()
+    }

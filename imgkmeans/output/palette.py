@@ -10,12 +10,11 @@ from imgkmeans.errors import InputError
 from imgkmeans.features.quantizing.appearance import WORKING_SPACES
 from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.opening import is_file
-from imgkmeans.io.palettes.notation import parse_colors, to_hex
+from imgkmeans.io.palettes.notation import MOST_ENTRIES, parse_colors, to_hex
 from imgkmeans.io.writing import Destination, save
 from imgkmeans.output.notebook import ShownAsPicture
 from imgkmeans.output.remapping.mapper import Mapper
 
-MOST_ENTRIES = 1 << 16
 _STRIP = 48, 512  # the picture's height and width
 
 

@@ -76,6 +76,20 @@ def test_css():
         ("hex", "#ff8800 Dark orange\n000080 navy 40%\n"),
         ("hex", "#F80, #000080"),
         ("hex", "rgb(255, 136, 0)\nnavy"),
+        ("hex", "ff8800 Orange #100\n000080 Navy #200"),
+        ("hex", "#ff8800 Orange #100\n#000080 Facade 20240115"),
+        ("hex", "ff8800 Orange 20240115\n000080 Navy #2"),
+        ("hex", "Orange ff8800\nNavy 000080"),
+        ("hex", "100234 #ff8800\nfacade #000080"),
+        ("hex", "My 2 colours, 2024\nff8800\n000080"),
+        ("hex", "rgb(255, 136, 0) Orange\nrgb(0, 0, 128) Navy"),
+        ("pal", "JASC-PAL\n0100\n2\n255 136 0 Orange\n0 0 128 Navy 2"),
+        ("pal", "JASC-PAL\n0100\n2\n255 136 0 255 Dark orange\n0 0 128 900"),
+        ("json", "[[1, 0.533, 0], [0, 0, 0.502, 1]]"),
+        ("json", "[[255.0, 136.0, 0.0, 1.0], [0, 0, 128, 1]]"),
+        ("json", "[255, 136, 0, 0, 0, 128]"),
+        ("json", "[1, 0.533, 0, 1, 0, 0, 0.502, 1]"),
+        ("json", '{"format": "imgkmeans-palette", "version": 1.0, "colors": ["f80", "navy"]}'),
         ("json", '["#ff8800", [0, 0, 128]]'),
         ("json", '{"name": "Two", "colors": ["ff8800", "000080"]}'),
     ],
@@ -117,6 +131,32 @@ def test_binary_files_of_other_programs(read):
         ("json", b'{"format": "imgkmeans-palette", "version": 2}', "upgrade"),
         ("json", b'{"colors": [{"name": "red"}]}', "not a colour"),
         ("json", b"7", "colors"),
+        ("json", b"[[1, 0, 0], [0, 0, 1]]", "1 or 255"),
+        ("json", b"[[255, 0, 0, 1]]", "alpha of 1"),
+        ("json", b"[[255, 0, 0], [0, 0.5, 0]]", "both 0.5"),
+        ("json", str([9] * 12).encode(), "RGB or RGBA"),
+        ("pal", b"JASC-PAL\n0100\n2\n1 2 3 50 shades\n1 2 3\n", "alpha or part of the name"),
+        ("hex", b"ff8800 facade\n000080 navy\n", "line 1.*title or label"),
+        ("hex", b"#ff8800 Orange #bad\n#000080 Navy\n", "line 1.*title or label"),
+        ("hex", b"ff8800\nGold\n000080\n", "line 2.*title or label"),
+        ("hex", b"ff8800\n20240115 export\n000080\n", "line 2.*title or label"),
+        ("hex", b"ff88zz Orange\n000080\n", "line 1"),
+        *[
+            ("hex", f"{line}\nff8800\n000080\n".encode(), "line 1.*title or label")
+            for line in (
+                "Palette 20240115",
+                "Palette #100",
+                "Palette #123456",
+                "#100 greens",
+                "Gold",
+                "Facade",
+                "2024",
+                "ff0000 Facade",
+                "ff0000 Lot 123456",
+                "ff0000 Lot #123456",
+                "f00 Red",
+            )
+        ],
     ],
 )
 def test_bad_files_name_the_cause(read, suffix, data, cause):
@@ -136,6 +176,45 @@ def test_an_indexed_picture_gives_its_palette_without_padding(saved, format):
     image = Image.fromarray(np.uint8([[1, 0]]))
     image.putpalette([255, 136, 0, 0, 0, 128, 1, 2, 3])
     assert to_hex(read_palette(saved(image, format, optimize=False))[0]) == [*TWO, "#010203"]
+
+
+@pytest.mark.parametrize("size", [768, 772])
+@pytest.mark.parametrize("text", ["ff8800\n000080\n", '["f80", "navy"]'])
+@pytest.mark.parametrize(("encoding", "width"), [("utf-8", 1), ("utf-16-le", 2)])
+def test_text_of_a_colour_tables_size_is_text(read, size, text, encoding, width):
+    data = text.ljust(size // width).encode(encoding)
+    assert to_hex(read(data, "pal")[0]) == to_hex(read_palette(BytesIO(data))[0]) == TWO
+
+
+def test_a_table_of_printable_bytes_is_a_table(read, rng):
+    table = rng.integers(32, 256, (256, 3), np.uint8)
+    assert np.array_equal(read(table.tobytes(), "pal")[0], table)
+
+
+def test_floats_set_the_scale_of_their_list():
+    assert to_hex(parse_colors([(1, 0, 0), (0, 0.6, 0)])) == ["#ff0000", "#009900"]
+
+
+@pytest.mark.parametrize(("format", "dtype"), [("json", "f8"), ("hex", "u1"), ("png", "u1")])
+def test_the_largest_palette_loads(read, rng, format, dtype):
+    entries = np.c_[np.indices((256, 256)).reshape(2, -1).T, rng.random((1 << 16, 2)) * 200 + 1]
+    entries = (entries / (255 if dtype == "f8" else 1)).astype(dtype)
+    data = encode_palette(entries, rng.random(len(entries)), format)
+    assert np.array_equal(read(data, format)[0], entries)
+
+
+def test_files_past_the_limits_are_refused(read, saved):
+    for data, cause in (
+        (b" " * 16_000_001, "16 MB"),
+        (b"[" + b"[]," * 600_000, "1,000,000 values"),
+        (b"[" + b'"red",' * 70_000 + b'"red"]', "65,536 colours"),
+        (b"red\n" * 200_000, "65,536 colours"),
+        (b"red " * 70_000, "65,536 colours"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read(data, "hex")
+    with pytest.raises(InputError, match="pixels for a swatch"):
+        read_palette(saved(Image.new("1", (4097, 4096)), "png"))
 
 
 def test_an_open_file_needs_no_name():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import InputError, OptionError
+from imgkmeans.errors import InputError, OptionError, TooLargeError
 from imgkmeans.io.layout import ChannelAxis
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
@@ -62,7 +62,7 @@ class Request(NamedTuple):
     def check_size(self, pixels: int, channels: int = 1) -> None:
         """Refuse more pixels than the limit, or more samples than RGBA has at the limit."""
         if excess := self.excess(pixels, channels):
-            raise InputError(
+            raise TooLargeError(
                 f"{self.name} has {excess}; "
                 "raise max_pixels (--max-pixels) if you trust the file and have the memory."
             )

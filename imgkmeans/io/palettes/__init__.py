@@ -1,6 +1,6 @@
 """Palette files, as plain functions between a file and (count, channels) entries."""
 
-import json
+import re
 from pathlib import PurePath
 from typing import Any
 
@@ -11,7 +11,9 @@ from imgkmeans.io.capacity import refusal
 from imgkmeans.io.decoders import sniff
 from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.formats import PALETTE_FORMATS, check_format
+from imgkmeans.io.limited import as_text, check_json, read_limited
 from imgkmeans.io.opening import file_name, opened
+from imgkmeans.io.palettes.notation import MOST_BYTES
 
 __all__ = ["encode_palette", "read_palette"]
 
@@ -27,11 +29,12 @@ def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
     with opened(file) as stream:
         if sniff(stream):
             return without_opaque_alpha(swatch.read(stream)), None
-        data = stream.read()
-    try:
-        entries, shares = _parse(data, PurePath(name).suffix.lower())
-    except ValueError as error:
-        raise InputError(f"Cannot read the palette in {name}: {error}") from None
+        try:
+            entries, shares = _parse(
+                read_limited(stream, MOST_BYTES), PurePath(name).suffix.lower()
+            )
+        except ValueError as error:
+            raise InputError(f"Cannot read the palette in {name}: {error}") from None
     if not len(entries):
         raise InputError(f"{name} holds no colours; give a palette with at least one.")
     return without_opaque_alpha(entries), shares
@@ -64,21 +67,32 @@ def encode_palette(entries: NDArray, shares: NDArray | None, format: str) -> byt
 
 
 def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
-    from imgkmeans.io.palettes import binary, text, versioned
+    from imgkmeans.io.palettes import binary, lists, text, versioned
 
     if data.startswith(b"ASEF"):
         return binary.read_ase(data), None
     if data.startswith(b"RIFF") and data[8:12] == b"PAL ":
         return binary.read_riff(data), None
-    content = data.decode(json.detect_encoding(data), "replace")
+    content = as_text(data)
     start = content.lstrip().lower()
     if start.startswith("gimp palette"):
         return text.read_gimp(content), None
     if start.startswith("jasc-pal"):
         return text.read_jasc(content), None
     # A colour table has no signature: its first colour could look like anything.
-    if suffix == ".act" or (len(data) in binary.ACT_SIZES and suffix in (".pal", "")):
+    could_be_table = suffix == ".act" or (len(data) in binary.ACT_SIZES and suffix in (".pal", ""))
+    if could_be_table and not _is_text(content):
         return binary.read_act(data), None
     if suffix == ".json" or start.startswith(("{", "[")):
+        check_json(data, MOST_BYTES)
         return versioned.read(content)
-    return text.read_list(content, suffix == ".txt" or "paint.net" in start), None
+    return lists.read_list(content, suffix == ".txt" or "paint.net" in start), None
+
+
+def _is_text(content: str) -> bool:
+    """Text has no control codes, and is lines with some ASCII, or one line of punctuated ASCII."""
+    if re.search(r"[\0-\x08\x0e-\x19\x1c-\x1f]", content):
+        return False
+    if re.search(r"[\r\n]", content):
+        return len(content.encode("ascii", "ignore")) > len(content) / 4
+    return content.isascii() and bool(re.search(r"[ ,#]", content))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.io.depth import to_depth
-from imgkmeans.io.palettes.notation import to_hex
+from imgkmeans.io.palettes.notation import check_count, to_hex
 from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
 
 # 256 colours, then optionally their count and an index that editors fill in at random.
@@ -35,14 +35,16 @@ def read_riff(data: bytes) -> NDArray:
 
 def read_ase(data: bytes) -> NDArray:
     """Read an .ase file: the colours of all its groups."""
-    colors, position = [], 12
+    starts, position, blocks = [], 12, int.from_bytes(data[8:12])
     try:
-        for _ in range(int.from_bytes(data[8:12])):
+        for _ in range(blocks):
             kind, length = struct.unpack_from(">HI", data, position)
             if kind == _ASE_COLOR:
                 (name_length,) = struct.unpack_from(">H", data, position + 6)
-                colors.append(_ase_color(data, position + 8 + 2 * name_length))
+                starts.append(position + 8 + 2 * name_length)
+                check_count(len(starts))
             position += 6 + length
+        colors = [_ase_color(data, start) for start in starts]
     except (struct.error, KeyError):
         raise InputError(_DAMAGED) from None
     return np.array(colors, np.uint8).reshape(-1, 3)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError
 from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 
+MOST_ENTRIES = 1 << 16
+MOST_BYTES = 16_000_000  # of a file: the longest that is written has about 11 MB
+
 # A call such as rgb(1, 2, 3), or a word between commas, semicolons, spaces, quotes or brackets.
-_WORD = re.compile(r"""\w+\s*\([^)]*\)|[^\s,;"'\[\]]+""")
+_WORD = re.compile(r"""\w+\s*\([^)]{0,60}\)|[^\s,;"'\[\]]+""")
 _HEX = re.compile(r"(?:#|0x)?([0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
 _CSS_RGB = re.compile(r"rgba?\((\d+)[, ]+(\d+)[, ]+(\d+)(?:[, /]+(\d*\.?\d+)(%?))?\)")
 
@@ -26,6 +30,7 @@ def parse_colors(colors: Any) -> NDArray:
     """
     if isinstance(colors, str) or not isinstance(colors, Iterable) or _is_one_color(colors):
         colors = [colors] if not isinstance(colors, np.ndarray) else colors[None]
+    colors = _on_one_scale(list(colors))
     groups = [_from_text(item) if isinstance(item, str) else _from_numbers(item) for item in colors]
     if not groups:
         return np.empty((0, 3), np.uint8)
@@ -39,6 +44,22 @@ def to_hex(entries: NDArray) -> list[str]:
     return [f"#{code.removesuffix('ff')}" for code in codes]
 
 
+def check_count(count: int) -> None:
+    """Refuse more colours than a palette can have."""
+    if count > MOST_ENTRIES:
+        raise InputError(f"there are more than {MOST_ENTRIES:,} colours; give fewer.")
+
+
+def _on_one_scale(colors: list[Any]) -> list[Any]:
+    """Among floats up to 1, (1, 0, 0) is red."""
+    rows = [color for color in colors if isinstance(color, list | tuple) and _is_one_color(color)]
+    parts = [part for row in rows for part in row]
+    if not any(isinstance(part, float | np.floating) for part in parts) or max(parts) > 1:
+        return colors
+    numeric = set(map(id, rows))
+    return [np.array(color, float) if id(color) in numeric else color for color in colors]
+
+
 def _is_one_color(colors: Any) -> bool:
     if not isinstance(colors, list | tuple | np.ndarray) or not len(colors):
         return False
@@ -46,23 +67,30 @@ def _is_one_color(colors: Any) -> bool:
 
 
 def _from_text(text: str) -> NDArray[np.uint8]:
-    words = _WORD.findall(text.lower())
+    return np.array([color_of(word) for word in words_of(text)], np.uint8).reshape(-1, 4)
+
+
+def words_of(text: str) -> list[str]:
+    """Split text into a lower-case word for each colour."""
+    words = [match[0] for match in islice(_WORD.finditer(text.lower()), MOST_ENTRIES + 1)]
+    check_count(len(words))
     # Three-digit codes need no "#", so "255 128 000" could be one colour or three.
     numbers = [word for word in words if word.isdecimal() and len(word) <= 3]
     if len(numbers) > 2 and max(map(int, numbers)) <= 255 and numbers == words:
         raise InputError(
-            f"{text.strip()!r} could be hex codes or RGB numbers; write #{numbers[0]:0>3} for a "
-            f"code, or rgb({', '.join(numbers[:3])}) for numbers."
+            f"{text.strip()[:40]!r} could be hex codes or RGB numbers; write #{numbers[0]:0>3} "
+            f"for a code, or rgb({', '.join(numbers[:3])}) for numbers."
         )
-    return np.array([_from_word(word) for word in words], np.uint8).reshape(-1, 4)
+    return words
 
 
-def _from_word(word: str) -> tuple[int, ...]:
+def color_of(word: str) -> tuple[int, ...]:
+    """Return the red, green, blue and alpha of one lower-case word."""
     color: tuple[int, ...] = ()
     if match := _HEX.fullmatch(word):
         digits = match[1] if len(match[1]) > 4 else "".join(2 * digit for digit in match[1])
         color = tuple(bytes.fromhex(digits))
-    elif match := _CSS_RGB.fullmatch(re.sub(r"\s*([()])\s*", r"\1", word)):
+    elif match := _CSS_RGB.fullmatch(re.sub(r"\s*([()])\s*", r"\1", word[:100])):
         opacity = float(match[4] or 1) / (100 if match[5] else 1)
         color = (*map(int, match.groups()[:3]), round(255 * opacity))
     elif word == "transparent":

@@ -1,22 +1,29 @@
 """Palettes as pictures: any image with a palette of its own, or with few colours."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from imgkmeans.errors import InputError
+from imgkmeans.errors import InputError, TooLargeError
 from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.io.indexed import encode_indexed
 from imgkmeans.io.maps import open_indexed
+from imgkmeans.io.opening import file_name
+from imgkmeans.io.palettes.notation import MOST_ENTRIES
 from imgkmeans.io.profiles import to_srgb
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 
 CELL, COLUMNS = 32, 16
+MANY_COLORS, SMALL_CELL = 4096, 8  # more colours get smaller cells, to stay within the limit
+MOST_PIXELS = 1 << 24
 # An image of more colours is a swatch only as a single row, or if each fills a patch this large.
 FEW_COLORS, PATCH = 256, 16
+_BLOCK = 1 << 18  # pixels, so that a photo is refused after its first rows
 
 
 def encode(entries: NDArray) -> bytes:
@@ -24,12 +31,19 @@ def encode(entries: NDArray) -> bytes:
     columns = min(len(entries), COLUMNS)
     cells = np.arange(-(-len(entries) // columns) * columns).clip(max=len(entries) - 1)
     grid = cells.astype(np.uint16).reshape(-1, columns)
-    return encode_indexed(grid.repeat(CELL, axis=0).repeat(CELL, axis=1), entries, "png")
+    cell = CELL if len(entries) <= MANY_COLORS else SMALL_CELL
+    return encode_indexed(grid.repeat(cell, axis=0).repeat(cell, axis=1), entries, "png")
 
 
 def read(stream: IO[bytes]) -> NDArray:
     """Return an indexed image's palette, or else its colours in the order they first appear."""
-    source = load(stream)
+    try:
+        source = load(stream, max_pixels=MOST_PIXELS)
+    except TooLargeError:
+        raise InputError(
+            f"{file_name(stream)} is over the limit of {MOST_PIXELS:,} pixels for a swatch; "
+            "extract a palette from it first."
+        ) from None
     image = None if source.layout.has_depth else open_indexed(stream, source)
     if image is None:
         return _distinct_colors(source)
@@ -51,16 +65,30 @@ def _own_palette(image: Image.Image) -> NDArray:
 
 
 def _distinct_colors(source: Source) -> NDArray:
-    pixels = source.srgb()
-    rgba = to_rgba(pixels if pixels.dtype == np.uint8 else to_depth(pixels, np.uint16))
-    packed = rgba.view(f"u{4 * rgba.itemsize}")[..., 0]
-    packed = packed.ravel() if source.visible is None else packed[source.visible]
-    distinct, areas = np.unique(packed, return_counts=True)
-    patchy = len(distinct) <= FEW_COLORS or pixels.shape[1] == 1 or areas.min() >= PATCH
-    if not len(distinct) or not patchy:
+    areas: Counter[int] = Counter()  # in the order of first appearance
+    for packed in _packed_blocks(source):
+        distinct, firsts, counts = np.unique(packed, return_index=True, return_counts=True)
+        order = np.argsort(firsts)
+        areas.update(dict(zip(distinct[order].tolist(), counts[order].tolist(), strict=True)))
+        if len(areas) > MOST_ENTRIES:
+            break
+    is_row = source.pixels.shape[1] == 1
+    patchy = len(areas) <= FEW_COLORS or is_row or min(areas.values()) >= PATCH
+    if not 0 < len(areas) <= MOST_ENTRIES or not patchy:
+        count = f"over {MOST_ENTRIES:,}" if len(areas) > MOST_ENTRIES else f"{len(areas):,}"
         raise InputError(
-            f"{source.metadata.name} shows {len(distinct):,} colours, so it is no swatch; "
+            f"{source.metadata.name} shows {count} colours, so it is no swatch; "
             "extract a palette from it first."
         )
-    _, firsts = np.unique(packed, return_index=True)
-    return packed[np.sort(firsts), None].view(rgba.dtype)
+    return np.array(list(areas), packed.dtype)[:, None].view(f"u{packed.itemsize // 4}")
+
+
+def _packed_blocks(source: Source) -> Iterator[NDArray]:
+    """Yield the visible pixels, each one's RGBA as one number."""
+    pixels = source.srgb()
+    pixels = pixels.reshape(-1, pixels.shape[-1])
+    for start in range(0, len(pixels), _BLOCK):
+        at = slice(start, start + _BLOCK)
+        block = pixels[at] if source.visible is None else pixels[at][source.visible.reshape(-1)[at]]
+        rgba = to_rgba(block if block.dtype == np.uint8 else to_depth(block, np.uint16))
+        yield rgba.view(f"u{4 * rgba.itemsize}")[:, 0]

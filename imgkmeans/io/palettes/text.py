@@ -8,53 +8,44 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.io.depth import to_rgba
-from imgkmeans.io.palettes.notation import parse_colors, to_hex
+from imgkmeans.io.palettes.notation import MOST_ENTRIES, check_count, to_hex
 
-# In a hex list "#" also starts a code, so it opens a comment only before a space or a sentence.
-_COMMENT = re.compile(r"(^\s*|\s)(;.*|#+(\s.*)?$)|//.*|^\s*#(?![0-9a-f]{3,8}\b)\S*[\s:].*", re.I)
-_MARKED_CODE = re.compile(r"#\w+")
-_LONG_CODE = re.compile(r"\b(?:0x)?(?:[0-9a-f]{2}){3,4}\b", re.I)
+_MOST_CHARACTERS = 8_000_000
+_MOST_LINES = 3 * MOST_ENTRIES  # room for a comment and a blank line with each colour
 
 
 def read_gimp(content: str) -> NDArray:
     """Read a .gpl file, with Aseprite's alpha column if it announces one."""
     channels, colors = 3, []
-    for number, line in list(_lines(content))[1:]:
+    for number, line in list(lines_of(content))[1:]:
         if setting := re.match(r"([a-z ]+):\s*(.*)", line.lower()):
             channels = 4 if setting.groups() == ("channels", "rgba") else channels
         elif not line.startswith("#"):
             colors.append(_numbers(number, line, channels))
+            check_count(len(colors))
     return np.array(colors, np.uint8).reshape(-1, 4)
 
 
 def read_jasc(content: str) -> NDArray:
-    """Read a .pal file of Paint Shop Pro, whose lines may have a fourth number for alpha."""
-    lines = list(_lines(content))
-    colors = [_numbers(n, line, 4 if len(line.split()) == 4 else 3) for n, line in lines[3:]]
+    """Read a .pal file of Paint Shop Pro, whose lines may go on with alpha and a name."""
+    lines = list(lines_of(content))
+    check_count(len(lines) - 3)
+    rests = [line.split(maxsplit=4)[3:] for _, line in lines[3:]]
+    numbered = [bool(rest) and _is_byte(rest[0]) for rest in rests]
+    all_have_alpha, colors = all(numbered), []
+    for (number, line), rest, has_alpha in zip(lines[3:], rests, numbered, strict=True):
+        if has_alpha and len(rest) > 1 and rest[0] != "255" and not all_have_alpha:
+            raise InputError(
+                f"on line {number}, {rest[0]} could be alpha or part of the name; give every "
+                "colour an alpha, or begin the name with a letter."
+            )
+        colors.append(_numbers(number, line, 3 + has_alpha))
     if len(lines) > 2 and lines[2][1].lstrip("0") != str(len(colors)):
         raise InputError(
             f"line {lines[2][0]} gives {lines[2][1][:20]!r} as the count, but {len(colors)} "
             "colours follow; make them agree."
         )
     return np.array(colors, np.uint8).reshape(-1, 4)
-
-
-def read_list(content: str, alpha_first: bool) -> NDArray:
-    """Read colours a line at a time. Words beside a code are its label, even if they name a colour.
-
-    ``alpha_first`` is Paint.NET's order, for eight digits without a "#".
-    """
-    colors = [np.empty((0, 4), np.uint8)]
-    for number, line in _lines(content):
-        line = _COMMENT.sub("", line)
-        codes = [code.removeprefix("0x") for code in _LONG_CODE.findall(line)]
-        if alpha_first:
-            codes = [code[2:] + code[:2] if len(code) == 8 else code for code in codes]
-        try:
-            colors.append(to_rgba(parse_colors(_MARKED_CODE.findall(line) or codes or line)))
-        except InputError as error:
-            raise InputError(f"on line {number}, {error}") from None
-    return np.concatenate(colors)
 
 
 def encode_gimp(colors: NDArray) -> bytes:
@@ -88,20 +79,30 @@ def encode_css(colors: NDArray) -> bytes:
     return _join([":root {", *properties, "}"])
 
 
-def _lines(content: str) -> Iterator[tuple[int, str]]:
+def lines_of(content: str) -> Iterator[tuple[int, str]]:
     """Yield the number and text of each line that is not blank. DOS ends a file with Ctrl-Z."""
-    for number, line in enumerate(re.split(r"\r\n?|\n", content.rstrip("\x1a")), 1):
+    lines = re.split(r"\r\n?|\n", content.rstrip("\x1a"), maxsplit=_MOST_LINES)
+    if len(lines) > _MOST_LINES or len(content) > _MOST_CHARACTERS:
+        raise InputError(
+            f"it is over the limit of {_MOST_LINES:,} lines or {_MOST_CHARACTERS:,} characters; "
+            f"give at most {MOST_ENTRIES:,} colours."
+        )
+    for number, line in enumerate(lines, 1):
         if line.strip():
             yield number, line.strip()
 
 
 def _numbers(number: int, line: str, channels: int) -> list[int]:
-    words = line.split()[:channels]
-    if len(words) < channels or not all(word.isdecimal() and int(word) < 256 for word in words):
+    words = line.split(maxsplit=channels)[:channels]
+    if len(words) < channels or not all(_is_byte(word) for word in words):
         raise InputError(
             f"line {number} is {line[:40]!r}; write a colour as {channels} numbers from 0 to 255."
         )
     return [*map(int, words), 255][:4]
+
+
+def _is_byte(word: str) -> bool:
+    return word.isdecimal() and len(word) < 9 and int(word) < 256
 
 
 def _join(lines: Iterable[str], ending: str = "\n") -> bytes:

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import full_scale, to_depth, to_rgba
-from imgkmeans.io.palettes.notation import parse_colors, to_hex
+from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.io.documents import is_version
+from imgkmeans.io.limited import parse_json
+from imgkmeans.io.palettes.notation import check_count, color_of, to_hex, words_of
+from imgkmeans.io.palettes.triplets import are_numbers, grouped, read_rows
 
 FORMAT, VERSION = "imgkmeans-palette", 1
 _DTYPES = ("uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64")
@@ -31,48 +34,50 @@ def encode(entries: NDArray, shares: NDArray | None) -> bytes:
 
 def read(content: str) -> tuple[NDArray, NDArray | None]:
     """Read this format, or any list of colours that stands alone or under ``"colors"``."""
-    try:
-        document = json.loads(content)
-    except json.JSONDecodeError as error:
-        raise InputError(f"its JSON breaks on line {error.lineno}; correct it there.") from None
-    except RecursionError:
-        raise InputError('its JSON nests too deeply; list the colours as ["#ff8800"].') from None
+    document = parse_json(content)
     if not isinstance(document, dict):
         document = {"colors": document}
-    if document.get("format") == FORMAT and str(document.get("version")) != str(VERSION):
+    if document.get("format") == FORMAT and not is_version(document.get("version"), VERSION):
         raise InputError(
             f"it has version {document.get('version')!r}, not {VERSION}; upgrade imgkmeans."
         )
     colors, dtype = document.get("colors"), document.get("dtype", "uint8")
     if not isinstance(colors, list) or dtype not in _DTYPES:
         raise InputError('it has no "colors" of a known "dtype"; list them as ["#ff8800", ...].')
+    if colors and are_numbers(colors):
+        colors = grouped(colors)
+    check_count(len(colors))
     colors = [color if isinstance(color, dict) else {"hex": color} for color in colors]
-    entries = np.array([_entry(color, dtype) for color in colors], dtype).reshape(-1, 4)
+    codes = _codes([color.get("hex") for color in colors])
+    entries = _deepened(codes, [color.get("value") for color in colors], dtype)
     return entries, _shares([color.get("share") for color in colors])
 
 
-def _entry(color: dict[str, Any], dtype: str) -> NDArray:
-    """The deep value counts only while it matches the code, which is what people edit."""
-    coded = to_rgba(parse_colors([color.get("hex")]))
-    if len(coded) != 1:
-        raise InputError(f"{color.get('hex')!r} is not one colour; give one to each entry.")
-    value = color.get("value", [])
-    if _are_numbers(value, full_scale(dtype)) and len(value) in (3, 4):
-        deep = to_rgba(np.array([value], dtype))
-        if to_hex(deep) == to_hex(coded):
-            return deep[0]
-    return to_depth(coded[0], dtype)
+def _codes(colors: list[Any]) -> NDArray[np.uint8]:
+    codes = np.empty((len(colors), 4), np.uint8)
+    for index, color in enumerate(colors):
+        if isinstance(color, str):
+            if len(words := words_of(color)) != 1:
+                raise InputError(f"{color[:40]!r} is not one colour; give one to each entry.")
+            codes[index] = color_of(words[0])
+    if rows := [index for index, color in enumerate(colors) if not isinstance(color, str)]:
+        codes[rows] = read_rows([colors[index] for index in rows])
+    return codes
+
+
+def _deepened(codes: NDArray, values: list[Any], dtype: str) -> NDArray:
+    """A deep value counts only while it matches the code, which is what people edit."""
+    entries, white = to_depth(codes, dtype), full_scale(dtype)
+    deep = entries.copy()
+    for index, value in enumerate(values):
+        if are_numbers(value, white) and len(value) in (3, 4):
+            deep[index] = [*value, white][:4]
+    return np.where((to_depth(deep, np.uint8) == codes).all(1, keepdims=True), deep, entries)
 
 
 def _shares(shares: list[Any]) -> NDArray | None:
     if None in shares:
         return None
-    if not _are_numbers(shares, 1):
+    if not are_numbers(shares, 1):
         raise InputError('a "share" is not a number from 0 to 1; correct it or take it out.')
     return np.array(shares, np.float64)
-
-
-def _are_numbers(values: Any, most: int) -> bool:
-    return isinstance(values, list) and all(
-        isinstance(value, int | float) and 0 <= value <= most for value in values
-    )
