@@ -71,9 +71,9 @@ def read_list(content: str, alpha_first: bool) -> NDArray:
     styles = Counter(_style(line.codes[0]) for line in lines if line.codes)
     colors: list[tuple[int, ...]] = []
     has_labels = any(len(line.codes) == 1 and _has_words(line) for line in lines)
-    for line, following in zip(lines, [*lines[1:], None], strict=False):
+    for line in lines:
         try:
-            if following and styles and _is_heading(line, line is lines[0], styles):
+            if line is not lines[-1] and styles and _is_heading(line, line is lines[0], styles):
                 continue
             words = _colors_among(line, styles) if line.codes else _plain_words(line.text)
             if has_labels and line.codes:
