@@ -6,6 +6,7 @@ from typing import IO
 
 import imagecodecs
 
+from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.pillow import from_pillow, open_image
 from imgkmeans.io.decoders.request import Request
@@ -20,6 +21,8 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode an AVIF file."""
     data = stream.read()
     image = open_image(stream, "avif")
+    request.check_size(image.width * image.height)
+    check_density(stream, "avif", image.width * image.height)
     if "icc_profile" not in image.info and (codes := re.search(rb"(?s)colrnclx(....)", data)):
         image.info["icc_profile"] = coded_profile(
             image.mode == "L", *struct.unpack(">HH", codes[1])

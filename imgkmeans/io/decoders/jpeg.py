@@ -10,6 +10,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import UNITS_PER_INCH, read_exif
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.depth import stretch
@@ -20,6 +21,8 @@ from imgkmeans.io.source import Source
 _FRAMES = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB}
 _PROGRESSIVE, _LOSSLESS, _END, _SCAN, _EXIF = 0xC2, 0xC3, 0xD9, 0xDA, 0xE1
 _QUANTIZATION = 0xDB
+# Per block of 64 samples. A Huffman code takes a bit at least; arithmetic coding has no floor.
+_FEWEST_BITS = {0xC0: 2, 0xC1: 2, _PROGRESSIVE: 1, _LOSSLESS: 64}
 _TABLE_BYTES = 65  # a quantization table: its number, the step of the mean, 63 steps of detail
 _END_MARKER = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
@@ -40,8 +43,11 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     bits, height, width, components = struct.unpack_from(">BHHB", frame)
     request.frames(1)
     request.check_size(width * height)
-    if data.rfind(_END_MARKER) < end:  # libjpeg would fill the rest with grey
+    if (coded := data.rfind(_END_MARKER) - end) < 0:  # libjpeg would fill the rest with grey
         raise ValueError("it is cut short")
+    if coded < _fewest_bytes(coding, frame):
+        raise ValueError("it has far too little data for its size")
+    check_density(stream, "jpeg", width * height)
 
     def notes(prefix: bytes) -> list[bytes]:
         return [body[len(prefix) :] for _, body in header if body.startswith(prefix)]
@@ -69,6 +75,14 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     while (found := _MARKER.search(data, end)) and found[0][1] != _END:
         end = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
         yield found[0][1], found.start(), end
+
+
+def _fewest_bytes(coding: int, frame: bytes) -> int:
+    """The coded size of a blank image with this frame header."""
+    height, width = struct.unpack_from(">xHH", frame)
+    across, down = np.divmod(np.frombuffer(frame[7::3], np.uint8).astype(int), 16)
+    blocks = height * width * int(across @ down) // max(64 * int(across.max() * down.max()), 1)
+    return blocks * _FEWEST_BITS.get(coding, 0) // 8
 
 
 def _jfif_dpi(jfif: bytes) -> tuple[float, float] | None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.depth import to_rgba, without_opaque_alpha
@@ -23,7 +24,13 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     if request.format == "gif":  # opening one may already fill its screen
         width, height = struct.unpack("<6xHH", stream.read(10))
         request.check_size(width * height)
-    return from_pillow(open_image(stream, str(request.format)), request)
+    format = str(request.format)
+    image = open_image(stream, format)
+    request.check_size(image.width * image.height)
+    # A GIF need not fill its screen, so only its first frame counts.
+    left, top, right, bottom = getattr(image, "dispose_extent", None) or (0, 0, *image.size)
+    check_density(stream, format, (right - left) * (bottom - top))
+    return from_pillow(image, request)
 
 
 def open_image(stream: IO[bytes], format: str) -> Image.Image:
@@ -38,13 +45,19 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
     position = image.tell()
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
     numbers = [position] if position and request.frame is None else request.frames(count)
-    request.check_size(image.width * image.height * len(numbers))
+    width, height = image.size
+    request.check_size(width * height * len(numbers))
     frames, durations = [], []
     try:
         for number in numbers:
             image.seek(number)
-            request.check_size(image.width * image.height * len(numbers))
-            frames.append(_pixels(image))
+            if image.format == "GIF":  # Pillow widens the screen for a frame that browsers clip
+                request.check_size(image.width * image.height)
+                overhangs = image.size != (width, height)
+                frames.append(_pixels(image.crop((0, 0, width, height)) if overhangs else image))
+            else:
+                request.check_size(image.width * image.height * len(numbers))
+                frames.append(_pixels(image))
             durations.append(float(image.info.get("duration", 0)))
     finally:
         image.seek(position)

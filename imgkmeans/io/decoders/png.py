@@ -10,6 +10,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
 from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
@@ -32,6 +33,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     request.check_size(width * height)
     stream.seek(0)
     data = stream.read()
+    check_density(stream, "png", width * height * data[24] * _SAMPLES.get(data[25], 1) // 8)
     chunks = list(read_chunks(data))
     header = dict(reversed(chunks))
     durations, loop = None, 0

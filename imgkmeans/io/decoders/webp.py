@@ -30,6 +30,12 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     )
 
 
+def is_lossy(data: bytes) -> bool:
+    """Whether the picture, or any frame, is coded with loss."""
+    codings = (body[16:20] if kind == b"ANMF" else kind for kind, body in _chunks(data))
+    return any(coding in (b"VP8 ", b"ALPH") for coding in codings)
+
+
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     position, end = 12, 8 + int.from_bytes(data[4:8], "little")
     if end > len(data):

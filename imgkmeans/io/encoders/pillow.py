@@ -20,6 +20,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 # Above this many pixels, a shorter search for repeats saves seconds and costs photos about 2%.
 _LARGE_WEBP, _LARGE_WEBP_QUALITY = 4_000_000, 25
+# What the formats' fields can hold: WebP's plays and milliseconds, and the resolutions.
+_MOST_PLAYS, _LONGEST_FRAME = 0xFFFF, 0xFFFFFF
+_MOST_DPI = {"jpeg": 0xFFFF, "bmp": 54_000_000}
 
 
 def encode_with_pillow(
@@ -34,14 +37,15 @@ def encode_with_pillow(
     options = dict(_OPTIONS[format])
     if format == "webp" and first.width * first.height > _LARGE_WEBP:
         options["quality"] = _LARGE_WEBP_QUALITY
-    if metadata.dpi:
+    if metadata.dpi and max(metadata.dpi) <= _MOST_DPI.get(format, 0):
         options["dpi"] = metadata.dpi
     if metadata.profile:
         options["icc_profile"] = metadata.profile
     if rest and metadata.durations:
         ends = [round(end) for end in accumulate(metadata.durations, initial=0)]
-        durations = [end - start for start, end in pairwise(ends)]
-        options.update(save_all=True, append_images=rest, duration=durations, loop=metadata.loop)
+        durations = [min(end - start, _LONGEST_FRAME) for start, end in pairwise(ends)]
+        loop = min(metadata.loop, _MOST_PLAYS)
+        options.update(save_all=True, append_images=rest, duration=durations, loop=loop)
         # Without key frames, every frame is stored as its difference from the one before.
         options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
     stream = BytesIO()
