@@ -16,8 +16,10 @@ from numpy.typing import NDArray
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError, check_choice
+from imgkmeans.io.decoders import explained
+from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.opening import is_pillow_image
-from imgkmeans.io.reading import ReadOptions
+from imgkmeans.io.reading import ReadOptions, request_for
 from imgkmeans.output.palette import as_palette
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
@@ -37,8 +39,11 @@ class _Transform:
     def __call__(self, image: Any) -> Any:
         if isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ())):
             return self._on_tensor(image)
-        array = self._run(image)
-        return _to_pillow(array) if is_pillow_image(image) else array
+        if not is_pillow_image(image):
+            return self._run(image)
+        options = {name: _as_stored(value) for name, value in self._options.items()}
+        still = _as_stored(image, options.pop("frame", None))
+        return _to_pillow(self._extract(self._function(still, *self._arguments, **options)), image)
 
     def __repr__(self) -> str:
         options = (f"{name}={value!r}" for name, value in self._options.items())
@@ -138,7 +143,27 @@ class Foreground(_Transform):
         return result.mask
 
 
-def _to_pillow(array: NDArray) -> Any:
-    from PIL import Image
+def _as_stored(image: Any, frame: int | None = None) -> Any:
+    """A Pillow image as other transforms see it: one frame, not turned by its EXIF."""
+    if not is_pillow_image(image):
+        return image
+    position = image.tell()
+    if frame is not None:
+        image.seek(request_for(frame=frame).frames(getattr(image, "n_frames", 1))[0])
+    with explained("the image", "Pillow"):
+        still = image.copy()
+    image.seek(position)
+    still.info.pop("exif", None)
+    return still
 
-    return Image.fromarray(array)
+
+def _to_pillow(array: NDArray, original: Any) -> Any:
+    """The result keeps the orientation, so that a later step can still turn it upright."""
+    from PIL import ExifTags, Image
+
+    image = Image.fromarray(array)
+    if (orientation := read_exif(original.info.get("exif", b"")).orientation) != 1:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        image.info["exif"] = exif.tobytes()
+    return image

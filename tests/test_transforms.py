@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import imgkmeans as ik
 from imgkmeans.transforms import Foreground, Quantize, Regions, Segment, Superpixels
@@ -59,3 +59,20 @@ def test_tensors_are_channels_first_and_batches_are_taken_apart(photo):
     assert_array_equal(colors[0].permute(1, 2, 0), ik.quantize(photo, 4).to_array(), strict=True)
     assert_array_equal(labels[0], ik.segment(photo, 3).labels)
     assert labels.dtype == torch.int64
+
+
+def test_a_pillow_image_is_not_turned_by_its_exif(photo):
+    image, exif = Image.fromarray(photo), Image.Exif()
+    exif[274] = 6
+    image.info["exif"] = exif.tobytes()
+    assert_array_equal(Segment(3)(image), ik.segment(photo, 3).labels)
+    assert Quantize(4)(image).getexif()[274] == image.getexif()[274] == 6
+
+
+def test_each_frame_of_a_pillow_loop_is_taken_alone(tmp_path):
+    frames = [Image.new("RGB", (5, 4), color) for color in ("red", "lime", "blue")]
+    frames[0].save(tmp_path / "a.gif", save_all=True, append_images=frames[1:])
+    with Image.open(tmp_path / "a.gif") as image:
+        assert_array_equal(Quantize(4, frame=2)(image), frames[2])
+        for frame, expected in zip(ImageSequence.Iterator(image), frames, strict=True):
+            assert_array_equal(Quantize(4)(frame), expected)
