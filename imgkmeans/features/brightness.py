@@ -28,8 +28,6 @@ def to_brightness(source: Source) -> Brightness:
     with np.errstate(invalid="ignore", over="ignore"):
         planes = bands.mean(-1, np.float32) if source.kind == "bands" else intensity(source.pixels)
     shown = planes.reshape(-1) if source.visible is None else planes[source.visible]
-    if not shown.size:
-        return Brightness(np.zeros_like(planes), 0.0)
     low, high = float(shown.min()), float(shown.max())
     skip = shown.size // RANGE_SAMPLE | 1
     some = np.sort(shown[::skip])

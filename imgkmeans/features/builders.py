@@ -59,7 +59,7 @@ def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions
         The options of `read_image`.
     """
     check_choice("space", space, [*color.SPACES, "hsv"])
-    source = load(image, **reading)
+    source = load(image, **reading).as_picture()
     pixels = source.srgb()
     if space != "hsv":
         return _as_map(color.to_space(pixels, color.SPACES[space]), source)
@@ -208,6 +208,6 @@ def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> FeatureMap
 def _left_out(features: FeatureMap, source: Source) -> FeatureMap:
     """In the image's shape, with NaN for the pixels that are left out."""
     features = features.reshape(*source.layout.shape, -1)
-    if source.visible is not None:
-        features[~source.layout.restore_map(source.visible)] = np.nan
+    if (visible := source.require_pixels().visible) is not None:
+        features[~source.layout.restore_map(visible)] = np.nan
     return features

@@ -141,6 +141,8 @@ def _sample(
     """Give each image `size` draws with random tickets, and keep those with the lowest of all."""
     tickets, rows = np.empty(0), np.empty((0, side * side * (3 if color else 1)), np.float32)
     for source in sources:
+        if source.visible is not None and not source.visible.any():
+            continue
         patches, fresh = Patches.of(source, side, color), random.random(size)
         fresh = fresh[fresh < (tickets.max() if len(tickets) == size else 1)]
         pixels = (
@@ -148,8 +150,6 @@ def _sample(
             if source.visible is None
             else np.flatnonzero(source.visible)
         )
-        if np.size(pixels) == 0:
-            continue
         drawn = patches.at(random.choice(pixels, len(fresh)))
         whole = np.isfinite(drawn[:, 0])
         tickets, rows = np.append(tickets, fresh[whole]), np.vstack([rows, drawn[whole]])

@@ -24,6 +24,9 @@ def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]
     bands = rows.take(chosen, axis=0).T[: source.band_count].astype(float, order="C")
     if not bands.size:
         return np.zeros(len(bands)), np.zeros(len(bands))
+    if source.chosen:  # the other bands may have gaps where the pixel is visible
+        known = np.isfinite(bands) & (bands != source.nodata)
+        bands = np.where(known, bands, bands[source.chosen[0]])
     if skipped := int(clipped * len(chosen)):
         bands.sort()
         if (bands[:, skipped] < bands[:, -1 - skipped]).any():

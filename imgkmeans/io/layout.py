@@ -46,9 +46,9 @@ class Layout(NamedTuple):
         """Give a (depth, height, width) map, such as labels, the caller's spatial shape."""
         return values.reshape(self.shape)
 
-    def restore_colors(self, picture: NDArray) -> NDArray:
+    def restore_colors(self, picture: NDArray, color_dtype: np.dtype | None = None) -> NDArray:
         """Give a picture on the scale of ``Source.srgb()`` the caller's axes, order and dtype."""
-        return self._restore_axes(to_depth(picture, self.dtype))
+        return self._restore_axes(cast(to_depth(picture, color_dtype or self.dtype), self.dtype))
 
     def restore_values(self, picture: NDArray) -> NDArray:
         """Give a picture in the units of ``Source.pixels`` the caller's axes, order and dtype."""

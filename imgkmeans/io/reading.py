@@ -16,6 +16,7 @@ from imgkmeans.io.layout import ChannelAxis, as_real_array
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.opening import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.source import Source
+from imgkmeans.io.survey import surveyed
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -54,7 +55,8 @@ def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
     mask : array-like or image, optional
         Zero for pixels that a task should leave out. The array returned here is not affected.
     nodata : float, optional
-        Tasks leave out a pixel whose bands all have this value, or any of whose bands is NaN.
+        Tasks leave out a pixel that has this value in any measured band, or in all of its colour
+        channels. NaN always counts as missing.
 
     Returns
     -------
@@ -90,7 +92,7 @@ def load_reduced(
     request = request_for(**options)
     if min_pixels and mask is None and nodata is None:
         request = request._replace(min_pixels=min_pixels)
-    source = _take(image, request)
+    source = image if isinstance(image, Source) else surveyed(_take(image, request))
     if mask is not None:
         source = source.within(source.layout.fit_map(mask, "mask") != 0)
     return source if nodata is None else replace(source, nodata=float(nodata))
@@ -120,8 +122,6 @@ def request_for(
 
 
 def _take(image: Any, request: Request) -> Source:
-    if isinstance(image, Source):
-        return image
     if is_file(image):
         with opened(image) as stream:
             return decode(stream, request._replace(name=file_name(image)))
@@ -142,6 +142,5 @@ def _from_array(image: Any, request: Request) -> Source:
     source = request.array_source(array)
     source = replace(source, borrowed=np.may_share_memory(source.pixels, array))
     if type(image) is not np.ndarray and np.ma.is_masked(image):
-        hidden = request.array_source(np.ma.getmaskarray(image)).pixels
-        return source.within(hidden.max(axis=-1) == 0)
+        return replace(source, hidden=request.array_source(np.ma.getmaskarray(image)).pixels > 0)
     return source

@@ -1,7 +1,8 @@
 """The one form in which every task receives its image."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import ior
 from typing import Literal, Self
 
 import numpy as np
@@ -37,6 +38,14 @@ class Source:
         False where the caller or the file leaves a pixel out.
     nodata : float or None
         The value that marks a missing pixel.
+    hidden : bool ndarray like ``pixels`` or None
+        The values that a NumPy masked array hides.
+    chosen : tuple of int or None
+        The only bands whose missing values leave a pixel out.
+    maybe_alpha : bool
+        Whether the last channel seems measured, but would be alpha if this were a picture.
+    color_dtype : numpy.dtype or None
+        The narrower type whose colours wide unsigned integers hold.
     borrowed : bool
         Whether the pixels are the caller's memory, which may change once the call returns.
     """
@@ -48,6 +57,10 @@ class Source:
     metadata: Metadata = NO_METADATA
     mask: NDArray[np.bool_] | None = None
     nodata: float | None = None
+    hidden: NDArray[np.bool_] | None = None
+    chosen: tuple[int, ...] | None = None
+    maybe_alpha: bool = False
+    color_dtype: np.dtype | None = None
     borrowed: bool = False
 
     @classmethod
@@ -80,20 +93,29 @@ class Source:
         bands = self.band_count
         return "gray" if bands == 1 else "rgb" if bands == self.color_channels else "bands"
 
+    @property
+    def white(self) -> int:
+        """The value of white, and of opaque, if the pixels are colours."""
+        return full_scale(self.color_dtype or self.pixels.dtype)
+
     @cached_property
     def valid(self) -> NDArray[np.bool_] | None:
         """False where a pixel is masked out, nodata or not finite; None if none is."""
         valid = self.mask
         bands = np.moveaxis(self.pixels, -1, 0)
+        counted = self.chosen or range(self.band_count)
+        with_alpha = [*counted, *[-1] * self.has_alpha]
+        if self.hidden is not None:
+            valid = _both(valid, ~self.hidden[..., with_alpha].max(axis=-1))
         if self.pixels.dtype.kind == "f" and not _all_finite(self.pixels):
-            for band in bands:
-                valid = _both(valid, np.isfinite(band))
-        if self.nodata is not None:
-            present = np.zeros(bands.shape[1:], bool)
-            with np.errstate(over="ignore"):
-                for band in bands:
-                    present |= band != self.nodata
-            valid = _both(valid, present)
+            for band in with_alpha:
+                valid = _both(valid, np.isfinite(bands[band]))
+        with np.errstate(over="ignore"):
+            if self.nodata is not None and self._is_color_level(self.nodata):
+                valid = _both(valid, reduce(ior, (band != self.nodata for band in bands)))
+            elif self.nodata is not None:
+                for band in counted:
+                    valid = _both(valid, bands[band] != self.nodata)
         return None if valid is None or valid.all() else valid
 
     @cached_property
@@ -102,6 +124,16 @@ class Source:
         if not self.has_alpha or self.pixels[..., -1].min() > 0:
             return self.valid
         return _both(self.valid, self.pixels[..., -1] > 0)
+
+    def require_pixels(self) -> Self:
+        """Return the source, unless none of its pixels is ``visible``."""
+        if self.visible is not None and not self.visible.any():
+            raise no_pixels(self.metadata.name)
+        return self
+
+    def as_picture(self) -> Self:
+        """Return the source for work that needs colours, where a doubtful channel is alpha."""
+        return replace(self, has_alpha=True, maybe_alpha=False) if self.maybe_alpha else self
 
     def within(self, mask: NDArray[np.bool_]) -> Self:
         """Return the source with the pixels outside a (depth, height, width) mask left out too."""
@@ -114,8 +146,10 @@ class Source:
         RGBA, and the dtype uint8, uint16 or a float in 0..1. Plain pixels are not copied; others
         are converted on each call. Pixels that are not ``valid`` hold some colour in range.
         """
-        colors = self._color_bands()
-        if colors.dtype.kind != "u":
+        colors = self.as_picture()._color_bands()
+        if self.color_dtype:
+            colors = colors.astype(self.color_dtype)
+        elif colors.dtype.kind != "u":
             colors = self._within_range(colors)
         elif colors.itemsize > 2:
             colors = to_depth(colors, np.float64)
@@ -135,6 +169,12 @@ class Source:
         pixels = to_srgb(self.pixels, self.metadata.profile)
         metadata = self.metadata._replace(profile=None)
         return replace(self, pixels=pixels, metadata=metadata, mask=self.valid, nodata=None)
+
+    def _is_color_level(self, value: float) -> bool:
+        """Whether a real colour may have this in some of its channels, as pure red has 0."""
+        dtype = self.pixels.dtype
+        is_picture = self.color_channels and (self.kind != "bands" or dtype == np.uint8)
+        return bool(is_picture) and dtype != np.int16 and 0 <= value <= max(self.white, 255)
 
     def _color_bands(self) -> NDArray:
         if not self.color_channels:
@@ -159,6 +199,14 @@ class Source:
             f"The {colors.dtype} values of {self.metadata.name} range from {low:g} to {high:g}, "
             "which is not colour; scale them to floats in 0..1, or to uint8 or uint16."
         )
+
+
+def no_pixels(name: str) -> InputError:
+    """Return the error for an image of which nothing is left to work on."""
+    return InputError(
+        f"Every pixel of {name} is masked out, transparent, NaN or nodata; "
+        "check the mask, the nodata value and the bands."
+    )
 
 
 def _all_finite(values: NDArray) -> bool:

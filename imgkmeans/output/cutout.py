@@ -39,7 +39,7 @@ def opacity(source: Source, mask: Mask, edge: Matte) -> NDArray[np.float32]:
     if source.visible is not None:
         alpha *= source.visible
     if source.has_alpha:
-        alpha *= np.nan_to_num(to_depth(source.pixels[..., -1], np.float32)).clip(0, 1)
+        alpha *= np.nan_to_num(source.pixels[..., -1] / np.float32(source.white)).clip(0, 1)
     return alpha
 
 

@@ -4,12 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.features.ranges import value_range
-from imgkmeans.io.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
+from imgkmeans.io.survey import DIMMEST_WHITE
 from imgkmeans.runtime import map_blocks
 
 CLIPPED_SHARE = 0.002  # at each end of a stretched range: more gives contrast and burns highlights
-DIMMEST_WHITE = 0.25  # deep pixels that all lie below this are, say, 12 bits in a 16-bit file
 NARROWEST_RANGE = 0.01  # less is a measurement on a large offset, which 8 bits would flatten
 _BLOCK = 1 << 15
 
@@ -49,7 +48,7 @@ def _stretched(bands: NDArray, black: float, white: float) -> NDArray[np.uint8]:
 
 def _display_range(source: Source, bands: int) -> tuple[float, float]:
     lows, highs = value_range(source, CLIPPED_SHARE)
-    low, high, white = lows[:bands].min(), highs[:bands].max(), full_scale(source.pixels.dtype)
+    low, high, white = lows[:bands].min(), highs[:bands].max(), source.white
     is_picture = low >= -OVERSHOOT and DIMMEST_WHITE <= high / white <= 1 + OVERSHOOT
     if low == high or (is_picture and (high - low) / white >= NARROWEST_RANGE):
         return 0.0, float(white)

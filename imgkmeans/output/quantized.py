@@ -64,8 +64,9 @@ class Quantized(ShownAsPicture):
         """
         source, entries = self._canvas.source, self._shown_entries()
         if not self._canvas.has_holes or source.has_alpha:
-            return source.layout.restore_colors(paint(to_depth(entries, self._depth), self.indices))
-        values = to_depth(entries[:, :-1], source.layout.dtype).astype(np.float64)
+            picture = paint(to_depth(entries, self._depth), self.indices)
+            return source.layout.restore_colors(picture, source.color_dtype)
+        values = to_depth(entries[:, :-1], source.color_dtype or source.layout.dtype).astype(float)
         values[entries[:, -1] == 0] = np.nan if source.nodata is None else source.nodata
         return source.layout.restore_values(paint(values.astype(source.pixels.dtype), self.indices))
 

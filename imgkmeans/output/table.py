@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import OptionError
-from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.io.depth import to_depth
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
@@ -86,7 +86,7 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
         **_numbered("intensity_mean", means),
     }
     if source.kind == "rgb":
-        table["color"] = _hex_colors(means / full_scale(source.pixels.dtype))
+        table["color"] = _hex_colors(means / source.white)
     return table
 
 

@@ -74,7 +74,7 @@ def foreground(
     check_choice("polarity", polarity, POLARITIES)
     if scene == "object" and polarity != "auto":
         raise OptionError("polarity is for documents and cells; set scene, or leave it out.")
-    source = load(image, **reading)
+    source = load(image, **reading).require_pixels()
     window = None if box is None else _window(box, source)
     signs = None if hints is None else _signs(hints, source)
     if scene == "object":

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from imgkmeans.errors import OptionError, check_integer, check_number
-from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.features.quantizing.canvas import Canvas, has_content
 from imgkmeans.fitting.entries import required_entries
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.source import no_pixels
 from imgkmeans.output.quantized import Quantized
 from imgkmeans.output.remapping.mapper import Mapper
 from imgkmeans.runtime import Progress
@@ -100,7 +101,10 @@ def quantize(
         init=init,
         seed=seed,
     )
-    canvas = quantizer.canvas(load(image, **reading), weights)
+    source = load(image, **reading)
+    if not has_content(source):
+        raise no_pixels(source.metadata.name)
+    canvas = quantizer.canvas(source, weights)
     if colors is None and palette is None:
         quantizer = quantizer.with_room_to_animate(canvas)
     if max_error is not None or max_bytes is not None:

@@ -54,7 +54,7 @@ def regions(
     """
     automatic = isinstance(count, str) and count == "auto"
     fewest = 1 if automatic else check_integer("count", count, 1)
-    source = load(image, **reading)
+    source = load(image, **reading).require_pixels()
     if len(source.pixels) > 1:
         raise InputError(
             f"regions takes one flat image, but {source.metadata.name} has {len(source.pixels)} "

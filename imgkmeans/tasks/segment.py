@@ -6,7 +6,6 @@ from operator import length_hint
 from os import PathLike
 from typing import Literal, Unpack
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from imgkmeans.errors import InputError
@@ -104,13 +103,10 @@ def segment(
         fitted.settings.refuse_changes(settings.chosen())
         result = apply(fitted, load(image, **reading), progress)
     else:
-        source = as_measured(load(image, **reading), settings)
+        source = as_measured(load(image, **reading), settings).require_pixels()
         summary = summarize(source, settings)
-        if len(summary.sample.values):
-            fitted = fit(summary, settings, progress and (lambda done: progress(done / 2)))
-            result = apply(fitted, source, progress and (lambda done: progress((1 + done) / 2)))
-        else:
-            result = Segmentation(np.zeros(source.pixels.shape[:-1], np.int32), 0, source)
+        fitted = fit(summary, settings, progress and (lambda done: progress(done / 2)))
+        result = apply(fitted, source, progress and (lambda done: progress((1 + done) / 2)))
     if progress:
         progress(1.0)
     return result

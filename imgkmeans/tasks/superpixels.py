@@ -52,7 +52,7 @@ def superpixels(
     count = check_integer("count", count, 1)
     compactness = check_number("compactness", compactness, 0, MOST_COMPACT)
     spacing = check_spacing(spacing)
-    source = load(image, **reading)
+    source = load(image, **reading).require_pixels()
     steps = voxel_size(source, spacing)
     labels, count = grow_superpixels(to_planes(source), count, compactness, steps, progress)
     if progress:

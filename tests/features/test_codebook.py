@@ -42,7 +42,8 @@ def test_patches_that_touch_left_out_pixels_count_for_nothing(codebook, photo):
     assert (textons == 0).sum() == (textons[48:62, 48:62] == 0).sum() == 14 * 14
     shares = codebook.bag_of_words(photo, mask=mask)
     np.testing.assert_allclose(shares, np.bincount(textons[textons > 0])[1:] / (textons > 0).sum())
-    assert not codebook.bag_of_words(np.full((8, 8), np.nan)).any()
+    with pytest.raises(ik.Error, match="Every pixel"):
+        codebook.bag_of_words(np.full((8, 8), np.nan))
 
 
 def test_one_pixel(codebook):

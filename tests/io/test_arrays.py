@@ -120,8 +120,8 @@ def test_what_is_left_out():
     pixels = np.full((1, 6, 4), 0.5)
     pixels[0, 1, 2], pixels[0, 2], pixels[0, 3, 0], pixels[0, 4, 3] = np.nan, -9999, -9999, 0
     source = load(pixels, nodata=-9999, mask=[[1, 1, 1, 1, 1, 0]])
-    assert source.valid.ravel().tolist() == [1, 0, 0, 1, 1, 0]
-    assert source.visible.ravel().tolist() == [1, 0, 0, 1, 0, 0]
+    assert source.valid.ravel().tolist() == [1, 0, 0, 0, 1, 0]
+    assert source.visible.ravel().tolist() == [1, 0, 0, 0, 0, 0]
 
 
 def test_left_out_pixels_do_not_count_for_the_range():

@@ -232,7 +232,6 @@ class TestEveryScene:
         image = np.where(disc((100, 180), 6), 0.1, 0.9)
         image[:50] = np.nan
         assert iou(ik.foreground(image, scene=scene).mask, image < 0.5) > 0.8
-        assert not ik.foreground(image * np.nan, scene=scene).alpha.any()
 
     def test_frames_are_taken_one_by_one(self, scene):
         stack = np.array([painted(230, (disc((100, x), 6), 30)) for x in (80, 200)])
@@ -261,7 +260,8 @@ class TestEveryScene:
         shape = data.draw(
             st.tuples(st.integers(1, 40), st.integers(1, 40), st.sampled_from([2, 4]))
         )
-        image = data.draw(arrays(np.uint16, shape, elements=st.sampled_from([0, 9000, 65535])))
+        image = data.draw(arrays(np.uint16, shape, elements=st.sampled_from([0, 8995, 65535])))
+        image[0, 0, -1] = 8995
         found = ik.foreground(np.asfortranarray(image), scene=scene)
         clear = image[..., -1] == 0
         assert not found.mask[clear].any()

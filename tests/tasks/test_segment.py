@@ -183,11 +183,6 @@ def test_a_constant_image_is_one_segment(shape):
     np.testing.assert_allclose(result.centers, 77)
 
 
-def test_an_image_with_nothing_visible_has_no_classes():
-    result = ik.segment(np.full((4, 5), np.nan))
-    assert result.count == len(result.table()["label"]) == result.labels.max() == 0
-
-
 def test_spacing_decides_which_axis_of_a_volume_is_long():
     volume = np.random.default_rng(0).integers(0, 255, (12, 12, 12), "u1")
     for axis, spacing in enumerate(1 + 4 * np.eye(3)):

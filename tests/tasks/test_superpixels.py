@@ -48,6 +48,7 @@ def holes(photo):
 def test_labels_are_connected_and_as_many_as_asked(task, shape, count, kept):
     random = np.random.default_rng(0)
     image, mask = random.integers(0, 256, (*shape, 3), np.uint8), random.random(shape) < kept
+    mask[-1, -1] |= not mask.any()
     result = task(image, count, mask=mask)
     assert_connected(result, mask)
     if label(mask, connectivity=1).max() <= count:

@@ -40,6 +40,9 @@ class Canvas(NamedTuple):
         depth: int | None = None,
     ) -> "Canvas":
         """Prepare a source, with the options of `quantize`."""
+        source = source.as_picture()
+        if source.hidden is not None:
+            source = replace(source.within(~source.hidden.max(axis=-1)), hidden=None)
         pixels = source.srgb(keep_profile)
         if depth is not None:
             pixels = to_depth(pixels, f"u{depth // 8}")
@@ -48,6 +51,14 @@ class Canvas(NamedTuple):
             pixels = _with_holes(pixels, present)
         importance = source.mask if weights is None else _importance(source, weights)
         return cls(source, np.ascontiguousarray(pixels), importance, present is not None)
+
+
+def has_content(source: Source) -> bool:
+    """Whether there is anything to quantize: a valid pixel, or else a wholly clear picture."""
+    source = source.as_picture()
+    if source.valid is None or source.valid.any():
+        return True
+    return source.has_alpha and source.mask is None and not source.pixels[..., -1].any()
 
 
 def _with_holes(pixels: np.ndarray, present: np.ndarray) -> np.ndarray:

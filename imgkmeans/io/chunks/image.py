@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -21,9 +21,10 @@ from imgkmeans.io.chunks.readers import ArrayReader, Reader, whole_shape
 from imgkmeans.io.chunks.tiling import Place, Region, Tile, Tiling
 from imgkmeans.io.decoders.request import SAMPLES_PER_PIXEL, Request
 from imgkmeans.io.layout import Shape
-from imgkmeans.io.maps import read_map
+from imgkmeans.io.maps import read_map, without_gaps
 from imgkmeans.io.reading import request_for
-from imgkmeans.io.source import Source
+from imgkmeans.io.source import Source, no_pixels
+from imgkmeans.io.survey import Survey, needs_survey
 from imgkmeans.runtime import Progress, run_inline, thread_count
 
 Result = TypeVar("Result")
@@ -46,6 +47,8 @@ class Chunks:
     nodata : float, optional
     scheduler : optional
         As Dask takes it. By default the current client or setting, or else threads.
+    findings : dict
+        What a `Survey` of the whole image says of every tile.
     """
 
     reader: Reader
@@ -53,6 +56,7 @@ class Chunks:
     mask: ArrayReader | None = None
     nodata: float | None = None
     scheduler: Any = None
+    findings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, image: Any, mask: Any = None, nodata: Any = None, **reading: Any) -> "Chunks":
@@ -64,17 +68,18 @@ class Chunks:
 
     def leaving_out(self, mask: Any, nodata: float | None) -> "Chunks":
         """The same image less the pixels outside a mask, and those with a nodata value."""
+        image = replace(self._surveyed(), nodata=nodata)
         if mask is None:
-            return replace(self, nodata=nodata)
-        values = mask if is_chunked(mask) else read_map(mask, "mask", indices=False)
+            return image
         shape = self.reader.layout.shape
+        values = mask if is_chunked(mask) else read_map(mask, "mask", False, math.prod(shape))
         if values.shape == shape[-2:] != shape:
             values = da.broadcast_to(da.asarray(values), shape)
         if values.shape != shape:
             raise InputError(
                 f"mask has shape {values.shape} but the image has {shape}; give a value per pixel."
             )
-        return replace(self, mask=ArrayReader.of(values, request_for(None)), nodata=nodata)
+        return replace(image, mask=ArrayReader.of(values, request_for(None)))
 
     @property
     def shape(self) -> Shape:
@@ -96,6 +101,11 @@ class Chunks:
                 f"{reason} needs all {pixels:,} pixels of {self.request.name}{bands} in memory; do "
                 "without it, or raise max_pixels (--max-pixels)."
             )
+
+    def require_pixels(self, has_some: Callable[[Source], bool]) -> None:
+        """Refuse an image of which no tile has pixels to work on. The search ends at the first."""
+        if not has_some(self.corner.source) and not any(self.each(partial(_on_source, has_some))):
+            raise no_pixels(self.request.name)
 
     def load(self, reason: str) -> Source:
         """All pixels, for a `reason` that cannot be served tile by tile, if the limit allows."""
@@ -142,6 +152,12 @@ class Chunks:
             return picture[..., 0] if picture.shape[-1] == 1 else picture
         return da.moveaxis(picture, -1, axis)
 
+    def _surveyed(self) -> "Chunks":
+        if self.reader.layout.dtype == np.uint8 or not needs_survey(self.corner.source):
+            return self
+        survey = self.reduce(_survey, Survey.merge)
+        return replace(self, findings=survey.findings(self.corner.source))
+
     def _batches(
         self, function: Callable[[Tile], Result], halo: int, progress: Progress | None
     ) -> Iterator[tuple[Result, ...]]:
@@ -175,15 +191,23 @@ class Chunks:
             yield delayed(partial(_call, place))(work, *given)
 
     def _tile(self, place: Place, pixels: Any = None, mask: Any = None) -> Tile:
-        source = _read(self.reader, place.read, pixels)
+        source = replace(_read(self.reader, place.read, pixels), **self.findings)
         if self.mask:
             values = _read(self.mask, place.read, mask).pixels[..., 0]
-            source = source.within((values != 0) & ~np.isnan(values))
+            source = source.within(without_gaps(values) != 0)
         if self.nodata is not None:
             source = replace(source, nodata=float(self.nodata))
         shape = source.pixels.shape[:3][-len(self.reader.layout.shape) :]
         layout = source.layout._replace(shape=shape, channel_axis=len(shape))
         return Tile(replace(source, layout=layout), place)
+
+
+def _survey(tile: Tile) -> Survey:
+    return Survey.of(tile.source, tile.place.origin, tile.place.whole)
+
+
+def _on_source(function: Callable[[Source], Result], tile: Tile) -> Result:
+    return function(tile.source)
 
 
 def _call(place: Place, work: Callable[..., Result], *blocks: NDArray | None) -> Result:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.features.quantizing.appearance import CLEAR, opacity
-from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.features.quantizing.canvas import Canvas, has_content
 from imgkmeans.features.quantizing.histogram import ColorSummary
 from imgkmeans.features.quantizing.tally import Tally
 from imgkmeans.io.capacity import carried, has_gray_profile, narrowed
@@ -48,6 +48,7 @@ def quantize(
     if obstacles:
         return in_memory(chunks.load(obstacles[0]), *colors, **options)
 
+    chunks.require_pixels(has_content)
     summaries: list[ColorSummary] = []
 
     def summarize(closeness: float) -> ColorSummary:

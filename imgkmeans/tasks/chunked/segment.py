@@ -12,6 +12,7 @@ from imgkmeans.io.chunks import TILED_FORMATS
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
 from imgkmeans.io.chunks.writing import write_tiff, write_zarr
+from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.writing import Destination, choose_format
 from imgkmeans.output.picture import Picture
 from imgkmeans.output.segmentation import Segmentation, paint_labels
@@ -46,10 +47,11 @@ def segment(
         source = chunks.load("min_size")
         return in_memory(source, *classes, model=model, progress=progress, **options)
     if model:
+        chunks.require_pixels(partial(_shows_pixels, model))
         return LazySegmentation(chunks, _at_whole_depth(chunks, model), progress)
     summary = summarize_chunks(chunks, settings, progress=progress)
     if not len(summary.sample.values):
-        return in_memory(chunks.load("An image without a valid pixel"), *classes, **options)
+        raise no_pixels(chunks.request.name)
     return LazySegmentation(chunks, fit(summary, settings), progress)
 
 
@@ -150,6 +152,11 @@ def _at_whole_depth(chunks: Chunks, model: Segmenter) -> Segmenter:
     ends = chunks.reduce(_ends, lambda first, second: np.fmax(first, second)) * [-1, 1]
     pixels = np.repeat(ends.astype(corner.pixels.dtype), corner.pixels.shape[-1])
     return at_depth_of(model, replace(corner, pixels=pixels.reshape(1, 1, 2, -1), mask=None))
+
+
+def _shows_pixels(model: Segmenter, source: Source) -> bool:
+    visible = as_read_by(model, source).visible
+    return visible is None or bool(visible.any())
 
 
 def _ends(tile: Tile) -> NDArray:

@@ -28,7 +28,7 @@ _MEMBERSHIP_PIXELS = 1 << 16
 
 def apply(model: Segmenter, source: Source, progress: Progress | None = None) -> Segmentation:
     """Segment a whole image."""
-    source = as_read_by(model, source)
+    source = as_read_by(model, source).require_pixels()
     model = at_depth_of(model, source)
     labels = assign(model, source, progress=progress)
     if model.settings.min_size > 1:
@@ -104,6 +104,8 @@ def as_read_by(model: Segmenter, source: Source) -> Source:
     all_bands = source.pixels.shape[-1] == model.encoding.bands and not model.settings.bands
     if source.has_alpha and all_bands:
         source = replace(source, has_alpha=False)
+    elif not all_bands and not model.settings.bands:
+        source = source.as_picture()
     return as_measured(source, model.settings)
 
 

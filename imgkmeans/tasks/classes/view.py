@@ -39,8 +39,14 @@ class View(NamedTuple):
 def as_measured(source: Source, settings: Settings) -> Source:
     """The image in the numbers that are compared: sRGB for colour, else the stored ones.
 
-    A last channel that the options take for a band is no longer alpha.
+    A last channel that the options take for a band is not alpha, and a band that they leave out
+    hides no pixel.
     """
+    if settings.bands is None and settings.space in COLOR_SPACES:
+        source = source.as_picture()
+    elif settings.bands and max(settings.bands) < source.pixels.shape[-1]:
+        chosen = tuple(settings.bands)
+        source = source if source.chosen == chosen else replace(source, chosen=chosen)
     if source.metadata.profile is not None:
         is_color = settings.space == "auto" and source.kind == "rgb" and settings.bands is None
         if is_color or settings.space in COLOR_SPACES:

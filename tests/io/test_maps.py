@@ -1,0 +1,85 @@
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import imgkmeans as ik
+from imgkmeans.io.maps import read_map
+from imgkmeans.io.reading import load
+
+DISC = np.hypot(*(np.indices((64, 64)) - 30)) < 20
+GRAY = DISC * np.uint8(255)
+PURPLE, YELLOW = [68, 1, 84], [253, 231, 37]
+
+
+def selected(mask):
+    return load(GRAY, mask=mask).valid[0]
+
+
+def indexed(indices, palette):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(palette)
+    return image
+
+
+@pytest.mark.parametrize("stray", [0, 128, 254])
+def test_a_stray_translucent_pixel_changes_nothing(saved, stray):
+    rgba = np.dstack([GRAY] * 3 + [np.full_like(GRAY, 255)])
+    rgba[0, 0, 3] = stray
+    assert_array_equal(selected(saved(rgba, "png")), DISC)
+    assert_array_equal(read_map(saved(rgba, "png"), "weights", False), GRAY)
+
+
+def test_a_cut_out_counts_by_alpha_even_where_it_is_black(rng, saved):
+    rgba = np.dstack([rng.integers(0, 2, (64, 64, 3), np.uint8) * 200, GRAY])
+    assert_array_equal(selected(saved(rgba, "png")), DISC)
+
+
+@pytest.mark.parametrize("format", ["png", "gif", "bmp", "tiff"])
+def test_index_0_is_the_background_unless_another_is_black(saved, format):
+    for image in indexed(DISC, PURPLE + YELLOW), indexed(~DISC, [*YELLOW, 0, 0, 0]):
+        assert_array_equal(selected(saved(image, format)), DISC)
+        assert_array_equal(selected(image), DISC)
+
+
+def test_an_unclear_background_is_refused():
+    for image in indexed(DISC, PURPLE + YELLOW).convert("RGB"), indexed(~DISC, YELLOW + PURPLE):
+        with pytest.raises(ik.Error, match="white on black"):
+            selected(image)
+
+
+def test_missing_values_are_outside(tmp_path):
+    np.save(tmp_path / "mask.npy", holed := np.where(DISC, 1, np.nan))
+    for values in holed, tmp_path / "mask.npy", np.ma.array(np.ones((64, 64)), mask=~DISC):
+        for name in "mask", "weights", "hints":
+            assert_array_equal(read_map(values, name, name == "hints"), DISC)
+    tiled = ik.segment(da.from_array(GRAY), mask=da.from_array(holed))
+    assert_array_equal(tiled.labels > 0, DISC)
+
+
+@pytest.mark.parametrize("white", [255, 100])
+@pytest.mark.parametrize("format", ["jpeg", "webp", "avif", "tiff"])
+def test_a_lossy_mask_gains_no_specks(saved, format, white):
+    options = {"compression": "jpeg"} if format == "tiff" else {}
+    file = saved(DISC * np.uint8(white), format, **options)
+    assert_array_equal(selected(file), DISC)
+    assert_array_equal(selected(Image.open(file)), DISC)
+    assert_array_equal(selected(Image.open(file).convert("L")), DISC)
+    with pytest.raises(ik.Error, match="lossy"):
+        read_map(file, "hints", True)
+
+
+def test_a_lossless_webp_keeps_its_faint_values(saved):
+    labels = GRAY.copy()
+    labels[:30] //= 255
+    assert_array_equal(selected(saved(labels, "webp", lossless=True)), DISC)
+
+
+@pytest.mark.parametrize("option", ["mask", "weights"])
+def test_a_huge_npy_is_refused_from_its_header(tmp_path, option):
+    with (tmp_path / "huge.npy").open("wb") as file:
+        header = {"descr": "u1", "fortran_order": False, "shape": (20_000, 20_000)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(ik.Error, match="one value per pixel"):
+        ik.quantize(GRAY, **{option: tmp_path / "huge.npy"})

@@ -1,0 +1,133 @@
+"""Alpha against measured bands, missing values, wide integers, and images with nothing in them."""
+
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import imgkmeans as ik
+from imgkmeans.io.depth import to_depth
+from imgkmeans.io.reading import load
+from imgkmeans.io.survey import Survey
+
+MEASURED = [
+    ("f4", -15, 1),
+    ("f8", 0.3, 0.02),
+    ("i2", 900, 40),
+    ("u2", 3000, 90),
+    ("u2", 40000, 900),
+]
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    monkeypatch.setattr("imgkmeans.io.chunks.tiling.SIDE", 32)
+
+
+@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize(("dtype", "mean", "noise"), MEASURED)
+def test_a_measured_last_band_is_classified(rng, tmp_path, count, dtype, mean, noise):
+    image = rng.normal(mean, noise, (40, 60, count))
+    image[:, 30:, -1] += 20 * noise
+    np.save(tmp_path / "bands.npy", image := image.astype(dtype))
+    for given in image, tmp_path / "bands.npy":
+        assert not load(given).has_alpha
+    assert ik.segment(image, 2).centers.shape == (2, count)
+
+
+def test_a_tiff_that_calls_decibels_alpha_is_bands(rng, tiff):
+    radar = rng.normal(-15, 3, (20, 20, 4)).astype("f4")
+    assert ik.segment(tiff(radar, photometric="rgb"), 2).labels.all()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "u2", "u4", "i8"])
+def test_alpha_stays_alpha_at_every_depth(rng, dtype):
+    rgba = rng.integers(0, 256, (20, 30, 4), np.uint8)
+    assert load(to_depth(rgba, dtype)).has_alpha
+    rgba[:10, :, 3], rgba[10:, :, 3] = 0, 255
+    assert load(rgba.astype(dtype)).visible.sum() == 300
+
+
+def test_a_doubtful_channel_is_alpha_to_quantize(rng):
+    assert ik.quantize(rng.random((20, 20, 4)), 8).to_pil().has_transparency_data
+
+
+def test_the_surveys_of_tiles_merge_into_the_whole(rng):
+    image = rng.integers(0, 3, (300, 200, 2)).astype("u4")
+    top, bottom = (
+        Survey.of(load(image[at : at + 160]), (0, at, 0), (1, 300, 200)) for at in (0, 160)
+    )
+    for merged, whole in zip(top.merge(bottom), Survey.of(load(image)), strict=True):
+        assert_array_equal(merged, whole)
+
+
+def test_tiles_agree_on_alpha_and_depth(rng, small_tiles):
+    radar = rng.normal(-15, 3, (64, 64, 2)).astype("f4")
+    radar[:32, :32] = 1
+    assert_array_equal(ik.segment(da.from_array(radar), 3).labels, ik.segment(radar, 3).labels)
+    deep = rng.integers(0, 60000, (64, 64, 3), np.uint32)
+    deep[:32] //= 256
+    assert_array_equal(
+        ik.quantize(da.from_array(deep), 4).to_array(), ik.quantize(deep, 4).to_array()
+    )
+
+
+@pytest.mark.parametrize("gap", [np.nan, -9999, np.ma.masked])
+def test_only_chosen_bands_leave_pixels_out(rng, gap):
+    image = np.ma.array(rng.normal(100, 5, (10, 12, 5)))
+    image[..., 1] = image[0, :, 2] = gap
+    result = ik.segment(image, 2, channel_axis=-1, bands=[0, 2], nodata=-9999)
+    assert (result.labels > 0).all(1).tolist() == [False] + [True] * 9
+    assert result.overlay()[1:].mean() > 50
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "nodata"), [("u2", 6, 0), ("f4", 3, -9999), ("i2", 3, 0)]
+)
+def test_nodata_in_one_measured_band_leaves_the_pixel_out(dtype, count, nodata):
+    image = np.full((1, 2, count), 500, dtype)
+    image[0, 0, 1] = nodata
+    assert load(image, channel_axis=-1, nodata=nodata).valid.ravel().tolist() == [0, 1]
+
+
+def test_a_pure_colour_is_not_nodata():
+    assert load(np.uint8([[[255, 0, 0], [0, 0, 0]]]), nodata=0).valid.ravel().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("name", ["segment", "superpixels", "regions", "foreground", "quantize"])
+def test_no_valid_pixel_is_an_error(name, rgb):
+    task = getattr(ik, name)
+    for attempt in (
+        partial(task, np.full((8, 8), np.nan)),
+        partial(task, 0 * rgb, nodata=0),
+        partial(task, rgb, mask=np.zeros(rgb.shape[:2])),
+    ):
+        with pytest.raises(ik.Error, match="Every pixel"):
+            attempt()
+
+
+def test_a_clear_picture_quantizes():
+    assert not ik.quantize(np.zeros((4, 4, 4), np.uint8), nodata=0).to_array().any()
+
+
+def test_an_empty_tile_is_fine_and_an_empty_image_is_not(rng, small_tiles):
+    image = rng.random((64, 64))
+    model = ik.fit_segmenter(image, 2)
+    image[:32] = np.nan
+    assert ik.segment(da.from_array(image), model=model).labels[32:].all()
+    for task in ik.quantize, ik.segment, partial(ik.segment, model=model):
+        with pytest.raises(ik.Error, match="Every pixel"):
+            task(da.from_array(image * np.nan))
+
+
+@pytest.mark.parametrize("wide", ["u4", ">u4", "u8"])
+@pytest.mark.parametrize("narrow", ["u1", "u2"])
+def test_wide_integers_holding_a_narrower_picture(rgb, wide, narrow):
+    picture = to_depth(rgb, narrow)
+    image = picture.astype(wide)
+    expected = ik.quantize(picture, 4).to_array().astype(wide)
+    assert_array_equal(ik.quantize(image, 4).to_array(), expected, strict=True)
+    assert ik.extract_palette(image, 3).hex == ik.extract_palette(picture, 3).hex
+    assert "#000000" not in ik.segment(image, 2).table()["color"]
