@@ -162,7 +162,7 @@ def _to_pillow(array: NDArray, original: Any) -> Any:
     from PIL import ExifTags, Image
 
     image = Image.fromarray(array)
-    if (orientation := read_exif(original.info.get("exif", b"")).orientation) != 1:
+    if (orientation := read_exif(original.info.get("exif") or b"").orientation) != 1:
         exif = Image.Exif()
         exif[ExifTags.Base.Orientation] = orientation
         image.info["exif"] = exif.tobytes()

@@ -45,7 +45,7 @@ class Source:
     maybe_alpha : bool
         Whether the last channel seems measured, but would be alpha if this were a picture.
     color_dtype : numpy.dtype or None
-        The narrower type whose colours wide unsigned integers hold.
+        The type on whose scale wide unsigned integers are colours, if not their own.
     borrowed : bool
         Whether the pixels are the caller's memory, which may change once the call returns.
     """
@@ -149,7 +149,7 @@ class Source:
         colors = self.as_picture()._color_bands()
         if self.color_dtype:
             colors = colors.astype(self.color_dtype)
-        elif colors.dtype.kind != "u":
+        if colors.dtype.kind != "u":
             colors = self._within_range(colors)
         elif colors.itemsize > 2:
             colors = to_depth(colors, np.float64)
@@ -196,8 +196,8 @@ class Source:
         if colors.dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
             return colors if low >= 0 and high <= 1 else colors.clip(0, 1)
         raise InputError(
-            f"The {colors.dtype} values of {self.metadata.name} range from {low:g} to {high:g}, "
-            "which is not colour; scale them to floats in 0..1, or to uint8 or uint16."
+            f"The {self.pixels.dtype} values of {self.metadata.name} range from {low:g} to "
+            f"{high:g}, which is not colour; scale them to floats in 0..1, or to uint8 or uint16."
         )
 
 

@@ -57,15 +57,20 @@ class Survey(NamedTuple):
         dtype = source.pixels.dtype
         if _is_wide(dtype) and self.highest <= 0xFFFF:
             found["color_dtype"] = dtype = np.min_scalar_type(self.highest)
+        elif _is_wide(dtype) and self.highest < full_scale(dtype) >> 8:  # it would show as black
+            found["color_dtype"] = dtype = np.dtype(np.int64)
         if not _alpha_in_doubt(source) or dtype == np.uint8:
             return found
         values = self.pixels.astype(float)
         is_fill = (values[:, -1] < 0) & (values == values[:, :1]).all(1)
-        known = np.isfinite(values).all(1) & ~is_fill
-        if not known.any() or _ends_in_alpha(values[known], self.flat[known], dtype):
+        finite = np.isfinite(values)
+        known = finite[:, -1] & ~is_fill
+        is_dead = finite.any() and not finite[:, -1].any()
+        values = np.where(finite, values, 0)[known]
+        if not is_dead and (not known.any() or _ends_in_alpha(values, self.flat[known], dtype)):
             return found
-        shares = values[known] / full_scale(dtype)
-        if not _in_range(shares) or shares.max() < DIMMEST_WHITE:
+        shares = values / full_scale(dtype)
+        if is_dead or not _in_range(shares) or shares.max() < DIMMEST_WHITE:
             return found | {"has_alpha": False, "color_channels": 0}
         if source.metadata.format in _UNDECLARED:
             return found | {"has_alpha": False, "maybe_alpha": True}

@@ -1,5 +1,8 @@
+from io import BytesIO
+
 import dask.array as da
 import numpy as np
+import pillow_heif
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -68,6 +71,12 @@ def test_a_lossy_mask_gains_no_specks(saved, format, white):
     assert_array_equal(selected(Image.open(file).convert("L")), DISC)
     with pytest.raises(ik.Error, match="lossy"):
         read_map(file, "hints", True)
+
+
+def test_a_heic_mask_gains_no_specks():
+    pillow_heif.from_pillow(Image.fromarray(GRAY)).save(file := BytesIO())
+    assert_array_equal(selected(file), DISC)
+    assert_array_equal(selected(pillow_heif.open_heif(file).to_pillow()), DISC)
 
 
 def test_a_lossless_webp_keeps_its_faint_values(saved):

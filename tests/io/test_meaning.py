@@ -92,6 +92,18 @@ def test_nodata_in_one_measured_band_leaves_the_pixel_out(dtype, count, nodata):
     assert load(image, channel_axis=-1, nodata=nodata).valid.ravel().tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("dead", [0, 3])
+def test_a_dead_band_of_four_is_ignored(rng, dead):
+    image = rng.normal(-15, 3, (10, 12, 4))
+    image[..., dead] = np.nan
+    assert ik.segment(image, 2, bands=[1, 2]).labels.all()
+
+
+def test_wide_integers_that_would_be_black_are_refused(rgb):
+    with pytest.raises(ik.Error, match=r"uint32 values .* not colour"):
+        ik.quantize(rgb * np.uint32(1000))
+
+
 def test_a_pure_colour_is_not_nodata():
     assert load(np.uint8([[[255, 0, 0], [0, 0, 0]]]), nodata=0).valid.ravel().tolist() == [1, 0]
 

@@ -64,7 +64,7 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
     info = image.info
     return request.source(
         _stacked(frames, request),
-        orientation=read_exif(info.get("exif", b"")).orientation,
+        orientation=read_exif(info.get("exif") or b"").orientation,
         dpi=info.get("dpi"),
         profile=info.get("icc_profile"),
         durations=tuple(durations) if image.format in _ANIMATED else None,
