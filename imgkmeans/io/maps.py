@@ -127,7 +127,7 @@ def _from_picture(
         )
     if is_lossy and name == "mask":
         numbers = _without_ringing(numbers)
-    if name == "mask" and numbers.all() and _is_colormapped(source):
+    if name == "mask" and numbers.all() and _is_colormapped(source, indexed):
         return _off_background(indexed, numbers)
     return source.layout.restore_map(numbers)
 
@@ -153,10 +153,13 @@ def _without_ringing(numbers: NDArray) -> NDArray:
     return levels > levels.max() // 2
 
 
-def _is_colormapped(source: Source) -> bool:
-    """Whether it has several colours, and not only greys."""
-    colors = source.bands.reshape(-1, source.band_count)
-    return source.kind == "rgb" and (colors != colors[0]).any() and (colors != colors[:, :1]).any()
+def _is_colormapped(source: Source, indexed: "Image | None") -> bool:
+    """Whether it has several colours, not only greys, and indices or flat areas as no photo has."""
+    bands = source.bands
+    if source.kind != "rgb" or (bands == bands[0, 0, 0]).all() or (bands == bands[..., :1]).all():
+        return False
+    same = (bands[:, :, 1:] == bands[:, :, :-1]).all(axis=-1)
+    return bool(indexed or np.count_nonzero(same) > same.size / 2)
 
 
 def _off_background(indexed: "Image | None", brightness: NDArray) -> NDArray:
