@@ -174,7 +174,7 @@ def test_metadata_counts_towards_max_bytes(shrink, pixels):
 
 @pytest.mark.parametrize("option", ["--mask", "--weights", "--palette"])
 def test_files_that_the_run_reads_are_not_rewritten(cli, pixels, option):
-    original, aid = write(pixels), write(pixels // 64 * 60 + 9, name="aid.png")
+    original, aid = write(pixels), write(pixels[..., 0] // 64 * 60 + 9, name="aid.png")
     assert cli("quantize", ".", "--in-place", option, "aid.png").exit_code == 0
     assert Path("aid.png").read_bytes() == aid
     assert Path("a.png").read_bytes() != original
