@@ -2,12 +2,15 @@
 
 from __future__ import annotations  # naming np.random.Generator would import it, for 9 ms
 
+import heapq
+
 import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import block_size, nearest, squared_distances
-from imgkmeans.core.points import Points
+from imgkmeans.core.points import Points, from_rows
+from imgkmeans.core.tree import Tree
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -82,17 +85,28 @@ def thorough(points: Points, centers: np.ndarray, random: np.random.Generator) -
 def drop_idlest(points: Points, centers: np.ndarray, count: int, pinned: int = 0) -> np.ndarray:
     """Drop the centres that would be missed least, sparing the neighbour of each."""
     labels, distances = nearest(points, centers)
-    losses = (_runners_up(points, centers, labels) - distances) * points.weights[: points.size]
+    tree = Tree.of(centers, points.columns.dtype)
+    others = tree.nearest_other(points, labels)[1] if tree else _runners_up(points, centers, labels)
+    losses = (others - distances) * points.weights[: points.size]
     uses = np.bincount(labels, losses, len(centers))
     uses[:pinned] = np.inf
     spared = uses[pinned:].max() + 1
     kept = np.ones(len(centers), bool)
+    if tree:  # among so many, a centre's neighbour is seldom gone, so it is looked up only once
+        own = from_rows(centers, dtype=points.columns.dtype), np.arange(len(centers))
+        neighbors = tree.nearest_other(*own)[0]
+    queue = sorted(zip(uses.tolist(), range(len(uses)), strict=True))
     for _ in range(count):
-        dropped = uses.argmin()
-        kept[dropped], uses[dropped] = False, np.inf
-        gaps = np.where(kept, ((centers - centers[dropped]) ** 2).sum(1), np.inf)
-        uses[gaps.argmin()] += spared
+        use, dropped = heapq.heappop(queue)
+        while use < uses[dropped]:  # spared since it was queued
+            use, dropped = heapq.heappushpop(queue, (uses[dropped], dropped))
+        kept[dropped] = False
+        uses[neighbors[dropped] if tree else _nearest_kept(centers, kept, dropped)] += spared
     return centers[kept]
+
+
+def _nearest_kept(centers: np.ndarray, kept: np.ndarray, label: int) -> np.intp:
+    return np.where(kept, ((centers - centers[label]) ** 2).sum(1), np.inf).argmin()
 
 
 def _runners_up(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 Points are searched a tile at a time. Centres that lose to one other centre everywhere in the
 tile's bounding box are dropped first (the test of Kanungo et al., 2002), so the search is fastest
 when neighbouring points are alike, as neighbouring pixels are. It keeps no state between steps.
+Thousands of centres are searched in a `Tree` instead.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 
 from imgkmeans.core.distances import copy_tile, grouped, least_costs, tile_distances
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.tree import Tree, search_tree
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -29,6 +31,7 @@ class Search(NamedTuple):
     size: int
     scratch: np.ndarray
     shortlist: np.ndarray
+    tree: Tree | None
 
     @classmethod
     def among(cls, centers: np.ndarray, dtype: np.dtype) -> "Search":
@@ -38,11 +41,13 @@ class Search(NamedTuple):
         columns[:, :size] = centers.T
         columns[:, size:] = columns[:, :1]
         scratch = np.empty(columns.shape[1] + dimensions, dtype)
-        return cls(columns, size, scratch, np.arange(columns.shape[1], dtype=np.uint32))
+        shortlist = np.arange(columns.shape[1], dtype=np.uint32)
+        return cls(columns, size, scratch, shortlist, Tree.of(centers, dtype))
 
     def copy(self) -> "Search":
         """The same search for another thread."""
-        return Search(self.centers, self.size, self.scratch.copy(), self.shortlist.copy())
+        own = self.scratch.copy(), self.shortlist.copy(), self.tree and self.tree.copy()
+        return Search(self.centers, self.size, *own)
 
 
 class WideSearch(NamedTuple):
@@ -99,6 +104,8 @@ def search_tile(
     distances: np.ndarray,
 ) -> None:
     """Fill the first `TILE` labels and squared distances for the points from `start` on."""
+    if _search_tree(columns, start, dimensions, search.tree, labels, distances):
+        return
     candidates = search.size
     if candidates >= _FEWEST_PRUNED and dimensions <= MOST_PRUNED_DIMENSIONS:
         for axis in range(dimensions):
@@ -106,6 +113,21 @@ def search_tile(
             put_side(search, axis, low, high)
         candidates = shortlist(dimensions, search)
     search_listed(columns, start, dimensions, search, candidates, labels, distances)
+
+
+@inline
+def _search_tree(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    tree: Tree | None,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> bool:
+    """Search the tile in the tree, if there is one; this is compiled only for trees."""
+    if tree is not None:
+        search_tree(columns, start, dimensions, tree, labels, distances)
+    return tree is not None
 
 
 @inline

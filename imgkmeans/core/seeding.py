@@ -17,6 +17,7 @@ _MOST_SPLIT = 1 << 22  # coordinates: splitting sums in their own precision, on 
 _SPARE = 0.25  # extra centres, as a share of k; more gain nothing
 _TRIAL_STEPS, _RELAXATION = 4, 1.5  # enough to tell which of two starts will end lower
 _MOST_DRAWN = 1024  # centres: k-means++ takes time in k squared, and splitting wins beyond
+_MOST_BY_GAPS = 16  # centres; more get round to every gap anyway
 _SUBSAMPLES, _SUBSAMPLE_SHARE, _SUBSAMPLE_STEPS = 10, 0.1, 30  # Bradley and Fayyad's
 
 
@@ -29,6 +30,7 @@ def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.nda
     """Splitting suits continuous data and k-means++ separate clumps: try both on a sample.
 
     Each places too many centres and then drops the idlest, which is worth several restarts.
+    A few centres also try cuts at the widest gaps, which noisy coordinates hide from both.
     """
     plenty = k + math.ceil(_SPARE * k) * (k <= _MOST_DRAWN)
     centers, points = split(coreset(points, sample_size(k), random), plenty)
@@ -39,7 +41,9 @@ def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.nda
         crowded = stepped(points, start, _TRIAL_STEPS, _RELAXATION)
         thinned = drop_idlest(points, crowded, len(crowded) - k)
         trials.append(stepped(points, thinned, _TRIAL_STEPS, _RELAXATION))
-    return _cheapest(points, trials)
+    if k <= _MOST_BY_GAPS:
+        trials.append(stepped(points, split(points, k, by_gaps=True)[0], _TRIAL_STEPS, _RELAXATION))
+    return cheapest(points, trials)
 
 
 def sampled_plus_plus(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
@@ -78,8 +82,9 @@ def bradley_fayyad(points: Points, k: int, random: np.random.Generator) -> np.nd
         few, _ = sample(points, size, random)
         solutions.append(stepped(few, forgy(few, k, random), _SUBSAMPLE_STEPS))
     pooled = from_rows(np.vstack(solutions))
-    return _cheapest(pooled, [stepped(pooled, start, _SUBSAMPLE_STEPS) for start in solutions])
+    return cheapest(pooled, [stepped(pooled, start, _SUBSAMPLE_STEPS) for start in solutions])
 
 
-def _cheapest(points: Points, starts: list[np.ndarray]) -> np.ndarray:
+def cheapest(points: Points, starts: list[np.ndarray]) -> np.ndarray:
+    """The centres that leave the least squared error."""
     return min(starts, key=lambda centers: points.total(nearest(points, centers)[1]))

@@ -12,6 +12,7 @@ from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _CUT_STEPS = 3  # more settle a cut a little better, at a pass over the cluster each
+_GROUP = 256  # clusters whose best gain is kept, so that finding the best of all stays quick
 _SPLITS_PER_CALL = 2048  # between chances for Ctrl-C
 
 
@@ -22,11 +23,17 @@ class _Clusters(NamedTuple):
     bounds: np.ndarray
     means: np.ndarray
     gains: np.ndarray
+    group_gains: np.ndarray
     destinations: np.ndarray
+    by_gaps: bool
 
 
-def split(points: Points, k: int) -> tuple[np.ndarray, Points]:
-    """Return up to `k` centres (fewer if points coincide), and the points sorted by cluster."""
+def split(points: Points, k: int, by_gaps: bool = False) -> tuple[np.ndarray, Points]:
+    """Return up to `k` centres (fewer if points coincide), and the points sorted by cluster.
+
+    `by_gaps` tries a cut in every coordinate, not just the widest. Standardised coordinates need
+    that, since one that holds only noise is as wide as one that holds two classes.
+    """
     dimensions, length = points.columns.shape
     dtype = points.columns.dtype
     table = np.zeros((dimensions + 2, length + WIDTH), dtype)
@@ -36,8 +43,10 @@ def split(points: Points, k: int) -> tuple[np.ndarray, Points]:
         table,
         np.zeros((k, 2), np.int64),
         np.empty((k, dimensions), dtype),
-        np.zeros(lanes.padded(k)),
+        np.zeros(lanes.padded(k, _GROUP)),
+        np.zeros(lanes.padded(k // _GROUP + 1)),
         np.empty(length, np.uint32),
+        by_gaps,
     )
     clusters.bounds[0, 1] = points.size
     count = 0
@@ -55,7 +64,8 @@ def _split(clusters: _Clusters, count: int, goal: int) -> int:
         _plan_cut(clusters, count)
         count += 1
     while count < goal:
-        label = _most_gainful(clusters.gains, count)
+        group = _most_gainful(clusters.group_gains, count // _GROUP + 1)
+        label = _best_in_group(clusters, group, count)
         if clusters.gains[label] <= 0:
             break
         start, stop = clusters.bounds[label]
@@ -65,7 +75,17 @@ def _split(clusters: _Clusters, count: int, goal: int) -> int:
         _plan_cut(clusters, label)
         _plan_cut(clusters, count)
         count += 1
+        if count >= _GROUP:
+            for changed in group, (count - 1) // _GROUP:
+                best = _best_in_group(clusters, changed, count)
+                clusters.group_gains[changed] = clusters.gains[best]
     return count
+
+
+@inline
+def _best_in_group(clusters: _Clusters, group: int, count: int) -> int:
+    first = group * _GROUP
+    return first + _most_gainful(clusters.gains[first:], min(count - first, _GROUP))
 
 
 @inline
@@ -87,7 +107,7 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
     sides = (dimensions + 1) * stride
     zero = lanes.splat(table.dtype.type(0))
 
-    widest, widest_spread, mass = 0, 0.0, 0.0
+    widest, widest_spread, best_promise, mass = 0, 0.0, 0.0, 0.0
     for axis in range(dimensions):
         origin = table[axis, start]
         masses = sums = squares = zero
@@ -101,8 +121,11 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
         shift = lanes.total(sums) / mass if mass > 0 else 0.0
         mean[axis] = origin + shift
         spread = lanes.total(squares) - shift * shift * mass
-        if spread > widest_spread:
-            widest, widest_spread = axis, spread
+        promise = spread
+        if clusters.by_gaps and spread > best_promise:  # no cut gains more than the spread
+            promise = min(spread, _two_means(table, axis, start, stop, mean[axis], mass)[1])
+        if promise > best_promise:
+            widest, widest_spread, best_promise = axis, spread, promise
     clusters.gains[label] = 0
     if widest_spread <= 0:
         return
@@ -123,11 +146,25 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
             after = (before if axis else zero) + offsets * slope
             lanes.store(table, sides + at, lanes.where(lanes.numbers() < stop - at, after, before))
 
+    cut, gain = _two_means(table, dimensions + 1, start, stop, table.dtype.type(0), mass)
+    clusters.gains[label] = gain / length
+    row = table[dimensions + 1, start:stop]
+    for point in range(len(row)):
+        row[point] -= cut
+
+
+@inline
+def _two_means(
+    table: np.ndarray, row: int, start: int, stop: int, mean: float, mass: float
+) -> tuple[float, float]:
+    """Where to cut a cluster along a row of the table, from its mean there, and the cut's gain."""
+    zero, gain = lanes.splat(table.dtype.type(0)), 0.0
     cut = next_cut = table.dtype.type(0)
     for _ in range(_CUT_STEPS):
         highs = high_sums = lows = low_sums = zero
         for at in range(start, stop, WIDTH):
-            weights, side = _weights(table, at, stop), lanes.load(table, sides + at)
+            weights = _weights(table, at, stop)
+            side = lanes.load(table, row * table.shape[1] + at) - mean
             above = lanes.where(side > next_cut, weights, 0)
             highs += above
             lows += weights - above
@@ -137,11 +174,9 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
         if high <= 0 or low <= 0:
             break
         high_mean, low_mean = lanes.total(high_sums) / high, lanes.total(low_sums) / low
-        clusters.gains[label] = high / mass * low * (high_mean - low_mean) ** 2 / length
+        gain = high / mass * low * (high_mean - low_mean) ** 2
         cut, next_cut = next_cut, (high_mean + low_mean) * np.float32(0.5)
-    row = table[dimensions + 1, start:stop]
-    for point in range(len(row)):
-        row[point] -= cut
+    return cut, gain
 
 
 @inline

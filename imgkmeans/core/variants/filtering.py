@@ -107,7 +107,7 @@ def _filter(
         count, labels = candidates.counts[0], candidates.labels[0]
         owner = np.int32(labels[0] if count == 1 else -1)
         if owner < 0 or owner != tree.owners[tile]:
-            listed = Search(search.centers, count, search.scratch, labels)
+            listed = Search(search.centers, count, search.scratch, labels, None)
             search_listed(
                 points.columns, tile * TILE, dimensions, listed, count, ledger.found, distances
             )
@@ -124,7 +124,7 @@ def _narrow(
     if counts[level + 1] == 1:
         labels[level, 0], counts[level] = labels[level + 1, 0], 1
         return
-    above = Search(centers[level + 1], counts[level + 1], search.scratch, search.shortlist)
+    above = Search(centers[level + 1], counts[level + 1], search.scratch, search.shortlist, None)
     for axis in range(dimensions):
         put_side(above, axis, box[0, axis], box[1, axis])
     counts[level] = shortlist(dimensions, above)

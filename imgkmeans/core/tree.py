@@ -1,0 +1,224 @@
+"""The exact nearest of thousands of centres, in time that grows with their logarithm.
+
+The centres are halved at the median of their widest axis (Friedman, Bentley and Finkel, 1977). A
+node holds sixteen boxes and a leaf sixteen centres, so each is measured in one vector.
+Sixteen points that lie close together go down the tree as one packet; scattered ones go singly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.core.points import TILE, Points
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+
+_MOST_LISTED = 1024  # centres; up to this many are quicker to rule out a tile at a time
+_MOST_DIMENSIONS = 7  # colours with alpha; in more, a search visits most leaves
+_ROUNDING_MARGIN = 1 + 1e-5  # visits every box that rounding could make hold the winner
+_PACKET_SPAN = 3  # usual leaves; a wider packet visits more than its points would singly
+_DEPTH = 8
+_BLOCK = 256 * TILE
+
+
+class Tree(NamedTuple):
+    """Centres in nested boxes, and one thread's way down. Leaves are numbered after the nodes."""
+
+    boxes: np.ndarray  # (nodes, 2, dimensions, WIDTH): the lows and highs of each child
+    children: np.ndarray  # each node's first
+    leaves: np.ndarray  # (leaves, dimensions, WIDTH)
+    labels: np.ndarray  # (leaves, WIDTH)
+    widest_packet: float  # as a squared diagonal
+    box: np.ndarray  # (2, dimensions): around the points that are searched for
+    path: np.ndarray
+    gaps: np.ndarray  # from the box to the unvisited children of each node on the path
+
+    @classmethod
+    def of(cls, centers: np.ndarray, dtype: np.dtype) -> "Tree | None":
+        """The tree of centres ``(k, dimensions)``, if they are enough to need one."""
+        size, dimensions = centers.shape
+        if size <= _MOST_LISTED or dimensions > _MOST_DIMENSIONS:
+            return None
+        columns = np.ascontiguousarray(centers.T, dtype)
+        labels = (np.arange(1 << (size - 1).bit_length()) % size)[None]  # repeats fill the leaves
+        while labels.shape[1] > WIDTH:
+            groups, half = columns.take(labels, 1), labels.shape[1] // 2
+            widest = groups[np.ptp(groups, axis=2).argmax(0), np.arange(len(labels))]
+            labels = np.take_along_axis(labels, widest.argpartition(half), 1).reshape(-1, half)
+        leaves = np.ascontiguousarray(columns.take(labels, 1).swapaxes(0, 1))
+        boxes = _nested_boxes(leaves)
+        children = len(boxes) + len(leaves) - WIDTH * np.arange(len(boxes), 0, -1)
+        children[0] = 1
+        widest = _PACKET_SPAN**2 * float(np.median(np.square(np.ptp(leaves, axis=2)).sum(1)))
+        box = np.empty((2, dimensions), dtype)
+        path, gaps = np.empty(_DEPTH, np.int64), np.empty(_DEPTH * WIDTH, dtype)
+        return cls(boxes, children, leaves, labels.astype(np.int32), widest, box, path, gaps)
+
+    def copy(self) -> "Tree":
+        """The same tree for another thread."""
+        return self._replace(box=self.box.copy(), path=self.path.copy(), gaps=self.gaps.copy())
+
+    def nearest_other(self, points: Points, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's nearest centre other than its own, and its squared distance from that."""
+        labels, distances = own.astype(np.int32), np.empty(points.size, points.columns.dtype)
+
+        def search_block(block: slice) -> None:
+            found = labels[block], distances[block]
+            _search_others(points.columns, block.start, points.dimensions, self.copy(), *found)
+
+        map_blocks(search_block, points.size, _BLOCK)
+        return labels, distances
+
+
+def _nested_boxes(leaves: np.ndarray) -> np.ndarray:
+    """The nodes, level by level from the root, whose spare places hold boxes at infinity."""
+    levels: list[np.ndarray] = []
+    lows = highs = leaves
+    while len(lows) > 1:
+        ends = np.stack([lows.min(-1), highs.max(-1)], 1)
+        ends = np.pad(ends, [(0, -len(ends) % WIDTH), (0, 0), (0, 0)], constant_values=np.inf)
+        levels.insert(0, np.moveaxis(ends.reshape(-1, WIDTH, *ends.shape[1:]), 1, -1))
+        lows, highs = levels[0][:, 0], levels[0][:, 1]
+    return np.ascontiguousarray(np.concatenate(levels))
+
+
+@kernel
+def search_tree(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    tree: Tree,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Fill the first `TILE` labels and squared distances for the points from `start` on."""
+    for first in range(0, TILE, WIDTH):
+        diagonal = 0.0
+        for axis in range(dimensions):
+            values = lanes.load(columns, axis * columns.shape[1] + start + first)
+            low, high = lanes.smallest(values), lanes.largest(values)
+            tree.box[0, axis], tree.box[1, axis] = low, high
+            diagonal += (high - low) ** 2
+        if diagonal <= tree.widest_packet:
+            least, owners = _search_packet(columns, start + first, dimensions, tree)
+            lanes.store(distances, first, least)
+            lanes.store(labels, first, owners)
+        else:
+            for at in range(first, first + WIDTH):
+                labels[at], distances[at] = _search_point(columns, start + at, dimensions, tree, -1)
+
+
+@inline
+def _search_packet(
+    columns: np.ndarray, start: int, dimensions: int, tree: Tree
+) -> tuple[Lanes, Lanes]:
+    """The least squared distances and their labels, for the sixteen points in the tree's box."""
+    zero, stride = lanes.splat(columns.dtype.type(0)), columns.shape[1]
+    least, owners = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.int32(0))
+    depth = _enter(tree, dimensions, 0, -1)
+    while True:
+        depth, lane = _next_box(tree, depth, lanes.largest(least))
+        if depth < 0:
+            return least, owners
+        parent, squares = tree.path[depth], zero
+        for axis in range(dimensions):
+            values = lanes.load(columns, axis * stride + start)
+            low, high = tree.boxes[parent, 0, axis, lane], tree.boxes[parent, 1, axis, lane]
+            offset = lanes.maximum(lanes.maximum(low - values, values - high), zero)
+            squares += offset * offset
+        if not lanes.bits(squares <= least * _ROUNDING_MARGIN):
+            continue
+        node = tree.children[parent] + lane
+        if node < len(tree.boxes):
+            depth = _enter(tree, dimensions, node, depth)
+            continue
+        leaf = node - len(tree.boxes)
+        for place in range(WIDTH):
+            offset = lanes.load(columns, start) - tree.leaves[leaf, 0, place]
+            squares, label = offset * offset, tree.labels[leaf, place]
+            for axis in range(1, dimensions):
+                offset = lanes.load(columns, axis * stride + start) - tree.leaves[leaf, axis, place]
+                squares += offset * offset
+            better = (squares < least) | ((squares == least) & (owners > label))
+            least, owners = lanes.minimum(squares, least), lanes.where(better, label, owners)
+
+
+@inline
+def _search_point(
+    columns: np.ndarray, point: int, dimensions: int, tree: Tree, barred: int
+) -> tuple[int, float]:
+    """A point's nearest centre but for a barred one, and its squared distance; ties go low."""
+    for axis in range(dimensions):
+        tree.box[0, axis] = tree.box[1, axis] = columns[axis, point]
+    far = columns.dtype.type(np.inf)
+    best, least, depth = 0, far, _enter(tree, dimensions, 0, -1)
+    while True:
+        depth, lane = _next_box(tree, depth, least)
+        if depth < 0:
+            return best, least
+        node = tree.children[tree.path[depth]] + lane
+        if node < len(tree.boxes):
+            depth = _enter(tree, dimensions, node, depth)
+            continue
+        leaf = node - len(tree.boxes)
+        squares = _leaf_distances(columns, point, dimensions, tree.leaves, leaf)
+        labels = lanes.load(tree.labels, leaf * WIDTH)
+        squares = lanes.where(labels == barred, far, squares)
+        distance = lanes.smallest(squares)
+        if distance <= least:
+            label = lanes.smallest(lanes.where(squares > distance, 1 << 30, labels))
+            best, least = (label if distance < least or label < best else best), distance
+
+
+@inline
+def _enter(tree: Tree, dimensions: int, node: int, depth: int) -> int:
+    """Go one deeper, into a node, and measure from the tree's box to each of its children."""
+    squares = zero = lanes.splat(tree.boxes.dtype.type(0))
+    for axis in range(dimensions):
+        at = (2 * node * dimensions + axis) * WIDTH
+        below = lanes.load(tree.boxes, at) - tree.box[1, axis]
+        above = tree.box[0, axis] - lanes.load(tree.boxes, at + dimensions * WIDTH)
+        offset = lanes.maximum(lanes.maximum(below, above), zero)
+        squares += offset * offset
+    tree.path[depth + 1] = node
+    lanes.store(tree.gaps, (depth + 1) * WIDTH, squares)
+    return depth + 1
+
+
+@inline
+def _next_box(tree: Tree, depth: int, reach: float) -> tuple[int, int]:
+    """Back up to the nearest unvisited child within reach: its parent's depth, or -1, and place."""
+    far = tree.gaps.dtype.type(np.inf)
+    while depth >= 0:
+        gaps = lanes.load(tree.gaps, depth * WIDTH)
+        if lanes.bits((gaps <= reach * _ROUNDING_MARGIN) & (gaps < far)):
+            lane = lanes.lowest_bit(lanes.bits(gaps == lanes.smallest(gaps)))
+            lanes.store(tree.gaps, depth * WIDTH, lanes.where(lanes.numbers() == lane, far, gaps))
+            return depth, lane
+        depth -= 1
+    return depth, 0
+
+
+@inline
+def _leaf_distances(
+    columns: np.ndarray, point: int, dimensions: int, leaves: np.ndarray, leaf: int
+) -> Lanes:
+    offset = lanes.load(leaves, leaf * dimensions * WIDTH) - columns[0, point]
+    total = offset * offset
+    for axis in range(1, dimensions):
+        offset = lanes.load(leaves, (leaf * dimensions + axis) * WIDTH) - columns[axis, point]
+        total += offset * offset
+    return total
+
+
+@kernel
+def _search_others(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    tree: Tree,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(len(labels)):
+        labels[at], distances[at] = _search_point(columns, start + at, dimensions, tree, labels[at])

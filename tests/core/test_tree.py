@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import imgkmeans as ik
+from imgkmeans.core.breathing import drop_idlest
+from imgkmeans.core.nearest import nearest
+from imgkmeans.core.points import from_rows
+from imgkmeans.core.splitting import split
+from imgkmeans.core.tree import Tree
+
+
+@pytest.mark.parametrize("k", [1025, 4096, 9000])
+def test_thousands_of_centres_are_searched_exactly_and_ties_go_low(k):
+    random = np.random.default_rng(k)
+    centers = random.integers(0, 25, (k, 3)).astype("f4")
+    rows = random.integers(-10, 60, (500, 3)).astype("f4") / 2
+    rows[:256] = 12 + rows[:256] % 2  # close enough to be searched in packets
+    squares, points = cdist(rows, centers, "sqeuclidean"), from_rows(rows)
+    labels, distances = nearest(points, centers)
+    assert np.array_equal(labels, squares.argmin(1))
+    assert np.array_equal(distances, squares.min(1))
+    squares[np.arange(len(rows)), labels] = np.inf
+    others = Tree.of(centers, centers.dtype).nearest_other(points, labels)
+    np.testing.assert_equal(others, (squares.argmin(1), squares.min(1)))
+
+
+def test_idle_centres_among_thousands_are_dropped():
+    rows = np.random.default_rng(0).random((3000, 3), "f4")
+    centers = np.vstack([rows, rows[:50] + 5])
+    assert np.array_equal(drop_idlest(from_rows(rows), centers, 1), np.delete(centers, 3000, 0))
+
+
+def test_splitting_finds_each_of_many_clumps():
+    clumps = np.argwhere(np.ones((16, 8, 8))).astype("f4")
+    rows = np.vstack([clumps - 0.01, clumps + 0.01])
+    centers = split(from_rows(rows), len(clumps))[0]
+    assert cdist(clumps, centers).min(1).max() < 1e-3
+
+
+@pytest.mark.parametrize("dither", [False, True])
+def test_a_large_palette_gives_its_own_colours_back(dither):
+    random = np.random.default_rng(0)
+    colors = np.unique(random.integers(0, 256, (3000, 3), "u1"), axis=0)
+    indices = random.integers(len(colors), size=(40, 50))
+    result = ik.quantize(colors[indices], palette=colors, dither=dither)
+    assert np.array_equal(result.indices, indices)
