@@ -31,7 +31,7 @@ def find_peaks(points: Points, guesses: np.ndarray, most: int) -> np.ndarray | N
     for radius in np.sqrt(variances.sum()) * np.array(_RADII):
         peaks, flat = _sharp_peaks(points, shares, guesses, radius, most)
         if flat >= _LEAST_FLAT and len(peaks) <= most and not _are_steps(points, peaks):
-            explained = _blended(points.rows(), peaks, _SURROUNDINGS * radius)
+            explained = blended(points.rows(), peaks, _SURROUNDINGS * radius)
             if shares[: points.size][explained].sum() >= _LEAST_EXPLAINED:
                 found.append(peaks)
     return max(found, key=len, default=None)
@@ -67,12 +67,12 @@ def _sharp_peaks(
             continue
         large = height > max(_LARGE, _LARGE_BESIDE_REST * (1 - heights[kept].sum() - height))
         ends = tops[kept][_HEAVIEST_BLEND * heights[kept] > height]
-        if large or not _blended(top, ends, radius)[0]:
+        if large or not blended(top, ends, radius)[0]:
             kept.append(peak)
     return tops[kept], heights[kept].sum()
 
 
-def _blended(rows: np.ndarray, peaks: np.ndarray, radius: float) -> np.ndarray:
+def blended(rows: np.ndarray, peaks: np.ndarray, radius: float) -> np.ndarray:
     """Which points lie at a peak, or near the line between two."""
     squares = np.square(rows - peaks[:, None]).sum(-1)
     near = (squares <= radius**2).any(0)

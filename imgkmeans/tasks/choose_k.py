@@ -11,7 +11,7 @@ from imgkmeans.core.choosing import (
     choose_for_points,
     sample_size,
 )
-from imgkmeans.core.points import Points, from_columns
+from imgkmeans.core.points import Points
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.core.stream import checked, real_array
 from imgkmeans.errors import InputError, OptionError, check_choice, check_integer
@@ -22,6 +22,9 @@ from imgkmeans.output.choice import KChoice
 from imgkmeans.runtime import Progress
 
 MOST_CLUSTERS = 1024  # the sample grows with the candidates, and the time with its square
+_LEAST_IMAGE_SIDE = 16  # a 2-D array with a shorter side is points, whatever it holds
+_SMOOTH = 1.5  # variances between neighbours; a photo has under 0.5
+_GLANCE = 256  # rows and columns that are enough to tell whether an array is smooth
 
 
 def choose_k(
@@ -30,6 +33,7 @@ def choose_k(
     *,
     method: str = "silhouette",
     space: str = "auto",
+    points: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -39,8 +43,9 @@ def choose_k(
     Parameters
     ----------
     data : array of shape (n, dimensions), or an image
-        A 2-D array is points; pass ``channel_axis=None`` if it is a grey image. In an image of flat
-        colours, the blends along soft edges are left out.
+        A 2-D array is points, or a grey image with ``channel_axis=None``. One that looks like an
+        image is refused until that or `points` says which it is. In an image of flat colours, the
+        blends along soft edges are left out.
     candidates : iterable of int
         The numbers to try; by default 1 to 16.
     method : {"silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"}
@@ -50,6 +55,8 @@ def choose_k(
         ``"elbow"`` takes the sharpest bend in the mean squared error.
     space : str
         What is compared in an image, as for `segment`.
+    points : bool
+        Take the rows of a 2-D array for points even if it looks like a grey image.
     seed : int
         Decides the sample, and the starts.
     progress : callable, optional
@@ -75,16 +82,23 @@ def choose_k(
                 "space is for images, and a 2-D array is points; pass channel_axis=None if it is "
                 "a grey image."
             )
-        points = _sampled_rows(data, sample_size(counts), seed)
-        possible = [count for count in counts if count <= points.size]
+        if not points and _looks_like_image(np.asarray(data)):
+            raise InputError(
+                "This 2-D array could be a grey image or a point in each row; pass "
+                "channel_axis=None for an image, or points=True."
+            )
+        sample = _sampled_rows(data, sample_size(counts), seed)
+        possible = [count for count in counts if count <= sample.size]
         if not possible:
             raise InputError(
-                f"{counts[0]:,} clusters cannot be made of {points.size:,} points; try fewer."
+                f"{counts[0]:,} clusters cannot be made of {sample.size:,} points; try fewer."
             )
-        choice = choose_for_points(points, possible, method, seed, progress)
+        choice = choose_for_points(sample, possible, method, seed, progress)
+    elif points:
+        raise OptionError("points=True is for a 2-D array, and takes none of an image's options.")
     else:
-        points = _pixel_points(load(data, **reading), space, seed)
-        choice = choose_for_image(points, counts, method, seed, progress)
+        sample = _pixel_points(load(data, **reading), space, seed)
+        choice = choose_for_image(sample, counts, method, seed, progress)
     if progress:
         progress(1.0)
     return KChoice(*choice, method)
@@ -104,6 +118,22 @@ def _is_points(data: Any) -> bool:
     return real_array("data", np.ma.getdata(data) if np.ma.isMaskedArray(data) else data).ndim <= 2
 
 
+def _looks_like_image(array: np.ndarray) -> bool:
+    """Whether it has an image's sides, and a picture's type or values like those around them."""
+    if array.ndim != 2 or min(array.shape) < _LEAST_IMAGE_SIDE:
+        return False
+    if array.dtype.kind in "biu" and array.itemsize <= 2:
+        return True
+    rows, columns = (np.linspace(0, side - 2, _GLANCE, dtype=int) for side in array.shape)
+    with np.errstate(all="ignore"):
+        here, below, beside = (
+            array[np.ix_(rows + down, columns + across)].astype(float)
+            for down, across in ((0, 0), (1, 0), (0, 1))
+        )
+        # Unrelated values would differ by twice the variance.
+        return max(np.var(below - here), np.var(beside - here)) < _SMOOTH * np.var(here)
+
+
 def _sampled_rows(data: Any, size: int, seed: int) -> Points:
     stream = checked(data)
     if stream.size <= size:
@@ -115,6 +145,7 @@ def _sampled_rows(data: Any, size: int, seed: int) -> Points:
 
 def _pixel_points(source: Source, space: str, seed: int) -> Points:
     """The points that `segment` would cluster."""
+    from imgkmeans.tasks.classes.fitting import countable_points
     from imgkmeans.tasks.classes.scaling import scaled_features
     from imgkmeans.tasks.classes.settings import Settings
     from imgkmeans.tasks.classes.summary import summarize
@@ -123,5 +154,4 @@ def _pixel_points(source: Source, space: str, seed: int) -> Points:
     summary = summarize(source, settings)
     if not len(summary.sample.values):
         raise InputError("Every pixel is masked out, transparent or nodata; give some to look at.")
-    columns = scaled_features(summary, settings, False)[1]
-    return from_columns(columns, None if summary.levels is None else summary.levels.counts)
+    return countable_points(scaled_features(summary, settings, False), summary)

@@ -26,18 +26,18 @@ from imgkmeans.tasks.classes.view import as_measured
 @also_in_chunks
 def segment(
     image: ImageLike,
-    classes: int | Literal["auto"] = 5,
+    classes: int | Literal["auto"] | None = None,
     *,
-    space: str = "auto",
-    spatial: float = 0.0,
-    texture: float = 0.0,
-    smooth: float | Literal["auto"] = "auto",
-    min_size: int = 0,
+    space: str | None = None,
+    spatial: float | None = None,
+    texture: float | None = None,
+    smooth: float | Literal["auto"] | None = None,
+    min_size: int | None = None,
     bands: Sequence[int] | None = None,
     spacing: Sequence[float] | None = None,
     model: Segmenter | str | PathLike[str] | None = None,
-    algorithm: str = "auto",
-    init: str | ArrayLike = "auto",
+    algorithm: str | None = None,
+    init: str | ArrayLike | None = None,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -52,20 +52,20 @@ def segment(
     image : path, binary file, Pillow image or array
         An image or a volume, of any numeric range. A Dask or Zarr array is read tile by tile,
         and its ``labels`` are a Dask array.
-    classes : int or "auto"
+    classes : int or "auto", default 5
         How many classes. An image with fewer distinct pixels gives fewer.
-    space : {"auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"}
+    space : {"auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"}, default "auto"
         What is compared. ``"raw"`` standardises every channel and takes none for alpha. ``"auto"``
         is intensity for one band, raw for bands that are not colour, and for colour luma and chroma
         on the perceptual scale, with chroma weighed above shading unless it is noise.
-    spatial : float
+    spatial : float, default 0
         The weight of position: 0 ignores it, and at 1 it weighs as much as colour.
-    texture : float
+    texture : float, default 0
         The weight of local grain. At 1, areas of equal mean colour and different grain separate.
-    smooth : float or "auto"
+    smooth : float or "auto", default "auto"
         How strongly neighbours pull a pixel into their class, except across edges. 0 gives each
         pixel its nearest centre. ``"auto"`` is 1 for colour and 0 for intensity and raw.
-    min_size : int
+    min_size : int, default 0
         Connected pieces of fewer pixels join the most similar class that they touch.
     bands : sequence of int, optional
         The channels to use, counted from 0. With a colour space: red, green and blue.
@@ -73,10 +73,11 @@ def segment(
         A pixel's size along each axis. It shapes position and smoothing, by default as the file
         says, and when given here is also the table's unit.
     model : Segmenter or path, optional
-        Classes from `fit_segmenter`, to apply instead of fitting. It fixes the options above.
-    algorithm : str
+        Classes from `fit_segmenter`, to apply instead of fitting. It fixes every option but
+        `seed`: one that is given must be the model's own.
+    algorithm : str, default "auto"
         The variant of k-means; see `kmeans`. Pixels are assigned by that variant's own rule.
-    init : str or array of shape (classes, bands)
+    init : str or array of shape (classes, bands), default "auto"
         How to start; see `kmeans`. Centres are in the image's units.
     seed : int
         Decides which pixels the fit samples.
@@ -95,14 +96,25 @@ def segment(
     >>> segment([[0, 1, 8, 9]], 2).labels
     array([[1, 1, 2, 2]], dtype=int32)
     """
-    settings = Settings(
-        classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
+    given = (
+        classes,
+        space,
+        spatial,
+        texture,
+        smooth,
+        min_size,
+        bands,
+        spacing,
+        algorithm,
+        init,
+        seed,
     )
     if model is not None:
         fitted = model if isinstance(model, Segmenter) else Segmenter.load(model)
-        fitted.settings.refuse_changes(settings.chosen())
+        fitted.settings.refuse_changes(*given)
         result = apply(fitted, load(image, **reading), progress)
     else:
+        settings = Settings.of(*given)
         source = as_measured(load(image, **reading), settings).require_pixels()
         summary = summarize(source, settings)
         fitted = fit(summary, settings, progress and (lambda done: progress(done / 2)))

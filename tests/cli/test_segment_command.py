@@ -39,6 +39,14 @@ def test_a_shared_model_numbers_every_image_alike_and_is_reused(cli):
     assert cli("segment", "scans", "--model", "out/shared-model.json", "-c", 5).exit_code == 2
 
 
+def test_a_typed_default_must_be_the_models_own(cli, photos):
+    ik.fit_segmenter("photos/a.png", 3, smooth=0, algorithm="lloyd").save("model.json")
+    apply = "segment", "photos/a.png", "--model", "model.json"
+    for option in "--classes", "--smooth", "--algorithm":
+        assert "fitted with" in cli(*apply, option, "auto").stderr
+    assert cli(*apply).exit_code == 0
+
+
 def test_images_fitted_alone_are_said_not_to_compare(cli, photos):
     assert "not comparable" in cli("segment", photos, "-o", "out").stderr
 

@@ -137,3 +137,19 @@ def test_the_plot_marks_the_choice(blobs):
 def test_bad_input(options, error, message, blobs):
     with pytest.raises(error, match=message):
         ik.choose_k(**{"data": blobs} | options)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f4"])
+def test_a_grey_image_is_not_taken_for_points(dtype):
+    noise = np.random.default_rng(0).integers(0, 4, (40, 90))
+    image = (np.repeat([20, 120, 220], 30) + noise).astype(dtype)
+    with pytest.raises(ik.Error, match="channel_axis=None"):
+        ik.choose_k(image)
+    assert ik.choose_k(image, channel_axis=None).k == 3
+    assert ik.choose_k(image.T, range(2, 5), points=True).k == 3
+
+
+def test_wide_rows_are_points():
+    random = np.random.default_rng(0)
+    rows = np.repeat(random.normal(0, 9, (3, 32)), 40, 0) + random.normal(size=(120, 32))
+    assert ik.choose_k(rows, range(2, 5)).k == 3

@@ -21,6 +21,7 @@ from imgkmeans_cli.labels import (
 )
 from imgkmeans_cli.variant_options import algorithm_option, init_option
 
+_DEFAULT = click.core.ParameterSource.DEFAULT
 _NOT_COMPARABLE = (
     "Each image was fitted alone, so class numbers are not comparable between images; "
     "--shared makes them so."
@@ -77,15 +78,14 @@ def command(
     """Sort pixels into classes of similar ones."""
     from imgkmeans.tasks.classes.settings import Settings
 
-    options = {name: value for name, value in options.items() if value is not None}
+    origin = click.get_current_context().get_parameter_source
+    options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
     settings, run = Settings(**options), partial(classify, gray=gray, **options)
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
     if model:
         fitted = ik.Segmenter.load(model)
-        fitted.settings.refuse_changes(
-            {name: value for name, value in options.items() if value != "auto"}
-        )
+        fitted.settings.refuse_changes(**options)
         settings, run = fitted.settings, partial(run, model=fitted)
     if memberships and not settings.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)

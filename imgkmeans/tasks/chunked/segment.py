@@ -39,11 +39,11 @@ def segment(
     """Fit on all tiles, unless a model is given, and leave the labelling for when it is needed."""
     chunks = Chunks.of(image, **take_reading(options))
     model, progress = options.pop("model", None), options.pop("progress", None)
-    settings = Settings(*classes, **options)
     if model is not None:
         model = model if isinstance(model, Segmenter) else Segmenter.load(model)
-        model.settings.refuse_changes(settings.chosen())
-    if (model.settings if model else settings).min_size > 1:
+        model.settings.refuse_changes(*classes, **options)
+    settings = model.settings if model else Settings.of(*classes, **options)
+    if settings.min_size > 1:
         source = chunks.load("min_size")
         return in_memory(source, *classes, model=model, progress=progress, **options)
     if model:

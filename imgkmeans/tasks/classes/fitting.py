@@ -14,9 +14,10 @@ from imgkmeans.errors import InputError, OptionError
 from imgkmeans.features.segmenting.encoding import Encoding
 from imgkmeans.features.segmenting.levels import Levels
 from imgkmeans.runtime import Progress
-from imgkmeans.tasks.classes.scaling import scaled_features
+from imgkmeans.tasks.classes.scaling import Features, scaled_features
 from imgkmeans.tasks.classes.segmenter import Segmenter
 from imgkmeans.tasks.classes.settings import Settings
+from imgkmeans.tasks.classes.small_objects import emphasized, with_small_objects
 from imgkmeans.tasks.classes.summary import Summary
 
 # Lloyd steps on the sample, in features of variance 1: going on longer moves few pixels.
@@ -24,6 +25,7 @@ MOST_STEPS = 40
 TOLERANCE = 1e-4
 RELAXATION = 1.5
 LEAST_SCATTER = 1e-6
+_CLEAR_MARGIN = 60  # scatters between two classes, which smoothing does not outvote
 _MARGIN_SAMPLE = 1024
 
 
@@ -32,21 +34,28 @@ def fit(summary: Summary, settings: Settings, progress: Progress | None = None) 
     if not len(summary.sample.values):
         raise InputError("Every pixel is masked out, transparent or nodata; give some to fit on.")
     method, levels = settings.method, summary.levels
-    encoding, columns = scaled_features(summary, settings, method.variant.needs_origin)
-    points = from_columns(columns, None if levels is None else levels.counts)
-    classes = _count(points, settings)
+    features = scaled_features(summary, settings, method.variant.needs_origin)
+    encoding, points = features.encoding, features.points
+    classes, margin = _count(features, summary, settings), np.inf
 
     if levels is not None and (method.is_default or method.algorithm == "exact"):
         centers = _optimal_centers(levels, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
     else:
-        rule = _cluster(points, classes, _with_start(method, encoding, points), settings, progress)
-        rule, centers = _dark_to_light(rule, points, encoding, summary)
+        method = _with_start(method, encoding, points)
+        rule, margin = _cluster(features, classes, method, settings, summary.is_color, progress)
+        rule, centers = _dark_to_light(rule, features)
 
     smooth = float(summary.is_color) if settings.smooth == "auto" else settings.smooth
     scatter = _scatter(rule, points, encoding) if smooth else LEAST_SCATTER
+    scatter = max(min(scatter, margin / _CLEAR_MARGIN), LEAST_SCATTER)
     facts = summary.is_color, summary.dtype.name, summary.white
     return Segmenter(settings, encoding, rule, centers, smooth, scatter, *facts)
+
+
+def countable_points(features: Features, summary: Summary) -> Points:
+    """The points from which to choose the number of classes."""
+    return features.points if summary.levels else emphasized(features.points, features.partners)
 
 
 def _optimal_centers(levels: Levels, classes: int) -> NDArray[np.float64]:
@@ -56,30 +65,42 @@ def _optimal_centers(levels: Levels, classes: int) -> NDArray[np.float64]:
     return run_means(values, levels.counts, breaks)[:, None] * unit
 
 
-def _count(points: Points, settings: Settings) -> int:
+def _count(features: Features, summary: Summary, settings: Settings) -> int:
     if settings.classes != "auto":
         return settings.classes
     if not isinstance(settings.init, str):
         return len(settings.init)
     from imgkmeans.core.choosing import auto_k
 
-    return auto_k(points)
+    return auto_k(countable_points(features, summary))
 
 
 def _cluster(
-    points: Points, classes: int, method: Method, settings: Settings, progress: Progress | None
-) -> Rule:
+    features: Features,
+    classes: int,
+    method: Method,
+    settings: Settings,
+    is_color: bool,
+    progress: Progress | None,
+) -> tuple[Rule, float]:
+    """The rule, and the least margin of a small object's class, which smoothing must leave."""
+    points = features.points
     if (points.columns == points.columns[:, :1]).all():
         classes, method = 1, method._replace(init="auto")
     if method.is_default:
         start, ordered = split(points, min(classes, points.size))
+        if not is_color and features.encoding.bands > 1:
+            from imgkmeans.core.seeding import cheapest
+
+            start = cheapest(ordered, [start, split(ordered, len(start), by_gaps=True)[0]])
         steps = Lloyd(ordered, start, relaxation=RELAXATION)
         iterate(steps, MOST_STEPS, TOLERANCE, progress)
         steps.relaxation = 1  # ends on the means, not past them
-        return Rule(iterate(steps, 1).centers.astype(float))
+        centers, margin = with_small_objects(points, features.partners, iterate(steps, 1).centers)
+        return Rule(centers.astype(float)), margin
     from imgkmeans.core import fitting
 
-    return fitting.fit(points, classes, method, settings.seed, progress).rule
+    return fitting.fit(points, classes, method, settings.seed, progress).rule, np.inf
 
 
 def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
@@ -96,16 +117,15 @@ def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
     return method._replace(init=start)
 
 
-def _dark_to_light(
-    rule: Rule, points: Points, encoding: Encoding, summary: Summary
-) -> tuple[Rule, NDArray]:
+def _dark_to_light(rule: Rule, features: Features) -> tuple[Rule, NDArray]:
     """Drop unused classes and sort the rest; also give their centres in the image's units."""
-    labels = rule.assign(points)[0]
-    sizes = np.bincount(labels, minlength=len(rule.centers))
+    encoding, points, sample = features
+    labels, weights = rule.assign(points)[0], points.weights[: points.size]
+    sizes = np.bincount(labels, weights, len(rule.centers))
     used = np.flatnonzero(sizes)
     centers = encoding.coloring.decode(rule.centers[used, : encoding.bands])
     if centers is None:  # a curved space has no one inverse, so take each class's mean
-        sums = [np.bincount(labels, band)[used] for band in summary.sample.values.T]
+        sums = [np.bincount(labels, band * weights.astype(float))[used] for band in sample.values.T]
         centers = np.stack(sums, 1) / sizes[used, None]
     order = centers.mean(1).argsort(kind="stable")
     return rule.reordered(used[order]), centers[order]
@@ -117,14 +137,14 @@ def _scatter(rule: Rule, points: Points, encoding: Encoding) -> float:
         columns = points.rows().T.copy()
         places = slice(encoding.bands, encoding.bands + encoding.axes)
         columns[places] = rule.centers[:, places].T.take(rule.assign(points)[0], 1)
-        points = from_columns(columns)
+        points = from_columns(columns, points.weights[: points.size])
     scatter = _excess_cost(rule, points)
     if not rule.euclidean and len(rule.centers) > 1:
         # Other costs grow differently with distance, and must not be outvoted more easily.
         plain = Rule(rule.centers)
         exchange_rate = _margin(rule, points) / max(_margin(plain, points), LEAST_SCATTER)
         scatter = min(scatter, _excess_cost(plain, points) * exchange_rate)
-    return max(scatter, LEAST_SCATTER)
+    return scatter
 
 
 def _excess_cost(rule: Rule, points: Points) -> float:

@@ -5,10 +5,12 @@ Colour gets a total variance of 1, and position and texture are weighed against 
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.core.points import Points, from_columns
 from imgkmeans.features.segmenting.coloring import Coloring
 from imgkmeans.features.segmenting.encoding import Encoding
 from imgkmeans.tasks.classes.settings import Settings
@@ -17,23 +19,38 @@ from imgkmeans.tasks.classes.summary import Sample, Summary
 # For space="auto": more follows materials rather than shading, until it loses black from white.
 CHROMA_WEIGHT = 4.0
 NOISY_WEIGHT = 0.5  # what that fades to for chroma that is all noise; 0 loses one-pixel patterns
+_CLEAN_SHARE = 0.5  # of a band's variance; with less signal than this, its weight fades
+_FAINTEST_BAND = 0.01
 TEXTURE_GAIN = 2.0  # so that at texture=1 a change of grain outweighs the grain's light and dark
 _NOISE_SAMPLE = 2048
 
 
-def scaled_features(
-    summary: Summary, settings: Settings, keep_origin: bool
-) -> tuple[Encoding, NDArray[np.float32]]:
-    """Choose the encoding; return it with the summary's points, as (dimensions, n)."""
-    sample, levels = summary.sample, summary.levels
+class Features(NamedTuple):
+    """An encoding, and a summary's points under it, whose weights count pixels."""
+
+    encoding: Encoding
+    points: Points
+    sample: Sample  # the points' pixels, unless the points are one band's levels
+
+    def partners(self, chosen: NDArray) -> NDArray[np.float32]:
+        """The colours, (bands, n), of the pixels beside some of the sample's."""
+        return self.encoding.coloring.encode(self.sample.partners[chosen])
+
+
+def scaled_features(summary: Summary, settings: Settings, keep_origin: bool) -> Features:
+    """Choose the encoding, and apply it to the summary."""
+    (sample, weights), levels = summary.weighted_sample(), summary.levels
     if levels is not None:
         coloring = _linear(levels.values[None], levels.counts, False, keep_origin)
-        return Encoding(coloring), coloring.encode(levels.values[:, None])
+        points = from_columns(coloring.encode(levels.values[:, None]), levels.counts)
+        return Features(Encoding(coloring), points, sample)
     if summary.is_color and settings.space != "rgb":
         coloring, colors = _perceptual(sample, settings.space, keep_origin)
     else:
         each_alike = not summary.is_color and not keep_origin
         coloring = _linear(sample.values.T, None, each_alike, keep_origin)
+        if each_alike:
+            coloring = _with_noise_faded(coloring, sample)
         colors = coloring.encode(sample.values)
     varies = (colors != colors[:, :1]).any()  # else position alone would cut up a constant image
     grain = math.hypot(*(_mean_and_deviation(column)[1] for column in sample.texture.T))
@@ -46,7 +63,8 @@ def scaled_features(
     parts = [colors, sample.places.T * encoding.position_weight]
     if encoding.texture_weight:
         parts.append(sample.texture.T * encoding.texture_weight)
-    return encoding, np.concatenate(parts, dtype=np.float32)
+    points = from_columns(np.concatenate(parts, dtype=np.float32), weights)
+    return Features(encoding, points, sample)
 
 
 def _linear(
@@ -60,6 +78,27 @@ def _linear(
         spreads = np.full(len(bands), math.hypot(*deviations))
     offsets = np.zeros(len(bands)) if keep_origin else means
     return Coloring(offsets, np.divide(1, spreads, np.zeros(len(bands)), where=spreads > 0))
+
+
+def _with_noise_faded(coloring: Coloring, sample: Sample) -> Coloring:
+    """Weigh down standardised bands that are mostly noise, at most until the cleanest has as much.
+
+    Otherwise halving such a band gains more than parting two of many clear classes in another.
+    """
+    varying = coloring.scales > 0
+    if varying.sum() < 2:
+        return coloring
+    some = slice(None, None, 1 + len(sample.values) // _NOISE_SAMPLE)
+    steps = coloring.encode(sample.values[some]) - coloring.encode(sample.partners[some])
+    # A normal deviation, as a share of the band's, from the mean step, which edges hardly raise.
+    noise = (abs(steps[varying]).mean(1, float) * (math.pi * varying.sum()) ** 0.5 / 2).clip(
+        1e-9, 1
+    )
+    weights = np.minimum((1 - noise**2) / _CLEAN_SHARE, 1) ** 2
+    weights = np.maximum(weights, np.maximum(noise.min() / noise, _FAINTEST_BAND))
+    scales = coloring.scales.copy()
+    scales[varying] *= weights / np.sqrt(np.mean(weights**2))
+    return replace(coloring, scales=scales)
 
 
 def _perceptual(sample: Sample, space: str, keep_origin: bool) -> tuple[Coloring, NDArray]:

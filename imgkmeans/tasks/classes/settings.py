@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -63,20 +63,27 @@ class Settings:
         """The algorithm and its start."""
         return Method.of(self.algorithm, self.init)
 
-    def chosen(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
-        values = ((option, getattr(self, option.name)) for option in fields(self))
-        return {option.name: value for option, value in values if value != option.default}
+    @classmethod
+    def of(cls, *arguments: Any, **options: Any) -> "Settings":
+        """The settings for options of which those that are None were left out."""
+        return cls(**_given(arguments, options))
 
-    def refuse_changes(self, asked: dict[str, Any]) -> None:
-        """Refuse options that contradict a fitted model's own. A seed no longer matters."""
-        for name, value in asked.items():
-            frozen = getattr(self, name)
+    def refuse_changes(self, *arguments: Any, **options: Any) -> None:
+        """Refuse options, as for `of`, that contradict a fitted model's. A seed does not matter."""
+        given = _given(arguments, options)
+        asked = replace(Settings("auto"), **given)  # "auto" suits an init of any length
+        for name in given:
+            frozen, value = getattr(self, name), getattr(asked, name)
             if value != frozen and name != "seed":
                 raise OptionError(
                     f"The model was fitted with {name}={frozen!r}, not {value!r}; "
                     f"leave {name} out, or fit another."
                 )
+
+
+def _given(arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    named = dict(zip(Settings.__match_args__, arguments, strict=False), **options)
+    return {name: value for name, value in named.items() if value is not None}
 
 
 def _is_auto(value: object) -> bool:

@@ -3,6 +3,8 @@
 The summaries of an image's tiles merge into exactly the summary of the whole.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,10 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.features.position import Spacing, coordinates, voxel_size
-from imgkmeans.features.segmenting.draw import Draw, draw_pixels, lower_limit
+from imgkmeans.features.segmenting.draw import ALL_TICKETS, Draw, draw_pixels, lower_limit
 from imgkmeans.features.segmenting.grid import LARGEST_CELL, TEXTURE_BLURS, cell_size, cell_texture
 from imgkmeans.features.segmenting.levels import Levels, count_levels
+from imgkmeans.features.segmenting.strata import Bins, scan_lattice, widest
 from imgkmeans.features.window import Window
 from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
@@ -23,6 +26,8 @@ from imgkmeans.tasks.classes.view import View, as_measured, view_of, white_of
 LEAST_SAMPLE, MOST_SAMPLE = 16_000, 128_000
 PIXELS_PER_SAMPLE = 128
 SAMPLES_PER_CLASS = 32
+_LARGEST_STEP = 3  # bins between neighbours in one object
+_WELL_SAMPLED = 16 * LEAST_SAMPLE  # pixels; up to here a sample is about as dense as the lattice
 TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_CELL
 
 
@@ -36,12 +41,29 @@ class Sample(NamedTuple):
     places: NDArray
     texture: NDArray
 
+    def take(self, rows: NDArray) -> "Sample":
+        """Some of the pixels."""
+        return Sample(*(column.take(rows, 0) for column in self))
+
+    def join(self, other: "Sample") -> "Sample":
+        """These pixels, then the others."""
+        return Sample(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+
+
+class Strata(NamedTuple):
+    """The first pixel in each bin of coarse histograms, however rare its values are."""
+
+    sample: Sample
+    counts: NDArray  # (pixels, histograms): how many pixels each stands for
+    ends: NDArray  # each band's lowest value, and its highest
+
 
 class Summary(NamedTuple):
     """A sample of the pixels and, when one band is all that counts, every value's count."""
 
     sample: Sample
     levels: Levels | None
+    strata: Strata | None  # of images that the sample is too thin for
     limit: int  # all pixels with a lower ticket are in the sample
     capacity: int
     image: int  # the last image's number
@@ -54,6 +76,20 @@ class Summary(NamedTuple):
         """See `white_of`."""
         values = self.sample.values if self.levels is None else self.levels.values
         return white_of(self.dtype, values.min(initial=0), values.max(initial=0))
+
+    def weighted_sample(self) -> tuple[Sample, NDArray]:
+        """The sample and a pixel of each bin that it lacks, with the pixels each stands for."""
+        weights = np.full(len(self.sample.values), ALL_TICKETS / self.limit)
+        if self.strata is None:
+            return self.sample, weights
+        firsts, counts, ends = self.strata
+        bins = Bins.spanning(ends)
+        unseen = np.bincount(bins.of(self.sample.values).ravel(), minlength=bins.size) == 0
+        missed = (counts * unseen[bins.of(firsts.values)]).max(1, initial=0)
+        # A hot pixel, unlike the one beside it, must not stretch the features' scale.
+        steps = firsts.values * bins.scales - firsts.partners * bins.scales
+        rare = np.flatnonzero(missed * (abs(steps).max(1, initial=0) <= _LARGEST_STEP))
+        return self.sample.join(firsts.take(rare)), np.concatenate([weights, missed[rare]])
 
 
 def summary_halo(settings: Settings) -> int:
@@ -79,11 +115,15 @@ def summarize(
     capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, settings)
     seed = (settings.seed + (image << 32)) % (1 << 63)
     draw = draw_pixels(window, counted, seed, capacity)
-    sample = _sample(view, window, draw, settings, voxel_size(source, settings.spacing))
     one_band = view.bands == 1 and not settings.spatial and not settings.texture
     levels = count_levels(view.pixels[..., 0], counted) if one_band else None
+    read, strata = _reader(view, window, settings, voxel_size(source, settings.spacing)), None
+    if window.whole_size > _WELL_SAMPLED and not one_band:
+        positions, counts, ends = scan_lattice(view.pixels, view.bands, counted, window)
+        rows, columns = np.divmod(positions, window.shape[2])
+        strata = Strata(read(Draw(rows, columns, np.zeros_like(rows), 0)), counts, ends)
     facts = view.is_color, source.pixels.dtype, source.metadata.name
-    return Summary(sample, levels, draw.limit, capacity, image, *facts)
+    return Summary(read(draw), levels, strata, draw.limit, capacity, image, *facts)
 
 
 def merge(first: Summary, second: Summary) -> Summary:
@@ -92,20 +132,41 @@ def merge(first: Summary, second: Summary) -> Summary:
     _check_compatible(first, second)
     one_image = first.image == second.image
     capacity = max(first.capacity, second.capacity, 0 if one_image else MOST_SAMPLE)
-    joined = Sample(
-        *(np.concatenate([a, b]) for a, b in zip(first.sample, second.sample, strict=True))
-    )
+    joined = first.sample.join(second.sample)
     limit = lower_limit(joined.tickets, min(first.limit, second.limit), capacity)
     kept = np.flatnonzero(joined.tickets < limit)
     if one_image:
         kept = kept[joined.order[kept].argsort(kind="stable")]
+    levels = first.levels and second.levels and first.levels.merge(second.levels)
+    stratified = levels is None and (first.strata or not one_image)
     return first._replace(
-        sample=Sample(*(column.take(kept, 0) for column in joined)),
-        levels=first.levels and second.levels and first.levels.merge(second.levels),
+        sample=joined.take(kept),
+        levels=levels,
+        strata=_merge_strata(_strata(first), _strata(second), one_image) if stratified else None,
         limit=limit,
         capacity=capacity,
         image=second.image,
     )
+
+
+def _strata(summary: Summary) -> Strata:
+    """A summary's own, or those of its sample, which other images are about to thin out."""
+    if summary.strata:
+        return summary.strata
+    values = summary.sample.values.astype(float)
+    ends = np.array([values.min(0, initial=np.inf), values.max(0, initial=-np.inf)])
+    shape = len(values), Bins.spanning(ends).histograms
+    return Strata(summary.sample, np.full(shape, ALL_TICKETS / summary.limit), ends)
+
+
+def _merge_strata(first: Strata, second: Strata, one_image: bool) -> Strata:
+    sample, counts = first.sample.join(second.sample), np.vstack([first.counts, second.counts])
+    if one_image:
+        order = sample.order.argsort()
+        sample, counts = sample.take(order), counts[order]
+    ends = widest([first.ends, second.ends])
+    rows, counts = Bins.spanning(ends).pooled(sample.values, counts)
+    return Strata(sample.take(rows), counts, ends)
 
 
 def _capacity(share: int, settings: Settings) -> int:
@@ -121,7 +182,17 @@ def _counted(view: View, inner: tuple[slice, ...] | None) -> NDArray[np.bool_] |
     return counted
 
 
-def _sample(view: View, window: Window, draw: Draw, settings: Settings, spacing: Spacing) -> Sample:
+def _reader(
+    view: View, window: Window, settings: Settings, spacing: Spacing
+) -> Callable[[Draw], Sample]:
+    cell = cell_size(window.whole)
+    grain = cell_texture(view.pixels, view.bands, view.visible, cell) if settings.texture else None
+    return partial(_sample, view, window, spacing if settings.spatial else None, grain)
+
+
+def _sample(
+    view: View, window: Window, spacing: Spacing | None, grain: NDArray | None, draw: Draw
+) -> Sample:
     _, height, width = window.shape
     starts = draw.rows * width
     positions = starts + draw.columns
@@ -134,26 +205,21 @@ def _sample(view: View, window: Window, draw: Draw, settings: Settings, spacing:
     planes = draw.rows // height
     indices = planes, draw.rows - planes * height, draw.columns
     places = texture = np.empty((len(positions), 0))
-    if settings.spatial:
+    if spacing is not None:
         along = coordinates(window, spacing)
         axes = range(window.whole[0] == 1, 3)
         places = np.array([along[axis].take(indices[axis]) for axis in axes]).T
-    if settings.texture:
+    if grain is not None:
         cell = cell_size(window.whole)
-        grain = cell_texture(view.pixels, view.bands, view.visible, cell)
         texture = grain[:, planes, indices[1] // cell, indices[2] // cell].T
     return Sample(draw.tickets, window.in_whole(positions), values[0], values[1], places, texture)
 
 
 def _alike(summary: Summary, other: Summary) -> Summary:
     """Ready a summary to join another: widen grey to colour, a picture to the greater depth."""
-    sample, levels, dtype = summary.sample, summary.levels, summary.dtype
-    if other.is_color and sample.values.shape[1] == 1:
-        wide = [np.repeat(values, 3, 1) for values in (sample.values, sample.partners)]
-        sample = sample._replace(values=wide[0], partners=wide[1])
-        summary = summary._replace(sample=sample, levels=None, is_color=True)
-        levels = None
-    if dtype == other.dtype:
+    if other.is_color and summary.sample.values.shape[1] == 1:
+        summary = _times(summary, np.ones(3, np.uint8), 1)._replace(levels=None, is_color=True)
+    if summary.dtype == other.dtype:
         return summary
     own, theirs = summary.white, other.white
     if not own or (theirs and own >= theirs):
@@ -161,10 +227,21 @@ def _alike(summary: Summary, other: Summary) -> Summary:
     if not theirs:
         return summary._replace(dtype=other.dtype)
     gain = theirs / own
-    scaled = (np.multiply(part, gain) for part in (sample.values, sample.partners, sample.texture))
-    sample = sample._replace(**dict(zip(("values", "partners", "texture"), scaled, strict=True)))
-    levels = levels and levels._replace(values=levels.values * gain)
-    return summary._replace(sample=sample, levels=levels, dtype=other.dtype)
+    levels = summary.levels and summary.levels._replace(values=summary.levels.values * gain)
+    return _times(summary, gain, gain)._replace(levels=levels, dtype=other.dtype)
+
+
+def _times(summary: Summary, gains: NDArray | float, texture_gain: float) -> Summary:
+    """Multiply the sampled pixels' bands by gains, which may broadcast one band to several."""
+
+    def scaled(sample: Sample) -> Sample:
+        values, partners = sample.values * gains, sample.partners * gains
+        texture = sample.texture * texture_gain
+        return sample._replace(values=values, partners=partners, texture=texture)
+
+    strata = summary.strata
+    strata = strata and Strata(scaled(strata.sample), strata.counts, strata.ends * gains)
+    return summary._replace(sample=scaled(summary.sample), strata=strata)
 
 
 def _check_compatible(first: Summary, second: Summary) -> None:

@@ -1,0 +1,166 @@
+"""Classes for small, distinct objects, which weigh too little to earn one from k-means.
+
+Such an object lies far from every large class, by the Mahalanobis distance within those, with
+little in between. It takes a class that only cut noise or shading in two.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core.lloyd import stepped
+from imgkmeans.core.nearest import nearest
+from imgkmeans.core.peaks import blended
+from imgkmeans.core.points import Points
+from imgkmeans.core.splitting import split
+from imgkmeans.runtime import kernel, lanes
+from imgkmeans.runtime.lanes import WIDTH
+
+Partners = Callable[[NDArray], NDArray]  # the colours, (bands, n), of the pixels beside some points
+
+_LEAST_PIXELS = 16  # fewer are specks
+_SMALL = 0.02  # of the pixels
+_FAR = 10.0  # standard deviations, beyond twice the usual distance from a centre
+_CORE, _SURROUNDINGS = 0.25, 0.6  # radii, as shares of an object's distance from the large classes
+_FRINGE = 0.3  # of an object's pixels may lie around it, as those on a soft edge do
+_ROUNDNESS = 0.01  # of the largest variance, added to all: a faint tint in a grey image is not far
+_FLAT = 1e-6  # the least variance within classes, in features whose own is 1
+_UNIMODAL = 4.2  # deviations between two classes; an even ramp's halves have 3.5, and noise's 2.7
+_MOST_OBJECTS, _MOST_CLASSES = 8, 48  # more classes than this leave nothing far from all
+_GROUND_SAMPLE, _GROUND_CLASSES = 512, 8
+_SETTLING_STEPS = 10
+_EMPHASIS = 0.15  # of the image's weight: enough for any criterion to count a cluster
+
+
+class _Object(NamedTuple):
+    members: NDArray
+    center: NDArray
+    pixels: float
+
+
+def with_small_objects(
+    points: Points, partners: Partners, centers: NDArray
+) -> tuple[NDArray, float]:
+    """The centres, with one for each small object that a class can be spared for.
+
+    Also gives the least squared distance from such a centre to another. Weights count pixels.
+    """
+    if not 1 < len(centers) <= _MOST_CLASSES:
+        return centers, np.inf
+    served: list[_Object] = []
+    for found in _find(points, partners, centers):
+        labels = nearest(points, centers)[0]
+        taken = [_own_class(points, labels, each) for each in (*served, found)]
+        if taken[-1] is not None:
+            served.append(found)
+        elif pair := _halves(points, labels, centers, taken):
+            trial = centers.copy()
+            trial[list(pair)] = centers[list(pair)].mean(0), found.center
+            trial = stepped(points, trial, _SETTLING_STEPS)
+            labels = nearest(points, trial)[0]
+            if all(_own_class(points, labels, each) is not None for each in (*served, found)):
+                centers, served = trial, [*served, found]
+    gaps = (np.sort(np.square(centers - each.center).sum(1))[1] for each in served)
+    return centers, float(min(gaps, default=np.inf))
+
+
+def emphasized(points: Points, partners: Partners) -> Points:
+    """The points with each small object as heavy as a large class, so that it is counted."""
+    centers = split(points, _GROUND_CLASSES, by_gaps=True)[0]
+    weights = points.weights.copy()
+    ground = _ground(points, centers)[0]
+    for found in _find(points, partners, centers):
+        if not blended(found.center[None], ground, 0)[0]:  # as the soft edge of a flat fill is
+            weights[found.members] *= max(1, _EMPHASIS * points.weights.sum() / found.pixels)
+    return points._replace(weights=weights)
+
+
+def _ground(points: Points, centers: NDArray) -> tuple[NDArray, NDArray]:
+    """The large classes' centres, and the matrix that whitens the points around them."""
+    some = points.take(np.linspace(0, points.size - 1, _GROUND_SAMPLE, dtype=int))
+    weights = some.weights[: some.size]
+    labels, errors = nearest(some, centers)
+    masses = np.bincount(labels, weights, len(centers))
+    large = masses >= _SMALL * weights.sum()
+    last = int((1 - _SMALL) * some.size)
+    weights = weights * large[labels] * (errors <= np.partition(errors, last)[last])
+    offsets = some.rows() - centers[labels]
+    covariance = (offsets.T * weights) @ offsets / (weights.sum() or 1)
+    variances, axes = np.linalg.eigh(covariance)
+    deviations = np.sqrt(variances + _ROUNDNESS * variances[-1] + _FLAT)
+    return centers[large], np.ascontiguousarray((axes / deviations).T)
+
+
+def _find(points: Points, partners: Partners, centers: NDArray) -> list[_Object]:
+    """The small objects, the most conspicuous first."""
+    ground, whitening = _ground(points, centers)
+    whitened = points._replace(columns=np.empty_like(points.columns))
+    _multiply(whitening, points.columns, points.dimensions, whitened.columns)
+    squares = nearest(whitened, ground @ whitening.T)[1]
+    usual = len(points.columns) ** 0.5
+    far = _FAR + 2 * usual
+    if squares.max() < far**2:
+        return []
+    outer = np.flatnonzero(squares > ((1 - _SURROUNDINGS) * far) ** 2)
+    rows, weights, distances = whitened.rows(outer), points.weights[outer], np.sqrt(squares[outer])
+    glare = weights * distances**2 * (distances >= far)
+    objects: list[_Object] = []
+    while glare.any() and len(objects) < _MOST_OBJECTS:
+        seed = glare.argmax()
+        gaps, distance = np.linalg.norm(rows - rows[seed], axis=1), distances[seed]
+        radius, around = _CORE * distance + usual, gaps < _SURROUNDINGS * distance
+        core = (gaps < radius) & (glare > 0)
+        glare[around] = 0
+        pixels = weights[core].sum()
+        if pixels < max(_LEAST_PIXELS, weights[around & ~core].sum() / _FRINGE):
+            continue
+        members = outer[core]
+        beside, colors = points.columns[:, members], partners(members)
+        beside[: len(colors)] = colors
+        joined = np.linalg.norm(beside.T @ whitening.T - rows[seed], axis=1) < radius
+        if weights[core][joined].sum() > pixels / 2:  # scattered hot pixels are no object
+            center = np.average(points.rows(members), 0, weights[core])
+            objects.append(_Object(members, center, pixels))
+    return objects
+
+
+@kernel
+def _multiply(matrix: NDArray, columns: NDArray, dimensions: int, product: NDArray) -> None:
+    """BLAS would wake its threads for this, which costs more than the sums."""
+    length = columns.shape[1]
+    for at in range(0, length, WIDTH):
+        for row in range(dimensions):
+            total = lanes.load(columns, at) * matrix[row, 0]
+            for axis in range(1, dimensions):
+                total += lanes.load(columns, axis * length + at) * matrix[row, axis]
+            lanes.store(product, row * length + at, total)
+
+
+def _own_class(points: Points, labels: NDArray, found: _Object) -> int | None:
+    """The class that is mostly this object, if there is one."""
+    shares = np.bincount(labels[found.members], points.weights[found.members])
+    label = int(shares.argmax())
+    return label if shares[label] > points.total(labels == label) / 2 else None
+
+
+def _halves(
+    points: Points, labels: NDArray, centers: NDArray, taken: list[int | None]
+) -> tuple[int, int] | None:
+    """The two classes with no gap between them that are cheapest to join (Ward, 1963)."""
+    weights = points.weights[: points.size]
+    masses = np.bincount(labels, weights, len(centers))
+    free = [label for label in np.flatnonzero(masses).tolist() if label not in taken]
+
+    def cost(pair: tuple[int, int]) -> float:
+        return np.square(centers[pair[0]] - centers[pair[1]]).sum() / (1 / masses[list(pair)]).sum()
+
+    for first, second in sorted(combinations(free, 2), key=cost)[: len(free)]:
+        both = np.flatnonzero((labels == first) | (labels == second))
+        axis = centers[first] - centers[second]
+        along = (points.rows(both) - centers[labels[both]]) @ axis
+        if axis @ axis <= _UNIMODAL * np.sqrt(np.average(along**2, weights=weights[both])):
+            return first, second
+    return None
