@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from imgkmeans.batch.outcome import NO_SMALLER, KeepOriginal
 from imgkmeans.batch.saving import Output
 from imgkmeans.errors import BudgetError
 from imgkmeans.features.quantizing.tally import count_colors
+from imgkmeans.forks import cached_property
 from imgkmeans.io.decoders import explained
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.depth import to_depth, to_rgba

@@ -5,12 +5,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import count
 
 from imgkmeans.batch.finding import Found
 from imgkmeans.batch.headers import has_planes, is_animated, is_gigapixel
 from imgkmeans.batch.job import Job
+from imgkmeans.forks import cached_property
 from imgkmeans.io.chunks import CHUNKED_SUFFIXES
 from imgkmeans.io.formats import TIFF_SUFFIXES, format_name
 

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 from imgkmeans.batch.finding import Found, is_png
 from imgkmeans.batch.naming import STREAM, Naming
 from imgkmeans.batch.outcome import KeepOriginal
 from imgkmeans.errors import ExistingFileError, OptionError
+from imgkmeans.forks import cached_property
 from imgkmeans.io.atomic import file_identity
 from imgkmeans.io.formats import format_name
 

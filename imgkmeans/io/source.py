@@ -1,7 +1,7 @@
 """The one form in which every task receives its image."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import ior
 from typing import Literal, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
+from imgkmeans.forks import cached_property
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.layout import ChannelAxis, Layout, to_canonical
 from imgkmeans.io.metadata import NO_METADATA, Metadata

@@ -1,13 +1,13 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_integer
+from imgkmeans.forks import cached_property
 from imgkmeans.io.formats import MASK_FORMATS, check_format
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.snapshot import Snapshot

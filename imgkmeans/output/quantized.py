@@ -1,12 +1,12 @@
 """An image as indices into a palette."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from imgkmeans.errors import BudgetError
 from imgkmeans.features.quantizing.canvas import Canvas
+from imgkmeans.forks import cached_property
 from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.snapshot import Snapshot
 from imgkmeans.io.writing import Destination, save

@@ -1,13 +1,13 @@
 """A label map, with what can be measured, drawn and saved from it."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import OptionError
+from imgkmeans.forks import cached_property
 from imgkmeans.io.depth import cast
 from imgkmeans.io.snapshot import Snapshot
 from imgkmeans.io.source import Source

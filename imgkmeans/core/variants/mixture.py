@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from imgkmeans.core.variants.soft import (
     shared_moments,
     store_share,
 )
+from imgkmeans.forks import cached_property
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 

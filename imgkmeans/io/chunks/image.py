@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from dask.delayed import Delayed, delayed
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError
+from imgkmeans.forks import cached_property
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.chunks.readers import ArrayReader, Reader, whole_shape
 from imgkmeans.io.chunks.tiling import Place, Region, Tile, Tiling

@@ -1,11 +1,10 @@
 """Mapping every pixel of an image to its truly nearest entry."""
 
-from functools import cached_property
-
 import numpy as np
 
 from imgkmeans.features.color import ColorSpace
 from imgkmeans.features.quantizing.keys import look_up
+from imgkmeans.forks import cached_property
 from imgkmeans.io.depth import full_scale
 from imgkmeans.output.remapping.matching import Matcher, unpack_with_alpha
 from imgkmeans.output.remapping.memo import Memo, recall

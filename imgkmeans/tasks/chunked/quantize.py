@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from imgkmeans.features.quantizing.appearance import CLEAR, opacity
 from imgkmeans.features.quantizing.canvas import Canvas, has_content
 from imgkmeans.features.quantizing.histogram import ColorSummary
 from imgkmeans.features.quantizing.tally import Tally
+from imgkmeans.forks import cached_property
 from imgkmeans.io.capacity import carried, has_gray_profile, narrowed
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
@@ -123,7 +124,7 @@ class _Uncounted(Palette):
         self._count = count
 
     @cached_property
-    def shares(self) -> NDArray:  # type: ignore[override]
+    def shares(self) -> NDArray:
         return Palette(self.entries, self._count()).shares
 
 
@@ -139,7 +140,7 @@ class LazyQuantized(Quantized):
         self._chunks, self._fitted, self._progress = chunks, fitted, progress
 
     @cached_property
-    def indices(self) -> Any:  # type: ignore[override]
+    def indices(self) -> Any:
         return self._chunks.restore_map(self._chunks.lazily(self._fitted.indices))
 
     @cached_property

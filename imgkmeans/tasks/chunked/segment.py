@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.forks import cached_property
 from imgkmeans.io.chunks import TILED_FORMATS
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
@@ -76,7 +77,7 @@ class LazySegmentation(Segmentation):
         self._halo = assign_halo(model, chunks.shape)
 
     @cached_property
-    def labels(self) -> Any:  # type: ignore[override]
+    def labels(self) -> Any:
         return self._chunks.restore_map(self._lazily(_labels))
 
     @cached_property

@@ -1,7 +1,6 @@
 """Fitted classes, which label any image in the same way."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Self
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.rule import Rule
 from imgkmeans.features.segmenting.encoding import Encoding
+from imgkmeans.forks import cached_property
 from imgkmeans.tasks.classes.settings import Settings
 
 if TYPE_CHECKING:
