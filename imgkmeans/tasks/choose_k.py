@@ -14,7 +14,9 @@ from imgkmeans.core.choosing import (
 from imgkmeans.core.points import Points
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.core.stream import checked, real_array
-from imgkmeans.errors import InputError, OptionError, check_choice, check_integer
+from imgkmeans.errors import InputError, OptionError, TooLargeError, check_choice, check_integer
+from imgkmeans.io.chunks import is_chunked
+from imgkmeans.io.decoders.request import MAX_PIXELS
 from imgkmeans.io.opening import is_file, is_pillow_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source
@@ -82,6 +84,11 @@ def choose_k(
                 "space is for images, and a 2-D array is points; pass channel_axis=None if it is "
                 "a grey image."
             )
+        if is_chunked(data) and data.size > MAX_PIXELS:  # type: ignore[union-attr, operator]
+            raise TooLargeError(
+                f"This array has more than {MAX_PIXELS:,} values, which would all be loaded; "
+                "pass a sample of it."
+            )
         if not points and _looks_like_image(np.asarray(data)):
             raise InputError(
                 "This 2-D array could be a grey image or a point in each row; pass "
@@ -115,6 +122,8 @@ def _checked_counts(candidates: Any) -> list[int]:
 def _is_points(data: Any) -> bool:
     if isinstance(data, Source) or is_file(data) or is_pillow_image(data):
         return False
+    if is_chunked(data):
+        return getattr(data, "ndim", 3) <= 2
     return real_array("data", np.ma.getdata(data) if np.ma.isMaskedArray(data) else data).ndim <= 2
 
 

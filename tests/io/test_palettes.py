@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import imgkmeans as ik
 from imgkmeans.errors import InputError
 from imgkmeans.io.palettes import encode_palette, read_palette
 from imgkmeans.io.palettes.notation import parse_colors, to_hex
@@ -256,3 +257,9 @@ def test_single_colours_and_alpha():
 def test_what_is_no_colour_is_refused(colors):
     with pytest.raises(InputError):
         parse_colors(colors)
+
+
+def test_the_swatch_of_a_very_large_palette_loads(tmp_path):
+    colors = np.arange(17_000, dtype="<u4").view(np.uint8).reshape(-1, 4)[:, :3]
+    ik.Palette(colors).save(tmp_path / "large.png")
+    assert ik.Palette.load(tmp_path / "large.png") == ik.Palette(colors)

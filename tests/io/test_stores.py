@@ -47,11 +47,16 @@ def never_computed(*shape, chunks=1000):
 
 @pytest.mark.parametrize(
     "task",
-    [ik.read_image, ik.superpixels, ik.regions, ik.foreground, ik.extract_palette],
+    [ik.read_image, ik.superpixels, ik.regions, ik.foreground, ik.extract_palette, ik.choose_k],
 )
 def test_a_task_that_needs_all_pixels_keeps_the_limit(task):
     with pytest.raises(ik.Error, match="max_pixels"):
         task(never_computed(40, 50, 3), max_pixels=1999)
+
+
+def test_a_huge_lazy_table_of_points_is_not_loaded():
+    with pytest.raises(ik.Error, match="sample"):
+        ik.choose_k(never_computed(30000, 30000))
 
 
 @pytest.mark.parametrize(

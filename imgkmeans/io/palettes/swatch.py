@@ -19,10 +19,10 @@ from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 
 CELL, COLUMNS = 32, 16
-MANY_COLORS, SMALL_CELL = 4096, 8  # more colours get smaller cells, to stay within the limit
 MOST_PIXELS = 1 << 24
 # An image of more colours is a swatch only as a single row, or if each fills a patch this large.
 FEW_COLORS, PATCH = 256, 16
+_PNG_WIDTH_AT = 16
 _BLOCK = 1 << 18  # pixels, so that a photo is refused after its first rows
 
 
@@ -31,14 +31,15 @@ def encode(entries: NDArray) -> bytes:
     columns = min(len(entries), COLUMNS)
     cells = np.arange(-(-len(entries) // columns) * columns).clip(max=len(entries) - 1)
     grid = cells.astype(np.uint16).reshape(-1, columns)
-    cell = CELL if len(entries) <= MANY_COLORS else SMALL_CELL
-    return encode_indexed(grid.repeat(cell, axis=0).repeat(cell, axis=1), entries, "png")
+    return encode_indexed(grid.repeat(CELL, axis=0).repeat(CELL, axis=1), entries, "png")
 
 
 def read(stream: IO[bytes]) -> NDArray:
     """Return an indexed image's palette, or else its colours in the order they first appear."""
+    stream.seek(_PNG_WIDTH_AT)
+    as_wide_as_ours = stream.read(4) == (COLUMNS * CELL).to_bytes(4)
     try:
-        source = load(stream, max_pixels=MOST_PIXELS)
+        source = load(stream, max_pixels=MOST_ENTRIES * CELL**2 if as_wide_as_ours else MOST_PIXELS)
     except TooLargeError:
         raise InputError(
             f"{file_name(stream)} is over the limit of {MOST_PIXELS:,} pixels for a swatch; "
