@@ -17,6 +17,62 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# llvmlite asks for ELF objects on Windows.
+OTHER_SYSTEMS = {
+    "aarch64-unknown-linux-gnu": "neoverse-n1",
+    "arm64-apple-macosx": "apple-m1",
+    "x86_64-pc-windows-msvc-elf": "x86-64-v3",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cross-compile",
+        action="store_true",
+        help="also build each kernel that a test reaches for arm64 and Windows",
+    )
+
+
+@pytest.fixture(scope="session")
+def targets():
+    """Code generators for the systems that the tests do not run on."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return [
+        llvm.Target.from_triple(triple).create_target_machine(cpu, opt=3, jit=True)
+        for triple, cpu in OTHER_SYSTEMS.items()
+    ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def exported_kernels(request):
+    """Fail where a kernel cannot be exported, which a user would only notice as a wait."""
+    from imgkmeans.forks import compiling
+    from imgkmeans.runtime import builds
+
+    build, seen = builds.build, set()
+
+    def refuse(kernel, signature):
+        raise  # the error that `builds` is handling
+
+    def build_for_all(kernel, signature):
+        from imgkmeans.runtime.export import export
+
+        with compiling:
+            for target in others if kernel not in seen else ():
+                export(kernel, signature, kernel.__name__, target)
+            seen.add(kernel)
+        return build(kernel, signature)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(builds, "_fall_back", refuse)
+        if request.config.getoption("--cross-compile"):
+            others = request.getfixturevalue("targets")
+            patch.setattr(builds, "build", build_for_all)
+        yield
+
 
 @pytest.fixture(scope="session")
 def examples():

@@ -1,6 +1,7 @@
 """Compiling, caching and running kernels. The only place that knows of Numba."""
 
-from imgkmeans.runtime.kernels import Fixed, Kernel, inline, kernel
+from imgkmeans.runtime.definitions import Fixed
+from imgkmeans.runtime.kernels import Kernel, inline, kernel
 from imgkmeans.runtime.pool import Progress, map_blocks, map_tasks, run_inline, thread_count
 
 __all__ = [

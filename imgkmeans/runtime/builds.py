@@ -14,12 +14,14 @@ import numpy as np
 
 from imgkmeans.forks import compiling
 from imgkmeans.runtime import cache, machine
-from imgkmeans.runtime.kernels import BOUNDS_CHECKS, Kernel, Native, Signature
+from imgkmeans.runtime.definitions import BOUNDS_CHECKS, Definition, Native, Signature
 
-_CODE_GENERATORS = "compiler", "deferred", "kernels", "lane_lowering", "lanes", "machine"
+_CODE_GENERATORS = "definitions", "export", "jit", "lane_lowering", "lanes", "machine"
+
+_log = logging.getLogger("imgkmeans")
 
 
-def build(kernel: Kernel, signature: Signature) -> Native:
+def build(kernel: Definition, signature: Signature) -> Native:
     """Return the kernel's machine code for one combination of argument types."""
     with compiling:
         recipe = "\n".join([_toolchain(), *_describe((kernel, signature), set())])
@@ -27,19 +29,33 @@ def build(kernel: Kernel, signature: Signature) -> Native:
 
 
 @functools.cache
-def _build(kernel: Kernel, signature: Signature, key: str) -> Native:
+def _build(kernel: Definition, signature: Signature, key: str) -> Native:
     name = f"{kernel.function.__name__}_{key}"
-    code = cache.read(name)
-    if code is None:
-        _announce()
-        with _collector_paused():
-            from imgkmeans.runtime import compiler
+    try:
+        return machine.load(cache.read(name) or _export(kernel, signature, name), name)
+    except Exception:
+        _log.debug("could not export %s", name, exc_info=True)
+        return _fall_back(kernel, signature)
 
-            code = compiler.export(kernel, signature, name) if compiler.exports_work() else None
-        if code is None:
-            return compiler.call_through_numba(kernel, signature)
-        cache.write(name, code)
-    return machine.load(code, name)
+
+def _fall_back(kernel: Definition, signature: Signature) -> Native:
+    _announce("cannot keep compiled code with this Numba, so every run compiles; upgrade imgkmeans")
+    from imgkmeans.runtime.jit import compile_in_process
+
+    with _collector_paused():
+        return compile_in_process(kernel, signature)
+
+
+def _export(kernel: Definition, signature: Signature, name: str) -> bytes:
+    _announce("compiling for this machine, which takes a few seconds, once")
+    with _collector_paused():
+        from imgkmeans.runtime import export  # Numba takes half a second to load
+
+        export.prove()
+        code = export.export(kernel, signature, name, machine.target())
+    cache.write(name, code)
+    cache.prune()
+    return code
 
 
 @contextlib.contextmanager
@@ -55,25 +71,24 @@ def _collector_paused() -> Iterator[None]:
 
 
 @functools.cache
-def _announce() -> None:
-    logging.getLogger("imgkmeans").warning(
-        "imgkmeans: compiling for this machine, which takes a few seconds, once"
-    )
+def _announce(message: str) -> None:
+    _log.warning("imgkmeans: %s", message)
 
 
 @functools.cache
 def _toolchain() -> str:
     """All that shapes machine code besides the kernel itself."""
-    numba: Any = find_spec("numba")  # its version, without the half second that importing takes
-    sources = [Path(numba.origin).with_name("_version.py")]
+    # Numba's files stand for its version, which takes 20 ms to look up and 500 to import.
+    numba: Any = find_spec("numba")
+    sources = [Path(numba.origin), *Path(numba.origin).parent.glob("_version.py")]
     sources += [Path(__file__).with_name(f"{name}.py") for name in _CODE_GENERATORS]
     parts = [cache.key(path.read_text("utf-8")) for path in sources]
     return repr([parts, machine.identity(), BOUNDS_CHECKS])
 
 
-def _describe(value: object, seen: set[Kernel]) -> Iterator[str]:
+def _describe(value: object, seen: set[Definition]) -> Iterator[str]:
     """Spell out a value, following kernels into every helper and constant that they name."""
-    if isinstance(value, Kernel):
+    if isinstance(value, Definition):
         yield f"{value.function.__module__}.{value.function.__qualname__} {value.always_inline}"
         if value not in seen:
             seen.add(value)

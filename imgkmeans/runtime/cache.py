@@ -1,11 +1,16 @@
 """Machine code on disk. Any file that is not whole and ours counts as absent."""
 
 import contextlib
+import functools
 import hashlib
 import os
+import re
+import time
 from pathlib import Path
 
 _DIGEST_BYTES = 16
+_NAME = re.compile(r".+_[0-9a-f]{32}")
+_KEPT_SECONDS = 60 * 24 * 3600  # after its last use
 
 
 def folder() -> Path:
@@ -25,9 +30,15 @@ def key(recipe: str) -> str:
 def read(name: str) -> bytes | None:
     """The code stored under a name, if it is intact."""
     try:
-        stored = (folder() / name).read_bytes()
+        stored = (path := folder() / name).read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return _verified(name, stored)
+
+
+def _verified(name: str, stored: bytes) -> bytes | None:
     checksum, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return code if checksum == _digest(name.encode() + code) else None
 
@@ -43,6 +54,17 @@ def write(name: str, code: bytes) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@functools.cache
+def prune() -> None:
+    """Delete the code that has long gone unused. The folder may hold other files, which stay."""
+    oldest = time.time() - _KEPT_SECONDS
+    with contextlib.suppress(OSError):
+        for path in folder().iterdir():
+            stale = _NAME.fullmatch(path.name) and path.stat().st_mtime < oldest
+            if stale and _verified(path.name, path.read_bytes()):
+                path.unlink()
 
 
 def _digest(data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""The LLVM instructions behind `lanes`. Imported only by the compiler."""
+"""The LLVM instructions behind `lanes`, by Numba's public extension API."""
 
 import functools
 import operator
@@ -7,9 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from imgkmeans.runtime import lanes
 from imgkmeans.runtime.lanes import WIDTH
@@ -97,7 +95,7 @@ class _Call:
         if self.context.enable_boundscheck:
             for reached in position, self.builder.add(position, _INT64(count - 1)):
                 outside = self.builder.icmp_unsigned(">=", reached, array.nitems)
-                with cgutils.if_unlikely(self.builder, outside):
+                with self.builder.if_then(outside, likely=False):
                     self.context.call_conv.return_user_exc(self.builder, IndexError, ())
         return self.builder.gep(array.data, [position])
 
@@ -119,15 +117,8 @@ def _common(*operands: types.Type) -> Any:
 
 def _define(function: Any, result: Callable[..., Any], emit: Callable[[_Call], Any]) -> None:
     """Teach Numba a function, given its result's type and its instructions."""
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            returned = result(*arguments)
-            return None if returned is None else returned(*arguments)
-
-    infer_global(function)(Template)
+    typer = functools.wraps(function)(lambda *arguments: result(*arguments))  # for its parameters
+    type_callable(function)(lambda context: typer)
     patterns: list[tuple[Any, ...]] = [(types.VarArg(types.Any),)]
     if function.__module__ != lanes.__name__:
         patterns = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
@@ -181,9 +172,7 @@ def _gather(call: _Call) -> Any:
 def _sqrt(call: _Call) -> Any:
     vector = call.values[0].type
     name = f"llvm.sqrt.v{WIDTH}f{call.result.dtype.bitwidth}"
-    root = cgutils.get_or_insert_function(
-        call.builder.module, ir.FunctionType(vector, [vector]), name
-    )
+    root = call.builder.module.declare_intrinsic(name, fnty=ir.FunctionType(vector, [vector]))
     return call.builder.call(root, call.values)
 
 
@@ -242,5 +231,5 @@ _define(
 _define(
     lanes.lowest_bit,
     types.unliteral,
-    lambda call: call.builder.cttz(call.values[0], cgutils.true_bit),
+    lambda call: call.builder.cttz(call.values[0], ir.IntType(1)(1)),
 )

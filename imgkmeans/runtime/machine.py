@@ -6,13 +6,16 @@ follows Numba's internal convention, ``status = f(&result, &exception, words)``.
 
 import ctypes
 import functools
+import re
+import struct
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from imgkmeans.runtime.kernels import Native
+from imgkmeans.runtime.definitions import Native
 
 _RESULT_TYPES: dict[str, Any] = {
     "x": ctypes.c_void_p,
@@ -20,8 +23,15 @@ _RESULT_TYPES: dict[str, Any] = {
     "q": ctypes.c_int64,
     "d": ctypes.c_double,
 }
-_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
+PROTOTYPE = "i32 (ptr, ptr, i64)"
+_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
 _RETURNED, _RETURNED_NONE = 0, -2
+# What every process has, from the C library and, for a large stack frame, from Windows itself.
+_ALWAYS_PRESENT = re.compile(
+    r"mem(set|cpy|move|cmp|set_pattern16)|bzero|__chkstk"
+    r"|(a?(sin|cos|tan)h?|atan2|cbrt|sqrt|hypot|pow|exp2?|expm1|log(2|10|1p)?|erfc?|fmod"
+    r"|floor|ceil|trunc|round|rint)f?"
+)
 
 
 def identity() -> tuple[str, ...]:
@@ -48,16 +58,49 @@ def load(code: bytes, name: str) -> Native:
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code[1:]))
     engine.finalize_object()
-    function = _PROTOTYPE(engine.get_function_address(name))
+    function = _FUNCTION(engine.get_function_address(name))
 
-    def call(words: bytes) -> Any:
+    def call(arguments: tuple[Any, ...], words: list[int]) -> Any:
         result, exception = result_type(), ctypes.c_void_p()
-        status = function(ctypes.byref(result), ctypes.byref(exception), words)
+        packed = struct.pack(f"{len(words)}q", *words)
+        status = function(ctypes.byref(result), ctypes.byref(exception), packed)
         if status not in (_RETURNED, _RETURNED_NONE):
             raise IndexError(f"kernel {name} went out of bounds or raised an error")
         return None if letter == "x" else result.value
 
     return call
+
+
+def missing_symbols(code: bytes) -> list[str]:
+    """What an object file calls that a process may lack. It would load, and crash on the call.
+
+    Generating code adds calls that the IR does not show, so the object itself is read. It is ELF,
+    also on Windows, or else Mach-O.
+    """
+    needed = _undefined_in_elf(code) if code.startswith(b"\x7fELF") else _undefined_in_mach_o(code)
+    names = (code[start : code.index(0, start)].decode() for start in needed)
+    return [name for name in names if not _ALWAYS_PRESENT.fullmatch(name)]
+
+
+def _undefined_in_elf(code: bytes) -> Iterator[int]:
+    """Where the names of the undefined symbols start."""
+    table, size, count = struct.unpack_from("<Q10xHH", code, 0x28)
+    sections = [struct.unpack_from("<4xI16xQQI", code, table + n * size) for n in range(count)]
+    ((_, start, length, names),) = (section for section in sections if section[0] == 2)  # SYMTAB
+    for name, section in struct.iter_unpack("<I2xH16x", code[start : start + length]):
+        if name and not section:
+            yield sections[names][1] + name
+
+
+def _undefined_in_mach_o(code: bytes) -> Iterator[int]:
+    """Where the names of the undefined symbols start, past the underscore that each is given."""
+    command = 32
+    while (header := struct.unpack_from("<5I", code, command))[0] != 2:  # LC_SYMTAB
+        command += header[1]
+    start, count, names = header[2:]
+    for name, section in struct.iter_unpack("<IxB10x", code[start : start + 16 * count]):
+        if not section:
+            yield names + name + 1
 
 
 @functools.cache

@@ -1,8 +1,11 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
+
+from imgkmeans.runtime import cache
 
 SCRIPT = """
 import sys
@@ -12,8 +15,8 @@ print(kernel(lambda x: x + 1)(41), kernel(lambda x: x * 2)(21), "numba" in sys.m
 COMPILED, LOADED = "42 42 True\n", "42 42 False\n"
 
 
-def start(folder):
-    environment = os.environ | {"IMGKMEANS_CACHE_DIR": str(folder)}
+def start(folder, **variables):
+    environment = os.environ | variables | {"IMGKMEANS_CACHE_DIR": str(folder)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment, text=True, **pipes)
 
@@ -50,3 +53,21 @@ def test_truncated_and_foreign_files_are_replaced(filled, tmp_path):
 def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
     (tmp_path / "file").touch()
     assert run(tmp_path / "file" / "cache")[0] == COMPILED
+
+
+def test_kernels_are_compiled_and_kept_though_numba_is_switched_off(tmp_path):
+    assert start(tmp_path, NUMBA_DISABLE_JIT="1").communicate()[0] == COMPILED
+    assert run(tmp_path)[0] == LOADED
+
+
+def test_only_our_own_long_unused_files_are_pruned(tmp_path, monkeypatch):
+    monkeypatch.setenv("IMGKMEANS_CACHE_DIR", str(tmp_path))
+    unused, used, foreign = (f"{name}_{cache.key(name)}" for name in ("a", "b", "c"))
+    cache.write(unused, b"code")
+    cache.write(used, b"code")
+    (tmp_path / foreign).write_bytes(b"somebody else's")
+    for path in tmp_path.iterdir():
+        os.utime(path, (time.time() - 1e8,) * 2)
+    assert cache.read(used) == b"code"
+    cache.prune.__wrapped__()
+    assert {path.name for path in tmp_path.iterdir()} == {used, foreign}

@@ -1,12 +1,15 @@
+import math
 import pickle
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from imgkmeans.runtime import Fixed, builds, compiler, inline, kernel, machine
-from imgkmeans.runtime.kernels import Kernel, _flatten
+from imgkmeans.runtime import Fixed, builds, export, inline, jit, kernel, machine
+from imgkmeans.runtime.definitions import flatten
+from imgkmeans.runtime.kernels import Kernel
 
 STEP = 3
 
@@ -60,19 +63,26 @@ def test_the_cache_key_follows_helpers_and_their_constants(monkeypatch):
     assert list(builds._describe(last_is_positive, set())) != before
 
 
-def test_plain_numba_runs_the_same_kernel_where_exports_do_not_work(monkeypatch):
-    monkeypatch.setattr(compiler, "exports_work", lambda: False)
-    monkeypatch.setattr(builds.cache, "read", lambda name: None)
-    fresh = Kernel(last_is_positive.function)
-    assert [fresh(np.array([0, 0, last])) for last in (-2, -3)] == [True, False]
+def test_plain_numba_takes_every_kind_of_argument():
+    values = np.arange(6, dtype=np.uint16).reshape(2, 3)
+    values.flags.writeable = False
+    arguments = Scaled(values, np.float32(0.5)), Fixed(2), stepped, None, np.True_
+    native = jit.compile_in_process(total, flatten(arguments, words := []))
+    assert native(arguments, words) == total(*arguments)
 
 
-def test_code_that_needs_numbas_runtime_is_not_exported():
-    import math
+def test_code_that_needs_numbas_runtime_is_not_exported(targets):
+    needy = Kernel(lambda value: math.gamma(value) + math.tanh(value))
+    for target in targets:
+        with pytest.raises(RuntimeError, match="needs numba_gamma, which"):
+            export.export(needy, flatten((1.0,), []), "needy", target)
 
-    needy = Kernel(lambda value: math.gamma(value))
-    with pytest.raises(AssertionError, match="cannot be cached"):
-        compiler.export(needy, _flatten((1.0,), []), "needy")
+
+def test_a_call_that_only_code_generation_adds_is_noticed(targets):
+    wide_division = "define i128 @f(i128 %a, i128 %b) { %c = udiv i128 %a, %b \n ret i128 %c }"
+    for target in targets:
+        code = target.emit_object(llvm.parse_assembly(wide_division))
+        assert machine.missing_symbols(code) == ["__udivti3"]
 
 
 def test_kernels_pickle_by_name():
