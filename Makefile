@@ -1,18 +1,29 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
 IMAGES ?= examples/images
 
-.PHONY: demo test lint benchmark wheel clean
+.PHONY: demo test test-shipped test-torch lint benchmark wheel clean
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
 
 # Workers that start far apart seldom compile the same kernel at the same time.
-test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --dist worksteal
+test: $(VENV)/installed-dev
+	$(PYTEST)
 
-lint: .venv/installed-dev
+# The tasks on the code that users run, without bounds checks, and built for other systems too.
+test-shipped: $(VENV)/installed-dev
+	IMGKMEANS_BOUNDS_CHECKS=0 $(PYTEST) --cross-compile \
+		tests/quantization tests/segmentation tests/masks tests/core/test_every_algorithm.py
+
+test-torch: $(VENV)/installed-dev
+	$(BIN)/python -m pip install -q torch==2.13.0
+	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -31,15 +42,15 @@ wheel: | $(BIN)/python
 	cd build/wheel && bin/imgkmeans quantize ../../examples/images -c 16 -o out/ --report out/report.html
 
 clean:
-	rm -rf .venv build dist
+	rm -rf $(VENV) build dist
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: pyproject.toml | $(BIN)/python
+$(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@
