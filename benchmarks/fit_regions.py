@@ -15,10 +15,10 @@ from timing import parse_arguments, print_table
 import imgkmeans as ik
 from imgkmeans.features.planes import to_planes
 from imgkmeans.io.reading import load
-from imgkmeans.spatial import merging
-from imgkmeans.spatial.signatures import describe_cells
-from imgkmeans.spatial.superpixels import grow_superpixels
-from imgkmeans.tasks.regions import CELLS
+from imgkmeans.segmentation import merging
+from imgkmeans.segmentation.regions import CELLS
+from imgkmeans.segmentation.signatures import describe_cells
+from imgkmeans.segmentation.superpixels import grow_superpixels
 
 FEWEST_REGIONS = 5
 

@@ -17,7 +17,7 @@ from PIL import Image
 from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
-from imgkmeans.output.difference import ciede2000
+from imgkmeans.quantization.difference import ciede2000
 
 PROGRAMS = Path(sys.executable).parent
 SETTINGS = (16, False), (256, False), (16, True), (256, True)

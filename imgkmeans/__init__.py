@@ -11,18 +11,18 @@ if TYPE_CHECKING:
     from imgkmeans.core.clustering import Clustering
     from imgkmeans.core.kmeans import kmeans
     from imgkmeans.io.reading import read_image
-    from imgkmeans.output.foreground import Foreground
-    from imgkmeans.output.palette import Palette
-    from imgkmeans.output.quantized import Quantized
-    from imgkmeans.output.segmentation import Segmentation
-    from imgkmeans.tasks.choose_k import choose_k
-    from imgkmeans.tasks.classes.segmenter import Segmenter
-    from imgkmeans.tasks.extract_palette import extract_palette
-    from imgkmeans.tasks.foreground import foreground
-    from imgkmeans.tasks.quantize import quantize
-    from imgkmeans.tasks.regions import regions
-    from imgkmeans.tasks.segment import fit_segmenter, segment
-    from imgkmeans.tasks.superpixels import superpixels
+    from imgkmeans.masks.api import foreground
+    from imgkmeans.masks.result import Foreground
+    from imgkmeans.quantization.api import quantize
+    from imgkmeans.quantization.extraction import extract_palette
+    from imgkmeans.quantization.palette import Palette
+    from imgkmeans.quantization.result import Quantized
+    from imgkmeans.segmentation.api import fit_segmenter, segment
+    from imgkmeans.segmentation.choose_k import choose_k
+    from imgkmeans.segmentation.regions import regions
+    from imgkmeans.segmentation.result import Segmentation
+    from imgkmeans.segmentation.segmenter import Segmenter
+    from imgkmeans.segmentation.superpixels_task import superpixels
 
 __version__ = "0.1.0"
 __all__ = [
@@ -51,21 +51,21 @@ __all__ = [
 # Imported on first use: start-up is most of the command's time on a small image.
 _HOMES = {
     "Clustering": "core.clustering",
-    "Foreground": "output.foreground",
-    "Palette": "output.palette",
-    "Quantized": "output.quantized",
-    "Segmentation": "output.segmentation",
-    "Segmenter": "tasks.classes.segmenter",
-    "choose_k": "tasks.choose_k",
-    "extract_palette": "tasks.extract_palette",
-    "fit_segmenter": "tasks.segment",
-    "foreground": "tasks.foreground",
+    "Foreground": "masks.result",
+    "Palette": "quantization.palette",
+    "Quantized": "quantization.result",
+    "Segmentation": "segmentation.result",
+    "Segmenter": "segmentation.segmenter",
+    "choose_k": "segmentation.choose_k",
+    "extract_palette": "quantization.extraction",
+    "fit_segmenter": "segmentation.api",
+    "foreground": "masks.api",
     "kmeans": "core.kmeans",
-    "quantize": "tasks.quantize",
+    "quantize": "quantization.api",
     "read_image": "io.reading",
-    "regions": "tasks.regions",
-    "segment": "tasks.segment",
-    "superpixels": "tasks.superpixels",
+    "regions": "segmentation.regions",
+    "segment": "segmentation.api",
+    "superpixels": "segmentation.superpixels_task",
 }
 
 

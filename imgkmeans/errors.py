@@ -1,8 +1,7 @@
 """What the package raises. Each message gives the cause and the remedy in one sentence."""
 
-from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 
 class Error(Exception):
@@ -37,8 +36,9 @@ class ExistingFileError(FileError, FileExistsError):
     """Writing would replace a file that was to be kept."""
 
 
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    """Refuse a value that is not one of the named choices."""
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """Refuse a value that is not among the choices: a ``Literal``, or a collection of names."""
+    choices = get_args(choices) or choices
     if not isinstance(value, str) or value not in choices:
         raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 

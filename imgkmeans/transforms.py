@@ -20,7 +20,7 @@ from imgkmeans.io.decoders import explained
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.opening import is_pillow_image
 from imgkmeans.io.reading import ReadOptions, request_for
-from imgkmeans.output.palette import as_palette
+from imgkmeans.quantization.palette import as_palette
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
 

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 import click
 
 from imgkmeans import __version__
-from imgkmeans.batch.outcome import explain
-from imgkmeans.batch.text import printable
 from imgkmeans.errors import Error, OptionError
 from imgkmeans_cli import INTERRUPTED
 from imgkmeans_cli.command import examples_epilog
+from imgkmeans_cli.outcome import explain
+from imgkmeans_cli.text import printable
 
 COMMANDS = {
     "quantize": "Reduce images to a few colours, for smaller files.",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from imgkmeans.batch.job import Job, Product, Shared
+from imgkmeans_cli.job import Job, Product, Shared
 from imgkmeans_cli.options import ANY_PATH, FILE, Settings, shared_options
 
 __all__ = ["FILE", "Job", "Product", "Shared", "examples_epilog", "image_command"]

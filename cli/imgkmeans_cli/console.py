@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from imgkmeans.batch.naming import STREAM
-from imgkmeans.batch.outcome import NO_SMALLER, Outcome
-from imgkmeans.batch.text import counted, duration, file_size, printable
+from imgkmeans_cli.naming import STREAM
 from imgkmeans_cli.options import Settings
+from imgkmeans_cli.outcome import NO_SMALLER, Outcome
 from imgkmeans_cli.progress import ProgressBar
+from imgkmeans_cli.text import counted, duration, file_size, printable
 
 _STATUS_WORDS = {
     "done": "done",

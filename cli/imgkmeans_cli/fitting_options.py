@@ -30,7 +30,7 @@ def count_or_auto(text: str) -> int | str:
 
 def read_colors(texts: tuple[str, ...], option: str) -> list[Any]:
     """The colours of an option that may be repeated, each time with colours or a palette file."""
-    from imgkmeans.output.palette import listed_colors
+    from imgkmeans.quantization.palette import listed_colors
 
     try:
         return [color for text in texts for color in listed_colors(text)]

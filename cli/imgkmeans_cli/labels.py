@@ -8,7 +8,7 @@ import click
 from imgkmeans_cli.command import Product
 
 if TYPE_CHECKING:
-    from imgkmeans.output.segmentation import Segmentation
+    from imgkmeans.segmentation.result import Segmentation
 
 
 class NumberList(click.ParamType):

@@ -5,7 +5,7 @@ import time
 
 import click
 
-from imgkmeans.batch.text import duration
+from imgkmeans_cli.text import duration
 
 # Seconds before the bar first shows, so that quick jobs do not flicker, and between redraws.
 DELAY = 0.4

@@ -7,19 +7,19 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from imgkmeans.batch.claims import Claims
-from imgkmeans.batch.naming import STREAM
-from imgkmeans.batch.outcome import Outcome
-from imgkmeans.batch.planning import Planner
-from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import ExistingFileError
 from imgkmeans.io.atomic import atomic_file
+from imgkmeans_cli.claims import Claims
+from imgkmeans_cli.naming import STREAM
 from imgkmeans_cli.options import Settings
+from imgkmeans_cli.outcome import Outcome
+from imgkmeans_cli.planning import Planner
+from imgkmeans_cli.saving import make_folder
 
 if TYPE_CHECKING:
-    from imgkmeans.batch.journal import Journal
-    from imgkmeans.batch.report import Report
-    from imgkmeans.batch.table import Table
+    from imgkmeans_cli.journal import Journal
+    from imgkmeans_cli.report import Report
+    from imgkmeans_cli.table import Table
 
 
 class Records:
@@ -69,7 +69,7 @@ class Records:
             self.journal.restart({})
 
     def _start_report(self, path: Path) -> None:
-        from imgkmeans.batch.report import Report
+        from imgkmeans_cli.report import Report
 
         if self.resumed and _is_regular(path):
             Report.check(path)
@@ -77,8 +77,8 @@ class Records:
         self.report = Report(self._scratch(), with_sizes=self.settings.shrinks)
 
     def _start_table(self, path: Path) -> None:
-        from imgkmeans.batch.journal import Journal, journal_of
-        from imgkmeans.batch.table import Table
+        from imgkmeans_cli.journal import Journal, journal_of
+        from imgkmeans_cli.table import Table
 
         if str(path) == STREAM or (path.exists() and not path.is_file()):
             self.table = Table(Journal(self._scratch()))

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from imgkmeans import batch
-from imgkmeans.batch.claims import Claims
 from imgkmeans.batch.cluster import connect
-from imgkmeans.batch.forking import forking_pays, map_forked
-from imgkmeans.batch.job import Job
-from imgkmeans.batch.naming import STREAM
-from imgkmeans.batch.outcome import Outcome
-from imgkmeans.batch.planning import Order, Planner
-from imgkmeans.batch.processing import Processor
-from imgkmeans.batch.text import counted
 from imgkmeans.errors import Error
 from imgkmeans.runtime import thread_count
 from imgkmeans_cli import sharing, targets
+from imgkmeans_cli.claims import Claims
 from imgkmeans_cli.console import Console
+from imgkmeans_cli.forking import forking_pays, map_forked
+from imgkmeans_cli.job import Job
+from imgkmeans_cli.naming import STREAM
 from imgkmeans_cli.options import Settings
+from imgkmeans_cli.outcome import Outcome
+from imgkmeans_cli.planning import Order, Planner
+from imgkmeans_cli.processing import Processor
 from imgkmeans_cli.records import Records
+from imgkmeans_cli.text import counted
 
 if TYPE_CHECKING:
     from imgkmeans_cli.stored_fit import StoredFit

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from imgkmeans import batch
 from imgkmeans.batch.finding import Found
-from imgkmeans.batch.outcome import Outcome
-from imgkmeans.batch.processing import Processor
 from imgkmeans.errors import Error
 from imgkmeans_cli.console import Console
+from imgkmeans_cli.outcome import Outcome
+from imgkmeans_cli.processing import Processor
 
 if TYPE_CHECKING:
     from imgkmeans_cli.stored_fit import StoredFit

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import imgkmeans as ik
-from imgkmeans.batch.claims import Claims, numbered
 from imgkmeans.batch.finding import is_folder
-from imgkmeans.batch.job import Shared
-from imgkmeans.batch.naming import Naming
-from imgkmeans.batch.planning import Planner
-from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import Error, ExistingFileError
 from imgkmeans.io.atomic import write_bytes
+from imgkmeans_cli.claims import Claims, numbered
+from imgkmeans_cli.job import Shared
+from imgkmeans_cli.naming import Naming
 from imgkmeans_cli.options import Settings
+from imgkmeans_cli.planning import Planner
 from imgkmeans_cli.provenance import differing_options, fingerprint, recorded_options
+from imgkmeans_cli.saving import make_folder
 
 # Fingerprints enough to know the images again, while the file stays small.
 MOST_RECORDED = 1000

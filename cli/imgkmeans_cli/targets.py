@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder, is_png
-from imgkmeans.batch.job import Job
-from imgkmeans.batch.naming import STREAM, Naming
-from imgkmeans.batch.saving import make_folder
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.atomic import file_identity
 from imgkmeans.io.formats import format_name
+from imgkmeans_cli.job import Job
+from imgkmeans_cli.naming import STREAM, Naming
 from imgkmeans_cli.options import Settings
+from imgkmeans_cli.saving import make_folder
 
 
 def has_many_inputs(settings: Settings) -> bool:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.color import intensity
-from imgkmeans.features.ranges import RANGE_SAMPLE
+from imgkmeans.imaging.color import intensity
+from imgkmeans.io.ranges import RANGE_SAMPLE
 from imgkmeans.io.source import Source
 
 OUTLIERS = 0.001  # the share of pixels at the top that may be hot

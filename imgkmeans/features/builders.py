@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
-from imgkmeans.features import color
+from imgkmeans.features.coloring import Coloring
+from imgkmeans.features.encoding import Encoding, encode_rows
 from imgkmeans.features.position import coordinates, voxel_size
-from imgkmeans.features.segmenting.coloring import Coloring
-from imgkmeans.features.segmenting.encoding import Encoding, encode_rows
-from imgkmeans.features.window import Window
-from imgkmeans.io.depth import full_scale
+from imgkmeans.imaging import color
+from imgkmeans.imaging.depth import full_scale
+from imgkmeans.imaging.window import Window
 from imgkmeans.io.layout import as_real_array
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.ranges import RANGE_SAMPLE, value_range
+from imgkmeans.io.ranges import RANGE_SAMPLE, value_range
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import OptionError
-from imgkmeans.features.window import Window
+from imgkmeans.imaging.window import Window
 from imgkmeans.io.source import Source
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import space_of
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
+from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.capacity import carried, check_shape, has_gray_profile, narrowed, refusal
-from imgkmeans.io.depth import to_depth, to_rgba
 from imgkmeans.io.encoders.npy import encode_npy
 from imgkmeans.io.formats import INDEXED_FORMATS, check_format
 from imgkmeans.io.metadata import NO_METADATA, Metadata

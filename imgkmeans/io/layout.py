@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, check_integer
-from imgkmeans.io.depth import cast, to_depth
+from imgkmeans.imaging.depth import cast, to_depth
 
 ChannelAxis = int | Literal["auto"] | None
-Shape = tuple[int, int, int]  # depth, height, width
 
 
 class Layout(NamedTuple):

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.decoders import explained, sniff
 from imgkmeans.io.decoders.request import MAX_PIXELS
-from imgkmeans.io.depth import to_depth
 from imgkmeans.io.layout import as_real_array
 from imgkmeans.io.opening import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.reading import load

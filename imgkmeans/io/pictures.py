@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.io.capacity import check_shape, narrowed, refusal
-from imgkmeans.io.depth import full_scale, to_depth
 from imgkmeans.io.encoders.npy import encode_npy
 from imgkmeans.io.formats import PICTURE_FORMATS, check_format
 from imgkmeans.io.metadata import NO_METADATA, Metadata

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.runtime import map_blocks
 
 # Chromaticities (x, y) of white, red, green and blue.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.forks import cached_property
-from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.io.layout import ChannelAxis, Layout, to_canonical
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.io.depth import full_scale
-from imgkmeans.io.layout import Shape
+from imgkmeans.imaging.depth import full_scale
+from imgkmeans.imaging.window import Shape
 from imgkmeans.io.source import OVERSHOOT, Source
 
 SURVEYED_PIXELS = 4096

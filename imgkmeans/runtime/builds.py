@@ -24,7 +24,7 @@ _log = logging.getLogger("imgkmeans")
 def build(kernel: Definition, signature: Signature) -> Native:
     """Return the kernel's machine code for one combination of argument types."""
     with compiling:
-        recipe = "\n".join([_toolchain(), *_describe((kernel, signature), set())])
+        recipe = "\n".join([_toolchain(), *_describe((kernel, signature), {})])
         return _build(kernel, signature, cache.key(recipe))
 
 
@@ -86,12 +86,12 @@ def _toolchain() -> str:
     return repr([parts, machine.identity(), BOUNDS_CHECKS])
 
 
-def _describe(value: object, seen: set[Definition]) -> Iterator[str]:
+def _describe(value: object, seen: dict[Definition, int]) -> Iterator[str]:
     """Spell out a value, following kernels into every helper and constant that they name."""
     if isinstance(value, Definition):
-        yield f"{value.function.__module__}.{value.function.__qualname__} {value.always_inline}"
-        if value not in seen:
-            seen.add(value)
+        is_new = value not in seen
+        yield f"kernel {seen.setdefault(value, len(seen))} {value.always_inline}"
+        if is_new:
             yield from _describe(_ingredients(value.function), seen)
     elif isinstance(value, types.CodeType):
         parts = value.co_code, value.co_names, value.co_consts, value.co_argcount

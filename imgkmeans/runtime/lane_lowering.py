@@ -1,6 +1,7 @@
 """The LLVM instructions behind `lanes`, by Numba's public extension API."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -117,7 +118,11 @@ def _common(*operands: types.Type) -> Any:
 
 def _define(function: Any, result: Callable[..., Any], emit: Callable[[_Call], Any]) -> None:
     """Teach Numba a function, given its result's type and its instructions."""
-    typer = functools.wraps(function)(lambda *arguments: result(*arguments))  # for its parameters
+
+    def typer(*arguments: Any) -> Any:
+        return result(*arguments)
+
+    typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     type_callable(function)(lambda context: typer)
     patterns: list[tuple[Any, ...]] = [(types.VarArg(types.Any),)]
     if function.__module__ != lanes.__name__:

@@ -6,9 +6,9 @@ from itertools import count, islice
 import pytest
 
 import imgkmeans as ik
-from imgkmeans.batch.forking import map_forked
 from imgkmeans.batch.mapping import AHEAD
 from imgkmeans.runtime import thread_count
+from imgkmeans_cli.forking import map_forked
 
 
 @pytest.fixture(autouse=True)

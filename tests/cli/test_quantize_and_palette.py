@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 import imgkmeans as ik
-from imgkmeans.features.quantizing.appearance import WORKING_SPACES
-from imgkmeans.fitting.recipe import EFFORTS
-from imgkmeans.tasks.quantizer import DITHERS
+from imgkmeans.quantization.appearance import WORKING_SPACES
+from imgkmeans.quantization.quantizer import DITHERS
+from imgkmeans.quantization.recipe import EFFORTS
 from imgkmeans_cli.commands import palette, quantize
 
 

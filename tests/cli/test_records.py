@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from imgkmeans.batch import report
-from imgkmeans.batch.journal import journal_of
-from imgkmeans.batch.table import Table
+from imgkmeans_cli import report
+from imgkmeans_cli.journal import journal_of
+from imgkmeans_cli.table import Table
 
 SEGMENT = "segment", "photos", "--classes", 3, "-o", "out", "--table", "areas.csv"
 

@@ -5,7 +5,7 @@ from skimage.transform import resize
 
 import imgkmeans as ik
 from imgkmeans import features
-from imgkmeans.features.segmenting.grid import cell_texture
+from imgkmeans.features.grid import cell_texture
 
 
 def test_colours_agree_with_scikit_image(photo):

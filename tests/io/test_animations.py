@@ -9,7 +9,7 @@ from PIL import Image, ImageSequence
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.io.depth import to_rgba
+from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.io.indexed import encode_indexed
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.pictures import encode_picture

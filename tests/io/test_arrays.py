@@ -8,7 +8,7 @@ from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.io.depth import cast, to_depth
+from imgkmeans.imaging.depth import cast, to_depth
 from imgkmeans.io.reading import load
 
 DTYPES = ["?", "u1", "i1", "<u2", ">u2", ">i2", "u4", "i8", "u8", "f2", "<f4", ">f4", "f8", "g"]

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import imgkmeans as ik
-from imgkmeans.io.depth import to_depth
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.reading import load
 from imgkmeans.io.survey import Survey
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 import imgkmeans as ik
-from imgkmeans.io.depth import to_depth
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.reading import load
 
 ORANGE = np.full((8, 8, 3), (200, 100, 50), np.uint8)

@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.io.depth import to_depth, to_rgba
+from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.encoders.deflate import WHOLE, deflate
 from imgkmeans.io.encoders.splice import open_ended
 from imgkmeans.io.formats import INDEXED_FORMATS

@@ -58,9 +58,9 @@ def test_the_tests_run_with_bounds_checks():
 
 
 def test_the_cache_key_follows_helpers_and_their_constants(monkeypatch):
-    before = list(builds._describe(last_is_positive, set()))
+    before = list(builds._describe(last_is_positive, {}))
     monkeypatch.setitem(globals(), "STEP", 4)
-    assert list(builds._describe(last_is_positive, set())) != before
+    assert list(builds._describe(last_is_positive, {})) != before
 
 
 def test_plain_numba_takes_every_kind_of_argument():
@@ -86,7 +86,7 @@ def test_a_call_that_only_code_generation_adds_is_noticed(targets):
 
 
 def test_kernels_pickle_by_name():
-    from imgkmeans.features.color import convert_rows
+    from imgkmeans.imaging.color import convert_rows
 
     assert pickle.loads(pickle.dumps(convert_rows)) is convert_rows
 

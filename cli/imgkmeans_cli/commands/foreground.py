@@ -55,7 +55,7 @@ def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **opti
     if options["polarity"] != "auto" and options["scene"] == "object":
         raise OptionError("--polarity is for documents and cells; give --scene too.")
     if options["fill"] is not None:
-        from imgkmeans.output.foreground import opaque_color
+        from imgkmeans.masks.result import opaque_color
 
         options["fill"], cutout = opaque_color(options["fill"]), True
     run = partial(separate, cutout=cutout, crop=(padding or 0) if crop else None, **options)

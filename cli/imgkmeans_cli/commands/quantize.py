@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 import imgkmeans as ik
-from imgkmeans.batch.job import Reduction
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import INDEXED_FORMATS
 from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
+from imgkmeans_cli.job import Reduction
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
@@ -73,7 +73,7 @@ def byte_count(text: str) -> int:
 )
 def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
     """Reduce images to a palette."""
-    from imgkmeans.tasks.quantizer import Quantizer
+    from imgkmeans.quantization.quantizer import Quantizer
 
     strength = options.pop("dither_strength")
     options["dither"] = dither_method or options["dither"] or strength is not None
@@ -114,16 +114,16 @@ def _reduction(options: dict[str, Any], shared: bool) -> Reduction:
 
 def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
     """One palette for all the images."""
-    from imgkmeans.features.quantizing.histogram import ColorSummary
     from imgkmeans.io.chunks import is_chunked
-    from imgkmeans.tasks.quantizer import Quantizer
+    from imgkmeans.quantization.quantizer import Quantizer
+    from imgkmeans.quantization.summary import ColorSummary
 
     quantizer = Quantizer.checked(**options)
 
     def summarize(image: Any) -> ColorSummary:
         if not is_chunked(image):
             return quantizer.summarize(quantizer.canvas(image))
-        from imgkmeans.tasks.chunked.quantize import summarize_chunks
+        from imgkmeans.quantization.chunked import summarize_chunks
 
         return summarize_chunks(quantizer, image)
 

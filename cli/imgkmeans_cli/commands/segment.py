@@ -76,7 +76,7 @@ def command(
     shared: bool, model: Path | None, overlay: bool, memberships: bool, gray: bool, **options: Any
 ) -> Job:
     """Sort pixels into classes of similar ones."""
-    from imgkmeans.tasks.classes.settings import Settings
+    from imgkmeans.segmentation.options import Settings
 
     origin = click.get_current_context().get_parameter_source
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}

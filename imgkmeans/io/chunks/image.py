@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.forks import cached_property
+from imgkmeans.imaging.window import Shape
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.chunks.readers import ArrayReader, Reader, whole_shape
 from imgkmeans.io.chunks.tiling import Place, Region, Tile, Tiling
 from imgkmeans.io.decoders.request import SAMPLES_PER_PIXEL, Request
-from imgkmeans.io.layout import Shape
 from imgkmeans.io.maps import read_map, without_gaps
 from imgkmeans.io.reading import request_for
 from imgkmeans.io.source import Source, no_pixels

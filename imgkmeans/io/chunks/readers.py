@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
+from imgkmeans.imaging.window import Shape
 from imgkmeans.io.calibration import UNKNOWN, calibration
 from imgkmeans.io.chunks.stores import Axis, find_image
 from imgkmeans.io.chunks.tiling import Region, check_bands
 from imgkmeans.io.decoders import explained
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.layout import Layout, Shape, as_real_array, find_channels
+from imgkmeans.io.layout import Layout, as_real_array, find_channels
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.window import Shape
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.layout import Shape
 from imgkmeans.io.source import Source
 
 Region = tuple[slice, ...]

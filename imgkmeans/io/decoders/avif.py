@@ -6,11 +6,11 @@ from typing import IO
 
 import imagecodecs
 
+from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.pillow import from_pillow, open_image
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import stretch
 from imgkmeans.io.profiles import coded_profile
 from imgkmeans.io.source import Source
 

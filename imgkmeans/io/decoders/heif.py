@@ -5,9 +5,9 @@ from typing import IO
 import numpy as np
 import pillow_heif
 
+from imgkmeans.imaging.depth import straight_alpha, stretch
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import straight_alpha, stretch
 from imgkmeans.io.profiles import coded_profile
 from imgkmeans.io.source import Source
 

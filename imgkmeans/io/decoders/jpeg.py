@@ -10,10 +10,10 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import UNITS_PER_INCH, read_exif
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import stretch
 from imgkmeans.io.profiles import cmyk_to_srgb
 from imgkmeans.io.source import Source
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from imgkmeans.imaging.depth import to_rgba, without_opaque_alpha
 from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import to_rgba, without_opaque_alpha
 from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
 from imgkmeans.io.source import Source
 

@@ -10,10 +10,10 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.decoders.density import check_density
 from imgkmeans.io.decoders.exif import read_exif
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.png_chunks import METERS_PER_INCH, SIGNATURE, chunk, read_chunks
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
 from imgkmeans.io.source import Source

@@ -5,9 +5,9 @@ from typing import IO
 
 import numpy as np
 
+from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.decoders import pillow
 from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.depth import stretch
 from imgkmeans.io.source import Source
 
 _COMMENT = rb"#[^\r\n]*+"

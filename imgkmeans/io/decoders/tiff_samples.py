@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from imgkmeans.io.depth import full_scale, straight_alpha, stretch, to_depth
+from imgkmeans.imaging.depth import full_scale, straight_alpha, stretch, to_depth
 from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
 
 _COLOR_SAMPLES = {

@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from imgkmeans.io.depth import to_depth
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.metadata import Metadata
 
 GDAL_NODATA = 42113

@@ -7,9 +7,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
+from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.capacity import refusal
 from imgkmeans.io.decoders import sniff
-from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.formats import PALETTE_FORMATS, check_format
 from imgkmeans.io.limited import as_text, check_json, read_limited
 from imgkmeans.io.opening import file_name, opened

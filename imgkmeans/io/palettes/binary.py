@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_depth
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.palettes.notation import check_count, to_hex
 from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_depth, to_rgba, without_opaque_alpha
+from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 
 MOST_ENTRIES = 1 << 16
 MOST_BYTES = 16_000_000  # of a file: the longest that is written has about 11 MB

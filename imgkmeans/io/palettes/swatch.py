@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgkmeans.errors import InputError, TooLargeError
-from imgkmeans.io.depth import to_depth, to_rgba
+from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.indexed import encode_indexed
 from imgkmeans.io.maps import open_indexed
 from imgkmeans.io.opening import file_name

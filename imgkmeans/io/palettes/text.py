@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_rgba
+from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.io.palettes.notation import MOST_ENTRIES, check_count, to_hex
 
 _MOST_CHARACTERS = 8_000_000

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import to_depth
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.palettes.notation import check_count
 
 _PILLOW_TABLE = 768  # the numbers in a full table from Image.getpalette()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.depth import full_scale, to_depth
+from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.io.documents import is_version
 from imgkmeans.io.limited import parse_json
 from imgkmeans.io.palettes.notation import check_count, color_of, to_hex, words_of

@@ -1,0 +1,127 @@
+"""A contact sheet of a run, as one HTML file that needs no other and runs no script."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import IO
+
+from imgkmeans.errors import ExistingFileError
+from imgkmeans_cli.outcome import Outcome
+from imgkmeans_cli.text import counted, file_size, printable
+from imgkmeans_cli.thumbnails import color_strip
+
+# Cards per section, at some 15 kB each; a browser would choke on many more, so the rest is a list.
+MOST_CARDS = 5000
+MOST_NAMED_COLORS = 16
+
+_SECTIONS = {"failed": "Failed", "doubtful": "Worth a look", "fine": "Results"}
+_HEAD = files("imgkmeans_cli").joinpath("report.html").read_bytes()
+_GENERATOR = b'<meta name="generator" content="imgkmeans">'
+_SECTION = re.compile(f'<section id="({"|".join(_SECTIONS)})">')
+_CARD = re.compile("<figure>.*?<b>(.*?)</b><p>(.*?)</p>.*</figure>")
+
+
+class Report:
+    """Keeps each image's card in a scratch file, so that memory does not grow with the folder."""
+
+    def __init__(self, scratch: IO[bytes], with_sizes: bool) -> None:
+        self._scratch, self._with_sizes = scratch, with_sizes
+        self._cards: dict[str, list[int]] = defaultdict(list)
+        self._rows: dict[str, list[int]] = defaultdict(list)
+        self._names: set[str] = set()
+
+    @staticmethod
+    def check(earlier: Path) -> None:
+        """Refuse a file that `take_up` could not carry over."""
+        with earlier.open("rb") as file:
+            if _GENERATOR not in file.read(256):
+                raise ExistingFileError(f"{earlier} is from no earlier run; name another file.")
+
+    def add(self, outcome: Outcome) -> None:
+        section = (
+            "failed" if outcome.status == "failed" else "doubtful" if outcome.doubt else "fine"
+        )
+        if not self._with_sizes:
+            outcome = replace(outcome, bytes_in=None)
+        self._names.add(_text(outcome.source))
+        self._note(section, _card(outcome), _row(outcome))
+
+    def take_up(self, earlier: Path) -> None:
+        """Carry over the images of an earlier report that this run did not have."""
+        section, in_list = "fine", False
+        with earlier.open(encoding="utf-8", errors="replace") as file:
+            for line in file:
+                if opening := _SECTION.match(line):
+                    section = opening[1]
+                elif card := _CARD.match(line):
+                    if card[1] not in self._names:
+                        self._note(section, card[0], f"{card[1]}: {card[2]}")
+                elif in_list := (in_list or "<pre>" in line) and "</pre>" not in line:
+                    row = line.rpartition("<pre>")[2].rstrip("\n")
+                    names = (row[: colon.start()] for colon in re.finditer(": ", row))
+                    if self._names.isdisjoint(names):
+                        self._note(section, None, row)
+
+    def write(self, file: IO[bytes], summary: str) -> None:
+        """Write the page, with failures and doubtful results first."""
+        counts = {name: len(self._cards[name]) + len(self._rows[name]) for name in _SECTIONS}
+        sections = {name: title for name, title in _SECTIONS.items() if counts[name]}
+        links = "".join(
+            f'<a href="#{name}">{title}: {counts[name]:,}</a>' for name, title in sections.items()
+        )
+        file.write(_HEAD + f"<header><h1>{_text(summary)}</h1><nav>{links}</nav></header>".encode())
+        for name, title in sections.items():
+            file.write(f'\n<section id="{name}"><h2>{title}</h2><div class="cards">\n'.encode())
+            self._copy(self._cards[name], file)
+            file.write(b"</div>")
+            if rest := self._rows[name]:
+                file.write(f"<h3>{counted(len(rest), 'further image')}</h3><pre>".encode())
+                self._copy(rest, file)
+                file.write(b"</pre>")
+            file.write(b"</section>\n")
+
+    def _note(self, section: str, card: str | None, row: str) -> None:
+        shown = card if len(self._cards[section]) < MOST_CARDS else None
+        (self._cards if shown else self._rows)[section].append(self._scratch.tell())
+        self._scratch.write((shown or row).encode() + b"\n")
+
+    def _copy(self, offsets: list[int], file: IO[bytes]) -> None:
+        for offset in offsets:
+            self._scratch.seek(offset)
+            file.write(self._scratch.readline())
+
+
+def _card(outcome: Outcome) -> str:
+    pictures = "".join(
+        f'<img src="{address}" alt="{name}" loading="lazy">'
+        for name, address in zip(("before", "after"), outcome.thumbnails, strict=False)
+        if address
+    )
+    parts = [f'<div class="pair">{pictures}</div>'] * bool(pictures)
+    if outcome.colors:
+        parts.append(f'<img class="strip" src="{color_strip(outcome.colors)}" alt="palette">')
+    parts += [f"<b>{_text(outcome.source)}</b>", f"<p>{_text(_caption(outcome))}</p>"]
+    if 0 < len(outcome.colors) <= MOST_NAMED_COLORS:
+        parts.append(f"<code>{_text(' '.join(outcome.colors))}</code>")
+    if outcome.doubt:
+        parts.append(f'<p class="doubt">{_text(outcome.doubt)}</p>')
+    return f"<figure>{''.join(parts)}</figure>"
+
+
+def _row(outcome: Outcome) -> str:
+    return _text(f"{outcome.source}: {outcome.doubt or _caption(outcome)}")
+
+
+def _caption(outcome: Outcome) -> str:
+    if outcome.status == "kept":
+        return "kept the original, which would not shrink"
+    if outcome.bytes_in and outcome.bytes_out:
+        return f"{outcome.summary}, {file_size(outcome.bytes_in)} to {file_size(outcome.bytes_out)}"
+    return outcome.summary
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))

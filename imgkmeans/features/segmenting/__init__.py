@@ -1,1 +1,0 @@
-"""Pixels as `segment` sees them: points of colour, position and texture."""

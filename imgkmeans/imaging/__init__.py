@@ -1,0 +1,1 @@
+"""Plain operations on pixels. Knows nothing of files or clusters."""

@@ -1,0 +1,43 @@
+"""Where a tile lies in its image, and which of its pixels count."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, int, int]  # depth, height, width
+
+
+class Window(NamedTuple):
+    """Where a block of (depth, height, width) pixels lies in an image."""
+
+    shape: Shape
+    origin: Shape
+    whole: Shape
+
+    @classmethod
+    def of(
+        cls, shape: tuple[int, ...], origin: Shape = (0, 0, 0), whole: Shape | None = None
+    ) -> "Window":
+        """The window of an array whose first three axes are spatial; by default the whole image."""
+        spatial = shape[0], shape[1], shape[2]
+        return cls(spatial, origin, whole or spatial)
+
+    @property
+    def whole_size(self) -> int:
+        """How many pixels the whole image has."""
+        return self.whole[0] * self.whole[1] * self.whole[2]
+
+    def in_whole(self, positions: np.ndarray) -> np.ndarray:
+        """Turn flat positions in the window into flat positions in the whole image."""
+        if self.shape == self.whole:
+            return positions
+        local = np.unravel_index(positions, self.shape)
+        return np.ravel_multi_index(tuple(map(np.add, local, self.origin)), self.whole)
+
+
+def mask_rows(visible: NDArray | None) -> NDArray[np.bool_]:
+    """A mask's rows, or no rows for no mask: one type, so that kernels are compiled just once."""
+    if visible is None:
+        return np.empty((0, 0), bool)
+    return np.ascontiguousarray(visible).reshape(-1, visible.shape[-1])

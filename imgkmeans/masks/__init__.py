@@ -1,0 +1,1 @@
+"""Foreground masks of objects, documents and cells. Start at `api`."""

@@ -1,0 +1,124 @@
+"""The main subject of a photo: found in a small copy, then refined up to full size."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.imaging.filters import Mask, fill_gaps, shrink
+from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
+from imgkmeans.masks.finding import LOW_CONTRAST, Finding, Guidance
+from imgkmeans.masks.matting import blur_reach, edge_steps, snap
+from imgkmeans.masks.mosaic import Mosaic
+from imgkmeans.masks.saliency import cut_from_scenery, to_lab
+
+WORKING_PIXELS = 320_000  # at most, in the small copy: thin parts against time
+CONTEXT = 0.15  # of a box's side: the margin around it that shows what the background is like
+SNAP_REACH = 2  # pixels that the outline may move at each size
+NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
+LEAST_CONTRAST = 16  # and less than this is doubtful
+
+
+def find_object(
+    colors: NDArray[np.uint8],
+    visible: Mask | None,
+    box: tuple[slice, slice] | None,
+    hints: NDArray[np.int8] | None,
+) -> Finding:
+    """Find the subject of an RGB image. Given a box, the mask has the box's shape.
+
+    `hints` are 1 for subject and -1 for background.
+    """
+    if box is None:
+        return _find(colors, visible, None, hints)
+    margin = 4 + int(CONTEXT * (colors[box].size / 3) ** 0.5)
+    around = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
+    rows, columns = (
+        slice(side.start - wider.start, side.stop - wider.start)
+        for side, wider in zip(box, around, strict=True)
+    )
+    visible = None if visible is None else visible[around]
+    hints = None if hints is None else hints[around]
+    mask, doubt = _find(np.ascontiguousarray(colors[around]), visible, (rows, columns), hints)
+    return Finding(mask[rows, columns], doubt)
+
+
+def _find(
+    colors: NDArray[np.uint8],
+    visible: Mask | None,
+    inside: tuple[slice, slice] | None,
+    hints: NDArray[np.int8] | None,
+) -> Finding:
+    pyramid = [colors]
+    while pyramid[-1].size > 3 * WORKING_PIXELS:
+        pyramid.append(shrink(pyramid[-1], 2))
+    factor, small = 2 ** (len(pyramid) - 1), pyramid.pop()
+    guidance = _shrunk_guidance(colors.shape[:2], factor, visible, inside, hints)
+    if visible is not None:
+        small = _continued(small, ~_any_per_block(~visible, factor))
+
+    if backdrop := find_backdrop(small):
+        mask, doubt = cut_from_backdrop(backdrop, guidance, _leaning(small, guidance))
+    else:
+        mask, doubt = cut_from_scenery(small, guidance, boxed=inside is not None)
+    contrast = edge_steps(small, mask)[SNAP_REACH]
+    if contrast < NO_CONTRAST and not guidance.hints.any():
+        mask[:] = False
+    elif contrast < LEAST_CONTRAST:
+        doubt = LOW_CONTRAST
+    snap(small, mask, SNAP_REACH)
+    for level in reversed(pyramid):
+        mask = _doubled(mask, level.shape)
+        snap(level, mask, SNAP_REACH)
+    if backdrop and (reach := blur_reach(colors, mask)) > SNAP_REACH:
+        snap(colors, mask, reach)
+    return Finding(mask, doubt)
+
+
+def _shrunk_guidance(
+    shape: tuple[int, ...],
+    factor: int,
+    visible: Mask | None,
+    inside: tuple[slice, slice] | None,
+    hints: NDArray[np.int8] | None,
+) -> Guidance:
+    """What is known of the small copy. A hint of any size takes its whole block."""
+    small = [-(-side // factor) for side in shape]
+    allowed, signs = np.full(small, inside is None), np.zeros(small, np.int8)
+    if inside is not None:
+        allowed[*(slice(side.start // factor, -(-side.stop // factor)) for side in inside)] = True
+    if visible is not None:
+        allowed &= ~_any_per_block(~visible, factor)
+    if hints is not None:
+        signs += _any_per_block(hints > 0, factor)
+        signs -= _any_per_block(hints < 0, factor)
+    return Guidance(allowed, signs)
+
+
+def _continued(colors: NDArray[np.uint8], known: Mask) -> NDArray[np.uint8]:
+    """The image with its hidden parts filled from around them, so that they make no edges."""
+    planes = [fill_gaps(colors[..., channel].astype(np.float32), known) for channel in range(3)]
+    return np.rint(np.dstack(planes)).astype(np.uint8)
+
+
+def _leaning(colors: NDArray[np.uint8], guidance: Guidance) -> NDArray | None:
+    """Hints, spread as far as the next edge."""
+    if not guidance.hints.any():
+        return None
+    mosaic = Mosaic.of(colors, to_lab(colors))
+    return mosaic.spread(guidance.hints).take(mosaic.cells)
+
+
+def _any_per_block(mask: Mask, factor: int) -> Mask:
+    for _ in range(2):
+        blocks = mask[::factor].copy()
+        for offset in range(1, factor):
+            rows = mask[offset::factor]
+            blocks[: len(rows)] |= rows
+        mask = blocks.T
+    return np.ascontiguousarray(mask)
+
+
+def _doubled(mask: Mask, shape: tuple[int, ...]) -> Mask:
+    wide = (mask * np.uint16(0x0101)).view(bool)[:, : shape[1]]  # each byte twice
+    doubled = np.empty(shape[:2], bool)
+    doubled[::2], doubled[1::2] = wide, wide[: shape[0] // 2]
+    return doubled

@@ -1,0 +1,189 @@
+"""A mask, with what can be cut out, measured and saved from it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import InputError, OptionError, check_integer
+from imgkmeans.forks import cached_property
+from imgkmeans.imaging.components import find_pieces
+from imgkmeans.io.formats import MASK_FORMATS, check_format
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.notebook import ShownAsPicture
+from imgkmeans.io.overlay import YELLOW, draw_boundaries
+from imgkmeans.io.picture import Picture
+from imgkmeans.io.snapshot import Snapshot
+from imgkmeans.io.source import Source
+from imgkmeans.masks.clumps import split_clumps
+from imgkmeans.masks.cutout import lay_over, lift, opacity, soft_edge
+from imgkmeans.masks.matting import Matte
+from imgkmeans.segmentation.result import Segmentation
+from imgkmeans.segmentation.table import Table
+
+if TYPE_CHECKING:
+    from imgkmeans.io.writing import Destination
+
+
+class Foreground(ShownAsPicture):
+    """The result of `foreground`.
+
+    Attributes
+    ----------
+    mask : bool ndarray of shape (height, width) or (frames, height, width)
+        True for the foreground.
+    doubt : str or None
+        Why a person should look at the result: ``"empty"``, ``"nearly full"``,
+        ``"little contrast"`` or ``"no clear subject"``.
+    """
+
+    def __init__(self, mask: NDArray, source: Source, scene: str, doubt: str | None) -> None:
+        self.mask = source.layout.restore_map(mask)
+        self.doubt = doubt
+        self._image = Snapshot(source)
+        self._scene = scene
+
+    @cached_property
+    def alpha(self) -> NDArray[np.float32]:
+        """The mask with a soft edge, from 0 to 1, times the image's own alpha if it has any."""
+        return opacity(self._source, self._frames, self._edge).reshape(self.mask.shape)
+
+    @cached_property
+    def objects(self) -> Segmentation:
+        """The separate objects, labelled from 1. Touching cells are parted at their necks."""
+        if self._scene == "cells":
+            labels = split_clumps(self._frames)
+        else:
+            labels = find_pieces(self._frames, diagonal=True).paint()
+        return Segmentation(labels, labels.max(), self._source)
+
+    def table(self, properties: Sequence[str] = ()) -> Table:
+        """Measure each of the `objects`, as `Segmentation.table` does."""
+        return self.objects.table(properties)
+
+    def largest(self) -> "Foreground":
+        """Keep only the largest connected piece of each frame."""
+        mask = np.empty_like(self._frames)
+        for plane, kept in zip(self._frames, mask, strict=True):
+            pieces = find_pieces(plane, diagonal=True)
+            chosen = np.arange(len(pieces.sizes)) == (pieces.sizes * pieces.values).argmax()
+            pieces.paint(chosen & pieces.values, out=kept)
+        return Foreground(mask, self._source, self._scene, self.doubt)
+
+    def inverted(self) -> "Foreground":
+        """Swap foreground and background."""
+        return Foreground(~self._frames, self._source, "object", self.doubt)
+
+    def bounds(self, padding: int = 0) -> tuple[int, int, int, int] | None:
+        """The foreground's (left, top, right, bottom), padded within the image; None if empty."""
+        padding = check_integer("padding", padding, 0)
+        rows, columns = (np.flatnonzero(self._frames.any((0, axis))).tolist() for axis in (2, 1))
+        if not rows:
+            return None
+        height, width = self.mask.shape[-2:]
+        left, top = max(columns[0] - padding, 0), max(rows[0] - padding, 0)
+        return left, top, min(columns[-1] + 1 + padding, width), min(rows[-1] + 1 + padding, height)
+
+    def cutout(self, fill: object = None, *, crop: int | None = None) -> Picture:
+        """Lift the foreground off its background, whose colour is taken out of the soft edge.
+
+        Parameters
+        ----------
+        fill : str or tuple, optional
+            A colour for the new background.
+        crop : int, optional
+            Cut the picture to the foreground's `bounds`, with this many pixels of padding.
+
+        Returns
+        -------
+        ndarray
+            RGBA, or RGB with a fill, at the image's depth, with a ``save(path)`` method.
+        """
+        picture = lift(self._source, self.alpha.reshape(self._frames.shape), self._edge)
+        picture, metadata = self._cropped(picture, crop)
+        if fill is not None:
+            picture = lay_over(picture, opaque_color(fill))
+        return Picture.of(picture if self.mask.ndim == 3 else picture[0], metadata)
+
+    def overlay(self, color: object = YELLOW, width: int | None = None) -> Picture:
+        """Draw the outline on the image, as `Segmentation.overlay` does."""
+        return draw_boundaries(self._source, self.mask, color, width)
+
+    def save(
+        self,
+        file: "Destination",
+        format: str | None = None,
+        *,
+        crop: int | None = None,
+        overwrite: bool = True,
+    ) -> None:
+        """Write the mask, as 255 for foreground and 0 for background.
+
+        Parameters
+        ----------
+        file : path or binary file
+        format : {"png", "tif", "webp", "bmp", "npy", "json"}, optional
+            By default, the one that the suffix names. JSON holds COCO run-length masks: one, or
+            one for each cell.
+        crop : int, optional
+            As for `cutout`.
+        overwrite : bool
+            Whether an existing file may be replaced.
+        """
+        from imgkmeans.io.writing import save
+
+        save(file, lambda format: self._encode(format, crop), format, overwrite)
+
+    def __repr__(self) -> str:
+        doubt = f", doubt={self.doubt!r}" if self.doubt else ""
+        return f"Foreground(shape={self.mask.shape}, share={self.mask.mean():.3f}{doubt})"
+
+    @property
+    def _source(self) -> Source:
+        return self._image.checked()
+
+    @property
+    def _frames(self) -> NDArray[np.bool_]:
+        return self.mask.reshape(self._image.unchecked.pixels.shape[:-1])
+
+    @cached_property
+    def _edge(self) -> Matte:
+        return soft_edge(self._source, self._frames)
+
+    def _cropped(self, frames: NDArray, padding: int | None) -> tuple[NDArray, Metadata]:
+        metadata = self._image.unchecked.metadata
+        if padding is None or (bounds := self.bounds(padding)) is None:
+            return frames, metadata
+        left, top, right, bottom = bounds
+        part = np.ascontiguousarray(frames[:, top:bottom, left:right])
+        return part, metadata._replace(georeferencing=())
+
+    def _encode(self, format: str, crop: int | None) -> bytes:
+        from imgkmeans.io.labels import encode_labels
+        from imgkmeans.io.pictures import encode_picture
+
+        check_format(format, MASK_FORMATS, "a mask")
+        if format != "json":
+            frames, metadata = self._cropped(self._frames, crop)
+            return encode_picture(frames if self.mask.ndim == 3 else frames[0], format, metadata)
+        if crop is not None:
+            raise OptionError("COCO masks describe the whole image; leave out crop.")
+        labels = self.objects.labels if self._scene == "cells" else self.mask.view(np.uint8)
+        return encode_labels(labels, format, self._image.unchecked.metadata)
+
+    def _picture(self) -> NDArray:
+        return np.asarray(self.overlay())
+
+
+def opaque_color(color: object) -> NDArray:
+    """A colour's red, green and blue, if it is one opaque colour."""
+    from imgkmeans.io.palettes.notation import parse_colors
+
+    try:
+        colors = parse_colors([color])
+    except InputError as error:
+        raise OptionError(str(error)) from None
+    if colors.shape != (1, 3):
+        raise OptionError(f"fill must be one opaque colour, such as 'white', not {color!r}.")
+    return colors[0]

@@ -1,1 +1,0 @@
-"""Clusters to palettes, indices, masks, label maps and pictures."""

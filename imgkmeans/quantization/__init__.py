@@ -1,0 +1,1 @@
+"""Palettes, and images as indices into them. Start at `api`."""

@@ -1,0 +1,143 @@
+"""A list of colours, with the share of the image that each covers."""
+
+from collections.abc import Sized
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imgkmeans.errors import InputError
+from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
+from imgkmeans.io.notebook import ShownAsPicture
+from imgkmeans.io.opening import is_file
+from imgkmeans.io.palettes.notation import MOST_ENTRIES, parse_colors, to_hex
+from imgkmeans.io.writing import Destination, save
+from imgkmeans.quantization.appearance import WORKING_SPACES
+from imgkmeans.quantization.mapping.mapper import Mapper
+
+_STRIP = 48, 512  # the picture's height and width
+
+
+class Palette(ShownAsPicture):
+    """Colours in a fixed order.
+
+    Parameters
+    ----------
+    colors : str, sequence or array
+        Such as ``"#000 #fff"``, ``["red", (0, 128, 255)]`` or a (k, 3) or (k, 4) array.
+    shares : array-like of shape (k,), optional
+        How much of an image each colour covers; by default they are equal.
+
+    Attributes
+    ----------
+    entries : ndarray of shape (k, 3) or (k, 4)
+        sRGB at the depth of the image that they came from, with alpha if one is not opaque.
+    shares : ndarray of shape (k,)
+        Fractions that sum to 1.
+    """
+
+    def __init__(self, colors: Any, shares: Any = None) -> None:
+        self.entries = without_opaque_alpha(listed_colors(colors))
+        self.entries.flags.writeable = False  # or the mappers would go stale
+        count = len(self.entries)
+        if not 1 <= count <= MOST_ENTRIES:
+            raise InputError(f"A palette has 1 to {MOST_ENTRIES:,} colours, not {count:,}.")
+        weights = np.ones(count) if shares is None else np.asarray(shares, float)
+        if weights.shape != (count,) or not (0 < weights.sum() < np.inf and weights.min() >= 0):
+            raise InputError(f"Give one share of 0 or more for each of the {count} colours.")
+        self.shares = weights if abs(weights.sum() - 1) < 1e-12 else weights / weights.sum()
+        self._mappers: dict[tuple[str, bool], Mapper] = {}
+
+    @classmethod
+    def load(cls, file: Any) -> "Palette":
+        """Read a palette file, or take the colours of an image that has few."""
+        from imgkmeans.io.palettes import read_palette
+
+        return cls(*read_palette(file))
+
+    @property
+    def colors(self) -> np.ndarray:
+        """The entries as uint8."""
+        return to_depth(self.entries, np.uint8)
+
+    @property
+    def hex(self) -> list[str]:
+        """The entries as ``#rrggbb``, or ``#rrggbbaa`` where they are not opaque."""
+        return to_hex(self.entries)
+
+    def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
+        """Write the palette in the format that the file's suffix names; JSON loses nothing."""
+        from imgkmeans.io.palettes import encode_palette
+
+        save(
+            file,
+            lambda name: encode_palette(self.entries, self.shares, name),
+            format,
+            overwrite,
+            "json",
+        )
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Palette) and np.array_equal(self._levels, other._levels)
+
+    def __hash__(self) -> int:
+        return hash(self._levels.tobytes())
+
+    def __repr__(self) -> str:
+        shown = " ".join(to_hex(self.entries[:16]))
+        return f"Palette({shown!r})" if len(self) <= 16 else f"<Palette of {len(self)}: {shown} …>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Palette, (self.entries, self.shares)
+
+    @property
+    def _levels(self) -> np.ndarray:
+        """The entries in 0..1, where a number means the same at every depth."""
+        return to_depth(self.entries, np.float64) + 0.0  # adding turns -0 into 0
+
+    def _picture(self) -> np.ndarray:
+        return draw_strip(self, *_STRIP)
+
+
+def as_palette(value: Any) -> Palette:
+    """A palette as options take it: a `Palette`, a file, or colours."""
+    if isinstance(value, Palette):
+        return value
+    return Palette.load(value) if _names_file(value) else Palette(value)
+
+
+def mapper_of(palette: Palette, space: str, eight_bit: bool) -> Mapper:
+    """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
+    if (space, eight_bit) not in palette._mappers:
+        entries = to_rgba(palette.colors if eight_bit else palette.entries)
+        palette._mappers[space, eight_bit] = Mapper(entries, WORKING_SPACES[space])
+    return palette._mappers[space, eight_bit]
+
+
+def draw_strip(palette: Palette, height: int, width: int) -> np.ndarray:
+    """The colours side by side as a uint8 picture: wider for a larger share, but all seen."""
+    edges = np.cumsum(palette.shares + 1 / len(palette)) / 2 * width
+    columns = np.searchsorted(edges, np.arange(width) + 0.5).clip(max=len(palette) - 1)
+    return np.repeat(palette.colors[columns][None], height, axis=0)
+
+
+def listed_colors(colors: Any) -> np.ndarray:
+    """Any number of colours, given as a palette, a file, text or numbers, as new (n, 4) entries."""
+    if isinstance(colors, Palette) or _names_file(colors):
+        return to_rgba(as_palette(colors).entries)
+    if colors is None or (isinstance(colors, Sized) and len(colors) == 0):
+        return np.empty((0, 4), np.uint8)
+    is_table = isinstance(colors, np.ndarray) and colors.shape[1:] in ((3,), (4,))
+    if is_table and colors.dtype in (np.uint8, np.uint16):
+        return to_rgba(colors)
+    if is_table and colors.dtype.kind == "f" and colors.min() >= 0 and colors.max() <= 1:
+        return to_rgba(colors.astype(np.promote_types(colors.dtype, np.float32)))
+    return to_rgba(parse_colors(colors))
+
+
+def _names_file(value: object) -> bool:
+    """Text is a file's name if it has a suffix, which no way of writing colours has."""
+    return Path(value).suffix[1:].isalpha() if isinstance(value, str) else is_file(value)

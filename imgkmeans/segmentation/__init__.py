@@ -1,0 +1,1 @@
+"""Label maps: pixel classes, superpixels and regions. Start at `api`."""

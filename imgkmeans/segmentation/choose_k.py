@@ -1,0 +1,166 @@
+"""How many clusters suit an image or a set of points."""
+
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+import numpy as np
+
+from imgkmeans.core.choosing import (
+    USUAL_CANDIDATES,
+    choose_for_image,
+    choose_for_points,
+    sample_size,
+)
+from imgkmeans.core.points import Points
+from imgkmeans.core.registry import CRITERIA
+from imgkmeans.core.stream import checked, real_array
+from imgkmeans.errors import InputError, OptionError, TooLargeError, check_choice, check_integer
+from imgkmeans.io.chunks import is_chunked
+from imgkmeans.io.decoders.request import MAX_PIXELS
+from imgkmeans.io.opening import is_file, is_pillow_image
+from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.source import Source
+from imgkmeans.runtime import Progress
+from imgkmeans.segmentation.choice import KChoice
+
+MOST_CLUSTERS = 1024  # the sample grows with the candidates, and the time with its square
+_LEAST_IMAGE_SIDE = 16  # a 2-D array with a shorter side is points, whatever it holds
+_SMOOTH = 1.5  # variances between neighbours; a photo has under 0.5
+_GLANCE = 256  # rows and columns that are enough to tell whether an array is smooth
+
+
+def choose_k(
+    data: ImageLike,
+    candidates: Iterable[int] = USUAL_CANDIDATES,
+    *,
+    method: str = "silhouette",
+    space: str = "auto",
+    points: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> KChoice:
+    """Score several numbers of clusters, and choose one.
+
+    Parameters
+    ----------
+    data : array of shape (n, dimensions), or an image
+        A 2-D array is points, or a grey image with ``channel_axis=None``. One that looks like an
+        image is refused until that or `points` says which it is. In an image of flat colours, the
+        blends along soft edges are left out.
+    candidates : iterable of int
+        The numbers to try; by default 1 to 16.
+    method : {"silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"}
+        ``"silhouette"`` wants tight clusters far apart; for an image, also that they explain much
+        of its variance. ``"xmeans"`` takes the best BIC of round Gaussians, and ``"xmeans-aic"``
+        the best AIC. ``"gmeans"`` takes the fewest clusters that all pass for Gaussian.
+        ``"elbow"`` takes the sharpest bend in the mean squared error.
+    space : str
+        What is compared in an image, as for `segment`.
+    points : bool
+        Take the rows of a 2-D array for points even if it looks like a grey image.
+    seed : int
+        Decides the sample, and the starts.
+    progress : callable, optional
+        Called with the fraction done.
+    **reading
+        The options of `read_image`.
+
+    Returns
+    -------
+    KChoice
+        With ``k``, ``scores`` (a dict by candidate) and ``plot()``.
+
+    Examples
+    --------
+    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5)).k
+    3
+    """
+    check_choice("method", method, CRITERIA)
+    counts, seed = _checked_counts(candidates), check_integer("seed", seed, 0)
+    if _is_points(data) and not reading:
+        if space != "auto":
+            raise OptionError(
+                "space is for images, and a 2-D array is points; pass channel_axis=None if it is "
+                "a grey image."
+            )
+        if is_chunked(data) and data.size > MAX_PIXELS:  # type: ignore[union-attr, operator]
+            raise TooLargeError(
+                f"This array has more than {MAX_PIXELS:,} values, which would all be loaded; "
+                "pass a sample of it."
+            )
+        if not points and _looks_like_image(np.asarray(data)):
+            raise InputError(
+                "This 2-D array could be a grey image or a point in each row; pass "
+                "channel_axis=None for an image, or points=True."
+            )
+        sample = _sampled_rows(data, sample_size(counts), seed)
+        possible = [count for count in counts if count <= sample.size]
+        if not possible:
+            raise InputError(
+                f"{counts[0]:,} clusters cannot be made of {sample.size:,} points; try fewer."
+            )
+        choice = choose_for_points(sample, possible, method, seed, progress)
+    elif points:
+        raise OptionError("points=True is for a 2-D array, and takes none of an image's options.")
+    else:
+        sample = _pixel_points(load(data, **reading), space, seed)
+        choice = choose_for_image(sample, counts, method, seed, progress)
+    if progress:
+        progress(1.0)
+    return KChoice(*choice, method)
+
+
+def _checked_counts(candidates: Any) -> list[int]:
+    numbers = candidates if isinstance(candidates, Iterable) else ()
+    counts = sorted({check_integer("Each candidate", k, 1, MOST_CLUSTERS) for k in numbers})
+    if not counts:
+        raise OptionError(f"candidates must be numbers such as range(2, 16), not {candidates!r}.")
+    return counts
+
+
+def _is_points(data: Any) -> bool:
+    if isinstance(data, Source) or is_file(data) or is_pillow_image(data):
+        return False
+    if is_chunked(data):
+        return getattr(data, "ndim", 3) <= 2
+    return real_array("data", np.ma.getdata(data) if np.ma.isMaskedArray(data) else data).ndim <= 2
+
+
+def _looks_like_image(array: np.ndarray) -> bool:
+    """Whether it has an image's sides, and a picture's type or values like those around them."""
+    if array.ndim != 2 or min(array.shape) < _LEAST_IMAGE_SIDE:
+        return False
+    if array.dtype.kind in "biu" and array.itemsize <= 2:
+        return True
+    rows, columns = (np.linspace(0, side - 2, _GLANCE, dtype=int) for side in array.shape)
+    with np.errstate(all="ignore"):
+        here, below, beside = (
+            array[np.ix_(rows + down, columns + across)].astype(float)
+            for down, across in ((0, 0), (1, 0), (0, 1))
+        )
+        # Unrelated values would differ by twice the variance.
+        return max(np.var(below - here), np.var(beside - here)) < _SMOOTH * np.var(here)
+
+
+def _sampled_rows(data: Any, size: int, seed: int) -> Points:
+    stream = checked(data)
+    if stream.size <= size:
+        return stream.whole()
+    return stream.take(
+        np.sort(np.random.default_rng(seed).choice(stream.size, size, replace=False))
+    )
+
+
+def _pixel_points(source: Source, space: str, seed: int) -> Points:
+    """The points that `segment` would cluster."""
+    from imgkmeans.segmentation.fitting import countable_points
+    from imgkmeans.segmentation.options import Settings
+    from imgkmeans.segmentation.scaling import scaled_features
+    from imgkmeans.segmentation.summary import summarize
+
+    settings = Settings("auto", space=space, seed=seed)
+    summary = summarize(source, settings)
+    if not len(summary.sample.values):
+        raise InputError("Every pixel is masked out, transparent or nodata; give some to look at.")
+    return countable_points(scaled_features(summary, settings, False), summary)

@@ -1,1 +1,0 @@
-"""Algorithms on the pixel grid."""

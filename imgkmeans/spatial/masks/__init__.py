@@ -1,1 +1,0 @@
-"""Ways to tell a subject from its background, one for each kind of scene."""

@@ -1,1 +1,0 @@
-"""The stages of `segment`: summarise the pixels, fit classes, store them, assign every pixel."""

@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from imgkmeans.imaging.distance import squared_depths
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.98, 1])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 40, 31), (9, 14, 20)])
+def test_depths_are_scipys(shape, share):
+    mask = np.pad(np.random.default_rng(0).random(shape) < share, 1)
+    in_space = ndimage.distance_transform_edt(mask)
+    in_planes = np.array([ndimage.distance_transform_edt(plane) for plane in mask])
+    assert np.array_equal(squared_depths(mask, (0, 1, 2)), np.rint(in_space**2))
+    assert np.array_equal(squared_depths(mask, (1, 2)), np.rint(in_planes**2))

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from imgkmeans.imaging.draw import draw_pixels
+from imgkmeans.imaging.window import Window
+
+
+def drawn(shape, *arguments):
+    draw = draw_pixels(Window.of(shape), *arguments)
+    return draw.rows * shape[2] + draw.columns
+
+
+@pytest.mark.parametrize("shape", [(1, 610, 987), (64, 64, 64), (1, 1, 300_000), (1, 300_000, 1)])
+def test_a_draw_is_bounded_and_even_along_every_axis(shape):
+    positions = drawn(shape, None, 0, 20_000)
+    assert 9_000 < len(positions) <= 20_000
+    assert (np.diff(positions) > 0).all()
+    for place, length in zip(np.unravel_index(positions, shape), shape, strict=True):
+        for parts in (place % 8, place * 8 // length) if length > 1 else ():
+            np.testing.assert_allclose(np.bincount(parts), len(positions) / 8, rtol=0.12)
+
+
+def test_seeds_draw_different_pixels():
+    first, second = (drawn((1, 300, 300), None, s, 3000) for s in (0, 1))
+    assert len(np.intersect1d(first, second)) < len(first) / 10
+
+
+def test_few_visible_pixels_are_all_drawn():
+    visible = np.random.default_rng(0).random((1, 500, 500)) < 0.002
+    assert np.array_equal(drawn(visible.shape, visible, 0, 1000), np.flatnonzero(visible))

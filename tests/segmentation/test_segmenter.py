@@ -1,0 +1,157 @@
+import io
+import json
+import pickle
+from functools import reduce
+
+import numpy as np
+import pytest
+
+import imgkmeans as ik
+from imgkmeans.errors import InputError, OptionError
+from imgkmeans.io.reading import load
+from imgkmeans.segmentation.assigning import assign, assign_halo
+from imgkmeans.segmentation.fitting import fit
+from imgkmeans.segmentation.options import Settings
+from imgkmeans.segmentation.summary import merge, summarize, summary_halo
+
+
+def stored(model):
+    model.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def tiles(image, mask, side, halo):
+    """Each tile as a source, with its origin, and its own part within it and within the whole."""
+    for top, left in np.ndindex(-(-image.shape[0] // side), -(-image.shape[1] // side)):
+        own = [slice(side * at, side * (at + 1)) for at in (top, left)]
+        outer = tuple(slice(max(0, part.start - halo), part.stop + halo) for part in own)
+        starts = [part.start for part in outer]
+        inner = [
+            slice(a.start - start, a.stop - start) for a, start in zip(own, starts, strict=True)
+        ]
+        yield load(image[outer], mask=mask[outer]), (0, *starts), (slice(None), *inner), tuple(own)
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [(slice(3), {}), (slice(3), {"spatial": 0.4}), (1, {}), (1, {"texture": 1.0})],
+)
+def test_tiles_give_the_whole_images_model_and_labels(photo, channels, options):
+    image = np.tile(photo, (2, 2, 1))[:-5, :-3, channels]
+    mask = np.random.default_rng(0).random(image.shape[:2]) > 0.1
+    mask[:130, :140] = False
+    settings, whole = Settings(4, **options), (1, *mask.shape)
+    parts = [
+        summarize(source, settings, origin, whole, inner)
+        for source, origin, inner, _ in tiles(image, mask, 128, summary_halo(settings))
+    ]
+    model = fit(reduce(merge, parts[::-1]), settings)
+    assert stored(model) == stored(ik.fit_segmenter(image, 4, mask=mask, **options))
+    expected = ik.segment(image, 4, mask=mask, **options).labels
+    for source, origin, inner, own in tiles(image, mask, 128, assign_halo(model, whole)):
+        assert np.array_equal(assign(model, source, origin, whole)[inner][0], expected[own])
+
+
+@pytest.mark.parametrize("options", [{}, {"space": "intensity"}, {"spatial": 0.3, "min_size": 30}])
+def test_a_model_survives_json_and_pickle(photo, tmp_path, options):
+    expected = ik.segment(photo, 4, **options)
+    model = ik.fit_segmenter([photo], 4, **options)
+    model.save(tmp_path / "model.json")
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 1
+    for copy in model, tmp_path / "model.json", pickle.loads(pickle.dumps(model)):
+        result = ik.segment(photo, model=copy)
+        assert np.array_equal(result.labels, expected.labels)
+        assert np.array_equal(result.centers, expected.centers)
+
+
+@pytest.mark.parametrize("space", ["auto", "oklab", "raw", "intensity"])
+def test_a_brighter_image_comes_out_brighter(photo, space):
+    gray = np.repeat(photo[..., 1:2] // 3, 3, -1)
+    model = ik.fit_segmenter(gray, 4, space=space)
+    assert (ik.segment(gray + 100, model=model).labels == 4).all()
+
+
+def test_a_class_keeps_its_number_in_an_image_that_lacks_others():
+    images = [np.full((6, 6), level, "u1") for level in (200, 10, 90)]
+    model = ik.fit_segmenter(iter(images), 3)
+    assert [ik.segment(image, model=model).labels[0, 0] for image in images] == [3, 1, 2]
+    assert ik.segment(images[2], model=model).table()["area"].tolist() == [0, 36, 0]
+
+
+def test_many_images_are_sampled_at_different_places():
+    summaries = [
+        summarize(load(np.zeros((400, 400, 3), "u1")), Settings(), image=n) for n in range(9)
+    ]
+    order = reduce(merge, summaries).sample.order
+    assert len(order) <= 128_000
+    assert len(np.unique(order)) > len(order) / 2
+
+
+def test_one_picture_at_any_depth_is_the_same_picture(photo):
+    gray = photo[..., 1]
+    depths = gray, gray * np.uint16(257), gray / 255
+    expected = ik.segment(gray, 3)
+    for images in [gray], depths, depths[::-1]:
+        model = ik.fit_segmenter(images, 3)
+        for image in depths:
+            assert np.array_equal(ik.segment(image, model=model).labels, expected.labels)
+        assert ik.segment(gray, model=model).thresholds == pytest.approx(expected.thresholds)
+
+
+def test_measurements_keep_their_units_in_another_dtype(photo):
+    scan = photo[..., 1].astype("i2") * 8 - 1024
+    model = ik.fit_segmenter([scan, scan.astype(float)], 3)
+    assert np.array_equal(ik.segment(scan * 1.0, model=model).labels, ik.segment(scan, 3).labels)
+
+
+def test_grey_and_colour_share_a_model(photo):
+    gray = photo[..., 1]
+    model = ik.fit_segmenter([gray, photo, gray], 4)
+    as_color = ik.segment(np.dstack([gray] * 3), model=model)
+    assert np.array_equal(ik.segment(gray, model=model).labels, as_color.labels)
+
+
+def test_the_model_keeps_nodata():
+    image = np.array([[0, 5, 9]], "u1")
+    model = ik.Segmenter.load(io.BytesIO(stored(ik.fit_segmenter(image, 2, nodata=0))))
+    assert ik.segment(image, model=model).labels.tolist() == [[0, 1, 2]]
+
+
+def test_images_and_options_that_do_not_fit_are_refused(photo):
+    model, six = ik.fit_segmenter(photo, 3, spatial=0.3), np.dstack([photo, photo])
+    with pytest.raises(OptionError, match="fitted with classes=3, not 4"):
+        ik.segment(photo, 4, model=model)
+    with pytest.raises(InputError, match="fitted on 3 bands"):
+        ik.segment(six, model=model, channel_axis=-1)
+    with pytest.raises(InputError, match="positions along 2 axes"):
+        ik.segment(np.stack([photo, photo]), model=model)
+    with pytest.raises(InputError, match="has 6 bands"):
+        ik.fit_segmenter([photo, six], channel_axis=-1)
+    with pytest.raises(InputError, match="no images"):
+        ik.fit_segmenter([])
+    with pytest.raises(InputError, match="Every pixel"):
+        ik.fit_segmenter(np.full((3, 3), np.nan))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"format": "palette"}, "not a segmenter"),
+        ({"centers": [[1, 2]]}, "damaged"),
+        ({"rule": {"rule": "nearest", "centers": [[0], [1], [2]]}}, "damaged"),
+        ({"encoding": None}, "damaged"),
+        ({"scatter": 0}, "damaged"),
+    ],
+)
+def test_a_wrong_file_is_refused(photo, change, message):
+    text = json.dumps(json.loads(stored(ik.fit_segmenter(photo, 3))) | change)
+    with pytest.raises(InputError, match=message):
+        ik.Segmenter.load(io.BytesIO(text.encode()))
+
+
+def test_a_pickle_or_a_missing_file_is_no_model(tmp_path):
+    with pytest.raises(InputError, match="not a segmenter"):
+        ik.Segmenter.load(io.BytesIO(pickle.dumps({})))
+    with pytest.raises(FileNotFoundError, match="check the path"):
+        ik.Segmenter.load(tmp_path / "absent.json")
