@@ -1,0 +1,115 @@
+"""The options of `quantize`, `fit_palette` and `extract_palette`. Importing them needs no NumPy."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from os import PathLike
+from typing import IO, TYPE_CHECKING, Literal, Protocol, TypeAlias, Union
+
+from imgkmeans.errors import OptionError, check_choice, check_integer, check_number
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike, NDArray
+
+    from imgkmeans.io.reading import ImageLike
+
+MOST_COLORS = 1 << 16  # an index has at most 16 bits
+
+Space = Literal["oklab", "lab", "rgb"]
+Effort = Literal["fast", "default", "max"]
+Dither = Literal["adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"]
+Depth = Literal[8, 16]
+
+
+class HasEntries(Protocol):
+    """A `Palette`."""
+
+    entries: "NDArray"
+
+
+Colors: TypeAlias = Union[
+    HasEntries, str, PathLike[str], IO[bytes], "ArrayLike", "Sequence[str | ArrayLike]"
+]
+"""A `Palette`, a palette file, text such as ``"#f80 black"``, or a sequence or array of colours."""
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """How a palette is fitted. Colours and the algorithm are checked when they are first used."""
+
+    colors: int | Literal["auto"] | None = None
+    space: Space = "oklab"
+    effort: Effort = "default"
+    keep: Colors = ()
+    algorithm: str = "auto"
+    init: str | Colors = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("space", self.space, Space)
+        check_choice("effort", self.effort, Effort)
+        if self.colors is not None and not self.is_automatic:
+            check_integer("colors", self.colors, 1, MOST_COLORS)
+        check_integer("seed", self.seed, 0)
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the number of colours is to follow from the image."""
+        return isinstance(self.colors, str) and self.colors == "auto"
+
+
+@dataclass(frozen=True)
+class ExtractOptions(FitOptions):
+    """The options of `extract_palette`."""
+
+    colors: int | Literal["auto"] = 6
+    ignore: Colors = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.is_automatic:
+            check_integer("colors", self.colors, 1, MOST_COLORS)
+
+
+@dataclass(frozen=True)
+class QuantizeOptions(FitOptions):
+    """The options of `quantize`, of which `fit_palette` takes some."""
+
+    dither: bool | Dither = False
+    dither_strength: float = 1.0
+    palette: Colors | None = None
+    weights: "ImageLike | None" = None
+    max_error: float | None = None
+    max_bytes: int | None = None
+    format: str | None = None
+    keep_profile: bool = False
+    depth: Depth | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.dither, Hashable) or self.dither not in (True, False):
+            check_choice("dither", self.dither, Dither)
+        check_number("dither_strength", self.dither_strength, 0, 1)
+        if self.depth not in (None, 8, 16):
+            raise OptionError(f"depth must be 8 or 16 bits, not {self.depth!r}.")
+        if self.max_error is not None:
+            check_number("max_error", self.max_error, 0)
+        if self.max_bytes is not None:
+            check_integer("max_bytes", self.max_bytes, 1)
+        if self.has_budget and self.is_automatic:
+            raise OptionError(
+                "max_error and max_bytes choose the colour count, so leave out 'auto'."
+            )
+
+    @property
+    def dither_method(self) -> Dither | None:
+        """The method of dithering, or None if there is to be none."""
+        if not self.dither or self.dither_strength == 0:
+            return None
+        return self.dither if isinstance(self.dither, str) else "adaptive"
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether a limit on the error or the file's size decides the number of colours."""
+        return self.max_error is not None or self.max_bytes is not None
