@@ -6,10 +6,18 @@ from typing import Any
 
 import click
 
-from imgkmeans_cli.job import Job, Product, Shared
+from imgkmeans_cli.job import ColorRequest, Job, JobResult, SharedFit
 from imgkmeans_cli.options import ANY_PATH, FILE, Settings, shared_options
 
-__all__ = ["FILE", "Job", "Product", "Shared", "examples_epilog", "image_command"]
+__all__ = [
+    "FILE",
+    "ColorRequest",
+    "Job",
+    "JobResult",
+    "SharedFit",
+    "examples_epilog",
+    "image_command",
+]
 
 
 def image_command(

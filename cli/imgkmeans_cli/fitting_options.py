@@ -1,12 +1,12 @@
-"""The options that `quantize` and `palette` share."""
+"""The options of the commands that fit a palette or classes."""
 
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from imgkmeans.core.registry import ALGORITHMS, INITS
 from imgkmeans.errors import InputError
-from imgkmeans_cli.variant_options import algorithm_option, init_option
 
 
 class _Colors(click.ParamType):
@@ -19,6 +19,21 @@ class _Colors(click.ParamType):
 
 
 COLORS = _Colors()
+
+algorithm_option = click.option(
+    "--algorithm",
+    type=click.Choice(list(ALGORITHMS)),
+    default="auto",
+    metavar="NAME",
+    help=f"The variant of k-means: {', '.join(ALGORITHMS)}.",
+)
+init_option = click.option(
+    "--init",
+    type=click.Choice(list(INITS)),
+    default="auto",
+    metavar="NAME",
+    help=f"How it starts: {', '.join(INITS)}.",
+)
 
 
 def count_or_auto(text: str) -> int | str:

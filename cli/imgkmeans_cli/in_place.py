@@ -22,7 +22,7 @@ from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 from imgkmeans.io.stripping import png as stripping
 from imgkmeans.quantization.histogram import count_colors
-from imgkmeans_cli.job import Product, Reduction
+from imgkmeans_cli.job import ColorRequest, JobResult
 from imgkmeans_cli.outcome import NO_SMALLER, KeepOriginal
 from imgkmeans_cli.saving import Output
 
@@ -36,7 +36,7 @@ class Rewrite:
     """One file's way to its new bytes. Any step may raise `KeepOriginal`."""
 
     path: Path
-    reduction: Reduction
+    reduction: ColorRequest
     reading: Mapping[str, Any]
     strip: bool
 
@@ -52,7 +52,7 @@ class Rewrite:
                 return data
             return stripping.strip(data, keep_gain_map=True)
 
-    def run(self, job: Callable[..., Product]) -> tuple[Product, bytes]:
+    def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
         """Run the job on the stored numbers; return its product and the whole new file."""
         self._check_container()
         self._check_colors()

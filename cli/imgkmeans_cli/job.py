@@ -8,7 +8,7 @@ Save = Callable[[Any, str], object]
 """Writes to a binary file in a format, named as in `imgkmeans.io.formats`."""
 
 
-class Product(NamedTuple):
+class JobResult(NamedTuple):
     """What a job made of one image. The callables are called only when their output is wanted.
 
     Attributes
@@ -44,7 +44,7 @@ class Product(NamedTuple):
     text: str = ""
 
 
-class Shared(NamedTuple):
+class SharedFit(NamedTuple):
     """One palette or model for all images, which the job is then given as ``keyword``.
 
     ``fit(images, seed=...)`` goes once through an iterable and returns something with
@@ -56,7 +56,7 @@ class Shared(NamedTuple):
     load: Callable[[Any], Any]
 
 
-class Reduction(NamedTuple):
+class ColorRequest(NamedTuple):
     """What the user asked of the colours, which decides what ``--in-place`` may change.
 
     ``names_colors`` is whether any are given or shared, and ``names_srgb`` whether those mean sRGB
@@ -85,13 +85,13 @@ class Job(NamedTuple):
         Further outputs, by what they add to the main one's stem, such as "overlay.png".
     keeps : {"animation", "tiff"} or None
         The inputs whose own format is the default for their output.
-    shared : Shared, optional
+    shared : SharedFit, optional
         What to fit on all images first.
     together : bool
         Whether ``run`` is called just once, with an iterable of all images.
     note : str
         Said after the summary of many images.
-    reduction : Reduction
+    reduction : ColorRequest
         For a job that takes the options of `quantize`, and so can work in place.
     needs_color : bool
         Whether measurements, such as several bands, are bad files to leave out of a fit on many.
@@ -101,14 +101,14 @@ class Job(NamedTuple):
         Whether ``run`` takes images in chunks.
     """
 
-    run: Callable[..., Product]
+    run: Callable[..., JobResult]
     name: str | None
     extras: Sequence[str] = ()
     keeps: Literal["animation", "tiff"] | None = None
-    shared: Shared | None = None
+    shared: SharedFit | None = None
     together: bool = False
     note: str = ""
-    reduction: Reduction = Reduction()
+    reduction: ColorRequest = ColorRequest()
     needs_color: bool = False
     takes_format: bool = False
     chunked: bool = False

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from imgkmeans_cli.command import Product
+from imgkmeans_cli.command import JobResult
 
 if TYPE_CHECKING:
     from imgkmeans.segmentation.result import Segmentation
@@ -38,9 +38,9 @@ spacing_option = click.option(
 )
 
 
-def label_product(result: "Segmentation", summary: str, gray: bool, **facts: Any) -> Product:
-    """A label map as a command's product."""
-    return Product(
+def label_result(result: "Segmentation", summary: str, gray: bool, **facts: Any) -> JobResult:
+    """A label map as a job's result."""
+    return JobResult(
         summary,
         {"count": result.count, **facts},
         save=partial(result.save, gray=gray),

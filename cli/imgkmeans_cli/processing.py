@@ -15,7 +15,7 @@ from imgkmeans.io.atomic import rewrite
 from imgkmeans.io.chunks import TILED_FORMATS, is_chunked
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.inputs import prepare
-from imgkmeans_cli.job import Job, Product
+from imgkmeans_cli.job import Job, JobResult
 from imgkmeans_cli.naming import STREAM
 from imgkmeans_cli.outcome import NO_SMALLER, KeepOriginal, Outcome
 from imgkmeans_cli.planning import Order
@@ -108,7 +108,7 @@ class Processor:
             outcome = self._kept(order, reason)
             if not self.strip or not png_header(path) or file.data == path.read_bytes():
                 return outcome
-            product = Product(f"dropped the metadata and kept the pixels, because {reason}")
+            product = JobResult(f"dropped the metadata and kept the pixels, because {reason}")
             data = file.data
         outcome = self._outcome(order, product, path, self.reading)
         outputs = missing_outputs(self.job, order, product) if product.save else {}
@@ -146,7 +146,7 @@ class Processor:
                 chunks.check_fits(f"The {Path(extra).stem}")
 
     def _outcome(
-        self, order: Order, product: Product, image: Any, reading: Mapping[str, Any]
+        self, order: Order, product: JobResult, image: Any, reading: Mapping[str, Any]
     ) -> Outcome:
         outcome = Outcome(
             order.source,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from imgkmeans.errors import ExistingFileError, FileError
 from imgkmeans.io.atomic import atomic_file, write_bytes
 from imgkmeans.io.formats import format_name
-from imgkmeans_cli.job import Job, Product, Save
+from imgkmeans_cli.job import Job, JobResult, Save
 from imgkmeans_cli.planning import Order
 
 
@@ -33,7 +33,7 @@ class Output(NamedTuple):
             self.save(file, self.format)
 
 
-def missing_outputs(job: Job, order: Order, product: Product) -> dict[str, Output]:
+def missing_outputs(job: Job, order: Order, product: JobResult) -> dict[str, Output]:
     """The outputs that no earlier run wrote, by path."""
     draw = partial(_save_picture, product.picture)
     named = zip(job.extras, order.outputs[1:], strict=False)

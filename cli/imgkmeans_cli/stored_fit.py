@@ -14,7 +14,7 @@ from imgkmeans.batch.finding import is_folder
 from imgkmeans.errors import Error, ExistingFileError
 from imgkmeans.io.atomic import write_bytes
 from imgkmeans_cli.claims import Claims, numbered
-from imgkmeans_cli.job import Shared
+from imgkmeans_cli.job import SharedFit
 from imgkmeans_cli.naming import Naming
 from imgkmeans_cli.options import Settings
 from imgkmeans_cli.planning import Planner
@@ -36,7 +36,7 @@ class StoredFit:
     """Outputs rest on their fit, so it serves only the run that made it, and is never lost."""
 
     def __init__(
-        self, shared: Shared, settings: Settings, planner: Planner, claims: Claims
+        self, shared: SharedFit, settings: Settings, planner: Planner, claims: Claims
     ) -> None:
         self.shared, self.settings, self.claims = shared, settings, claims
         self.path = _fit_path(shared.keyword, settings, planner.naming)

@@ -9,7 +9,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.errors import OptionError
-from imgkmeans_cli.command import Job, Product, image_command
+from imgkmeans_cli.command import Job, JobResult, image_command
 
 
 @image_command(
@@ -52,7 +52,7 @@ def command(least: int, most: int, plot: bool, **options: Any) -> Job:
     return Job(run, name="scores" if plot else None)
 
 
-def choose(image: Any, **options: Any) -> Product:
+def choose(image: Any, **options: Any) -> JobResult:
     """Score one image."""
     import numpy as np
 
@@ -60,7 +60,7 @@ def choose(image: Any, **options: Any) -> Product:
     scores = choice.scores
     counts, values = np.array(list(scores)), np.array(list(scores.values()))
     lines = [f"{k}\t{score:.6g}" + "\tbest" * (k == choice.k) for k, score in scores.items()]
-    return Product(
+    return JobResult(
         f"{choice.k} by {choice.method}",
         {
             "k": choice.k,

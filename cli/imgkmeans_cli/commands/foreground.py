@@ -8,7 +8,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import MASK_FORMATS
-from imgkmeans_cli.command import FILE, Job, Product, image_command
+from imgkmeans_cli.command import FILE, Job, JobResult, image_command
 from imgkmeans_cli.labels import NumberList, overlay_option
 
 
@@ -71,7 +71,7 @@ def separate(
     fill: Any,
     crop: int | None,
     **options: Any,
-) -> Product:
+) -> JobResult:
     """Find one image's foreground."""
     found = ik.foreground(image, **options)
     found = found.largest() if largest else found
@@ -88,4 +88,4 @@ def separate(
         else:
             shown.save(file, format, crop=crop)
 
-    return Product(summary, facts, save, found.overlay, table=found.table, doubt=found.doubt)
+    return JobResult(summary, facts, save, found.overlay, table=found.table, doubt=found.doubt)

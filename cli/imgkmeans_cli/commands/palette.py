@@ -9,7 +9,7 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
-from imgkmeans_cli.command import Job, Product, image_command
+from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 
@@ -51,7 +51,7 @@ def output_style() -> str:
     return "plain" if os.environ.get("NO_COLOR") else "swatches"
 
 
-def extract(images: Any, style: str, **options: Any) -> Product:
+def extract(images: Any, style: str, **options: Any) -> JobResult:
     """Find the palette of one image, or of several together."""
     palette = ik.extract_palette(images, **options)
     lines = palette.hex
@@ -60,7 +60,7 @@ def extract(images: Any, style: str, **options: Any) -> Product:
     if style == "swatches":
         swatches = (click.style(" " * 8, bg=tuple(color[:3])) for color in palette.colors.tolist())
         lines = [f"{swatch} {line}" for swatch, line in zip(swatches, lines, strict=True)]
-    return Product(
+    return JobResult(
         f"{len(palette)} colour{'s' * (len(palette) != 1)}",
         {"colors": palette.hex, "shares": palette.shares.round(6).tolist()},
         save=palette.save,

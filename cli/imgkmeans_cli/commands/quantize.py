@@ -10,9 +10,8 @@ import click
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import INDEXED_FORMATS
-from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
+from imgkmeans_cli.command import FILE, ColorRequest, Job, JobResult, SharedFit, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
-from imgkmeans_cli.job import Reduction
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
@@ -94,14 +93,14 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
         if options[clash] not in (None, False):
             raise OptionError(f"--shared does not go with --{clash.replace('_', '-')}.")
     mapping = options | {"colors": None, "keep": ()}
-    sharing = Shared("palette", partial(fit_shared, **fitting), ik.Palette.load)
+    sharing = SharedFit("palette", partial(fit_shared, **fitting), ik.Palette.load)
     return job._replace(run=partial(reduce, **mapping), shared=sharing, needs_color=True)
 
 
-def _reduction(options: dict[str, Any], shared: bool) -> Reduction:
+def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
     has_palette = options["palette"] is not None
     names_colors = has_palette or shared or len(options["keep"]) > 0
-    return Reduction(
+    return ColorRequest(
         colors=options["colors"] if isinstance(options["colors"], int) else None,
         depth=options["depth"],
         max_bytes=options["max_bytes"],
@@ -130,11 +129,11 @@ def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
     return quantizer.fit_many(map(summarize, images))
 
 
-def reduce(image: Any, **options: Any) -> Product:
+def reduce(image: Any, **options: Any) -> JobResult:
     """Quantize one image."""
     result = ik.quantize(image, **options)
     palette = result.palette
-    return Product(
+    return JobResult(
         f"{len(palette)} colour{'s' * (len(palette) != 1)}",
         {"colors": len(palette), "palette": palette.hex},
         save=result.save,

@@ -7,9 +7,9 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import LABEL_FORMATS
-from imgkmeans_cli.command import Job, Product, image_command
+from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
-from imgkmeans_cli.labels import gray_option, label_product, overlay_option
+from imgkmeans_cli.labels import gray_option, label_result, overlay_option
 
 
 @image_command(
@@ -34,7 +34,7 @@ def command(overlay: bool, **options: Any) -> Job:
     return Job(partial(divide, **options), "regions", ("overlay.png",) * overlay, keeps="tiff")
 
 
-def divide(image: Any, gray: bool, **options: Any) -> Product:
+def divide(image: Any, gray: bool, **options: Any) -> JobResult:
     """Find one image's regions."""
     result = ik.regions(image, **options)
-    return label_product(result, f"{result.count:,} region{'s' * (result.count != 1)}", gray)
+    return label_result(result, f"{result.count:,} region{'s' * (result.count != 1)}", gray)

@@ -10,16 +10,15 @@ import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import LABEL_FORMATS
-from imgkmeans_cli.command import FILE, Job, Product, Shared, image_command
-from imgkmeans_cli.fitting_options import count_or_auto
+from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, image_command
+from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
 from imgkmeans_cli.labels import (
     NumberList,
     gray_option,
-    label_product,
+    label_result,
     overlay_option,
     spacing_option,
 )
-from imgkmeans_cli.variant_options import algorithm_option, init_option
 
 _DEFAULT = click.core.ParameterSource.DEFAULT
 _NOT_COMPARABLE = (
@@ -90,7 +89,7 @@ def command(
     if memberships and not settings.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
         raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
-    sharing = Shared("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
+    sharing = SharedFit("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
     return Job(
         run,
         "labels",
@@ -101,12 +100,12 @@ def command(
     )
 
 
-def classify(image: Any, gray: bool, **options: Any) -> Product:
+def classify(image: Any, gray: bool, **options: Any) -> JobResult:
     """Segment one image."""
     result = ik.segment(image, **options)
     facts = {"centers": result.centers.tolist()}
     if result.thresholds is not None:
         facts["thresholds"] = result.thresholds.tolist()
     summary = f"{result.count} class{'es' * (result.count != 1)}"
-    product = label_product(result, summary, gray, **facts)
+    product = label_result(result, summary, gray, **facts)
     return product._replace(extras={"memberships.tif": result.save_memberships})

@@ -7,8 +7,8 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import LABEL_FORMATS
-from imgkmeans_cli.command import Job, Product, image_command
-from imgkmeans_cli.labels import gray_option, label_product, overlay_option, spacing_option
+from imgkmeans_cli.command import Job, JobResult, image_command
+from imgkmeans_cli.labels import gray_option, label_result, overlay_option, spacing_option
 
 
 @image_command(
@@ -35,7 +35,7 @@ def command(overlay: bool, **options: Any) -> Job:
     return Job(partial(cut, **options), "superpixels", ("overlay.png",) * overlay, keeps="tiff")
 
 
-def cut(image: Any, gray: bool, **options: Any) -> Product:
+def cut(image: Any, gray: bool, **options: Any) -> JobResult:
     """Cut up one image."""
     result = ik.superpixels(image, **options)
-    return label_product(result, f"{result.count:,} superpixel{'s' * (result.count != 1)}", gray)
+    return label_result(result, f"{result.count:,} superpixel{'s' * (result.count != 1)}", gray)
