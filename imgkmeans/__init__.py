@@ -8,8 +8,8 @@ from imgkmeans.errors import Error
 
 if TYPE_CHECKING:
     from imgkmeans import batch, features, transforms
+    from imgkmeans.core.api import kmeans
     from imgkmeans.core.clustering import Clustering
-    from imgkmeans.core.kmeans import kmeans
     from imgkmeans.io.reading import read_image
     from imgkmeans.masks.api import foreground
     from imgkmeans.masks.result import Foreground
@@ -60,7 +60,7 @@ _HOMES = {
     "extract_palette": "quantization.extraction",
     "fit_segmenter": "segmentation.api",
     "foreground": "masks.api",
-    "kmeans": "core.kmeans",
+    "kmeans": "core.api",
     "quantize": "quantization.api",
     "read_image": "io.reading",
     "regions": "segmentation.regions",

@@ -6,7 +6,7 @@ import heapq
 
 import numpy as np
 
-from imgkmeans.core.driver import Steps, iterate
+from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import block_size, nearest, squared_distances
 from imgkmeans.core.points import Points, from_rows
@@ -52,7 +52,7 @@ class Breathing(Steps):
         if self.depth <= 0 or self.error == 0:
             return 0.0
         crowded = self._settle(self._inhale(self.latest))
-        self.latest = self._settle(drop_idlest(self.points, crowded, self.depth, self.pinned))
+        self.latest = self._settle(drop_least_useful(self.points, crowded, self.depth, self.pinned))
         error = self._errors(self.latest).sum()
         if error > self.error * (1 - _SETTLED):
             self.depth -= 1 + self.depth // (2 * _LEAST_DEPTH)
@@ -62,7 +62,7 @@ class Breathing(Steps):
 
     def _settle(self, centers: np.ndarray) -> np.ndarray:
         tolerance = _SETTLED * self.error / self.weights.sum() * len(centers)
-        return iterate(Lloyd(self.points, centers, self.pinned), _SETTLING_STEPS, tolerance).centers
+        return Lloyd(self.points, centers, self.pinned).run(_SETTLING_STEPS, tolerance)
 
     def _errors(self, centers: np.ndarray) -> np.ndarray:
         labels, distances = nearest(self.points, centers)
@@ -82,7 +82,9 @@ def thorough(points: Points, centers: np.ndarray, random: np.random.Generator) -
     return Breathing(points, centers, random, rounds=_ROUNDS)
 
 
-def drop_idlest(points: Points, centers: np.ndarray, count: int, pinned: int = 0) -> np.ndarray:
+def drop_least_useful(
+    points: Points, centers: np.ndarray, count: int, pinned: int = 0
+) -> np.ndarray:
     """Drop the centres that would be missed least, sparing the neighbour of each."""
     labels, distances = nearest(points, centers)
     tree = Tree.of(centers, points.columns.dtype)

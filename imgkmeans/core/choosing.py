@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.criteria import Candidate, abnormality, information, silhouettes
-from imgkmeans.core.driver import iterate
+from imgkmeans.core.distances import block_distances
 from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.modes import find_peaks
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.peaks import find_peaks
-from imgkmeans.core.points import Points, from_rows
+from imgkmeans.core.points import TILE, Points, from_rows
 from imgkmeans.core.sampling import sample, spread_of, weighty
 from imgkmeans.core.splitting import split
-from imgkmeans.runtime import Progress
+from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH
 
 USUAL_CANDIDATES = range(1, 17)
 _SAMPLE, _SAMPLE_PER_CLUSTER = 3000, 20  # silhouettes take time in the square of the sample
@@ -28,12 +28,30 @@ _NORMAL = 1.8692  # Anderson-Darling's critical value at a significance of 0.000
 _THIN = 1e-3  # of the variance; points with less off their long axis lie on a line
 _LEAST_ERROR = 1e-10  # of the variance; smaller errors count alike, as none
 
+_FEWEST_TESTED = 8  # points: fewer say nothing about normality
+_HALVING_STEPS = 20
+
 
 class Choice(NamedTuple):
     """The best number, and each candidate's score."""
 
     k: int
     scores: dict[int, float]
+
+
+class Candidate(NamedTuple):
+    """One clustering: the points' labels, and each cluster's weight."""
+
+    labels: np.ndarray
+    masses: np.ndarray
+    error: float  # the mean squared distance from points to their centres
+
+    @classmethod
+    def of(cls, points: Points, centers: np.ndarray) -> "Candidate":
+        """Assign the points to some centres."""
+        labels, distances = nearest(points, centers)
+        masses = np.bincount(labels, points.weights[: points.size], len(centers))
+        return cls(labels, masses, points.total(distances) / masses.sum())
 
 
 def auto_k(points: Points) -> int:
@@ -80,7 +98,7 @@ def choose_for_image(
         )
     if method != "silhouette":
         return choose_for_points(points, counts, method, seed, progress)
-    fitted = (iterate(Lloyd(cells, split(cells, k)[0]), _STEPS).centers for k in counts)
+    fitted = (Lloyd(cells, split(cells, k)[0]).run(_STEPS) for k in counts)
     candidates = [Candidate.of(cells, centers) for centers in fitted]
     variance = spread_of(cells).variances.sum() or 1.0
     explained = np.maximum(1 - np.array([each.error for each in candidates]) / variance, 0)
@@ -147,3 +165,98 @@ def _flattened(points: Points) -> Points:
     if np.square(lengths[1:]).sum() > _THIN * lengths[0] ** 2:
         return points
     return from_rows(offsets @ axes[:1].T, points.weights[: points.size], points.columns.dtype)
+
+
+def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
+    """Each one's mean silhouette (Rousseeuw, 1987): near 1 if clusters are tight and far apart.
+
+    The lightest point counts as one observation, and the others as several.
+    """
+    labels = np.array([np.resize(each.labels, len(points.weights)) for each in candidates])
+    masses = np.zeros((len(candidates), max(len(each.masses) for each in candidates)))
+    for row, candidate in zip(masses, candidates, strict=True):
+        row[: len(candidate.masses)] = candidate.masses
+    everyone, unit = points.rows(), float(points.weights[: points.size].min())
+
+    def score_tile(tile: slice) -> np.ndarray:
+        distances = np.sqrt(block_distances(points, tile, everyone))
+        sums, totals = np.empty((masses.shape[1], TILE)), np.zeros(len(candidates))
+        _add_silhouettes(distances, tile.start, points.weights, unit, labels, masses, sums, totals)
+        return totals
+
+    return np.sum(map_blocks(score_tile, len(points.weights), TILE), axis=0) / masses[0].sum()
+
+
+def information(candidate: Candidate, dimensions: int, charge: float, least_error: float) -> float:
+    """The log likelihood under equal round Gaussians, less a charge for each parameter.
+
+    This is the criterion of x-means (Pelleg and Moore, 2000).
+    """
+    size = len(candidate.labels)
+    shares = candidate.masses[candidate.masses > 0] / candidate.masses.sum()
+    freedom = size - len(shares)
+    if freedom == 0:
+        return -np.inf
+    variance = max(candidate.error, least_error) * size / freedom / dimensions
+    spread = size * np.log(2 * np.pi * variance) + freedom
+    likelihood = size * (shares * np.log(shares)).sum() - dimensions / 2 * spread
+    return likelihood - charge * len(candidate.masses) * (dimensions + 1)
+
+
+def abnormality(points: Points, candidate: Candidate) -> float:
+    """The greatest Anderson-Darling statistic of a cluster, along the line between its halves.
+
+    This is the test of g-means (Hamerly and Elkan, 2003).
+    """
+    members = (np.flatnonzero(candidate.labels == label) for label in range(len(candidate.masses)))
+    tested = [points.take(chosen) for chosen in members if len(chosen) >= _FEWEST_TESTED]
+    return max(map(_anderson_darling, tested), default=0.0)
+
+
+def _anderson_darling(points: Points) -> float:
+    from scipy.special import log_ndtr
+
+    halves = Lloyd(points, split(points, 2)[0]).run(_HALVING_STEPS).astype(float)
+    values = ((points.rows() - halves[0]) * (halves[-1] - halves[0])).sum(1)
+    if values.min() == values.max():
+        return 0.0
+    order = np.argsort(values, kind="stable")
+    shares = points.weights[order] / points.weights.sum(dtype=float)
+    values = values[order] - (values[order] * shares).sum()
+    values /= np.abs(values).max()
+    size = points.size
+    values /= np.sqrt((values**2 * shares).sum() * size / (size - 1))
+    below = shares.cumsum() - shares / 2
+    terms = below * log_ndtr(values) + (1 - below) * log_ndtr(-values)
+    return -size * (1 + 2 * (shares * terms).sum()) * (1 + 4 / size - 25 / size**2)
+
+
+@kernel
+def _add_silhouettes(
+    distances: np.ndarray,
+    start: int,
+    weights: np.ndarray,
+    unit: float,
+    labels: np.ndarray,
+    masses: np.ndarray,
+    sums: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add a tile's silhouettes under each candidate, given ``distances (points, TILE)``."""
+    for candidate in range(len(labels)):
+        sums[:] = 0
+        for other in range(len(distances)):
+            row = sums[labels[candidate, other]]
+            for at in range(0, TILE, WIDTH):
+                gaps = lanes.convert(lanes.load(distances[other], at), np.float64)
+                lanes.store(row, at, lanes.load(row, at) + gaps * weights[other])
+        for point in range(TILE):
+            own, outside = labels[candidate, start + point], np.inf
+            for label, mass in enumerate(masses[candidate]):
+                if label != own and mass > 0:
+                    outside = min(outside, sums[label, point] / mass)
+            if masses[candidate, own] > unit and 0 < outside < np.inf:
+                inside = sums[own, point] / (masses[candidate, own] - unit)
+                totals[candidate] += (
+                    weights[start + point] * (outside - inside) / max(outside, inside)
+                )

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from imgkmeans.core.dataset import Dataset, checked, each_part
 from imgkmeans.core.fitting import objective
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
-from imgkmeans.core.stream import Stream, checked, each_part
 from imgkmeans.errors import InputError, OptionError
 
 
@@ -103,7 +103,7 @@ class Clustering:
             f"{k} clusters, inertia {self.inertia:.6g}>"
         )
 
-    def _stream(self, points: ArrayLike, weights: ArrayLike | None = None) -> Stream:
+    def _stream(self, points: ArrayLike, weights: ArrayLike | None = None) -> Dataset:
         stream = checked(points, weights)
         if stream.dimensions != self.centers.shape[1]:
             raise InputError(

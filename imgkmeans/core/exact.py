@@ -32,11 +32,28 @@ class Exact(Steps):
 
     def step(self) -> float:
         points = self.points
-        values, positions = np.unique(points.columns[0, : points.size], return_inverse=True)
-        weights = np.bincount(positions, points.weights[: points.size])
-        means = run_means(values, weights, optimal_breaks(values, weights, self.k))
-        self.centers = np.resize(means, (self.k, 1)).astype(values.dtype)
+        means, _ = kmeans_1d(points.rows(), points.weights[: points.size], self.k)
+        self.centers = np.resize(means, (self.k, 1)).astype(points.columns.dtype)
         return 0.0
+
+
+def kmeans_1d(values: np.ndarray, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The optimal clusters of values with positive weights: their means, and each value's label.
+
+    Means are float64, ``(clusters, 1)``, ascending, and fewer than k only if the distinct values
+    are. Values may also be rows ``(n, dimensions)`` along a line, which the first column orders.
+    """
+    rows = values.reshape(len(values), -1).astype(np.float64)
+    weights, ranks = weights.astype(np.float64), np.arange(len(rows))
+    if not (rows[1:, 0] > rows[:-1, 0]).all():
+        _, distinct, ranks = np.unique(rows[:, 0], return_index=True, return_inverse=True)
+        rows, weights = rows[distinct], np.bincount(ranks, weights)
+    unit = 2.0 ** (np.frexp(abs(rows[[0, -1]]).max())[1] - 1)  # keeps the squares finite
+    rows /= unit
+    breaks = optimal_breaks(rows[:, 0], weights, k)
+    sums = np.stack([np.add.reduceat(column * weights, breaks[:-1]) for column in rows.T], axis=1)
+    means = sums / np.add.reduceat(weights, breaks[:-1])[:, None] * unit
+    return means, np.repeat(np.arange(len(means)), np.diff(breaks))[ranks]
 
 
 class _Partition(NamedTuple):
@@ -57,7 +74,7 @@ def optimal_breaks(values: np.ndarray, weights: np.ndarray, k: int) -> np.ndarra
     size = len(values)
     if k >= size:
         return np.arange(size + 1)
-    moments = _running_moments(values.astype(np.float64), weights.astype(np.float64))
+    moments = _running_moments(np.asarray(values, float), np.asarray(weights, float))
     stride, price = size // max(_REHEARSAL_PLACES * k, 1024), 0.0
     if stride >= _LEAST_THINNING:
         price = _search(np.vstack([moments[:-1:stride], moments[-1]]), k).price
@@ -92,12 +109,6 @@ def _search(moments: np.ndarray, k: int, first_price: float = 0.0) -> _Partition
             power *= 2
         guess *= (latest.parts / k) ** power
     return coarse
-
-
-def run_means(values: np.ndarray, weights: np.ndarray, breaks: np.ndarray) -> np.ndarray:
-    """The weighted mean of each run, in float64."""
-    weights = weights.astype(np.float64)
-    return np.add.reduceat(values * weights, breaks[:-1]) / np.add.reduceat(weights, breaks[:-1])
 
 
 def _running_moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from imgkmeans.core.dataset import Data, each_part
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.method import Method
 from imgkmeans.core.nearest import MOST_PRUNED_DIMENSIONS
@@ -12,7 +13,6 @@ from imgkmeans.core.points import Points
 from imgkmeans.core.routes import fastest
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.sampling import coreset, spread_of, weighty
-from imgkmeans.core.stream import Data, each_part
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress
 

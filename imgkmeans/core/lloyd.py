@@ -8,7 +8,7 @@ import numpy as np
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.nearest import block_size, nearest, searcher
 from imgkmeans.core.points import TILE, Index, Points
-from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 # A cluster that has lost all but this much of its weight is summed afresh, before the rounding
@@ -49,11 +49,14 @@ class Lloyd(Steps):
         self.reassign()
         return self._refill() + self._move()
 
-    def means_after(self, steps: int) -> np.ndarray:
-        """The centres after some steps, of which all but the last may overshoot."""
-        if not iterate(self, steps - 1).converged:
+    def run(
+        self, steps: int, tolerance: float = 0.0, progress: Progress | None = None
+    ) -> np.ndarray:
+        """The centres after at most some steps. The last ends on the means, not past them."""
+        converged = iterate(self, steps - 1, tolerance, progress).converged
+        if not converged or (tolerance and self.relaxation != 1):
             self.relaxation = 1.0
-            iterate(self, 1)
+            self.step()
         return self.centers
 
     def _forget(self) -> None:
@@ -104,11 +107,6 @@ class Lloyd(Steps):
         outliers = farthest(distances, len(empty))
         self.centers[empty[: len(outliers)]] = points.rows(outliers)
         return np.inf if len(outliers) else 0.0
-
-
-def stepped(points: Points, centers: np.ndarray, steps: int, relaxation: float = 1.0) -> np.ndarray:
-    """The means after some Lloyd steps from these centres."""
-    return Lloyd(points, centers, relaxation=relaxation).means_after(steps)
 
 
 def filled(points: Points, centers: np.ndarray) -> np.ndarray:

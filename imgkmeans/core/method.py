@@ -67,7 +67,7 @@ def _checked_init(init: str | ArrayLike) -> str | np.ndarray:
     if isinstance(init, str) or init is None:
         check_choice("init", init, INITS)
         return init
-    from imgkmeans.core.stream import real_array
+    from imgkmeans.core.dataset import real_array
 
     centers = real_array("init", init).astype(float)
     if centers.ndim != 2 or centers.size == 0 or not np.isfinite(centers).all():

@@ -4,7 +4,19 @@ It imports nothing heavy, and a variant's module is loaded only when the variant
 """
 
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+AlgorithmName = Literal[
+    "auto", "lloyd", "elkan", "tiled-elkan", "hamerly", "filtering",
+    "macqueen", "hartigan-wong", "bisecting", "swap", "breathing", "exact",
+    "minibatch", "coreset",
+    "medians", "medoids", "spherical", "minkowski",
+    "fuzzy", "gmm",
+]  # fmt: skip
+InitName = Literal[
+    "auto", "split", "k-means++", "forgy", "random-partition", "maximin", "bradley-fayyad"
+]
+CriterionName = Literal["silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"]
 
 
 class Algorithm(NamedTuple):

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from imgkmeans.core.driver import iterate
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.registry import ALGORITHMS
@@ -32,4 +31,4 @@ def fastest(points: Points, centers: np.ndarray) -> Lloyd:
 def settle(points: Points, centers: np.ndarray) -> np.ndarray:
     """Where plain k-means ends, for the variants that build on it."""
     tolerance = _SETTLED * spread_of(points).variances.mean()
-    return iterate(fastest(points, centers), _SETTLING_STEPS, tolerance).centers
+    return fastest(points, centers).run(_SETTLING_STEPS, tolerance)

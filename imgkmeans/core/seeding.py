@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from imgkmeans.core.breathing import drop_idlest
-from imgkmeans.core.lloyd import stepped
+from imgkmeans.core.breathing import drop_least_useful
+from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_rows
 from imgkmeans.core.sampling import coreset, sample
@@ -36,13 +36,17 @@ def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.nda
     centers, points = split(coreset(points, sample_size(k), random), plenty)
     if len(centers) <= k:
         return np.resize(centers, (k, points.dimensions))
+
+    def trial(start: np.ndarray) -> np.ndarray:
+        return Lloyd(points, start, relaxation=_RELAXATION).run(_TRIAL_STEPS)
+
     trials = []
     for start in centers, plus_plus(points, plenty, random):
-        crowded = stepped(points, start, _TRIAL_STEPS, _RELAXATION)
-        thinned = drop_idlest(points, crowded, len(crowded) - k)
-        trials.append(stepped(points, thinned, _TRIAL_STEPS, _RELAXATION))
+        crowded = trial(start)
+        thinned = drop_least_useful(points, crowded, len(crowded) - k)
+        trials.append(trial(thinned))
     if k <= _MOST_BY_GAPS:
-        trials.append(stepped(points, split(points, k, by_gaps=True)[0], _TRIAL_STEPS, _RELAXATION))
+        trials.append(trial(split(points, k, by_gaps=True)[0]))
     return cheapest(points, trials)
 
 
@@ -80,9 +84,9 @@ def bradley_fayyad(points: Points, k: int, random: np.random.Generator) -> np.nd
     solutions = []
     for _ in range(_SUBSAMPLES):
         few, _ = sample(points, size, random)
-        solutions.append(stepped(few, forgy(few, k, random), _SUBSAMPLE_STEPS))
+        solutions.append(Lloyd(few, forgy(few, k, random)).run(_SUBSAMPLE_STEPS))
     pooled = from_rows(np.vstack(solutions))
-    return cheapest(pooled, [stepped(pooled, start, _SUBSAMPLE_STEPS) for start in solutions])
+    return cheapest(pooled, [Lloyd(pooled, start).run(_SUBSAMPLE_STEPS) for start in solutions])
 
 
 def cheapest(points: Points, starts: list[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import IO, Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.kmeans import kmeans
+from imgkmeans.core.api import kmeans
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.features.patches import Patches
 from imgkmeans.io.atomic import Destination

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.exact import optimal_breaks
+from imgkmeans.core.exact import kmeans_1d
 from imgkmeans.imaging.components import Pieces, find_pieces
 from imgkmeans.imaging.filters import (
     Mask,
@@ -92,7 +92,7 @@ def two_means(values: NDArray) -> float:
         return float(low)
     counts = np.bincount(((values - low) / span * _BINS).astype(np.intp))
     levels = np.flatnonzero(counts)
-    split = optimal_breaks(levels, counts[levels], 2)[1]
+    split = kmeans_1d(levels, counts[levels], 2)[1].argmax()
     return float(low + (levels[split - 1] + levels[split] + 1) / 2 * span / _BINS)
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from imgkmeans.core.breathing import Breathing, drop_idlest
+from imgkmeans.core.breathing import Breathing, drop_least_useful
 from imgkmeans.core.driver import iterate
-from imgkmeans.core.exact import optimal_breaks, run_means
+from imgkmeans.core.exact import kmeans_1d
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
 from imgkmeans.core.splitting import split
@@ -61,12 +61,12 @@ def make_room(points: Points, fixed: np.ndarray, others: np.ndarray, count: int)
     _separate_opacities(centers)
     if len(centers) <= count:
         return centers
-    return drop_idlest(points, centers, len(centers) - count, len(fixed))
+    return drop_least_useful(points, centers, len(centers) - count, len(fixed))
 
 
 def settle(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.ndarray:
     """Improve all but the first `pinned` centres by Lloyd steps."""
-    return _OpacityLloyd(points, centers, pinned, _RELAXATION).means_after(steps)
+    return _OpacityLloyd(points, centers, pinned, _RELAXATION).run(steps)
 
 
 def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
@@ -74,11 +74,8 @@ def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
     weights = points.weights[: points.size]
     rows = np.vstack([fixed, points.rows()]).astype(np.float64)
     weights = np.concatenate([np.full(len(fixed), _PINNING * weights.sum(dtype=float)), weights])
-    levels, firsts, groups = np.unique(rows[:, 0], return_index=True, return_inverse=True)
-    weights = np.bincount(groups, weights)
-    breaks = optimal_breaks(levels, weights, count)
-    centers = np.stack([run_means(axis, weights, breaks) for axis in rows[firsts].T], axis=1)
-    taken = np.searchsorted(breaks, groups[: len(fixed)], side="right") - 1
+    centers, labels = kmeans_1d(rows, weights, count)
+    taken = labels[: len(fixed)]
     return np.vstack([fixed, np.delete(centers, taken, axis=0)])[:count].astype(np.float32)
 
 

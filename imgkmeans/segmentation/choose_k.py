@@ -11,9 +11,9 @@ from imgkmeans.core.choosing import (
     choose_for_points,
     sample_size,
 )
+from imgkmeans.core.dataset import checked, real_array
 from imgkmeans.core.points import Points
 from imgkmeans.core.registry import CRITERIA
-from imgkmeans.core.stream import checked, real_array
 from imgkmeans.errors import InputError, OptionError, TooLargeError, check_choice, check_integer
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.decoders.request import MAX_PIXELS

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.driver import iterate
-from imgkmeans.core.exact import optimal_breaks, run_means
+from imgkmeans.core.exact import kmeans_1d
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import Points, from_columns
@@ -12,7 +11,6 @@ from imgkmeans.core.rule import Rule
 from imgkmeans.core.splitting import split
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.features.encoding import Encoding
-from imgkmeans.imaging.histogram import Levels
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.options import Settings
 from imgkmeans.segmentation.rare_classes import emphasized, with_small_objects
@@ -21,7 +19,7 @@ from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import Summary
 
 # Lloyd steps on the sample, in features of variance 1: going on longer moves few pixels.
-MOST_STEPS = 40
+MOST_STEPS = 41
 TOLERANCE = 1e-4
 RELAXATION = 1.5
 LEAST_SCATTER = 1e-6
@@ -39,7 +37,7 @@ def fit(summary: Summary, settings: Settings, progress: Progress | None = None) 
     classes, margin = _count(features, summary, settings), np.inf
 
     if levels is not None and (method.is_default or method.algorithm == "exact"):
-        centers = _optimal_centers(levels, classes)
+        centers, _ = kmeans_1d(levels.values, levels.counts, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
     else:
         method = _with_start(method, encoding, points)
@@ -56,13 +54,6 @@ def fit(summary: Summary, settings: Settings, progress: Progress | None = None) 
 def countable_points(features: Features, summary: Summary) -> Points:
     """The points from which to choose the number of classes."""
     return features.points if summary.levels else emphasized(features.points, features.partners)
-
-
-def _optimal_centers(levels: Levels, classes: int) -> NDArray[np.float64]:
-    unit = 2.0 ** (np.frexp(abs(levels.values[[0, -1]]).max())[1] - 1)  # squares stay finite
-    values = levels.values / unit
-    breaks = optimal_breaks(values, levels.counts, classes)
-    return run_means(values, levels.counts, breaks)[:, None] * unit
 
 
 def _count(features: Features, summary: Summary, settings: Settings) -> int:
@@ -93,10 +84,8 @@ def _cluster(
             from imgkmeans.core.seeding import cheapest
 
             start = cheapest(ordered, [start, split(ordered, len(start), by_gaps=True)[0]])
-        steps = Lloyd(ordered, start, relaxation=RELAXATION)
-        iterate(steps, MOST_STEPS, TOLERANCE, progress)
-        steps.relaxation = 1  # ends on the means, not past them
-        centers, margin = with_small_objects(points, features.partners, iterate(steps, 1).centers)
+        centers = Lloyd(ordered, start, relaxation=RELAXATION).run(MOST_STEPS, TOLERANCE, progress)
+        centers, margin = with_small_objects(points, features.partners, centers)
         return Rule(centers.astype(float)), margin
     from imgkmeans.core import fitting
 

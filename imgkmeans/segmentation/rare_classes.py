@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.lloyd import stepped
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.modes import blended
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.peaks import blended
 from imgkmeans.core.points import Points
 from imgkmeans.core.splitting import split
 from imgkmeans.runtime import kernel, lanes
@@ -59,7 +59,7 @@ def with_small_objects(
         elif pair := _halves(points, labels, centers, taken):
             trial = centers.copy()
             trial[list(pair)] = centers[list(pair)].mean(0), found.center
-            trial = stepped(points, trial, _SETTLING_STEPS)
+            trial = Lloyd(points, trial).run(_SETTLING_STEPS)
             labels = nearest(points, trial)[0]
             if all(_own_class(points, labels, each) is not None for each in (*served, found)):
                 centers, served = trial, [*served, found]

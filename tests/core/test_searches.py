@@ -12,7 +12,7 @@ from sklearn.cluster import BisectingKMeans, KMeans
 from sklearn.datasets import load_iris
 
 import imgkmeans as ik
-from imgkmeans.core.breathing import Breathing, drop_idlest
+from imgkmeans.core.breathing import Breathing, drop_least_useful
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.exact import optimal_breaks
 from imgkmeans.core.points import from_rows
@@ -71,8 +71,10 @@ def test_breathing_keeps_pinned_centres(pixels, random):
 def test_the_idlest_centre_is_dropped(blobs):
     rows, truth = blobs
     centers = np.array([[500, 0, 0], *(rows[truth == label].mean(0) for label in range(4))], "f4")
-    np.testing.assert_array_equal(drop_idlest(from_rows(rows), centers, 1), centers[1:])
-    np.testing.assert_array_equal(drop_idlest(from_rows(rows), centers, 1, pinned=1)[0], centers[0])
+    np.testing.assert_array_equal(drop_least_useful(from_rows(rows), centers, 1), centers[1:])
+    np.testing.assert_array_equal(
+        drop_least_useful(from_rows(rows), centers, 1, pinned=1)[0], centers[0]
+    )
 
 
 def test_bisecting_is_as_good_as_scikit_learn(pixels):

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import imgkmeans as ik
-from imgkmeans.core.breathing import drop_idlest
+from imgkmeans.core.breathing import drop_least_useful
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.splitting import split
@@ -28,7 +28,9 @@ def test_thousands_of_centres_are_searched_exactly_and_ties_go_low(k):
 def test_idle_centres_among_thousands_are_dropped():
     rows = np.random.default_rng(0).random((3000, 3), "f4")
     centers = np.vstack([rows, rows[:50] + 5])
-    assert np.array_equal(drop_idlest(from_rows(rows), centers, 1), np.delete(centers, 3000, 0))
+    assert np.array_equal(
+        drop_least_useful(from_rows(rows), centers, 1), np.delete(centers, 3000, 0)
+    )
 
 
 def test_splitting_finds_each_of_many_clumps():

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from imgkmeans.core.driver import Steps, iterate
+from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import spread_of
@@ -36,7 +36,7 @@ class Bisecting(Steps):
             _, _, mean, variance, points = heapq.heappop(clusters)
             few = points.take(np.arange(0, points.size, points.size // _WITNESSES + 1))
             halves = Lloyd(points, np.resize(split(few, 2)[0], (2, len(mean))))
-            iterate(halves, _HALVING_STEPS, _SETTLED * variance)
+            halves.run(_HALVING_STEPS, _SETTLED * variance)
             second = halves.labels[: points.size] == 1
             if second.all() or not second.any():  # its points differ by rounding alone
                 heapq.heappush(clusters, (0.0, next(serial), mean, 0.0, points))
@@ -45,5 +45,5 @@ class Bisecting(Steps):
             add(points.take(np.flatnonzero(second)))
         means = np.array([cluster[2] for cluster in clusters], self.points.columns.dtype)
         whole = Lloyd(self.points, np.resize(means, (self.k, means.shape[1])))
-        self.centers = iterate(whole, 1).centers  # labels go by the nearest centre, not by the cuts
+        self.centers = whole.run(1)  # labels go by the nearest centre, not by the cuts
         return 0.0

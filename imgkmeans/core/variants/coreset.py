@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from imgkmeans.core.dataset import Data
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.routes import fastest
 from imgkmeans.core.sampling import coreset
-from imgkmeans.core.stream import Data
 from imgkmeans.errors import check_integer
 
 _SAMPLE, _SAMPLE_PER_CENTER = 16384, 256  # the excess error falls as one over the sample

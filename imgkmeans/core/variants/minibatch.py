@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from imgkmeans.core.dataset import Data
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.routes import settle
 from imgkmeans.core.sampling import Lottery, coreset
 from imgkmeans.core.seeding import sample_size
-from imgkmeans.core.stream import Data
 from imgkmeans.errors import check_integer
 
 _BATCH, _BATCH_PER_CENTER = 4096, 16  # larger batches take fewer, dearer steps

@@ -3,7 +3,7 @@
 import numpy as np
 
 from imgkmeans.core.driver import Steps
-from imgkmeans.core.lloyd import stepped
+from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
 from imgkmeans.core.routes import settle
@@ -45,5 +45,6 @@ class RandomSwap(Steps):
     def _try(self, swap: tuple[int, int]) -> tuple[float, np.ndarray]:
         centers = self.centers.copy()
         centers[swap[0]] = self.points.columns[:, swap[1]]
-        centers = stepped(self.points, centers, _TRIAL_STEPS + 2 * self.failures, _RELAXATION)
+        steps = _TRIAL_STEPS + 2 * self.failures
+        centers = Lloyd(self.points, centers, relaxation=_RELAXATION).run(steps)
         return self.points.total(nearest(self.points, centers)[1]), centers

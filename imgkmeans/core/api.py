@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgkmeans.core.clustering import Clustering
+from imgkmeans.core.dataset import LARGEST_FLOAT32, Data, checked, each_part, working_dtype
 from imgkmeans.core.fitting import fit, objective
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
-from imgkmeans.core.stream import LARGEST_FLOAT32, Data, checked, each_part, working_dtype
 from imgkmeans.errors import InputError, check_integer
 from imgkmeans.runtime import Progress
 

@@ -19,7 +19,7 @@ LARGEST_FLOAT32 = 1e11
 _FLOAT32_RANGE, _FLOAT64_RANGE = (1e-9, LARGEST_FLOAT32), (1e-130, 1e130)
 
 
-class Stream(NamedTuple):
+class Dataset(NamedTuple):
     """Rows of any real dtype, perhaps memory-mapped, that hand out `Points`."""
 
     array: np.ndarray
@@ -54,7 +54,7 @@ class Stream(NamedTuple):
         return from_rows(rows, None if self.weights is None else self.weights[chosen], self.dtype)
 
 
-Data = Points | Stream
+Data = Points | Dataset
 
 
 def each_part(data: Data, function: Callable[[Points, slice], Result]) -> list[Result]:
@@ -63,7 +63,7 @@ def each_part(data: Data, function: Callable[[Points, slice], Result]) -> list[R
     return map_blocks(lambda place: function(data.part(place), place), data.size, block)
 
 
-def checked(points: ArrayLike, weights: ArrayLike | None = None) -> Stream:
+def checked(points: ArrayLike, weights: ArrayLike | None = None) -> Dataset:
     """Refuse what cannot be clustered, and choose the narrowest float that loses nothing."""
     array = real_array("points", points)
     if array.ndim != 2 or array.size == 0:
@@ -73,7 +73,7 @@ def checked(points: ArrayLike, weights: ArrayLike | None = None) -> Stream:
         )
     dtype = working_dtype("points", array)
     if weights is None:
-        return Stream(array, dtype)
+        return Dataset(array, dtype)
     weights = real_array("weights", weights)
     if weights.shape != (len(array),):
         raise InputError(
@@ -83,7 +83,7 @@ def checked(points: ArrayLike, weights: ArrayLike | None = None) -> Stream:
         raise InputError("weights must be finite, never negative, and not all zero.")
     unit = 2.0 ** (np.frexp(float(weights.max()))[1].item() - 1)
     scaled = np.divide(weights, unit, out=np.empty(len(array), dtype), dtype=np.float64)
-    return Stream(array, dtype, scaled, unit)
+    return Dataset(array, dtype, scaled, unit)
 
 
 def real_array(name: str, values: ArrayLike) -> np.ndarray:
