@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
-from imgkmeans.io.indexed import encode_indexed
+from imgkmeans.io.encoding import encode_indexed
 
 
 def read_with_pillow(path: Path) -> np.ndarray:

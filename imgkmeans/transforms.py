@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError, check_choice
-from imgkmeans.io.decoders import explained
-from imgkmeans.io.decoders.exif import read_exif
-from imgkmeans.io.opening import is_pillow_image
+from imgkmeans.io.codec import explained
+from imgkmeans.io.files import is_pillow_image
+from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.reading import ReadOptions, request_for
 from imgkmeans.quantization.palette import as_palette
 

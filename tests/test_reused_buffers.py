@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 import imgkmeans as ik
-from imgkmeans.io import snapshot
 from imgkmeans.io.reading import load
+from imgkmeans.io.source import Snapshot
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (8, 6, 6, 3), np.uint8).repeat(4, 1).repeat(4, 2)
 ANSWERS = {
@@ -25,7 +25,7 @@ def test_a_result_answers_for_its_own_picture_or_not_at_all(name, monkeypatch):
     view = buffer.view()
     view.flags.writeable = False
     copied = task(view, **options)
-    monkeypatch.setattr(snapshot, "MOST_COPIED", 0)
+    monkeypatch.setattr("imgkmeans.io.source.MOST_COPIED", 0)
     np.testing.assert_array_equal(answer(task(buffer, **options)), expected)
     checked = task(buffer, **options)
     buffer[5, 7, 1] ^= 1
@@ -37,7 +37,7 @@ def test_a_result_answers_for_its_own_picture_or_not_at_all(name, monkeypatch):
 
 def test_pixels_that_are_ours_are_not_copied():
     for source in load(Image.fromarray(FRAMES[0])), load(FRAMES[0], channel_order="bgr"):
-        assert snapshot.Snapshot(source).checked() is source
+        assert Snapshot(source).checked() is source
 
 
 def arrays():

@@ -41,7 +41,7 @@ def _status(ending: KeyboardInterrupt | SystemExit) -> int:
 
 def _leave(status: int) -> None:
     """Exit without waiting for images still in work, or for the interpreter's slow teardown."""
-    if atomic := sys.modules.get("imgkmeans.io.atomic"):
+    if atomic := sys.modules.get("imgkmeans.io.files"):
         atomic.abandon_writes()
     try:
         sys.stdout.flush()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from imgkmeans.batch.finding import Found
 from imgkmeans.errors import OptionError
-from imgkmeans.io.atomic import write_bytes
+from imgkmeans.io.files import write_bytes
 from imgkmeans_cli.naming import STREAM, Naming
 
 

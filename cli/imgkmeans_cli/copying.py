@@ -3,9 +3,9 @@
 from io import BytesIO
 from pathlib import Path
 
-from imgkmeans.io.pictures import encode_frames
+from imgkmeans.io.encoding import encode_frames
+from imgkmeans.io.formats import stripped
 from imgkmeans.io.reading import load
-from imgkmeans.io.stripping import stripped
 from imgkmeans_cli.naming import STREAM
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from imgkmeans.batch.mapping import call_inline, in_order
 from imgkmeans.errors import Error
-from imgkmeans.io.atomic import abandon_writes
+from imgkmeans.io.files import abandon_writes
 from imgkmeans.runtime import thread_count
 
 # Fewer images per core do not repay starting the processes.

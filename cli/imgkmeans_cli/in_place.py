@@ -12,15 +12,15 @@ from imgkmeans.batch.headers import GRAY, GRAY_ALPHA, INDEXED
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.io.decoders import explained
-from imgkmeans.io.decoders.exif import read_exif
-from imgkmeans.io.pictures import without_hidden_color
-from imgkmeans.io.png_chunks import PIXELS, SIGNATURE, join, read_chunks, trailer
-from imgkmeans.io.png_recoloring import recolored, unsafe_chunks
+from imgkmeans.io.codec import explained
+from imgkmeans.io.encoding import without_hidden_color
+from imgkmeans.io.formats import png
+from imgkmeans.io.formats.exif import read_exif
+from imgkmeans.io.formats.png import PIXELS, SIGNATURE, join, read_chunks, trailer
+from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks
 from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
-from imgkmeans.io.stripping import png as stripping
 from imgkmeans.quantization.histogram import count_colors
 from imgkmeans_cli.job import ColorRequest, JobResult
 from imgkmeans_cli.outcome import NO_SMALLER, KeepOriginal
@@ -50,7 +50,7 @@ class Rewrite:
         with explained(str(self.path), "PNG"):
             if not self.strip or next(read_chunks(data))[0] != b"IHDR":
                 return data
-            return stripping.strip(data, keep_gain_map=True)
+            return png.strip(data, keep_gain_map=True)
 
     def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
         """Run the job on the stored numbers; return its product and the whole new file."""

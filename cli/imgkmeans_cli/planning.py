@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from imgkmeans.batch.finding import Found, is_png
 from imgkmeans.errors import ExistingFileError, OptionError
 from imgkmeans.forks import cached_property
-from imgkmeans.io.atomic import file_identity
+from imgkmeans.io.files import file_identity
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.naming import STREAM, Naming
 from imgkmeans_cli.outcome import KeepOriginal

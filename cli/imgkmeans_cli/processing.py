@@ -11,8 +11,8 @@ from typing import Any
 
 from imgkmeans.batch.headers import png_header
 from imgkmeans.errors import BudgetError, Error, InputError, OptionError
-from imgkmeans.io.atomic import rewrite
 from imgkmeans.io.chunks import TILED_FORMATS, is_chunked
+from imgkmeans.io.files import rewrite
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.inputs import prepare
 from imgkmeans_cli.job import Job, JobResult

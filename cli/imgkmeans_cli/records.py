@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from imgkmeans.errors import ExistingFileError
-from imgkmeans.io.atomic import atomic_file
+from imgkmeans.io.files import atomic_file
 from imgkmeans_cli.claims import Claims
 from imgkmeans_cli.naming import STREAM
 from imgkmeans_cli.options import Settings

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from imgkmeans.errors import ExistingFileError, FileError
-from imgkmeans.io.atomic import atomic_file, write_bytes
+from imgkmeans.io.files import atomic_file, write_bytes
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.job import Job, JobResult, Save
 from imgkmeans_cli.planning import Order
@@ -72,8 +72,8 @@ def make_folder(path: Path) -> None:
 def _save_picture(picture: Callable[[], Any] | None, file: Any, format: str) -> None:
     import numpy as np
 
+    from imgkmeans.io.encoding import encode_picture
     from imgkmeans.io.metadata import NO_METADATA
-    from imgkmeans.io.pictures import encode_picture
 
     assert picture, "a job with extras gives a picture, or a way to save each"
     drawn = picture()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import imgkmeans as ik
 from imgkmeans.batch.finding import is_folder
 from imgkmeans.errors import Error, ExistingFileError
-from imgkmeans.io.atomic import write_bytes
+from imgkmeans.io.files import write_bytes
 from imgkmeans_cli.claims import Claims, numbered
 from imgkmeans_cli.job import SharedFit
 from imgkmeans_cli.naming import Naming

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder, is_png
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.io.atomic import file_identity
+from imgkmeans.io.files import file_identity
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.job import Job
 from imgkmeans_cli.naming import STREAM, Naming

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from imgkmeans.batch.headers import GRAY, png_header
 from imgkmeans.errors import FileError
-from imgkmeans.io.atomic import file_identity
+from imgkmeans.io.files import file_identity
 from imgkmeans.io.formats import IMAGE_SUFFIXES
 
 STORE_SUFFIX = ".zarr"

@@ -28,10 +28,10 @@ def has_planes(path: str) -> bool:
     """Whether a TIFF holds a stack of images."""
     from tifffile import TiffFile
 
-    from imgkmeans.io.decoders.chatter import quietly
+    from imgkmeans.io.codec import captured_logs
 
     try:
-        with quietly(), TiffFile(path) as file:
+        with captured_logs(), TiffFile(path) as file:
             images = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
             return len(images) > 1 or bool(set(images[0].axes) - set("YXCS"))
     except Exception:
@@ -41,7 +41,7 @@ def has_planes(path: str) -> bool:
 def is_gigapixel(path: str) -> bool:
     """Whether a TIFF is tiled, and too large to be read whole."""
     from imgkmeans.io.chunks.tiff import tiled_pixels
-    from imgkmeans.io.decoders.request import MAX_PIXELS
+    from imgkmeans.io.codec import MAX_PIXELS
 
     return tiled_pixels(path) > MAX_PIXELS
 

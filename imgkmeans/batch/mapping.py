@@ -61,7 +61,7 @@ def map(
 
 def _taken(images: Iterable) -> Generator:
     """Yield each image as it is now, or the error that reading it gives."""
-    from imgkmeans.io.many import detached, frames_apart, is_stored
+    from imgkmeans.io.sequences import detached, frames_apart, is_stored
 
     for image in frames_apart(images):
         try:

@@ -19,9 +19,8 @@ from imgkmeans.features.position import coordinates, voxel_size
 from imgkmeans.imaging import color
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.window import Window
-from imgkmeans.io.layout import as_real_array
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
-from imgkmeans.io.source import Source
+from imgkmeans.io.source import Source, as_real_array
 from imgkmeans.runtime import map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from imgkmeans.core.api import kmeans
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.features.patches import Patches
-from imgkmeans.io.atomic import Destination
 from imgkmeans.io.documents import Document
-from imgkmeans.io.many import each_image
+from imgkmeans.io.files import Destination
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import Progress
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.channels import DIMMEST_WHITE
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.source import OVERSHOOT, Source
-from imgkmeans.io.survey import DIMMEST_WHITE
 from imgkmeans.runtime import map_blocks
 
 CLIPPED_SHARE = 0.002  # at each end of a stretched range: more gives contrast and burns highlights

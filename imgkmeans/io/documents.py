@@ -1,18 +1,20 @@
-"""Fitted models as JSON that names its kind and its version."""
+"""JSON files that name their kind and version, read within a size limit."""
 
 import json
 from collections.abc import Callable
+from io import SEEK_END
 from os import PathLike
 from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.io.limited import as_text, check_json, parse_json, read_limited
-from imgkmeans.io.opening import file_name, is_file, opened
-from imgkmeans.io.writing import Destination, save
+from imgkmeans.io.files import Destination, file_name, is_file, opened, save
 
 Model = TypeVar("Model")
+
+# Parsed, a JSON value takes far more memory than its text, so their number has a limit too.
+_BYTES_PER_VALUE = 16
 
 
 class Document(NamedTuple):
@@ -91,3 +93,39 @@ def _with_integers(fields: dict[str, Any]) -> dict[str, Any]:
         name: [*map(whole, value)] if isinstance(value, list) else whole(value)
         for name, value in fields.items()
     }
+
+
+def read_limited(stream: IO[bytes], most_bytes: int) -> bytes:
+    """Return all of a file's bytes, or refuse it unread."""
+    _check_bytes(stream.seek(0, SEEK_END), most_bytes)
+    stream.seek(0)
+    data = stream.read(most_bytes + 1)  # a device has no size
+    _check_bytes(len(data), most_bytes)
+    return data
+
+
+def as_text(data: bytes) -> str:
+    """Decode UTF-8, -16 or -32."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def check_json(data: bytes, most_bytes: int) -> None:
+    """Refuse JSON that is too long or has too many values."""
+    _check_bytes(len(data), most_bytes)
+    if sum(map(data.count, b",[{")) > (most := most_bytes // _BYTES_PER_VALUE):
+        raise InputError(f"it has more than the limit of {most:,} values; use a smaller one.")
+
+
+def parse_json(text: str, **options: Any) -> Any:
+    """Return the data in JSON, or say where it breaks."""
+    try:
+        return json.loads(text, **options)
+    except json.JSONDecodeError as error:
+        raise InputError(f"its JSON breaks on line {error.lineno}; correct it there.") from None
+    except (RecursionError, ValueError):
+        raise InputError("its JSON nests too deeply or has a huge number; correct it.") from None
+
+
+def _check_bytes(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise InputError(f"it is over the limit of {most_bytes // 10**6} MB; use a smaller one.")

@@ -1,6 +1,29 @@
 """What is known of an image besides its pixels."""
 
+import math
+import re
 from typing import Any, NamedTuple
+
+Length = tuple[float, str]
+UNKNOWN: Length = 0, ""
+
+# Each unit's symbol, as OME spells it, with its metres and its other names.
+_UNITS: dict[str, tuple[float, str, *tuple[str, ...]]] = {
+    "pm": (1e-12, "picometer"),
+    "Å": (1e-10, "angstrom", "å", "a"),
+    "nm": (1e-9, "nanometer"),
+    "µm": (1e-6, "micrometer", "micron", "um", "\N{GREEK SMALL LETTER MU}m"),
+    "mm": (1e-3, "millimeter"),
+    "cm": (1e-2, "centimeter"),
+    "dm": (1e-1, "decimeter"),
+    "m": (1.0, "meter"),
+    "km": (1e3, "kilometer"),
+    "in": (0.0254, "inch", "inches"),
+    "ft": (0.3048, "foot", "feet"),
+}
+_SYMBOLS = {name: symbol for symbol, (_, *names) in _UNITS.items() for name in names}
+
+_ASSOCIATED = re.compile(r"(thumbnail|label|macro|overview|map|probability)( image)?", re.I)
 
 
 class Metadata(NamedTuple):
@@ -52,3 +75,41 @@ class Metadata(NamedTuple):
 
 
 NO_METADATA = Metadata()
+
+
+def calibration(depth: Length, height: Length, width: Length) -> dict[str, Any]:
+    """Return a voxel's sides as `Metadata` facts, in the unit of its width.
+
+    A side that is senseless, or cannot be brought into that unit, is unknown.
+    """
+    unit = _symbol(width[1])
+    step, down, across = (_in_unit(length, unit) for length in (depth, height, width))
+    if not (down and across) or (unit == "pixel" and {step or 1, down, across} == {1}):
+        return {}
+    return {"pixel_size": (down, across), "plane_step": step, "unit": unit}
+
+
+def unit_name(symbol: str) -> str:
+    """Spell a unit out, as OME-Zarr does."""
+    return _UNITS[symbol][1] if symbol in _UNITS else symbol
+
+
+def _symbol(unit: str) -> str:
+    name = unit.strip().lower().replace("metre", "meter")
+    if name in ("", "pixel", "pixels"):
+        return "pixel"
+    return _SYMBOLS.get(name) or _SYMBOLS.get(name.removesuffix("s"), unit.strip())
+
+
+def _in_unit(length: Length, unit: str) -> float | None:
+    size, own = abs(float(length[0])), _symbol(length[1])
+    if own != unit:
+        if own not in _UNITS or unit not in _UNITS:
+            return None
+        size = float(f"{size * _UNITS[own][0] / _UNITS[unit][0]:.14g}")  # 500 nm are 0.5 µm exactly
+    return size if 0 < size < math.inf else None
+
+
+def is_associated_image(name: str) -> bool:
+    """Whether an image's name is that of a slide's thumbnail, label or macro photo."""
+    return _ASSOCIATED.fullmatch(name) is not None

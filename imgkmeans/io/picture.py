@@ -1,16 +1,44 @@
-"""An array of pixels that can save and show itself."""
+"""Pictures that save themselves and show in a notebook, and boundaries drawn over an image."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.errors import check_integer
 from imgkmeans.imaging.depth import to_depth
+from imgkmeans.io.display import display_colors
+from imgkmeans.io.encoding import encode_picture
+from imgkmeans.io.files import Destination, save
 from imgkmeans.io.metadata import NO_METADATA, Metadata
-from imgkmeans.io.notebook import ShownAsPicture
+from imgkmeans.io.palettes.notation import parse_colors
+from imgkmeans.io.source import Source
 
-if TYPE_CHECKING:
-    from imgkmeans.io.writing import Destination
+LONGEST_SIDE = 1024  # larger pictures show more detail and bloat the notebook's file
+
+YELLOW = (255, 255, 0)
+SIDE_PER_LINE_WIDTH = 1500  # lines widen with the image, to stay visible when it fits a screen
+
+
+class ShownAsPicture:
+    """A mixin for results: define `_picture`, and notebooks display it."""
+
+    def _picture(self) -> NDArray:
+        """The uint8 picture to show, as (height, width, channels) or a stack of those."""
+        raise NotImplementedError
+
+    def _repr_png_(self) -> bytes | None:
+        from io import BytesIO
+
+        from PIL import Image
+
+        picture = self._picture()
+        if picture.ndim == 4:
+            picture = picture[len(picture) // 2]
+        image = Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
+        image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+        image.save(file := BytesIO(), "png", compress_level=1)
+        return file.getvalue()
 
 
 class Picture(ShownAsPicture, np.ndarray):
@@ -25,13 +53,8 @@ class Picture(ShownAsPicture, np.ndarray):
         picture.metadata = metadata
         return picture
 
-    def save(
-        self, file: "Destination", format: str | None = None, *, overwrite: bool = True
-    ) -> None:
+    def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
         """Write the picture, in the format that the file's suffix names unless one is given."""
-        from imgkmeans.io.pictures import encode_picture
-        from imgkmeans.io.writing import save
-
         pixels, metadata = np.asarray(self), self.metadata
         save(file, lambda format: encode_picture(pixels, format, metadata), format, overwrite)
 
@@ -45,3 +68,25 @@ class Picture(ShownAsPicture, np.ndarray):
     def _repr_png_(self) -> bytes | None:
         is_picture = self.ndim >= 3 and self.shape[-1] <= 4 and self.size > 0
         return super()._repr_png_() if is_picture else None
+
+
+def draw_boundaries(
+    source: Source, labels: NDArray, color: object = YELLOW, width: int | None = None
+) -> Picture:
+    """Draw lines where labels, or a mask's two sides, meet within each plane of an image."""
+    picture = display_colors(source)
+    planes = labels.reshape(picture.shape[:-1])
+    if width is None:
+        width = 1 + max(planes.shape[1:]) // SIDE_PER_LINE_WIDTH
+    lines = _boundaries(planes, check_integer("width", width, 1))
+    picture[lines] = to_depth(parse_colors([color])[0, :3], np.uint8)
+    return Picture.of(picture.reshape(*source.layout.shape, 3), source.metadata)
+
+
+def _boundaries(planes: NDArray, width: int) -> NDArray[np.bool_]:
+    """Pixels whose label differs from the one `width` further on, centred on the boundary."""
+    lines = np.zeros(planes.shape, bool)
+    inner = slice(width // 2, width // 2 - width)
+    lines[:, inner] |= planes[:, width:] != planes[:, :-width]
+    lines[:, :, inner] |= planes[:, :, width:] != planes[:, :, :-width]
+    return lines

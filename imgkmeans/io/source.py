@@ -1,21 +1,151 @@
-"""The one form in which every task receives its image."""
+"""The one form in which every task receives its image, and the way back to the caller's."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import ior
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import InputError
+from imgkmeans.errors import InputError, check_integer
 from imgkmeans.forks import cached_property
-from imgkmeans.imaging.depth import full_scale, to_depth
-from imgkmeans.io.layout import ChannelAxis, Layout, to_canonical
+from imgkmeans.imaging.depth import cast, full_scale, to_depth
 from imgkmeans.io.metadata import NO_METADATA, Metadata
+from imgkmeans.runtime import map_blocks
+
+ChannelAxis = int | Literal["auto"] | None
 
 # How far floats may stray from 0..1: enough for Lanczos ringing, too little to hide another range.
 OVERSHOOT = 0.3
+
+# Bytes. A copy takes less time than a checksum and always answers, but doubles the memory.
+MOST_COPIED = 128_000_000
+_CHECKSUM_BLOCK = 1 << 22
+
+
+class Layout(NamedTuple):
+    """How the caller holds an image.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The spatial shape: (height, width), or (depth, height, width) for a stack or animation.
+    channel_axis : int or None
+        Where the channels are, if the image has an axis for them.
+    bgr : bool
+        Whether blue comes first.
+    dtype : numpy.dtype
+        The caller's dtype.
+    """
+
+    shape: tuple[int, ...]
+    channel_axis: int | None
+    bgr: bool
+    dtype: np.dtype
+
+    @property
+    def has_depth(self) -> bool:
+        """Whether the image is a volume, a stack or an animation."""
+        return len(self.shape) == 3
+
+    def without_depth(self) -> "Layout":
+        """Return the layout of one frame of this stack."""
+        axis = self.channel_axis and self.channel_axis - 1
+        return self._replace(shape=self.shape[1:], channel_axis=axis)
+
+    def restore_map(self, values: NDArray) -> NDArray:
+        """Give a (depth, height, width) map, such as labels, the caller's spatial shape."""
+        return values.reshape(self.shape)
+
+    def restore_colors(self, picture: NDArray, color_dtype: np.dtype | None = None) -> NDArray:
+        """Give a picture on the scale of ``Source.srgb()`` the caller's axes, order and dtype."""
+        return self._restore_axes(cast(to_depth(picture, color_dtype or self.dtype), self.dtype))
+
+    def restore_values(self, picture: NDArray) -> NDArray:
+        """Give a picture in the units of ``Source.pixels`` the caller's axes, order and dtype."""
+        if self.dtype == bool:
+            return self._restore_axes(picture > 127)
+        return self._restore_axes(cast(picture, self.dtype))
+
+    def _restore_axes(self, picture: NDArray) -> NDArray:
+        picture = picture.reshape(*self.shape, picture.shape[-1])
+        if self.bgr:
+            picture = swap_red_and_blue(picture)
+        if self.channel_axis is None:
+            return picture[..., 0] if picture.shape[-1] == 1 else picture
+        return np.ascontiguousarray(np.moveaxis(picture, -1, self.channel_axis))
+
+
+def to_canonical(array: NDArray, channel_axis: ChannelAxis, bgr: bool) -> tuple[NDArray, Layout]:
+    """Return C-contiguous RGB-ordered (depth, height, width, channels) pixels and the way back."""
+    axis = find_channels(array.shape, channel_axis)
+    if axis is None:
+        pixels = array[..., None]
+    else:
+        pixels = array if axis == array.ndim - 1 else np.moveaxis(array, axis, -1)
+    if pixels.ndim not in (3, 4) or not pixels.size:
+        raise InputError(
+            f"An array of shape {array.shape} with channel_axis={channel_axis!r} is no image; "
+            "give pixels along two or three axes, besides any channels."
+        )
+    layout = Layout(pixels.shape[:-1], axis, bgr, array.dtype)
+    if bgr:
+        pixels = swap_red_and_blue(pixels)
+    if pixels.dtype.kind == "b":
+        pixels = pixels * np.uint8(255)
+    pixels = np.ascontiguousarray(pixels, working_dtype(pixels.dtype))
+    if not pixels.flags.aligned:
+        pixels = pixels.copy()
+    return (pixels if pixels.ndim == 4 else pixels[None]), layout
+
+
+def swap_red_and_blue(pixels: NDArray) -> NDArray:
+    """Turn RGB(A) into BGR(A) or back; other channel counts have no such order."""
+    if pixels.shape[-1] not in (3, 4):
+        return pixels
+    swapped = np.array(pixels, order="C")
+    swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
+    return swapped
+
+
+def as_real_array(values: object, name: str) -> NDArray:
+    """Return any array-like as an array of real numbers."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot take {name} as an array of numbers: {error}") from error
+    if array.dtype.kind not in "buif":
+        found = f"an array of {array.dtype}" if array.ndim else type(values).__name__
+        raise InputError(
+            f"Cannot take {found} as {name}; give a path, a binary file, a Pillow image "
+            "or an array of real numbers."
+        )
+    return array
+
+
+def find_channels(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+    """Return the axis of an array's channels, if it has one."""
+    if channel_axis is None or len(shape) < 2:
+        return None
+    if channel_axis != "auto":
+        return check_integer("channel_axis", channel_axis, -len(shape), len(shape) - 1) % len(shape)
+    if len(shape) == 2:
+        return None
+    if shape[-1] <= 4:
+        return len(shape) - 1
+    raise InputError(
+        f"The axes of an array of shape {shape} are ambiguous; set channel_axis to the axis that "
+        "holds the channels, or to None for a volume."
+    )
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    """Return the nearest dtype that kernels take."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,3 +348,33 @@ def _both(known: NDArray[np.bool_] | None, fresh: NDArray[np.bool_]) -> NDArray[
     if known is not None:
         fresh &= known
     return fresh
+
+
+class Snapshot:
+    """Keeps a copy of borrowed pixels or, if they are too large for that, their checksum.
+
+    Attributes
+    ----------
+    unchecked : Source
+        For the shape, layout and metadata, which cannot change.
+    """
+
+    def __init__(self, source: Source) -> None:
+        if source.borrowed and source.pixels.nbytes <= MOST_COPIED:
+            source = replace(source, pixels=source.pixels.copy(), borrowed=False)
+        self.unchecked = source
+        self._checksums = _checksums(source.pixels) if source.borrowed else None
+
+    def checked(self) -> Source:
+        """Return the image as it was, or raise `InputError` if it is gone."""
+        if self._checksums and _checksums(self.unchecked.pixels) != self._checksums:
+            raise InputError(
+                "The image's array has changed since this result was made, and arrays over "
+                f"{MOST_COPIED // 10**6} MB are not copied; pass a copy, or use the result first."
+            )
+        return self.unchecked
+
+
+def _checksums(pixels: NDArray) -> list[int]:
+    data = pixels.reshape(-1).view(np.uint8).data
+    return map_blocks(lambda at: zlib.crc32(data[at]), len(data), _CHECKSUM_BLOCK)

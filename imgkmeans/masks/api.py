@@ -12,7 +12,7 @@ from imgkmeans.errors import InputError, OptionError, check_choice
 from imgkmeans.features.brightness import to_brightness
 from imgkmeans.imaging.filters import Mask, fill_gaps
 from imgkmeans.io.display import display_colors
-from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map
 from imgkmeans.io.source import Source
 from imgkmeans.masks.cells import find_cells
 from imgkmeans.masks.documents import find_ink
@@ -158,7 +158,7 @@ def _window(box: Sequence[int], source: Source) -> Window:
 
 def _signs(hints: ImageLike, source: Source) -> NDArray[np.int8]:
     """Hints as 1 for foreground and -1 for background."""
-    values = source.layout.fit_map(hints, "hints", indices=True)
+    values = load_map(hints, source.layout, "hints", indices=True)
     wanted, unwanted = values == 1, values == 2
     strays = values[(values != 0) & ~wanted & ~unwanted]
     if strays.size:

@@ -11,11 +11,8 @@ from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_pieces
 from imgkmeans.io.formats import MASK_FORMATS, check_format
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.notebook import ShownAsPicture
-from imgkmeans.io.overlay import YELLOW, draw_boundaries
-from imgkmeans.io.picture import Picture
-from imgkmeans.io.snapshot import Snapshot
-from imgkmeans.io.source import Source
+from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
+from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.clumps import split_clumps
 from imgkmeans.masks.cutout import lay_over, lift, opacity, soft_edge
 from imgkmeans.masks.matting import Matte
@@ -23,7 +20,7 @@ from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
 
 if TYPE_CHECKING:
-    from imgkmeans.io.writing import Destination
+    from imgkmeans.io.files import Destination
 
 
 class Foreground(ShownAsPicture):
@@ -131,7 +128,7 @@ class Foreground(ShownAsPicture):
         overwrite : bool
             Whether an existing file may be replaced.
         """
-        from imgkmeans.io.writing import save
+        from imgkmeans.io.files import save
 
         save(file, lambda format: self._encode(format, crop), format, overwrite)
 
@@ -160,8 +157,7 @@ class Foreground(ShownAsPicture):
         return part, metadata._replace(georeferencing=())
 
     def _encode(self, format: str, crop: int | None) -> bytes:
-        from imgkmeans.io.labels import encode_labels
-        from imgkmeans.io.pictures import encode_picture
+        from imgkmeans.io.encoding import encode_labels, encode_picture
 
         check_format(format, MASK_FORMATS, "a mask")
         if format != "json":

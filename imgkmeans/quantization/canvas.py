@@ -7,6 +7,7 @@ import numpy as np
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth
+from imgkmeans.io.reading import load_map
 from imgkmeans.io.source import Source
 
 _LEAST_IMPORTANCE = 1e-6  # of the greatest: colours of no importance still get spare entries
@@ -73,7 +74,7 @@ def _with_holes(pixels: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 def _importance(source: Source, weights: object) -> np.ndarray:
     """Weights with a mean of about 1, so that they still count pixels."""
-    given = source.layout.fit_map(weights, "weights")
+    given = load_map(weights, source.layout, "weights")
     greatest = given.max()
     if not (given.min() >= 0 and 0 < greatest < np.inf):
         raise InputError("weights must be finite, not negative, and above 0 somewhere.")

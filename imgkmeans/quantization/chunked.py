@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_rgba
-from imgkmeans.io.capacity import carried, has_gray_profile, narrowed
 from imgkmeans.io.chunks.dispatch import take_reading
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
 from imgkmeans.io.chunks.writing import write_tiff, write_zarr
-from imgkmeans.io.writing import Destination, choose_format
+from imgkmeans.io.encoding import carried, has_gray_profile, narrowed
+from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.quantization.appearance import CLEAR, opacity
 from imgkmeans.quantization.canvas import Canvas, has_content
 from imgkmeans.quantization.histogram import Tally

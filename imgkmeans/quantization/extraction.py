@@ -9,8 +9,8 @@ import numpy as np
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.window import Window
-from imgkmeans.io.many import each_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
+from imgkmeans.io.sequences import each_image
 from imgkmeans.quantization.canvas import Canvas
 from imgkmeans.quantization.difference import ciede2000
 from imgkmeans.quantization.entries import fit_entries

@@ -8,10 +8,9 @@ import numpy as np
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.notebook import ShownAsPicture
-from imgkmeans.io.opening import is_file
+from imgkmeans.io.files import Destination, is_file, save
 from imgkmeans.io.palettes.notation import MOST_ENTRIES, parse_colors, to_hex
-from imgkmeans.io.writing import Destination, save
+from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.mapping.mapper import Mapper
 

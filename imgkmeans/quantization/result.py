@@ -7,9 +7,9 @@ import numpy as np
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_depth
-from imgkmeans.io.notebook import ShownAsPicture
-from imgkmeans.io.snapshot import Snapshot
-from imgkmeans.io.writing import Destination, save
+from imgkmeans.io.files import Destination, save
+from imgkmeans.io.picture import ShownAsPicture
+from imgkmeans.io.source import Snapshot
 from imgkmeans.quantization.canvas import Canvas
 from imgkmeans.quantization.mapping.mapper import count_indices, paint
 from imgkmeans.quantization.palette import Palette
@@ -72,8 +72,7 @@ class Quantized(ShownAsPicture):
 
     def to_pil(self) -> "Image":
         """A Pillow image, in mode P if there are at most 256 entries."""
-        from imgkmeans.io.capacity import has_gray_profile
-        from imgkmeans.io.indexed import indexed_to_pil
+        from imgkmeans.io.encoding import has_gray_profile, indexed_to_pil
 
         image = indexed_to_pil(self.indices, self._entries)
         metadata = self._canvas.source.metadata
@@ -83,8 +82,8 @@ class Quantized(ShownAsPicture):
 
     def to_bytes(self, format: str | None = None) -> bytes:
         """The bytes of a file in a format; by default the one that `quantize` aimed at."""
+        from imgkmeans.io.encoding import encode_indexed
         from imgkmeans.io.formats import format_name
-        from imgkmeans.io.indexed import encode_indexed
 
         name, metadata = format_name(format or self._default_format), self._canvas.source.metadata
         data = encode_indexed(

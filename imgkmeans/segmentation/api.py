@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from imgkmeans.errors import InputError
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.chunks.dispatch import also_in_chunks
-from imgkmeans.io.many import each_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.sequences import each_image
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assigning import apply
 from imgkmeans.segmentation.fitting import fit

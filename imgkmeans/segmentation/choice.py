@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.io.metadata import NO_METADATA
-from imgkmeans.io.notebook import ShownAsPicture
-from imgkmeans.io.picture import Picture
+from imgkmeans.io.picture import Picture, ShownAsPicture
 
 _WIDTH, _HEIGHT = 720, 440
 _LEFT, _TOP, _RIGHT, _BOTTOM = 84, 64, _WIDTH - 32, _HEIGHT - 64  # of the curve

@@ -14,9 +14,9 @@ from imgkmeans.io.chunks.dispatch import take_reading
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.tiling import Tile
 from imgkmeans.io.chunks.writing import write_tiff, write_zarr
+from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.picture import Picture
 from imgkmeans.io.source import Source, no_pixels
-from imgkmeans.io.writing import Destination, choose_format
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assigning import (
     apply,

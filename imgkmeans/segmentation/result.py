@@ -9,16 +9,13 @@ from numpy.typing import NDArray
 from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import cast
-from imgkmeans.io.notebook import ShownAsPicture
-from imgkmeans.io.overlay import YELLOW, draw_boundaries
-from imgkmeans.io.picture import Picture
-from imgkmeans.io.snapshot import Snapshot
-from imgkmeans.io.source import Source
+from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
+from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.runtime import map_blocks
 from imgkmeans.segmentation.table import Table, measure, more_columns, region_table
 
 if TYPE_CHECKING:
-    from imgkmeans.io.writing import Destination
+    from imgkmeans.io.files import Destination
 
 PAINT_BLOCK = 1 << 17  # NumPy widens labels to 8 bytes, so never all at once
 
@@ -138,8 +135,8 @@ class Segmentation(ShownAsPicture):
         overwrite : bool
             Whether to replace a file that exists.
         """
-        from imgkmeans.io.labels import encode_labels
-        from imgkmeans.io.writing import save
+        from imgkmeans.io.encoding import encode_labels
+        from imgkmeans.io.files import save
 
         metadata = self._image.unchecked.metadata
         save(
@@ -153,8 +150,8 @@ class Segmentation(ShownAsPicture):
         self, file: "Destination", format: str | None = None, *, overwrite: bool = True
     ) -> None:
         """Write the `memberships` as a TIFF with a band per class, or as ``.npy``."""
-        from imgkmeans.io.labels import encode_memberships
-        from imgkmeans.io.writing import save
+        from imgkmeans.io.encoding import encode_memberships
+        from imgkmeans.io.files import save
 
         shares, metadata = self.memberships, self._image.unchecked.metadata
         if shares is None:

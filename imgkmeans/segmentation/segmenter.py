@@ -13,7 +13,7 @@ from imgkmeans.forks import cached_property
 from imgkmeans.segmentation.options import Settings
 
 if TYPE_CHECKING:
-    from imgkmeans.io.writing import Destination
+    from imgkmeans.io.files import Destination
 
 
 @dataclass(frozen=True, eq=False)

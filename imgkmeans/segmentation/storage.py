@@ -11,7 +11,7 @@ from imgkmeans.errors import check_choice, check_integer, check_number
 from imgkmeans.features.coloring import CURVES, Coloring
 from imgkmeans.features.encoding import Encoding
 from imgkmeans.io.documents import Document
-from imgkmeans.io.writing import Destination
+from imgkmeans.io.files import Destination
 from imgkmeans.segmentation.options import Settings
 
 if TYPE_CHECKING:

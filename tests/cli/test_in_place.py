@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 
 import imgkmeans as ik
-from imgkmeans.io import atomic
-from imgkmeans.io.png_chunks import PIXELS, join, read_chunks
+from imgkmeans.io import files
+from imgkmeans.io.formats.png import PIXELS, join, read_chunks
 
 
 @pytest.fixture
@@ -211,5 +211,5 @@ def test_a_failed_overwrite_is_undone(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", fail_once_changed)
     with pytest.raises(ik.Error, match="disk failed"):
-        atomic.rewrite(path, b"new")
+        files.rewrite(path, b"new")
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"the old bytes"] * 2

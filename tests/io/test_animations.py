@@ -10,9 +10,8 @@ from PIL import Image, ImageSequence
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.imaging.depth import to_rgba
-from imgkmeans.io.indexed import encode_indexed
+from imgkmeans.io.encoding import encode_indexed, encode_picture
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.pictures import encode_picture
 from imgkmeans.io.reading import load
 
 FORMATS = ["gif", "png", "webp"]

@@ -9,7 +9,7 @@ import zarr
 
 import imgkmeans as ik
 from imgkmeans.io.chunks.opening import open_chunks
-from imgkmeans.io.encoders.tiff import encode_tiff
+from imgkmeans.io.formats.tiff import encode_tiff
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 

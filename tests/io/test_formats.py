@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError
-from imgkmeans.io.png_chunks import SIGNATURE, chunk
+from imgkmeans.io.formats.png import SIGNATURE, chunk
 from imgkmeans.io.reading import load, load_reduced
 
 BLOCKS = np.uint8([[[250, 0, 0], [0, 250, 0], [0, 0, 250]], [[9, 9, 9], [99] * 3, [250] * 3]])

@@ -8,8 +8,8 @@ import pytest
 from PIL import GifImagePlugin, Image
 
 import imgkmeans as ik
+from imgkmeans.io.encoding import encode_frames
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.pictures import encode_frames
 from imgkmeans.io.reading import load
 
 

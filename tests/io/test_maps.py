@@ -8,8 +8,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import imgkmeans as ik
-from imgkmeans.io.maps import read_map
-from imgkmeans.io.reading import load
+from imgkmeans.io.reading import load, read_map
 
 DISC = np.hypot(*(np.indices((64, 64)) - 30)) < 20
 GRAY = DISC * np.uint8(255)

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_depth
+from imgkmeans.io.channels import ChannelSample
 from imgkmeans.io.reading import load
-from imgkmeans.io.survey import Survey
 
 MEASURED = [
     ("f4", -15, 1),
@@ -57,9 +57,9 @@ def test_a_doubtful_channel_is_alpha_to_quantize(rng):
 def test_the_surveys_of_tiles_merge_into_the_whole(rng):
     image = rng.integers(0, 3, (300, 200, 2)).astype("u4")
     top, bottom = (
-        Survey.of(load(image[at : at + 160]), (0, at, 0), (1, 300, 200)) for at in (0, 160)
+        ChannelSample.of(load(image[at : at + 160]), (0, at, 0), (1, 300, 200)) for at in (0, 160)
     )
-    for merged, whole in zip(top.merge(bottom), Survey.of(load(image)), strict=True):
+    for merged, whole in zip(top.merge(bottom), ChannelSample.of(load(image)), strict=True):
         assert_array_equal(merged, whole)
 
 

@@ -14,12 +14,10 @@ from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.errors import ExistingFileError, FileError, InputError, MissingFileError
-from imgkmeans.io.atomic import atomic_file, atomic_folder, file_identity, write_bytes
-from imgkmeans.io.indexed import encode_indexed
-from imgkmeans.io.pictures import encode_picture
+from imgkmeans.io.codec import LONG_BYTES, interruptible
+from imgkmeans.io.encoding import encode_indexed, encode_picture
+from imgkmeans.io.files import atomic_file, atomic_folder, file_identity, save, write_bytes
 from imgkmeans.io.reading import load
-from imgkmeans.io.waiting import LONG_BYTES, interruptible
-from imgkmeans.io.writing import save
 
 FORMATS = ["png", "jpeg", "webp", "avif", "gif", "bmp", "ppm", "tiff"]
 
@@ -69,8 +67,7 @@ def test_the_size_limit(rgb, saved, format):
 
 
 def test_a_raised_limit_covers_the_mask_too(rgb, saved, monkeypatch):
-    for module in "reading", "maps":
-        monkeypatch.setattr(f"imgkmeans.io.{module}.MAX_PIXELS", 50)
+    monkeypatch.setattr("imgkmeans.io.reading.MAX_PIXELS", 50)
     mask = np.zeros_like(rgb)
     mask[:2] = 255
     assert load(saved(rgb, "png"), mask=saved(mask, "png"), max_pixels=60).valid.sum() == 20
@@ -175,7 +172,7 @@ def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
 def test_an_ending_program_leaves_no_draft(tmp_path):
     script = f"""
 import os
-from imgkmeans.io.atomic import abandon_writes, atomic_file
+from imgkmeans.io.files import abandon_writes, atomic_file
 with atomic_file({str(tmp_path / "out")!r}):
     abandon_writes()
     os._exit(0)

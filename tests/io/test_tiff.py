@@ -6,7 +6,7 @@ import tifffile
 
 import imgkmeans as ik
 from imgkmeans.errors import FileError, InputError
-from imgkmeans.io.labels import encode_labels
+from imgkmeans.io.encoding import encode_labels
 from imgkmeans.io.reading import load
 
 

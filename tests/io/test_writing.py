@@ -15,14 +15,18 @@ from pycocotools.coco import COCO
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.io.encoders.deflate import WHOLE, deflate
-from imgkmeans.io.encoders.splice import open_ended
+from imgkmeans.io.encoding import (
+    encode_indexed,
+    encode_labels,
+    encode_memberships,
+    encode_picture,
+    indexed_to_pil,
+    label_colors,
+)
 from imgkmeans.io.formats import INDEXED_FORMATS
-from imgkmeans.io.indexed import encode_indexed, indexed_to_pil
-from imgkmeans.io.labels import encode_labels, encode_memberships, label_colors
+from imgkmeans.io.formats.deflate import WHOLE, deflate, open_ended
+from imgkmeans.io.formats.png import read_chunks
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.pictures import encode_picture
-from imgkmeans.io.png_chunks import read_chunks
 from imgkmeans.io.reading import load
 
 ROW = np.uint8([[0, 1]])

@@ -18,14 +18,13 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.window import Shape
+from imgkmeans.io.channels import ChannelSample, is_ambiguous
 from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.chunks.readers import ArrayReader, Reader, whole_shape
 from imgkmeans.io.chunks.tiling import Place, Region, Tile, Tiling
-from imgkmeans.io.decoders.request import SAMPLES_PER_PIXEL, Request
-from imgkmeans.io.maps import read_map, without_gaps
-from imgkmeans.io.reading import request_for
+from imgkmeans.io.codec import SAMPLES_PER_PIXEL, Request
+from imgkmeans.io.reading import read_map, request_for, without_gaps
 from imgkmeans.io.source import Source, no_pixels
-from imgkmeans.io.survey import Survey, needs_survey
 from imgkmeans.runtime import Progress, run_inline, thread_count
 
 Result = TypeVar("Result")
@@ -49,7 +48,7 @@ class Chunks:
     scheduler : optional
         As Dask takes it. By default the current client or setting, or else threads.
     findings : dict
-        What a `Survey` of the whole image says of every tile.
+        What a `ChannelSample` of the whole image says of every tile.
     """
 
     reader: Reader
@@ -154,9 +153,9 @@ class Chunks:
         return da.moveaxis(picture, -1, axis)
 
     def _surveyed(self) -> "Chunks":
-        if self.reader.layout.dtype == np.uint8 or not needs_survey(self.corner.source):
+        if self.reader.layout.dtype == np.uint8 or not is_ambiguous(self.corner.source):
             return self
-        survey = self.reduce(_survey, Survey.merge)
+        survey = self.reduce(_survey, ChannelSample.merge)
         return replace(self, findings=survey.findings(self.corner.source))
 
     def _batches(
@@ -203,8 +202,8 @@ class Chunks:
         return Tile(replace(source, layout=layout), place)
 
 
-def _survey(tile: Tile) -> Survey:
-    return Survey.of(tile.source, tile.place.origin, tile.place.whole)
+def _survey(tile: Tile) -> ChannelSample:
+    return ChannelSample.of(tile.source, tile.place.origin, tile.place.whole)
 
 
 def _on_source(function: Callable[[Source], Result], tile: Tile) -> Result:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from imgkmeans.errors import MissingFileError
 from imgkmeans.io.chunks import has_dask, require_dask
 from imgkmeans.io.chunks.tiling import check_bands
-from imgkmeans.io.decoders import explained
+from imgkmeans.io.codec import explained
 from imgkmeans.io.reading import request_for
 
 if TYPE_CHECKING:

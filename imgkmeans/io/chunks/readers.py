@@ -10,14 +10,11 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.window import Shape
-from imgkmeans.io.calibration import UNKNOWN, calibration
 from imgkmeans.io.chunks.stores import Axis, find_image
 from imgkmeans.io.chunks.tiling import Region, check_bands
-from imgkmeans.io.decoders import explained
-from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.layout import Layout, as_real_array, find_channels
-from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.source import Source
+from imgkmeans.io.codec import Request, explained
+from imgkmeans.io.metadata import UNKNOWN, Metadata, calibration
+from imgkmeans.io.source import Layout, Source, as_real_array, find_channels
 
 _CHANNEL_NAMES = "c", "channel", "channels", "band", "bands", "rgb"
 _PICTURE_ENDINGS = ["c"], ["channel"], ["channels"], ["rgb"]  # these follow the rules for arrays

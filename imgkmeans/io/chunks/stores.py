@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.calibration import Length, unit_name
-from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.slides import is_associated_image
+from imgkmeans.io.codec import Request
+from imgkmeans.io.metadata import Length, Metadata, is_associated_image, unit_name
 
 
 class Axis(NamedTuple):

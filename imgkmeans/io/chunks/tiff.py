@@ -11,12 +11,10 @@ import tifffile
 from numpy.typing import NDArray
 
 from imgkmeans.io.chunks.tiling import Region
-from imgkmeans.io.decoders import explained, tiff_segments, tiff_series
-from imgkmeans.io.decoders.chatter import quietly
-from imgkmeans.io.decoders.request import Request
-from imgkmeans.io.decoders.tiff import source_of
-from imgkmeans.io.layout import Layout
-from imgkmeans.io.source import Source
+from imgkmeans.io.codec import Request, captured_logs, explained
+from imgkmeans.io.formats import tiff, tiff_pages
+from imgkmeans.io.formats.tiff import source_of
+from imgkmeans.io.source import Layout, Source
 
 # A file with more samples to a tile is read whole, under the size limit.
 _LARGEST_TILE = 1 << 28
@@ -27,12 +25,12 @@ class TiffReader:
 
     def __init__(self, path: Path, request: Request) -> None:
         self._path, self._request = path.absolute(), request
-        with explained(request.name, "TIFF"), quietly():
+        with explained(request.name, "TIFF"), captured_logs():
             file = tifffile.TiffFile(path)
             weakref.finalize(self, file.close)
             self._series = _main_series(file, request.frame)
-            self.channels = tiff_series.size(self._series)[1]
-            tiff_segments.prepare(self._series)
+            self.channels = tiff.size(self._series)[1]
+            tiff_pages.prepare(self._series)
             self._pages = _pages_by_plane(self._series, request)
             height, width = _size(self._series.keyframe)
             masks = (s.keyframe for s in file.series if s.keyframe.is_mask)
@@ -48,7 +46,11 @@ class TiffReader:
 
     def read(self, region: Region) -> Source:
         planes, *window = region
-        with explained(self._request.name, "TIFF"), quietly(), self._path.open("rb") as stream:
+        with (
+            explained(self._request.name, "TIFF"),
+            captured_logs(),
+            self._path.open("rb") as stream,
+        ):
             samples = _joined(
                 [
                     _joined([page.read(stream, *window) for page in bands], axis=-1)
@@ -68,14 +70,14 @@ def tiled_pixels(path: Path | str) -> int:
 def tiled_size(path: Path | str, frame: int | None) -> tuple[int, int]:
     """How many pixels and channels a file has if `TiffReader` can read it, and otherwise 0."""
     try:
-        with quietly(), tifffile.TiffFile(path) as file:
+        with captured_logs(), tifffile.TiffFile(path) as file:
             series = _main_series(file, frame)
             page = series.keyframe
-            fits = page.imagedepth == 1 and len(tiff_series.depth_axes(series)) <= 1
+            fits = page.imagedepth == 1 and len(tiff.depth_axes(series)) <= 1
             upright = page.tags.valueof("Orientation", 1) == 1
             tile = page.tilelength * page.tilewidth * page.shaped[-1]
             if page.is_tiled and fits and upright and tile <= _LARGEST_TILE:
-                return tiff_series.size(series)
+                return tiff.size(series)
     except Exception:
         pass  # reading the file whole says what is wrong with it
     return 0, 0
@@ -126,16 +128,16 @@ def _spans(wanted: slice, side: int) -> list[tuple[int, slice, slice]]:
 
 def _main_series(file: tifffile.TiffFile, frame: int | None) -> Any:
     """The one image, which must hold the frame that is asked for."""
-    images = tiff_series.all_images(file)
-    [main] = tiff_series.main_images(images)
-    if frame is not None and (main is not images[0] or frame >= tiff_series.frame_count(main)):
+    images = tiff.all_images(file)
+    [main] = tiff.main_images(images)
+    if frame is not None and (main is not images[0] or frame >= tiff.frame_count(main)):
         raise IndexError(frame)
     return main
 
 
 def _pages_by_plane(series: Any, request: Request) -> list[list[_Page]]:
     """For each plane that is wanted, the pages that hold its bands."""
-    leading = {a: n for a, n in zip(*tiff_series.dimensions(series), strict=True) if a not in "YXS"}
+    leading = {a: n for a, n in zip(*tiff.dimensions(series), strict=True) if a not in "YXS"}
     numbers = np.arange(len(series)).reshape(list(leading.values()))
     if "C" in leading:
         numbers = np.moveaxis(numbers, list(leading).index("C"), -1)

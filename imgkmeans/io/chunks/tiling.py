@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.window import Shape
-from imgkmeans.io.decoders.request import Request
+from imgkmeans.io.codec import Request
 from imgkmeans.io.source import Source
 
 Region = tuple[slice, ...]

@@ -15,11 +15,11 @@ import zarr
 from numpy.typing import NDArray
 
 from imgkmeans.errors import ExistingFileError, OptionError
-from imgkmeans.io.atomic import Destination, adding_to, atomic_file, atomic_folder
 from imgkmeans.io.chunks.image import Chunks
 from imgkmeans.io.chunks.stores import scale_attributes
 from imgkmeans.io.chunks.tiling import Place, Tile, Tiling
-from imgkmeans.io.encoders.tiff import tiff_options
+from imgkmeans.io.files import Destination, adding_to, atomic_file, atomic_folder
+from imgkmeans.io.formats.tiff import tiff_options
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.runtime import Progress
 

@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.capacity import refusal
-from imgkmeans.io.decoders import sniff
-from imgkmeans.io.formats import PALETTE_FORMATS, check_format
-from imgkmeans.io.limited import as_text, check_json, read_limited
-from imgkmeans.io.opening import file_name, opened
+from imgkmeans.io.documents import as_text, check_json, read_limited
+from imgkmeans.io.files import file_name, opened
+from imgkmeans.io.formats import PALETTE_FORMATS, check_format, refusal, sniff
 from imgkmeans.io.palettes.notation import MOST_BYTES
 
 __all__ = ["encode_palette", "read_palette"]
@@ -42,12 +40,12 @@ def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
 
 def encode_palette(entries: NDArray, shares: NDArray | None, format: str) -> bytes:
     """Encode entries of 1 to 4 channels. JSON and PNG keep their depth, and JSON their shares."""
-    from imgkmeans.io.palettes import binary, swatch, text, versioned
+    from imgkmeans.io.palettes import binary, json, swatch, text
 
     check_format(format, PALETTE_FORMATS, "a palette")
     entries = without_opaque_alpha(to_rgba(entries))
     if format == "json":
-        return versioned.encode(entries, shares)
+        return json.encode(entries, shares)
     if format == "png":
         return swatch.encode(entries)
     if entries.shape[1] == 4 and format in ("pal", "act", "ase"):
@@ -67,7 +65,7 @@ def encode_palette(entries: NDArray, shares: NDArray | None, format: str) -> byt
 
 
 def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
-    from imgkmeans.io.palettes import binary, lists, text, versioned
+    from imgkmeans.io.palettes import binary, json, text
 
     if data.startswith(b"ASEF"):
         return binary.read_ase(data), None
@@ -85,8 +83,8 @@ def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
         return binary.read_act(data), None
     if suffix == ".json" or start.startswith(("{", "[")):
         check_json(data, MOST_BYTES)
-        return versioned.read(content)
-    return lists.read_list(content, suffix == ".txt" or "paint.net" in start), None
+        return json.read(content)
+    return text.read_list(content, suffix == ".txt" or "paint.net" in start), None
 
 
 def _is_text(content: str) -> bool:

@@ -10,12 +10,11 @@ from PIL import Image
 
 from imgkmeans.errors import InputError, TooLargeError
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.io.indexed import encode_indexed
-from imgkmeans.io.maps import open_indexed
-from imgkmeans.io.opening import file_name
+from imgkmeans.io.encoding import encode_indexed
+from imgkmeans.io.files import file_name
 from imgkmeans.io.palettes.notation import MOST_ENTRIES
 from imgkmeans.io.profiles import to_srgb
-from imgkmeans.io.reading import load
+from imgkmeans.io.reading import load, open_indexed
 from imgkmeans.io.source import Source
 
 CELL, COLUMNS = 32, 16

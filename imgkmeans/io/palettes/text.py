@@ -1,17 +1,31 @@
 """Palettes as lines of text: GIMP, JASC, Paint.NET, hex lists and CSS."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_rgba
-from imgkmeans.io.palettes.notation import MOST_ENTRIES, check_count, to_hex
+from imgkmeans.io.palettes.notation import MOST_ENTRIES, check_count, color_of, to_hex, words_of
 
 _MOST_CHARACTERS = 8_000_000
 _MOST_LINES = 3 * MOST_ENTRIES  # room for a comment and a blank line with each colour
+
+# In a hex list "#" also starts a code, so it opens a comment only before a space or a sentence.
+_COMMENT = re.compile(r"(^|\s)(;.*|#+(\s.*)?$)|//.*|^#(?![0-9a-f]{3,8}\b)\S*[\s:].*", re.I)
+_CODE = re.compile(
+    r"#\w+|\b(?:0x)?(?:[0-9a-f]{2}){3,4}\b|\b(?:rgba?|hs[lvb])\s*\([^)]{0,60}\)", re.I
+)
+_WORD = re.compile(r"\w")
+_ENDS_IN_WORD = re.compile(r"\w[\s(]*$")
+# Words and small numbers, the first word too long or plain to be a mistyped code.
+_TITLE = re.compile(r"(?![0-9a-f]+\b)[^\W\d]{2,}\b(\W+([^\W\d]+|v?\d{1,4})\b)*\W*", re.I)
+_SHORT_CODE_AND_WORD = re.compile(r"[0-9a-f]{3,4}\s+(?![0-9a-f]{3,4}\b)[a-z]", re.I)
 
 
 def read_gimp(content: str) -> NDArray:
@@ -107,3 +121,164 @@ def _is_byte(word: str) -> bool:
 
 def _join(lines: Iterable[str], ending: str = "\n") -> bytes:
     return "".join(line + ending for line in lines).encode()
+
+
+# --- Hex lists as people type them, with titles and labels that may look like colours ---
+
+
+class _Code(NamedTuple):
+    text: str
+    before: str  # back to the code before it, or to the start of the line
+
+    @property
+    def marked(self) -> bool:
+        return self.text.startswith("#")
+
+    @property
+    def labelled(self) -> bool:
+        return bool(_WORD.search(self.before))
+
+    @property
+    def notation(self) -> tuple[bool, int]:
+        return self.marked, len(self.text)
+
+    @property
+    def could_be_text(self) -> bool:
+        """Whether it reads as a word, a date or a number as well: facade, 20240115, Red #100."""
+        if self.marked:
+            return self.text[1:].isdecimal() and bool(_ENDS_IN_WORD.search(self.before[-8:]))
+        is_word = self.text.isalpha() and len(set(self.text.lower())) > 3
+        return is_word or self.text.isdecimal()
+
+
+class _Style(NamedTuple):
+    labelled: bool
+    marked: bool
+    length: int
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+    codes: list[_Code]
+
+
+def read_list(content: str, alpha_first: bool) -> NDArray:
+    """Read colours a line at a time. Words beside a code are its label, even if they name a colour.
+
+    ``alpha_first`` is Paint.NET's order, for eight digits without a "#".
+    """
+    lines = list(_scanned(content))
+    styles = Counter(_style(line.codes[0]) for line in lines if line.codes)
+    colors: list[tuple[int, ...]] = []
+    has_labels = any(len(line.codes) == 1 and _has_words(line) for line in lines)
+    for line in lines:
+        try:
+            if line is not lines[-1] and styles and _is_heading(line, line is lines[0], styles):
+                continue
+            words = _colors_among(line, styles) if line.codes else _plain_words(line.text)
+            if has_labels and line.codes:
+                _check_no_label(words[1:])
+            check_count(len(colors) + len(words))
+            colors += (color_of(_alpha_last(word) if alpha_first else word) for word in words)
+        except InputError as error:
+            raise InputError(f"on line {line.number}, {error}") from None
+    return np.array(colors, np.uint8).reshape(-1, 4)
+
+
+def _scanned(content: str) -> Iterator[_Line]:
+    count = 0
+    for number, line in lines_of(content):
+        text, codes, end = _COMMENT.sub("", line), [], 0
+        for match in islice(_CODE.finditer(text), MOST_ENTRIES + 1):
+            codes.append(_Code(match[0], text[end : match.start()]))
+            end = match.end()
+        if text:
+            count += len(codes) or 1
+            check_count(count // 2)  # some may be labels
+            yield _Line(number, text, codes)
+
+
+def _style(code: _Code) -> _Style:
+    return _Style(code.labelled, *code.notation)
+
+
+def _has_words(line: _Line) -> bool:
+    return bool(_WORD.search(line.text.replace(line.codes[0].text, "", 1)))
+
+
+def _is_heading(line: _Line, is_first: bool, styles: Counter) -> bool:
+    """Whether a line above codes is the title. It is refused if it could be heading or colour."""
+    if line.codes:
+        code, *others = line.codes
+        word = code.text.removeprefix("#")
+        # As in "#100 greens" or "20240115 export", among codes that are written in another way.
+        is_phrase = (word.isalpha() or word.isdecimal()) and (_has_words(line) or word.istitle())
+        if is_phrase and not others and styles[_style(code)] == 1 < styles.total():
+            kin = sum(count for style, count in styles.items() if style.marked)
+            if not code.marked or kin == 1:
+                raise _ambiguous(code.text)
+        return False
+    try:
+        words = words_of(line.text)
+        for word in words:
+            color_of(word)
+    except InputError:
+        return is_first and bool(_TITLE.fullmatch(line.text[:200]))
+    is_odd = is_first or (line.text.istitle() and not any(style.marked for style in styles))
+    if is_odd and "," not in line.text:
+        raise _ambiguous(line.text)
+    return False
+
+
+def _check_no_label(further_colors: list[str]) -> None:
+    """Where other lines have a colour and a label, a second code may well be a label."""
+    for color in further_colors:
+        if (word := color.removeprefix("#")).isalpha() or word.isdecimal():
+            raise _ambiguous(color)
+
+
+def _colors_among(line: _Line, styles: Counter) -> list[str]:
+    """Return a line's codes without those that belong to its label."""
+    codes, first = line.codes, line.codes[0]
+    if len(codes) == 1:
+        is_odd = first.labelled and styles[_style(first)] == 1 < styles.total()
+        if first.could_be_text and (is_odd or (first.text.istitle() and not first.marked)):
+            raise _ambiguous(first.text)
+        return [first.text.lower()]
+    # The colours of a line are all written with "#" or all without.
+    bare = [code for code in codes if not code.marked and "(" not in code.text]
+    if bare and (marked := [code for code in codes if code.marked]):
+        if first is bare[0] and all(len(c.text) < 6 and c.text[1:].isdecimal() for c in marked):
+            codes = bare
+        elif all(code.could_be_text for code in bare) and not marked[0].could_be_text:
+            codes = [code for code in codes if code.marked or "(" in code.text]
+        else:
+            raise _ambiguous(codes[1].text)
+    first, colors = codes[0], []
+    for code in codes:
+        if len(codes) > 1 and code.could_be_text and (code.labelled or code.text.istitle()):
+            if first.labelled or code.notation == first.notation:
+                raise _ambiguous(code.text)
+        else:
+            colors.append(code.text.lower())
+    return colors
+
+
+def _plain_words(text: str) -> list[str]:
+    """Return the words of a line of names or short codes."""
+    if _SHORT_CODE_AND_WORD.match(text):
+        raise _ambiguous(text.split()[1])
+    return words_of(text)
+
+
+def _alpha_last(word: str) -> str:
+    code = word.removeprefix("0x")
+    return code[2:] + code[:2] if re.fullmatch("[0-9a-f]{8}", code) else word
+
+
+def _ambiguous(text: str) -> InputError:
+    return InputError(
+        f"{text[:40]!r} could be a colour or part of a title or label; put ; before a title or "
+        "label, and write a colour as #rrggbb on a line of its own."
+    )

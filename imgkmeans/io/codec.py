@@ -1,0 +1,285 @@
+"""What the formats' modules share: the caller's request, and guards around other libraries."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from os import SEEK_END
+from typing import IO, Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import Error, FileError, InputError, OptionError, TooLargeError
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.source import ChannelAxis, Source
+
+MAX_PIXELS = 500_000_000
+SAMPLES_PER_PIXEL = 4  # the limit on samples is that of an RGBA image at the limit on pixels
+
+# For each EXIF orientation: whether to swap the axes, then the steps along rows and columns.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+_CHEAP_PIXELS = 1 << 24  # so many cost little, even if decoding then fails
+# The most pixels (for PNG, their bytes) in a byte. PNG's and GIF's follow from their coding. The
+# others can leave areas blank at almost no cost, so theirs are far beyond any picture's.
+_DENSEST = {"png": 1032, "gif": 4096, "bmp": 256, "jpeg": 512, "avif": 32768}
+
+_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+
+Result = TypeVar("Result")
+
+# Codecs finish less data than this well within a second.
+LONG_BYTES = 4 << 20
+
+
+class Request(NamedTuple):
+    """The reading options. A decoder may scale an image down to no fewer than ``min_pixels``."""
+
+    name: str
+    channel_axis: ChannelAxis
+    bgr: bool
+    frame: int | None
+    max_pixels: int
+    min_pixels: int | None = None
+    format: str | None = None
+
+    def frames(self, count: int) -> range:
+        """Return the numbers of the frames to decode, out of so many."""
+        if self.frame is None:
+            return range(count)
+        if self.frame >= count:
+            raise OptionError(
+                f"{self.name} has no frame {self.frame}; pick one from 0 to {count - 1}."
+            )
+        return range(self.frame, self.frame + 1)
+
+    def excess(self, pixels: int, channels: int = 1) -> str | None:
+        """Say by what so many pixels of so many channels pass the limit, if they do."""
+        if pixels > self.max_pixels:
+            return f"{pixels:,} pixels, more than the limit of {self.max_pixels:,}"
+        if pixels * channels > (limit := self.max_pixels * SAMPLES_PER_PIXEL):
+            return (
+                f"{pixels * channels:,} samples in {channels:,} bands, more than the limit of "
+                f"{limit:,} ({SAMPLES_PER_PIXEL} for each pixel allowed)"
+            )
+        return None
+
+    def check_size(self, pixels: int, channels: int = 1) -> None:
+        """Refuse more pixels than the limit, or more samples than RGBA has at the limit."""
+        if excess := self.excess(pixels, channels):
+            raise TooLargeError(
+                f"{self.name} has {excess}; "
+                "raise max_pixels (--max-pixels) if you trust the file and have the memory."
+            )
+
+    def check_tile(self, pixels: int, channels: int) -> None:
+        """Refuse a tile or chunk, which is decoded whole, that no whole image may be.
+
+        A lowered limit does not count, since it is what sends an image to be read in tiles.
+        """
+        lenient = self._replace(max_pixels=max(self.max_pixels, MAX_PIXELS))
+        if excess := lenient.excess(pixels, channels):
+            raise InputError(
+                f"One tile of {self.name} has {excess}; store it in smaller tiles or with fewer "
+                "bands, or raise max_pixels (--max-pixels) if you have the memory."
+            )
+
+    def check_alike(self, descriptions: Sequence[object]) -> None:
+        """Refuse frames that cannot form one array."""
+        if any(description != descriptions[0] for description in descriptions):
+            raise InputError(
+                f"{self.name} holds {len(descriptions)} images of different sizes or kinds; "
+                "pick one with frame (--frame), counting from 0."
+            )
+
+    def array_source(self, array: NDArray) -> Source:
+        """Make the source of an array, whose axes only the caller can explain."""
+        source = Source.from_array(
+            array, self.channel_axis, self.bgr, Metadata(self.name, self.format)
+        )
+        if self.frame is None:
+            return source
+        layout = source.layout
+        if layout.has_depth:
+            layout = layout.without_depth()
+        return replace(
+            source, pixels=source.pixels[self.frames(len(source.pixels))[0], None], layout=layout
+        )
+
+    def source(
+        self,
+        frames: NDArray,
+        *,
+        orientation: int = 1,
+        channels: tuple[int, bool] | None = None,
+        **facts: Any,
+    ) -> Source:
+        """Make the source of decoded (frames, height, width[, channels]) and `Metadata` facts.
+
+        ``channels`` is the count of colour channels and whether there is alpha, where the number
+        of channels does not tell.
+        """
+        metadata = Metadata(self.name, self.format, **facts)
+        frames = upright(frames.reshape(*frames.shape[:3], -1), orientation)
+        array = frames if len(frames) > 1 else frames[0]
+        source = Source.from_array(array, -1)
+        color_channels, has_alpha = channels or (source.color_channels, source.has_alpha)
+        return Source(
+            source.pixels,
+            color_channels,
+            has_alpha,
+            source.layout._replace(
+                channel_axis=array.ndim - 1 if array.shape[-1] > 1 else None,
+                bgr=self.bgr and color_channels == 3,
+                dtype=np.dtype(np.uint8) if array.dtype == bool else array.dtype.newbyteorder("="),
+            ),
+            _tidied(metadata, source.pixels, color_channels, orientation),
+        )
+
+
+def upright(frames: NDArray, orientation: int) -> NDArray:
+    """Turn (frames, height, width, channels) as an EXIF orientation says."""
+    if orientation not in _TURNS:
+        return frames
+    swap, down, across = _TURNS[orientation]
+    # Moving whole pixels is several times faster than moving their channels.
+    whole = np.ascontiguousarray(frames).view(f"V{frames.shape[-1] * frames.itemsize}")
+    turned = (whole.swapaxes(1, 2) if swap else whole)[:, ::down, ::across]
+    return np.ascontiguousarray(turned).view(frames.dtype)
+
+
+def _tidied(metadata: Metadata, pixels: NDArray, color_channels: int, orientation: int) -> Metadata:
+    """Drop the facts that are senseless or have no effect."""
+    dpi, profile = metadata.dpi, None
+    is_swapped = _TURNS.get(orientation, (False,))[0]
+    if is_swapped and metadata.pixel_size:
+        metadata = metadata._replace(pixel_size=metadata.pixel_size[::-1])
+    if dpi and all(1 <= value < 1e8 for value in dpi):
+        across, down = map(float, dpi)
+        dpi = (down, across) if is_swapped else (across, down)
+    else:
+        dpi = None
+    if metadata.profile and (pixels.dtype.kind == "f" or pixels.dtype in (np.uint8, np.uint16)):
+        from imgkmeans.io.profiles import effective_profile
+
+        profile = effective_profile(bytes(metadata.profile), color_channels)
+    if len(pixels) == 1:
+        metadata = metadata._replace(durations=None, loop=0)
+    return metadata._replace(dpi=dpi, profile=profile)
+
+
+def check_density(stream: IO[bytes], format: str, pixels: int) -> None:
+    """Refuse a file that is too short for its pixels, before a decoder takes memory for them."""
+    if pixels <= _CHEAP_PIXELS or format not in _DENSEST:
+        return
+    position = stream.tell()
+    length = stream.seek(0, SEEK_END)
+    stream.seek(position)
+    if pixels - _CHEAP_PIXELS > length * _DENSEST[format]:
+        raise ValueError("it has far too little data for its size")
+
+
+# --- Calling the codec libraries ---
+
+
+@contextmanager
+def explained(name: str, format: str) -> Iterator[None]:
+    """Turn each library's own ways of failing on a bad file into one clear error."""
+    try:
+        yield
+    except Error:
+        raise
+    except MemoryError:
+        raise FileError(
+            f"{name} does not fit in memory; pick one frame, or scale it down first."
+        ) from None
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".")[:120] or type(error).__name__
+        raise FileError(
+            f"{name} is a damaged or unsupported {format} file ({cause}); "
+            "get a fresh copy, or export it again."
+        ) from error
+
+
+@contextmanager
+def captured_logs() -> Iterator[list[str]]:
+    """Collect what the decoding libraries log on this thread instead of showing it."""
+    messages: list[str] = []
+    token = _heard.set(messages)
+    try:
+        yield messages
+    finally:
+        _heard.reset(token)
+
+
+def _is_for_host(record: logging.LogRecord) -> bool:
+    messages = _heard.get()
+    if messages is not None:
+        messages.append(record.getMessage())
+    return messages is None
+
+
+for _library in "imagecodecs", "tifffile":
+    logging.getLogger(_library).addFilter(_is_for_host)
+
+
+def interruptible(call: Callable[[], Result], size: int) -> Result:
+    """Make a call on ``size`` bytes; if it is long, on a thread that Ctrl-C can leave behind."""
+    if size < LONG_BYTES or threading.current_thread() is not threading.main_thread():
+        return call()
+    outcomes: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcomes.put((call(), None))
+        except BaseException as failure:
+            outcomes.put((None, failure))
+
+    threading.Thread(target=run, name="imgkmeans codec", daemon=True).start()
+    result, failure = outcomes.get()
+    if failure:
+        raise failure
+    return result
+
+
+# --- Writing and stripping ---
+
+
+def bounding_box(changed: NDArray[np.bool_]) -> tuple[slice, slice]:
+    """Return the rows and columns that hold every changed pixel; one pixel if there is none."""
+    rows = np.flatnonzero(changed.any(axis=1))
+    if not rows.size:
+        return slice(0, 1), slice(0, 1)
+    columns = np.flatnonzero(changed.any(axis=0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+class SparseCopy:
+    """Holds zeros wherever nothing was put, and ends with the last thing that was."""
+
+    def __init__(self, original: bytes) -> None:
+        self.original = original
+        self.data = bytearray()
+
+    def keep(self, start: int, length: int) -> None:
+        """Take over a part of the original."""
+        if start + length > len(self.original):
+            raise ValueError("it is cut short")
+        self.put(start, self.original[start : start + length])
+
+    def put(self, start: int, part: bytes) -> None:
+        """Write other bytes in a part's place."""
+        self.data += bytes(max(0, start - len(self.data)))
+        self.data[start : start + len(part)] = part

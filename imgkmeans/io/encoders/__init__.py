@@ -1,1 +1,0 @@
-"""One encoder per family of formats. Each takes frames on the first axis and returns bytes."""

@@ -1,0 +1,107 @@
+"""The table of file formats, and their names. It imports nothing heavy, so commands can start fast.
+
+Each format has a module here, which is imported when a file needs it:
+
+- ``decode(stream, request) -> Source`` tells the request the size that the header states before it
+  takes memory for pixels.
+- ``encode(frames, metadata) -> bytes``, if the format is written, takes (frames, height, width,
+  channels) pixels. ``encode_indexed(indices, rgba, metadata)`` is for formats with a palette.
+- ``strip(data) -> bytes`` copies a file without its metadata, and without decoding it. A GPS
+  position can hide in many places, so it keeps only what it knows the picture to need, and raises
+  ValueError for a file whose parts it cannot tell apart.
+"""
+
+import re
+import struct
+from collections.abc import Sequence
+from importlib import import_module
+from io import BytesIO
+from types import ModuleType
+from typing import IO, NamedTuple
+
+from imgkmeans.errors import InputError, OptionError
+
+
+class Format(NamedTuple):
+    """How a format is recognised, and what it can hold."""
+
+    module: str
+    signature: bytes  # a pattern for a file's first bytes
+    aliases: tuple[str, ...] = ()  # other spellings of its name
+    suffixes: tuple[str, ...] = ()  # those that files may have besides its name and aliases
+    longest_side: int | None = None
+
+
+# The suffixes of BigTIFF, of pyramids, and of slide scanners and microscopes.
+_TIFF_KINDS = (
+    *("btf", "tf2", "tf8", "ptif", "ptiff"),
+    *("svs", "ndpi", "scn", "bif", "qptiff", "lsm", "stk"),
+)
+
+# AVIF comes before HEIC, whose brands it also lists.
+FORMATS = {
+    "png": Format("png", rb"\x89PNG\r\n\x1a\n", ("apng",)),
+    "jpeg": Format("jpeg", rb"\xff\xd8\xff", ("jpg", "jpe", "jfif", "mpo"), longest_side=65500),
+    "tiff": Format("tiff", rb"II[*+]\0|MM\0[*+]", ("tif",), _TIFF_KINDS),
+    "webp": Format("webp", rb"RIFF....WEBP", longest_side=16383),
+    "gif": Format("gif", rb"GIF8[79]a", longest_side=65535),
+    "npy": Format("npy", rb"\x93NUMPY"),
+    "avif": Format("heif", rb"....ftyp(....)*?avi[fs]", suffixes=("avifs",)),
+    "heic": Format("heif", rb"....ftyp(....)*?(he[iv][cxms]|m[is]f1)", suffixes=("heif", "hif")),
+    "bmp": Format("bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0"),
+    "pnm": Format("pnm", rb"P[1-6][\s#]", suffixes=("pbm", "pgm", "ppm")),
+}
+
+# The formats in which each kind of result can be saved.
+INDEXED_FORMATS = ("png", "gif", "webp", "tiff", "bmp", "npy")
+PICTURE_FORMATS = ("png", "jpeg", "webp", "tiff", "bmp", "npy")
+LABEL_FORMATS = ("png", "tiff", "npy", "json")
+MASK_FORMATS = ("png", "tiff", "webp", "bmp", "npy", "json")
+MEMBERSHIP_FORMATS = ("tiff", "npy")
+PALETTE_FORMATS = ("json", "gpl", "hex", "pal", "act", "ase", "txt", "css", "png")
+
+TIFF_SUFFIXES = tuple(f".{name}" for name in ("tif", "tiff", *_TIFF_KINDS))
+# For finding images in a folder. When a file is read, its content decides.
+IMAGE_SUFFIXES = frozenset(
+    f".{word}" for name, each in FORMATS.items() for word in (name, *each.aliases, *each.suffixes)
+)
+
+
+def format_name(spelling: str) -> str:
+    """Return a format's one name, given any spelling of it or a suffix: ``.JPG`` is ``jpeg``."""
+    word = spelling.lower().removeprefix(".")
+    return next((name for name, each in FORMATS.items() if word in each.aliases), word)
+
+
+def sniff(stream: IO[bytes]) -> str | None:
+    """Return the format that a file's first bytes announce."""
+    stream.seek(0)
+    start = stream.read(64)
+    stream.seek(0)
+    matches = (name for name, each in FORMATS.items() if re.match(each.signature, start, re.DOTALL))
+    return next(matches, None)
+
+
+def module_for(format: str) -> ModuleType:
+    """Import the module that reads and writes a format."""
+    return import_module(f"{__name__}.{FORMATS[format].module}")
+
+
+def stripped(data: bytes) -> bytes | None:
+    """Return the file with only its pixels, orientation and colour space, or None if unsure."""
+    format = sniff(BytesIO(data))
+    try:
+        return module_for(format).strip(data) if format else None
+    except (ValueError, LookupError, struct.error):
+        return None
+
+
+def check_format(format: str, choices: Sequence[str], what: str) -> None:
+    """Refuse a format that cannot hold this kind of result."""
+    if format not in choices:
+        raise OptionError(f"Cannot save {what} as {format!r}; use one of {', '.join(choices)}.")
+
+
+def refusal(format: str, what: str, instead: str) -> InputError:
+    """Return the error for something that a format cannot hold."""
+    return InputError(f"{format.upper()} cannot hold {what}; save as {instead} instead.")

@@ -1,0 +1,388 @@
+"""PNG and APNG, at full depth. The container is handled here, so that libdeflate can compress."""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice, takewhile
+from typing import IO, Any, NamedTuple
+
+import imagecodecs
+import numpy as np
+from imagecodecs import deflate_crc32
+from numpy.typing import NDArray
+
+from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
+from imgkmeans.io.codec import Request, bounding_box, check_density
+from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate
+from imgkmeans.io.formats.exif import essential_exif, read_exif
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
+from imgkmeans.io.source import Source
+from imgkmeans.runtime import kernel, map_blocks, map_tasks
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+METERS_PER_INCH = 0.0254
+
+PIXELS = frozenset([b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT"])
+_COLOR_SPACE = b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"mDCV", b"cLLI", b"mDCv", b"cLLi"
+_GEOMETRY = b"pHYs", b"oFFs", b"sCAL", b"sTER", b"orNT"
+_NINE_PATCH = b"npTc", b"npLb", b"npOl"
+APPEARANCE = frozenset([*_COLOR_SPACE, *_GEOMETRY, *_NINE_PATCH])
+GAIN_MAP = frozenset([b"gmAP", b"gdAT"])
+
+_NEEDED = PIXELS | APPEARANCE | {b"bKGD", b"sBIT"}
+
+# Real profiles are far smaller; a compressed one must not take unbounded memory.
+_MAX_PROFILE = 1 << 24
+# Sizes of the rows for which inflating ahead pays: below, it saves nothing; above, it costs memory.
+_WORTH_INFLATING = range(1 << 16, 1 << 27)
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # per pixel, by colour type
+_CLEAR, _RESTORE = 1, 2  # what happens to a frame's rectangle after it was shown
+
+_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+INDEXED = 3
+_PAETH = 4
+_MAX_CHUNK = 1 << 30
+
+
+# --- Chunks ---
+
+
+def chunk(kind: bytes, body: Any) -> bytes:
+    """Return a chunk of any buffer, with its length and checksum."""
+    checksum = deflate_crc32(body, deflate_crc32(kind))
+    return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
+
+
+def join(chunks: Iterable[tuple[bytes, Any]]) -> bytes:
+    """Return the file that has these kinds and bodies, and the closing chunk."""
+    return b"".join([SIGNATURE, *(chunk(kind, body) for kind, body in chunks), chunk(b"IEND", b"")])
+
+
+def trailer(data: bytes) -> bytes:
+    """Return whatever follows the closing chunk."""
+    return data[len(SIGNATURE) + sum(len(body) + 12 for _, body in read_chunks(data)) + 12 :]
+
+
+def is_critical(kind: bytes) -> bool:
+    """Whether a file cannot be read without understanding this kind of chunk."""
+    return kind[:1].isupper()
+
+
+def read_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Yield each chunk's kind and body."""
+    view, position = memoryview(data), len(SIGNATURE)
+    while position + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        if kind == b"IEND":
+            return
+        if position + length + 12 > len(data):
+            raise ValueError("it is cut short")
+        yield kind, view[position + 8 : position + 8 + length]
+        position += length + 12
+
+
+def strip(data: bytes, keep_gain_map: bool = False) -> bytes:
+    """Return the chunks that decide the look. A gain map is a file with metadata of its own."""
+    needed = _NEEDED | GAIN_MAP if keep_gain_map else _NEEDED
+    chunks: list[tuple[bytes, bytes | memoryview]] = []
+    for kind, body in read_chunks(data):
+        if kind in needed or is_critical(kind):
+            chunks.append((kind, body))
+        elif kind == b"eXIf" and (exif := essential_exif(body)):
+            chunks.append((kind, exif))
+    return join(chunks)
+
+
+# --- Reading ---
+
+
+def decode(stream: IO[bytes], request: Request) -> Source:
+    """Decode a PNG file."""
+    width, height = struct.unpack(">16xII", stream.read(24))
+    request.check_size(width * height)
+    stream.seek(0)
+    data = stream.read()
+    check_density(stream, "png", width * height * data[24] * _SAMPLES.get(data[25], 1) // 8)
+    chunks = list(read_chunks(data))
+    header = dict(reversed(chunks))
+    durations, loop = None, 0
+    if b"acTL" in header:
+        count, loop = struct.unpack(">II", header[b"acTL"])
+        wanted = request.frames(count)
+        request.check_size(width * height * len(wanted))
+        durations = tuple(_duration(body) for kind, body in chunks if kind == b"fcTL")
+        if len(durations) != count:
+            raise ValueError("frames are missing")
+        screens = islice(_play(chunks, header, (height, width)), wanted.start, wanted.stop)
+        frames = without_opaque_alpha(np.stack(list(screens)))
+    else:
+        request.frames(1)
+        frames = imagecodecs.png_decode(_inflated(data, chunks))[None]
+    orientation = read_exif(bytes(header.get(b"eXIf", b""))).orientation
+    return request.source(
+        frames,
+        orientation=orientation,
+        dpi=_dpi(header),
+        profile=_profile(header, gray=frames.ndim == 3 or frames.shape[-1] < 3),
+        durations=durations,
+        loop=loop,
+    )
+
+
+def _inflated(data: bytes, chunks: list[tuple[bytes, memoryview]]) -> bytes:
+    """The same image, uncompressed: libdeflate inflates three times as fast as libpng's zlib.
+
+    A file that is at all unusual is left as it is, for libpng to judge.
+    """
+    width, height, bits, color_type, interlaced = struct.unpack_from(">IIBBxxB", data, 16)
+    size = height * (1 + (width * _SAMPLES.get(color_type, 0) * bits + 7) // 8)
+    if interlaced or size not in _WORTH_INFLATING or size > FLAT_RATIO * len(data):
+        return data
+    try:
+        packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
+        stored = imagecodecs.deflate_encode(imagecodecs.deflate_decode(packed, out=size), 0)
+    except imagecodecs.DeflateError:
+        return data
+    before = takewhile(lambda each: each[0] != b"IDAT", chunks)
+    start = data[: len(SIGNATURE) + sum(len(body) + 12 for _, body in before)]
+    return b"".join([start, chunk(b"IDAT", stored), chunk(b"IEND", b"")])
+
+
+def _dpi(header: dict[bytes, memoryview]) -> tuple[float, ...] | None:
+    physical = header.get(b"pHYs", b"")
+    if physical[8:] != b"\1":
+        return None
+    # Whole pixels per metre cannot state 300 dpi, only 299.9994.
+    dpi = [per_meter * METERS_PER_INCH for per_meter in struct.unpack(">IIx", physical)]
+    return tuple(round(d) if abs(d - round(d)) <= METERS_PER_INCH / 2 else d for d in dpi)
+
+
+def _profile(header: dict[bytes, memoryview], gray: bool) -> bytes | None:
+    """The colour space, from the chunks in the standard's order of precedence."""
+    if b"cICP" in header:
+        return coded_profile(gray, *header[b"cICP"][:2])
+    if b"iCCP" in header:
+        packed = bytes(header[b"iCCP"]).partition(b"\0")[2][1:]
+        try:
+            return zlib.decompressobj().decompress(packed, _MAX_PROFILE)
+        except zlib.error:
+            return None
+    if b"sRGB" in header:
+        return None
+    encoding = int.from_bytes(header.get(b"gAMA", b"")) / 100_000
+    primaries = np.array(SRGB_PRIMARIES)
+    if len(header.get(b"cHRM", b"")) == 32 and np.frombuffer(header[b"cHRM"], ">u4")[1::2].all():
+        primaries = np.frombuffer(header[b"cHRM"], ">u4") / 100_000
+    # A gamma of 2.2 is how programs say sRGB in this chunk.
+    usual_gamma = not encoding or abs(encoding - 1 / 2.2) < 0.01
+    if usual_gamma and np.abs(primaries - SRGB_PRIMARIES).max() < 0.005:
+        return None
+    return make_profile(gray, primaries.tolist(), 1 / encoding if encoding else None)
+
+
+def _duration(control: memoryview) -> float:
+    above, below = struct.unpack_from(">HH", control, 20)
+    return 1000 * above / (below or 100)
+
+
+def _play(
+    chunks: list[tuple[bytes, memoryview]], header: dict[bytes, memoryview], size: tuple[int, int]
+) -> Iterator[NDArray]:
+    """Yield the screen after each frame. Pillow blends soft edges wrongly and has only 8 bits."""
+    bits, color_type = header[b"IHDR"][8:10]
+    channels = [0, 1, 2, 3] if color_type & 2 else [0, 3]
+    screen = np.zeros((*size, len(channels)), np.uint16 if bits == 16 else np.uint8)
+    for control, patch in _decoded_patches(chunks, header):
+        width, height, left, top, disposal, blends = struct.unpack(">4x4I4xBB", control)
+        patch = to_rgba(np.atleast_3d(patch))[..., channels]
+        area = screen[top : top + height, left : left + width]
+        before = area.copy()
+        area[:] = _over(patch, area) if blends else patch
+        yield screen.copy()
+        if disposal in (_CLEAR, _RESTORE):
+            area[:] = before if disposal == _RESTORE else 0
+
+
+def _decoded_patches(
+    chunks: list[tuple[bytes, memoryview]], header: dict[bytes, memoryview]
+) -> Iterator[tuple[memoryview, NDArray]]:
+    """Decode each frame as a PNG of its own. An image before the first frame is only a poster."""
+    frames: list[tuple[memoryview, list[memoryview]]] = []
+    for kind, body in chunks:
+        if kind == b"fcTL":
+            frames.append((body, []))
+        elif kind in (b"IDAT", b"fdAT") and frames:
+            frames[-1][1].append(body if kind == b"IDAT" else body[4:])
+    palette = [chunk(kind, header[kind]) for kind in (b"PLTE", b"tRNS") if kind in header]
+    for control, parts in frames:
+        size = control[4:12]
+        if (np.frombuffer(size, ">u4") > np.frombuffer(header[b"IHDR"][:8], ">u4")).any():
+            raise ValueError("a frame is larger than the image")
+        start = chunk(b"IHDR", b"".join([size, header[b"IHDR"][8:]]))
+        still = [SIGNATURE, start, *palette, chunk(b"IDAT", b"".join(parts)), chunk(b"IEND", b"")]
+        yield control, imagecodecs.png_decode(b"".join(still))
+
+
+def _over(top: NDArray, bottom: NDArray) -> NDArray:
+    above, below = to_depth(top, np.float32), to_depth(bottom, np.float32)
+    upper, lower = above[..., -1:], below[..., -1:] * (1 - above[..., -1:])
+    blend = (above * upper + below * lower) / np.maximum(upper + lower, 1e-12)
+    blend[..., -1:] = upper + lower
+    return to_depth(blend, top.dtype)
+
+
+# --- Writing ---
+
+
+class _Coding(NamedTuple):
+    """How pixels are stored. ``see_through`` is an index that leaves the frame before visible."""
+
+    bits: int
+    color_type: int
+    compress: Callable[[NDArray], bytes]
+    rgba: NDArray[np.uint8] | None = None
+    see_through: int | None = None
+
+
+def encode_indexed_png(
+    indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata, thorough: bool = True
+) -> bytes:
+    """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order."""
+    codings = [_indexed_coding(rgba, thorough)]
+    if len(indices) > 1 and thorough:
+        padded = rgba if rgba[:, 3].min() == 0 else np.vstack([rgba, np.zeros(4, np.uint8)])
+        if len(padded) <= 256:
+            clear = int(padded[:, 3].argmin())
+            codings.append(_indexed_coding(padded, thorough)._replace(see_through=clear))
+    return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
+
+
+def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
+    """Encode (frames, height, width, channels) uint8 or uint16 pixels.
+
+    Predicting each pixel from its neighbours helps ``smooth`` pictures, and harms those with few
+    colours.
+    """
+
+    def compress(frame: NDArray) -> bytes:
+        return deflate(_predicted_rows(frame) if smooth else _packed_rows(_as_bytes(frame)))
+
+    coding = _Coding(8 * pixels.itemsize, _COLOR_TYPES[pixels.shape[-1]], compress)
+    return _assemble(pixels, coding, metadata)
+
+
+def _indexed_coding(rgba: NDArray[np.uint8], thorough: bool) -> _Coding:
+    bits = next(bits for bits in (1, 2, 4, 8) if len(rgba) <= 1 << bits)
+
+    def compress(frame: NDArray) -> bytes:
+        return deflate(_packed_rows(frame[..., 0], bits), DEEP if bits < 8 else QUICK, thorough)
+
+    return _Coding(bits, INDEXED, compress, rgba)
+
+
+def _assemble(frames: NDArray, coding: _Coding, metadata: Metadata) -> bytes:
+    height, width = frames.shape[1:3]
+    header = struct.pack(">IIBB3x", width, height, coding.bits, coding.color_type)
+    parts = [SIGNATURE, chunk(b"IHDR", header)]
+    if metadata.profile:
+        parts.append(chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
+    if metadata.dpi:
+        per_meter = (round(dpi / METERS_PER_INCH) for dpi in metadata.dpi)
+        parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_meter, 1)))
+    if coding.rgba is not None:
+        parts.append(chunk(b"PLTE", coding.rgba[:, :3].tobytes()))
+        if opacities := coding.rgba[:, 3].tobytes().rstrip(b"\xff"):
+            parts.append(chunk(b"tRNS", opacities))
+    if len(frames) == 1:
+        parts += _image_data(coding.compress(frames[0]))
+    else:
+        parts += _animation(frames, coding, metadata)
+    return b"".join([*parts, chunk(b"IEND", b"")])
+
+
+def _image_data(stream: bytes) -> Iterator[bytes]:
+    for start in range(0, len(stream), _MAX_CHUNK):
+        yield chunk(b"IDAT", stream[start : start + _MAX_CHUNK])
+
+
+def _animation(frames: NDArray, coding: _Coding, metadata: Metadata) -> Iterator[bytes]:
+    """Each frame stores the rectangle in which it differs from the one before."""
+    assert metadata.durations is not None
+    yield chunk(b"acTL", struct.pack(">II", len(frames), metadata.loop))
+    patches = map_tasks(partial(_encoded_patch, frames, coding), range(len(frames)))
+    for number, (place, blends, stream) in enumerate(patches):
+        sequence = max(2 * number - 1, 0)
+        delay = _as_seconds(metadata.durations[number])
+        yield chunk(b"fcTL", struct.pack(">5I2HxB", sequence, *place, *delay, blends))
+        if number:
+            yield chunk(b"fdAT", struct.pack(">I", sequence + 1) + stream)
+        else:
+            yield from _image_data(stream)
+
+
+def _encoded_patch(
+    frames: NDArray, coding: _Coding, number: int
+) -> tuple[tuple[int, ...], bool, bytes]:
+    """Return a frame's changed part: its width, height, left and top, if it blends, its data."""
+    patch, left, top, blends = frames[number], 0, 0, False
+    if number:
+        changed = (patch != frames[number - 1]).any(axis=-1)
+        box = bounding_box(changed)
+        patch, left, top = patch[box], box[1].start, box[0].start
+        if coding.rgba is not None and coding.see_through is not None:
+            blends = bool((coding.rgba[patch[changed[box]], 3] == 255).all())
+            if blends:
+                patch = np.where(changed[box][..., None], patch, np.uint8(coding.see_through))
+    return (patch.shape[1], patch.shape[0], left, top), blends, coding.compress(patch)
+
+
+def _as_seconds(milliseconds: float) -> tuple[int, int]:
+    """The nearest fraction whose two parts fit 16 bits."""
+    from fractions import Fraction
+
+    seconds = Fraction(min(milliseconds / 1000, 0xFFFF))
+    return seconds.limit_denominator(0xFFFF // (int(seconds) + 1) or 1).as_integer_ratio()
+
+
+def _as_bytes(frame: NDArray) -> NDArray[np.uint8]:
+    big_endian = np.ascontiguousarray(frame, frame.dtype.newbyteorder(">"))
+    return big_endian.reshape(len(frame), -1).view(np.uint8)
+
+
+def _packed_rows(values: NDArray[np.uint8], bits: int = 8) -> NDArray[np.uint8]:
+    """Unfiltered rows: a zero, then the values, several to a byte if they are short."""
+    per_byte = 8 // bits
+    height, width = values.shape
+    rows = np.zeros((height, 1 + -(-width // per_byte)), np.uint8)
+    for place in range(per_byte):
+        part = values[:, place::per_byte]
+        rows[:, 1 : 1 + part.shape[1]] |= part * np.uint8(1 << 8 - bits * (place + 1))
+    return rows
+
+
+def _predicted_rows(frame: NDArray) -> NDArray[np.uint8]:
+    values = _as_bytes(frame)
+    height, width = values.shape
+    rows = np.empty((height, 1 + width), np.uint8)
+    step = frame.shape[-1] * frame.itemsize
+    map_blocks(lambda block: _paeth(values, block.start, block.stop, step, rows), height, 256)
+    return rows
+
+
+@kernel
+def _paeth(values: NDArray, start: int, stop: int, step: int, rows: NDArray) -> None:
+    """Subtract from each byte the neighbour that is nearest to left + above - corner."""
+    for y in range(start, stop):
+        rows[y, 0] = _PAETH
+        for x in range(values.shape[1]):
+            left = values[y, x - step] if x >= step else 0
+            above = values[y - 1, x] if y else 0
+            corner = values[y - 1, x - step] if y and x >= step else 0
+            to_left, to_above = abs(above - corner), abs(left - corner)
+            to_corner = abs(left + above - 2 * corner)
+            guess = above if to_above <= to_corner else corner
+            if to_left <= to_above and to_left <= to_corner:
+                guess = left
+            rows[y, x + 1] = (values[y, x] - guess) & 0xFF

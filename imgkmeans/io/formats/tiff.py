@@ -1,0 +1,364 @@
+"""TIFF, through tifffile: which pages and axes are frames, and which are bands.
+
+`tiff_pages` interprets the tags and samples of each page.
+"""
+
+import json
+import math
+import re
+import struct
+from dataclasses import replace
+from io import BytesIO
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, TiffFile, TiffPage, TiffTag
+
+from imgkmeans.errors import InputError
+from imgkmeans.imaging.depth import to_depth
+from imgkmeans.io.codec import Request, SparseCopy, captured_logs, upright
+from imgkmeans.io.formats import tiff_pages
+from imgkmeans.io.formats.tiff_pages import interpret
+from imgkmeans.io.metadata import Metadata, is_associated_image
+from imgkmeans.io.source import Source, find_channels
+
+# tifffile only logs that it lost pages, and carries on with the rest.
+_LOST_PAGES = re.compile(r"invalid (page )?offset|corrupted (tag list|file)|missing \d+ frames")
+# The padding of tiles up to this many pixels is too little to count against the limit.
+_ORDINARY_TILE = 2048**2
+
+GDAL_NODATA = 42113
+_CLASSIC_LIMIT = 2**32 - 2**25
+_IMAGEJ_UNITS = {"µm": "um", "in": "inch"}
+_NIL_UUID = "00000000-0000-0000-0000-000000000000"  # tifffile's own holds the time and MAC address
+
+_DESCRIPTION = 270
+_STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 292, 293, 317, 347}
+_TILES = {322, 323, 324, 325, 32997, 32998, 50674}
+_COLOR = {262, 280, 281, 301, 318, 319, 320, 332, 338, 339, 340, 341, 529, 530, 531, 532, 34675}
+_GEOMETRY = {274, 282, 283, 296, 297}
+_MAPPING = {33550, 33922, 34264, 34735, 34736, 34737, 42113}
+_NEEDED = _STORAGE | _TILES | _COLOR | _GEOMETRY | _MAPPING
+_IMAGEJ_LAYOUT = re.compile(
+    r"(ImageJ|images|channels|slices|frames|hyperstack|mode|z?unit|spacing|finterval|min|max)="
+)
+
+
+# --- Series: tifffile's groups of like pages ---
+
+
+def all_images(file: tifffile.TiffFile) -> list[Any]:
+    """The series that are neither overviews nor masks."""
+    images = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    return images or list(file.series)
+
+
+def main_images(images: list[Any]) -> list[Any]:
+    """Leave out a slide's thumbnail, label and macro photo: named so, or in strips beside tiles."""
+    largest = max(images, key=lambda series: series.keyframe.size).keyframe
+
+    def is_associated(series: Any) -> bool:
+        in_strips = largest.is_tiled and not series.keyframe.is_tiled
+        is_smaller = _area(series.keyframe) < _area(largest)
+        return is_smaller and (in_strips or is_associated_image(series.name))
+
+    return [series for series in images if not is_associated(series)]
+
+
+def dimensions(series: Any) -> tuple[str, tuple[int, ...]]:
+    """The axes and their lengths, without those of length one, except rows and columns."""
+    pairs = zip(series.axes, series.shape, strict=True)
+    axes, shape = zip(*(pair for pair in pairs if pair[1] != 1 or pair[0] in "YX"), strict=True)
+    return "".join(axes), shape
+
+
+def depth_axes(series: Any) -> str:
+    """The axes that are neither rows, columns nor bands: slices, time points, plain pages."""
+    return "".join(axis for axis in dimensions(series)[0] if axis not in "YXCS")
+
+
+def frame_count(series: Any) -> int:
+    """The length of the first depth axis."""
+    axes, shape = dimensions(series)
+    return shape[axes.index(depth[0])] if (depth := depth_axes(series)) else 1
+
+
+def size(series: Any) -> tuple[int, int]:
+    """How many pixels there are, and how many samples each has."""
+    sizes = list(zip(series.axes, series.shape, strict=True))
+    pixels = math.prod(length for axis, length in sizes if axis not in "CS")
+    return pixels, math.prod(length for axis, length in sizes if axis in "CS")
+
+
+def _area(page: Any) -> int:
+    return page.imagelength * page.imagewidth
+
+
+# --- Reading ---
+
+
+def decode(stream: IO[bytes], request: Request) -> Source:
+    """Decode a TIFF file. Thumbnails, overviews and masks are not among its images."""
+    with captured_logs() as messages, tifffile.TiffFile(stream, name="image.tif") as file:
+        if not file.series or any(map(_LOST_PAGES.search, messages)):
+            raise ValueError("pages are missing")
+        images = all_images(file)
+        if request.frame is None:
+            images = main_images(images)
+        if len(images) == 1 and _is_overruled(images[0], request):
+            return _with_stated_axes(images[0], request)
+        return _with_own_axes(file, images, request)
+
+
+def _is_overruled(series: Any, request: Request) -> bool:
+    """Many programs store bands as plain pages, or slices as channels; the caller may say so."""
+    axes = dimensions(series)[0]
+    if request.channel_axis == "auto" or len(axes) == 2 or "S" in axes:
+        return False
+    return request.channel_axis is not None or "C" in axes
+
+
+def _with_stated_axes(series: Any, request: Request) -> Source:
+    axis = find_channels(series.shape, request.channel_axis)
+    channels = 1 if axis is None else series.shape[axis]
+    _admit([series], request, series.size // channels, channels)
+    kept = [at for at, length in enumerate(series.shape) if length > 1 or series.axes[at] in "YX"]
+    samples = series.asarray().reshape([series.shape[at] for at in kept])
+    nodata = tiff_pages.unify_nodata(samples, series.keyframe)
+    request = request._replace(channel_axis=kept.index(axis) if axis in kept else None)
+    source = request.array_source(samples)
+    is_volume = source.layout.has_depth and (axis is None or "Z" in series.axes)
+    metadata = source.metadata._replace(**tiff_pages.placement(series, is_volume))
+    gray = int(source.pixels.shape[-1] == 1)
+    return replace(source, color_channels=gray, has_alpha=False, metadata=metadata, nodata=nodata)
+
+
+def _with_own_axes(file: tifffile.TiffFile, images: list[Any], request: Request) -> Source:
+    if request.frame is None:
+        first = images[0]
+        if len(images) > 1:
+            request.check_alike([_description(s) for s in images for _ in range(frame_count(s))])
+        _admit(images, request, sum(size(series)[0] for series in images), size(first)[1])
+        _check_one_depth_axis(first, request, 1)
+        parts = [_arrange(series.asarray(), series.axes) for series in images]
+        samples = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    else:
+        ends = np.cumsum([frame_count(series) for series in images])
+        number = request.frames(ends[-1])[0]
+        at = ends.searchsorted(number, "right")
+        first = images[at]
+        _check_one_depth_axis(first, request, 2)
+        samples = _read_frame(first, int(number - ends[at]) + frame_count(first), request)
+    mask = _stored_mask(file, samples.shape[:3], request)
+    return source_of(samples, first, request, len(samples) > 1, mask)
+
+
+def source_of(
+    samples: NDArray, series: Any, request: Request, has_depth: bool, mask: NDArray[np.bool_] | None
+) -> Source:
+    """Give decoded (depth, height, width, samples), or a block of them, their tags' meaning."""
+    page = series.keyframe
+    orientation = int(page.tags.valueof("Orientation", 1))
+    nodata = tiff_pages.unify_nodata(samples, page)
+    pixels, channels = interpret(samples, page)
+    if nodata is not None and pixels is not samples:
+        present = (np.any if channels[0] else np.all)(samples != nodata, axis=-1)
+        mask, nodata = present if mask is None else mask & present, None
+    source = request.source(
+        pixels,
+        orientation=orientation,
+        channels=channels,
+        profile=page.tags.valueof("InterColorProfile"),
+        **tiff_pages.placement(series, volume=has_depth and depth_axes(series)[-1:] == "Z"),
+    )
+    if mask is not None:
+        mask = upright(mask[..., None], orientation)[..., 0]
+    return replace(source, mask=mask, nodata=nodata)
+
+
+def _admit(images: list[Any], request: Request, pixels: int, channels: int) -> None:
+    """Hold what is to be read of some series to the size limit, and make them ready for it."""
+    request.check_size(pixels, channels)
+    for series in images:
+        page = series.keyframe
+        if (tile := page.tiledepth * page.tilelength * page.tilewidth) > _ORDINARY_TILE:
+            request.check_tile(tile, page.shaped[-1])
+            padded = math.prod(page.chunks) * math.prod(page.chunked)
+            request.check_size(pixels * padded // page.size, channels)
+        tiff_pages.prepare(series)
+
+
+def _description(series: Any) -> tuple[object, ...]:
+    """What must be equal for pages to form one stack."""
+    page = series.keyframe
+    colormap = None if page.colormap is None else page.colormap.tobytes()
+    return series.size // frame_count(series), page.shape, page.dtype, page.photometric, colormap
+
+
+def _check_one_depth_axis(series: Any, request: Request, allowed: int) -> None:
+    if len(depth_axes(series)) > allowed:
+        raise InputError(
+            f"{request.name} has the axes {series.axes}, too many for one volume; pick a step "
+            "along the first with frame (--frame), or name the bands' axis with channel_axis."
+        )
+
+
+def _read_frame(series: Any, number: int, request: Request) -> NDArray:
+    """Read only the frame's own pages, where they lie together."""
+    count, (axes, shape), (pixels, channels) = frame_count(series), dimensions(series), size(series)
+    pages, remainder = divmod(len(series), count)
+    if count > 1 and not remainder and axes[0] == depth_axes(series)[0]:
+        _admit([series], request, pixels // count, channels)
+        own = series.parent.asarray(key=range(number * pages, (number + 1) * pages), series=series)
+        return _arrange(own.reshape(shape[1:]), axes[1:])
+    _admit([series], request, pixels, channels)
+    return np.split(_arrange(series.asarray(), series.axes), count)[number]
+
+
+def _arrange(array: NDArray, axes: str) -> NDArray:
+    """Bring named axes into (depth, height, width, channels)."""
+    places = [{"Y": 1, "X": 2, "C": 3, "S": 3}.get(axis, 0) for axis in axes]
+    shape = [1, 1, 1, 1]
+    for place, length in zip(places, array.shape, strict=True):
+        shape[place] *= length
+    return array.transpose(np.argsort(places, kind="stable")).reshape(shape)
+
+
+def _stored_mask(
+    file: tifffile.TiffFile, shape: tuple[int, ...], request: Request
+) -> NDArray[np.bool_] | None:
+    """GDAL stores which pixels are valid as a page of its own."""
+    for series in file.series:
+        if series.keyframe.is_mask and (1, *series.shape) == shape:
+            _admit([series], request, series.size, 1)
+            return series.asarray()[None] != 0
+    return None
+
+
+# --- Writing ---
+
+
+def encode_tiff(pixels: NDArray, metadata: Metadata, **meaning: Any) -> bytes:
+    """Encode (pages, height, width, channels) pixels, described as for `tiff_options`."""
+    options = tiff_options(pixels.shape, pixels.dtype, metadata, **meaning)
+    tifffile.imwrite(stream := BytesIO(), pixels.reshape(options["shape"]), **options)
+    return stream.getvalue()
+
+
+def tiff_options(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    metadata: Metadata,
+    *,
+    color: bool = True,
+    rgb: NDArray[np.uint8] | None = None,
+    nodata: float | None = None,
+) -> dict[str, Any]:
+    """Return ``tifffile.imwrite``'s keywords for (pages, height, width, channels) pixels.
+
+    The channels are indices if ``rgb`` is given, grey or RGB with or without alpha if ``color``,
+    and otherwise plain bands.
+    """
+    pages, _, _, channels = shape
+    axes = "Z" * (pages > 1) + "YX" + "S" * (channels > 1)
+    options: dict[str, Any] = {
+        "shape": tuple(size for axis, size in zip("ZYXS", shape, strict=True) if axis in axes),
+        "dtype": dtype,
+        "photometric": "rgb" if color and channels > 2 else "minisblack",
+        "planarconfig": "contig" if channels > 1 else None,
+        "extrasamples": ["unassalpha"] if color and channels in (2, 4) else None,
+        "extratags": list(metadata.georeferencing),
+        "iccprofile": metadata.profile,
+        "metadata": {"axes": axes},
+        "compression": "zlib",
+        "bigtiff": math.prod(shape) * dtype.itemsize > _CLASSIC_LIMIT,
+        "software": False,
+    }
+    if rgb is not None:
+        colormap = np.zeros((3, 256), np.uint16)
+        colormap[:, : len(rgb)] = to_depth(rgb, np.uint16).T
+        options.update(photometric="palette", colormap=colormap)
+    if nodata is not None:
+        options["extratags"].append((GDAL_NODATA, "s", 0, str(nodata), True))
+    if metadata.dpi:
+        options.update(resolution=metadata.dpi, resolutionunit="inch")
+    if metadata.pixel_size:
+        options.update(_calibrated(options, metadata, *metadata.pixel_size))
+    return options
+
+
+def _calibrated(
+    options: dict[str, Any], metadata: Metadata, height: float, width: float
+) -> dict[str, Any]:
+    """State the voxel size as ImageJ does, or as OME does where ImageJ cannot hold the image."""
+    axes, dtype = options["metadata"]["axes"], options["dtype"]
+    step, unit = metadata.plane_step if "Z" in axes else None, metadata.unit
+    is_rgb = options["photometric"] == "rgb" and not options["extrasamples"] and dtype == np.uint8
+    has_type = is_rgb if "S" in axes else dtype.char in "BHf"
+    if has_type and not options["bigtiff"] and all(1e-6 < side < 1e6 for side in (height, width)):
+        word = _IMAGEJ_UNITS.get(unit) or re.sub(r"[^ -~]", lambda c: f"\\u{ord(c[0]):04X}", unit)
+        # ImageJ takes slices without a stated step to be one unit apart; frames have none.
+        stated = {"axes": axes, "spacing": step} if step else {"axes": axes.replace("Z", "T")}
+        return {
+            "imagej": True,
+            "resolution": (1 / width, 1 / height),
+            "resolutionunit": {"cm": "centimeter", "in": "inch"}.get(unit, "none"),
+            "metadata": stated | {"unit": word},
+        }
+    stated = {"axes": axes, "UUID": _NIL_UUID}
+    for axis, side in zip("ZYX", (step, height, width), strict=True):
+        if side:
+            stated |= {f"PhysicalSize{axis}": side, f"PhysicalSize{axis}Unit": unit}
+    return {"ome": True, "metadata": stated}
+
+
+# --- Stripping: a GeoTIFF keeps its map coordinates, as in every other output ---
+
+
+def strip(data: bytes) -> bytes:
+    """Return each page's pixels, with the tags that it takes to read them."""
+    copy = SparseCopy(data)
+    with captured_logs(), TiffFile(BytesIO(data)) as file:
+        if any(series.is_truncated for series in file.series):
+            raise ValueError("some pixels belong to no page")
+        if file.is_ome:
+            raise ValueError("its axes are stated among its other metadata")
+        copy.keep(0, 16 if file.is_bigtiff else 8)
+        pages = [page.aspage() for page in file.pages]
+        for page, following in zip(pages, [*(page.offset for page in pages[1:]), 0], strict=True):
+            _copy_page(page, following, copy)
+    return bytes(copy.data)
+
+
+def _axes_description(page: TiffPage, tag: TiffTag) -> bytes:
+    """What a description says of the axes, if the tag is one that does."""
+    if tag.code != _DESCRIPTION:
+        return b""
+    if tag.value == page.imagej_description:
+        return "\n".join(filter(_IMAGEJ_LAYOUT.match, tag.value.splitlines())).encode()
+    if tag.value == page.shaped_description:
+        stated = json.loads(tag.value)
+        return json.dumps({key: stated[key] for key in ("shape", "axes") if key in stated}).encode()
+    return b""
+
+
+def _copy_page(page: TiffPage, following: int, copy: SparseCopy) -> None:
+    if page.compression == COMPRESSION.OJPEG:
+        raise ValueError("it wraps a whole JPEG file")
+    tags = [tag for tag in page.tags if tag.code in _NEEDED or _axes_description(page, tag)]
+    tags.sort(key=lambda tag: tag.offset)
+    sizes = page.parent.tiff
+    for tag in tags:
+        if layout := _axes_description(page, tag):
+            if len(layout) >= tag.count:
+                raise ValueError("its description does not fit")
+            copy.put(tag.valueoffset, layout.ljust(tag.count - 1) + b"\0")
+        elif tag.valuebytecount > sizes.tagoffsetthreshold:
+            copy.keep(tag.valueoffset, tag.valuebytecount)
+    for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
+        copy.keep(start, length)
+    entries = b"".join(copy.original[tag.offset : tag.offset + sizes.tagsize] for tag in tags)
+    count = struct.pack(sizes.tagnoformat, len(tags))
+    copy.put(page.offset, count + entries + struct.pack(sizes.offsetformat, following))

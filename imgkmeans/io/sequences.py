@@ -1,0 +1,105 @@
+"""Arguments that are one image or many, and copies that outlast a loop's reused buffer."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from io import BytesIO
+from itertools import islice
+from operator import length_hint
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imgkmeans.errors import Error
+from imgkmeans.io.codec import explained
+from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
+from imgkmeans.io.metadata import NO_METADATA
+
+
+def each_image(images: Any) -> Iterator[Any]:
+    """Go through one image, or lazily through an iterable of them. Nested numbers are one image."""
+    first = images
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    is_one = (
+        is_file(images)
+        or hasattr(images, "__array__")
+        or isinstance(first, int | float | np.number)
+    )
+    return frames_apart([images] if is_one or not isinstance(images, Iterable) else images)
+
+
+def is_stored(images: Iterable[Any]) -> bool:
+    """Whether all the images exist already, so that taking one cannot overwrite another."""
+    return isinstance(images, list | tuple | np.ndarray)
+
+
+def frames_apart(images: Iterable[Any]) -> Iterator[Any]:
+    """Go through images, of which the first frame of a Pillow loop is that frame alone."""
+    return iter(images) if is_stored(images) else _Frames(images)
+
+
+class _Frames(Iterator[Any]):
+    """A Pillow image at frame 0 is a whole animation, unless it comes again, moved on."""
+
+    def __init__(self, images: Iterable[Any]) -> None:
+        self._images, self._ahead = iter(images), list[Any]()
+
+    def __length_hint__(self) -> int:
+        return length_hint(self._images) + len(self._ahead)
+
+    def __next__(self) -> Any:
+        image = self._ahead.pop() if self._ahead else next(self._images)
+        if not _is_whole_animation(image):
+            return image
+        try:
+            first = _current_frame(image)
+        except Error:
+            return image
+        self._ahead.extend(islice(self._images, 1))
+        if self._ahead and self._ahead[0] is image and image.tell():
+            return first
+        return _reopened(image)
+
+
+def detached(image: Any) -> Any:
+    """Return an image of the same kind that stays as it is when the caller reuses this one."""
+    if is_pillow_image(image):
+        return image if _is_whole_animation(image) else _current_frame(image)
+    if hasattr(image, "read"):
+        with opened(image) as stream:
+            copy = BytesIO(stream.read())
+        copy.name = file_name(image)
+        return copy
+    if isinstance(image, list | tuple):
+        return getattr(image, "_make", type(image))(map(detached, image))
+    if type(image) is dict:
+        return {key: detached(value) for key, value in image.items()}
+    if isinstance(image, memoryview):
+        return np.array(image).data
+    if hasattr(image, "clone"):  # a deep copy of a tensor takes all that it is a view of
+        return image.clone()
+    is_array = hasattr(image, "__array__") or hasattr(image, "__array_interface__")
+    is_lazy = hasattr(image, "chunks") and not hasattr(image, "copy")  # Zarr and HDF5
+    return deepcopy(image) if isinstance(image, bytearray) or (is_array and not is_lazy) else image
+
+
+def _is_whole_animation(image: Any) -> bool:
+    return is_pillow_image(image) and not image.tell() and getattr(image, "is_animated", False)
+
+
+def _current_frame(image: Any) -> Any:
+    with explained(NO_METADATA.name, "Pillow"):
+        frame = image.copy()
+    frame.format, frame.filename = image.format, getattr(image, "filename", "")
+    return frame
+
+
+def _reopened(animation: Any) -> Any:
+    """The loop that opened an animation's file may have closed it on its way to the next."""
+    from PIL import Image
+
+    with suppress(OSError):
+        return Image.open(BytesIO(Path(animation.filename).read_bytes()))
+    return animation
