@@ -7,10 +7,10 @@ from imgkmeans.errors import OptionError, check_integer, check_number
 from imgkmeans.io.chunks.dispatch import also_in_chunks
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import no_pixels
-from imgkmeans.quantization.canvas import Canvas, has_content
-from imgkmeans.quantization.entries import required_entries
-from imgkmeans.quantization.mapping.mapper import Mapper
-from imgkmeans.quantization.quantizer import Quantizer, firsts_of
+from imgkmeans.quantization.fitting import required_entries
+from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.pipeline import Pipeline, opacities_of
+from imgkmeans.quantization.prepared import PreparedImage, has_content
 from imgkmeans.quantization.result import Quantized
 from imgkmeans.runtime import Progress
 
@@ -87,7 +87,7 @@ def quantize(
     -------
     Quantized
     """
-    quantizer = Quantizer.checked(
+    pipeline = Pipeline.checked(
         colors,
         space=space,
         effort=effort,
@@ -104,56 +104,58 @@ def quantize(
     source = load(image, **reading)
     if not has_content(source):
         raise no_pixels(source.metadata.name)
-    canvas = quantizer.canvas(source, weights)
+    prepared = pipeline.prepared(source, weights)
     if colors is None and palette is None:
-        quantizer = quantizer.with_room_to_animate(canvas)
+        pipeline = pipeline.with_room_to_animate(prepared)
     if max_error is not None or max_bytes is not None:
-        quantizer = _within_budgets(quantizer, canvas, max_error, max_bytes, format)
-    result = Quantized(*quantizer.apply(canvas, progress), canvas, keep_profile, max_bytes, format)
+        pipeline = _within_budgets(pipeline, prepared, max_error, max_bytes, format)
+    result = Quantized(
+        *pipeline.apply(prepared, progress), prepared, keep_profile, max_bytes, format
+    )
     if progress:
         progress(1.0)
     return result
 
 
 def _within_budgets(
-    quantizer: Quantizer,
-    canvas: Canvas,
+    pipeline: Pipeline,
+    prepared: PreparedImage,
     max_error: float | None,
     max_bytes: int | None,
     format: str | None,
-) -> Quantizer:
+) -> Pipeline:
     """The same options with the colour count and dither strength that meet the limits."""
     from imgkmeans.quantization.budgets import best_that_fits, fewest_colors
 
     # No attempt outlives this call, so none needs a snapshot.
-    canvas = canvas._replace(source=replace(canvas.source, borrowed=False))
+    prepared = prepared._replace(source=replace(prepared.source, borrowed=False))
 
-    def adjusted(count: int, part: float) -> Quantizer:
-        recipe = quantizer.recipe._replace(colors=count)
-        return quantizer._replace(recipe=recipe, dither_strength=part * quantizer.dither_strength)
+    def adjusted(count: int, part: float) -> Pipeline:
+        params = pipeline.params._replace(colors=count)
+        return pipeline._replace(params=params, dither_strength=part * pipeline.dither_strength)
 
     def attempt(count: int, part: float) -> Quantized:
-        return Quantized(*adjusted(count, part).apply(canvas), canvas, quantizer.keep_profile)
+        return Quantized(*adjusted(count, part).apply(prepared), prepared, pipeline.keep_profile)
 
     def fit(count: int) -> Mapper:
         trial = adjusted(count, 0.0)
-        return trial.fit(lambda closeness: trial.summarize(canvas, closeness))[0]
+        return trial.fit(lambda sample_scale: trial.summarize(prepared, sample_scale))[0]
 
-    if quantizer.recipe.automatic:
+    if pipeline.params.automatic:
         raise OptionError("max_error and max_bytes choose the colour count, so leave out 'auto'.")
-    if quantizer.palette is None:
-        most = quantizer.recipe.colors
-        fewest = max(2, required_entries(firsts_of(canvas), quantizer.recipe)[1])
+    if pipeline.palette is None:
+        most = pipeline.params.colors
+        fewest = max(2, required_entries(opacities_of(prepared), pipeline.params)[1])
         counts = range(min(fewest, most), most + 1)
     else:
-        counts = range(len(quantizer.palette), len(quantizer.palette) + 1)
+        counts = range(len(pipeline.palette), len(pipeline.palette) + 1)
     if max_error is not None:
         allowed = check_number("max_error", max_error, 0)
-        tally = quantizer.summarize(canvas).tally()
-        count = fewest_colors(attempt, fit, canvas, tally, counts, allowed)
+        histogram = pipeline.summarize(prepared).histogram()
+        count = fewest_colors(attempt, fit, prepared, histogram, counts, allowed)
         counts = range(count, count + 1)
     if max_bytes is None:
         return adjusted(counts[-1], 1.0)
     limit = check_integer("max_bytes", max_bytes, 1)
-    strengths = _TRIED_STRENGTHS if quantizer.dither else (0.0,)
-    return adjusted(*best_that_fits(attempt, canvas.pixels, counts, strengths, limit, format))
+    strengths = _TRIED_STRENGTHS if pipeline.dither else (0.0,)
+    return adjusted(*best_that_fits(attempt, prepared.pixels, counts, strengths, limit, format))

@@ -8,12 +8,12 @@ import numpy as np
 
 from imgkmeans.errors import BudgetError
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.quantization.canvas import Canvas
 from imgkmeans.quantization.difference import measure_difference
-from imgkmeans.quantization.flats import find_fills
-from imgkmeans.quantization.histogram import Tally
+from imgkmeans.quantization.flat_colors import find_fills
+from imgkmeans.quantization.histogram import Histogram
 from imgkmeans.quantization.keys import look_up
-from imgkmeans.quantization.mapping.mapper import Mapper
+from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.prepared import PreparedImage
 from imgkmeans.quantization.result import Quantized
 
 Attempt = Callable[[int, float], Quantized]
@@ -29,8 +29,8 @@ _JUDGED_ROWS = 16  # in each strip; 2 to the number of halvings in `_visible_err
 def fewest_colors(
     attempt: Attempt,
     fit: Callable[[int], Mapper],
-    canvas: Canvas,
-    tally: Tally,
+    prepared: PreparedImage,
+    histogram: Histogram,
     counts: range,
     max_error: float,
 ) -> int:
@@ -39,7 +39,7 @@ def fewest_colors(
     It must hold without the backgrounds too, or a blank page would excuse any error in a chart.
     `fit` gives the entries that an attempt would have, for trying them on a large image's sample.
     """
-    content = _off_backgrounds(canvas, tally)
+    content = _off_backgrounds(prepared, histogram)
 
     @functools.cache
     def error(count: int) -> float:
@@ -47,13 +47,13 @@ def fewest_colors(
         if content is None:
             return result.error().ciede2000
         entries = to_rgba(result.palette.entries)
-        found = measure_difference(canvas.pixels, result.indices, entries, content).ciede2000
+        found = measure_difference(prepared.pixels, result.indices, entries, content).ciede2000
         return found if found > max_error else max(found, result.error().ciede2000)
 
-    count, judged = None, canvas.source.visible if content is None else content
-    size = canvas.pixels[..., 0].size if judged is None else np.count_nonzero(judged)
+    count, judged = None, prepared.source.visible if content is None else content
+    size = prepared.pixels[..., 0].size if judged is None else np.count_nonzero(judged)
     if size >= _SAMPLED_FROM and len(counts) > _CORRECTIONS:
-        guess = _last_within(_estimator(fit, canvas.pixels, judged), counts[::-1], max_error)
+        guess = _last_within(_estimator(fit, prepared.pixels, judged), counts[::-1], max_error)
         count = _confirmed(error, counts, guess or counts[-1], max_error)
     count = count or _last_within(error, counts[::-1], max_error)
     if count is None:
@@ -94,15 +94,15 @@ def _confirmed(
     return None
 
 
-def _off_backgrounds(canvas: Canvas, tally: Tally) -> np.ndarray | None:
+def _off_backgrounds(prepared: PreparedImage, histogram: Histogram) -> np.ndarray | None:
     """The visible pixels that are not in the colour of a large flat fill; None without one."""
-    fills = find_fills(tally)
-    backgrounds = fills.colors[fills.flat >= _BACKGROUND * tally.weights.sum()]
+    fills = find_fills(histogram)
+    backgrounds = fills.colors[fills.flat >= _BACKGROUND * histogram.weights.sum()]
     if len(backgrounds) == 0:
         return None
-    content = np.ones(canvas.pixels.shape[:3], np.uint8)
-    look_up(canvas.pixels, backgrounds, np.zeros(len(backgrounds)), content)
-    visible = canvas.source.visible
+    content = np.ones(prepared.pixels.shape[:3], np.uint8)
+    look_up(prepared.pixels, backgrounds, np.zeros(len(backgrounds)), content)
+    visible = prepared.source.visible
     return content.view(bool) if visible is None else content.view(bool) & visible
 
 

@@ -17,11 +17,11 @@ from imgkmeans.io.chunks.writing import write_tiff, write_zarr
 from imgkmeans.io.encoding import carried, has_gray_profile, narrowed
 from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.quantization.appearance import CLEAR, opacity
-from imgkmeans.quantization.canvas import Canvas, has_content
-from imgkmeans.quantization.histogram import Tally
-from imgkmeans.quantization.mapping.mapper import Mapper, paint
+from imgkmeans.quantization.histogram import Histogram
+from imgkmeans.quantization.mapping import Mapper, paint
 from imgkmeans.quantization.palette import Palette
-from imgkmeans.quantization.quantizer import Quantizer
+from imgkmeans.quantization.pipeline import Pipeline
+from imgkmeans.quantization.prepared import PreparedImage, has_content
 from imgkmeans.quantization.result import Quantized
 from imgkmeans.quantization.summary import ColorSummary
 from imgkmeans.runtime import Progress
@@ -42,9 +42,9 @@ def quantize(
     """Fit on all tiles, and leave the mapping for when it is needed."""
     chunks = Chunks.of(image, **take_reading(options))
     others = *_NEED_ALL_PIXELS, "format", "progress"
-    quantizer = Quantizer.checked(*colors, **{n: options[n] for n in options if n not in others})
+    pipeline = Pipeline.checked(*colors, **{n: options[n] for n in options if n not in others})
     obstacles = [name for name in _NEED_ALL_PIXELS if options.get(name) is not None]
-    if quantizer.dither not in (None, *_ORDERED_DITHERS):
+    if pipeline.dither not in (None, *_ORDERED_DITHERS):
         obstacles.append("Error diffusion, unlike blue-noise dithering,")
     if obstacles:
         return in_memory(chunks.load(obstacles[0]), *colors, **options)
@@ -52,54 +52,57 @@ def quantize(
     chunks.require_pixels(has_content)
     summaries: list[ColorSummary] = []
 
-    def summarize(closeness: float) -> ColorSummary:
-        summaries.append(summarize_chunks(quantizer, chunks, closeness, options.get("progress")))
+    def summarize(sample_scale: float) -> ColorSummary:
+        summaries.append(summarize_chunks(pipeline, chunks, sample_scale, options.get("progress")))
         return summaries[-1]
 
-    if quantizer.palette is None:
-        mapper, tally = quantizer.fit(summarize)
+    if pipeline.palette is None:
+        mapper, histogram = pipeline.fit(summarize)
     else:
-        mapper, tally = quantizer.given_mapper(summarize(1).opacities.tally), summaries[0].tally()
-    has_holes = CLEAR in opacity(summaries[0].opacities.tally.colors)
+        mapper, histogram = (
+            pipeline.given_mapper(summarize(1).opacities.histogram),
+            summaries[0].histogram(),
+        )
+    has_holes = CLEAR in opacity(summaries[0].opacities.histogram.colors)
     fitted = _Fitted(
-        quantizer, mapper, tally if quantizer.dither else None, has_holes, options.get("format")
+        pipeline, mapper, histogram if pipeline.dither else None, has_holes, options.get("format")
     )
     return LazyQuantized(chunks, fitted, options.get("progress"))
 
 
 def summarize_chunks(
-    quantizer: Quantizer, chunks: Chunks, closeness: float = 1, progress: Progress | None = None
+    pipeline: Pipeline, chunks: Chunks, sample_scale: float = 1, progress: Progress | None = None
 ) -> ColorSummary:
     """The summary that the whole image would give."""
-    return chunks.reduce(partial(_summary, quantizer, closeness), ColorSummary.merge, 0, progress)
+    return chunks.reduce(partial(_summary, pipeline, sample_scale), ColorSummary.merge, 0, progress)
 
 
-def _summary(quantizer: Quantizer, closeness: float, tile: Tile) -> ColorSummary:
-    canvas = quantizer.canvas(tile.source)
-    return quantizer.summarize(canvas, closeness, tile.place.origin, tile.place.whole)
+def _summary(pipeline: Pipeline, sample_scale: float, tile: Tile) -> ColorSummary:
+    prepared = pipeline.prepared(tile.source)
+    return pipeline.summarize(prepared, sample_scale, tile.place.origin, tile.place.whole)
 
 
 class _Fitted(NamedTuple):
     """All that a worker needs to map a tile, and the things that it may be asked to make of it."""
 
-    quantizer: Quantizer
+    pipeline: Pipeline
     mapper: Mapper
-    tally: Tally | None
+    histogram: Histogram | None
     has_holes: bool
     format: str | None
 
-    def result(self, canvas: Canvas) -> Quantized:
-        indices = self.quantizer.assign(canvas, self.mapper, self.tally)
+    def result(self, prepared: PreparedImage) -> Quantized:
+        indices = self.pipeline.assign(prepared, self.mapper, self.histogram)
         return Quantized(
-            indices, self.mapper.entries, canvas, self.quantizer.keep_profile, format=self.format
+            indices, self.mapper.entries, prepared, self.pipeline.keep_profile, format=self.format
         )
 
     def of_tile(self, tile: Tile) -> Quantized:
-        canvas = self.quantizer.canvas(tile.source)
-        if self.has_holes and canvas.pixels.shape[-1] % 2:  # holes elsewhere give all tiles alpha
-            opaque = np.full_like(canvas.pixels[..., :1], full_scale(canvas.pixels.dtype))
-            canvas = canvas._replace(pixels=np.concatenate([canvas.pixels, opaque], axis=-1))
-        return self.result(canvas._replace(has_holes=self.has_holes))
+        prepared = self.pipeline.prepared(tile.source)
+        if self.has_holes and prepared.pixels.shape[-1] % 2:  # holes elsewhere give all tiles alpha
+            opaque = np.full_like(prepared.pixels[..., :1], full_scale(prepared.pixels.dtype))
+            prepared = prepared._replace(pixels=np.concatenate([prepared.pixels, opaque], axis=-1))
+        return self.result(prepared._replace(has_holes=self.has_holes))
 
     def indices(self, tile: Tile) -> NDArray:
         return self.of_tile(tile).indices.reshape(tile.place.shape)
@@ -150,7 +153,7 @@ class LazyQuantized(Quantized):
 
     def compute(self, reason: str = "compute()") -> Quantized:
         """The ordinary result, with all pixels in memory, if the pixel limit allows."""
-        return self._fitted.result(self._fitted.quantizer.canvas(self._chunks.load(reason)))
+        return self._fitted.result(self._fitted.pipeline.prepared(self._chunks.load(reason)))
 
     def to_array(self) -> Any:
         return self._chunks.restore_picture(self._chunks.lazily(self._fitted.picture))
@@ -171,7 +174,7 @@ class LazyQuantized(Quantized):
         if format == "zarr":
             write_zarr(file, chunks, colors, 0, self._progress, overwrite)
         elif format == "tiff":
-            keep_profile, meaning = self._fitted.quantizer.keep_profile, {}
+            keep_profile, meaning = self._fitted.pipeline.keep_profile, {}
             metadata = carried(chunks.corner.source.metadata, format, keep_profile)
             rgba = narrowed(to_rgba(entries))
             is_plain = rgba.dtype == np.uint8 and rgba[:, 3].min() == 255

@@ -11,16 +11,15 @@ from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.window import Window
 from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
 from imgkmeans.io.sequences import each_image
-from imgkmeans.quantization.canvas import Canvas
 from imgkmeans.quantization.difference import ciede2000
-from imgkmeans.quantization.entries import fit_entries
-from imgkmeans.quantization.histogram import Tally
+from imgkmeans.quantization.fitting import fit_entries
+from imgkmeans.quantization.flat_colors import is_graphic, solid_colors
+from imgkmeans.quantization.histogram import Histogram
 from imgkmeans.quantization.keys import keys_of
 from imgkmeans.quantization.palette import Palette, listed_colors
-from imgkmeans.quantization.pooling import pool
-from imgkmeans.quantization.recipe import DOMINANT, Recipe
-from imgkmeans.quantization.soft_edges import is_graphic, solid_colors
-from imgkmeans.quantization.summary import closer_looks, summarize_colors
+from imgkmeans.quantization.parameters import DOMINANT, FitParameters
+from imgkmeans.quantization.prepared import PreparedImage
+from imgkmeans.quantization.summary import growing_summaries, pool, summarize_colors
 from imgkmeans.runtime import Progress
 
 _DECODED_PIXELS = 100_000  # a large JPEG is decoded at the smallest scale that leaves as many
@@ -64,46 +63,52 @@ def extract_palette(
     Palette
         Opaque colours with their shares.
     """
-    recipe = Recipe.checked(colors, space, effort, keep, algorithm, init, seed)
-    recipe, ignored = recipe._replace(aims=DOMINANT), listed_colors(ignore)
+    params = FitParameters.checked(colors, space, effort, keep, algorithm, init, seed)
+    params, ignored = params._replace(objective=DOMINANT), listed_colors(ignore)
     sources = (load_reduced(image, _DECODED_PIXELS, **reading) for image in each_image(images))
-    tally = pool(_without(_shown_colors(Canvas.of(source), recipe), ignored) for source in sources)
-    if tally is None:
+    histogram = pool(
+        _without(_shown_colors(PreparedImage.of(source), params), ignored) for source in sources
+    )
+    if histogram is None:
         raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
-    mapper = fit_entries(tally, tally.take(np.zeros(1, np.intp)), recipe)
-    entries, labels = mapper.entries, mapper.indices(np.ascontiguousarray(tally.colors[:, :3]))
-    if is_graphic(tally) and tally.flat.any() and recipe.method.is_default:
-        entries = _commonest_members(entries, tally, labels, recipe.keep)
-    shares = np.bincount(labels, tally.weights, len(entries))
+    mapper = fit_entries(histogram, histogram.take(np.zeros(1, np.intp)), params)
+    entries, labels = mapper.entries, mapper.indices(np.ascontiguousarray(histogram.colors[:, :3]))
+    if is_graphic(histogram) and histogram.flat.any() and params.method.is_default:
+        entries = _commonest_members(entries, histogram, labels, params.keep)
+    shares = np.bincount(labels, histogram.weights, len(entries))
     order = np.argsort(-shares, kind="stable")
     if progress:
         progress(1.0)
     return Palette(entries[order], shares[order])
 
 
-def _shown_colors(canvas: Canvas, recipe: Recipe) -> Tally:
+def _shown_colors(prepared: PreparedImage, params: FitParameters) -> Histogram:
     """An image's colours without alpha, weighed by how much of each shows."""
-    window, thoroughness = Window.of(canvas.pixels.shape), recipe.effort.thoroughness
+    window, thoroughness = Window.of(prepared.pixels.shape), params.effort.sample_scale
     summarize = partial(
-        summarize_colors, canvas.pixels, canvas.importance, window, recipe.colors, recipe.seed
+        summarize_colors, prepared.pixels, prepared.importance, window, params.colors, params.seed
     )
-    looks = closer_looks(lambda closeness: summarize(closeness * thoroughness), recipe.colors)
-    return solid_colors(next(looks).tally())
+    looks = growing_summaries(
+        lambda sample_scale: summarize(sample_scale * thoroughness), params.colors
+    )
+    return solid_colors(next(looks).histogram())
 
 
 def _commonest_members(
-    entries: np.ndarray, tally: Tally, labels: np.ndarray, keep: np.ndarray
+    entries: np.ndarray, histogram: Histogram, labels: np.ndarray, keep: np.ndarray
 ) -> np.ndarray:
     """Put each entry on its commonest colour: a logo's blue and green must not become a teal."""
-    members, order = entries.copy(), np.argsort(-tally.weights, kind="stable")
+    members, order = entries.copy(), np.argsort(-histogram.weights, kind="stable")
     used, firsts = np.unique(labels[order], return_index=True)
-    members[used] = tally.colors[order[firsts]]
+    members[used] = histogram.colors[order[firsts]]
     kept = np.isin(keys_of(entries), keys_of(to_depth(keep, entries.dtype)))
     return np.where(kept[:, None], entries, members)
 
 
-def _without(tally: Tally, ignored: np.ndarray) -> Tally:
+def _without(histogram: Histogram, ignored: np.ndarray) -> Histogram:
     for color in ignored[:, :3]:
-        others = np.repeat(color[None], len(tally), axis=0)
-        tally = tally.take(np.flatnonzero(ciede2000(tally.colors[:, :3], others) > _IGNORED_WITHIN))
-    return tally
+        others = np.repeat(color[None], len(histogram), axis=0)
+        histogram = histogram.take(
+            np.flatnonzero(ciede2000(histogram.colors[:, :3], others) > _IGNORED_WITHIN)
+        )
+    return histogram

@@ -1,4 +1,4 @@
-"""Reading colours off the pixels: a count of every distinct one, or those at chosen positions."""
+"""Histograms of colours: a count of every distinct one, or a row for each sampled pixel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _PREFETCHED = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class Histogram:
     """Rows of colours with how much each weighs, and how much of that lies in flat areas."""
 
     colors: np.ndarray  # (n, 4) RGBA at the image's depth
@@ -25,23 +25,23 @@ class Tally:
     flat: np.ndarray
 
     @classmethod
-    def join(cls, parts: Sequence["Tally"]) -> "Tally":
-        """All rows of several tallies."""
+    def join(cls, parts: Sequence["Histogram"]) -> "Histogram":
+        """All rows of several histograms."""
         columns = zip(*((part.colors, part.weights, part.flat) for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, rows: np.ndarray) -> "Tally":
+    def take(self, rows: np.ndarray) -> "Histogram":
         """Some of the rows, by their numbers."""
-        return Tally(self.colors.take(rows, axis=0), self.weights[rows], self.flat[rows])
+        return Histogram(self.colors.take(rows, axis=0), self.weights[rows], self.flat[rows])
 
-    def reweighted(self, factors: np.ndarray | float) -> "Tally":
+    def reweighted(self, factors: np.ndarray | float) -> "Histogram":
         """The same rows with their weights multiplied."""
-        return Tally(self.colors, self.weights * factors, self.flat * factors)
+        return Histogram(self.colors, self.weights * factors, self.flat * factors)
 
-    def grouped(self) -> "Tally":
+    def grouped(self) -> "Histogram":
         """One row for each distinct colour, in the order of their keys."""
         keys = keys_of(self.colors)
         order = keys.argsort()
@@ -50,65 +50,67 @@ class Tally:
         groups = np.empty(len(keys), np.intp)
         groups[order] = first.cumsum() - 1
         sums = np.bincount(groups, self.weights), np.bincount(groups, self.flat)
-        return Tally(self.colors.take(order[first], axis=0), *sums)
+        return Histogram(self.colors.take(order[first], axis=0), *sums)
 
 
-def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -> Tally | None:
-    """Tally the distinct colours of (depth, height, width, channels) pixels, if there are few.
+def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -> Histogram | None:
+    """Count the distinct colours of (depth, height, width, channels) pixels, if there are few.
 
     Gives up, usually within the first rows of a photo, once there are more than `most`. Pixels of
     no importance are passed over.
     """
     depth, height, width, channels = pixels.shape
     if channels == 1 and pixels.dtype.kind == "u" and importance is None:
-        tally = _count_grays(pixels)
-        return tally if len(tally) <= most else None
+        histogram = _count_grays(pixels)
+        return histogram if len(histogram) <= most else None
     words, strips = Words.of(pixels), -(-height // PATCH)
     weights = None if importance is None else importance.reshape(-1)
     too_many = False
 
-    def count_block(block: slice) -> Tally | None:
+    def count_block(block: slice) -> Histogram | None:
         nonlocal too_many
         if too_many:
             return None
         room = min(most, (block.stop - block.start) * PATCH * width) + PATCH * PATCH
         table = empty_table(room)
-        books = np.empty(len(table), np.uint32), np.empty(room, np.int64), np.empty((room, 2))
-        found = _count(words, height, width, block.start, block.stop, weights, most, table, *books)
+        scratch = np.empty(len(table), np.uint32), np.empty(room, np.int64), np.empty((room, 2))
+        found = _count(
+            words, height, width, block.start, block.stop, weights, most, table, *scratch
+        )
         if found > most:
             too_many = True
             return None
-        return Tally(read_colors(pixels, books[1][:found]).colors, *books[2][:found].T)
+        return Histogram(read_colors(pixels, scratch[1][:found]).colors, *scratch[2][:found].T)
 
     block = max(1, _COUNT_BLOCK // (PATCH * width))
     parts = map_blocks(count_block, depth * strips, block)
     if too_many:
         return None
-    tally = Tally.join([part for part in parts if part is not None]).grouped()
-    return tally if len(tally) <= most else None
+    histogram = Histogram.join([part for part in parts if part is not None]).grouped()
+    return histogram if len(histogram) <= most else None
 
 
-def _count_grays(pixels: np.ndarray) -> Tally:
+def _count_grays(pixels: np.ndarray) -> Histogram:
     """Grey levels are few enough to have a place each, with no hashing or sorting."""
     words, (height, width) = Words.of(pixels), pixels.shape[1:3]
     rows = pixels.reshape(-1, width)
 
     def count_block(block: slice) -> np.ndarray:
         sums = np.zeros((2, full_scale(pixels.dtype) + 1), np.uint32)
-        _count_levels(words, rows, height, block.start, block.stop, sums)
+        _count_gray_levels(words, rows, height, block.start, block.stop, sums)
         return sums
 
     weights, flat = np.sum(map_blocks(count_block, len(rows), 1 + 4 * _COUNT_BLOCK // width), 0)
     levels = np.flatnonzero(weights)
     colors = to_rgba(levels.astype(pixels.dtype)[:, None])
-    return Tally(colors, weights[levels].astype(float), flat[levels].astype(float))
+    return Histogram(colors, weights[levels].astype(float), flat[levels].astype(float))
 
 
-def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0) -> Tally:
+def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0) -> Histogram:
     """One row for the pixel at each flat position.
 
-    A row weighs 1, or with `masking` less where the pixel's neighbours differ: that many times
-    their range, on a scale of 0..1, divides the weight by about as much.
+    A row weighs 1 / sqrt(1 + (masking * contrast)²), where contrast is the range of the pixel's
+    neighbours on a scale of 0..1: errors show less in busy areas.
     """
     words, size = Words.of(pixels), len(positions)
     colors, sums = np.empty((size, 4), words.values.dtype), np.empty((2, size), np.float32)
@@ -119,7 +121,7 @@ def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0)
         _read(*image, per_unit, positions[at], colors[at], sums[0, at], sums[1, at])
 
     map_blocks(read_block, size, _READ_BLOCK)
-    return Tally(colors.view(pixels.dtype), *sums)
+    return Histogram(colors.view(pixels.dtype), *sums)
 
 
 def first_of_each_opacity(pixels: np.ndarray) -> np.ndarray:
@@ -186,7 +188,7 @@ def _count(
 
 
 @kernel
-def _count_levels(
+def _count_gray_levels(
     words: Words, rows: np.ndarray, height: int, first: int, last: int, sums: np.ndarray
 ) -> None:
     width = rows.shape[1]

@@ -12,7 +12,7 @@ from imgkmeans.io.files import Destination, is_file, save
 from imgkmeans.io.palettes.notation import MOST_ENTRIES, parse_colors, to_hex
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
-from imgkmeans.quantization.mapping.mapper import Mapper
+from imgkmeans.quantization.mapping import Mapper
 
 _STRIP = 48, 512  # the picture's height and width
 

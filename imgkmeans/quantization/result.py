@@ -10,9 +10,9 @@ from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.io.source import Snapshot
-from imgkmeans.quantization.canvas import Canvas
-from imgkmeans.quantization.mapping.mapper import count_indices, paint
+from imgkmeans.quantization.mapping import count_indices, paint
 from imgkmeans.quantization.palette import Palette
+from imgkmeans.quantization.prepared import PreparedImage
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,18 +38,18 @@ class Quantized(ShownAsPicture):
         self,
         indices: np.ndarray,
         entries: np.ndarray,
-        canvas: Canvas,
+        prepared: PreparedImage,
         keep_profile: bool = False,
         max_bytes: int | None = None,
         format: str | None = None,
     ) -> None:
-        self.indices = canvas.source.layout.restore_map(indices)
-        self.durations = canvas.source.metadata.durations
-        self._image = Snapshot(canvas.source)
+        self.indices = prepared.source.layout.restore_map(indices)
+        self.durations = prepared.source.metadata.durations
+        self._image = Snapshot(prepared.source)
         source = self._image.unchecked
-        pixels = source.pixels if canvas.pixels is canvas.source.pixels else canvas.pixels
+        pixels = source.pixels if prepared.pixels is prepared.source.pixels else prepared.pixels
         self._entries = entries
-        self._canvas = canvas._replace(source=source, pixels=pixels, importance=None)
+        self._canvas = prepared._replace(source=source, pixels=pixels, importance=None)
         self._keep_profile, self._max_bytes, self._format = keep_profile, max_bytes, format
 
     @cached_property
@@ -109,7 +109,7 @@ class Quantized(ShownAsPicture):
 
     def preview(self) -> "Picture":
         """A sheet of the image before and after, a map of the error, and the palette."""
-        from imgkmeans.quantization.preview import draw_preview
+        from imgkmeans.quantization.difference import draw_preview
 
         middle = len(self._canvas.pixels) // 2
         before = self._canvas.pixels[middle]

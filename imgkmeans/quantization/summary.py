@@ -1,19 +1,22 @@
-"""An image's colours as a few weighted rows: every distinct colour, or else an even sample.
+"""An image's colours as a histogram of bounded size: every distinct colour, or else an even sample.
 
-Summaries of an image's tiles merge into exactly the summary of the whole image.
+Summaries of an image's tiles merge into exactly the summary of the whole image. The histograms of
+several images are pooled so that each image weighs the same.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.sampling import sample_positions
 from imgkmeans.imaging.window import Window
-from imgkmeans.quantization.appearance import opacity
+from imgkmeans.quantization.appearance import WORKING_SPACES, locate, opacity
+from imgkmeans.quantization.clustering import bin_points
 from imgkmeans.quantization.histogram import (
-    Tally,
+    Histogram,
     count_colors,
     first_of_each_opacity,
     read_colors,
@@ -23,28 +26,33 @@ from imgkmeans.quantization.histogram import (
 _SAMPLE_FACTOR, _SAMPLE_POWER = 2.1, 0.7
 _SAMPLES_PER_COLOR = 170
 _FEWEST_SAMPLES_PER_COLOR = 12
-_CLOSER = 16
+_SAMPLE_GROWTH = 16
 _MOST_SAMPLES = 1 << 20
-_PIXELS_PER_COUNTED_COLOR = 256  # counting on in an image with more colours is time lost on a photo
+_PIXELS_PER_COUNTED_COLOR = 256  # with more colours it is a photo, and a sample is quicker
 _COUNTED_COLORS = 512, 1 << 15
 _GRAY_LEVELS = 1 << 16
 
+_IMAGE_WEIGHT = 250_000  # pixels that each image stands for, when judging what is a speck
+_KEPT_ROWS, _KEPT_FILLS = 1 << 17, 1 << 12
+
 
 @dataclass(frozen=True)
-class Located:
-    """Rows of a tally, each with its pixel's flat position in the whole image."""
+class Sample:
+    """Rows of a histogram, each with its pixel's flat position in the whole image."""
 
-    tally: Tally
+    histogram: Histogram
     positions: np.ndarray
 
-    def merge(self, other: "Located") -> "Located":
+    def merge(self, other: "Sample") -> "Sample":
         """The rows of both, by position."""
         positions = np.concatenate([self.positions, other.positions])
-        return Located(Tally.join([self.tally, other.tally]), positions).take(positions.argsort())
+        return Sample(Histogram.join([self.histogram, other.histogram]), positions).take(
+            positions.argsort()
+        )
 
-    def take(self, rows: np.ndarray) -> "Located":
+    def take(self, rows: np.ndarray) -> "Sample":
         """Some of the rows, by their numbers."""
-        return Located(self.tally.take(rows), self.positions[rows])
+        return Sample(self.histogram.take(rows), self.positions[rows])
 
 
 @dataclass(frozen=True)
@@ -53,17 +61,17 @@ class ColorSummary:
 
     Attributes
     ----------
-    counts : Tally or None
+    counts : Histogram or None
         Every distinct colour, unless there are more than `most_counted`.
-    sample : Located or None
+    sample : Sample or None
         A sample, unless the whole image is known to be counted.
-    opacities : Located
+    opacities : Sample
         The first clear, translucent and opaque pixel, which a sample could miss.
     """
 
-    counts: Tally | None
-    sample: Located | None
-    opacities: Located
+    counts: Histogram | None
+    sample: Sample | None
+    opacities: Sample
     most_counted: int
 
     def merge(self, other: "ColorSummary") -> "ColorSummary":
@@ -72,37 +80,43 @@ class ColorSummary:
         assert other.sample
         counts = None
         if self.counts is not None and other.counts is not None:
-            joined = Tally.join([self.counts, other.counts]).grouped()
+            joined = Histogram.join([self.counts, other.counts]).grouped()
             counts = joined if len(joined) <= self.most_counted else None
         both = self.opacities.merge(other.opacities)
-        firsts = both.take(np.unique(opacity(both.tally.colors), return_index=True)[1])
+        firsts = both.take(np.unique(opacity(both.histogram.colors), return_index=True)[1])
         return ColorSummary(counts, self.sample.merge(other.sample), firsts, self.most_counted)
 
     @property
-    def is_whole(self) -> bool:
+    def is_exact(self) -> bool:
         """Whether every colour of the image is in the summary."""
         return self.counts is not None
 
-    def tally(self) -> Tally:
+    def histogram(self) -> Histogram:
         """The rows to fit to, leaving out those of no weight."""
-        tally = self.sample.tally if self.sample and self.counts is None else self.counts
-        assert tally is not None
-        return tally if tally.weights.all() else tally.take(np.flatnonzero(tally.weights))
+        histogram = self.sample.histogram if self.sample and self.counts is None else self.counts
+        assert histogram is not None
+        return (
+            histogram
+            if histogram.weights.all()
+            else histogram.take(np.flatnonzero(histogram.weights))
+        )
 
 
-def closer_looks(summarize: Callable[[float], ColorSummary], colors: int) -> Iterator[ColorSummary]:
-    """Ever closer summaries from ``summarize(closeness)``, ending with one of every colour.
+def growing_summaries(
+    summarize: Callable[[float], ColorSummary], colors: int
+) -> Iterator[ColorSummary]:
+    """Ever larger summaries from ``summarize(sample_scale)``, ending with one of every colour.
 
     Samples are passed over if masked, clear and flat pixels leave too few to fit `colors` to.
     """
-    for closeness in (_CLOSER**times for times in itertools.count()):
-        summary = summarize(closeness)
-        if summary.is_whole:
+    for sample_scale in (_SAMPLE_GROWTH**times for times in itertools.count()):
+        summary = summarize(sample_scale)
+        if summary.is_exact:
             yield summary
             return
-        tally = summary.tally()
-        telling = np.count_nonzero((tally.flat == 0) & (tally.colors[:, 3] > 0))
-        if telling >= _FEWEST_SAMPLES_PER_COLOR * max(colors, 16):
+        histogram = summary.histogram()
+        informative = np.count_nonzero((histogram.flat == 0) & (histogram.colors[:, 3] > 0))
+        if informative >= _FEWEST_SAMPLES_PER_COLOR * max(colors, 16):
             yield summary
 
 
@@ -112,39 +126,74 @@ def summarize_colors(
     window: Window,
     colors: int,
     seed: int,
-    thoroughness: float = 1.0,
+    sample_scale: float = 1.0,
     masking: float = 0.0,
 ) -> ColorSummary:
     """Summarise sRGB pixels (depth, height, width, channels) well enough to fit `colors` colours.
 
-    `importance` weighs each pixel, and `thoroughness` scales the sample and the count's limit.
+    `importance` weighs each pixel, and `sample_scale` scales the sample and the count's limit.
     `masking` is as in `read_colors`.
     """
     size = window.whole_size
     most = min(max(size // _PIXELS_PER_COUNTED_COLOR, _COUNTED_COLORS[0]), _COUNTED_COLORS[1])
-    most = round(max(most, 4 * colors) * max(thoroughness, 1))
+    most = round(max(most, 4 * colors) * max(sample_scale, 1))
     if pixels.shape[-1] <= 2:
         most = max(most, _GRAY_LEVELS)
     counts = count_colors(pixels, importance, most)
     firsts = first_of_each_opacity(pixels)
-    opacities = Located(read_colors(pixels, firsts), window.in_whole(firsts))
+    opacities = Sample(read_colors(pixels, firsts), window.in_whole(firsts))
     if counts is not None and window.shape == window.whole:
         return ColorSummary(counts, None, opacities, most)
 
-    wanted = thoroughness * max(_SAMPLE_FACTOR * size**_SAMPLE_POWER, _SAMPLES_PER_COLOR * colors)
+    wanted = sample_scale * max(_SAMPLE_FACTOR * size**_SAMPLE_POWER, _SAMPLES_PER_COLOR * colors)
     step = max(1, round((size / min(wanted, _MOST_SAMPLES)) ** 0.5 + 0.25))
     positions = sample_positions(window, step, seed)
     weights = 1.0 if importance is None else importance.reshape(-1)[positions].astype(np.float32)
     sample = read_colors(pixels, positions, masking)
     sample.weights[:] *= step * step * weights
     sample.flat[:] *= step * step * weights
-    cells = _cell_numbers(window, positions, step)
-    return ColorSummary(counts, Located(sample, cells), opacities, most)
+    blocks = _block_numbers(window, positions, step)
+    return ColorSummary(counts, Sample(sample, blocks), opacities, most)
 
 
-def _cell_numbers(window: Window, positions: np.ndarray, step: int) -> np.ndarray:
+def _block_numbers(window: Window, positions: np.ndarray, step: int) -> np.ndarray:
     """Numbers that put the samples of tiles in the order in which the whole image draws them."""
     if window.shape == window.whole:
         return positions
     plane, y, x = np.unravel_index(window.in_whole(positions), window.whole)
     return np.ravel_multi_index((plane, y // step, x // step), window.whole)
+
+
+def pool(histograms: Iterable[Histogram]) -> Histogram | None:
+    """Merge histograms, at the greatest depth among them; None if none has a row."""
+    parts: list[Histogram] = []
+    for histogram in histograms:
+        if len(histogram):
+            parts.append(histogram.reweighted(_IMAGE_WEIGHT / histogram.weights.sum()))
+        if len(parts) > 1024 or sum(len(part) for part in parts) > 4 * _KEPT_ROWS:
+            parts = [_thinned(_merged(parts))]
+    return _merged(parts) if parts else None
+
+
+def _merged(parts: list[Histogram]) -> Histogram:
+    depth = np.result_type(*{part.colors.dtype for part in parts})
+    return Histogram.join([at_depth(part, depth) for part in parts]).grouped()
+
+
+def at_depth(histogram: Histogram, depth: np.dtype) -> Histogram:
+    """The same histogram with its colours in another dtype."""
+    return replace(histogram, colors=to_depth(histogram.colors, depth))
+
+
+def _thinned(histogram: Histogram) -> Histogram:
+    """The flattest colours as they are, and of the others one for each small bin."""
+    order = np.argsort(-histogram.flat, kind="stable")
+    if len(order) <= _KEPT_ROWS:
+        return histogram
+    flattest, others = histogram.take(order[:_KEPT_FILLS]), histogram.take(order[_KEPT_FILLS:])
+    columns = locate(others.colors, WORKING_SPACES["rgb"], with_alpha=True)
+    bins, members = bin_points(columns, others.weights, _KEPT_ROWS // 64, 1.0)
+    weights = bins.weights[: bins.size]
+    return Histogram.join(
+        [flattest, Histogram(others.colors[members], weights, np.zeros_like(weights))]
+    )

@@ -7,8 +7,8 @@ from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.quantization.appearance import WORKING_SPACES
-from imgkmeans.quantization.quantizer import DITHERS
-from imgkmeans.quantization.recipe import EFFORTS
+from imgkmeans.quantization.parameters import EFFORTS
+from imgkmeans.quantization.pipeline import DITHERS
 from imgkmeans_cli.commands import palette, quantize
 
 

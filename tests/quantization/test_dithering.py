@@ -6,10 +6,10 @@ import imgkmeans as ik
 from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
+from imgkmeans.quantization.dithering.gamut import Gamut
 from imgkmeans.quantization.dithering.ordered import blue_noise
-from imgkmeans.quantization.dithering.tones import Tones
-from imgkmeans.quantization.mapping.mapper import Mapper
-from imgkmeans.quantization.quantizer import DITHERS
+from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.pipeline import DITHERS
 
 E_PAPER = "#000 #fff #0a0 #00c #d00 #ee0 #f80"
 RAMP = np.linspace(0, 255, 320).round().astype(np.uint8)[None, :, None].repeat(140, 0).repeat(3, 2)
@@ -25,7 +25,7 @@ def test_diffusion_equals_a_serial_loop(taps, shape):
     gray = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     entries = to_rgba(np.array([[0], [255]], np.uint8))
     pixels, full = gray[None, ..., None].repeat(3, 3), np.full((1, *shape), 255, np.uint8)
-    diffusion = Diffusion(taps, np.float32(1), Tones.of(entries, fitted=True))
+    diffusion = Diffusion(taps, np.float32(1), Gamut.of(entries, fitted=True))
     indices = diffuse(pixels, full, Mapper(entries, WORKING_SPACES["rgb"]), diffusion)[0]
 
     # Following the kernel's choices, so that a tie within rounding does not part the two.

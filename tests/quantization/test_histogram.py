@@ -30,17 +30,19 @@ def test_counts_and_flat_patches_equal_a_naive_count(seed, height, width):
         patch = shown[4 * y : 4 * y + 4, 4 * x : 4 * x + 4]
         flat[4 * y : 4 * y + 4, 4 * x : 4 * x + 4] = (patch == patch[0, 0]).all()
 
-    tally = count_colors(image[None], None, 100)
-    colors = list(map(tuple, tally.colors))
-    assert Counter(dict(zip(colors, tally.weights, strict=True))) == Counter(
+    histogram = count_colors(image[None], None, 100)
+    colors = list(map(tuple, histogram.colors))
+    assert Counter(dict(zip(colors, histogram.weights, strict=True))) == Counter(
         map(tuple, shown.reshape(-1, 4))
     )
-    assert Counter(dict(zip(colors, tally.flat, strict=True))) == Counter(map(tuple, shown[flat]))
-    assert count_colors(image[None], None, len(tally) - 1) is None
+    assert Counter(dict(zip(colors, histogram.flat, strict=True))) == Counter(
+        map(tuple, shown[flat])
+    )
+    assert count_colors(image[None], None, len(histogram) - 1) is None
     assert (read_colors(image[None], np.arange(flat.size)).flat == flat.ravel()).all()
 
 
-def test_a_sample_takes_one_pixel_from_each_cell():
+def test_a_sample_takes_one_pixel_from_each_block():
     window = Window.of((2, 60, 90))
     plane, y, x = np.unravel_index(sample_positions(window, 3, seed=1), window.shape)
     assert sorted(zip(plane, y // 3, x // 3, strict=True)) == list(np.ndindex(2, 20, 30))
@@ -58,18 +60,18 @@ def test_summaries_of_tiles_merge_into_that_of_the_whole(levels):
         window = Window.of(tile.shape, (0, top, left), pixels.shape[:3])
         parts.append(summarize_colors(tile, None, window, 8, 0))
     merged = functools.reduce(ColorSummary.merge, parts)
-    assert merged.is_whole == whole.is_whole == (levels == 3)
-    assert np.array_equal(merged.tally().colors, whole.tally().colors)
-    assert np.array_equal(merged.tally().weights, whole.tally().weights)
-    assert np.array_equal(merged.opacities.tally.colors, whole.opacities.tally.colors)
+    assert merged.is_exact == whole.is_exact == (levels == 3)
+    assert np.array_equal(merged.histogram().colors, whole.histogram().colors)
+    assert np.array_equal(merged.histogram().weights, whole.histogram().weights)
+    assert np.array_equal(merged.opacities.histogram.colors, whole.opacities.histogram.colors)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-def test_gray_is_tallied_like_the_same_pixels_in_color(dtype):
+def test_gray_is_counted_like_the_same_pixels_in_color(dtype):
     blocks = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=(2, 5, 7, 1), dtype=dtype)
     gray = blocks.repeat(7, 1).repeat(5, 2)
-    tally, expected = (count_colors(pixels, None, 100) for pixels in (gray, gray.repeat(3, -1)))
+    histogram, expected = (count_colors(pixels, None, 100) for pixels in (gray, gray.repeat(3, -1)))
     assert expected.flat.any()
     for column in "colors", "weights", "flat":
-        assert np.array_equal(getattr(tally, column), getattr(expected, column))
-    assert count_colors(gray, None, len(tally) - 1) is None
+        assert np.array_equal(getattr(histogram, column), getattr(expected, column))
+    assert count_colors(gray, None, len(histogram) - 1) is None

@@ -72,7 +72,7 @@ def byte_count(text: str) -> int:
 )
 def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
     """Reduce images to a palette."""
-    from imgkmeans.quantization.quantizer import Quantizer
+    from imgkmeans.quantization.pipeline import Pipeline
 
     strength = options.pop("dither_strength")
     options["dither"] = dither_method or options["dither"] or strength is not None
@@ -81,7 +81,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     if options["palette"] is not None:
         options["palette"] = ik.Palette(read_colors((options["palette"],), "--palette"))
     fitting = {name: options[name] for name in _FITTING}
-    Quantizer.checked(**fitting, palette=options["palette"])
+    Pipeline.checked(**fitting, palette=options["palette"])
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(
@@ -114,19 +114,19 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
 def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
     """One palette for all the images."""
     from imgkmeans.io.chunks import is_chunked
-    from imgkmeans.quantization.quantizer import Quantizer
+    from imgkmeans.quantization.pipeline import Pipeline
     from imgkmeans.quantization.summary import ColorSummary
 
-    quantizer = Quantizer.checked(**options)
+    pipeline = Pipeline.checked(**options)
 
     def summarize(image: Any) -> ColorSummary:
         if not is_chunked(image):
-            return quantizer.summarize(quantizer.canvas(image))
+            return pipeline.summarize(pipeline.prepared(image))
         from imgkmeans.quantization.chunked import summarize_chunks
 
-        return summarize_chunks(quantizer, image)
+        return summarize_chunks(pipeline, image)
 
-    return quantizer.fit_many(map(summarize, images))
+    return pipeline.fit_many(map(summarize, images))
 
 
 def reduce(image: Any, **options: Any) -> JobResult:

@@ -11,9 +11,9 @@ import numpy as np
 
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.depth import full_scale
-from imgkmeans.quantization.dithering.tones import Tones, aim, bring_into_reach
-from imgkmeans.quantization.mapping.mapper import Mapper
-from imgkmeans.quantization.mapping.matching import Batch, Matcher, match
+from imgkmeans.quantization.dithering.gamut import Gamut, add_errors, clip_to_gamut
+from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching import Batch, Matcher, match
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -33,7 +33,7 @@ class Diffusion(NamedTuple):
 
     taps: np.ndarray
     limit: np.float32  # no pixel passes on a larger error in any channel
-    tones: Tones
+    gamut: Gamut
 
 
 class _Band(NamedTuple):
@@ -65,8 +65,8 @@ def diffuse(
             rows = plane, slice(tops[number], tops[number] + TILE)
             errors = recent[number], borders[number], borders[number + 1]
             band = _Band(pixels[rows], strengths[rows], indices[rows], *errors)
-            room = mapper.matcher(channels), Batch.of(TILE), np.zeros((3, 4, TILE), np.float32)
-            _advance(band, Fixed(channels), scale, start, diffusion, *room)
+            scratch = mapper.matcher(channels), Batch.of(TILE), np.zeros((3, 4, TILE), np.float32)
+            _advance(band, Fixed(channels), scale, start, diffusion, *scratch)
 
         for turn in range(stretches + 2 * (len(tops) - 1)):
             bands = range(max(0, (turn - stretches) // 2 + 1), min(turn // 2 + 1, len(tops)))
@@ -106,9 +106,9 @@ def _advance(
                     np.float32(band.pixels.flat[pixel + np.uint64(channels - 1)]) * scale
                 )
             strengths[row] = band.strengths[row, column]
-        bring_into_reach(wanted, diffusion.tones.corners)
+        clip_to_gamut(wanted, diffusion.gamut.corners)
         _collect(band.recent, step, diffusion.taps, strengths, carried, 3 + with_alpha)
-        aim(wanted, carried, batch, with_alpha)
+        add_errors(wanted, carried, batch, with_alpha)
         match(matcher, batch, TILE)
         for row in range(np.uint64(first), np.uint64(last)):
             band.indices[row, np.uint64(step) - np.uint64(_LAG) * row] = batch.labels[row]
@@ -117,7 +117,7 @@ def _advance(
         for at in range(0, TILE, WIDTH):
             inside = (lanes.numbers() >= first - at) & (lanes.numbers() < last - at)
             for channel in range(3 + with_alpha):
-                shown = lanes.gather(diffusion.tones.entries[channel], lanes.load(batch.labels, at))
+                shown = lanes.gather(diffusion.gamut.entries[channel], lanes.load(batch.labels, at))
                 error = lanes.load(carried[channel], at) - shown
                 error = lanes.minimum(lanes.maximum(error, -diffusion.limit), diffusion.limit)
                 lanes.store(errors[channel], WIDTH + at, lanes.where(inside, error, 0))

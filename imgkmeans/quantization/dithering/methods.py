@@ -1,14 +1,15 @@
-"""The dithering methods, by name."""
+"""The dithering methods by name, and where the adaptive one dithers how much."""
 
 import numpy as np
 
-from imgkmeans.imaging.depth import to_depth
+from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.quantization.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
-from imgkmeans.quantization.dithering.ordered import bayer, blue_noise, order
-from imgkmeans.quantization.dithering.strength import adaptive_strengths
-from imgkmeans.quantization.dithering.tones import Tones
+from imgkmeans.quantization.dithering.gamut import Gamut
+from imgkmeans.quantization.dithering.ordered import bayer, blue_noise, ordered_dither
 from imgkmeans.quantization.keys import look_up
-from imgkmeans.quantization.mapping.mapper import Mapper, count_indices
+from imgkmeans.quantization.mapping import Mapper, count_indices
+from imgkmeans.quantization.options import Dither
+from imgkmeans.runtime import Fixed, kernel, map_blocks
 
 # Adaptive diffusion passes on this much of the error in smooth and in rough places: more keeps
 # tones truer, less makes quieter pictures and smaller files.
@@ -17,11 +18,13 @@ _HALFWAY_ROUGHNESS = 1.5  # in gaps between entries
 _TAPS = {"floyd-steinberg": FLOYD_STEINBERG, "atkinson": ATKINSON}
 _MAPS = {"bayer": bayer, "blue-noise": blue_noise}
 
+_BLOCK_PIXELS = 1 << 17
+
 
 def dither(
     pixels: np.ndarray,
     mapper: Mapper,
-    method: str,
+    method: Dither,
     strength: float,
     fills: np.ndarray,
     fitted: bool,
@@ -30,15 +33,15 @@ def dither(
 
     The adaptive method leaves alone the pixels that have one of the (n, 4) colours in `fills`.
     """
-    tones = Tones.of(mapper.entries, fitted)
+    gamut = Gamut.of(mapper.entries, fitted)
     if method in _MAPS:
-        return order(pixels, _MAPS[method](), strength, mapper, tones)
+        return ordered_dither(pixels, _MAPS[method](), strength, mapper, gamut)
     if method in _TAPS:
         strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
-        diffusion = Diffusion(_TAPS[method], np.float32(1), tones)
+        diffusion = Diffusion(_TAPS[method], np.float32(1), gamut)
     else:
         strengths, reach = _adaptive(pixels, mapper, strength, fills)
-        diffusion = Diffusion(FLOYD_STEINBERG, np.float32(reach), tones)
+        diffusion = Diffusion(FLOYD_STEINBERG, np.float32(reach), gamut)
     indices = diffuse(pixels, strengths, mapper, diffusion)
     if fitted:
         _use_every_entry(pixels, mapper, indices)
@@ -53,7 +56,7 @@ def _adaptive(
     spacing = _spacing(mapper.entries)
     most = strength * np.interp(spacing, [0, 0.5], [_SMOOTH_STRENGTH, 1])
     least = strength * np.interp(spacing, [0, 1], [_ROUGH_STRENGTH, 1])
-    strengths = adaptive_strengths(pixels, most, least, _HALFWAY_ROUGHNESS * spacing)
+    strengths = _strength_map(pixels, most, least, _HALFWAY_ROUGHNESS * spacing)
     if len(fills):
         look_up(pixels, fills, np.zeros(len(fills)), strengths)
     # An error larger than a gap would scatter specks of some distant entry.
@@ -61,7 +64,7 @@ def _adaptive(
 
 
 def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> None:
-    """Give a rare entry that diffusion passed over to the first pixel whose nearest it is."""
+    """Give each entry that diffusion left unused to the first pixel that is nearest to it."""
     counts = count_indices(indices, len(mapper.entries))
     if counts.all():
         return
@@ -88,3 +91,53 @@ def _spacing(entries: np.ndarray) -> float:
         [abs(channel - few[:, None]) for channel, few in zip(unit.T, some.T, strict=True)], 0
     )
     return float(np.where(gaps > 0, gaps, 1).min(1).mean())
+
+
+def _strength_map(pixels: np.ndarray, most: float, least: float, halving: float) -> np.ndarray:
+    """How much error each pixel takes, of 255: from `most` down to `least` as roughness grows.
+
+    `halving` is the roughness, on a scale of 0..1, at which it is halfway.
+    """
+    _, height, width, channels = pixels.shape
+    rows = pixels.reshape(-1, width * channels)
+    strengths = np.empty((len(rows), width), np.uint8)
+    curve = np.float32(255 * least), np.float32(255 * (most - least))
+    per_unit = np.float32(1 / (full_scale(pixels.dtype) * halving))
+
+    def measure_block(block: slice) -> None:
+        rough, out = np.zeros(width * channels, np.float32), strengths[block]
+        _strengths(rows, Fixed(channels), height, block.start, per_unit, *curve, rough, out)
+
+    map_blocks(measure_block, len(rows), _BLOCK_PIXELS // width + 1)
+    return strengths.reshape(pixels.shape[:3])
+
+
+@kernel
+def _strengths(
+    rows: np.ndarray,
+    channels: int,
+    height: int,
+    start: int,
+    per_unit: np.float32,
+    least: np.float32,
+    extra: np.float32,
+    rough: np.ndarray,
+    strengths: np.ndarray,
+) -> None:
+    for line in range(len(strengths)):
+        y = start + line
+        here, out = rows[y], strengths[line]
+        above, below = rows[y - (y % height > 0)], rows[y + (y % height < height - 1)]
+        # Second differences, which a gradient of any slope leaves at zero.
+        for at in range(len(here)):
+            twice = np.float32(here[at]) * np.float32(2)
+            rough[at] = abs(twice - np.float32(above[at]) - np.float32(below[at]))
+        middle, right, inner = here[channels:], here[2 * channels :], rough[channels:]
+        for at in range(len(right)):
+            twice = np.float32(middle[at]) * np.float32(2)
+            inner[at] += abs(twice - np.float32(here[at]) - np.float32(right[at]))
+        for x in range(len(out)):
+            roughness = np.float32(0)
+            for channel in range(channels):
+                roughness = max(roughness, rough[x * channels + channel] * per_unit)
+            out[x] = np.int32(least + extra / (np.float32(1) + roughness * roughness))

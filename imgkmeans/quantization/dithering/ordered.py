@@ -11,9 +11,9 @@ import numpy as np
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.color import intensity
 from imgkmeans.imaging.depth import full_scale
-from imgkmeans.quantization.dithering.tones import Tones, aim, bring_into_reach
-from imgkmeans.quantization.mapping.mapper import Mapper
-from imgkmeans.quantization.mapping.matching import Batch, Matcher, match, unpack_with_alpha
+from imgkmeans.quantization.dithering.gamut import Gamut, add_errors, clip_to_gamut
+from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching import Batch, Matcher, match, unpack_with_alpha
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -46,8 +46,8 @@ def blue_noise() -> np.ndarray:
     return thresholds
 
 
-def order(
-    pixels: np.ndarray, thresholds: np.ndarray, strength: float, mapper: Mapper, tones: Tones
+def ordered_dither(
+    pixels: np.ndarray, thresholds: np.ndarray, strength: float, mapper: Mapper, gamut: Gamut
 ) -> np.ndarray:
     """Dither (depth, height, width, channels) pixels by a map that is a tile wide."""
     height, width, channels = pixels.shape[1:]
@@ -63,10 +63,10 @@ def order(
 
     def order_block(block: slice) -> None:
         maps = thresholds[np.arange(block.start, block.stop) % height % len(thresholds)] * length
-        room = Batch.of(TILE), np.zeros((2, 4, TILE), "f4"), np.empty((length, TILE), np.int32)
-        palette = mapper.matcher(channels), tones, *ranking
+        scratch = Batch.of(TILE), np.zeros((2, 4, TILE), "f4"), np.empty((length, TILE), np.int32)
+        palette = mapper.matcher(channels), gamut, *ranking
         job = rows[block], Fixed(channels), scale, maps, np.float32(strength)
-        _order(*job, *palette, *room, indices[block])
+        _order(*job, *palette, *scratch, indices[block])
 
     map_blocks(order_block, len(rows), _BLOCK_PIXELS // width + 1)
     return indices.reshape(pixels.shape[:3])
@@ -80,7 +80,7 @@ def _order(
     places: np.ndarray,
     strength: np.float32,
     matcher: Matcher,
-    tones: Tones,
+    gamut: Gamut,
     ranks: np.ndarray,
     by_rank: np.ndarray,
     batch: Batch,
@@ -93,16 +93,16 @@ def _order(
         for left in range(0, rows.shape[1], TILE):
             run = rows[y, left : left + TILE]
             unpack_with_alpha(run, channels, scale, wanted)
-            bring_into_reach(wanted, tones.corners)
+            clip_to_gamut(wanted, gamut.corners)
             carried[:] = 0
             for item in range(len(lists)):
-                aim(wanted, carried, batch, with_alpha)
+                add_errors(wanted, carried, batch, with_alpha)
                 match(matcher, batch, TILE)
                 for at in range(0, TILE, WIDTH):
                     labels = lanes.load(batch.labels, at)
                     lanes.store(lists[item], at, lanes.gather(ranks, labels))
                     for channel in range(3 + with_alpha):
-                        shown = lanes.gather(tones.entries[channel], labels)
+                        shown = lanes.gather(gamut.entries[channel], labels)
                         error = lanes.load(carried[channel], at) - shown
                         lanes.store(carried[channel], at, error * strength)
             for at in range(0, TILE, WIDTH):

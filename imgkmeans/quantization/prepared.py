@@ -1,4 +1,4 @@
-"""An image as quantizing sees it."""
+"""An image made ready for quantizing: in sRGB, with missing pixels clear and a weight for each."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from imgkmeans.io.source import Source
 _LEAST_IMPORTANCE = 1e-6  # of the greatest: colours of no importance still get spare entries
 
 
-class Canvas(NamedTuple):
+class PreparedImage(NamedTuple):
     """Colours to reduce, and how much each pixel counts.
 
     Attributes
@@ -39,7 +39,7 @@ class Canvas(NamedTuple):
         weights: object = None,
         keep_profile: bool = False,
         depth: int | None = None,
-    ) -> "Canvas":
+    ) -> "PreparedImage":
         """Prepare a source, with the options of `quantize`."""
         source = source.as_picture()
         if source.hidden is not None:

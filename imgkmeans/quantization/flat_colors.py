@@ -1,4 +1,4 @@
-"""Telling a graphic's own colours from the blends along its edges."""
+"""The flat fills of a graphic, which people expect back exactly, and the blends at their edges."""
 
 from dataclasses import replace
 
@@ -6,9 +6,12 @@ import numpy as np
 
 from imgkmeans.imaging.color import JPEG_LUMA
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
-from imgkmeans.quantization.flats import find_fills
-from imgkmeans.quantization.histogram import Tally
+from imgkmeans.quantization.histogram import Histogram
 from imgkmeans.quantization.keys import keys_of
+
+_LEAST_SHARE = 0.0005  # of the image, in flat patches; less is as likely a run of JPEG blocks
+_RAMP_REACH = 2.5 / 255  # two steps of an 8-bit gradient
+_MOST_FILLS = 256
 
 # Shares of the image.
 _FLAT = 0.4  # in flat fills, for it to count as a graphic
@@ -24,58 +27,78 @@ _STRAYS = 0.05  # neither near those colours nor a blend of them; more is a phot
 
 # Distances in sRGB, from 0 to 1.
 _BLEND_REACH = 0.07  # allows for noise, and for blending in linear light
-_ECHO_REACH, _SAME = 0.1, 3.5 / 255
+_ARTIFACT_REACH, _SAME = 0.1, 3.5 / 255
 
-_ECHO_RATIO = 0.05  # an echo's size beside its source
+_ARTIFACT_RATIO = 0.05  # an artifact's size beside the fill that it comes from
 _RINGING = 0.2  # how far past either colour a sharpened edge may swing
 _MOST_SOLIDS = 32
 _LUMA = np.array(JPEG_LUMA, np.float32)
 
 
-def solid_colors(tally: Tally) -> Tally:
+def find_fills(histogram: Histogram, least_in_all: float = 0.0) -> Histogram:
+    """The distinct colours that fill flat areas, largest first; a gradient's bands do not count.
+
+    There are none if all flat areas together weigh less than `least_in_all`.
+    """
+    least = _LEAST_SHARE * histogram.weights.sum()
+    if histogram.flat.sum() < max(least, least_in_all):
+        return histogram.take(np.empty(0, np.intp))
+    flat = histogram.take(np.flatnonzero(histogram.flat > 0)).grouped()
+    flat = flat.take(np.argsort(-flat.flat, kind="stable")[: 2 * _MOST_FILLS])
+    count = min(np.count_nonzero(flat.flat >= least), _MOST_FILLS)
+    neighbors = flat.flat >= flat.flat[:count, None] / 4
+    for channel in to_depth(flat.colors, np.float32).T:
+        neighbors &= abs(channel - channel[:count, None]) <= _RAMP_REACH
+    return flat.take(np.flatnonzero(neighbors.sum(1) < 3))  # a band has itself and one on each side
+
+
+def solid_colors(histogram: Histogram) -> Histogram:
     """The colours without alpha, weighed by how much shows; in a graphic, not its edges."""
-    opacities = tally.colors[:, 3] / full_scale(tally.colors.dtype)
-    fringe = (opacities * (tally.weights - tally.flat))[opacities < 1].sum()
+    opacities = histogram.colors[:, 3] / full_scale(histogram.colors.dtype)
+    fringe = (opacities * (histogram.weights - histogram.flat))[opacities < 1].sum()
     if (opacities < 1).any():
-        tally = replace(tally, colors=to_rgba(tally.colors[:, :3]))
-        tally = tally.reweighted(opacities).take(np.flatnonzero(opacities))
-    if len(tally) == 0:
-        return tally
-    shapes = _without_fringes(tally) if fringe > _FRINGE * tally.weights.sum() else None
-    return shapes or _without_blends(tally)
+        histogram = replace(histogram, colors=to_rgba(histogram.colors[:, :3]))
+        histogram = histogram.reweighted(opacities).take(np.flatnonzero(opacities))
+    if len(histogram) == 0:
+        return histogram
+    shapes = _without_fringes(histogram) if fringe > _FRINGE * histogram.weights.sum() else None
+    return shapes or _without_blends(histogram)
 
 
-def is_graphic(solids: Tally) -> bool:
+def is_graphic(solids: Histogram) -> bool:
     """Whether `solid_colors` left only a few."""
     return len(solids) <= _MOST_SOLIDS
 
 
-def _without_fringes(tally: Tally) -> Tally | None:
+def _without_fringes(histogram: Histogram) -> Histogram | None:
     """The colours of shapes on a clear ground, whose edges rounding or resizing has tinted."""
-    rows, total = tally.grouped(), tally.weights.sum()
-    unit, areas = to_depth(rows.colors[:, :3], np.float32), _without_echoes(find_fills(rows), total)
+    rows, total = histogram.grouped(), histogram.weights.sum()
+    unit, areas = (
+        to_depth(rows.colors[:, :3], np.float32),
+        _without_artifacts(find_fills(rows), total),
+    )
     solids = np.searchsorted(keys_of(rows.colors), keys_of(areas.colors)).tolist()
     common = np.flatnonzero(rows.weights >= _SHAPE * total)
     for row in common[np.argsort(-rows.weights[common], kind="stable")]:
-        if _gaps(unit[[row]], unit[solids]).min(initial=1) > _ECHO_REACH:
+        if _distances(unit[[row]], unit[solids]).min(initial=1) > _ARTIFACT_REACH:
             solids.append(row)
     if not 0 < len(solids) <= _MOST_SOLIDS:
         return None
-    gaps = _gaps(unit[solids], unit)
-    apart = rows.weights / total * (gaps.min(0) > _ECHO_REACH)
+    gaps = _distances(unit[solids], unit)
+    apart = rows.weights / total * (gaps.min(0) > _ARTIFACT_REACH)
     strays = apart * ~_solids_and_blends(unit, np.zeros(len(unit)), solids.copy())[1]
     if apart.sum() > _MOST_BLENDS / 2 or strays.sum() > _STRAYS or strays.max() > _SURE_LINE:
         return None
     return replace(rows.take(np.array(solids)), weights=np.bincount(gaps.argmin(0), rows.weights))
 
 
-def _without_blends(tally: Tally) -> Tally:
+def _without_blends(histogram: Histogram) -> Histogram:
     """Count each blend of two solid colours as the nearer one. Photos come back as they are."""
-    total, fills = tally.weights.sum(), find_fills(tally)
-    areas = _without_echoes(fills, total)
+    total, fills = histogram.weights.sum(), find_fills(histogram)
+    areas = _without_artifacts(fills, total)
     if fills.flat.sum() < _FLAT * total or len(areas) > _MOST_SOLIDS:
-        return tally
-    rows = tally.grouped()
+        return histogram
+    rows = histogram.grouped()
     unit, shares = to_depth(rows.colors[:, :3], np.float32), rows.weights / total
     known = np.searchsorted(keys_of(rows.colors), keys_of(areas.colors))
     solids, blends = _solids_and_blends(unit, shares, known.tolist())
@@ -85,40 +108,43 @@ def _without_blends(tally: Tally) -> Tally:
     if rows.flat[bands].sum() > _BANDS * total:
         blends &= ~bands
     if shares[blends].sum() > _MOST_BLENDS:
-        return tally
+        return histogram
     nearer = np.argmin([np.square(unit[blends] - unit[row]).sum(1) for row in solids], axis=0)
     rows.weights[solids] += np.bincount(nearer, rows.weights[blends], len(solids))
     return rows.take(np.flatnonzero(~blends))
 
 
 def _solids_and_blends(
-    colors: np.ndarray, shares: np.ndarray, waiting: list[int]
+    colors: np.ndarray, shares: np.ndarray, pending: list[int]
 ) -> tuple[list[int], np.ndarray]:
-    """Add the colours of thin lines to those of areas, and mark all that lie between two."""
+    """The solid colours' rows, and which colours are blends of two of them.
+
+    The solid colours are the `pending` rows, and those of thin lines that no blend explains.
+    """
     solids: list[int] = []
     gaps = np.full((2, len(colors)), np.inf, np.float32)
-    while waiting and len(solids) < _MOST_SOLIDS:
-        solids.append(waiting.pop())
+    while pending and len(solids) < _MOST_SOLIDS:
+        solids.append(pending.pop())
         open_rows = np.flatnonzero(gaps[0] > _BLEND_REACH)
         for other in solids:
-            found = _from_edge(colors[open_rows], colors[solids[-1]], colors[other])
+            found = _distance_from_blend(colors[open_rows], colors[solids[-1]], colors[other])
             gaps[:, open_rows] = np.minimum(gaps[:, open_rows], found)
         lines = ((gaps > _BLEND_REACH) & (shares >= np.array([[_SURE_LINE], [_LINE]]))).any(0)
-        if not waiting and lines.any():
-            waiting.append(int((lines * shares * gaps[0]).argmax()))
-        waiting = waiting or _lettering(colors, shares * (gaps[0] > _BLEND_REACH))
+        if not pending and lines.any():
+            pending.append(int((lines * shares * gaps[0]).argmax()))
+        pending = pending or _lettering(colors, shares * (gaps[0] > _BLEND_REACH))
     return solids, gaps[1] <= _BLEND_REACH
 
 
 def _lettering(colors: np.ndarray, shares: np.ndarray) -> list[int]:
-    """The row at the heart of the densest crowd of colours, if that is large; noise spreads it."""
+    """The mode of the colours, if it is heavy: thin lettering whose colour JPEG noise scatters."""
     rows = np.flatnonzero(shares)
     likely = rows[np.argsort(-shares[rows], kind="stable")[:_MOST_SOLIDS]]
-    crowds = (_gaps(colors[likely], colors[rows]) <= _BLEND_REACH) @ shares[rows]
-    return [int(likely[crowds.argmax()])] if crowds.max(initial=0) >= _LETTERING else []
+    densities = (_distances(colors[likely], colors[rows]) <= _BLEND_REACH) @ shares[rows]
+    return [int(likely[densities.argmax()])] if densities.max(initial=0) >= _LETTERING else []
 
 
-def _gaps(few: np.ndarray, colors: np.ndarray) -> np.ndarray:
+def _distances(few: np.ndarray, colors: np.ndarray) -> np.ndarray:
     """How far each of a few colours is from each of the others, in the most different channel."""
     gaps = np.zeros((len(few), len(colors)), np.float32)
     for own, other in zip(few.T, colors.T, strict=True):
@@ -126,27 +152,27 @@ def _gaps(few: np.ndarray, colors: np.ndarray) -> np.ndarray:
     return gaps
 
 
-def _without_echoes(fills: Tally, total: float) -> Tally:
-    """Drop the fills that JPEG or ringing leave: the same as a larger one, or near and tiny."""
+def _without_artifacts(fills: Histogram, total: float) -> Histogram:
+    """Drop the fills that are JPEG or ringing artifacts: tiny near, or equal to, a larger one."""
     unit = to_depth(fills.colors, np.float32)
-    gaps = _gaps(unit, unit)
-    tiny = fills.flat[:, None] < _ECHO_RATIO * np.minimum(fills.flat, 0.1 * total)
-    echoes = np.tril((gaps <= _SAME) | (gaps <= _ECHO_REACH) & tiny, -1).any(1)
-    return fills.take(np.flatnonzero(~echoes))
+    gaps = _distances(unit, unit)
+    tiny = fills.flat[:, None] < _ARTIFACT_RATIO * np.minimum(fills.flat, 0.1 * total)
+    artifacts = np.tril((gaps <= _SAME) | (gaps <= _ARTIFACT_REACH) & tiny, -1).any(1)
+    return fills.take(np.flatnonzero(~artifacts))
 
 
-def _from_edge(colors: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _distance_from_blend(colors: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Each colour's distance from a blend of two, and from a JPEG's, which blends luma apart."""
     offsets, direction = colors - start, end - start
     lumas, rise = offsets @ _LUMA, direction @ _LUMA
     hue = direction - rise
-    straight = _along(offsets, direction)
-    smeared = _along(offsets - lumas[:, None], hue) + _along(lumas[:, None], rise[None])
+    straight = _project(offsets, direction)
+    smeared = _project(offsets - lumas[:, None], hue) + _project(lumas[:, None], rise[None])
     errors = colors - (start + np.stack([straight, smeared])).clip(0, 1)
     return np.minimum.accumulate(np.sqrt(np.square(errors).sum(2)))
 
 
-def _along(offsets: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def _project(offsets: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """The nearest points on a segment from the origin, lengthened for ringing."""
     parts = (offsets * direction).sum(1) / max(np.square(direction).sum(), 1e-12)
     return parts.clip(-_RINGING, 1 + _RINGING)[:, None] * direction

@@ -1,7 +1,8 @@
-"""The truly nearest palette entry of each colour in a batch.
+"""The exactly nearest entry of each colour in a batch: the kernels of mapping and dithering.
 
 Opaque pixels choose among the opaque entries. Others choose among all, by how they look over black
-and over white, which sends a clear pixel to a clear entry.
+and over white, which sends a clear pixel to a clear entry. A long queue of colours is first sorted,
+so that those searched together are alike and few entries compete for them.
 """
 
 from typing import NamedTuple
@@ -15,9 +16,14 @@ from imgkmeans.quantization.appearance import locate, opacity
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
+QUEUE = 63 * TILE  # a longer queue sorts into tighter tiles; a power of two would thrash the cache
+_BATCH = 7 * TILE  # colours converted at a time: enough to keep the vector units busy
+_FEWEST_SORTED = 48  # entries; fewer are quicker to try than the queue is to sort
+_BUCKETS = 1 << 12
+
 
 class Batch(NamedTuple):
-    """One thread's pixels on their way to an entry."""
+    """One thread's buffers for matching pixels."""
 
     colors: np.ndarray  # rows of red, green, blue and alpha in 0..1; matching overwrites them
     blends: np.ndarray  # rows of the three coordinates over black, then over white
@@ -110,3 +116,81 @@ def _match_blends(every: Search | None, batch: Batch, start: int) -> None:
         for pixel in range(TILE):
             if batch.colors[3, start + pixel] < 1:
                 batch.labels[start + pixel] = batch.other_labels[pixel]
+
+
+class Queue(NamedTuple):
+    """One thread's colours that wait for labels, and room to sort them."""
+
+    colors: np.ndarray  # rows of red, green, blue and alpha in 0..1
+    labels: np.ndarray
+    extra: np.ndarray  # two rows for the caller's use
+    order: np.ndarray
+    starts: np.ndarray
+    batch: Batch
+
+    @classmethod
+    def empty(cls) -> "Queue":
+        """Room for `QUEUE` colours."""
+        rows = lanes.aligned((8, QUEUE), np.uint32)
+        starts = np.empty(2 * _BUCKETS, np.uint16)
+        return cls(rows[:4].view(np.float32), rows[4], rows[5:7], rows[7], starts, Batch.of(_BATCH))
+
+
+@kernel
+def match_queue(matcher: Matcher, queue: Queue, count: int) -> None:
+    """Fill the queue's labels for its first `count` colours."""
+    batch, rows = queue.batch, _rows_in_use(matcher.every)
+    padded = (count + TILE - 1) // TILE * TILE
+    for row in range(rows):
+        queue.colors[row, count:padded] = queue.colors[row, max(count - 1, 0)]
+    is_sorted = matcher.opaque.size >= _FEWEST_SORTED or rows == 4
+    if is_sorted:
+        _sort(queue, padded, rows == 4)
+    for start in range(0, padded, _BATCH):
+        order, size = queue.order[start:], min(_BATCH, padded - start)
+        for row in range(rows):
+            source, target = queue.colors[row], batch.colors[row]
+            if is_sorted:
+                for slot in range(size):
+                    target[slot] = source[order[slot]]
+            else:
+                for at in range(0, size, WIDTH):
+                    lanes.store(target, at, lanes.load(source, start + at))
+        match(matcher, batch, size)
+        if is_sorted:
+            for slot in range(size):
+                queue.labels[order[slot]] = batch.labels[slot]
+        else:
+            for at in range(0, size, WIDTH):
+                lanes.store(queue.labels, start + at, lanes.load(batch.labels, at))
+
+
+@inline
+def _rows_in_use(every: object) -> int:
+    return 3 if every is None else 4
+
+
+@inline
+def _sort(queue: Queue, count: int, with_alpha: bool) -> None:
+    """Order colours along a Morton curve through the colour cube, opaque ones first."""
+    buckets, starts = queue.labels, queue.starts[: _BUCKETS << with_alpha]
+    for at in range(0, count, WIDTH):
+        bucket = lanes.splat(np.int32(0))
+        for row in 1, 0, 2:
+            bits = lanes.convert(lanes.load(queue.colors[row], at) * 15.99, np.int32)
+            bits = (bits | bits << 4) & 0o303
+            bucket = bucket << 1 | (bits | bits << 2) & 0o1111
+        if with_alpha:
+            alpha = lanes.load(queue.colors[3], at)
+            faint = lanes.convert(alpha * 7.99, np.int32) << 9 | bucket >> 3 | _BUCKETS
+            bucket = lanes.where(alpha < 1, faint, bucket)
+        lanes.store(buckets, at, bucket)
+    starts[:] = 0
+    for slot in range(count):
+        starts[buckets[slot]] += 1
+    before = 0
+    for number in range(len(starts)):
+        starts[number], before = before, before + starts[number]
+    for slot in range(count):
+        place = starts[buckets[slot]]
+        starts[buckets[slot]], queue.order[place] = place + 1, slot

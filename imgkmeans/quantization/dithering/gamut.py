@@ -1,4 +1,4 @@
-"""What every dithering method asks of the palette: the tones it can mix, and its entries."""
+"""What every dithering method needs of a palette: its entries, and the gamut that mixes reach."""
 
 import itertools
 from typing import NamedTuple
@@ -8,25 +8,25 @@ import numpy as np
 from imgkmeans.imaging.color import JPEG_LUMA
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.quantization.appearance import opacity
-from imgkmeans.quantization.mapping.matching import Batch
+from imgkmeans.quantization.matching import Batch
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
 _PROJECTION_STEPS = 8
-# Distance for bringing a colour into reach: luma counts in full and the rest at a quarter, so that
+# Distance for clipping to the gamut: luma counts in full and the rest at a quarter, so that
 # a colour that cannot be mixed keeps its brightness.
 _LUMA = np.array(JPEG_LUMA)
 _METRIC = (np.outer(_LUMA, _LUMA) + (np.eye(3) - _LUMA).T @ (np.eye(3) - _LUMA) / 16).astype("f4")
 
 
-class Tones(NamedTuple):
-    """A palette's entries for working out errors."""
+class Gamut(NamedTuple):
+    """A palette's entries for working out errors, and the convex hull of their mixes."""
 
     entries: np.ndarray  # rows of red, green and blue times alpha, and alpha
     corners: np.ndarray  # (n, 3) colours that span what mixing can reach; none if all is in reach
 
     @classmethod
-    def of(cls, entries: np.ndarray, fitted: bool) -> "Tones":
+    def of(cls, entries: np.ndarray, fitted: bool) -> "Gamut":
         """Prepare (k, 4) entries; a palette `fitted` to the image reaches nearly all of it."""
         unit = to_depth(entries, np.float32)
         rows = np.ascontiguousarray(np.vstack([unit[:, :3].T * unit[:, 3], unit[:, 3]]))
@@ -39,10 +39,10 @@ class Tones(NamedTuple):
 
 
 @kernel
-def bring_into_reach(colors: np.ndarray, corners: np.ndarray) -> None:
-    """Move the colours in the first three rows that no mix of the corners gives to one that does.
+def clip_to_gamut(colors: np.ndarray, corners: np.ndarray) -> None:
+    """Project the colours in the first three rows onto the corners' hull (Gilbert, 1966).
 
-    Otherwise their error grows without end, and swamps the part that could be corrected.
+    Outside it their error would grow without end, and swamp the part that could be corrected.
     """
     for at in range(0, colors.shape[1] if len(corners) else 0, WIDTH):
         red, green, blue = (
@@ -50,7 +50,7 @@ def bring_into_reach(colors: np.ndarray, corners: np.ndarray) -> None:
             lanes.load(colors[1], at),
             lanes.load(colors[2], at),
         )
-        # Gilbert's algorithm: (x, y, z) runs from the colour to the nearest mix found so far.
+        # (x, y, z) runs from the colour to the nearest mix found so far.
         x, y, z = corners[0, 0] - red, corners[0, 1] - green, corners[0, 2] - blue
         clearance = red
         for step in range(_PROJECTION_STEPS + 1):
@@ -78,7 +78,7 @@ def bring_into_reach(colors: np.ndarray, corners: np.ndarray) -> None:
 
 
 @inline
-def aim(wanted: np.ndarray, carried: np.ndarray, batch: Batch, with_alpha: bool) -> None:
+def add_errors(wanted: np.ndarray, carried: np.ndarray, batch: Batch, with_alpha: bool) -> None:
     """Add the carried errors to the wanted straight colours, and put the sums up for matching.
 
     `carried` is left holding the sums, times alpha. Clear and opaque pixels stay so.

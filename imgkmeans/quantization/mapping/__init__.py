@@ -1,1 +1,0 @@
-"""Finding each pixel's nearest palette entry."""
