@@ -10,14 +10,14 @@ from imgkmeans import __version__
 from imgkmeans.errors import Error, OptionError
 from imgkmeans_cli import INTERRUPTED
 from imgkmeans_cli.command import examples_epilog
-from imgkmeans_cli.outcome import explain
-from imgkmeans_cli.text import printable
+from imgkmeans_cli.console import printable
+from imgkmeans_cli.job import explain
 
 COMMANDS = {
     "quantize": "Reduce images to a few colours, for smaller files.",
     "palette": "Find the dominant colours.",
     "segment": "Sort pixels into classes of similar ones.",
-    "superpixels": "Cut images into small connected cells.",
+    "superpixels": "Cut images into small patches of similar pixels.",
     "regions": "Cut images into object-sized regions.",
     "foreground": "Separate the subject, ink or cells from the background.",
     "choose-k": "Suggest a number of colours or classes.",

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from imgkmeans_cli.job import ColorRequest, Job, JobResult, SharedFit
-from imgkmeans_cli.options import ANY_PATH, FILE, Settings, shared_options
+from imgkmeans_cli.options import ANY_PATH, FILE, RunOptions, shared_options
 
 __all__ = [
     "FILE",
@@ -37,7 +37,7 @@ def image_command(
     examples : sequence of str
         Command lines for the help, less the program's name.
     table : bool
-        Whether products have tables, for ``--table``.
+        Whether results have tables, for ``--table``.
     shrinks : bool
         Whether outputs are meant to be smaller files, for ``--in-place`` and ``--skip-if-larger``.
     chunked : bool
@@ -54,8 +54,9 @@ def image_command(
 
             named = [value for name in [*own, "mask"] for value in _each(values[name])]
             also_read = [str(value) for value in named if isinstance(value, str | Path)]
+            guides = [value for value in named if isinstance(value, Path)]
             job = make_job(**{name: values.pop(name) for name in own})._replace(chunked=chunked)
-            run(job, Settings(formats=formats, shrinks=shrinks, also_read=also_read, **values))
+            run(job, RunOptions(formats, shrinks, also_read, guides, **values))
 
         command.callback = callback
         command.params.append(click.Argument(["inputs"], nargs=-1, required=True, type=ANY_PATH))

@@ -3,18 +3,17 @@
 import json
 import math
 import os
+import re
 import sys
+import threading
 import time
 from collections import Counter
 from typing import Any
 
 import click
 
-from imgkmeans_cli.naming import STREAM
-from imgkmeans_cli.options import Settings
-from imgkmeans_cli.outcome import NO_SMALLER, Outcome
-from imgkmeans_cli.progress import ProgressBar
-from imgkmeans_cli.text import counted, duration, file_size, printable
+from imgkmeans_cli.job import NO_SMALLER, Outcome
+from imgkmeans_cli.options import STREAM, RunOptions
 
 _STATUS_WORDS = {
     "done": "done",
@@ -24,19 +23,23 @@ _STATUS_WORDS = {
     "failed": "failed",
 }
 _NAMED_PER_REASON = 20
+BAR_DELAY = 0.4  # seconds before the bar shows, so that a quick job neither flickers nor loads tqdm
+
+# Control codes, marks that reorder text, and the stand-ins for a file name's undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Console:
     """Tells of each outcome, and counts them for the summary and the exit status."""
 
-    def __init__(self, settings: Settings, many: bool) -> None:
-        self.settings = settings
+    def __init__(self, options: RunOptions, many: bool) -> None:
+        self.options = options
         self.many = many
-        self.bar = ProgressBar(shown=sys.stderr.isatty() and not settings.quiet)
+        self.bar = ProgressBar(shown=sys.stderr.isatty() and not options.quiet)
         self.start = time.perf_counter()
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
-        self.doubts = self.misuses = self.bytes_in = self.bytes_out = 0
+        self.doubts = self.usage_errors = self.bytes_in = self.bytes_out = 0
 
     def show(self, outcome: Outcome) -> None:
         """Tell of one image: always if it is the only one, otherwise if it needs attention."""
@@ -46,17 +49,17 @@ class Console:
         if outcome.status == "failed":
             named = self.many and outcome.source not in outcome.summary
             self.warn(f"Error: {f'{name}: ' * named}{outcome.summary}")
-        elif not self.many and outcome.status != "planned" and not self.settings.json:
+        elif not self.many and outcome.status != "planned" and not self.options.json:
             self.say(self._line(outcome))
-        elif outcome.status == "kept" and outcome.summary != NO_SMALLER and not self.settings.json:
-            self._explain(outcome)
+        elif outcome.status == "kept" and outcome.summary != NO_SMALLER and not self.options.json:
+            self._say_why_kept(outcome)
         if outcome.doubt:
             self.say(f"Check {name}: {outcome.doubt}")
-        self.bar.advance(worked=outcome.status != "skipped")
+        self.bar.advance()
 
     def say(self, message: str) -> None:
         """Print a message that ``--quiet`` silences."""
-        if not self.settings.quiet:
+        if not self.options.quiet:
             self.warn(message)
 
     def warn(self, message: str) -> None:
@@ -79,9 +82,9 @@ class Console:
         """0 if all is done, 2 if the options suited no image, else 1."""
         if not self.statuses["failed"]:
             return 0
-        return 2 if self.misuses == self.statuses.total() else 1
+        return 2 if self.usage_errors == self.statuses.total() else 1
 
-    def _explain(self, outcome: Outcome) -> None:
+    def _say_why_kept(self, outcome: Outcome) -> None:
         self.reasons[outcome.summary] += 1
         if self.reasons[outcome.summary] <= _NAMED_PER_REASON:
             self.say(self._line(outcome))
@@ -91,7 +94,7 @@ class Console:
     def _count(self, outcome: Outcome) -> None:
         self.statuses[outcome.status] += 1
         self.doubts += bool(outcome.doubt)
-        self.misuses += outcome.wrong_usage
+        self.usage_errors += outcome.wrong_usage
         if outcome.bytes_in and outcome.bytes_out:
             self.bytes_in += outcome.bytes_in
             self.bytes_out += outcome.bytes_out
@@ -100,11 +103,11 @@ class Console:
         name = _name(outcome.source)
         if outcome.data is not None:
             self._print(outcome.data)
-        elif self.settings.json:
+        elif self.options.json:
             self._print(json.dumps(_record(outcome)) + "\n")
         elif outcome.status == "planned":
             self._print(printable(_route(outcome)) + "\n")
-        elif outcome.text and STREAM not in (self.settings.table, self.settings.report):
+        elif outcome.text and STREAM not in (self.options.table, self.options.report):
             self._print(f"{printable(name)}:\n" * self.many + outcome.text.rstrip("\n") + "\n")
 
     def _print(self, data: str | bytes) -> None:
@@ -122,9 +125,88 @@ class Console:
         )
 
     def _sizes(self, before: int | None, after: int | None) -> list[str]:
-        if not (self.settings.shrinks and before and after):
+        if not (self.options.shrinks and before and after):
             return []
         return [f"{file_size(before)} -> {file_size(after)} ({after / before:.0%})"]
+
+
+class ProgressBar:
+    """One line on standard error, for a count of images or for the fraction done of one."""
+
+    def __init__(self, shown: bool) -> None:
+        self.shown = shown
+        self._bar: Any = None
+        self.begin("", 0)
+
+    def begin(self, label: str, total: int) -> None:
+        """Start counting images."""
+        self.close()
+        self._label, self._total, self._done = label, total, 0
+        self._due = time.monotonic() + BAR_DELAY
+
+    def advance(self) -> None:
+        """Count one image."""
+        self._done += 1
+        if self._total > 1:
+            self._move_to(self._done, self._total, unit="image")
+
+    def reach(self, fraction: float) -> None:
+        """Show how far the only image is, in this pass over it."""
+        self._move_to(fraction, 1, bar_format="{l_bar}{bar}| {remaining} left")
+
+    def clear(self) -> None:
+        """Make way for a message."""
+        if self._bar is not None:
+            self._bar.clear()
+
+    def close(self) -> None:
+        """Remove the line."""
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def _move_to(self, position: float, total: int, **style: Any) -> None:
+        if not self.shown or time.monotonic() < self._due:
+            return
+        if self._bar is not None and self._bar.total == total and self._bar.n <= position:
+            self._bar.update(position - self._bar.n)
+            return
+        from tqdm import tqdm
+
+        # Its monitor thread and its lock between processes suit neither forks nor `os._exit`.
+        tqdm.monitor_interval = 0
+        tqdm.set_lock(threading.RLock())
+        self.close()
+        self._bar = tqdm(
+            desc=self._label, total=total, initial=position, leave=False, miniters=0, **style
+        )
+
+
+def printable(text: str) -> str:
+    """Spell out whatever in a file's name a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def file_size(size: float) -> str:
+    """Bytes, such as "466 kB"."""
+    for unit in "B", "kB", "MB", "GB":
+        if size < 999.5 or unit == "GB":
+            break
+        size /= 1000
+    return f"{size:.1f} {unit}" if size < 100 and unit != "B" else f"{size:.0f} {unit}"
+
+
+def duration(seconds: float) -> str:
+    """A time, such as "0.25 s" or "3 min 20 s"."""
+    if seconds < 60:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1,200 images"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _name(source: str) -> str:

@@ -22,9 +22,7 @@ from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 from imgkmeans.quantization.histogram import count_colors
-from imgkmeans_cli.job import ColorRequest, JobResult
-from imgkmeans_cli.outcome import NO_SMALLER, KeepOriginal
-from imgkmeans_cli.saving import Output
+from imgkmeans_cli.job import NO_SMALLER, ColorRequest, JobResult, KeepOriginal, encode
 
 _PALETTE_SIZE = 256
 _MOST_MARKERS = 4  # a nine-patch's border is clear or white, with black and red marks
@@ -33,10 +31,10 @@ _BACKGROUND_BYTES = 4  # what a background colour's own palette entry may add to
 
 @dataclass
 class Rewrite:
-    """One file's way to its new bytes. Any step may raise `KeepOriginal`."""
+    """Works out one PNG's new bytes, or raises `KeepOriginal` with the reason to leave it."""
 
     path: Path
-    reduction: ColorRequest
+    request: ColorRequest
     reading: Mapping[str, Any]
     strip: bool
 
@@ -53,17 +51,17 @@ class Rewrite:
             return png.strip(data, keep_gain_map=True)
 
     def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
-        """Run the job on the stored numbers; return its product and the whole new file."""
+        """Run the job on the stored numbers; return its result and the whole new file."""
         self._check_container()
         self._check_colors()
-        product = job(self._source, **self._options())
-        assert product.save
-        pixels = Output(product.save, "png").encode()
+        result = job(self._source, **self._options())
+        assert result.save
+        pixels = encode(result.save, "png")
         self._check_result(pixels)
         new = recolored(self.data, pixels)
         if len(new) >= len(self.data):
             raise KeepOriginal(NO_SMALLER)
-        return product, new
+        return result, new
 
     @cached_property
     def _chunks(self) -> dict[bytes, memoryview]:
@@ -83,8 +81,8 @@ class Rewrite:
             stream = BytesIO(join(each for each in read_chunks(self.data) if each[0] != b"eXIf"))
         stream.name = str(self.path)
         source = load(stream, **self.reading)
-        reduction = self.reduction
-        if source.metadata.profile and reduction.names_srgb:
+        request = self.request
+        if source.metadata.profile and request.names_srgb:
             raise KeepOriginal("it has its own colour space, and the given colours are sRGB")
         # Any grey profile makes the encoder write grey pixels, which the file's own needs.
         profile = make_profile(True, SRGB_PRIMARIES, 2.2) if self._has_gray_profile else None
@@ -101,20 +99,20 @@ class Rewrite:
                 raise KeepOriginal("its default image, which is not a frame, would be lost")
             if b"fdAT" not in kinds:
                 raise KeepOriginal("as an animation of one frame it would lose its timing")
-        if self._is_turned and (self.reduction.has_weights or "mask" in self.reading):
+        if self._is_turned and (self.request.has_weights or "mask" in self.reading):
             raise KeepOriginal("it is stored turned, unlike the mask or weights")
 
     def _check_colors(self) -> None:
-        """Leave numbers that may be labels or measurements, and all that an earlier run made."""
+        """Keep a file whose values may be labels or measurements, or that is reduced already."""
         bits, color_type = self._chunks[b"IHDR"][8:10]
-        count, depth = self.reduction.colors, self.reduction.depth
+        count, depth = self.request.colors, self.request.depth
         is_gray = color_type == GRAY or self._has_gray_profile
-        if not (count or depth or self.reduction.has_palette):
+        if not (count or depth or self.request.has_palette):
             if bits == 16:
                 raise KeepOriginal("it has 16 bits; --colors or --depth reduces it")
             if color_type == INDEXED:
                 raise KeepOriginal("it has a palette already; --colors reduces it")
-        if self.reduction.has_palette:
+        if self.request.has_palette:
             return
         most = count or _PALETTE_SIZE
         if is_gray or color_type == INDEXED or (bits == 16 and depth != 8):
@@ -126,7 +124,7 @@ class Rewrite:
 
     def _options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"keep_profile": True, "format": "png"}
-        if limit := self.reduction.max_bytes:
+        if limit := self.request.max_bytes:
             rest = [body for kind, body in read_chunks(self.data) if kind not in PIXELS]
             taken = sum(len(body) + 12 for body in rest) + len(trailer(self.data))
             taken += _BACKGROUND_BYTES * (b"bKGD" in self._chunks)
@@ -135,17 +133,17 @@ class Rewrite:
                     f"The metadata alone takes {taken:,} bytes; raise --max-bytes, or pass --strip."
                 )
             options["max_bytes"] = limit - taken
-        if self._is_nine_patch and not self.reduction.names_colors:
+        if self._is_nine_patch and not self.request.names_colors:
             border = np.unique(_border(self._source), axis=0)
             marks = border[border[:, 3] > 0]
-            if 0 < len(marks) < min(_MOST_MARKERS, self.reduction.colors or _PALETTE_SIZE):
+            if 0 < len(marks) < min(_MOST_MARKERS, self.request.colors or _PALETTE_SIZE):
                 options["keep"] = marks
         return options
 
     def _check_result(self, new: bytes) -> None:
         if b"iCCP" in self._chunks and self._has_gray_profile != (new[25] in (GRAY, GRAY_ALPHA)):
             raise KeepOriginal("its colour profile would not suit the new colours")
-        has_numbers = self._chunks[b"IHDR"][9] in (GRAY, INDEXED) and self.reduction.has_palette
+        has_numbers = self._chunks[b"IHDR"][9] in (GRAY, INDEXED) and self.request.has_palette
         if not (self._is_nine_patch or has_numbers):
             return
         result = load(BytesIO(new), max_pixels=self.reading.get("max_pixels"))

@@ -1,28 +1,29 @@
-"""Where each image's outputs go, so that no two share a name."""
+"""What ``-o`` and ``--format`` mean, and the names of each image's outputs."""
 
 import os
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
-from imgkmeans.batch.finding import Found
+from imgkmeans.batch.finding import Found, is_folder
 from imgkmeans.batch.headers import has_planes, is_animated, is_gigapixel
+from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
-from imgkmeans.io.chunks import CHUNKED_SUFFIXES
+from imgkmeans.io.files import file_identity
 from imgkmeans.io.formats import TIFF_SUFFIXES, format_name
 from imgkmeans_cli.job import Job
-
-STREAM = "-"
+from imgkmeans_cli.options import STREAM, RunOptions
 
 
 @dataclass(frozen=True)
 class Naming:
-    """The user's wishes for outputs. Without a file or folder they go beside their inputs.
+    """Names outputs after a file, within a folder, or else beside their inputs.
 
-    Whether the inputs are `stacked` is, unless the options tell, asked of each TIFF.
+    `stacked` says whether the inputs are stacks of planes; if None, each TIFF's header does.
     """
 
     job: Job
@@ -71,16 +72,20 @@ class Naming:
             return os.path.splitext(self.file)[0]
         return os.path.join(self.folder, stem) if self.folder else f"{stem}-{self.job.name}"
 
+    def file_key(self, path: str) -> str:
+        """The same for every spelling of a path, in any letter case and through linked folders.
+
+        Case is ignored on every system, so that the outputs can be copied to any other.
+        """
+        folder, name = os.path.split(path)
+        real = os.path.join(self._real_folder(folder), name)
+        return unicodedata.normalize("NFC", real).casefold()
+
     def _namesakes(self, stems: list[str]) -> list[list[int]]:
         groups = defaultdict(list)
         for at, stem in enumerate(stems):
-            groups[self._key(os.path.join(self.folder or "", stem))].append(at)
+            groups[self.file_key(os.path.join(self.folder or "", stem))].append(at)
         return [group for group in groups.values() if len(group) > 1]
-
-    def _key(self, path: str) -> str:
-        """The same for every spelling of a path, and through any link to its folder."""
-        folder, name = os.path.split(path)
-        return _folded(os.path.join(self._real_folder(folder), name))
 
     @cached_property
     def _real_folder(self) -> Callable[[str], str]:
@@ -92,23 +97,23 @@ class Naming:
         for stem in stems:
             for number in count(1):
                 choice = stem if number == 1 else f"{stem}-{number}"
-                claims = [self._key(self.base(choice) + ending) for ending in endings]
-                if taken.isdisjoint(claims):
+                keys = [self.file_key(self.base(choice) + ending) for ending in endings]
+                if taken.isdisjoint(keys):
                     break
-            taken.update(claims)
+            taken.update(keys)
             yield choice
 
     def _own_format(self, source: str) -> str | None:
         suffix = os.path.splitext(source)[1][1:].lower()
         if suffix == "zarr" and suffix in self.formats:
             return suffix
-        if self.job.keeps == "tiff" and f".{suffix}" in TIFF_SUFFIXES:
-            return "tiff" if suffix == "tiff" else "tif"
-        if self.job.chunked and f".{suffix}" in CHUNKED_SUFFIXES and is_gigapixel(source):
-            return "tiff" if suffix == "tiff" else "tif"
         if self.job.keeps == "animation" and suffix in ("gif", "webp") and is_animated(source):
             return suffix
-        if "tiff" in map(format_name, self.formats) and self._is_stack(source):
+        is_tiff = f".{suffix}" in TIFF_SUFFIXES
+        stays_tiff = is_tiff and (
+            self.job.keeps == "tiff" or (self.job.chunked and is_gigapixel(source))
+        )
+        if stays_tiff or ("tiff" in map(format_name, self.formats) and self._is_stack(source)):
             return "tiff" if suffix == "tiff" else "tif"
         return None
 
@@ -118,6 +123,60 @@ class Naming:
         return source.lower().endswith(TIFF_SUFFIXES) and has_planes(source)
 
 
-def _folded(path: str) -> str:
-    """A path as the least discerning file systems see it."""
-    return unicodedata.normalize("NFC", path).casefold()
+def choose_naming(job: Job, options: RunOptions) -> Naming:
+    """Take ``-o`` as a file, a folder or standard output, and settle the format."""
+    output, format = options.output, options.format
+    if options.frame is not None and job.keeps == "animation":
+        job = job._replace(keeps=None)
+    volumes = options.channel_axis == "none" or None
+    stacked = False if options.frame is not None else volumes
+    naming = partial(Naming, job, options.formats, stacked=stacked)
+    if output == "":
+        raise OptionError("-o is empty; name a file, a folder or -.")
+    if output is None and (STREAM in options.inputs if job.name else format):
+        output = STREAM
+    _check_standard_output(job, options, output)
+    if output is None:
+        return naming(format, in_place=options.in_place)
+    many = has_many_inputs(options) and not job.together
+    suffix = os.path.splitext(output)[1][1:].lower()
+    known = format_name(suffix) in map(format_name, options.formats)
+    if output != STREAM and _means_folder(output, many and not known):
+        if any(file_identity(output) == file_identity(path) for path in options.inputs):
+            raise OptionError(
+                f"-o {output} is also an input; name another folder, or leave it out."
+            )
+        return naming(format, folder=output)
+    if many:
+        taker = "Standard output" if output == STREAM else output
+        raise OptionError(f"{taker} takes one image; for several, name a folder with -o.")
+    if known and format and format_name(format) != format_name(suffix):
+        raise OptionError(f"--format {format} contradicts the suffix of {output}; leave one out.")
+    if suffix and not known and not format:
+        suffixes = ", ".join(f".{name}" for name in options.formats)
+        raise OptionError(f"Cannot write .{suffix} files here; use one of {suffixes}.")
+    return naming(suffix if known else format, file=output)
+
+
+def has_many_inputs(options: RunOptions) -> bool:
+    """Whether the user named a folder or several files, however few images that makes."""
+    return len(options.inputs) > 1 or is_folder(options.inputs[0])
+
+
+def _means_folder(output: str, expected: bool) -> bool:
+    if os.path.exists(output):
+        return is_folder(output)
+    return expected or output.endswith(("/", os.sep)) or not os.path.splitext(output)[1]
+
+
+def _check_standard_output(job: Job, options: RunOptions, output: str | None) -> None:
+    writers = {"the image": output, "--table": options.table, "--report": options.report}
+    is_image = job.name or options.format == "png"
+    streamed = [name for name, path in writers.items() if path == STREAM]
+    streamed += ["--json"] * options.json
+    if len(streamed) > 1:
+        raise OptionError(f"Both {' and '.join(streamed[:2])} would go to standard output; use -o.")
+    if output == STREAM and is_image and sys.stdout.isatty():
+        raise OptionError("An image cannot be shown on the terminal; redirect it, or use -o FILE.")
+    if output == STREAM and job.extras and STREAM in options.inputs:
+        raise OptionError(f"The {job.extras[0]} needs a name to go by; use -o FILE.")

@@ -11,17 +11,24 @@ import click
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import format_name
 
+STREAM = "-"  # in place of a path: standard input or output
 FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 ANY_PATH = click.Path(readable=False)  # unchecked: one missing file must not stop the others
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The shared options' values, after what the command says of itself."""
+class RunOptions:
+    """The values of the options that every command has.
+
+    The first four fields come from the command itself: its output formats, whether it is meant to
+    shrink files, every path that its options name, and those of them that guide the work on each
+    image, such as a mask or weights.
+    """
 
     formats: Sequence[str]
     shrinks: bool
     also_read: Sequence[str]
+    guides: Sequence[Path]
     inputs: Sequence[str]
     output: str | None
     format: str | None
@@ -54,6 +61,11 @@ class Settings:
         return "skip" if self.skip_existing or self.in_place else "refuse"
 
     @property
+    def only_smaller(self) -> bool:
+        """Whether an original that would not shrink is kept."""
+        return self.skip_if_larger or self.in_place
+
+    @property
     def reading(self) -> dict[str, Any]:
         """The reading options that were given, as the library takes them."""
         names = "frame", "max_pixels", "mask", "nodata"
@@ -68,8 +80,8 @@ class Settings:
             "--in-place and -o": self.in_place and self.output is not None,
             "--in-place and --format": self.in_place and self.format not in (None, "png"),
             "--in-place and --frame": self.in_place and self.frame is not None,
-            "--in-place and standard input": self.in_place and "-" in self.inputs,
-            "Standard input and other inputs": "-" in self.inputs and len(self.inputs) > 1,
+            "--in-place and standard input": self.in_place and STREAM in self.inputs,
+            "Standard input and other inputs": STREAM in self.inputs and len(self.inputs) > 1,
         }
         for pair, clash in clashes.items():
             if clash:
@@ -94,7 +106,7 @@ class _Format(click.Choice):
 
 
 def shared_options(formats: Sequence[str], table: bool, shrinks: bool) -> list[SharedOption]:
-    """The options behind `Settings`."""
+    """The options behind `RunOptions`."""
     output, reading, running = (
         partial(SharedOption, section) for section in ("Output", "Input", "Running")
     )

@@ -1,20 +1,55 @@
-"""Deciding, before any work, which files an image may write."""
+"""What is decided before any work: which images are taken, and which files each may write."""
 
 import os
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
 
-from imgkmeans.batch.finding import Found, is_png
-from imgkmeans.errors import ExistingFileError, OptionError
+from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found
+from imgkmeans.errors import ExistingFileError, FileError, InputError, OptionError
 from imgkmeans.forks import cached_property
-from imgkmeans.io.files import file_identity
+from imgkmeans.io.files import file_identity, write_bytes
 from imgkmeans.io.formats import format_name
-from imgkmeans_cli.naming import STREAM, Naming
-from imgkmeans_cli.outcome import KeepOriginal
+from imgkmeans_cli.console import counted
+from imgkmeans_cli.job import KeepOriginal
+from imgkmeans_cli.naming import Naming, has_many_inputs
+from imgkmeans_cli.options import STREAM, RunOptions
 
 
-class Order(NamedTuple):
+class Inputs(NamedTuple):
+    """The images to work on, the folders that could not be listed, and what was passed over."""
+
+    images: list[Found]
+    failures: list[tuple[str, FileError]]
+    notes: list[str]
+
+
+def find_inputs(options: RunOptions, output_folder: str | None) -> Inputs:
+    """Search the files and folders on the command line."""
+    finder = Finder(options.include, options.exclude, output_folder, not options.in_place)
+    images, notes = finder.gather(options.inputs), []
+    if options.in_place:
+        named = set(options.inputs)
+        images = [found for found in images if found.path in named or _is_png(found.path)]
+    if finder.earlier_outputs:
+        files = counted(finder.earlier_outputs, "earlier output")
+        notes.append(f"Passed over {files}, such as {finder.last_output}; name one to take it.")
+    if links := finder.broken_links:
+        notes.append(f"Passed over {counted(len(links), 'broken link')}, such as {min(links)}.")
+    if options.guides and has_many_inputs(options):
+        guides = set(map(file_identity, options.guides))
+        passed = {found.path for found in images if file_identity(found.path) in guides}
+        images = [found for found in images if found.path not in passed]
+        notes += [f"Passed over {path}, which an option names." for path in sorted(passed)]
+    if not images and not finder.failures:
+        filters = " that --include and --exclude allow" * bool(options.include or options.exclude)
+        kind = "PNG files" if options.in_place else "images"
+        raise InputError(f"There are no {kind} in {', '.join(options.inputs)}{filters}.")
+    return Inputs(images, finder.failures, notes)
+
+
+class Plan(NamedTuple):
     """One image's work.
 
     Attributes
@@ -46,18 +81,20 @@ class Order(NamedTuple):
         return bool(self.outputs) and self.finished.issuperset(self.outputs)
 
 
-@dataclass
 class Planner:
-    """Holds the rules on overwriting. ``also_read`` are files such as masks and models."""
+    """Gives each output a file of its own, and holds the rules on overwriting."""
 
-    naming: Naming
-    images: Sequence[Found]
-    existing: Literal["refuse", "replace", "skip"] = "refuse"
-    only_smaller: bool = False
-    also_read: Sequence[str] = ()
-    _first_names: dict[Hashable, str] = field(default_factory=dict, init=False)
+    def __init__(self, options: RunOptions, naming: Naming, images: Sequence[Found]) -> None:
+        self.options, self.naming, self.images = options, naming, images
+        self._owners: dict[str, str] = {}
+        self._first_names: dict[Hashable, str] = {}
+        if naming.folder:
+            self.reserve(os.path.realpath(naming.folder), "the output folder")
+        for option, path in ("--table", options.table), ("--report", options.report):
+            if path:
+                self.reserve(path, f"the {option}")
 
-    def order(self, source: str, stem: str) -> Order:
+    def plan(self, source: str, stem: str) -> Plan:
         """Plan one image, or raise if that would overwrite what must be kept."""
         if self.naming.in_place:
             self._check_replaceable(source)
@@ -66,13 +103,9 @@ class Planner:
         if fallback and self.is_finished(fallback):
             outputs[0] = fallback
         checked = outputs[1:] if self.naming.in_place else outputs
-        return Order(
-            source,
-            format_name(format),
-            outputs,
-            frozenset(filter(self.is_finished, checked)),
-            fallback,
-        )
+        finished = frozenset(filter(self.is_finished, checked))
+        self._reserve_outputs(source, outputs, fallback)
+        return Plan(source, format_name(format), outputs, finished, fallback)
 
     def is_finished(self, path: str) -> bool:
         """Whether an earlier run's file is to be left as it is; raise if it cannot be written."""
@@ -80,23 +113,64 @@ class Planner:
             return False
         if file_identity(path) in self._inputs:
             raise ExistingFileError(f"The output {path} is also an input; choose another with -o.")
-        if self.existing == "refuse":
+        if self.options.existing == "refuse":
             raise ExistingFileError(
                 f"{path} exists; pass --force to replace it, or --skip-existing to keep it."
             )
-        return self.existing == "skip"
+        return self.options.existing == "skip"
+
+    def reserve(self, path: str, owner: str) -> None:
+        """Give a file to an output, named as a message would; raise if another has it."""
+        if path == STREAM:
+            return
+        first = self._owners.setdefault(self._key(path), owner)
+        if first != owner and not Path(path).is_char_device():
+            raise OptionError(f"{path} would be both {first} and {owner}; give each its own file.")
+
+    def check_reserved(self, stems: Iterable[tuple[str, str]]) -> None:
+        """Given each image's path and stem, raise if one's output is a file reserved so far."""
+        names = "/".join(map(os.path.basename, self._owners))
+        for source, stem in stems if names else ():
+            # Only a likely clash is worth naming the outputs in full, which may open the image.
+            base = os.path.basename(self.naming.file_key(self.naming.base(stem)))
+            if self.naming.file or base in names:
+                self._reserve_outputs(source, self.naming.outputs(source, stem)[1])
+
+    def keep_copy(self, path: Path) -> Path:
+        """Copy a file that is about to be replaced to the first free name beside it."""
+        copy = self.free_name(path)
+        write_bytes(copy, path.read_bytes(), overwrite=False)
+        return copy
+
+    def free_name(self, path: Path) -> Path:
+        """The first of the numbered names that neither a file nor an output has."""
+        names = (name for name in numbered(path) if not os.path.lexists(name))
+        return next(name for name in names if self._key(str(name)) not in self._owners)
+
+    def _reserve_outputs(
+        self, source: str, outputs: Sequence[str], fallback: str | None = None
+    ) -> None:
+        for path in filter(None, [*outputs[:1], fallback]):
+            if path != source:
+                self.reserve(path, f"the output of {source}")
+        for number, path in enumerate(outputs[1:], 2):
+            self.reserve(path, f"output {number} of {source}")
+
+    def _key(self, path: str) -> str:
+        """An output is written through a symbolic link, so it is known by the link's target."""
+        return self.naming.file_key(os.path.realpath(path) if os.path.islink(path) else path)
 
     def _check_replaceable(self, source: str) -> None:
-        if not is_png(source):
+        if not _is_png(source):
             raise OptionError(f"--in-place is for PNG files; leave it out for {source}.")
         identity = file_identity(source)
-        if identity in self._aids:
+        if identity in self._also_read:
             raise KeepOriginal("this run reads it as a mask, weights or a palette")
         if (first := self._first_names.setdefault(identity, source)) != source:
             raise KeepOriginal(f"it is another name of {first}")
 
     def _fallback(self, source: str, stem: str, format: str) -> str | None:
-        if not self.only_smaller:
+        if not self.options.only_smaller:
             return None
         file, suffix = self.naming.file, os.path.splitext(source)[1]
         if self.naming.folder:
@@ -104,14 +178,40 @@ class Planner:
         return file if file == STREAM or format_name(suffix) == format_name(format) else None
 
     @cached_property
-    def _aids(self) -> set[Hashable]:
-        return set(map(file_identity, self.also_read))
+    def _also_read(self) -> set[Hashable]:
+        return set(map(file_identity, self.options.also_read))
 
     @cached_property
     def _inputs(self) -> set[Hashable]:
         # Standard input may be redirected from a file.
         paths = ["/dev/stdin" if found.path == STREAM else found.path for found in self.images]
-        return self._aids.union(map(file_identity, paths))
+        return self._also_read.union(map(file_identity, paths))
+
+
+def make_output_folder(options: RunOptions, folder: str) -> None:
+    """Make it first, so that a failure is told once. Within an input, mark it for later runs."""
+    is_new = not os.path.exists(folder)
+    make_folder(Path(folder))
+    roots = tuple(os.path.join(os.path.realpath(path), "") for path in options.inputs)
+    if is_new and os.path.realpath(folder).startswith(roots):
+        note = "imgkmeans passes over this folder when it searches the ones above.\n"
+        Path(folder, OUTPUT_MARKER).write_text(note)
+
+
+def make_folder(path: Path) -> None:
+    """Make a folder and those above it, unless they exist."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(
+            f"Cannot make the folder {path} ({error.strerror}); choose another place with -o."
+        ) from error
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """The path itself, then a-2.json, a-3.json and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 def _is_taken(path: str) -> bool:
@@ -121,3 +221,8 @@ def _is_taken(path: str) -> bool:
     if os.path.exists(path):
         return os.path.isfile(path) or os.path.isdir(path)
     return os.path.lexists(path)
+
+
+def _is_png(path: str) -> bool:
+    """Whether a path is named as a PNG, and so may be replaced by one."""
+    return path.lower().endswith((".png", ".apng"))

@@ -1,17 +1,32 @@
 """A contact sheet of a run, as one HTML file that needs no other and runs no script."""
 
 import re
+from base64 import b64encode
 from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 from importlib.resources import files
+from io import BytesIO
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from imgkmeans.errors import ExistingFileError
-from imgkmeans_cli.outcome import Outcome
-from imgkmeans_cli.text import counted, file_size, printable
-from imgkmeans_cli.thumbnails import color_strip
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageColor
+
+from imgkmeans.errors import Error, ExistingFileError
+from imgkmeans.imaging.depth import to_depth
+from imgkmeans.io.display import display_colors
+from imgkmeans.io.reading import load, load_reduced
+from imgkmeans.io.source import Source
+from imgkmeans_cli.console import counted, file_size, printable
+from imgkmeans_cli.job import Outcome
+
+# Sharper thumbnails make a heavier page.
+SIDE = 224
+QUALITY = 65
+SAMPLES_PER_SIDE = 8 * SIDE  # a larger image is thinned first, which is quick but loses thin lines
 
 # Cards per section, at some 15 kB each; a browser would choke on many more, so the rest is a list.
 MOST_CARDS = 5000
@@ -35,7 +50,7 @@ class Report:
 
     @staticmethod
     def check(earlier: Path) -> None:
-        """Refuse a file that `take_up` could not carry over."""
+        """Refuse a file that `carry_over` could not read."""
         with earlier.open("rb") as file:
             if _GENERATOR not in file.read(256):
                 raise ExistingFileError(f"{earlier} is from no earlier run; name another file.")
@@ -47,9 +62,9 @@ class Report:
         if not self._with_sizes:
             outcome = replace(outcome, bytes_in=None)
         self._names.add(_text(outcome.source))
-        self._note(section, _card(outcome), _row(outcome))
+        self._store(section, _card(outcome), _row(outcome))
 
-    def take_up(self, earlier: Path) -> None:
+    def carry_over(self, earlier: Path) -> None:
         """Carry over the images of an earlier report that this run did not have."""
         section, in_list = "fine", False
         with earlier.open(encoding="utf-8", errors="replace") as file:
@@ -58,12 +73,12 @@ class Report:
                     section = opening[1]
                 elif card := _CARD.match(line):
                     if card[1] not in self._names:
-                        self._note(section, card[0], f"{card[1]}: {card[2]}")
+                        self._store(section, card[0], f"{card[1]}: {card[2]}")
                 elif in_list := (in_list or "<pre>" in line) and "</pre>" not in line:
                     row = line.rpartition("<pre>")[2].rstrip("\n")
                     names = (row[: colon.start()] for colon in re.finditer(": ", row))
                     if self._names.isdisjoint(names):
-                        self._note(section, None, row)
+                        self._store(section, None, row)
 
     def write(self, file: IO[bytes], summary: str) -> None:
         """Write the page, with failures and doubtful results first."""
@@ -83,7 +98,7 @@ class Report:
                 file.write(b"</pre>")
             file.write(b"</section>\n")
 
-    def _note(self, section: str, card: str | None, row: str) -> None:
+    def _store(self, section: str, card: str | None, row: str) -> None:
         shown = card if len(self._cards[section]) < MOST_CARDS else None
         (self._cards if shown else self._rows)[section].append(self._scratch.tell())
         self._scratch.write((shown or row).encode() + b"\n")
@@ -96,13 +111,13 @@ class Report:
 
 def _card(outcome: Outcome) -> str:
     pictures = "".join(
-        f'<img src="{address}" alt="{name}" loading="lazy">'
-        for name, address in zip(("before", "after"), outcome.thumbnails, strict=False)
-        if address
+        f'<img src="{url}" alt="{name}" loading="lazy">'
+        for name, url in zip(("before", "after"), outcome.thumbnails, strict=False)
+        if url
     )
     parts = [f'<div class="pair">{pictures}</div>'] * bool(pictures)
     if outcome.colors:
-        parts.append(f'<img class="strip" src="{color_strip(outcome.colors)}" alt="palette">')
+        parts.append(f'<img class="strip" src="{_color_strip(outcome.colors)}" alt="palette">')
     parts += [f"<b>{_text(outcome.source)}</b>", f"<p>{_text(_caption(outcome))}</p>"]
     if 0 < len(outcome.colors) <= MOST_NAMED_COLORS:
         parts.append(f"<code>{_text(' '.join(outcome.colors))}</code>")
@@ -125,3 +140,45 @@ def _caption(outcome: Outcome) -> str:
 
 def _text(text: str) -> str:
     return escape(printable(text))
+
+
+def before_and_after(
+    image: Any, reading: Mapping[str, Any], picture: Callable[[], Any] | None
+) -> list[str]:
+    """Thumbnails of an input and its result. One that cannot be drawn is an empty string."""
+    before = _thumbnail(lambda: load_reduced(image, 4 * SIDE**2, **reading))
+    return [before, _thumbnail(lambda: load(picture()))] if picture else [before]
+
+
+def _color_strip(colors: Sequence[str]) -> str:
+    """A row of one pixel per colour."""
+    shown = colors[:: 1 + len(colors) // 1024]
+    row = np.array([[ImageColor.getcolor(color, "RGBA") for color in shown]], np.uint8)
+    return _data_url(Image.fromarray(row), "png")
+
+
+def _thumbnail(read: Callable[[], Source]) -> str:
+    try:
+        image = Image.fromarray(_shown(read()))
+    except Error:
+        return ""
+    image.thumbnail((SIDE, SIDE))
+    return _data_url(image, "webp", quality=QUALITY, method=2)
+
+
+def _shown(source: Source) -> NDArray[np.uint8]:
+    """The middle plane, thinned, as 8-bit RGB(A)."""
+    depth, height, width, _ = source.pixels.shape
+    step = 1 + max(height, width) // SAMPLES_PER_SIDE
+    part = np.s_[depth // 2 : depth // 2 + 1, ::step, ::step]
+    mask = None if source.mask is None else source.mask[part]
+    plane = replace(source, pixels=np.ascontiguousarray(source.pixels[part]), mask=mask)
+    colors = display_colors(plane)[0]
+    if not source.has_alpha:
+        return colors
+    return np.dstack([colors, to_depth(plane.pixels[0, ..., -1], np.uint8)])
+
+
+def _data_url(image: Image.Image, format: str, **options: Any) -> str:
+    image.save(file := BytesIO(), format, **options)
+    return f"data:image/{format};base64,{b64encode(file.getvalue()).decode()}"

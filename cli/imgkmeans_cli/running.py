@@ -1,164 +1,149 @@
-"""One run of a command: find the images, fit what they share, work through them, sum up."""
+"""One run of a command, from its options to its exit status.
+
+`naming` reads ``-o``; `planning` finds the images and gives each a plan of its files; `shared_fit`
+fits what they share; a `worker` turns each plan into files and an outcome, in `parallel`; and the
+outcomes go to the `console` and the `records`.
+"""
 
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from imgkmeans import batch
-from imgkmeans.batch.cluster import connect
 from imgkmeans.errors import Error
-from imgkmeans.runtime import thread_count
-from imgkmeans_cli import sharing, targets
-from imgkmeans_cli.claims import Claims
 from imgkmeans_cli.console import Console
-from imgkmeans_cli.forking import forking_pays, map_forked
-from imgkmeans_cli.job import Job
-from imgkmeans_cli.naming import STREAM
-from imgkmeans_cli.options import Settings
-from imgkmeans_cli.outcome import Outcome
-from imgkmeans_cli.planning import Order, Planner
-from imgkmeans_cli.processing import Processor
-from imgkmeans_cli.records import Records
-from imgkmeans_cli.text import counted
+from imgkmeans_cli.job import Job, Outcome
+from imgkmeans_cli.naming import choose_naming, has_many_inputs
+from imgkmeans_cli.options import STREAM, RunOptions
+from imgkmeans_cli.parallel import connect, map_locally
+from imgkmeans_cli.planning import Plan, Planner, find_inputs, make_output_folder
+from imgkmeans_cli.worker import Worker
 
 if TYPE_CHECKING:
-    from imgkmeans_cli.stored_fit import StoredFit
+    from imgkmeans_cli.records import Records
+    from imgkmeans_cli.shared_fit import StoredFit
 
 
-def run(job: Job, settings: Settings) -> None:
-    """Run a job as the settings say, and exit with the status."""
-    if settings.threads:
-        os.environ["IMGKMEANS_THREADS"] = str(settings.threads)
-    naming = targets.choose_naming(job, settings)
-    images, finder = targets.find_inputs(settings, naming)
-    only_smaller = settings.skip_if_larger or settings.in_place
-    planner = Planner(naming, images, settings.existing, only_smaller, settings.also_read)
-    console = Console(settings, many=targets.has_many_inputs(settings) and not job.together)
-    stems, claims = naming.stems(images), Claims()
-    for option, path in ("--table", settings.table), ("--report", settings.report):
-        if path:
-            claims.claim(path, f"the {option}")
-    fit = None
-    if job.shared and not settings.dry_run:
-        from imgkmeans_cli.stored_fit import StoredFit
-
-        fit = StoredFit(job.shared, settings, planner, claims)
-    if not job.together:
-        claims.check_early(naming, images, stems)
+def run(job: Job, options: RunOptions) -> None:
+    """Run a job as the options say, and exit with the status."""
+    if options.threads:
+        os.environ["IMGKMEANS_THREADS"] = str(options.threads)
+    naming = choose_naming(job, options)
+    inputs = find_inputs(options, naming.folder)
+    console = Console(options, many=has_many_inputs(options) and not job.together)
     with ExitStack() as stack:
-        stack.callback(console.bar.clear)
-        records = Records(settings, planner, claims, stack)
-        for folder, error in finder.failures:
+        stack.callback(console.bar.close)
+        work = _Run(job, Planner(options, naming, inputs.images), console, stack)
+        for folder, error in inputs.failures:
             console.show(Outcome.failure(folder, error))
-        work = _Run(job, settings, planner, console, records, stems, claims, fit)
-        for outcome in work.outcomes(stack):
-            records.add(outcome)
+        for outcome in work.outcomes():
+            if work.records:
+                work.records.add(outcome)
             console.show(outcome)
-        records.finish(console.summary(), console.say)
+        if work.records:
+            work.records.finish(console.summary(), console.say)
     if console.many:
-        if finder.earlier_outputs:
-            files = counted(finder.earlier_outputs, "earlier output")
-            console.say(f"Passed over {files}, such as {finder.last_output}; name one to take it.")
-        if links := finder.broken_links:
-            console.say(f"Passed over {counted(len(links), 'broken link')}, such as {min(links)}.")
+        for note in inputs.notes:
+            console.say(note)
         (console.warn if console.statuses["failed"] else console.say)(console.summary())
-        if job.note and len(images) > 1:
+        if job.note and len(inputs.images) > 1:
             console.say(job.note)
     click.get_current_context().exit(console.exit_status())
 
 
-@dataclass
 class _Run:
-    """Turns the planned images into outcomes."""
+    """Turns images into outcomes. Making one checks the files that concern the whole run."""
 
-    job: Job
-    settings: Settings
-    planner: Planner
-    console: Console
-    records: Records
-    stems: list[str]
-    claims: Claims
-    fit: "StoredFit | None"
+    def __init__(self, job: Job, planner: Planner, console: Console, stack: ExitStack) -> None:
+        self.job, self.planner, self.console, self.stack = job, planner, console, stack
+        self.options = options = planner.options
+        self.paths = [found.path for found in planner.images]
+        # Images that are worked on together are planned as one, which comes as a stream.
+        self.sources = [STREAM] if job.together else self.paths
+        self.stems = ["shared"] if job.together else planner.naming.stems(planner.images)
+        self.fit: StoredFit | None = None
+        self.records: Records | None = None
+        if job.shared and not options.dry_run:
+            from imgkmeans_cli import shared_fit
 
-    def outcomes(self, stack: ExitStack) -> Iterator[Any]:
-        settings, fit = self.settings, self.fit
+            self.fit = shared_fit.StoredFit(job.shared, planner)
+        planner.check_reserved(zip(self.sources, self.stems, strict=True))
+        if options.table or options.report:
+            from imgkmeans_cli import records
+
+            self.records = records.Records(job, planner, stack)
+
+    def outcomes(self) -> Iterator[Any]:
+        """Do the work, and yield what became of each image, in order."""
         if self.job.together:
             return self._together()
-        if settings.dry_run:
-            return map(_planned, self._orders())
-        client = stack.enter_context(connect(settings.scheduler)) if settings.scheduler else None
-        if self.console.many and (folder := self.planner.naming.folder):
-            targets.make_output_folder(settings, folder)
-        processor = replace(self._processor(), scheduler=client)
-        if fit:
-            fitted = sharing.fit_or_load(fit, processor, self.planner.images, self.console)
-            processor = replace(
-                processor, options={**processor.options, fit.shared.keyword: fitted}
-            )
-        return self._side_by_side(processor, client)
+        return map(_planned, self._plans()) if self.options.dry_run else self._each()
 
-    def _side_by_side(self, processor: Processor, client: Any) -> Iterator[Any]:
-        """A cluster is given many images, or the tiles of one."""
-        count, orders = len(self.planner.images), self._orders()
-        self.console.bar.begin("", count)
-        if client and count > 1:
-            remote = replace(processor, directory=str(Path.cwd()), scheduler="synchronous")
-            return batch.map(remote, orders, client=client)
-        if forking_pays(count):
-            return map_forked(processor, orders)
-        # A list tells the map how few they are, so that each image may use several cores.
-        return batch.map(processor, list(orders) if count <= thread_count() else orders)
+    def _each(self) -> Iterator[Any]:
+        address = self.options.scheduler
+        client = self.stack.enter_context(connect(address)) if address else None
+        if self.console.many and (folder := self.planner.naming.folder):
+            make_output_folder(self.options, folder)
+        worker = replace(self._worker(), scheduler=client)
+        if self.fit:
+            images = self._decoded(worker, failures=[])  # a bad file is named in its own turn
+            fitted = self.fit.fit_or_load(images, worker.load, self.console.say)
+            worker = replace(worker, keywords={**worker.keywords, self.fit.shared.keyword: fitted})
+        self.console.bar.begin("", len(self.paths))
+        if client and len(self.paths) > 1:  # a cluster is given many images, or the tiles of one
+            remote = replace(worker, directory=str(Path.cwd()), scheduler="synchronous")
+            return batch.map(remote, self._plans(), client=client)
+        return map_locally(worker, self._plans(), len(self.paths))
 
     def _together(self) -> Iterator[Outcome]:
-        label = ", ".join(self.settings.inputs)
-        order = self._order(STREAM, "shared")
-        if self.settings.dry_run:
-            yield replace(_planned(order), source=label)
-            return
-        processor = self._processor()
+        [plan] = self._plans()
         failures: list[Outcome] = []
-        sources = sharing.readable(processor, self.planner.images, self.console, failures)
-        outcome = replace(processor, stream=sources)(order)
+        if self.options.dry_run:
+            outcome = _planned(plan)
+        else:
+            worker = self._worker()
+            outcome = replace(worker, stdin=self._decoded(worker, failures))(plan)
         yield from failures
-        yield replace(outcome, source=label)
+        yield replace(outcome, source=", ".join(self.options.inputs))
 
-    def _orders(self) -> Iterator[Order | Outcome]:
-        for found, stem in zip(self.planner.images, self.stems, strict=True):
-            yield self._order(found.path, stem)
+    def _plans(self) -> Iterator[Plan | Outcome]:
+        """Each image's plan, or at once its outcome if it is refused or needs no work."""
+        for source, stem in zip(self.sources, self.stems, strict=True):
+            try:
+                plan = self.planner.plan(source, stem)
+            except Error as error:
+                yield Outcome.failure(source, error)
+                continue
+            is_done = plan.is_finished and not (self.records and self.records.need(source))
+            yield Outcome(source, "skipped", outputs=plan.outputs) if is_done else plan
 
-    def _order(self, source: str, stem: str) -> Order | Outcome:
-        try:
-            order = self.planner.order(source, stem)
-            self.claims.claim_outputs(source, order.outputs, order.fallback)
-        except Error as error:
-            return Outcome.failure(source, error)
-        if order.is_finished and not self.records.lack(source):
-            return Outcome(source, "skipped", outputs=order.outputs)
-        return order
+    def _decoded(self, worker: Worker, failures: list[Outcome]) -> Iterator[Any]:
+        """Decode the images side by side and yield those that can be read; raise if none can."""
+        self.console.bar.begin("Fitting", len(self.paths))
+        images = batch.map(worker.load, iter(self.paths), errors="return")
+        for path, image in zip(self.paths, images, strict=True):
+            self.console.bar.advance()
+            if not isinstance(image, Error):
+                yield image
+            elif len(failures) + 1 < len(self.paths):
+                failures.append(Outcome.failure(path, image))
+            else:
+                raise image
 
-    def _processor(self) -> Processor:
-        settings = self.settings
-        alone = not self.console.many and self.console.bar.shown
-        return Processor(
-            self.job,
-            settings.reading,
-            {"seed": settings.seed, "progress": self.console.bar.reach if alone else None},
-            overwrite=settings.force,
-            only_smaller=self.planner.only_smaller,
-            strip=settings.strip,
-            tabulate=settings.table is not None,
-            illustrate=settings.report is not None,
-            stream=sys.stdin.buffer.read() if STREAM in settings.inputs else None,
-        )
+    def _worker(self) -> Worker:
+        bar, options = self.console.bar, self.options
+        progress = bar.reach if bar.shown and not self.console.many else None
+        stdin = sys.stdin.buffer.read() if STREAM in options.inputs else None
+        return Worker(self.job, options, {"seed": options.seed, "progress": progress}, stdin)
 
 
-def _planned(order: Order | Outcome) -> Outcome:
-    if isinstance(order, Outcome):
-        return order
-    return Outcome(order.source, "skipped" if order.is_finished else "planned", "", order.outputs)
+def _planned(plan: Plan | Outcome) -> Outcome:
+    if isinstance(plan, Outcome):
+        return plan
+    return Outcome(plan.source, "skipped" if plan.is_finished else "planned", "", plan.outputs)

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import IO
 
 from imgkmeans.errors import ExistingFileError
-from imgkmeans_cli.journal import Columns, Journal
-from imgkmeans_cli.text import printable
+from imgkmeans_cli.console import printable
+from imgkmeans_cli.resuming import Columns, Journal
 
 
 class Table:
     """Keeps each image's rows in a journal until all columns are known.
 
     They are then merged into the `earlier` table, if there is one. People sort that and add to it,
-    so its rows keep their order and their cells stay text.
+    so its rows keep their order and their fields stay text.
     """
 
     def __init__(self, journal: Journal, earlier: Path | None = None) -> None:
@@ -29,18 +29,18 @@ class Table:
         self._read_earlier()
 
     @property
-    def has_news(self) -> bool:
+    def has_new_rows(self) -> bool:
         """Whether any image was measured for it."""
         return bool(self._journal)
 
     def __contains__(self, source: str) -> bool:
-        return _cell(source) in self._journal or self._key(_cell(source)) in self._counts
+        return _safe_name(source) in self._journal or self._key(_safe_name(source)) in self._counts
 
     def add(self, source: str, columns: Columns | None) -> None:
         """List an image next, with these rows or else those that an earlier run measured."""
-        self._listed.append(_cell(source))
+        self._listed.append(_safe_name(source))
         if columns is not None:
-            self._journal[_cell(source)] = columns
+            self._journal[_safe_name(source)] = columns
 
     def write(self, file: IO[bytes]) -> bool:
         """Write the CSV, and return whether any earlier row gave way to a different one.
@@ -53,19 +53,19 @@ class Table:
         self._header += [name for name in measured if name not in self._header]
         self._replaced = False
         text = io.TextIOWrapper(file, self._encoding, newline="")
-        # Names are always quoted, since some spreadsheets start a new cell at a semicolon.
+        # Names are always quoted, since some spreadsheets start a new field at a semicolon.
         name_writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="")
         row_writer = csv.writer(text)
         row_writer.writerow(self._header)
-        for name, *cells in self._merged(order):
+        for name, *fields in self._merged(order):
             name_writer.writerow([name])
             text.write(",")
-            row_writer.writerow(cells + [""] * (len(self._header) - 1 - len(cells)))
+            row_writer.writerow(fields + [""] * (len(self._header) - 1 - len(fields)))
         text.detach()
         return self._replaced
 
     def _merged(self, order: list[str]) -> Iterator[list[str]]:
-        """The earlier rows, and each new image's before those of the image that it came before."""
+        """The earlier rows, with each new image's put before those of the next listed image."""
         ahead: dict[str, list[str]] = defaultdict(list)
         redone: dict[str, str] = {}
         new: list[str] = []
@@ -107,8 +107,8 @@ class Table:
     def _rows(self, source: str) -> Iterator[list[str]]:
         columns = self._journal[source]
         for values in zip(*columns.values(), strict=True):
-            cells = dict(zip(columns, values, strict=True))
-            row = (cells.get(name, "") for name in self._header[1:])
+            fields = dict(zip(columns, values, strict=True))
+            row = (fields.get(name, "") for name in self._header[1:])
             yield [source, *("" if value != value else str(value) for value in row)]  # NaN
 
     def _read_earlier(self) -> None:
@@ -150,10 +150,10 @@ def _read(path: Path | None) -> Iterator[list[str]]:
 
 def _agrees(earlier: list[str], fresh: list[str]) -> bool:
     """Whether the earlier row has every measurement of the fresh one, and perhaps notes."""
-    return all(earlier[at : at + 1] == [cell] for at, cell in enumerate(fresh) if at and cell)
+    return all(earlier[at : at + 1] == [field] for at, field in enumerate(fresh) if at and field)
 
 
-def _cell(path: str) -> str:
+def _safe_name(path: str) -> str:
     """A path that no spreadsheet takes for a formula, and that still names the same file."""
     path = printable(path)
     return f"./{path}" if path.lstrip().startswith(("=", "+", "-", "@")) and path != "-" else path

@@ -163,11 +163,6 @@ def is_store(path: str) -> bool:
     return path.rstrip(os.sep).lower().endswith(STORE_SUFFIX)
 
 
-def is_png(path: str) -> bool:
-    """Whether a path is named as a PNG, and so may be replaced by one."""
-    return path.lower().endswith((".png", ".apng"))
-
-
 def is_folder(path: str) -> bool:
     """Whether a path names a folder of images."""
     return os.path.isdir(path) and not is_store(path)

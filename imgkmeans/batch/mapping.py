@@ -1,5 +1,6 @@
 """One task over many images, side by side."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
 from functools import partial
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 
 # Images handed out per worker. More hides a slow image behind quick ones, and holds more results.
 AHEAD = 3
+RECOUNT_SECONDS = 2  # how soon workers that join get work, against a round trip to the scheduler
 
 
 def map(
@@ -59,8 +61,8 @@ def map(
     return _on_threads(call, images) if client is None else _on_cluster(call, images, client)
 
 
-def _taken(images: Iterable) -> Generator:
-    """Yield each image as it is now, or the error that reading it gives."""
+def _copies(images: Iterable) -> Generator:
+    """Yield each image, copied if the iterable may reuse it, or the error that reading it gives."""
     from imgkmeans.io.sequences import detached, frames_apart, is_stored
 
     for image in frames_apart(images):
@@ -98,16 +100,14 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
     pool = ThreadPoolExecutor(workers, "imgkmeans-batch")
     try:
         submit = partial(pool.submit, call if leaves_cores_idle else partial(call_inline, call))
-        yield from in_order(submit, _taken(images), lambda: AHEAD * workers)
+        yield from in_order(submit, _copies(images), lambda: AHEAD * workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator:
-    from imgkmeans.batch.cluster import Spread
-
-    spread = Spread(client, partial(call_inline, call))
-    yield from in_order(spread.submit, _taken(images), lambda: AHEAD * spread.workers())
+    cluster = _Cluster(client, partial(call_inline, call))
+    yield from in_order(cluster.submit, _copies(images), lambda: AHEAD * cluster.workers())
 
 
 def in_order(
@@ -121,3 +121,41 @@ def in_order(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+class _Cluster:
+    """Hands images to a Dask cluster, which schedules them and repeats what a worker lost."""
+
+    def __init__(self, client: "Client", call: Callable[[Any], Any]) -> None:
+        self._client = client
+        # As a task of its own, a function that holds a palette or mask is sent once, and is made
+        # again if its worker dies.
+        self._call = client.submit(_Constant(call), pure=False)
+        self._workers, self._recount = 1, 0.0
+
+    def submit(self, image: Any) -> Any:
+        """Start on an image, and return the future."""
+        return self._client.submit(_apply, self._call, _Constant(image), pure=False)
+
+    def workers(self) -> int:
+        """How many images the cluster works on at once."""
+        if time.monotonic() > self._recount:
+            self._workers = max(1, sum(self._client.nthreads().values()))
+            self._recount = time.monotonic() + RECOUNT_SECONDS
+        return self._workers
+
+
+class _Constant:
+    """Keeps Dask from searching a value for tasks, and from rebuilding its tuples."""
+
+    __name__ = "imgkmeans-job"
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _apply(call: Callable[[Any], Any], image: _Constant) -> Any:
+    return call(image())

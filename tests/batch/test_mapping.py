@@ -1,5 +1,3 @@
-import os
-import sys
 import threading
 from itertools import count, islice
 
@@ -8,7 +6,6 @@ import pytest
 import imgkmeans as ik
 from imgkmeans.batch.mapping import AHEAD
 from imgkmeans.runtime import thread_count
-from imgkmeans_cli.forking import map_forked
 
 
 @pytest.fixture(autouse=True)
@@ -53,10 +50,3 @@ def test_a_bad_image_raises_in_its_turn_or_is_returned(examples):
 
 def test_a_folder_stands_for_its_images(examples):
     assert list(ik.batch.map(str, examples)) == [str(path) for path in ik.batch.find(examples)]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")  # other tests leave threads
-def test_a_forked_worker_that_dies_is_one_sentence():
-    with pytest.raises(ik.Error, match="worker was killed"):
-        list(map_forked(lambda number: number and os._exit(1), range(4)))

@@ -1,15 +1,12 @@
 """What only a real process shows: imports, signals, pipes and terminals."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-from imgkmeans_cli import progress
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and pipes")
 
@@ -43,7 +40,7 @@ def test_help_imports_nothing_heavy():
 
 def test_a_warm_run_imports_no_compiler(cli, photos):
     cli("quantize", "photos/a.png")
-    heavy = {"numba", "scipy", "skimage", "tifffile", "dask"}
+    heavy = {"numba", "scipy", "skimage", "tifffile", "dask", "tqdm"}
     assert not imported("quantize", "photos/a.png", "--force") & heavy
 
 
@@ -104,12 +101,3 @@ def test_an_image_is_not_sent_to_a_terminal(photos):
     os.close(terminal)
     assert done.returncode == 2
     assert b"terminal" in done.stderr
-
-
-def test_the_progress_bar_shows_on_a_terminal_only(cli, photos, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY", 0)
-    assert "\r" not in cli("quantize", "photos").stderr
-    bar = progress.ProgressBar(shown=True)
-    bar.begin("", 4)
-    bar.advance()
-    assert re.fullmatch(r"\r\[#{6}-{18}\] 1/4  [\d,.]+/s  .+ left", capsys.readouterr().err)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from imgkmeans_cli import report
-from imgkmeans_cli.journal import journal_of
+from imgkmeans_cli.resuming import journal_of
 from imgkmeans_cli.table import Table
 
 SEGMENT = "segment", "photos", "--classes", 3, "-o", "out", "--table", "areas.csv"
@@ -135,6 +135,7 @@ def test_two_runs_do_not_write_one_table_at_once(cli, photos):
         "photos -o out --table out/b.png",
         "photos -o out --report linked/sub/../b-overlay.png",
         "photos -o out --table link",
+        "photos -o out --table OUT/B.png",
         "photos -o out --shared --table linked/shared-model.json",
         "photos/a.png --shared -o shared-model.json",
         "photos/a.png -o new.png --report new-overlay.png",

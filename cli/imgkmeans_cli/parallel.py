@@ -1,7 +1,7 @@
-"""A command's long runs in forked processes.
+"""Where a run's images are worked on: on threads, in forked processes, or on a Dask cluster.
 
 Threads take turns at the Python between kernels, which is a tenth of a photo's time and most of an
-icon's. Processes do not, so they go on gaining from more cores.
+icon's. Processes do not, so a long run forks, and goes on gaining from more cores.
 """
 
 import os
@@ -12,8 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from imgkmeans import batch
 from imgkmeans.batch.mapping import call_inline, in_order
-from imgkmeans.errors import Error
+from imgkmeans.errors import Error, FileError, OptionError
+from imgkmeans.io.chunks import require_dask
 from imgkmeans.io.files import abandon_writes
 from imgkmeans.runtime import thread_count
 
@@ -21,14 +23,18 @@ from imgkmeans.runtime import thread_count
 IMAGES_PER_WORKER = 16
 # Outcomes are small, so many can wait for a slow image before them.
 AHEAD = 32
+CONNECT_SECONDS = 10
 
-_call: Callable[[Any], Any]
+_call: Callable[[Any], Any]  # what a forked process does to each item
 
 
-def forking_pays(count: int) -> bool:
-    """Whether so many images are best done in processes. Only Linux forks safely."""
+def map_locally(call: Callable[[Any], Any], items: Iterable[Any], count: int) -> Iterator[Any]:
+    """Map over so many items, on threads or, for many, in processes. Only Linux forks safely."""
     workers = thread_count()
-    return sys.platform == "linux" and workers > 1 and count >= IMAGES_PER_WORKER * workers
+    if sys.platform == "linux" and workers > 1 and count >= IMAGES_PER_WORKER * workers:
+        return map_forked(call, items)
+    # A list tells the map how few they are, so that each image may use several cores.
+    return batch.map(call, list(items) if count <= workers else items)
 
 
 def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -40,7 +46,7 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
     yield call(next(items))  # here, so that the workers inherit its imports and compiled kernels
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
     try:
-        with _stops_deferred():
+        with _signals_deferred():
             pool.submit(int)  # the first task forks all the workers
         yield from in_order(lambda item: pool.submit(_work, item), items, lambda: AHEAD * workers)
     except BrokenProcessPool:
@@ -53,7 +59,25 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
 
 
 @contextmanager
-def _stops_deferred() -> Iterator[None]:
+def connect(address: str) -> Iterator[Any]:
+    """A client of the scheduler at this address."""
+    require_dask("A cluster")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ValueError:
+        raise OptionError(f"{address} is no scheduler's address; give tcp://HOST:PORT.") from None
+    except OSError:
+        raise FileError(
+            f"No scheduler answers at {address}; start it with dask scheduler."
+        ) from None
+    with client:
+        yield client
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
     """Hold back Ctrl-C and SIGTERM, since Python ignores what is raised in its hooks on a fork.
 
     A signal mask would not do: another thread would take the signal, and this one run its handler.
@@ -77,14 +101,14 @@ def _start_worker(call: Callable[[Any], Any]) -> None:
     _call = call
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: _leave())
-    threading.Thread(target=_outlive_no_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def _work(item: Any) -> Any:
     return call_inline(_call, item)
 
 
-def _outlive_no_parent() -> None:
+def _exit_with_parent() -> None:
     from multiprocessing import parent_process
 
     if parent := parent_process():

@@ -1,21 +1,56 @@
-"""The rows that a run has measured so far, in a file that outlasts a kill."""
+"""What a run stores so that a later one can resume it: its options, its images and its rows."""
 
+import hashlib
 import io
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from imgkmeans.errors import FileError
+from imgkmeans_cli.options import RunOptions
+
+HEAD = 1 << 16  # bytes that, with its name and size, tell an image from others
 
 Columns = Mapping[str, list[Any]]
 
 
+def recorded_options(call: Callable[..., Any], options: RunOptions) -> dict[str, Any]:
+    """The options bound to a job or a fit, and the shared ones that change its result, as JSON."""
+    bound = getattr(call, "keywords", {})
+    given = {name: value for name, value in bound.items() if value is not None}
+    given |= {**options.reading, "seed": options.seed}
+    given.pop("max_pixels", None)
+    return json.loads(json.dumps(given, default=_plain))
+
+
+def differing_options(stored: dict[str, Any], options: dict[str, Any]) -> str:
+    """Those that differ, as they are typed; empty if none does."""
+    names = sorted(stored.keys() | options.keys())
+    # As text, since NaN is unequal to itself, and None is a channel axis.
+    changed = (name for name in names if repr(stored.get(name, ())) != repr(options.get(name, ())))
+    return ", ".join(f"--{name.replace('_', '-')}" for name in changed)
+
+
+def fingerprint(image: str) -> str:
+    """A short code for an image file that outlasts moving its folder."""
+    path = Path(image)
+    data = ascii(path.name).encode()
+    with suppress(OSError):  # a bad file is named when its own turn comes
+        if path.is_file():
+            with path.open("rb") as file:
+                data += b"%d" % path.stat().st_size + file.read(HEAD)
+    return _digest(data)
+
+
 class Journal:
-    """Lines of JSON: one that describes the run, then one with each image's columns."""
+    """The rows measured so far, in a file that outlasts a kill.
+
+    It has lines of JSON: one that describes the run, then one with each image's columns.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -95,3 +130,16 @@ def _lock(file: IO[bytes]) -> bool:
         except (BlockingIOError, PermissionError):
             return False
     return True
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Path):
+        return _digest(value.read_bytes()) if value.is_file() else value.name
+    if hasattr(value, "save"):
+        value.save(file := io.BytesIO())
+        return _digest(file.getvalue())
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=6).hexdigest()
