@@ -11,14 +11,15 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imgkmeans as ik
-from imgkmeans.io.chunks import tiling, writing
+from imgkmeans.io.tiles import arrays, tiff
+from imgkmeans.io.tiles import image as tiling
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    for module, name in (tiling, "SIDE"), (tiling, "VOLUME_SIDE"), (writing, "ZARR_SIDE"):
+    for module, name in (tiling, "SIDE"), (tiling, "VOLUME_SIDE"), (arrays, "ZARR_SIDE"):
         monkeypatch.setattr(module, name, 128)
-    monkeypatch.setattr(writing, "TIFF_SIDE", 64)
+    monkeypatch.setattr(tiff, "TIFF_SIDE", 64)
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from typing import Any
 from imgkmeans import batch
 from imgkmeans.batch.mapping import call_inline, in_order
 from imgkmeans.errors import Error, FileError, OptionError
-from imgkmeans.io.chunks import require_dask
 from imgkmeans.io.files import abandon_writes
+from imgkmeans.io.tiles import require_dask
 from imgkmeans.runtime import thread_count
 
 # Fewer images per core do not repay starting the processes.

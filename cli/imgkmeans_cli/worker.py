@@ -19,12 +19,12 @@ from imgkmeans.errors import (
     InputError,
     OptionError,
 )
-from imgkmeans.io.chunks import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
 from imgkmeans.io.encoding import encode_frames, encode_picture
 from imgkmeans.io.files import atomic_file, rewrite, write_bytes
 from imgkmeans.io.formats import format_name, stripped
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
+from imgkmeans.io.tiles import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
 from imgkmeans_cli.job import NO_SMALLER, Job, JobResult, KeepOriginal, Outcome, Save, encode
 from imgkmeans_cli.options import STREAM, RunOptions
 from imgkmeans_cli.planning import Plan, make_folder
@@ -240,9 +240,9 @@ class Worker:
             return (BytesIO(self.stdin), reading) if piped else (self.stdin, {})
         suffix = path.suffix.lower()
         if suffix == ".zarr" or (self.job.chunked and suffix in CHUNKED_SUFFIXES):
-            from imgkmeans.io.chunks.opening import open_chunks
+            from imgkmeans.io.tiles.api import open_large_file
 
-            if (chunks := open_chunks(path, self.scheduler, **reading)) is not None:
+            if (chunks := open_large_file(path, self.scheduler, **reading)) is not None:
                 return chunks if self.job.chunked else chunks.load("This command"), {}
         return path, reading
 

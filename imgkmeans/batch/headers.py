@@ -40,8 +40,8 @@ def has_planes(path: str) -> bool:
 
 def is_gigapixel(path: str) -> bool:
     """Whether a TIFF is tiled, and too large to be read whole."""
-    from imgkmeans.io.chunks.tiff import tiled_pixels
     from imgkmeans.io.codec import MAX_PIXELS
+    from imgkmeans.io.tiles.tiff import tiled_pixels
 
     return tiled_pixels(path) > MAX_PIXELS
 

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 from imgkmeans.errors import FileError, InputError, OptionError, check_choice, check_integer
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.channels import with_inferred_channels
-from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.codec import MAX_PIXELS, Request, captured_logs, explained, interruptible
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import FORMATS, module_for, sniff
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.source import ChannelAxis, Layout, Source, as_real_array, working_dtype
+from imgkmeans.io.tiles import is_chunked
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -137,7 +137,7 @@ def _take(image: Any, request: Request) -> Source:
         with explained(request.name, "Pillow"):
             return from_pillow(image, request)
     if is_chunked(image):
-        from imgkmeans.io.chunks.readers import read_whole
+        from imgkmeans.io.tiles.arrays import read_whole
 
         return read_whole(image, request)
     return _from_array(image, request)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from imgkmeans.errors import OptionError, check_integer, check_number
-from imgkmeans.io.chunks.dispatch import also_in_chunks
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import no_pixels
+from imgkmeans.io.tiles.dispatch import also_in_chunks
 from imgkmeans.quantization.fitting import required_entries
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.pipeline import Pipeline, opacities_of

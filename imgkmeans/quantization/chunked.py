@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_rgba
-from imgkmeans.io.chunks.dispatch import take_reading
-from imgkmeans.io.chunks.image import Chunks
-from imgkmeans.io.chunks.tiling import Tile
-from imgkmeans.io.chunks.writing import write_tiff, write_zarr
 from imgkmeans.io.encoding import carried, has_gray_profile, narrowed
 from imgkmeans.io.files import Destination, choose_format
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.arrays import write_zarr
+from imgkmeans.io.tiles.dispatch import take_reading
+from imgkmeans.io.tiles.image import Tile, TiledImage
+from imgkmeans.io.tiles.tiff import write_tiff
 from imgkmeans.quantization.appearance import CLEAR, opacity
 from imgkmeans.quantization.histogram import Histogram
 from imgkmeans.quantization.mapping import Mapper, paint
@@ -40,7 +41,7 @@ def quantize(
     in_memory: Callable[..., Quantized], image: Any, *colors: Any, **options: Any
 ) -> Quantized:
     """Fit on all tiles, and leave the mapping for when it is needed."""
-    chunks = Chunks.of(image, **take_reading(options))
+    chunks = open_image(image, **take_reading(options))
     others = *_NEED_ALL_PIXELS, "format", "progress"
     pipeline = Pipeline.checked(*colors, **{n: options[n] for n in options if n not in others})
     obstacles = [name for name in _NEED_ALL_PIXELS if options.get(name) is not None]
@@ -71,7 +72,10 @@ def quantize(
 
 
 def summarize_chunks(
-    pipeline: Pipeline, chunks: Chunks, sample_scale: float = 1, progress: Progress | None = None
+    pipeline: Pipeline,
+    chunks: TiledImage,
+    sample_scale: float = 1,
+    progress: Progress | None = None,
 ) -> ColorSummary:
     """The summary that the whole image would give."""
     return chunks.reduce(partial(_summary, pipeline, sample_scale), ColorSummary.merge, 0, progress)
@@ -138,13 +142,13 @@ class LazyQuantized(Quantized):
     `compute`.
     """
 
-    def __init__(self, chunks: Chunks, fitted: _Fitted, progress: Progress | None) -> None:
+    def __init__(self, chunks: TiledImage, fitted: _Fitted, progress: Progress | None) -> None:
         self.durations = None
         self._chunks, self._fitted, self._progress = chunks, fitted, progress
 
     @cached_property
     def indices(self) -> Any:
-        return self._chunks.restore_map(self._chunks.lazily(self._fitted.indices))
+        return self._chunks.map(self._fitted.indices)
 
     @cached_property
     def palette(self) -> Palette:
@@ -156,7 +160,7 @@ class LazyQuantized(Quantized):
         return self._fitted.result(self._fitted.pipeline.prepared(self._chunks.load(reason)))
 
     def to_array(self) -> Any:
-        return self._chunks.restore_picture(self._chunks.lazily(self._fitted.picture))
+        return self._chunks.map_picture(self._fitted.picture)
 
     def to_pil(self) -> "Image":
         return self.compute("A Pillow image").to_pil()
@@ -169,13 +173,13 @@ class LazyQuantized(Quantized):
 
     def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
         format, chunks = choose_format(file, format, self._fitted.format or "tiff"), self._chunks
-        entries = self._fitted.of_tile(chunks.corner)._shown_entries()
+        entries = self._fitted.of_tile(chunks.template)._shown_entries()
         colors = partial(self._fitted.looked_up, entries)
         if format == "zarr":
             write_zarr(file, chunks, colors, 0, self._progress, overwrite)
         elif format == "tiff":
             keep_profile, meaning = self._fitted.pipeline.keep_profile, {}
-            metadata = carried(chunks.corner.source.metadata, format, keep_profile)
+            metadata = carried(chunks.template.source.metadata, format, keep_profile)
             rgba = narrowed(to_rgba(entries))
             is_plain = rgba.dtype == np.uint8 and rgba[:, 3].min() == 255
             if is_plain and len(rgba) <= 256 and not has_gray_profile(metadata):
@@ -194,7 +198,7 @@ class LazyQuantized(Quantized):
         return self.compute("A preview").preview()
 
     def __repr__(self) -> str:
-        size = " x ".join(map(str, self._chunks.reader.layout.shape[::-1]))
+        size = " x ".join(map(str, self._chunks.layout.shape[::-1]))
         return f"<LazyQuantized {size}, {len(self._fitted.mapper.entries)} colours>"
 
     def _picture(self) -> NDArray:

@@ -9,10 +9,10 @@ from typing import Literal, Unpack
 from numpy.typing import ArrayLike
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.chunks import is_chunked
-from imgkmeans.io.chunks.dispatch import also_in_chunks
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.sequences import each_image
+from imgkmeans.io.tiles import is_chunked
+from imgkmeans.io.tiles.dispatch import also_in_chunks
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assigning import apply
 from imgkmeans.segmentation.fitting import fit
@@ -180,6 +180,6 @@ def fit_segmenter(
 def _summary_of(image: ImageLike, number: int, settings: Settings, reading: ReadOptions) -> Summary:
     if not is_chunked(image):
         return summarize(load(image, **reading), settings, image=number)
-    from imgkmeans.segmentation.chunked import Chunks, summarize_chunks
+    from imgkmeans.segmentation.chunked import open_image, summarize_chunks
 
-    return summarize_chunks(Chunks.of(image, **reading), settings, number)
+    return summarize_chunks(open_image(image, **reading), settings, number)

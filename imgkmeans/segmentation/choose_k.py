@@ -15,11 +15,11 @@ from imgkmeans.core.dataset import checked, real_array
 from imgkmeans.core.points import Points
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.errors import InputError, OptionError, TooLargeError, check_choice, check_integer
-from imgkmeans.io.chunks import is_chunked
 from imgkmeans.io.codec import MAX_PIXELS
 from imgkmeans.io.files import is_file, is_pillow_image
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.source import Source
+from imgkmeans.io.tiles import is_chunked
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.choice import KChoice
 

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.forks import cached_property
-from imgkmeans.io.chunks import TILED_FORMATS
-from imgkmeans.io.chunks.dispatch import take_reading
-from imgkmeans.io.chunks.image import Chunks
-from imgkmeans.io.chunks.tiling import Tile
-from imgkmeans.io.chunks.writing import write_tiff, write_zarr
 from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.picture import Picture
 from imgkmeans.io.source import Source, no_pixels
+from imgkmeans.io.tiles import TILED_FORMATS
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.arrays import write_zarr
+from imgkmeans.io.tiles.dispatch import take_reading
+from imgkmeans.io.tiles.image import Tile, TiledImage
+from imgkmeans.io.tiles.tiff import write_tiff
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assigning import (
     apply,
@@ -38,7 +39,7 @@ def segment(
     in_memory: Callable[..., Segmentation], image: Any, *classes: Any, **options: Any
 ) -> Segmentation:
     """Fit on all tiles, unless a model is given, and leave the labelling for when it is needed."""
-    chunks = Chunks.of(image, **take_reading(options))
+    chunks = open_image(image, **take_reading(options))
     model, progress = options.pop("model", None), options.pop("progress", None)
     if model is not None:
         model = model if isinstance(model, Segmenter) else Segmenter.load(model)
@@ -52,12 +53,12 @@ def segment(
         return LazySegmentation(chunks, _at_whole_depth(chunks, model), progress)
     summary = summarize_chunks(chunks, settings, progress=progress)
     if not len(summary.sample.values):
-        raise no_pixels(chunks.request.name)
+        raise no_pixels(chunks.template.source.metadata.name)
     return LazySegmentation(chunks, fit(summary, settings), progress)
 
 
 def summarize_chunks(
-    chunks: Chunks, settings: Settings, number: int = 0, progress: Progress | None = None
+    chunks: TiledImage, settings: Settings, number: int = 0, progress: Progress | None = None
 ) -> Summary:
     """The summary that the whole image would give."""
     return chunks.reduce(
@@ -71,18 +72,18 @@ class LazySegmentation(Segmentation):
     A TIFF or Zarr file, and the table, are made tile by tile. Anything else first needs `compute`.
     """
 
-    def __init__(self, chunks: Chunks, model: Segmenter, progress: Progress | None) -> None:
+    def __init__(self, chunks: TiledImage, model: Segmenter, progress: Progress | None) -> None:
         self.count, self.thresholds, self._centers = model.count, model.thresholds, model.centers
         self._chunks, self._model, self._progress = chunks, model, progress
         self._halo = assign_halo(model, chunks.shape)
 
     @cached_property
     def labels(self) -> Any:
-        return self._chunks.restore_map(self._lazily(_labels))
+        return self._lazily(_labels)
 
     @cached_property
     def memberships(self) -> Any:
-        return self._chunks.restore_map(self._lazily(_shares)) if self._model.rule.soft else None
+        return self._lazily(_shares) if self._model.rule.soft else None
 
     def compute(self, reason: str = "compute()") -> Segmentation:
         """The ordinary result, with all pixels in memory, if the pixel limit allows."""
@@ -91,7 +92,7 @@ class LazySegmentation(Segmentation):
     def table(self, properties: Sequence[str] = ()) -> Table:
         if properties:
             return self.compute("A table with further properties").table(properties)
-        corner = as_read_by(self._model, self._chunks.corner.source)
+        corner = as_read_by(self._model, self._chunks.template.source)
         return region_table(self._totals, corner, self._model.settings.spacing)
 
     def overlay(self, *arguments: Any, **options: Any) -> Picture:
@@ -99,7 +100,7 @@ class LazySegmentation(Segmentation):
 
     def to_array(self) -> Any:
         means = self._totals.mean(self._totals.values)
-        return self._chunks.restore_picture(self._lazily(partial(_painted, means)))
+        return self._chunks.map_picture(partial(_painted, means, self._model), self._halo)
 
     def save(
         self, file: Destination, format: str | None = None, *, overwrite: bool = True, **style: Any
@@ -121,7 +122,7 @@ class LazySegmentation(Segmentation):
             self.compute(f"Saving as {format}").save_memberships(file, format, overwrite=overwrite)
 
     def __repr__(self) -> str:
-        return f"LazySegmentation(count={self.count}, shape={self._chunks.reader.layout.shape})"
+        return f"LazySegmentation(count={self.count}, shape={self._chunks.layout.shape})"
 
     def _repr_png_(self) -> None:
         return None
@@ -132,7 +133,7 @@ class LazySegmentation(Segmentation):
         return self._chunks.reduce(measure_tile, Totals.merge, self._halo, self._progress)
 
     def _lazily(self, values: Callable[[Segmenter, Tile], NDArray]) -> Any:
-        return self._chunks.lazily(partial(values, self._model), self._halo)
+        return self._chunks.map(partial(values, self._model), self._halo)
 
     def _write(
         self, file: Destination, format: str, overwrite: bool, values: Callable, **meaning: Any
@@ -141,13 +142,13 @@ class LazySegmentation(Segmentation):
         if format == "zarr":
             write_zarr(file, *work)
         else:
-            metadata = self._chunks.corner.source.metadata._replace(profile=None)
+            metadata = self._chunks.template.source.metadata._replace(profile=None)
             write_tiff(file, *work, metadata, **meaning)
 
 
-def _at_whole_depth(chunks: Chunks, model: Segmenter) -> Segmenter:
+def _at_whole_depth(chunks: TiledImage, model: Segmenter) -> Segmenter:
     """Whether floats are a picture's depends on their range, which no one tile may decide."""
-    corner = chunks.corner.source
+    corner = chunks.template.source
     if corner.pixels.dtype.kind != "f" or model.white is None or corner.pixels.dtype == model.dtype:
         return at_depth_of(model, corner)
     ends = chunks.reduce(_ends, lambda first, second: np.fmax(first, second)) * [-1, 1]

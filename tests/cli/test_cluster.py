@@ -16,7 +16,8 @@ import tifffile
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import imgkmeans as ik
-from imgkmeans.io.chunks import tiling, writing
+from imgkmeans.io.tiles import image as tiling
+from imgkmeans.io.tiles import tiff
 
 
 class Killer(WorkerPlugin):
@@ -70,7 +71,7 @@ def test_a_folder_loses_nothing_and_writes_nothing_twice(cli, client, photos, co
 
 @pytest.mark.usefixtures("killing")
 def test_the_tiles_of_one_image_are_spread(cli, client, photo, monkeypatch):
-    monkeypatch.setattr(tiling, "SIDE", writing.TIFF_SIDE)
+    monkeypatch.setattr(tiling, "SIDE", tiff.TIFF_SIDE)
     tifffile.imwrite("in.tif", np.tile(photo, (3, 2, 1)), tile=(64, 64))
     command = "segment", "in.tif", "--max-pixels", 1000
     cli(*command, "-o", "here.tif")

@@ -9,7 +9,8 @@ import zarr
 from numpy.testing import assert_array_equal
 
 import imgkmeans as ik
-from imgkmeans.io.chunks import tiling, writing
+from imgkmeans.io.tiles import arrays, tiff
+from imgkmeans.io.tiles import image as tiling
 
 BEYOND = "--max-pixels", 1000
 PIXEL_SCALE = 33550
@@ -17,7 +18,7 @@ PIXEL_SCALE = 33550
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    for module, name in (tiling, "SIDE"), (writing, "ZARR_SIDE"), (writing, "TIFF_SIDE"):
+    for module, name in (tiling, "SIDE"), (arrays, "ZARR_SIDE"), (tiff, "TIFF_SIDE"):
         monkeypatch.setattr(module, name, 128)
 
 

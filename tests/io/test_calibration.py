@@ -8,10 +8,10 @@ import tifffile
 import zarr
 
 import imgkmeans as ik
-from imgkmeans.io.chunks.opening import open_chunks
 from imgkmeans.io.formats.tiff import encode_tiff
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
+from imgkmeans.io.tiles.api import open_large_file
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_mixed_ome_units_in_memory_and_in_tiles(volume, tmp_path):
     stated = {"PhysicalSizeZ": 0.002, "PhysicalSizeZUnit": "mm", "PhysicalSizeX": 0.25}
     stated |= {"PhysicalSizeY": 500, "PhysicalSizeYUnit": "nm", "axes": "ZYX"}
     tifffile.imwrite(path := tmp_path / "a.tif", volume, ome=True, tile=(16, 16), metadata=stated)
-    for image in path, open_chunks(path, None, max_pixels=9):
+    for image in path, open_large_file(path, None, max_pixels=9):
         ik.segment(image, 2).save(tmp_path / "labels.tif")
         assert sizes(tmp_path / "labels.tif") == (2, (0.5, 0.25), "µm")
 

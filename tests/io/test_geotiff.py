@@ -6,8 +6,8 @@ import rasterio
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
-from imgkmeans.io.chunks.tiff import TiffReader
 from imgkmeans.io.reading import load, request_for
+from imgkmeans.io.tiles.tiff import TiffReader
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

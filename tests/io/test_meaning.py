@@ -23,7 +23,7 @@ MEASURED = [
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr("imgkmeans.io.chunks.tiling.SIDE", 32)
+    monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 32)
 
 
 @pytest.mark.parametrize("count", [2, 4])

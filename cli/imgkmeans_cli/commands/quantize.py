@@ -113,7 +113,7 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
 
 def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
     """One palette for all the images."""
-    from imgkmeans.io.chunks import is_chunked
+    from imgkmeans.io.tiles import is_chunked
     from imgkmeans.quantization.pipeline import Pipeline
     from imgkmeans.quantization.summary import ColorSummary
 

@@ -8,8 +8,8 @@ from functools import wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
-from imgkmeans.io.chunks import is_chunked, require_dask
 from imgkmeans.io.reading import ReadOptions
+from imgkmeans.io.tiles import is_chunked, require_dask
 
 Task = TypeVar("Task", bound=Callable[..., Any])
 

@@ -1,4 +1,7 @@
-"""Images that are read and written a tile at a time, on Dask. This module itself needs no Dask."""
+"""Any image as tiles: one for an image in memory, and many, on Dask, for a larger one.
+
+A task calls `api.open_image` and works through the `image.TiledImage` that it returns.
+"""
 
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import TIFF_SUFFIXES

@@ -1,21 +1,31 @@
-"""Reading regions of a tiled TIFF, decoding only the tiles that they touch."""
+"""Tiled TIFFs: reading only the tiles that a region touches, and writing tiles as they come."""
 
 import weakref
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import groupby, product
+from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from imgkmeans.io.chunks.tiling import Region
 from imgkmeans.io.codec import Request, captured_logs, explained
+from imgkmeans.io.files import Destination, atomic_file
 from imgkmeans.io.formats import tiff, tiff_pages
-from imgkmeans.io.formats.tiff import source_of
+from imgkmeans.io.formats.tiff import source_of, tiff_options
+from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Layout, Source
+from imgkmeans.io.tiles.image import Paint, Place, Region, Tile, TiledImage
+from imgkmeans.runtime import Progress
 
+TIFF_SIDE = 256  # of the tiles written; it divides the side of those that are worked on
+DEFLATE_LEVEL = 3  # higher levels take longer than the labelling, for files a tenth smaller
 # A file with more samples to a tile is read whole, under the size limit.
 _LARGEST_TILE = 1 << 28
 
@@ -151,3 +161,50 @@ def _size(page: Any) -> tuple[int, int]:
 
 def _joined(parts: list[NDArray], axis: int) -> NDArray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+
+
+def write_tiff(
+    file: Destination,
+    image: TiledImage,
+    paint: Paint,
+    halo: int,
+    progress: Progress | None,
+    overwrite: bool,
+    metadata: Metadata,
+    **meaning: Any,
+) -> None:
+    """Write a tiled TIFF, whose `meaning` is as for `tiff_options`. The workers compress."""
+    sample = paint(image.template)
+    options = tiff_options((*image.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
+    pieces = _in_file_order(image.each(partial(_compressed, paint), halo, progress))
+    opened = atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
+    with opened as stream:
+        tifffile.imwrite(stream, pieces, tile=(TIFF_SIDE, TIFF_SIDE), **options)
+
+
+def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], bytes]]:
+    """A tile as the file's smaller tiles, each by the position of its first pixel."""
+    values = paint(tile)
+    pieces: dict[tuple[int, ...], Any] = {}
+    depth, height, width, channels = values.shape
+    front, top, left = (axis.start for axis in tile.place.own)
+    for z, y, x in product(range(depth), range(0, height, TIFF_SIDE), range(0, width, TIFF_SIDE)):
+        part = values[z, y : y + TIFF_SIDE, x : x + TIFF_SIDE]
+        padded = np.zeros((TIFF_SIDE, TIFF_SIDE, channels), values.dtype)
+        padded[: part.shape[0], : part.shape[1]] = part
+        pieces[front + z, top + y, left + x] = imagecodecs.deflate_encode(
+            bytes(padded), DEFLATE_LEVEL
+        )
+    return tile.place, pieces
+
+
+def _in_file_order(tiles: Iterator[tuple[Place, dict[tuple[int, ...], bytes]]]) -> Iterator[bytes]:
+    """A file goes plane by plane and row by row, so a row or slab of tiles is held together."""
+
+    def row_or_slab(tile: tuple[Place, object]) -> tuple[int, ...]:
+        place = tile[0]
+        return place.position[: 2 if place.shape[0] == 1 else 1]
+
+    for _, group in groupby(tiles, row_or_slab):
+        pieces = {position: data for _, some in group for position, data in some.items()}
+        yield from (pieces[position] for position in sorted(pieces))

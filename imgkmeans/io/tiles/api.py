@@ -1,0 +1,100 @@
+"""Opening any image as tiles, and writing tiles. Dask is imported only for what needs it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from imgkmeans.errors import MissingFileError
+from imgkmeans.io.codec import Request, explained
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, request_for
+from imgkmeans.io.tiles import has_dask, is_chunked, require_dask
+from imgkmeans.io.tiles.image import InMemoryImage, Paint, TiledImage, check_bands
+from imgkmeans.runtime import Progress
+
+if TYPE_CHECKING:
+    from imgkmeans.io.files import Destination
+    from imgkmeans.io.tiles.lazy import LazyImage
+
+# Above this many pixels, saving memory is worth decoding a tiled TIFF twice, and importing Dask.
+WORTH_TILING = 100_000_000
+
+
+def open_image(image: ImageLike | TiledImage, **reading: Unpack[ReadOptions]) -> TiledImage:
+    """Open a Dask or Zarr array lazily, and read any other image as one tile.
+
+    A `TiledImage` has had its reading options applied, and passes through.
+    """
+    if isinstance(image, TiledImage):
+        return image
+    if not is_chunked(image):
+        return InMemoryImage(load(image, **reading))
+    require_dask("An array in chunks")
+    from imgkmeans.io.tiles.arrays import ArrayReader
+    from imgkmeans.io.tiles.lazy import LazyImage
+
+    options: dict[str, Any] = dict(reading)
+    mask = options.pop("mask", None)
+    request = request_for(**options)
+    lazy = LazyImage(ArrayReader.of(image, request), request)
+    return lazy.leaving_out(mask, reading.get("nodata"))
+
+
+def open_large_file(
+    path: Path, scheduler: Any, mask: Any = None, nodata: float | None = None, **reading: Any
+) -> "LazyImage | None":
+    """Open a Zarr store or a large tiled TIFF, of any size. Other files give None."""
+    request = request_for(nodata=nodata, **reading)._replace(name=str(path))
+    if path.suffix.lower() == ".zarr":
+        reader = _store_reader(path, request._replace(format="zarr"))
+    elif request.channel_axis == "auto":
+        from imgkmeans.io.tiles.tiff import TiffReader, tiled_size
+
+        pixels, channels = tiled_size(path, request.frame)
+        if not request.excess(pixels, channels) and (pixels <= WORTH_TILING or not has_dask()):
+            return None
+        check_bands(request, pixels, channels)
+        require_dask(f"A TIFF of {pixels:,} pixels")
+        reader = TiffReader(path, request._replace(format="tiff"))
+    else:
+        return None
+    from imgkmeans.io.tiles.lazy import LazyImage
+
+    return LazyImage(reader, request, scheduler=scheduler).leaving_out(mask, nodata)
+
+
+def write_tiles(
+    file: "Destination",
+    format: str,
+    image: TiledImage,
+    paint: Paint,
+    metadata: Metadata,
+    *,
+    halo: int = 0,
+    progress: Progress | None = None,
+    overwrite: bool = True,
+    **meaning: Any,
+) -> None:
+    """Write what `paint` makes of each tile, as ``"zarr"`` or ``"tiff"``.
+
+    A TIFF carries the `metadata`, and its `meaning` is as for `tiff_options`.
+    """
+    if format == "zarr":
+        from imgkmeans.io.tiles.arrays import write_zarr
+
+        write_zarr(file, image, paint, halo, progress, overwrite)
+    else:
+        from imgkmeans.io.tiles.tiff import write_tiff
+
+        write_tiff(file, image, paint, halo, progress, overwrite, metadata, **meaning)
+
+
+def _store_reader(path: Path, request: Request) -> Any:
+    require_dask("A Zarr store")
+    import zarr
+
+    from imgkmeans.io.tiles.arrays import ArrayReader
+
+    if not path.exists():
+        raise MissingFileError(f"{path} does not exist; check the path.")
+    with explained(request.name, "Zarr"):
+        return ArrayReader.of(zarr.open(path.absolute(), mode="r"), request)

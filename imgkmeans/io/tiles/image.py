@@ -1,0 +1,251 @@
+"""Tiles, and the interface through which a task works on an image of one tile or of many."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import pairwise, product
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.imaging.window import Shape
+from imgkmeans.io.codec import Request
+from imgkmeans.io.source import Layout, Snapshot, Source, no_pixels
+from imgkmeans.io.tiles import TILED_FORMATS
+from imgkmeans.runtime import Progress
+
+Region = tuple[slice, ...]
+Result = TypeVar("Result")
+
+# A larger tile wastes less on its overlap and takes more memory per thread. A volume's tiles
+# overlap in depth too, so they are narrower.
+SIDE = 2048
+VOLUME_SIDE = 512
+
+
+def check_bands(request: Request, pixels: int, channels: int) -> None:
+    """Refuse an image with so many bands that even one tile of it is past the size limit."""
+    request.check_tile(min(pixels, SIDE**2), channels)
+
+
+class Place(NamedTuple):
+    """A tile's own region of the whole image, and the one that is read with its overlap.
+
+    Its `position` counts the tiles before it along each axis.
+    """
+
+    position: tuple[int, ...]
+    own: Region
+    read: Region
+    whole: Shape
+
+    @classmethod
+    def first(cls, size: Shape, whole: Shape) -> "Place":
+        """A region of some size at the start of the image, with no overlap."""
+        region = tuple(map(slice, (0, 0, 0), size))
+        return cls((0, 0, 0), region, region, whole)
+
+    @property
+    def origin(self) -> Shape:
+        """Where the region that is read starts."""
+        plane, row, column = (axis.start for axis in self.read)
+        return plane, row, column
+
+    @property
+    def inner(self) -> Region:
+        """The tile's own region within what is read."""
+        starts = zip(self.own, self.origin, strict=True)
+        return tuple(slice(axis.start - start, axis.stop - start) for axis, start in starts)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of the tile's own region."""
+        return tuple(axis.stop - axis.start for axis in self.own)
+
+
+class Tile(NamedTuple):
+    """The pixels of a place, overlap included."""
+
+    source: Source
+    place: Place
+
+    def trim(self, values: NDArray) -> NDArray:
+        """Take the overlap off per-pixel values."""
+        return np.ascontiguousarray(values[self.place.inner])
+
+    def trimmed(self) -> Source:
+        """The tile's own pixels."""
+        source = self.source
+        if self.place.own == self.place.read:
+            return source
+        layout = source.layout._replace(shape=self.place.shape[-len(source.layout.shape) :])
+        mask = None if source.mask is None else self.trim(source.mask)
+        return replace(source, pixels=self.trim(source.pixels), layout=layout, mask=mask)
+
+
+Paint = Callable[[Tile], NDArray]
+"""Gives a tile's own (depth, height, width, channels) values."""
+
+
+class Tiling(NamedTuple):
+    """The edges between tiles along each axis, and how far a tile reads past them."""
+
+    edges: tuple[list[int], ...]
+    halo: int
+
+    @classmethod
+    def of(cls, whole: Shape, halo: int = 0) -> "Tiling":
+        """Tiles of about equal cost. A strip narrower than the overlap joins its neighbour."""
+        side = VOLUME_SIDE if halo and whole[0] > 1 else SIDE
+        depth = max(1, halo, SIDE**2 // (min(side, whole[1]) * min(side, whole[2])))
+        edges = (
+            [0, *range(step, length - max(halo - 1, 0), step), length]
+            for length, step in zip(whole, (depth, side, side), strict=True)
+        )
+        return cls(tuple(edges), halo)
+
+    @property
+    def lengths(self) -> tuple[tuple[int, ...], ...]:
+        """The tiles' sizes along each axis, which Dask calls chunks."""
+        return tuple(tuple(stop - start for start, stop in pairwise(axis)) for axis in self.edges)
+
+    def places(self) -> Iterator[Place]:
+        """Every tile, in reading order."""
+        depth, height, width = whole = [axis[-1] for axis in self.edges]
+        for index in product(*(range(len(axis) - 1) for axis in self.edges)):
+            own = [slice(*axis[at : at + 2]) for axis, at in zip(self.edges, index, strict=True)]
+            read = (
+                slice(max(axis.start - self.halo, 0), min(axis.stop + self.halo, length))
+                for axis, length in zip(own, whole, strict=True)
+            )
+            yield Place(index, tuple(own), tuple(read), (depth, height, width))
+
+
+def whole_shape(layout: Layout) -> Shape:
+    """An image's (depth, height, width)."""
+    depth, height, width = (1, *layout.shape)[-3:]
+    return depth, height, width
+
+
+class TiledImage(ABC):
+    """An image with its reading options applied, which is worked on a tile at a time.
+
+    A function that is applied to tiles must be picklable, since it may run on a cluster. A tile
+    reads ``halo`` pixels past its own region. ``progress`` is told the share of tiles done, unless
+    the image is in memory.
+    """
+
+    is_lazy: bool
+    """Whether pixels are read on demand, so each pass costs a read and maps are Dask arrays."""
+
+    @property
+    @abstractmethod
+    def template(self) -> Tile:
+        """A tile that is at hand, for the dtype, channels and metadata that all tiles share."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """The whole image's shape and axes, as the caller holds them."""
+
+    @property
+    def shape(self) -> Shape:
+        """The image's (depth, height, width)."""
+        return whole_shape(self.layout)
+
+    @abstractmethod
+    def each(
+        self, function: Callable[[Tile], Result], halo: int = 0, progress: Progress | None = None
+    ) -> Iterator[Result]:
+        """Apply a function to every tile, in reading order."""
+
+    def reduce(
+        self,
+        function: Callable[[Tile], Result],
+        merge: Callable[[Result, Result], Result],
+        halo: int = 0,
+        progress: Progress | None = None,
+    ) -> Result:
+        """Apply a function to every tile, and merge the results."""
+        return reduce(merge, self.each(function, halo, progress))
+
+    @abstractmethod
+    def map(self, function: Callable[[Tile], NDArray], halo: int = 0) -> Any:
+        """Join each tile's own (depth, height, width, ...) values into a NumPy or Dask array.
+
+        It has no depth axis if the image has none.
+        """
+
+    @abstractmethod
+    def map_picture(self, function: Callable[[Tile], NDArray], halo: int = 0) -> Any:
+        """Join pictures, each in the layout of its tile's source, into one in the image's."""
+
+    @abstractmethod
+    def load(self, reason: str) -> Source:
+        """Return all pixels. Past the size limit, raise an error that starts with the `reason`."""
+
+    def loaded(self, reason: str) -> "TiledImage":
+        """Return the image in memory, on the terms of `load`."""
+        return InMemoryImage(self.load(reason)) if self.is_lazy else self
+
+    def snapshot(self) -> "TiledImage":
+        """Return the image for a result to keep, whatever the caller then does with its array."""
+        return self
+
+    def streams(self, format: str) -> bool:
+        """Whether results in this format are to be saved with `write_tiles`."""
+        return self.is_lazy and format in TILED_FORMATS
+
+    def require_pixels(self, has_some: Callable[[Source], bool]) -> None:
+        """Refuse an image of which no tile has pixels to work on. The search ends at the first."""
+        source = self.template.source
+        if not has_some(source) and not any(self.each(partial(_on_source, has_some))):
+            raise no_pixels(source.metadata.name)
+
+
+class InMemoryImage(TiledImage):
+    """An image of one tile."""
+
+    is_lazy = False
+
+    def __init__(self, source: Source, snapshot: Snapshot | None = None) -> None:
+        shape = whole_shape(source.layout)
+        self._tile, self._snapshot = Tile(source, Place.first(shape, shape)), snapshot
+
+    @property
+    def template(self) -> Tile:
+        return self._tile
+
+    @property
+    def layout(self) -> Layout:
+        return self._tile.source.layout
+
+    def each(
+        self, function: Callable[[Tile], Result], halo: int = 0, progress: Progress | None = None
+    ) -> Iterator[Result]:
+        yield function(self._checked())
+
+    def map(self, function: Callable[[Tile], NDArray], halo: int = 0) -> NDArray:
+        values = function(self._checked())
+        return values if self.layout.has_depth else values[0]
+
+    def map_picture(self, function: Callable[[Tile], NDArray], halo: int = 0) -> NDArray:
+        return function(self._checked())
+
+    def load(self, reason: str) -> Source:
+        return self._checked().source
+
+    def snapshot(self) -> "InMemoryImage":
+        snapshot = self._snapshot or Snapshot(self._tile.source)
+        return InMemoryImage(snapshot.unchecked, snapshot)
+
+    def _checked(self) -> Tile:
+        if self._snapshot:
+            self._snapshot.checked()
+        return self._tile
+
+
+def _on_source(function: Callable[[Source], Result], tile: Tile) -> Result:
+    return function(tile.source)
