@@ -17,7 +17,7 @@ from PIL import Image, ImageColor
 
 from imgkmeans.errors import Error, ExistingFileError
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.io.display import display_colors
+from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import load, load_reduced
 from imgkmeans.io.source import Source
 from imgkmeans_cli.console import counted, file_size, printable
@@ -173,7 +173,7 @@ def _shown(source: Source) -> NDArray[np.uint8]:
     part = np.s_[depth // 2 : depth // 2 + 1, ::step, ::step]
     mask = None if source.mask is None else source.mask[part]
     plane = replace(source, pixels=np.ascontiguousarray(source.pixels[part]), mask=mask)
-    colors = display_colors(plane)[0]
+    colors = to_rgb8(plane)[0]
     if not source.has_alpha:
         return colors
     return np.dstack([colors, to_depth(plane.pixels[0, ..., -1], np.uint8)])

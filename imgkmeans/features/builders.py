@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
-from imgkmeans.features.coloring import Coloring
-from imgkmeans.features.encoding import Encoding, encode_rows
+from imgkmeans.features.encoding import Coloring, Encoding, encode_rows
 from imgkmeans.features.position import coordinates, voxel_size
 from imgkmeans.imaging import color
 from imgkmeans.imaging.depth import full_scale
@@ -39,10 +38,7 @@ def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
         The options of `read_image`.
     """
     source = load(image, **reading)
-    if source.kind != "bands":
-        return _as_map([color.intensity(source.pixels)], source)
-    with np.errstate(invalid="ignore"):
-        return _as_map([source.bands.mean(-1)], source)
+    return _as_map([color.to_gray(source.pixels, source.band_count, source.kind == "rgb")], source)
 
 
 def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions]) -> FeatureMap:
@@ -118,7 +114,9 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     source = load(image, **reading)
     depth, height, width, count = source.bands.shape
     encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
-    scene = encoding.scene(source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1))
+    scene = encoding.prepare(
+        source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1)
+    )
     features = np.empty((depth * height, width, encoding.dimensions - count), np.float32)
 
     def encode_block(rows: slice) -> None:

@@ -1,4 +1,4 @@
-"""Colour and texture on a coarse grid of square cells, laid over each plane from its corner."""
+"""Colour and texture on a coarse grid of square blocks, laid over each plane from its corner."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,54 +7,54 @@ from imgkmeans.core.points import unrolled
 from imgkmeans.imaging.window import mask_rows
 from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 
-LARGEST_CELL = 16  # a cell's width fits one vector
+LARGEST_BLOCK = 16  # a block's width fits one vector
 # Texture compares each pixel with the ones this far (down, across): fine and coarse, either way.
 TEXTURE_SHIFTS = ((0, 1), (1, 0), (0, 3), (3, 0))
-TEXTURE_BLURS = 3  # each averages a cell with its neighbours: more steady it and blur its borders
+TEXTURE_BLURS = 3  # each averages a block with its neighbours: more steady it and blur its borders
 _BLOCK_PIXELS = 1 << 18
 
 
-def cell_size(whole: tuple[int, ...]) -> int:
-    """A cell's side. It grows with the image, so that areas look as clean at any resolution."""
+def block_size(whole: tuple[int, ...]) -> int:
+    """A block's side. It grows with the image, so that areas look as clean at any resolution."""
     area = whole[-2] * whole[-1]
-    return 4 if area < 600_000 else 8 if area < 2_000_000 else LARGEST_CELL
+    return 4 if area < 600_000 else 8 if area < 2_000_000 else LARGEST_BLOCK
 
 
-def cell_means(
-    pixels: NDArray, bands: int, visible: NDArray | None, cell: int
+def block_means(
+    pixels: NDArray, bands: int, visible: NDArray | None, block: int
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Each cell's mean, as (depth, rows, columns, bands), and whether it has any visible pixel."""
+    """Each block's mean, as (depth, rows, columns, bands), and whether it has any visible pixel."""
     depth, height, width, channels = pixels.shape
-    counts = np.empty((depth, -(-height // cell), -(-width // cell)), np.int32)
+    counts = np.empty((depth, -(-height // block), -(-width // block)), np.int32)
     means = np.empty((*counts.shape, bands))
-    sizes, shown = (unrolled(channels), unrolled(bands), Fixed(cell)), mask_rows(visible)
+    sizes, shown = (unrolled(channels), unrolled(bands), Fixed(block)), mask_rows(visible)
 
-    def average(block: slice) -> None:
-        sums = np.empty((counts.shape[2] * cell, channels), "u2" if pixels.dtype == "u1" else "f8")
+    def average(rows: slice) -> None:
+        sums = np.empty((counts.shape[2] * block, channels), "u2" if pixels.dtype == "u1" else "f8")
         seen = np.empty(len(sums), np.uint8)
-        _average(pixels, shown, block.start, block.stop, *sizes, sums, seen, means, counts)
+        _average(pixels, shown, rows.start, rows.stop, *sizes, sums, seen, means, counts)
 
-    map_blocks(average, depth * counts.shape[1], 1 + _BLOCK_PIXELS // (width * cell))
+    map_blocks(average, depth * counts.shape[1], 1 + _BLOCK_PIXELS // (width * block))
     return means, counts > 0
 
 
-def cell_texture(pixels: NDArray, bands: int, visible: NDArray | None, cell: int) -> NDArray:
-    """How much pixels differ from their neighbours around each cell, in the pixels' units.
+def block_texture(pixels: NDArray, bands: int, visible: NDArray | None, block: int) -> NDArray:
+    """How much pixels differ from their neighbours around each block, in the pixels' units.
 
     The shape is (shifts, depth, rows, columns). Only pairs of visible pixels count.
     """
     depth, height, width, channels = pixels.shape
-    shape = depth, -(-height // cell), -(-width // cell)
+    shape = depth, -(-height // block), -(-width // block)
     texture = np.empty((len(TEXTURE_SHIFTS), *shape))
-    sizes, shown = (unrolled(channels), unrolled(bands), cell), mask_rows(visible)
+    sizes, shown = (unrolled(channels), unrolled(bands), block), mask_rows(visible)
     for shift, contrast in zip(TEXTURE_SHIFTS, texture, strict=True):
         totals = np.zeros((2, *shape))
 
-        def compare(block: slice, shift: tuple = shift, totals: NDArray = totals) -> None:
-            line = np.empty((2, shape[2] * cell))
-            _compare(pixels, shown, block.start, block.stop, *sizes, shift, line, totals)
+        def compare(rows: slice, shift: tuple = shift, totals: NDArray = totals) -> None:
+            line = np.empty((2, shape[2] * block))
+            _compare(pixels, shown, rows.start, rows.stop, *sizes, shift, line, totals)
 
-        map_blocks(compare, depth * shape[1], 1 + _BLOCK_PIXELS // (width * cell))
+        map_blocks(compare, depth * shape[1], 1 + _BLOCK_PIXELS // (width * block))
         for axis in (2, 3) * TEXTURE_BLURS:
             totals = _with_neighbors(totals, axis)
         np.divide(totals[0], np.maximum(totals[1], 1) * bands, out=contrast)
@@ -78,21 +78,21 @@ def _average(
     stop: int,
     channels: int,
     bands: int,
-    cell: int,
+    block: int,
     sums: NDArray,
     seen: NDArray,
     means: NDArray,
     counts: NDArray,
 ) -> None:
-    """Add each row of cells down its columns of pixels first, which vectorises, then across."""
+    """Add each row of blocks down its columns of pixels first, which vectorises, then across."""
     _, height, width, _ = pixels.shape
     flat_sums = sums.flat
-    for cell_row in range(first, stop):
-        plane, row = divmod(cell_row, counts.shape[1])
+    for block_row in range(first, stop):
+        plane, row = divmod(block_row, counts.shape[1])
         for at in range(sums.size):
             flat_sums[at] = 0
         seen[:] = 0
-        for y in range(row * cell, min(height, (row + 1) * cell)):
+        for y in range(row * block, min(height, (row + 1) * block)):
             line = pixels[plane, y].flat
             if len(visible) == 0:
                 for at in range(width * channels):
@@ -106,10 +106,10 @@ def _average(
                     for at in range(channels):
                         flat_sums[x * channels + at] += line[x * channels + at] if shown[x] else 0
         for column in range(counts.shape[2]):
-            count = counts[plane, row, column] = _strided_sum(seen.flat, column * cell, cell, 1)
+            count = counts[plane, row, column] = _strided_sum(seen.flat, column * block, block, 1)
             share = 1 / max(count, 1)
             for band in range(bands):
-                total = _strided_sum(flat_sums, column * cell * channels + band, cell, channels)
+                total = _strided_sum(flat_sums, column * block * channels + band, block, channels)
                 means[plane, row, column, band] = total * share
 
 
@@ -129,20 +129,20 @@ def _compare(
     stop: int,
     channels: int,
     bands: int,
-    cell: int,
+    block: int,
     shift: tuple[int, int],
     line: NDArray,
     totals: NDArray,
 ) -> None:
-    """Sum, for each cell, the absolute differences across a shift, and the pairs compared."""
+    """Sum, for each block, the absolute differences across a shift, and the pairs compared."""
     _, height, width, _ = pixels.shape
     down, across = shift
     differences, pairs = line[0], line[1]
-    for cell_row in range(first, stop):
-        plane, row = divmod(cell_row, totals.shape[2])
+    for block_row in range(first, stop):
+        plane, row = divmod(block_row, totals.shape[2])
         differences[:] = 0
         pairs[:] = 0
-        for y in range(row * cell, min(height - down, (row + 1) * cell)):
+        for y in range(row * block, min(height - down, (row + 1) * block)):
             here, there = pixels[plane, y].flat, pixels[plane, y + down, across:].flat
             at = plane * height + y
             for x in range(width - across):
@@ -155,5 +155,5 @@ def _compare(
                 pairs[x] += counts
         for column in range(totals.shape[3]):
             for part in range(2):
-                total = _strided_sum(line[part].flat, column * cell, cell, 1)
+                total = _strided_sum(line[part].flat, column * block, block, 1)
                 totals[part, plane, row, column] = total

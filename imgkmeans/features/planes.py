@@ -1,20 +1,22 @@
-"""Any image as compact planes of whole numbers, for algorithms that pass over it many times."""
+"""Any image as planes in a standard range, for algorithms that pass over it many times."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.io.ranges import RANGE_SAMPLE, value_range
+from imgkmeans.imaging.color import to_gray
+from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS, RANGE_SAMPLE
+from imgkmeans.imaging.resizing import Halving, halve
+from imgkmeans.imaging.sampling import visible_positions
+from imgkmeans.io.ranges import value_range
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 # Shading changes brightness within an object and leaves hue alone, so chroma counts for more.
 CHROMA_WEIGHT = 4.0
-# The share of values at either end that may be outliers, and how many times the range of the rest
-# they may add before they are clipped: contrast of rare objects against precision for the others.
-OUTLIERS, HEADROOM = 0.001, 3.0
+FEWEST_LEVELS = 50  # an image with coarser steps is a drawing, not a dim exposure
 
 # Luma, red against green and yellow against blue, each a byte: weights of R, G, B and an offset.
 # On superpixels this is nearly as good as CIELAB, and several times faster to work out.
@@ -50,16 +52,25 @@ class Planes(NamedTuple):
     @property
     def monochrome(self) -> bool:
         """Whether at most one plane varies in a sample, as for grey, even when stored as RGB."""
-        chosen = slice(0, self.size, self.size // RANGE_SAMPLE | 1)
-        sample = self.values[:, chosen]
-        if self.valid is not None:
-            sample = sample[:, self.valid.reshape(-1)[chosen]]
+        sample = self.values.take(visible_positions(self.size, self.valid, RANGE_SAMPLE), axis=1)
         return int((sample != sample[:, :1]).any(1).sum()) < 2
 
     @property
     def channels(self) -> int:
         """The number of planes, as kernels take it."""
         return unrolled(len(self.values))
+
+    def halved(self, step: Halving) -> "Planes":
+        """The means of each block's valid pixels. A block is valid if any of its pixels is."""
+        values, valid = halve(self.values, self.valid, step)
+        return Planes(values, self.scales, step.coarse, valid)
+
+
+class Brightness(NamedTuple):
+    """Brightness from 0, which is no light unless the image has negative numbers, to 1."""
+
+    planes: np.ndarray  # float32 (depth, height, width)
+    step: float  # the least difference that the stored numbers can show
 
 
 def to_planes(source: Source) -> Planes:
@@ -82,6 +93,29 @@ def to_planes(source: Source) -> Planes:
         1 + _BLOCK_VALUES // stride,
     )
     return Planes(values, np.array(scales, np.float32), (depth, height, width), source.visible)
+
+
+def to_brightness(source: Source) -> Brightness:
+    """Luma for colour, and the mean of any other bands. Hidden pixels count for nothing."""
+    source = source.in_srgb()
+    planes = to_gray(source.pixels, source.band_count, source.kind == "rgb")
+    planes = planes.astype(np.float32, copy=False)
+    shown = planes.reshape(-1) if source.visible is None else planes[source.visible]
+    low, high = float(shown.min()), float(shown.max())
+    chosen = visible_positions(planes.size, source.visible, RANGE_SAMPLE)
+    usual = float(np.sort(planes.take(chosen))[int((1 - OUTLIERS) * (len(chosen) - 1))])
+    gaps = np.diff(np.unique(source.pixels.reshape(planes.size, -1)[chosen, 0]).astype(float))
+    step = gaps[gaps > 0].min(initial=high - min(low, 0))
+    ceiling = low + max(HEADROOM * (usual - low), FEWEST_LEVELS * step)
+    if ceiling < high or source.visible is not None:
+        high = min(high, ceiling)
+        planes.clip(low, high, out=planes)
+    black = min(low, 0)
+    span = high - black or 1
+    if black:
+        planes -= black
+    planes /= span
+    return Brightness(planes, min(float(step / span), 1 / FEWEST_LEVELS))
 
 
 def _useful_range(source: Source) -> np.ndarray:

@@ -39,8 +39,8 @@ def voxel_size(source: Source, spacing: Sequence[float] | None) -> Spacing:
     return depth, height, width
 
 
-def coordinates(window: Window, spacing: Spacing, cell: int = 1) -> list[NDArray[np.float64]]:
-    """The positions of a window's planes, rows and columns, or of its cells' middles.
+def coordinates(window: Window, spacing: Spacing, block: int = 1) -> list[NDArray[np.float64]]:
+    """The positions of a window's planes, rows and columns, or of its blocks' middles.
 
     They are measured from the whole image's middle, and scaled so that the variances of all its
     pixels' coordinates add up to 1. Each runs one vector past the window's end.
@@ -49,5 +49,7 @@ def coordinates(window: Window, spacing: Spacing, cell: int = 1) -> list[NDArray
     spread = math.hypot(*(step * math.sqrt((length**2 - 1) / 12) for length, step in axes)) or 1
     return [
         (start + (np.arange(-(-length // side) + WIDTH) + 0.5) * side - whole / 2) * (step / spread)
-        for length, start, whole, step, side in zip(*window, spacing, (1, cell, cell), strict=True)
+        for length, start, whole, step, side in zip(
+            *window, spacing, (1, block, block), strict=True
+        )
     ]

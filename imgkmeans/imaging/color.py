@@ -1,6 +1,6 @@
 """sRGB to the colour spaces that clustering works in, and back.
 
-Every space is the same recipe with other numbers: undo sRGB's gamma, mix, compress, mix again.
+Every space is the same steps with other numbers: undo sRGB's gamma, mix, compress, mix again.
 Colours come out channel-major, ``(3, n)``, which is what vector code reads fastest.
 """
 
@@ -107,6 +107,14 @@ def from_space(colors: np.ndarray, space: ColorSpace) -> np.ndarray:
 def _inverses(maps: bytes) -> np.ndarray:
     weights = np.frombuffer(maps, np.float32).reshape(2, 3, 4)[..., :3]
     return np.linalg.inv(weights.astype(float)).transpose(0, 2, 1)
+
+
+def to_gray(pixels: np.ndarray, bands: int, is_color: bool) -> np.ndarray:
+    """The `intensity` of colour or grey, and else the float64 mean of the first `bands`."""
+    if is_color or bands == 1:
+        return intensity(pixels if is_color else pixels[..., :1])
+    with np.errstate(invalid="ignore", over="ignore"):
+        return pixels[..., :bands].mean(-1, float)
 
 
 def intensity(pixels: np.ndarray) -> np.ndarray:

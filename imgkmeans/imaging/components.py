@@ -1,4 +1,4 @@
-"""Connected pieces of label maps and masks, flat or in volumes.
+"""Connected components of label maps and masks, flat or in volumes, and merging small ones.
 
 The work is done on runs, the stretches of one value within a row, of which a map has far fewer
 than it has pixels. A bit per pixel marks where runs start, and counting bits finds a pixel's run.
@@ -14,20 +14,21 @@ from imgkmeans.runtime.lanes import WIDTH
 _WORD = 64  # pixels
 _BLOCK_WORDS = 1 << 14
 _BLOCK_RUNS = 1 << 16
+_BLOCK_TURNS = 1 << 18
 
 
-class Pieces(NamedTuple):
-    """The connected pieces of a map, numbered from 1 in reading order; 0 is the background."""
+class Components(NamedTuple):
+    """A map's connected components, numbered from 1 in reading order; 0 is the background."""
 
     shape: tuple[int, ...]
-    marks: np.ndarray  # a row per 64 pixels: a bit for each that starts a run, and the runs before
+    run_bits: np.ndarray  # per 64 pixels: a bit for each that starts a run, and the runs before
     starts: np.ndarray  # run r covers the flat positions starts[r]:starts[r + 1]
-    owners: np.ndarray  # the piece of each run
-    sizes: np.ndarray  # pixels by piece
-    values: np.ndarray  # the map's value by piece
+    owners: np.ndarray  # the component of each run
+    sizes: np.ndarray  # pixels by component
+    values: np.ndarray  # the map's value by component
 
     def paint(self, table: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
-        """A map of each pixel's piece, or of ``table[piece]``. `out` may be the original map."""
+        """A map of each pixel's component, or of its row of `table`. `out` may be the original."""
         if table is None:
             table = np.arange(len(self.sizes), dtype=np.int32)
         if out is None:
@@ -40,18 +41,40 @@ class Pieces(NamedTuple):
         )
         return out
 
+    def at_least(self, size: float) -> np.ndarray:
+        """A mask of the components that have `size` pixels or more."""
+        return self.paint((self.values != 0) & (self.sizes >= size))
 
-def find_pieces(labels: np.ndarray, *, diagonal: bool = False) -> Pieces:
-    """Find the connected pieces of equal, non-zero value in a 2-D or 3-D map or mask.
+
+class _Groups(NamedTuple):
+    """Components as they merge: a union-find forest, and each root's size and chain of runs."""
+
+    parents: np.ndarray
+    sizes: np.ndarray
+    first_runs: np.ndarray
+    last_runs: np.ndarray
+    next_runs: np.ndarray
+
+
+class Merged(NamedTuple):
+    """What became of each component, the background included."""
+
+    hosts: np.ndarray  # the component that it is now part of
+    numbers: np.ndarray  # the same, numbered without gaps
+    left: int  # how many components remain
+
+
+def find_components(labels: np.ndarray, *, diagonal: bool = False) -> Components:
+    """Find the connected components of equal, non-zero value in a 2-D or 3-D map or mask.
 
     Pixels connect through their sides; with `diagonal`, also through corners within a plane.
     """
     flat = _as_numbers(labels.ravel())
     height, width = labels.shape[-2:]
     words = -(-flat.size // _WORD)
-    marks = np.zeros((words + 1, 2), np.int64)
+    run_bits = np.zeros((words + 1, 2), np.int64)
     counts = map_blocks(
-        lambda at: _mark(flat, width, at.start, at.stop, marks), words, _BLOCK_WORDS
+        lambda at: _mark_runs(flat, width, at.start, at.stop, run_bits), words, _BLOCK_WORDS
     )
     sets = sum(counts)
     starts, parents = np.empty(sets + 1, np.int64), np.empty(sets, np.int32)
@@ -59,19 +82,41 @@ def find_pieces(labels: np.ndarray, *, diagonal: bool = False) -> Pieces:
     neighbors = np.array([(0, 1, 0), *corners, *[(1, 0, 0)] * (flat.size > height * width)])
     for first in range(0, words, _BLOCK_WORDS):
         span = first, min(first + _BLOCK_WORDS, words)
-        sets -= _link(flat, height, width, neighbors, *span, marks, starts, parents)
+        sets -= _link(flat, height, width, neighbors, *span, run_bits, starts, parents)
     sizes, values = np.zeros(sets + 1, np.int64), np.zeros(sets + 1, flat.dtype)
     end = 1 + _number(flat, starts, parents, sizes, values)
-    return Pieces(
-        labels.shape, marks, starts, parents, sizes[:end], values[:end].view(labels.dtype)
+    return Components(
+        labels.shape, run_bits, starts, parents, sizes[:end], values[:end].view(labels.dtype)
     )
 
 
+def merge_small_components(
+    components: Components, colors: np.ndarray, *, min_size: int | None = None, keep: int = 0
+) -> Merged:
+    """Merge components, the smallest first, each into the neighbour that is closest in colour.
+
+    It ends when no component that has a neighbour is under `min_size`, or only `keep` are left.
+    `colors` has a float32 row for each value of the map.
+    """
+    count, pixels = len(components.sizes), int(components.starts[-1])
+    parents, first_runs, last_runs = np.empty((3, count), np.int32)
+    next_runs = np.empty(len(components.owners), np.int32)
+    groups = _Groups(parents, components.sizes.copy(), first_runs, last_runs, next_runs)
+    volume = components._replace(shape=(1, *components.shape)[-3:])
+    largest = pixels if min_size is None else min(min_size - 1, pixels)
+    surplus, turns = count - 1 - keep, count * max(1, largest.bit_length())
+    for first in range(0, turns, _BLOCK_TURNS):
+        span = first, min(first + _BLOCK_TURNS, turns)
+        surplus = _merge_small(volume, colors, groups, *span, largest, surplus)
+    numbers = np.empty(count, np.int32)
+    return Merged(parents, numbers, number_sets(parents, numbers) - 1)
+
+
 @inline
-def run_at(marks: np.ndarray, position: int) -> int:
+def _run_at(run_bits: np.ndarray, position: int) -> int:
     """The run that holds a flat position."""
     word = np.uint64(position >> 6)
-    return marks[word, 1] + _count_bits(marks[word, 0] << (63 - (position & 63))) - 1
+    return run_bits[word, 1] + _count_bits(run_bits[word, 0] << (63 - (position & 63))) - 1
 
 
 @inline
@@ -101,16 +146,16 @@ def _as_numbers(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _mark(flat: np.ndarray, width: int, first: int, last: int, marks: np.ndarray) -> int:
+def _mark_runs(flat: np.ndarray, width: int, first: int, last: int, run_bits: np.ndarray) -> int:
     """Set the bits of some words; return how many runs start in them."""
     end = min(last * _WORD, len(flat))
     for row_start in range(-(-first * _WORD // width) * width, end, width):
-        marks[row_start >> 6, 0] |= 1 << (row_start & 63)
+        run_bits[row_start >> 6, 0] |= 1 << (row_start & 63)
     count = 0
     for word in range(first, last):
         present = -1 if (word + 1) * _WORD <= end else (1 << (end & 63)) - 1
-        marks[word, 0] |= ~_equal_bits(flat, word * _WORD, 1) & present
-        count += int(_count_bits(marks[word, 0]))
+        run_bits[word, 0] |= ~_equal_bits(flat, word * _WORD, 1) & present
+        count += int(_count_bits(run_bits[word, 0]))
     return count
 
 
@@ -122,7 +167,7 @@ def _link(
     neighbors: np.ndarray,
     first: int,
     last: int,
-    marks: np.ndarray,
+    run_bits: np.ndarray,
     starts: np.ndarray,
     parents: np.ndarray,
 ) -> int:
@@ -130,13 +175,13 @@ def _link(
 
     Each row of `neighbors` says how many planes, rows and columns back one lies.
     """
-    run, joins = marks[first, 1], 0
+    run, joins = run_bits[first, 1], 0
     for word in range(first, last):
-        remaining = marks[word, 0]
+        remaining = run_bits[word, 0]
         while remaining:
             starts[run], parents[run] = word * _WORD + lanes.lowest_bit(remaining), run
             run, remaining = run + 1, remaining & (remaining - 1)
-        marks[word + 1, 1] = run
+        run_bits[word + 1, 1] = run
     starts[-1] = len(flat)
     for side in range(len(neighbors)):
         up, left = neighbors[side, 1], neighbors[side, 2]
@@ -145,7 +190,9 @@ def _link(
         for word in range(max(first, back >> 6), last):
             # Two runs first touch where either one starts.
             at = word * _WORD
-            contacts = _equal_bits(flat, at, back) & (marks[word, 0] | _bits_from(marks, at - back))
+            contacts = _equal_bits(flat, at, back) & (
+                run_bits[word, 0] | _bits_from(run_bits, at - back)
+            )
             while contacts:
                 here = at + lanes.lowest_bit(contacts)
                 contacts &= contacts - 1
@@ -153,7 +200,7 @@ def _link(
                     continue
                 if crosses_planes and here // width % height < up:
                     continue
-                joins += _join(parents, run_at(marks, here), run_at(marks, here - back))
+                joins += _join(parents, _run_at(run_bits, here), _run_at(run_bits, here - back))
     return joins
 
 
@@ -184,10 +231,10 @@ def _equal_bits(flat: np.ndarray, at: int, back: int) -> int:
 
 
 @inline
-def _bits_from(marks: np.ndarray, at: int) -> np.int64:
-    """The marks of the 64 pixels from a position on. The row before the first is the empty last."""
-    low, shift = np.uint64(marks[at >> 6, 0]), at & 63
-    return np.int64(low >> np.uint64(shift)) | marks[(at >> 6) + 1, 0] << 1 << (63 - shift)
+def _bits_from(run_bits: np.ndarray, at: int) -> np.int64:
+    """The bits of the 64 pixels from a position on. The row before the first is the empty last."""
+    low, shift = np.uint64(run_bits[at >> 6, 0]), at & 63
+    return np.int64(low >> np.uint64(shift)) | run_bits[(at >> 6) + 1, 0] << 1 << (63 - shift)
 
 
 @inline
@@ -205,18 +252,18 @@ def _count_bits(word: int) -> np.int64:
 def _number(
     flat: np.ndarray, starts: np.ndarray, parents: np.ndarray, sizes: np.ndarray, values: np.ndarray
 ) -> int:
-    """Replace each run's parent by its piece's number, and measure the pieces; return how many."""
+    """Replace each run's parent by its component, and measure those; return how many."""
     count = 0
     for run in range(len(parents)):
         if parents[run] != run:
-            piece = parents[np.uint32(parents[run])]
+            component = parents[np.uint32(parents[run])]
         elif flat[starts[run]] == 0:
-            piece = 0
+            component = 0
         else:
             count += 1
-            piece, values[count] = count, flat[starts[run]]
-        parents[run] = piece
-        sizes[np.uint32(piece)] += starts[run + 1] - starts[run]
+            component, values[count] = count, flat[starts[run]]
+        parents[run] = component
+        sizes[np.uint32(component)] += starts[run + 1] - starts[run]
     return count
 
 
@@ -237,3 +284,94 @@ def _paint(
                 lanes.store(out, at + WIDTH, lanes.splat(value))
         else:
             out[begin:end] = value
+
+
+@kernel
+def _merge_small(
+    components: Components,
+    colors: np.ndarray,
+    groups: _Groups,
+    first_turn: int,
+    last_turn: int,
+    largest: int,
+    surplus: int,
+) -> int:
+    """Merge while there is a surplus, and return what is left of it.
+
+    Each has a turn in every round, and the size that counts as small doubles.
+    """
+    if first_turn == 0:
+        _chain_runs(components.owners, groups)
+    count = len(groups.parents)
+    doublings, component = first_turn // count, first_turn % count
+    for _ in range(first_turn, last_turn):
+        if surplus <= 0:
+            break
+        small, limit = component, min((2 << doublings) - 1, largest)
+        while surplus and small and groups.parents[small] == small and groups.sizes[small] <= limit:
+            host = _closest_neighbor(components, colors, groups, small)
+            if host == 0:
+                break
+            groups.parents[small] = host
+            groups.sizes[host] += groups.sizes[small]
+            groups.next_runs[groups.last_runs[host]] = groups.first_runs[small]
+            groups.last_runs[host] = groups.last_runs[small]
+            small, surplus = host, surplus - 1
+        doublings, component = (
+            (doublings, component + 1) if component + 1 < count else (doublings + 1, 0)
+        )
+    return surplus
+
+
+@inline
+def _chain_runs(owners: np.ndarray, groups: _Groups) -> None:
+    for component in range(len(groups.parents)):
+        groups.parents[component], groups.first_runs[component] = component, -1
+    for run in range(len(owners)):
+        owner = np.uint32(owners[run])
+        if groups.first_runs[owner] < 0:
+            groups.last_runs[owner] = run
+        groups.next_runs[run] = groups.first_runs[owner]
+        groups.first_runs[owner] = run
+
+
+@inline
+def _closest_neighbor(
+    components: Components, colors: np.ndarray, groups: _Groups, small: int
+) -> int:
+    depth, height, width = components.shape
+    closest, least = 0, np.inf
+    run = groups.first_runs[small]
+    while run >= 0:
+        start, end = components.starts[run], components.starts[run + 1]
+        row = start // width
+        x, y, z = start - row * width, row % height, row // height
+        stretches = (  # of neighbouring pixels, each empty beyond the edge
+            (start - 1, start - (x == 0)),
+            (end, end + (end < (row + 1) * width)),
+            (start - width, (end - width) * (y > 0)),
+            (start + width, (end + width) * (y < height - 1)),
+            (start - height * width, (end - height * width) * (z > 0)),
+            (start + height * width, (end + height * width) * (z < depth - 1)),
+        )
+        for begin, stop in stretches:
+            if not 0 <= begin < stop:
+                continue
+            for touching in range(
+                _run_at(components.run_bits, begin), _run_at(components.run_bits, stop - 1) + 1
+            ):
+                other = find_root(groups.parents, components.owners[touching])
+                if other != 0 and other != small and other != closest:
+                    distance = _distance(colors, components.values[small], components.values[other])
+                    if distance < least:
+                        closest, least = other, distance
+        run = groups.next_runs[run]
+    return closest
+
+
+@inline
+def _distance(colors: np.ndarray, first: int, second: int) -> float:
+    total = 0.0
+    for channel in range(colors.shape[1]):
+        total += (colors[first, channel] - colors[second, channel]) ** 2
+    return total

@@ -1,11 +1,11 @@
-"""Neighbourhood filters and resizing for flat images. Edge pixels repeat beyond the border."""
+"""Neighbourhood filters for flat images. Edge pixels repeat beyond the border."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
+from imgkmeans.runtime import kernel, map_blocks
 
 Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -27,10 +27,10 @@ def smooth(plane: Plane, out: Plane | None = None) -> Plane:
     return out
 
 
-def steepness(plane: Plane, out: Plane | None = None) -> Plane:
+def gradient_magnitude(plane: Plane, out: Plane | None = None) -> Plane:
     """The length of the gradient, per pixel of distance, with `out` as for `smooth`."""
     out = np.empty_like(plane) if out is None else out
-    map_rows(lambda top, end: _steepness(plane, top, end, out), out.shape)
+    map_rows(lambda top, end: _gradient_magnitude(plane, top, end, out), out.shape)
     return out
 
 
@@ -61,46 +61,19 @@ def near_outline(mask: Mask, radius: int) -> Mask:
     return dilate(mask, radius) != erode(mask, radius)
 
 
-def shrink(image: NDArray, factor: int) -> NDArray:
-    """The means of squares of pixels, for a float32 plane or unsigned ``(height, width, n)``."""
-    if factor == 1:
-        return image
-    height, width = image.shape[:2]
-    out = np.empty((-(-height // factor), -(-width // factor), *image.shape[2:]), image.dtype)
-    rows, small_rows = image.reshape(height, -1), out.reshape(len(out), -1)
-    channels, rounding = Fixed(rows.shape[1] // width), np.float32(image.dtype.kind == "u") / 2
-
-    def shrink_rows(first: int, end: int) -> None:
-        sums = np.empty(small_rows.shape[1] * factor, np.float32)
-        _shrink(rows, first, end, factor, channels, rounding, sums, small_rows)
-
-    map_rows(shrink_rows, (len(out), width * factor))
-    return out
+def border_pixels(image: NDArray) -> NDArray:
+    """The outermost pixels, in order around the image."""
+    return np.concatenate([image[0], image[:, -1], image[-1, ::-1], image[::-1, 0]])
 
 
-def enlarge(plane: Plane, factor: int, shape: tuple[int, ...], out: Plane | None = None) -> Plane:
-    """Undo `shrink` by bilinear interpolation. A plane of that shape, `out`, may be used for it."""
-    if factor == 1:
-        return plane
-    out = np.empty(shape, np.float32) if out is None else out
-    across = ((np.arange(shape[1]) + 0.5) / factor - 0.5).clip(0, plane.shape[1] - 1)
-    columns, shares = across.astype(np.uint32), (across % 1).astype(np.float32)
-
-    def enlarge_rows(first: int, end: int) -> None:
-        lines = np.empty((2, shape[1]), np.float32)
-        _enlarge(plane, first, end, factor, columns, shares, lines, out)
-
-    map_rows(enlarge_rows, shape)
-    return out
+def mean_square(planes: NDArray[np.float32]) -> Plane:
+    """The mean of the planes' squares."""
+    return np.einsum("c...,c...->...", planes, planes) / len(planes)
 
 
-def fill_gaps(plane: Plane, known: Mask) -> Plane:
-    """Replace unknown pixels with a smooth continuation of the known ones around them."""
-    if known.all() or not known.any():
-        return np.where(known, plane, np.float32(0))
-    shares = shrink(known.astype(np.float32), 2)
-    means = shrink(np.where(known, plane, np.float32(0)), 2) / np.maximum(shares, 0.25)
-    return np.where(known, plane, enlarge(fill_gaps(means, shares > 0), 2, plane.shape))
+def rms_difference(planes: NDArray, others: NDArray) -> NDArray:
+    """The root mean square difference over the planes."""
+    return np.sqrt(mean_square(planes - others))
 
 
 def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
@@ -145,7 +118,7 @@ def _smooth(plane: Plane, first: int, end: int, line: np.ndarray, out: Plane) ->
 
 
 @kernel
-def _steepness(plane: Plane, first: int, end: int, out: Plane) -> None:
+def _gradient_magnitude(plane: Plane, first: int, end: int, out: Plane) -> None:
     height, width = plane.shape
     for row in range(first, end):
         above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
@@ -180,78 +153,3 @@ def _box_mean(
         ahead, scale = running[window:], 1 / window**2
         for x in range(width):
             out[row, x] = (ahead[x] - running[x]) * scale
-
-
-@kernel
-def _shrink(
-    rows: np.ndarray,
-    first: int,
-    end: int,
-    factor: int,
-    channels: int,
-    rounding: np.float32,
-    sums: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    height, length = rows.shape
-    scale = np.float32(1 / factor**2)
-    for row in range(first, end):
-        sums[:] = 0
-        for source in range(row * factor, (row + 1) * factor):
-            line = rows[min(source, height - 1)]
-            for at in range(length):
-                sums[at] += np.float32(line[at])
-        for at in range(length, len(sums)):
-            sums[at] = sums[at - channels]
-        # The same call thrice: with the usual factors compiled in, it vectorises.
-        if factor == 2:
-            _pool_across(sums, 2, channels, scale, rounding, out[row])
-        elif factor == 4:
-            _pool_across(sums, 4, channels, scale, rounding, out[row])
-        else:
-            _pool_across(sums, factor, channels, scale, rounding, out[row])
-
-
-@inline
-def _pool_across(
-    sums: np.ndarray,
-    factor: int,
-    channels: int,
-    scale: np.float32,
-    rounding: np.float32,
-    out: np.ndarray,
-) -> None:
-    for x in range(len(out) // channels):
-        for channel in range(channels):
-            total = np.float32(0)
-            for step in range(factor):
-                total += sums[np.uint64((x * factor + step) * channels + channel)]
-            out[np.uint64(x * channels + channel)] = total * scale + rounding
-
-
-@kernel
-def _enlarge(
-    plane: Plane,
-    first: int,
-    end: int,
-    factor: int,
-    columns: np.ndarray,
-    shares: np.ndarray,
-    lines: np.ndarray,
-    out: Plane,
-) -> None:
-    last_row, last_column = len(plane) - 1, np.uint32(plane.shape[1] - 1)
-    widened = -1  # small rows are widened once each, into the two lines in turn
-    for row in range(first, end):
-        down = min(max((row + 0.5) / factor - 0.5, 0.0), last_row)
-        top = int(down)
-        for small in range(max(top, widened + 1), top + 2):
-            source, line = plane[min(small, last_row)], lines[small % 2]
-            for x in range(len(columns)):
-                left = source[columns[x]]
-                right = source[min(np.uint32(columns[x] + 1), last_column)]
-                line[x] = left + shares[x] * (right - left)
-            widened = small
-        upper, lower, share = lines[top % 2], lines[1 - top % 2], np.float32(down - top)
-        for x in range(len(columns)):
-            out[row, x] = upper[x] + share * (lower[x] - upper[x])

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.labels import count_labels
 from imgkmeans.imaging.window import mask_rows
-from imgkmeans.runtime import kernel, map_blocks, map_tasks, thread_count
+from imgkmeans.runtime import map_tasks, thread_count
 
 MOST_EXACT = 1 << 20  # distinct values kept as they are: more cost memory, and time to partition
 MOST_ROUNDED = 1 << 17  # past that, low bits are dropped until this many remain
 _BLOCK = 1 << 20
 
 
-class Levels(NamedTuple):
+class BandHistogram(NamedTuple):
     """Ascending float64 values, each with its count, that have lost their lowest `dropped` bits.
 
     The result of merging does not depend on how an image was cut, nor on the order of its parts.
@@ -24,54 +25,46 @@ class Levels(NamedTuple):
     counts: NDArray[np.int64]
     dropped: int = 0
 
-    def merge(self, other: "Levels") -> "Levels":
-        """The levels of two sets of pixels together."""
+    def merge(self, other: "BandHistogram") -> "BandHistogram":
+        """The histogram of two sets of pixels together."""
         values = np.concatenate([self.values, other.values])
         order = values.argsort(kind="stable")
         counts = np.concatenate([self.counts, other.counts])[order]
         return _bounded(values[order], counts, max(self.dropped, other.dropped))
 
 
-def count_levels(band: NDArray, visible: NDArray | None) -> Levels:
+def band_histogram(band: NDArray, visible: NDArray | None) -> BandHistogram:
     """Count the visible values of a band."""
     values, shown = np.ascontiguousarray(band).reshape(-1), mask_rows(visible).reshape(-1)
     if values.itemsize <= 2:
-        return _count_in_table(values, shown)
+        return _count_in_table(values, visible)
 
-    def count_block(start: int) -> Levels:
+    def count_block(start: int) -> BandHistogram:
         block = values[start : start + _BLOCK]
         ordered = np.sort(block[shown[start : start + _BLOCK]] if len(shown) else block)
         ordered = np.add(ordered, 0, dtype=np.float64)  # adding turns -0 into 0
-        return _bounded(ordered, None, levels.dropped)
+        return _bounded(ordered, None, histogram.dropped)
 
-    levels = Levels(np.empty(0), np.empty(0, np.int64))
+    histogram = BandHistogram(np.empty(0), np.empty(0, np.int64))
     starts, at_once = range(0, len(values), _BLOCK), min(thread_count(), 4)
     for first in range(0, len(starts), at_once):
         parts = map_tasks(count_block, starts[first : first + at_once])
-        levels = reduce(Levels.merge, [levels, *parts] if first else parts)
-    return levels
+        histogram = reduce(BandHistogram.merge, [histogram, *parts] if first else parts)
+    return histogram
 
 
-def _count_in_table(values: NDArray, shown: NDArray) -> Levels:
-    codes = values.view(f"u{values.itemsize}")
-
-    def count_block(block: slice) -> NDArray:
-        table = np.zeros((2, 1 << 8 * values.itemsize), np.uint32)
-        _count(codes[block], shown[block], table)
-        return table
-
-    blocks = map_blocks(count_block, len(values), max(_BLOCK, min(len(values) // 32, 1 << 28)))
-    counts = np.concatenate(blocks).sum(0, np.int64)
+def _count_in_table(values: NDArray, visible: NDArray | None) -> BandHistogram:
+    counts = count_labels(values.view(f"u{values.itemsize}"), 1 << 8 * values.itemsize, visible)
     lowest = np.iinfo(values.dtype).min
     counts = np.roll(counts, lowest) if lowest else counts
     present = np.flatnonzero(counts)
-    return Levels((present + lowest).astype(float), counts[present])
+    return BandHistogram((present + lowest).astype(float), counts[present])
 
 
-def _bounded(values: NDArray, counts: NDArray | None, dropped: int) -> Levels:
+def _bounded(values: NDArray, counts: NDArray | None, dropped: int) -> BandHistogram:
     """Join equal neighbours among ascending values, dropping as few more bits as it takes."""
     if not len(values):
-        return Levels(values, np.empty(0, np.int64), dropped)
+        return BandHistogram(values, np.empty(0, np.int64), dropped)
     bits = values.view(np.uint64)
     changes = bits[1:] ^ bits[:-1]
     differs = changes >= 1 << dropped
@@ -81,12 +74,5 @@ def _bounded(values: NDArray, counts: NDArray | None, dropped: int) -> Levels:
     starts = np.flatnonzero(np.concatenate([[True], differs]))
     middles = bits[starts] >> dropped << dropped | (1 << dropped >> 1)
     if counts is None:
-        return Levels(middles.view(np.float64), np.diff(starts, append=len(values)), dropped)
-    return Levels(middles.view(np.float64), np.add.reduceat(counts, starts), dropped)
-
-
-@kernel
-def _count(codes: NDArray, shown: NDArray, table: NDArray) -> None:
-    """Pixels take turns between two tables, so that a run of one value does not wait on itself."""
-    for pixel in range(len(codes)):
-        table[pixel & 1, codes[pixel]] += len(shown) == 0 or shown[pixel]
+        return BandHistogram(middles.view(np.float64), np.diff(starts, append=len(values)), dropped)
+    return BandHistogram(middles.view(np.float64), np.add.reduceat(counts, starts), dropped)

@@ -1,13 +1,70 @@
-"""Samples that depend only on the seed and on each pixel's position in the whole image."""
+"""Samples of pixels.
+
+`spread_positions` is for a quick statistic of an array in memory. The other two samplers depend
+only on the seed and on each pixel's position in the whole image, so that the samples of an image's
+tiles add up to the sample of the image: `sample_positions` covers the area evenly, and
+`priority_sample` keeps its size under any mask.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from imgkmeans.imaging.window import Window
-from imgkmeans.runtime import kernel
+from imgkmeans.imaging.window import Window, mask_rows
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+
+PRIORITIES = 1 << 32  # every priority is below this
+_SURE_EXCESS = 1.1  # a sample that expects this many times its capacity is sure to overflow it
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_BLOCK_PIXELS = 1 << 20
+
+
+class PrioritySample(NamedTuple):
+    """The pixels whose priorities lie below a limit, in reading order."""
+
+    rows: NDArray[np.int64]  # in the window, counted on through its planes
+    columns: NDArray[np.int64]
+    priorities: NDArray[np.int64]
+    limit: int
+
+
+@lru_cache(maxsize=8)
+def spread_positions(count: int, size: int) -> NDArray[np.intp]:
+    """`size` ascending positions below `count`, or all if there are no more. They are read-only.
+
+    Each lies in its own equal stretch, at an offset that advances by the golden ratio. A fixed
+    stride would see a single column whenever it is a multiple of the image's width.
+    """
+    size = min(size, count)
+    bounds = np.arange(size + 1) * count // max(size, 1)
+    turns = np.arange(size) * _GOLDEN_RATIO
+    positions = bounds[:-1] + ((turns - np.floor(turns)) * np.diff(bounds)).astype(np.intp)
+    positions.flags.writeable = False
+    return positions
+
+
+def spread_sample(values: NDArray, size: int, axis: int = 0) -> NDArray:
+    """A copy of the values at `spread_positions` along an axis."""
+    return values.take(spread_positions(values.shape[axis], size), axis)
+
+
+def visible_positions(count: int, visible: NDArray | None, size: int) -> NDArray[np.intp]:
+    """Up to `size` evenly spread flat positions of visible pixels, however few are visible."""
+    positions = spread_positions(count, size)
+    if visible is None:
+        return positions
+    positions = positions[visible.reshape(-1)[positions]]
+    if len(positions) < size // 8:  # only then is it worth listing every visible pixel
+        return spread_sample(np.flatnonzero(visible), size)
+    return positions
 
 
 def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:
-    """One random pixel from each step-by-step cell of each plane, as flat positions in the window.
+    """One random pixel from each step-by-step block of each plane, as flat positions in the window.
 
     Every pixel is equally likely, and anything two steps across is sure to be seen.
     """
@@ -16,19 +73,89 @@ def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:
     return positions[: _sample_positions(window, step, seed % (1 << 63), positions)]
 
 
+def priority_sample(
+    window: Window, visible: NDArray | None, seed: int, capacity: int
+) -> PrioritySample:
+    """Every visible pixel, or a random sample of about half of `capacity` up to it.
+
+    Each pixel's priority is a hash of its position. Those below a limit are kept, and the limit is
+    halved until few enough remain (Gibbons, "Distinct sampling for highly-accurate answers to
+    distinct values queries and event reports", 2001).
+    """
+    depth, height, width = window.shape
+    size = depth * height * width if visible is None else np.count_nonzero(visible)
+    limit = PRIORITIES >> math.ceil(math.log2(max(1, size / (_SURE_EXCESS * capacity))))
+    shown = mask_rows(visible)
+
+    def sample_block(block: slice) -> NDArray:
+        found = np.empty((3, min(2 * capacity, (block.stop - block.start) * width)), np.int64)
+        count = _sample_rows(window, shown, block.start, block.stop, seed, limit - 1, found)
+        return found[:, :count].copy()
+
+    found = np.hstack(map_blocks(sample_block, depth * height, 1 + _BLOCK_PIXELS // width))
+    if found.shape[1] > capacity:
+        limit = lower_limit(found[2], limit, capacity)
+        found = found.compress(found[2] < limit, axis=1)
+    return PrioritySample(found[0], found[1], found[2], limit)
+
+
+def lower_limit(priorities: NDArray, limit: int, capacity: int) -> int:
+    """Halve the limit until no more than `capacity` priorities lie below it."""
+    while limit > 1 and np.count_nonzero(priorities < limit) > capacity:
+        limit //= 2
+    return limit
+
+
+@inline
+def _scramble(numbers: Lanes) -> Lanes:
+    numbers = (numbers ^ numbers >> 16) * 0x7FEB352D
+    numbers = (numbers ^ numbers >> 15) * 0x846CA68B
+    return numbers ^ numbers >> 16
+
+
+@kernel
+def _sample_rows(
+    window: Window,
+    visible: NDArray,
+    first: int,
+    stop: int,
+    seed: int,
+    highest: int,
+    found: NDArray,
+) -> int:
+    _, height, width = window.shape
+    front, top, left = window.origin
+    salt = _scramble(_scramble(lanes.splat(np.uint32(seed))) + (seed >> 32) + 1)
+    count = 0
+    for row in range(first, stop):
+        row_salt = _scramble(salt + (front + row // height) * window.whole[1] + top + row % height)
+        for at in range(0, width, WIDTH):
+            columns = lanes.convert(lanes.numbers(), np.uint32) + (left + at)
+            priorities = _scramble(columns * 0x9E3779B1 ^ row_salt)
+            kept = lanes.bits((priorities <= highest) & (lanes.numbers() < width - at))
+            while kept and count < found.shape[1]:
+                lane = lanes.lowest_bit(kept)
+                kept &= kept - 1
+                if len(visible) == 0 or visible[row, at + lane]:
+                    priority = lanes.largest(lanes.where(lanes.numbers() == lane, priorities, 0))
+                    found[0, count], found[1, count], found[2, count] = row, at + lane, priority
+                    count += 1
+    return count
+
+
 @kernel
 def _sample_positions(window: Window, step: int, seed: int, positions: np.ndarray) -> int:
     depth, height, width = window.shape
     front, top, left = window.origin
     count = np.uint64(0)
     for plane in range(depth):
-        for cell_top in range(top // step * step, top + height, step):
-            row = seed * 0x2545F491 + ((front + plane) * window.whole[1] + cell_top << 32)
-            for cell_left in range(left // step * step, left + width, step):
-                random = np.uint64(row + cell_left) * np.uint64(0x9E3779B97F4A7C15)
+        for block_top in range(top // step * step, top + height, step):
+            row = seed * 0x2545F491 + ((front + plane) * window.whole[1] + block_top << 32)
+            for block_left in range(left // step * step, left + width, step):
+                random = np.uint64(row + block_left) * np.uint64(0x9E3779B97F4A7C15)
                 random = (random ^ random >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-                y = cell_top - top + (np.int64(random >> np.uint64(48)) * step >> 16)
-                x = cell_left - left + (np.int64(random >> np.uint64(32) & 0xFFFF) * step >> 16)
+                y = block_top - top + (np.int64(random >> np.uint64(48)) * step >> 16)
+                x = block_left - left + (np.int64(random >> np.uint64(32) & 0xFFFF) * step >> 16)
                 positions[count] = (plane * height + y) * width + x
                 count += np.uint64((y >= 0) & (y < height) & (x >= 0) & (x < width))
     return np.int64(count)  # type: ignore[return-value]

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import check_integer
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.io.display import display_colors
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 from imgkmeans.io.palettes.notation import parse_colors
+from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 
 LONGEST_SIDE = 1024  # larger pictures show more detail and bloat the notebook's file
@@ -74,7 +74,7 @@ def draw_boundaries(
     source: Source, labels: NDArray, color: object = YELLOW, width: int | None = None
 ) -> Picture:
     """Draw lines where labels, or a mask's two sides, meet within each plane of an image."""
-    picture = display_colors(source)
+    picture = to_rgb8(source)
     planes = labels.reshape(picture.shape[:-1])
     if width is None:
         width = 1 + max(planes.shape[1:]) // SIDE_PER_LINE_WIDTH

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_choice
-from imgkmeans.features.brightness import to_brightness
-from imgkmeans.imaging.filters import Mask, fill_gaps
-from imgkmeans.io.display import display_colors
+from imgkmeans.features.planes import to_brightness
+from imgkmeans.imaging.filters import Mask, border_pixels
+from imgkmeans.imaging.resizing import fill_gaps
+from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map
 from imgkmeans.io.source import Source
 from imgkmeans.masks.cells import find_cells
@@ -20,7 +21,6 @@ from imgkmeans.masks.finding import Finding
 from imgkmeans.masks.marks import are_light
 from imgkmeans.masks.objects import find_object
 from imgkmeans.masks.result import Foreground
-from imgkmeans.masks.surface import border_of
 from imgkmeans.runtime import Progress
 
 Window = tuple[slice, slice]
@@ -102,7 +102,7 @@ def foreground(
 def _object_finder(
     source: Source, window: Window | None, signs: NDArray[np.int8] | None
 ) -> Callable[[int], Finding]:
-    colors = display_colors(source)
+    colors = to_rgb8(source)
 
     def find(frame: int) -> Finding:
         visible = None if source.visible is None else source.visible[frame]
@@ -130,7 +130,7 @@ def _mark_finder(
 
 
 def _is_cut_out(source: Source, frame: int) -> bool:
-    clear = border_of(source.pixels[frame, ..., -1]) == 0
+    clear = border_pixels(source.pixels[frame, ..., -1]) == 0
     return source.has_alpha and clear.mean() >= CUT_OUT_BORDER
 
 

@@ -10,15 +10,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.filters import Mask, Plane, dilate, enlarge, erode, shrink, smooth
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import (
+    Mask,
+    Plane,
+    border_pixels,
+    dilate,
+    erode,
+    mean_square,
+    rms_difference,
+    smooth,
+)
+from imgkmeans.imaging.resizing import enlarge, enlarge_labels, shrink
 from imgkmeans.masks.edges import RIPPLE_REACH, find_edges
 from imgkmeans.masks.finding import LOW_CONTRAST, Finding, Guidance
 from imgkmeans.masks.holes import find_holes
-from imgkmeans.masks.pixel_cut import cut_pixels, mean_square
-from imgkmeans.masks.surface import border_of, distances, fit_surface
+from imgkmeans.masks.pixel_cut import cut_pixels
+from imgkmeans.masks.surface import fit_surface
 
-# Colour distances are in 8-bit levels, as the root mean square over red, green and blue.
+# Colour rms_difference are in 8-bit levels, as the root mean square over red, green and blue.
 LEAST_TOLERANCE, MOST_TOLERANCE = 2.0, 8.0  # how far a backdrop may stray from a smooth surface
 LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
 LEAST_BOTTOM = 0.15  # and of the bottom edge, or it is sky above land or a wall above a table
@@ -65,7 +75,7 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     fitted, misfit, reached = fit_surface(means, calm)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
     plain = reached & _is_shade(means, fitted, tolerance)
-    too_little = border_of(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
+    too_little = border_pixels(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
     if too_little or tolerance > MOST_TOLERANCE:
         return None
     surface = np.array([enlarge(plane, _BLOCK, edges.shape) for plane in fitted])
@@ -75,11 +85,11 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
 def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray | None) -> Finding:
     """Find all that stands on a backdrop. `leaning`, from -1 to 1, is what hints add to a pixel."""
     planes, surface, tolerance, costs, edges, calm, reached = backdrop
-    offsets = distances(planes, surface)
+    offsets = rms_difference(planes, surface)
     same_hue = _is_shade(planes, surface, tolerance)
     contrast = dilate(offsets, RIPPLE_REACH)
     shade = same_hue | (offsets < BLEEDING * contrast)
-    bare = _by_pixel(_open_ground(calm, reached), edges.shape) & (offsets <= tolerance)
+    bare = enlarge_labels(_open_ground(calm, reached), edges.shape) & (offsets <= tolerance)
 
     faint = np.float32(1 / (THICKEST_SHADE * edges.size**0.5))
     gains = np.where(shade, faint, np.float32(1))
@@ -94,11 +104,11 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray |
         gains[(leaning > 0.5) & ~bare] = 1
     guidance.enforce(gains)
     numbers = np.cumsum(calm, dtype=np.int32).reshape(calm.shape) * calm
-    mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], _by_pixel(numbers, edges.shape))
+    mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], enlarge_labels(numbers, edges.shape))
 
     candidates = (same_hue | (offsets < BLEEDING / 2 * contrast)) & ~edges & (gains <= faint)
     mask &= ~find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
-    pieces = find_pieces(mask, diagonal=True)
+    pieces = find_components(mask, diagonal=True)
     least = min(SPECK * mask.size, pieces.sizes[1:].max(initial=0) / 20)
     mask = pieces.paint(pieces.values & (pieces.sizes >= least))
     far = guidance.allowed & ~dilate(mask, int(LONGEST_SHADOW * mask.size**0.5))
@@ -108,8 +118,8 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray |
 
 def _open_ground(calm: Mask, reached: Mask) -> Mask:
     """The blocks that the border reaches without squeezing through a gap in an outline."""
-    pieces = find_pieces(erode(calm, 1) & reached)
-    on_border = np.bincount(border_of(pieces.paint()), minlength=len(pieces.sizes)) > 0
+    pieces = find_components(erode(calm, 1) & reached)
+    on_border = np.bincount(border_pixels(pieces.paint()), minlength=len(pieces.sizes)) > 0
     return dilate(pieces.paint(on_border & pieces.values), 1)
 
 
@@ -117,9 +127,9 @@ def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
     """A quick test that spares most photos the full one: the border's colour bends slowly."""
     if min(colors.shape[:2]) < 4 * _BLOCK:
         return False
-    border, stretch = border_of(colors), 2 * _BLOCK
+    border, stretch = border_pixels(colors), 2 * _BLOCK
     means = border[len(border) % stretch :].reshape(-1, stretch, 3).mean(1, np.float32)
-    bends = distances(means[:-4].T + means[4:].T, 2 * means[2:-2].T)
+    bends = rms_difference(means[:-4].T + means[4:].T, 2 * means[2:-2].T)
     return bool(np.median(bends) <= MOST_TOLERANCE / 2)
 
 
@@ -131,7 +141,3 @@ def _is_shade(planes: NDArray, surface: NDArray, tolerance: float) -> Mask:
     change = (offsets * light).mean(0) / strength
     same_hue = squares - change**2 * strength <= 4 * tolerance**2 + SHADE_TINT**2 * squares
     return same_hue & (change > DEEPEST_SHADE - 1) & ((change < 0) | (squares < BRIGHTEST_GLOW**2))
-
-
-def _by_pixel(blocks: NDArray, shape: tuple[int, ...]) -> NDArray:
-    return blocks.repeat(_BLOCK, 1).repeat(_BLOCK, 0)[: shape[0], : shape[1]]

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.filters import Mask, Plane, box_mean, smooth, steepness
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, Plane, box_mean, gradient_magnitude, smooth
 from imgkmeans.masks.finding import LOW_CONTRAST, Finding
 from imgkmeans.masks.marks import (
     LEAST_STEPS,
     Marks,
     edge_heights,
-    ground_under,
+    opening,
     sample,
     thickness,
     two_means,
@@ -53,24 +53,24 @@ def _outline(signal: Plane, light: bool, step: float) -> tuple[Marks, float]:
     largest = min(signal.shape) / 4
     # Fresh memory is much of the time, so these planes serve every round.
     heights, slopes, spare = (np.empty_like(signal) for _ in range(3))
-    np.subtract(signal, ground_under(signal, largest, out=spare), out=heights)
+    np.subtract(signal, opening(signal, largest, out=spare), out=heights)
     mask = heights > two_means(sample(heights))
     cut = CUT if light else STAIN_CUT
     for _ in range(ROUNDS):
         radius = min(thickness(mask), largest)
-        np.subtract(signal, ground_under(signal, GROUND_RADIUS * radius, out=spare), out=heights)
+        np.subtract(signal, opening(signal, GROUND_RADIUS * radius, out=spare), out=heights)
         some = sample(heights)
         heights -= np.median(some[some <= two_means(some)])
-        steepness(np.maximum(heights, 0, out=spare), out=slopes)
+        gradient_magnitude(np.maximum(heights, 0, out=spare), out=slopes)
         levels, blur = edge_heights(heights, slopes, EDGE_RADIUS * radius, cut, step, out=spare)
         if light and blur > FOCUSED:
             levels *= (FOCUSED / blur) ** 0.5
         np.greater(heights, levels, out=mask)
-    steepness(heights, out=slopes)
+    gradient_magnitude(heights, out=slopes)
     del heights, spare, levels, some
     return Marks.of(_without_holes(mask, LARGEST_HOLE * radius**2), slopes, step), radius
 
 
 def _without_holes(mask: Mask, largest: float) -> Mask:
-    gaps = find_pieces(~mask)
+    gaps = find_components(~mask)
     return mask | gaps.paint(gaps.values & (gaps.sizes < largest))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.components import find_pieces, find_root
+from imgkmeans.imaging.components import find_components, find_root
 from imgkmeans.imaging.distance import squared_depths
 from imgkmeans.imaging.filters import Mask
 from imgkmeans.runtime import kernel
@@ -43,7 +43,7 @@ def split_clumps(mask: Mask) -> NDArray[np.int32]:
     """Label the cells of (depth, height, width) from 1, in reading order."""
     margins = int(len(mask) > 1), 1, 1
     padded = np.pad(mask, [(margin, margin) for margin in margins])
-    pieces = find_pieces(padded, diagonal=True).paint()
+    pieces = find_components(padded, diagonal=True).paint()
     terrain = _Terrain(pieces.reshape(-1), _depths(pieces).reshape(-1), _neighbors(padded.shape))
     pixels = np.flatnonzero(padded)
     order = pixels[np.argsort(-terrain.depths[pixels], kind="stable")]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import cast, full_scale, to_depth, to_rgba
 from imgkmeans.imaging.filters import Mask, dilate
-from imgkmeans.io.display import display_colors
+from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 from imgkmeans.masks.matting import Matte, blur_reach, unmix
 from imgkmeans.runtime import map_blocks
@@ -18,7 +18,7 @@ _BLOCK = 1 << 16  # pixels, whose steps then stay in the cache
 def soft_edge(source: Source, mask: Mask) -> Matte:
     """The mixed pixels of all frames. Those in the mask are at least half subject, others less."""
     mattes = []
-    for frame, (colors, plane) in enumerate(zip(display_colors(source), mask, strict=True)):
+    for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
         reach = blur_reach(colors, plane)
         matte = unmix(colors, plane, reach)
         if source.visible is not None:  # beside hidden pixels there is no background to take out

@@ -8,25 +8,24 @@ import numpy as np
 from imgkmeans.imaging.filters import (
     Mask,
     Plane,
+    border_pixels,
     box_mean,
     dilate,
-    enlarge,
     erode,
+    gradient_magnitude,
     map_rows,
-    shrink,
     smooth,
-    steepness,
 )
+from imgkmeans.imaging.resizing import enlarge, shrink
 from imgkmeans.masks.finding import LOW_CONTRAST, Finding
 from imgkmeans.masks.marks import (
     Marks,
     edge_heights,
-    ground_under,
+    opening,
     sample,
     thickness,
     two_means,
 )
-from imgkmeans.masks.surface import border_of
 from imgkmeans.runtime import kernel
 
 # Radii are in stroke widths, so that the resolution does not matter.
@@ -61,17 +60,17 @@ def find_ink(plane: Plane, light: bool, step: float) -> Finding:
         blurred = box_mean(blurred, reach)
     smears = abs(sample(page) - sample(blurred))
 
-    paper = ground_under(blurred, PAPER_RADIUS * width, generous=True)
+    paper = opening(blurred, PAPER_RADIUS * width, generous=True)
     coarse_paper, depths = shrink(paper, _COARSE), sample(blurred) - sample(paper)
     darkness = _darkness(blurred, paper)
     del blurred, paper  # fresh memory is much of the time
     marks, ink = _find_strokes(darkness, width, step)
     if (inked := sample(ink).copy()).any():
         if not reach and smears[inked].mean() > CRISP * depths[inked].mean():
-            unblurred = _darkness(page, ground_under(page, PAPER_RADIUS * width))
+            unblurred = _darkness(page, opening(page, PAPER_RADIUS * width))
             ink &= unblurred > HAIRLINE * dilate(unblurred, 1)
         strength = float(np.median(sample(darkness)[inked]))
-        true_paper = ground_under(coarse_paper, widest / _COARSE)
+        true_paper = opening(coarse_paper, widest / _COARSE)
         if _darkness(coarse_paper, true_paper.copy()).max() > BOLD * strength:
             darkness = _darkness(smooth(page), enlarge(true_paper, _COARSE, page.shape))
             ink |= _find_bold_strokes(darkness, width, strength, marks.typical)
@@ -82,12 +81,12 @@ def _stroke_width(page: Plane, widest: float) -> float:
     factor = 2 if page.size > _THUMBNAIL else 1
     small = shrink(page, factor)
     # A window well short of the widest stroke, so that headlines and stains sway it less.
-    darkness = _darkness(small, ground_under(small, min(widest, 20 + widest / 10) / factor))
+    darkness = _darkness(small, opening(small, min(widest, 20 + widest / 10) / factor))
     return factor * thickness(darkness > two_means(sample(darkness)))
 
 
 def _find_strokes(darkness: Plane, width: float, step: float) -> tuple[Marks, Mask]:
-    slopes = steepness(darkness)
+    slopes = gradient_magnitude(darkness)
     levels, _ = edge_heights(darkness, slopes, EDGE_RADIUS * width, CUT, step)
     marks = Marks.of(darkness > levels, slopes, 2 * step)  # dim paper magnifies steps
     faintest = np.clip(CLEAN_PAPER * marks.noise, PALEST * marks.typical, FAINTEST * marks.typical)
@@ -99,11 +98,11 @@ def _find_bold_strokes(darkness: Plane, width: float, strength: float, slope: fl
     """Headlines and blocks, which were taken for paper but are as dark and sharp as ink."""
     reach, dark = round(PAPER_RADIUS * width), darkness > strength / 2
     cores = erode(dark, reach)
-    marks = Marks.of(dilate(cores, reach), steepness(darkness), 0)
+    marks = Marks.of(dilate(cores, reach), gradient_magnitude(darkness), 0)
     labels = marks.pieces.paint()
     deep = np.bincount(labels[cores], darkness[cores] - BOLD * strength, len(marks.slopes)) > 0
     bold = deep & (marks.slopes > FAINTEST * slope)
-    bold[border_of(labels)] = False  # the desk around the page
+    bold[border_pixels(labels)] = False  # the desk around the page
     return dilate(marks.pieces.paint(bold), 2 * reach) & dark
 
 

@@ -7,9 +7,9 @@ apart. An outline is a kink: a step unlike the steps a little before and after i
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.filters import Mask, Plane, dilate, shrink
-from imgkmeans.masks.pixel_cut import mean_square
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, Plane, dilate, mean_square
+from imgkmeans.imaging.resizing import shrink
 
 # Steps are in 8-bit levels, as the root mean square over red, green and blue.
 GRAIN_RANGE = 0.2, 1.0  # from what rounding leaves to where it may be the subject's own texture
@@ -35,7 +35,7 @@ def find_edges(planes: NDArray[np.float32]) -> tuple[Mask, Plane]:
     ripples = RINGING**2 * strongest
     sharpness = kinks / ((SHARP * _grain(planes[1], kinks)) ** 2 + ripples)
     sharpness += steps / (STEEP**2 + ripples)
-    pieces = find_pieces((sharpness > 1) & (steps > DOMINANT**2 * strongest), diagonal=True)
+    pieces = find_components((sharpness > 1) & (steps > DOMINANT**2 * strongest), diagonal=True)
     edges = pieces.paint(pieces.values & (pieces.sizes >= LEAST_EDGE))
     return edges, 1 / np.square(1 + np.square(sharpness))
 

@@ -8,9 +8,9 @@ gives itself away by its print.
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.filters import Mask, dilate, erode, fill_gaps
-from imgkmeans.masks.surface import distances
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, dilate, erode, rms_difference
+from imgkmeans.imaging.resizing import fill_gaps
 
 SHADOW_SLACK = 1.5  # a hole may miss the continued backdrop by this many times its own variation
 SHADOW_TINT = 0.1  # the share of that miss that may be in hue
@@ -33,7 +33,7 @@ def find_holes(
     least_area: float,
 ) -> Mask:
     """Which pieces of the candidates, smooth areas of the backdrop's hue, are holes in the mask."""
-    pieces = find_pieces(erode(candidates & mask, 1))  # no leaking through gaps in a wall
+    pieces = find_components(erode(candidates & mask, 1))  # no leaking through gaps in a wall
     is_hole = pieces.values & (pieces.sizes >= least_area)
     if not is_hole.any():
         return np.zeros_like(mask)
@@ -47,14 +47,14 @@ def find_holes(
         return np.bincount(owners, values[where], len(is_hole)) / np.maximum(counts, 1)
 
     shading = (planes.mean(0) + 1) / (surface.mean(0) + 1)
-    misses = distances(planes, surface * fill_gaps(shading, outside))
-    np.minimum(misses, distances(planes, surface), out=misses)
+    misses = rms_difference(planes, surface * fill_gaps(shading, outside))
+    np.minimum(misses, rms_difference(planes, surface), out=misses)
     variation = np.sqrt(np.maximum(mean(shading**2) - mean(shading) ** 2, 0))
     deepest_shadow = 1 - shading[outside & dilate(mask, 4 * WALL_REACH)].min(initial=1)
     slack = np.minimum(SHADOW_SLACK * variation, deepest_shadow) * surface.mean()
     is_hole &= mean(misses) <= tolerance + slack
     tints = np.array([mean(plane) for plane in planes - surface * shading])
-    is_hole &= distances(tints, np.zeros(1)) <= tolerance + SHADOW_TINT * slack
+    is_hole &= rms_difference(tints, np.zeros(1)) <= tolerance + SHADOW_TINT * slack
 
     walls = dilate(misses, WALL_REACH)
     is_hole &= mean(walls > WALL_CONTRAST * misses + 2 * tolerance, rim) > WALL_SHARE
@@ -66,7 +66,7 @@ def find_holes(
 
 def _count_islands(holes: Mask, labels: NDArray, count: int) -> NDArray:
     """By label, how many separate areas lie within it."""
-    islands = find_pieces(~holes, diagonal=True)
+    islands = find_components(~holes, diagonal=True)
     numbers, first_runs = np.unique(islands.owners, return_index=True)
     firsts = islands.starts[first_runs[(numbers > 0) & (islands.sizes[numbers] >= LEAST_MARK)]]
     return np.bincount(labels.reshape(-1)[firsts - 1], minlength=count)  # the pixel to the left

@@ -11,17 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.exact import kmeans_1d
-from imgkmeans.imaging.components import Pieces, find_pieces
-from imgkmeans.imaging.filters import (
-    Mask,
-    Plane,
-    box_mean,
-    dilate,
-    enlarge,
-    erode,
-    map_rows,
-    shrink,
-)
+from imgkmeans.imaging.components import Components, find_components
+from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, map_rows
+from imgkmeans.imaging.resizing import enlarge, shrink
 from imgkmeans.runtime import kernel
 
 SAMPLE = 10_000  # pixels that statistics are taken from
@@ -38,7 +30,7 @@ _BINS = 256
 class Marks(NamedTuple):
     """Connected marks, and how steep their outlines are."""
 
-    pieces: Pieces
+    pieces: Components
     slopes: NDArray  # by piece
     typical: float  # the slope of the steeper outlines
     noise: float  # the slope of the ground
@@ -46,7 +38,7 @@ class Marks(NamedTuple):
     @classmethod
     def of(cls, mask: Mask, slopes: Plane, step: float) -> "Marks":
         """Measure the pieces of a mask where each of their rows begins and ends."""
-        pieces = find_pieces(mask, diagonal=True)
+        pieces = find_components(mask, diagonal=True)
         squares, lengths = np.zeros((2, len(pieces.sizes)))
         _add_outlines(pieces.starts, pieces.owners, slopes.reshape(-1), squares, lengths)
         steepness = np.sqrt(squares / np.maximum(lengths, 1))
@@ -110,7 +102,7 @@ def thickness(mask: Mask) -> float:
     return max(1.0, 8 / np.pi * np.count_nonzero(mask) / max(crossings, mask.size**0.5 / 16))
 
 
-def ground_under(
+def opening(
     plane: Plane, radius: float, *, generous: bool = False, out: Plane | None = None
 ) -> Plane:
     """The plane without the peaks that are narrower than twice the radius.

@@ -9,9 +9,10 @@ from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.core.splitting import split
 from imgkmeans.features.planes import to_planes
-from imgkmeans.imaging.paths import shortest_paths
+from imgkmeans.imaging.graphs import shortest_paths
+from imgkmeans.imaging.labels import label_sums
 from imgkmeans.io.source import Source
-from imgkmeans.segmentation.adjacency import find_borders, label_sums
+from imgkmeans.segmentation.adjacency import find_borders
 from imgkmeans.segmentation.superpixels import grow_superpixels
 
 CELLS = 500  # more follow the outline better and gather less evidence each

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.filters import Mask, fill_gaps, shrink
+from imgkmeans.imaging.filters import Mask
+from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, shrink, shrink_mask
 from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
 from imgkmeans.masks.finding import LOW_CONTRAST, Finding, Guidance
 from imgkmeans.masks.matting import blur_reach, edge_steps, snap
@@ -53,7 +54,7 @@ def _find(
     factor, small = 2 ** (len(pyramid) - 1), pyramid.pop()
     guidance = _shrunk_guidance(colors.shape[:2], factor, visible, inside, hints)
     if visible is not None:
-        small = _continued(small, ~_any_per_block(~visible, factor))
+        small = _continued(small, ~shrink_mask(~visible, factor))
 
     if backdrop := find_backdrop(small):
         mask, doubt = cut_from_backdrop(backdrop, guidance, _leaning(small, guidance))
@@ -66,7 +67,7 @@ def _find(
         doubt = LOW_CONTRAST
     snap(small, mask, SNAP_REACH)
     for level in reversed(pyramid):
-        mask = _doubled(mask, level.shape)
+        mask = enlarge_labels(mask, level.shape)
         snap(level, mask, SNAP_REACH)
     if backdrop and (reach := blur_reach(colors, mask)) > SNAP_REACH:
         snap(colors, mask, reach)
@@ -86,10 +87,10 @@ def _shrunk_guidance(
     if inside is not None:
         allowed[*(slice(side.start // factor, -(-side.stop // factor)) for side in inside)] = True
     if visible is not None:
-        allowed &= ~_any_per_block(~visible, factor)
+        allowed &= ~shrink_mask(~visible, factor)
     if hints is not None:
-        signs += _any_per_block(hints > 0, factor)
-        signs -= _any_per_block(hints < 0, factor)
+        signs += shrink_mask(hints > 0, factor)
+        signs -= shrink_mask(hints < 0, factor)
     return Guidance(allowed, signs)
 
 
@@ -105,20 +106,3 @@ def _leaning(colors: NDArray[np.uint8], guidance: Guidance) -> NDArray | None:
         return None
     mosaic = Mosaic.of(colors, to_lab(colors))
     return mosaic.spread(guidance.hints).take(mosaic.cells)
-
-
-def _any_per_block(mask: Mask, factor: int) -> Mask:
-    for _ in range(2):
-        blocks = mask[::factor].copy()
-        for offset in range(1, factor):
-            rows = mask[offset::factor]
-            blocks[: len(rows)] |= rows
-        mask = blocks.T
-    return np.ascontiguousarray(mask)
-
-
-def _doubled(mask: Mask, shape: tuple[int, ...]) -> Mask:
-    wide = (mask * np.uint16(0x0101)).view(bool)[:, : shape[1]]  # each byte twice
-    doubled = np.empty(shape[:2], bool)
-    doubled[::2], doubled[1::2] = wide, wide[: shape[0] // 2]
-    return doubled

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, Plane
-from imgkmeans.imaging.graph_cut import minimum_cut
+from imgkmeans.imaging.graphs import minimum_cut
 
 # The two pixels of each pair of neighbours: side by side, then one above the other.
 NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :])
@@ -37,8 +37,3 @@ def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32] | N
         prices.append(price[linked])
     chosen = minimum_cut(totals, np.concatenate(pairs), np.concatenate(prices))
     return chosen.take(nodes) | (gains == np.inf)
-
-
-def mean_square(planes: NDArray[np.float32]) -> Plane:
-    """The mean of the planes' squares."""
-    return np.einsum("c...,c...->...", planes, planes) / len(planes)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.forks import cached_property
-from imgkmeans.imaging.components import find_pieces
+from imgkmeans.imaging.components import find_components
 from imgkmeans.io.formats import MASK_FORMATS, check_format
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
@@ -52,7 +52,7 @@ class Foreground(ShownAsPicture):
         if self._scene == "cells":
             labels = split_clumps(self._frames)
         else:
-            labels = find_pieces(self._frames, diagonal=True).paint()
+            labels = find_components(self._frames, diagonal=True).paint()
         return Segmentation(labels, labels.max(), self._source)
 
     def table(self, properties: Sequence[str] = ()) -> Table:
@@ -63,7 +63,7 @@ class Foreground(ShownAsPicture):
         """Keep only the largest connected piece of each frame."""
         mask = np.empty_like(self._frames)
         for plane, kept in zip(self._frames, mask, strict=True):
-            pieces = find_pieces(plane, diagonal=True)
+            pieces = find_components(plane, diagonal=True)
             chosen = np.arange(len(pieces.sizes)) == (pieces.sizes * pieces.values).argmax()
             pieces.paint(chosen & pieces.values, out=kept)
         return Foreground(mask, self._source, self._scene, self.doubt)

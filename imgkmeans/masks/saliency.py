@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.color import SPACES, to_space
-from imgkmeans.imaging.filters import Mask, box_mean, near_outline, steepness
-from imgkmeans.imaging.graph_cut import minimum_cut
-from imgkmeans.imaging.paths import escape_times
+from imgkmeans.imaging.filters import Mask, box_mean, gradient_magnitude, mean_square, near_outline
+from imgkmeans.imaging.graphs import escape_times, minimum_cut
 from imgkmeans.masks.finding import AMBIGUOUS, Finding, Guidance
 from imgkmeans.masks.mosaic import Mosaic, find_words, log_odds
-from imgkmeans.masks.pixel_cut import cut_pixels, mean_square
+from imgkmeans.masks.pixel_cut import cut_pixels
 
 WORDS = 160  # more tell similar colours apart, and are each seen less often
 CHROMA_WEIGHT = 2.0  # shading changes lightness within an object, and leaves its hue alone
@@ -52,7 +51,7 @@ def cut_from_scenery(colors: NDArray[np.uint8], guidance: Guidance, boxed: bool)
     """Find the subject of a small RGB image."""
     lab = to_lab(colors)
     mosaic = Mosaic.of(colors, lab)
-    roughness = TEXTURE_WEIGHT * np.log(box_mean(steepness(lab[0]), 2) + 0.5)
+    roughness = TEXTURE_WEIGHT * np.log(box_mean(gradient_magnitude(lab[0]), 2) + 0.5)
     words = find_words(np.concatenate([lab, roughness[None]]), WORDS)
     bags = np.bincount((mosaic.cells * WORDS + words).ravel(), minlength=len(mosaic.areas) * WORDS)
     bags = bags.reshape(-1, WORDS) / bags.reshape(-1, WORDS).sum(1, keepdims=True)

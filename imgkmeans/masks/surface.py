@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.filters import Mask
-from imgkmeans.masks.pixel_cut import mean_square
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, border_pixels, rms_difference
 
 # Each fit leaves out what lay far from the one before. Higher degrees follow spotlights, but would
 # follow subjects and shadows too if they came first.
@@ -24,21 +23,11 @@ class Surface(NamedTuple):
     reached: Mask  # the calm areas that it was fitted to
 
 
-def border_of(image: NDArray) -> NDArray:
-    """The outermost pixels, in order around the image."""
-    return np.concatenate([image[0], image[:, -1], image[-1, ::-1], image[::-1, 0]])
-
-
-def distances(planes: NDArray, others: NDArray) -> NDArray:
-    """The root mean square difference over the planes."""
-    return np.sqrt(mean_square(planes - others))
-
-
 def fit_surface(planes: NDArray[np.float32], calm: Mask) -> Surface:
     """Fit the calm area that takes most of the border, and others on the border that agree."""
-    pieces = find_pieces(calm)
+    pieces = find_components(calm)
     areas, count = pieces.paint(), len(pieces.sizes)
-    contact = np.bincount(border_of(areas), minlength=count) * pieces.values
+    contact = np.bincount(border_pixels(areas), minlength=count) * pieces.values
     reached = calm & (areas == contact.argmax())
     margin = np.ones_like(calm)
     rows, columns = (1 + int(MARGIN * side) for side in calm.shape)
@@ -49,7 +38,7 @@ def fit_surface(planes: NDArray[np.float32], calm: Mask) -> Surface:
         if not (used & margin).any():
             break
         fitted = _fit_polynomial(planes, used, degree)
-        errors = distances(planes, fitted)
+        errors = rms_difference(planes, fitted)
         misfit = 1.5 * float(np.median(errors[used & margin]))
         close = errors <= max(2.5 * misfit, 1)
         agreeing = 2 * np.bincount(areas[close], minlength=count) > pieces.sizes

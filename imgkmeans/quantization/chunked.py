@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_rgba
+from imgkmeans.imaging.labels import paint
 from imgkmeans.io.encoding import carried, has_gray_profile, narrowed
 from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.tiles.api import open_image
@@ -19,7 +20,7 @@ from imgkmeans.io.tiles.image import Tile, TiledImage
 from imgkmeans.io.tiles.tiff import write_tiff
 from imgkmeans.quantization.appearance import CLEAR, opacity
 from imgkmeans.quantization.histogram import Histogram
-from imgkmeans.quantization.mapping import Mapper, paint
+from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.palette import Palette
 from imgkmeans.quantization.pipeline import Pipeline
 from imgkmeans.quantization.prepared import PreparedImage, has_content

@@ -8,6 +8,7 @@ from imgkmeans.core.points import TILE
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.color import ColorSpace
 from imgkmeans.imaging.depth import full_scale
+from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.keys import look_up
 from imgkmeans.quantization.matching import QUEUE, Matcher, Queue, match_queue, unpack_with_alpha
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
@@ -17,7 +18,6 @@ _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
 _MOST_WORK = 1 << 27  # pixels times entries in one
 # Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
 _WORTH_CACHING = 200_000_000
-_PAINT_BLOCK = 1 << 18
 
 # Bits of a slot's number, by the pixel count from which that size pays: 512 kB stay in a core's
 # own cache, 8 MB hold a large photo's colours, and 32 MB those of a film.
@@ -89,36 +89,6 @@ class Mapper:
         return indices.reshape(pixels.shape[:-1])
 
 
-def count_indices(indices: np.ndarray, entries: int) -> np.ndarray:
-    """How many pixels have each entry."""
-    flat = indices.reshape(-1)
-
-    def count_block(block: slice) -> np.ndarray:
-        counts = np.zeros(entries, np.int64)
-        _count(flat[block], counts)
-        return counts
-
-    return np.sum(map_blocks(count_block, len(flat), 1 << 20), axis=0)
-
-
-def paint(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """``table[indices]``, on all threads and without NumPy's eight-byte copy of the indices."""
-    painted = np.empty((*indices.shape, *table.shape[1:]), table.dtype)
-    flat, rows = indices.ravel(), np.ascontiguousarray(table).reshape(len(table), -1).view(np.uint8)
-    out, width = painted.reshape(len(flat), -1).view(np.uint8), Fixed(rows.shape[1])
-    map_blocks(lambda at: _paint(rows, width, flat[at], out[at]), len(flat), _PAINT_BLOCK)
-    return painted
-
-
-@kernel
-def _paint(rows: np.ndarray, width: int, indices: np.ndarray, out: np.ndarray) -> None:
-    last = np.uint64(len(rows) - 1)  # callers may have changed a result's indices
-    for pixel in range(len(indices)):
-        first = min(np.uint64(indices[pixel]), last) * np.uint64(width)
-        for byte in range(width):
-            out.flat[pixel * width + byte] = rows.flat[first + np.uint64(byte)]
-
-
 @kernel
 def _remap(
     pixels: np.ndarray,
@@ -134,12 +104,6 @@ def _remap(
         match_queue(matcher, queue, len(run))
         for pixel in range(len(run)):
             out[pixel] = queue.labels[pixel]
-
-
-@kernel
-def _count(indices: np.ndarray, counts: np.ndarray) -> None:
-    for index in indices:
-        counts[min(index, len(counts) - 1)] += 1  # callers may have changed the indices
 
 
 class ColorCache(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_depth
+from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.io.source import Snapshot
-from imgkmeans.quantization.mapping import count_indices, paint
 from imgkmeans.quantization.palette import Palette
 from imgkmeans.quantization.prepared import PreparedImage
 
@@ -55,7 +55,7 @@ class Quantized(ShownAsPicture):
     @cached_property
     def palette(self) -> Palette:
         """The entries, each with its share of the pixels."""
-        return Palette(self._entries, count_indices(self.indices, len(self._entries)))
+        return Palette(self._entries, count_labels(self.indices, len(self._entries)))
 
     def to_array(self) -> np.ndarray:
         """The picture with the input's axes, channel order and dtype.

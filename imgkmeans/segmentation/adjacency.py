@@ -1,4 +1,4 @@
-"""A label map as a graph: sums over each label, and the borders between labels."""
+"""The edges of a region adjacency graph: which labels meet, how long and how sharply."""
 
 from typing import NamedTuple
 
@@ -18,20 +18,8 @@ class Borders(NamedTuple):
     strengths: np.ndarray  # float64: the colour steps across those sides, summed
 
 
-def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels ``(count + 1,)`` and sums ``(count + 1, planes)`` by label, as float64.
-
-    `values` is ``(planes, ...)``, with each plane's pixels in the labels' order.
-    """
-    flat, rows = labels.reshape(-1), values.reshape(len(values), -1)
-    sizes, sums = np.zeros(count + 1), np.zeros((count + 1, len(rows)))
-    for first in range(0, len(flat), _BLOCK_PIXELS):
-        _add_runs(flat, rows, first, min(first + _BLOCK_PIXELS, len(flat)), sizes, sums)
-    return sizes, sums
-
-
 def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int = 0) -> Borders:
-    """The borders of a flat map whose labels, from 1 to `count`, are each one connected piece.
+    """The borders of a flat map whose labels, from 1 to `count`, are each connected.
 
     `planes` is its image, halved `halvings` times.
     """
@@ -45,29 +33,6 @@ def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int =
         span = first, min(first + step, len(rows))
         found = _trace(rows, *colors, *span, latest, earlier, borders, found)
     return Borders(*(column[:found] for column in borders))
-
-
-@kernel
-def _add_runs(
-    labels: np.ndarray,
-    values: np.ndarray,
-    first: int,
-    last: int,
-    sizes: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    start = first
-    while start < last:
-        label, end = labels[start], start + 1
-        while end < last and labels[end] == label:
-            end += 1
-        sizes[label] += end - start
-        for plane in range(len(values)):
-            total = 0.0
-            for value in values[plane, start:end]:
-                total += value
-            sums[label, plane] += total
-        start = end
 
 
 @kernel
@@ -99,7 +64,7 @@ def _trace(
                     border = earlier[border]
                 if border < 0:
                     if found == len(earlier):
-                        raise ValueError("a label is in several pieces")
+                        raise ValueError("a label is in several components")
                     border, found = found, found + 1
                     borders.pairs[border, 0], borders.pairs[border, 1] = low, high
                     earlier[border], latest[low] = latest[low], border

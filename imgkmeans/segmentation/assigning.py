@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.points import from_columns
 from imgkmeans.errors import InputError
-from imgkmeans.features.encoding import Scene, encode_rows
-from imgkmeans.features.grid import cell_size
+from imgkmeans.features.encoding import PreparedImage, encode_rows
+from imgkmeans.features.grid import block_size
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.window import Shape, Window
 from imgkmeans.io.ranges import value_range
@@ -45,7 +45,7 @@ def apply(model: Segmenter, source: Source, progress: Progress | None = None) ->
 
 def assign_halo(model: Segmenter, whole: Shape) -> int:
     """The overlap with which `assign` gives a tile the same labels as the whole image."""
-    votes = (sum(REACHES) + 2) * cell_size(whole) if model.smooth else 0
+    votes = (sum(REACHES) + 2) * block_size(whole) if model.smooth else 0
     return lanes.padded(votes + summary_halo(model.settings))
 
 
@@ -70,8 +70,8 @@ def assign(
     classes = Classes(*model.rule.compiled(np.dtype(np.float32)), model.count)
     if model.smooth:
         # An animation's frames are pictures in their own right.
-        depth = 0 if source.metadata.durations else scene.cell * spacing[2] / spacing[0]
-        points, known = model.encoding.cells(scene, window, spacing)
+        depth = 0 if source.metadata.durations else scene.block * spacing[2] / spacing[0]
+        points, known = model.encoding.blocks(scene, window, spacing)
         cells = vote_on_cells(points, known, classes, model.scatter, model.smooth, depth)
     return label_pixels(scene, classes, cells, model.smooth * model.scatter, progress)
 
@@ -134,11 +134,11 @@ def _view(model: Segmenter, source: Source) -> View:
     return view
 
 
-def _scene(model: Segmenter, source: Source, view: View, window: Window) -> Scene:
+def _scene(model: Segmenter, source: Source, view: View, window: Window) -> PreparedImage:
     if model.encoding.axes and model.encoding.axes != 2 + (window.whole[0] > 1):
         raise InputError(
             f"The model has positions along {model.encoding.axes} axes, unlike "
             f"{source.metadata.name}; fit one on images of this kind, or with spatial=0."
         )
     spacing = voxel_size(source, model.settings.spacing)
-    return model.encoding.scene(view.pixels, view.visible, window, spacing)
+    return model.encoding.prepare(view.pixels, view.visible, window, spacing)

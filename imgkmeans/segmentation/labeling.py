@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.features.coloring import RUN
-from imgkmeans.features.encoding import Scene, between_cells, encode_run, run_scratch
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.small_objects import absorb_crumbs
+from imgkmeans.features.encoding import RUN, PreparedImage, between_blocks, encode_run, run_scratch
+from imgkmeans.imaging.components import find_components, merge_small_components
 from imgkmeans.imaging.window import mask_rows
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
@@ -38,7 +36,7 @@ class _Scratch(NamedTuple):
 
 
 def label_pixels(
-    scene: Scene,
+    scene: PreparedImage,
     classes: Classes,
     cells: NDArray | None = None,
     strength: float = 0.0,
@@ -86,9 +84,9 @@ def label_by_thresholds(
 
 def absorb_small(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
     """Give, in place, each piece under `min_size` pixels to the most similar class it touches."""
-    pieces = find_pieces(labels)
+    pieces = find_components(labels)
     colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])
-    hosts = absorb_crumbs(pieces, colors, min_size=min_size).hosts
+    hosts = merge_small_components(pieces, colors, min_size=min_size).hosts
     pieces.paint(pieces.values[hosts], out=labels)
 
 
@@ -125,7 +123,7 @@ def _count_below(values: NDArray, thresholds: NDArray, wide: NDArray, labels: ND
 
 @kernel
 def _label_rows(
-    scene: Scene,
+    scene: PreparedImage,
     classes: Classes,
     smoothing: _Smoothing,
     first: int,
@@ -140,13 +138,13 @@ def _label_rows(
         if row < len(labels):
             if lag:
                 plane, y = divmod(row, height)
-                _prepare_votes(smoothing, scene.cell, plane, y, row < first, scratch)
+                _prepare_votes(smoothing, scene.block, plane, y, row < first, scratch)
             line = lines[row % 3, WIDTH:]
             for start in range(0, width, RUN):
                 encode_run(scene, row, start, min(start + RUN, width), columns)
                 for x in range(start, min(start + RUN, width), WIDTH):
                     if lag:
-                        _fill_ballots(widened, scene.cell, x, ballots)
+                        _fill_ballots(widened, scene.block, x, ballots)
                         winners = elect(columns, x - start, scene.dimensions, classes, ballots, 4)
                     else:
                         winners = elect(columns, x - start, scene.dimensions, classes, ballots, 0)
@@ -162,7 +160,7 @@ def _prepare_votes(
     smoothing: _Smoothing, cell: int, plane: int, y: int, afresh: bool, scratch: _Scratch
 ) -> None:
     """Weigh the four corners' votes for a row, and widen their labels if they are new."""
-    above, down = between_cells(y, cell)
+    above, down = between_blocks(y, cell)
     across = (lanes.convert(lanes.numbers() + cell // 2 & cell - 1, np.float32) + 0.5) / cell
     for corner in range(4):
         share = (across if corner & 1 else 1 - across) * (down if corner & 2 else 1 - down)

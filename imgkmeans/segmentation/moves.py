@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.features.planes import Planes
+from imgkmeans.imaging.resizing import Triple
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH
-from imgkmeans.segmentation.pyramid import Triple
 
 AXES = 3
 SAMPLES_PER_SIDE = 5  # blocks along a cell's side from which its centre is estimated

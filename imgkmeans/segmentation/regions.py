@@ -6,8 +6,9 @@ import numpy as np
 
 from imgkmeans.errors import InputError, check_integer
 from imgkmeans.features.planes import to_planes
+from imgkmeans.imaging.labels import paint
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
-from imgkmeans.runtime import Progress, map_blocks
+from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.merging import merge_regions
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.signatures import describe_cells
@@ -18,8 +19,6 @@ SMALLEST_CELL = 16  # pixels, unless the count asks for less
 # The log-odds from which "auto" keeps a border. A line too many is easier to mend than one too
 # few, and without hue every line shows less.
 KEEP_IN_COLOR, KEEP_IN_GRAY = -0.25, -0.7
-
-_PAINT_BLOCK = 1 << 17
 
 
 def regions(
@@ -75,5 +74,5 @@ def regions(
 def _relabel(labels: np.ndarray, regions: np.ndarray) -> int:
     """Turn cells' labels into their regions', in place; return how many there are."""
     table = np.concatenate([[0], regions + 1], dtype=np.int32)
-    map_blocks(lambda at: table.take(labels[at], 0, labels[at], "clip"), len(labels), _PAINT_BLOCK)
+    paint(table, labels, out=labels)
     return int(table.max())

@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import cast
+from imgkmeans.imaging.labels import paint
 from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
 from imgkmeans.io.source import Snapshot, Source
-from imgkmeans.runtime import map_blocks
 from imgkmeans.segmentation.table import Table, measure, more_columns, region_table
 
 if TYPE_CHECKING:
     from imgkmeans.io.files import Destination
-
-PAINT_BLOCK = 1 << 17  # NumPy widens labels to 8 bytes, so never all at once
 
 
 class Segmentation(ShownAsPicture):
@@ -184,9 +182,8 @@ def paint_labels(source: Source, labels: NDArray, means: NDArray) -> NDArray:
     values = source.pixels
     colors = np.zeros((len(means) + 1, values.shape[-1]), values.dtype)
     colors[1:, : means.shape[1]] = cast(np.nan_to_num(means), values.dtype)
-    painted = np.empty_like(values)
+    painted = paint(colors, labels).reshape(values.shape)
     numbers, rows = labels.reshape(-1), painted.reshape(labels.size, -1)
-    map_blocks(lambda at: colors.take(numbers[at], 0, rows[at], "clip"), len(rows), PAINT_BLOCK)
     if source.has_alpha:
         painted[..., -1] = values[..., -1]
     if not numbers.all():

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import Points, from_columns
-from imgkmeans.features.coloring import Coloring
-from imgkmeans.features.encoding import Encoding
+from imgkmeans.features.encoding import Coloring, Encoding
 from imgkmeans.segmentation.options import Settings
 from imgkmeans.segmentation.summary import Sample, Summary
 

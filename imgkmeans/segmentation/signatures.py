@@ -5,10 +5,10 @@ import numpy as np
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.features.planes import Planes
+from imgkmeans.imaging.resizing import Halving
 from imgkmeans.runtime import inline, kernel
 from imgkmeans.segmentation.adjacency import find_borders
 from imgkmeans.segmentation.merging import Graph
-from imgkmeans.segmentation.pyramid import Step, coarsen
 
 # Colours and edges are read from a copy of the image that is halved, which averages grain out, and
 # texture from the copy before. The copy has about as many pixels whatever the image's resolution.
@@ -26,7 +26,7 @@ def describe_cells(labels: np.ndarray, count: int, planes: Planes) -> Graph:
     sharp, soft, halvings = planes, planes, 0
     least, most = (samples * count for samples in SAMPLES_PER_CELL)
     while soft.valid_size > (max(most, MOST_SAMPLES) if halvings else 4 * least):
-        sharp, soft, halvings = soft, coarsen(soft, Step.down(soft.shape, (0, 1, 1))), halvings + 1
+        sharp, soft, halvings = soft, soft.halved(Halving.down(soft.shape, (0, 1, 1))), halvings + 1
     owners = labels[:: 1 << halvings, :: 1 << halvings].ravel()
     places = np.flatnonzero(owners)
     return Graph.of_cells(

@@ -8,8 +8,7 @@ import numpy as np
 
 from imgkmeans.core.rule import Rule
 from imgkmeans.errors import check_choice, check_integer, check_number
-from imgkmeans.features.coloring import CURVES, Coloring
-from imgkmeans.features.encoding import Encoding
+from imgkmeans.features.encoding import CURVES, Coloring, Encoding
 from imgkmeans.io.documents import Document
 from imgkmeans.io.files import Destination
 from imgkmeans.segmentation.options import Settings

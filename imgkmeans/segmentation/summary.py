@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.grid import LARGEST_CELL, TEXTURE_BLURS, cell_size, cell_texture
+from imgkmeans.features.grid import LARGEST_BLOCK, TEXTURE_BLURS, block_size, block_texture
 from imgkmeans.features.position import Spacing, coordinates, voxel_size
-from imgkmeans.imaging.draw import ALL_TICKETS, Draw, draw_pixels, lower_limit
-from imgkmeans.imaging.histogram import Levels, count_levels
+from imgkmeans.imaging.histogram import BandHistogram, band_histogram
+from imgkmeans.imaging.sampling import PRIORITIES, PrioritySample, lower_limit, priority_sample
 from imgkmeans.imaging.window import Shape, Window
 from imgkmeans.io.source import Source
 from imgkmeans.segmentation.options import Settings
@@ -27,13 +27,13 @@ PIXELS_PER_SAMPLE = 128
 SAMPLES_PER_CLASS = 32
 _LARGEST_STEP = 3  # bins between neighbours in one object
 _WELL_SAMPLED = 16 * LEAST_SAMPLE  # pixels; up to here a sample is about as dense as the lattice
-TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_CELL
+TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_BLOCK
 
 
 class Sample(NamedTuple):
     """Drawn pixels, a row each, in the order of their image and their position in it."""
 
-    tickets: NDArray
+    priorities: NDArray
     order: NDArray  # flat positions in the whole image
     values: NDArray
     partners: NDArray  # the values of the pixel beside each, which tell noise from signal
@@ -61,9 +61,9 @@ class Summary(NamedTuple):
     """A sample of the pixels and, when one band is all that counts, every value's count."""
 
     sample: Sample
-    levels: Levels | None
+    levels: BandHistogram | None
     strata: Strata | None  # of images that the sample is too thin for
-    limit: int  # all pixels with a lower ticket are in the sample
+    limit: int  # all pixels with a lower priority are in the sample
     capacity: int
     image: int  # the last image's number
     is_color: bool
@@ -78,7 +78,7 @@ class Summary(NamedTuple):
 
     def weighted_sample(self) -> tuple[Sample, NDArray]:
         """The sample and a pixel of each bin that it lacks, with the pixels each stands for."""
-        weights = np.full(len(self.sample.values), ALL_TICKETS / self.limit)
+        weights = np.full(len(self.sample.values), PRIORITIES / self.limit)
         if self.strata is None:
             return self.sample, weights
         firsts, counts, ends = self.strata
@@ -113,14 +113,14 @@ def summarize(
     counted = _counted(view, inner)
     capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, settings)
     seed = (settings.seed + (image << 32)) % (1 << 63)
-    draw = draw_pixels(window, counted, seed, capacity)
+    draw = priority_sample(window, counted, seed, capacity)
     one_band = view.bands == 1 and not settings.spatial and not settings.texture
-    levels = count_levels(view.pixels[..., 0], counted) if one_band else None
+    levels = band_histogram(view.pixels[..., 0], counted) if one_band else None
     read, strata = _reader(view, window, settings, voxel_size(source, settings.spacing)), None
     if window.whole_size > _WELL_SAMPLED and not one_band:
         positions, counts, ends = scan_lattice(view.pixels, view.bands, counted, window)
         rows, columns = np.divmod(positions, window.shape[2])
-        strata = Strata(read(Draw(rows, columns, np.zeros_like(rows), 0)), counts, ends)
+        strata = Strata(read(PrioritySample(rows, columns, np.zeros_like(rows), 0)), counts, ends)
     facts = view.is_color, source.pixels.dtype, source.metadata.name
     return Summary(read(draw), levels, strata, draw.limit, capacity, image, *facts)
 
@@ -132,8 +132,8 @@ def merge(first: Summary, second: Summary) -> Summary:
     one_image = first.image == second.image
     capacity = max(first.capacity, second.capacity, 0 if one_image else MOST_SAMPLE)
     joined = first.sample.join(second.sample)
-    limit = lower_limit(joined.tickets, min(first.limit, second.limit), capacity)
-    kept = np.flatnonzero(joined.tickets < limit)
+    limit = lower_limit(joined.priorities, min(first.limit, second.limit), capacity)
+    kept = np.flatnonzero(joined.priorities < limit)
     if one_image:
         kept = kept[joined.order[kept].argsort(kind="stable")]
     levels = first.levels and second.levels and first.levels.merge(second.levels)
@@ -155,7 +155,7 @@ def _strata(summary: Summary) -> Strata:
     values = summary.sample.values.astype(float)
     ends = np.array([values.min(0, initial=np.inf), values.max(0, initial=-np.inf)])
     shape = len(values), Bins.spanning(ends).histograms
-    return Strata(summary.sample, np.full(shape, ALL_TICKETS / summary.limit), ends)
+    return Strata(summary.sample, np.full(shape, PRIORITIES / summary.limit), ends)
 
 
 def _merge_strata(first: Strata, second: Strata, one_image: bool) -> Strata:
@@ -183,14 +183,14 @@ def _counted(view: View, inner: tuple[slice, ...] | None) -> NDArray[np.bool_] |
 
 def _reader(
     view: View, window: Window, settings: Settings, spacing: Spacing
-) -> Callable[[Draw], Sample]:
-    cell = cell_size(window.whole)
-    grain = cell_texture(view.pixels, view.bands, view.visible, cell) if settings.texture else None
+) -> Callable[[PrioritySample], Sample]:
+    cell = block_size(window.whole)
+    grain = block_texture(view.pixels, view.bands, view.visible, cell) if settings.texture else None
     return partial(_sample, view, window, spacing if settings.spatial else None, grain)
 
 
 def _sample(
-    view: View, window: Window, spacing: Spacing | None, grain: NDArray | None, draw: Draw
+    view: View, window: Window, spacing: Spacing | None, grain: NDArray | None, draw: PrioritySample
 ) -> Sample:
     _, height, width = window.shape
     starts = draw.rows * width
@@ -209,9 +209,11 @@ def _sample(
         axes = range(window.whole[0] == 1, 3)
         places = np.array([along[axis].take(indices[axis]) for axis in axes]).T
     if grain is not None:
-        cell = cell_size(window.whole)
+        cell = block_size(window.whole)
         texture = grain[:, planes, indices[1] // cell, indices[2] // cell].T
-    return Sample(draw.tickets, window.in_whole(positions), values[0], values[1], places, texture)
+    return Sample(
+        draw.priorities, window.in_whole(positions), values[0], values[1], places, texture
+    )
 
 
 def _alike(summary: Summary, other: Summary) -> Summary:

@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.features.planes import Planes
-from imgkmeans.imaging.components import find_pieces
-from imgkmeans.imaging.small_objects import absorb_crumbs
+from imgkmeans.imaging.components import find_components, merge_small_components
+from imgkmeans.imaging.resizing import Halving, Triple, double_labels
 from imgkmeans.runtime import Progress, kernel
 from imgkmeans.segmentation.moves import Cells, Costs, Grid
-from imgkmeans.segmentation.pyramid import Step, Triple, coarsen, refine
 
 # Costs are in units of the colour variance within cells, so no contrast or noise level is special.
 POSITION_WEIGHT = 0.25  # of lying a cell's side from the centre: even sizes against adherence
@@ -31,7 +30,7 @@ _LEVELS_SHARE = 0.7  # of the time, for progress
 class _Level(NamedTuple):
     planes: Planes
     extents: list[float]  # a block's sides, in the units of `_relative_steps`
-    step: Step  # from the next finer level
+    step: Halving  # from the next finer level
 
 
 def grow_superpixels(
@@ -48,7 +47,9 @@ def grow_superpixels(
     """
     pixels = planes.valid_size
     if not pixels or not any(planes.scales):
-        islands = find_pieces(np.ones(planes.shape, bool) if planes.valid is None else planes.valid)
+        islands = find_components(
+            np.ones(planes.shape, bool) if planes.valid is None else planes.valid
+        )
         return islands.paint(), len(islands.sizes) - 1
     count = min(count, pixels)
     steps = _relative_steps(planes.shape, spacing)
@@ -63,7 +64,7 @@ def grow_superpixels(
     while pyramid:
         coarse, step, level = grid.labels, level.step, pyramid.pop()
         grid = Grid(level.planes)
-        refine(coarse, step, level.planes.valid, grid.labels)
+        double_labels(coarse, step, level.planes.valid, grid.labels)
         del coarse  # to keep the peak of memory low
         grid.improve(cells, _costs(level.extents, length, compactness), 1)
         if progress:
@@ -100,12 +101,12 @@ def _plain_cell(shape: Triple, volume: float, steps: list[float]) -> tuple[float
 def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> list[_Level]:
     """Halve each axis for as long as a cell keeps enough blocks along it."""
     z, y, x = [int(math.log2(max(1, side / COARSEST_BLOCKS))) for side in sides]
-    levels = [_Level(planes, steps, Step.down(planes.shape, (0, 0, 0)))]
+    levels = [_Level(planes, steps, Halving.down(planes.shape, (0, 0, 0)))]
     for done in range(max(z, y, x)):
         finer = levels[-1]
-        step = Step.down(finer.planes.shape, (int(z > done), int(y > done), int(x > done)))
+        step = Halving.down(finer.planes.shape, (int(z > done), int(y > done), int(x > done)))
         extents = [size * 2**half for size, half in zip(finer.extents, step.halved, strict=True)]
-        levels.append(_Level(coarsen(finer.planes, step), extents, step))
+        levels.append(_Level(finer.planes.halved(step), extents, step))
     return levels
 
 
@@ -116,25 +117,25 @@ def _lay_bricks(grid: Grid, count: int, shape: Triple, sides: list[float]) -> in
     if grid.planes.valid is None:
         return count
     grid.labels *= grid.planes.valid
-    pieces = find_pieces(grid.labels)
+    pieces = find_components(grid.labels)
     pieces.paint(out=grid.labels)
     return len(pieces.sizes) - 1
 
 
 def _make_connected(labels: np.ndarray, colors: np.ndarray, count: int) -> int:
     """Renumber the labels' connected pieces in place, merging or halving to reach a count."""
-    pieces = find_pieces(labels)
+    pieces = find_components(labels)
     while (missing := count + 1 - len(pieces.sizes)) > 0:
         largest = 1 + np.argsort(-pieces.sizes[1:], kind="stable")[:missing]
         to_move = np.zeros_like(pieces.sizes)
         to_move[largest] = pieces.sizes[largest] // 2
         _split(pieces.paint(out=labels).reshape(-1), to_move)
         colors = np.tile(colors[pieces.values], (2, 1))
-        pieces = find_pieces(labels)
-    absorbed = absorb_crumbs(pieces, colors, keep=count)
+        pieces = find_components(labels)
+    absorbed = merge_small_components(pieces, colors, keep=count)
     if absorbed.left > count:  # islands alone exceed the count: keep to the size that it implies
         half = math.ceil(pieces.sizes[1:].sum() / count / 2)
-        absorbed = absorb_crumbs(pieces, colors, min_size=half)
+        absorbed = merge_small_components(pieces, colors, min_size=half)
     pieces.paint(absorbed.numbers, out=labels)
     return absorbed.left
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.imaging.color import intensity
+from imgkmeans.imaging.color import to_gray
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.segmentation.options import COLOR_SPACES, Settings
@@ -29,11 +29,8 @@ class View(NamedTuple):
         """The luma of colour, or the mean of other bands."""
         if self.bands == 1:
             return self
-        if self.is_color:
-            return View(intensity(self.pixels)[..., None], 1, False, self.visible)
-        with np.errstate(invalid="ignore", over="ignore"):
-            means = self.pixels[..., : self.bands].mean(-1, float, keepdims=True)
-        return View(means, 1, False, self.visible)
+        gray = to_gray(self.pixels, self.bands, self.is_color)
+        return View(gray[..., None], 1, False, self.visible)
 
 
 def as_measured(source: Source, settings: Settings) -> Source:

@@ -5,7 +5,7 @@ from skimage.transform import resize
 
 import imgkmeans as ik
 from imgkmeans import features
-from imgkmeans.features.grid import cell_texture
+from imgkmeans.features.grid import block_texture
 
 
 def test_colours_agree_with_scikit_image(photo):
@@ -32,10 +32,10 @@ def test_positions_have_unit_variance_in_the_spacings_proportions():
     np.testing.assert_allclose(places.var(0), [4 / 6, 1 / 6, 1 / 6], rtol=1e-5)
 
 
-def test_texture_is_interpolated_between_cells(photo):
+def test_texture_is_interpolated_between_blocks(photo):
     gray = np.tile(photo[:40, :, 1], 2)
-    cells = np.moveaxis(cell_texture(gray[None, ..., None], 1, None, 4)[:, 0], 0, -1)
-    expected = resize(cells, gray.shape, order=1, mode="edge")
+    blocks = np.moveaxis(block_texture(gray[None, ..., None], 1, None, 4)[:, 0], 0, -1)
+    expected = resize(blocks, gray.shape, order=1, mode="edge")
     np.testing.assert_allclose(features.texture(gray), expected, rtol=1e-4)
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.features.patches import Patches
+from imgkmeans.features.codebook import Patches
 from imgkmeans.io.reading import load
 
 

@@ -5,8 +5,8 @@ from scipy.ndimage import convolve1d
 from imgkmeans.features.grid import (
     TEXTURE_BLURS,
     TEXTURE_SHIFTS,
-    cell_means,
-    cell_texture,
+    block_means,
+    block_texture,
 )
 
 RANDOM = np.random.default_rng(0)
@@ -23,7 +23,7 @@ def cell_sums(values):
 @pytest.mark.parametrize("mask", MASKS)
 def test_means_count_visible_pixels_only(mask):
     shown = np.ones((2, 21, 35, 1)) if mask is None else mask[..., None]
-    means, known = cell_means(PIXELS, 3, mask, 4)
+    means, known = block_means(PIXELS, 3, mask, 4)
     assert np.array_equal(known, cell_sums(shown)[..., 0] > 0)
     np.testing.assert_allclose(means * cell_sums(shown), cell_sums(PIXELS * shown))
 
@@ -33,7 +33,7 @@ def test_texture_is_the_blurred_mean_difference(mask):
     gray = PIXELS[..., :1].copy()
     values = np.where(True if mask is None else mask, gray[..., 0] * 1.0, np.nan)
     beyond = np.pad(values, [(0, 0), (0, 3), (0, 3)], constant_values=np.nan)
-    for (down, across), found in zip(TEXTURE_SHIFTS, cell_texture(gray, 1, mask, 4), strict=True):
+    for (down, across), found in zip(TEXTURE_SHIFTS, block_texture(gray, 1, mask, 4), strict=True):
         steps = abs(values - beyond[:, down : down + 21, across : across + 35])
         totals = np.array([cell_sums(np.nan_to_num(steps)), cell_sums(np.isfinite(steps))])
         for axis in (2, 3) * TEXTURE_BLURS:

@@ -5,10 +5,10 @@ import pytest
 from skimage.measure import label
 
 from imgkmeans.features.planes import to_planes
+from imgkmeans.imaging.resizing import Halving
 from imgkmeans.io.reading import load
 from imgkmeans.segmentation import adjacency
-from imgkmeans.segmentation.adjacency import find_borders, label_sums
-from imgkmeans.segmentation.pyramid import Step, coarsen
+from imgkmeans.segmentation.adjacency import find_borders
 
 
 @pytest.fixture
@@ -16,13 +16,6 @@ def labels(monkeypatch):
     monkeypatch.setattr(adjacency, "_BLOCK_PIXELS", 50)
     values = np.random.default_rng(0).integers(0, 3, (14, 19))
     return label(values, connectivity=1).astype(np.int32)
-
-
-def test_sums_are_those_of_bincount(labels):
-    values = np.random.default_rng(1).random((2, *labels.shape), np.float32)
-    sizes, sums = label_sums(labels, labels.max(), values)
-    np.testing.assert_array_equal(sizes, np.bincount(labels.ravel()))
-    np.testing.assert_allclose(sums.T, [np.bincount(labels.ravel(), v.ravel()) for v in values])
 
 
 def test_borders_are_the_naive_ones(labels, photo):
@@ -44,5 +37,5 @@ def test_borders_are_the_naive_ones(labels, photo):
 def test_a_step_is_as_strong_on_a_halved_copy():
     labels = np.repeat(np.int32([[1] * 8 + [2] * 8]), 6, axis=0)
     planes = to_planes(load(np.dstack([labels.astype(np.uint8)] * 3)))
-    halved = coarsen(planes, Step.down(planes.shape, (0, 1, 1)))
+    halved = planes.halved(Halving.down(planes.shape, (0, 1, 1)))
     assert find_borders(labels, 2, halved, 1).strengths == pytest.approx([6 * 100])

@@ -3,8 +3,7 @@ import pytest
 from scipy.ndimage import convolve, map_coordinates
 
 from imgkmeans.core.rule import Rule
-from imgkmeans.features.coloring import Coloring
-from imgkmeans.features.encoding import Encoding
+from imgkmeans.features.encoding import Coloring, Encoding
 from imgkmeans.imaging.window import Window
 from imgkmeans.segmentation import labeling
 from imgkmeans.segmentation import smoothing as voting
@@ -58,7 +57,7 @@ def test_pixels_weigh_their_cost_against_the_cells_like_a_naive_version(shape):
     )
     sides = np.dstack([shifted(expected, *step) for step in [(0, 1), (1, 0), (0, -1), (-1, 0)]])
 
-    scene = ENCODING.scene(pixels[None], visible[None], Window.of((1, *shape)), (1, 1, 1))
+    scene = ENCODING.prepare(pixels[None], visible[None], Window.of((1, *shape)), (1, 1, 1))
     found = labeling.label_pixels(scene, CLASSES, cells[None].astype("i4"), 0.01)[0]
     joins = (alike == 1) & np.any([(sides == n).sum(-1) > 1 for n in (1, 2, 3)], 0)
     assert (found == expected)[~joins].mean() > 0.9999  # float32 may settle a near tie otherwise

@@ -3,11 +3,12 @@
 import numpy as np
 
 from imgkmeans.imaging.depth import full_scale, to_depth
+from imgkmeans.imaging.labels import count_labels
 from imgkmeans.quantization.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
 from imgkmeans.quantization.dithering.gamut import Gamut
 from imgkmeans.quantization.dithering.ordered import bayer, blue_noise, ordered_dither
 from imgkmeans.quantization.keys import look_up
-from imgkmeans.quantization.mapping import Mapper, count_indices
+from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import Dither
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 
@@ -65,7 +66,7 @@ def _adaptive(
 
 def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> None:
     """Give each entry that diffusion left unused to the first pixel that is nearest to it."""
-    counts = count_indices(indices, len(mapper.entries))
+    counts = count_labels(indices, len(mapper.entries))
     if counts.all():
         return
     nearest = mapper.indices(pixels).reshape(-1)
@@ -73,7 +74,7 @@ def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) ->
     while len(places := np.flatnonzero((counts == 0)[nearest])):
         entries, firsts = np.unique(nearest[places], return_index=True)
         indices.flat[places[firsts]] = entries
-        counts = count_indices(indices, len(counts))
+        counts = count_labels(indices, len(counts))
 
 
 def hold_still(pixels: np.ndarray, indices: np.ndarray) -> None:

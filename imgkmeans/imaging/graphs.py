@@ -1,9 +1,4 @@
-"""The cheapest way to split a graph's nodes in two.
-
-Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms for energy
-minimization in vision", 2004. Two search trees grow from the nodes that prefer either side. Where
-they touch, flow is pushed along the path, and nodes that this cuts off look for a new parent.
-"""
+"""Weighted graphs of pixels or superpixels: minimum cuts, shortest paths and random walks."""
 
 from typing import Any, NamedTuple
 
@@ -36,6 +31,10 @@ def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bo
     """Choose the nodes whose total gain, less the costs of the pairs they break up, is greatest.
 
     `pairs` has shape ``(n, 2)``. A gain may be infinite. Indifferent nodes are left out.
+
+    Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms for energy
+    minimization in vision", 2004. Two search trees grow from the nodes that prefer either side.
+    Where they touch, flow is pushed along the path, and nodes that this cuts off seek a new parent.
     """
     nodes, arcs = len(gains), 2 * len(pairs)
     network = _Network(
@@ -56,6 +55,27 @@ def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bo
     while network.state[0] >= 0:
         _flow(network)
     return network.trees > 0
+
+
+def shortest_paths(
+    pairs: NDArray[np.int32], lengths: NDArray, starts: NDArray[np.bool_]
+) -> NDArray:
+    """Each node's distance from the nearest start, infinite if there is no way."""
+    distances = np.where(starts, 0, np.inf)
+    _relax(pairs, lengths, distances)
+    return distances
+
+
+def escape_times(pairs: NDArray[np.int32], rates: NDArray, exits: NDArray) -> NDArray:
+    """How long, on average, a walker who starts at each node stays in the graph.
+
+    The walker crosses each pair, either way, and leaves from each node, at the given rates.
+    """
+    system = np.diag(exits + np.bincount(pairs.ravel(), rates.repeat(2), len(exits)))
+    system[pairs.min(1), pairs.max(1)] = -rates
+    times = np.ones(len(exits))
+    _solve(system, int(np.ptp(pairs, axis=1).max(initial=0)), times)
+    return times
 
 
 @kernel
@@ -221,3 +241,34 @@ def _depth(network: _Network, start: int) -> int:
         node = network.heads[network.parents[node]]
         left -= 1
     return depth
+
+
+@kernel
+def _relax(pairs: np.ndarray, lengths: np.ndarray, distances: np.ndarray) -> None:
+    changed = True
+    while changed:
+        changed = False
+        for pair in range(len(pairs)):
+            for side in range(2):
+                through = distances[pairs[pair, side]] + lengths[pair]
+                if through < distances[pairs[pair, 1 - side]]:
+                    distances[pairs[pair, 1 - side]], changed = through, True
+
+
+@kernel
+def _solve(upper: np.ndarray, bandwidth: int, values: np.ndarray) -> None:
+    """Gaussian elimination, in place, on the upper half of a positive definite banded matrix."""
+    size = len(values)
+    for pivot in range(size):
+        end = min(pivot + bandwidth + 1, size)
+        for row in range(pivot + 1, end):
+            if upper[pivot, row]:
+                factor = upper[pivot, row] / upper[pivot, pivot]
+                values[row] -= factor * values[pivot]
+                source, target = upper[pivot, row:end], upper[row, row:end]
+                for at in range(end - row):
+                    target[at] -= factor * source[at]
+    for row in range(size - 1, -1, -1):
+        for column in range(row + 1, min(row + bandwidth + 1, size)):
+            values[row] -= upper[row, column] * values[column]
+        values[row] /= upper[row, row]

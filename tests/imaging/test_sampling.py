@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from imgkmeans.imaging.draw import draw_pixels
+from imgkmeans.imaging.sampling import priority_sample, spread_positions, visible_positions
 from imgkmeans.imaging.window import Window
 
 
 def drawn(shape, *arguments):
-    draw = draw_pixels(Window.of(shape), *arguments)
+    draw = priority_sample(Window.of(shape), *arguments)
     return draw.rows * shape[2] + draw.columns
 
 
@@ -28,3 +28,22 @@ def test_seeds_draw_different_pixels():
 def test_few_visible_pixels_are_all_drawn():
     visible = np.random.default_rng(0).random((1, 500, 500)) < 0.002
     assert np.array_equal(drawn(visible.shape, visible, 0, 1000), np.flatnonzero(visible))
+
+
+@pytest.mark.parametrize("shape", [(4096, 512), (8192, 256), (4181, 640), (512, 4097), (64, 128)])
+def test_spread_positions_follow_no_column_or_stripe(shape):
+    positions = spread_positions(shape[0] * shape[1], 4096)
+    assert (np.diff(positions) > 0).all()
+    for place, length in zip(np.unravel_index(positions, shape), shape, strict=True):
+        for parts in place % 4, place * 4 // length:
+            np.testing.assert_allclose(np.bincount(parts), 1024, rtol=0.12)
+
+
+@pytest.mark.parametrize("count", [0, 1, 100])
+def test_few_positions_are_all_taken(count):
+    assert spread_positions(count, 100).tolist() == list(range(count))
+
+
+def test_a_few_visible_pixels_are_all_found():
+    visible = np.isin(np.arange(1_000_000), [7, 500_001])
+    assert visible_positions(visible.size, visible, 4096).tolist() == [7, 500_001]
