@@ -1,10 +1,15 @@
 import os
+import sys
 
 import pytest
 from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.batch.finding import Finder
+
+posix_only = pytest.mark.skipif(
+    sys.platform == "win32", reason="needs symbolic links and named pipes"
+)
 
 
 def touch(folder, *names):
@@ -47,6 +52,7 @@ def test_an_output_is_known_by_its_original(tmp_path):
     assert found(tmp_path) == ["a.jpg", "bottle-labels.png", "icon-mask.png", "icon.png"]
 
 
+@posix_only
 def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     touch(tmp_path, "in/a.png", "elsewhere/b.png")
     (tmp_path / "in/more").symlink_to(tmp_path / "elsewhere")
@@ -55,6 +61,7 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     assert found(tmp_path / "in") == ["a.png", "more/b.png"]
 
 
+@posix_only
 def test_only_regular_files_are_taken(tmp_path):
     touch(tmp_path, "a.png")
     os.mkfifo(tmp_path / "pipe")
@@ -64,6 +71,7 @@ def test_only_regular_files_are_taken(tmp_path):
     assert found(tmp_path) == ["a.png", "b.png"]
 
 
+@posix_only
 def test_cross_linked_folders_are_searched_once_under_their_own_names(tmp_path):
     names = [f"d{number:02}" for number in range(14)]
     for name in names:

@@ -55,6 +55,7 @@ def killing(client, tmp_path_factory):
     assert deed.exists()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.usefixtures("killing")
 def test_a_folder_loses_nothing_and_writes_nothing_twice(cli, client, photos, contents):
     for number in range(12):
@@ -69,6 +70,7 @@ def test_a_folder_loses_nothing_and_writes_nothing_twice(cli, client, photos, co
     assert contents("there") == contents("here")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.usefixtures("killing")
 def test_the_tiles_of_one_image_are_spread(cli, client, photo, monkeypatch):
     monkeypatch.setattr(tiling, "SIDE", tiff.TIFF_SIDE)

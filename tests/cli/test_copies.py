@@ -1,5 +1,6 @@
 """Under --skip-if-larger every asset gets an output, without a position, under its own name."""
 
+import sys
 from io import BytesIO
 from pathlib import Path
 
@@ -16,6 +17,8 @@ PLACE = b"Rue-du-Secret"
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/">' + PLACE + b"</x:xmpmeta>"
 TRAILER = (8 + len(PLACE)).to_bytes(4) + b"mpvd" + PLACE
 IMPOSSIBLE = "--skip-if-larger", "--max-bytes", 20
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
 
 
 def located(image, suffix, **options):
@@ -94,6 +97,7 @@ def test_a_stack_that_is_not_colour_is_copied(cli, options):
     assert np.array_equal(tifffile.imread("out/a.tif"), stack)
 
 
+@posix_only
 @pytest.mark.parametrize("spelling", ["{here}/photos", "link", "photos/sub/.."])
 def test_namesakes_are_told_apart_however_their_folder_is_spelled(cli, photos, spelling):
     Path("link").symlink_to("photos")

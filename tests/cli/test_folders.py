@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,10 @@ from PIL import Image
 import imgkmeans as ik
 
 QUANTIZE = "quantize", "--colors", 8
+
+posix_only = pytest.mark.skipif(
+    sys.platform == "win32", reason="needs symbolic links and file modes"
+)
 
 
 def test_subfolders_are_mirrored_and_match_the_library(cli, photos, contents):
@@ -27,6 +33,7 @@ def test_earlier_outputs_are_not_inputs(cli, photos, contents):
     assert len(set(contents(photos)) - originals) == 3 + 3 + 1
 
 
+@posix_only
 def test_broken_links_are_told_of_and_stop_nothing(cli, photos):
     (photos / "loop").symlink_to("loop")
     (photos / "gone.png").symlink_to("absent.png")
@@ -48,7 +55,8 @@ def test_a_dry_run_lists_and_writes_nothing(cli, photos, contents):
     before = contents(".")
     options = "-o", "photos/out", "--exclude", "sub", "--table", "t.csv", "--report", "r.html"
     result = cli("segment", "photos", "--shared", "--dry-run", *options)
-    assert result.stdout == "photos/a.png -> photos/out/a.png\nphotos/b.jpg -> photos/out/b.png\n"
+    listed = result.stdout.replace(os.sep, "/")
+    assert listed == "photos/a.png -> photos/out/a.png\nphotos/b.jpg -> photos/out/b.png\n"
     assert contents(".") == before
     assert not Path("photos/out").exists()
 
@@ -69,8 +77,8 @@ def test_json_has_a_line_per_image_in_order(cli, photos):
     result = cli(*QUANTIZE, "photos", "-o", "out", "--json")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert [line["status"] for line in lines] == ["done", "done", "failed", "done"]
-    assert lines[0]["file"] == "photos/a.png"
-    assert lines[0]["outputs"] == ["out/a.png"]
+    assert lines[0]["file"] == str(Path("photos/a.png"))
+    assert lines[0]["outputs"] == [str(Path("out/a.png"))]
     assert lines[0]["bytes_out"] == Path("out/a.png").stat().st_size
 
 
@@ -116,6 +124,7 @@ def test_an_original_that_would_not_shrink_is_copied(cli, photos, photo, content
     assert "1 skipped" in cli(*command, "-o", "out", "--skip-existing").stderr
 
 
+@posix_only
 @pytest.mark.parametrize(
     "options",
     [

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,7 +30,7 @@ def outputs(paths, **wishes):
     ],
 )
 def test_names(paths, folder, expected):
-    assert [main for main, _ in outputs(paths, folder=folder)] == expected
+    assert [Path(main).as_posix() for main, _ in outputs(paths, folder=folder)] == expected
 
 
 paths = st.builds(

@@ -14,6 +14,10 @@ from imgkmeans_cli.table import Table
 
 SEGMENT = "segment", "photos", "--classes", 3, "-o", "out", "--table", "areas.csv"
 
+posix_only = pytest.mark.skipif(
+    sys.platform == "win32", reason="needs symbolic links, or names that Windows forbids"
+)
+
 
 def rows(path="areas.csv"):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
@@ -25,7 +29,7 @@ def test_one_table_holds_images_with_different_columns(cli, photos):
     cli(*SEGMENT)
     table = rows()
     assert [row["label"] for row in table] == ["1", "2", "3"] * 4
-    assert sum(int(row["area"]) for row in table if row["file"] == "photos/a.png") == 96 * 64
+    assert sum(int(row["area"]) for row in table if row["file"].endswith("a.png")) == 96 * 64
     assert [bool(row["color"]) for row in table[::3]] == [False, True, True, True]
 
 
@@ -120,6 +124,7 @@ def test_a_journal_serves_only_the_run_that_began_it(cli, photos, monkeypatch):
     assert rows() == rows("whole.csv")
 
 
+@posix_only
 def test_two_runs_do_not_write_one_table_at_once(cli, photos):
     Path("link.csv").symlink_to("areas.csv")
     command = [sys.executable, "-m", "imgkmeans_cli", *map(str, SEGMENT)]
@@ -129,6 +134,7 @@ def test_two_runs_do_not_write_one_table_at_once(cli, photos):
     assert cli(*SEGMENT).exit_code == 0
 
 
+@posix_only
 @pytest.mark.parametrize(
     "options",
     [
@@ -152,6 +158,7 @@ def test_two_outputs_with_one_name_are_refused(cli, photos, contents, options):
     assert contents(".") == before
 
 
+@posix_only
 def test_an_image_does_not_replace_the_output_of_another_through_a_link(cli, photos):
     cli(*SEGMENT)
     first = Path("out/a.png").read_bytes()
@@ -161,6 +168,7 @@ def test_an_image_does_not_replace_the_output_of_another_through_a_link(cli, pho
     assert Path("out/a.png").read_bytes() == first
 
 
+@posix_only
 def test_no_name_becomes_a_formula(cli, photos):
     names = ["=1+1.png", "@SUM(1).png", '+a,"b".png', "é;=2.png"]
     for name in names:
@@ -185,6 +193,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@posix_only
 def test_the_report_is_self_contained_and_names_stay_text(cli, photos):
     name = "<script>alert(1)&amp;.png"
     shutil.copy(photos / "a.png", photos / name)

@@ -1,11 +1,14 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 QUANTIZE = "quantize", "--colors", 8
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links and devices")
 
 
 def test_an_existing_file_is_kept_unless_forced(cli, photos):
@@ -20,6 +23,7 @@ def test_an_existing_file_is_kept_unless_forced(cli, photos):
     assert output.read_bytes().startswith(b"\x89PNG")
 
 
+@posix_only
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -71,10 +75,12 @@ def test_a_file_in_the_way_of_a_folder_is_one_sentence(cli, photos):
     assert "folder" in result.stderr
 
 
+@posix_only
 def test_a_device_needs_no_force(cli, photos):
     assert cli(*QUANTIZE, "photos/a.png", "-o", os.devnull).exit_code == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes any bytes as a name")
 def test_names_cannot_steer_the_terminal(cli, photos):
     (photos / "\x1b]0;title\x07\n.png").touch()
     shutil.copy(photos / "a.png", os.fsdecode(b"photos/\x1b[2J\xff.png"))
