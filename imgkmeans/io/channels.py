@@ -1,6 +1,6 @@
-"""What only an image's values can tell: whether it has alpha, and how deep its colours are.
+"""Inferring from an image's values whether its last channel is alpha, and how deep its colours are.
 
-The surveys of tiles merge into that of the whole, so every tile is read alike.
+The samples of tiles merge into that of the whole image, so every tile is read alike.
 """
 
 from dataclasses import replace
@@ -14,7 +14,7 @@ from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.window import Shape
 from imgkmeans.io.source import OVERSHOOT, Source
 
-SURVEYED_PIXELS = 4096
+SAMPLED_PIXELS = 4096
 OPAQUE_SHARE = 0.1  # a measured band is seldom saturated in more of its pixels than this
 DIMMEST_WHITE = 0.25  # deep pixels that all lie below this are, say, 12 bits in a 16-bit file
 _NEARLY_OPAQUE = 0.9  # the grid may miss the end of a gradient
@@ -23,43 +23,45 @@ _UNDECLARED = None, "npy", "zarr"
 
 
 class ChannelSample(NamedTuple):
-    """Pixels on a grid, whether each one's last channel equals a neighbour's, and the top value."""
+    """What the inference needs to know of an image."""
 
-    pixels: NDArray
-    flat: NDArray[np.bool_]
-    highest: int  # of all pixels, if they are wide integers
+    pixels: NDArray  # (count, channels), taken on a grid
+    flat: NDArray[np.bool_]  # whether each one's last channel equals a neighbour's
+    highest: int  # the largest value of all pixels, if they are integers of over 16 bits
 
     @classmethod
     def of(
         cls, source: Source, origin: Shape = (0, 0, 0), whole: Shape | None = None
     ) -> "ChannelSample":
-        """ChannelSample an image, or a tile that lies at an even `origin` in the `whole`."""
+        """Sample an image, or a tile that lies at an even `origin` in the `whole`."""
         pixels = source.pixels
         depth, height, width = whole or pixels.shape[:3]
         stride = 1 + depth // 8
         # An even step keeps each pixel and the neighbours after it in one tile.
-        step = 2 + isqrt(depth // stride * height * width // SURVEYED_PIXELS) // 2 * 2
+        step = 2 + isqrt(depth // stride * height * width // SAMPLED_PIXELS) // 2 * 2
         axes = zip(origin, pixels.shape[:3], (stride, step, step), strict=True)
         planes, rows, columns = np.ix_(*(np.arange(-at % by, end, by) for at, end, by in axes))
         grid, last = pixels[planes, rows, columns], pixels[..., -1]
         below = last[planes, np.minimum(rows + 1, last.shape[1] - 1), columns]
         beside = last[planes, rows, np.minimum(columns + 1, last.shape[2] - 1)]
         flat = (grid[..., -1] == below) | (grid[..., -1] == beside)
-        highest = int(pixels.max()) if _is_wide(pixels.dtype) else 0
+        highest = int(pixels.max()) if _is_wide_integer(pixels.dtype) else 0
         return cls(grid.reshape(-1, pixels.shape[-1]), flat.reshape(-1), highest)
 
     def merge(self, other: "ChannelSample") -> "ChannelSample":
-        """The survey of two tiles."""
+        """Return the sample of two tiles together."""
         pixels, flat = map(np.concatenate, zip(self[:2], other[:2], strict=True))
         return ChannelSample(pixels, flat, max(self.highest, other.highest))
 
     def findings(self, source: Source) -> dict[str, Any]:
-        """The fields in which the source, and any other tile of its image, is to be corrected."""
+        """Return the `Source` fields to replace, in this tile and every other of its image."""
         found: dict[str, Any] = {}
         dtype = source.pixels.dtype
-        if _is_wide(dtype) and self.highest <= 0xFFFF:
+        if _is_wide_integer(dtype) and self.highest <= 0xFFFF:
             found["color_dtype"] = dtype = np.min_scalar_type(self.highest)
-        elif _is_wide(dtype) and self.highest < full_scale(dtype) >> 8:  # it would show as black
+        elif (
+            _is_wide_integer(dtype) and self.highest < full_scale(dtype) >> 8
+        ):  # it would show as black
             found["color_dtype"] = dtype = np.dtype(np.int64)
         if not _alpha_in_doubt(source) or dtype == np.uint8:
             return found
@@ -67,12 +69,14 @@ class ChannelSample(NamedTuple):
         is_fill = (values[:, -1] < 0) & (values == values[:, :1]).all(1)
         finite = np.isfinite(values)
         known = finite[:, -1] & ~is_fill
-        is_dead = finite.any() and not finite[:, -1].any()
+        is_all_nan = finite.any() and not finite[:, -1].any()
         values = np.where(finite, values, 0)[known]
-        if not is_dead and (not known.any() or _ends_in_alpha(values, self.flat[known], dtype)):
+        if not is_all_nan and (
+            not known.any() or _looks_like_alpha(values, self.flat[known], dtype)
+        ):
             return found
         shares = values / full_scale(dtype)
-        if is_dead or not _in_range(shares) or shares.max() < DIMMEST_WHITE:
+        if is_all_nan or not _in_range(shares) or shares.max() < DIMMEST_WHITE:
             return found | {"has_alpha": False, "color_channels": 0}
         if source.metadata.format in _UNDECLARED:
             return found | {"has_alpha": False, "maybe_alpha": True}
@@ -81,7 +85,7 @@ class ChannelSample(NamedTuple):
 
 def is_ambiguous(source: Source) -> bool:
     """Whether the image's type and channel count leave its meaning open."""
-    return _is_wide(source.pixels.dtype) or _alpha_in_doubt(source)
+    return _is_wide_integer(source.pixels.dtype) or _alpha_in_doubt(source)
 
 
 def with_inferred_channels(source: Source) -> Source:
@@ -91,7 +95,7 @@ def with_inferred_channels(source: Source) -> Source:
     return replace(source, **ChannelSample.of(source).findings(source))
 
 
-def _is_wide(dtype: np.dtype) -> bool:
+def _is_wide_integer(dtype: np.dtype) -> bool:
     return dtype.kind == "u" and dtype.itemsize > 2
 
 
@@ -102,8 +106,8 @@ def _alpha_in_doubt(source: Source) -> bool:
     return source.has_alpha and is_open and dtype != np.uint8 and source.metadata.profile is None
 
 
-def _ends_in_alpha(values: NDArray, flat: NDArray, dtype: np.dtype) -> bool:
-    """Opacity is mostly full, or even, or a gradient without noise, or from an 8-bit picture."""
+def _looks_like_alpha(values: NDArray, flat: NDArray, dtype: np.dtype) -> bool:
+    """Alpha is often opaque, or constant, or a gradient without noise, or has 8-bit levels."""
     last, white = values[:, -1], full_scale(dtype)
     shown = last[last != 0]
     for opaque in {white, 0xFF, 0xFFFF} if shown.size else ():  # astype() keeps a picture's numbers

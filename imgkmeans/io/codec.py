@@ -21,7 +21,7 @@ MAX_PIXELS = 500_000_000
 SAMPLES_PER_PIXEL = 4  # the limit on samples is that of an RGBA image at the limit on pixels
 
 # For each EXIF orientation: whether to swap the axes, then the steps along rows and columns.
-_TURNS = {
+_ORIENTATIONS = {
     2: (False, 1, -1),
     3: (False, -1, -1),
     4: (False, -1, 1),
@@ -31,12 +31,12 @@ _TURNS = {
     8: (True, -1, 1),
 }
 
-_CHEAP_PIXELS = 1 << 24  # so many cost little, even if decoding then fails
+_CHEAP_PIXELS = 1 << 24  # this many take little memory, so their file is not checked
 # The most pixels (for PNG, their bytes) in a byte. PNG's and GIF's follow from their coding. The
 # others can leave areas blank at almost no cost, so theirs are far beyond any picture's.
-_DENSEST = {"png": 1032, "gif": 4096, "bmp": 256, "jpeg": 512, "avif": 32768}
+_MAX_PIXELS_PER_BYTE = {"png": 1032, "gif": 4096, "bmp": 256, "jpeg": 512, "avif": 32768}
 
-_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+_captured: ContextVar[list[str] | None] = ContextVar("captured", default=None)
 
 Result = TypeVar("Result")
 
@@ -145,25 +145,27 @@ class Request(NamedTuple):
                 bgr=self.bgr and color_channels == 3,
                 dtype=np.dtype(np.uint8) if array.dtype == bool else array.dtype.newbyteorder("="),
             ),
-            _tidied(metadata, source.pixels, color_channels, orientation),
+            _sanitized(metadata, source.pixels, color_channels, orientation),
         )
 
 
 def upright(frames: NDArray, orientation: int) -> NDArray:
     """Turn (frames, height, width, channels) as an EXIF orientation says."""
-    if orientation not in _TURNS:
+    if orientation not in _ORIENTATIONS:
         return frames
-    swap, down, across = _TURNS[orientation]
+    swap, down, across = _ORIENTATIONS[orientation]
     # Moving whole pixels is several times faster than moving their channels.
     whole = np.ascontiguousarray(frames).view(f"V{frames.shape[-1] * frames.itemsize}")
     turned = (whole.swapaxes(1, 2) if swap else whole)[:, ::down, ::across]
     return np.ascontiguousarray(turned).view(frames.dtype)
 
 
-def _tidied(metadata: Metadata, pixels: NDArray, color_channels: int, orientation: int) -> Metadata:
+def _sanitized(
+    metadata: Metadata, pixels: NDArray, color_channels: int, orientation: int
+) -> Metadata:
     """Drop the facts that are senseless or have no effect."""
     dpi, profile = metadata.dpi, None
-    is_swapped = _TURNS.get(orientation, (False,))[0]
+    is_swapped = _ORIENTATIONS.get(orientation, (False,))[0]
     if is_swapped and metadata.pixel_size:
         metadata = metadata._replace(pixel_size=metadata.pixel_size[::-1])
     if dpi and all(1 <= value < 1e8 for value in dpi):
@@ -180,14 +182,14 @@ def _tidied(metadata: Metadata, pixels: NDArray, color_channels: int, orientatio
     return metadata._replace(dpi=dpi, profile=profile)
 
 
-def check_density(stream: IO[bytes], format: str, pixels: int) -> None:
+def check_file_length(stream: IO[bytes], format: str, pixels: int) -> None:
     """Refuse a file that is too short for its pixels, before a decoder takes memory for them."""
-    if pixels <= _CHEAP_PIXELS or format not in _DENSEST:
+    if pixels <= _CHEAP_PIXELS or format not in _MAX_PIXELS_PER_BYTE:
         return
     position = stream.tell()
     length = stream.seek(0, SEEK_END)
     stream.seek(position)
-    if pixels - _CHEAP_PIXELS > length * _DENSEST[format]:
+    if pixels - _CHEAP_PIXELS > length * _MAX_PIXELS_PER_BYTE[format]:
         raise ValueError("it has far too little data for its size")
 
 
@@ -217,22 +219,23 @@ def explained(name: str, format: str) -> Iterator[None]:
 def captured_logs() -> Iterator[list[str]]:
     """Collect what the decoding libraries log on this thread instead of showing it."""
     messages: list[str] = []
-    token = _heard.set(messages)
+    token = _captured.set(messages)
     try:
         yield messages
     finally:
-        _heard.reset(token)
+        _captured.reset(token)
 
 
-def _is_for_host(record: logging.LogRecord) -> bool:
-    messages = _heard.get()
+def _capture_or_pass(record: logging.LogRecord) -> bool:
+    """A logging filter that hides only the messages of our own calls."""
+    messages = _captured.get()
     if messages is not None:
         messages.append(record.getMessage())
     return messages is None
 
 
 for _library in "imagecodecs", "tifffile":
-    logging.getLogger(_library).addFilter(_is_for_host)
+    logging.getLogger(_library).addFilter(_capture_or_pass)
 
 
 def interruptible(call: Callable[[], Result], size: int) -> Result:
@@ -267,7 +270,7 @@ def bounding_box(changed: NDArray[np.bool_]) -> tuple[slice, slice]:
 
 
 class SparseCopy:
-    """Holds zeros wherever nothing was put, and ends with the last thing that was."""
+    """Parts of a file at their old offsets, which thus stay valid, with zeros between them."""
 
     def __init__(self, original: bytes) -> None:
         self.original = original

@@ -18,18 +18,23 @@ _BYTES_PER_VALUE = 16
 
 
 class Document(NamedTuple):
-    """A kind of model, the version of its fields that is written and read, and its size limit."""
+    """A kind of JSON file, the version that is written and read, and its size limit."""
 
     kind: str
     version: int
     most_bytes: int = 64_000_000
 
+    @property
+    def header(self) -> dict[str, Any]:
+        """The fields with which every such file begins."""
+        return {"format": self._format, "version": self.version}
+
     def write(self, file: Destination, fields: dict[str, Any], overwrite: bool) -> None:
         """Store plain data and arrays. Floats are spelled in full, so they read back exactly."""
-        stored = {"format": self._format, "version": self.version, **fields}
+        stored = self.header | fields
         data = f"{json.dumps(stored, default=np.ndarray.tolist)}\n".encode()
         try:
-            check_json(data, self.most_bytes)
+            self.check_size(data)
         except InputError as error:
             raise InputError(f"Cannot save the {self.kind}: {error}") from None
         save(file, lambda _: data, overwrite=overwrite)
@@ -45,41 +50,58 @@ class Document(NamedTuple):
         name = file_name(file)
         with opened(file) as stream:
             try:
-                stored = self._parse(stream)
+                stored = self._load(stream)
             except InputError as error:
                 raise InputError(f"Cannot read the {self.kind} in {name}: {error}") from None
-        if not isinstance(stored, dict) or stored.get("format") != self._format:
+        if not self._is_own(stored):
             raise InputError(f"{name} is not a {self.kind}; give the JSON that one was saved as.")
-        if not is_version(stored.get("version"), self.version):
-            raise InputError(
-                f"{name} is a {self.kind} of version {stored.get('version')!r}, and this imgkmeans "
-                f"reads version {self.version}; upgrade imgkmeans, or fit again."
-            )
         try:
             return build(stored)
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"The {self.kind} in {name} is damaged; fit it again.") from error
 
-    def _parse(self, stream: IO[bytes]) -> Any:
+    def check_size(self, data: bytes) -> None:
+        """Refuse JSON that is too long or has too many values."""
+        _check_bytes(len(data), self.most_bytes)
+        if sum(map(data.count, b",[{")) > (most := self.most_bytes // _BYTES_PER_VALUE):
+            raise InputError(f"it has more than the limit of {most:,} values; use a smaller one.")
+
+    def parse(self, text: str, **options: Any) -> Any:
+        """Return the data in any JSON, unless it is of this kind but of another version."""
+        try:
+            stored = json.loads(text, **options)
+        except json.JSONDecodeError as error:
+            raise InputError(f"its JSON breaks on line {error.lineno}; correct it there.") from None
+        except (RecursionError, ValueError):
+            raise InputError(
+                "its JSON nests too deeply or has a huge number; correct it."
+            ) from None
+        spellings = str(self.version), f"{self.version}.0"
+        if self._is_own(stored) and str(stored.get("version")) not in spellings:
+            raise InputError(
+                f"it has version {stored.get('version')!r}, and this imgkmeans reads version "
+                f"{self.version}; upgrade imgkmeans, or make the {self.kind} again."
+            )
+        return stored
+
+    def _is_own(self, stored: Any) -> bool:
+        return isinstance(stored, dict) and stored.get("format") == self._format
+
+    def _load(self, stream: IO[bytes]) -> Any:
         """Return the file's data, or None, without parsing it, if it never names this format."""
         data = read_limited(stream, self.most_bytes)
         if self._format.encode(json.detect_encoding(data))[4:] not in data:  # less any BOM
             return None
-        check_json(data, self.most_bytes)
+        self.check_size(data)
         if data.count(b"[") > data.count(b"]"):  # found far sooner than by parsing
             raise InputError("it is cut short; save it again.")
         text = as_text(data)
         del data
-        return parse_json(text, object_hook=_with_integers)
+        return self.parse(text, object_hook=_with_integers)
 
     @property
     def _format(self) -> str:
         return f"imgkmeans-{self.kind}"
-
-
-def is_version(stored: Any, version: int) -> bool:
-    """Whether a stored version is this one, however JSON spells it."""
-    return str(stored) in (str(version), f"{version}.0")
 
 
 def _with_integers(fields: dict[str, Any]) -> dict[str, Any]:
@@ -107,23 +129,6 @@ def read_limited(stream: IO[bytes], most_bytes: int) -> bytes:
 def as_text(data: bytes) -> str:
     """Decode UTF-8, -16 or -32."""
     return data.decode(json.detect_encoding(data), "replace")
-
-
-def check_json(data: bytes, most_bytes: int) -> None:
-    """Refuse JSON that is too long or has too many values."""
-    _check_bytes(len(data), most_bytes)
-    if sum(map(data.count, b",[{")) > (most := most_bytes // _BYTES_PER_VALUE):
-        raise InputError(f"it has more than the limit of {most:,} values; use a smaller one.")
-
-
-def parse_json(text: str, **options: Any) -> Any:
-    """Return the data in JSON, or say where it breaks."""
-    try:
-        return json.loads(text, **options)
-    except json.JSONDecodeError as error:
-        raise InputError(f"its JSON breaks on line {error.lineno}; correct it there.") from None
-    except (RecursionError, ValueError):
-        raise InputError("its JSON nests too deeply or has a huge number; correct it.") from None
 
 
 def _check_bytes(size: int, most_bytes: int) -> None:

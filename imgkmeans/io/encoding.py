@@ -14,9 +14,9 @@ from imgkmeans.io.formats import (
     MEMBERSHIP_FORMATS,
     PICTURE_FORMATS,
     check_format,
+    module_for,
     refusal,
 )
-from imgkmeans.io.formats.npy import encode_npy
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 from imgkmeans.io.profiles import space_of
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 # Steps by this part of the colour wheel keep any few consecutive hues far apart.
-GOLDEN_TURN = 0.381966
+_GOLDEN_ANGLE = 0.381966
 
 # Half a step at 16 bits: floats this near an 8-bit level came from it.
 _SAME_LEVEL = 0.5 / 65535
@@ -47,7 +47,7 @@ def encode_picture(picture: NDArray, format: str, metadata: Metadata = NO_METADA
     if picture.ndim > 2 and not exact:
         picture = without_hidden_color(picture)
     if format == "npy":
-        return encode_npy(picture)
+        return module_for(format).encode_array(picture)
     if exact and format == "jpeg":
         raise refusal(format, "exact values", "PNG or TIFF")
     frames = picture if picture.ndim == 4 else np.atleast_3d(picture)[None]
@@ -59,21 +59,15 @@ def encode_picture(picture: NDArray, format: str, metadata: Metadata = NO_METADA
 def encode_frames(frames: NDArray, format: str, metadata: Metadata, smooth: bool) -> bytes:
     """Encode (frames, height, width, channels) colours at their depth, if the format can."""
     if format == "tiff":
-        from imgkmeans.io.formats.tiff import encode_tiff
-
-        return encode_tiff(frames, metadata)
+        return module_for(format).encode(frames, metadata)
     if frames.dtype.kind != "u" and not (
         frames.min() >= 0 and frames.max() <= full_scale(frames.dtype)
     ):
         raise refusal(format, f"these {frames.dtype} values", "TIFF or .npy")
     if format == "png":
-        from imgkmeans.io.formats.png import encode_png
-
         if frames.dtype != np.uint16 and (frames := narrowed(frames)).dtype != np.uint8:
             frames = to_depth(frames, np.uint16)
-        return encode_png(frames, metadata, smooth)
-
-    from imgkmeans.io.formats.pillow import encode_with_pillow
+        return module_for(format).encode(frames, metadata, smooth)
 
     frames = to_depth(frames, np.uint8) if format == "jpeg" else narrowed(frames)
     if frames.dtype != np.uint8:
@@ -82,7 +76,7 @@ def encode_frames(frames: NDArray, format: str, metadata: Metadata, smooth: bool
         if frames[..., -1].min() < 255:
             raise refusal(format, "transparency", "PNG or WebP")
         frames = frames[..., :-1]
-    return encode_with_pillow(frames, format, metadata)
+    return module_for(format).encode(frames, metadata)
 
 
 def without_hidden_color(colors: NDArray) -> NDArray:
@@ -116,14 +110,15 @@ def encode_indexed(
     frames = indices.reshape(-1, *indices.shape[-2:])
     if format == "npy":
         colors = entries[frames if len(frames) > 1 else frames[0]]
-        return encode_npy(colors if colors.shape[-1] > 1 else colors[..., 0])
+        return module_for(format).encode_array(colors if colors.shape[-1] > 1 else colors[..., 0])
     metadata = carried(metadata, format, embed_profile)
     check_shape(frames.shape, format, metadata)
     rgba = narrowed(to_rgba(entries))
     if rgba.dtype == np.uint8 and len(rgba) <= 256 and not has_gray_profile(metadata):
-        encoded = _with_palette(frames.astype(np.uint8, copy=False), rgba, format, metadata)
-        if encoded is not None:
-            return encoded
+        _check_gif_alpha(frames, rgba[:, 3], format)
+        if format in ("png", "gif") or (format in ("tiff", "bmp") and rgba[:, 3].min() == 255):
+            indices = frames.astype(np.uint8, copy=False)
+            return module_for(format).encode_indexed(indices, rgba, metadata)
     if format == "gif" and len(rgba) > 256:
         raise refusal(format, "more than 256 colours", "PNG or TIFF")
     if format in ("gif", "webp", "bmp") and rgba.dtype != np.uint8:
@@ -134,29 +129,10 @@ def encode_indexed(
     return encode_frames(entries.take(frames, axis=0), format, metadata, smooth=False)
 
 
-def _with_palette(frames: NDArray, rgba: NDArray, format: str, metadata: Metadata) -> bytes | None:
-    """Encode with a palette, or return None if the format has none for these entries."""
-    alpha = rgba[:, 3]
-    if format == "png":
-        from imgkmeans.io.formats.png import encode_indexed_png
-
-        return encode_indexed_png(frames, rgba, metadata)
-    if format == "gif":
-        from imgkmeans.io.formats.gif import encode_gif
-
-        # An animation is often wanted as a GIF whatever its edges lose; a still has no such need.
-        if len(frames) == 1 and ((alpha > 0) & (alpha < 255))[frames].any():
-            raise refusal(format, "partial transparency", "PNG or WebP")
-        return encode_gif(frames, rgba, metadata)
-    if format == "webp" or alpha.min() < 255:
-        return None
-    if format == "tiff":
-        from imgkmeans.io.formats.tiff import encode_tiff
-
-        return encode_tiff(frames[..., None], metadata, rgb=rgba[:, :3])
-    from imgkmeans.io.formats.pillow import encode_with_pillow
-
-    return encode_with_pillow(frames[..., None], format, metadata, rgba[:, :3])
+def _check_gif_alpha(frames: NDArray, alpha: NDArray, format: str) -> None:
+    """An animation is often wanted as a GIF whatever its edges lose; a still has no such need."""
+    if format == "gif" and len(frames) == 1 and ((alpha > 0) & (alpha < 255))[frames].any():
+        raise refusal(format, "partial transparency", "PNG or WebP")
 
 
 def indexed_to_pil(indices: NDArray, entries: NDArray) -> "Image":
@@ -190,37 +166,33 @@ def encode_labels(
     """
     check_format(format, LABEL_FORMATS, "labels")
     if format == "npy":
-        return encode_npy(labels)
+        return module_for(format).encode_array(labels)
     planes = labels.reshape(-1, *labels.shape[-2:])
     metadata = metadata._replace(profile=None)
     if format == "json":
-        from imgkmeans.io.formats.coco import encode_coco
+        from imgkmeans.io.formats import coco
 
-        return encode_coco(planes, metadata)
+        return coco.encode(planes, metadata)
     highest = int(labels.max())
     planes = planes.astype(np.min_scalar_type(highest))
     if format == "tiff":
-        from imgkmeans.io.formats.tiff import encode_tiff
-
-        return encode_tiff(planes[..., None], metadata, nodata=0)
-
-    from imgkmeans.io.formats.png import encode_indexed_png, encode_png
+        return module_for(format).encode(planes[..., None], metadata, nodata=0)
 
     check_shape(planes.shape, format, metadata)
     if planes.itemsize > 2:
         raise refusal(format, f"labels up to {highest:,}", "TIFF or .npy")
     if gray or highest > 255:
-        return encode_png(planes[..., None], metadata, smooth=False)
+        return module_for(format).encode(planes[..., None], metadata, smooth=False)
     # A full palette makes the file 8-bit, the only indexed depth that every data loader takes.
     rgba = np.full((256, 4), 255, np.uint8)
     rgba[:, :3] = label_colors(255)
-    return encode_indexed_png(planes, rgba, metadata, thorough=False)
+    return module_for(format).encode_indexed(planes, rgba, metadata, thorough=False)
 
 
 def label_colors(count: int) -> NDArray[np.uint8]:
     """Return black for label 0, then well-separated RGB colours for labels 1 to ``count``."""
     steps = np.arange(-1, count)[:, None]
-    hue = (0.58 + steps * GOLDEN_TURN) % 1
+    hue = (0.58 + steps * _GOLDEN_ANGLE) % 1
     saturation = np.array([0.75, 0.5, 0.9])[steps // 5 % 3]
     brightness = np.array([0.95, 0.7])[steps // 8 % 2]
     pure = np.clip(np.abs((6 * hue + [0, 4, 2]) % 6 - 3) - 1, 0, 1)
@@ -236,11 +208,11 @@ def encode_memberships(
     check_format(format, MEMBERSHIP_FORMATS, "memberships")
     memberships = memberships.astype(np.float32, copy=False)
     if format == "npy":
-        return encode_npy(memberships)
-    from imgkmeans.io.formats.tiff import encode_tiff
-
+        return module_for(format).encode_array(memberships)
     pages = memberships.reshape(-1, *memberships.shape[-3:])
-    return encode_tiff(pages, metadata._replace(profile=None), color=False, nodata=np.nan)
+    return module_for(format).encode(
+        pages, metadata._replace(profile=None), color=False, nodata=np.nan
+    )
 
 
 # --- What a format can hold ---

@@ -32,7 +32,7 @@ _WRITING = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 _drafts: set[Path] = set()
 _abandoned = threading.Event()
-_adding: set[threading.Event] = set()
+_adding: set[threading.Event] = set()  # one for each write into a draft folder, set at its end
 # Reentrant, as a signal's handler may abandon the writes of its own thread.
 _overwriting = threading.RLock()
 _backups: dict[Path, Path] = {}
@@ -141,11 +141,11 @@ def rewrite(path: PathName, data: bytes) -> None:
     """
     target = Path(os.path.realpath(path))
     with _as_file_errors(path), _draft_beside(target) as draft:
-        _write_through(draft, data)
+        _write_and_sync(draft, data)
         if target.stat().st_nlink == 1 and _copy_attributes(target, draft):
             draft.replace(target)
         else:
-            _write_through(draft, target.read_bytes())
+            _write_and_sync(draft, target.read_bytes())
             _overwrite(target, data, backup=draft)
 
 
@@ -265,7 +265,7 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
             _publish_new(draft, target)
 
 
-def _write_through(path: Path, data: bytes) -> None:
+def _write_and_sync(path: Path, data: bytes) -> None:
     """Write over a file's bytes and on to the disk. A new file is private."""
     with os.fdopen(os.open(path, _WRITING, 0o600), "wb") as stream:
         stream.write(data)
@@ -293,13 +293,13 @@ def _copy_attributes(original: Path, draft: Path) -> bool:
 
 
 def _overwrite(target: Path, data: bytes, backup: Path) -> None:
-    """The backup outlasts only a crash, or a failure to put the old bytes back."""
+    """Write in place. The backup is left behind only by a crash, or if restoring it fails."""
     with _overwriting:
         if _abandoned.is_set():
             raise InterruptedError("the program is ending")
         _backups[target] = backup = backup.rename(backup.with_suffix(".old"))
         try:
-            _write_through(target, data)
+            _write_and_sync(target, data)
             del _backups[target]
             backup.unlink()
         finally:
@@ -309,7 +309,7 @@ def _overwrite(target: Path, data: bytes, backup: Path) -> None:
 def _restore_backups() -> None:
     while _backups:
         target, backup = _backups.popitem()
-        _write_through(target, backup.read_bytes())
+        _write_and_sync(target, backup.read_bytes())
         backup.unlink()
 
 

@@ -25,9 +25,8 @@ if TYPE_CHECKING:
 
 ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, Source]
 
-_FADED_SHARE = 0.01  # in fewer pixels than this, translucency is a stray and not the weights
+_FADED_SHARE = 0.01  # alpha holds the weights only if more pixels than this are translucent
 _RINGING = 16  # 8-bit levels: lossy coding leaves values below this around every edge
-_LOSSY_TIFF = {6, 7, 22610, 33003, 33005, 34712, 34892, 34934, 50001, 50002, 52546}
 
 
 class ReadOptions(TypedDict, total=False):
@@ -98,7 +97,9 @@ def load_reduced(
     request = request_for(**options)
     if min_pixels and mask is None and nodata is None:
         request = request._replace(min_pixels=min_pixels)
-    source = image if isinstance(image, Source) else with_inferred_channels(_take(image, request))
+    source = (
+        image if isinstance(image, Source) else with_inferred_channels(_to_source(image, request))
+    )
     if mask is not None:
         source = source.within(load_map(mask, source.layout, "mask") != 0)
     return source if nodata is None else replace(source, nodata=float(nodata))
@@ -127,7 +128,7 @@ def request_for(
     )
 
 
-def _take(image: Any, request: Request) -> Source:
+def _to_source(image: Any, request: Request) -> Source:
     if is_file(image):
         with opened(image) as stream:
             return _decode_file(stream, request._replace(name=file_name(image)))
@@ -198,11 +199,11 @@ def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDAr
     """
     limit = max(image_size, MAX_PIXELS)
     if isinstance(values, Source):
-        return _from_picture(values, None, False, name, indices)
+        return _map_from_picture(values, None, False, name, indices)
     if is_pillow_image(values):
         indexed = values if values.mode == "P" else None
         source = load(values, max_pixels=limit)
-        return _from_picture(source, indexed, _was_lossy(values), name, indices)
+        return _map_from_picture(source, indexed, _may_be_lossy(values), name, indices)
     if not is_file(values):
         if is_chunked(values):
             _check_map_size(values.shape, name, image_size)
@@ -218,7 +219,7 @@ def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDAr
                 return without_gaps(read_array(stream))
         source = load(stream, max_pixels=limit)
         is_lossy = _is_lossy(stream, source.metadata.format)
-        return _from_picture(source, open_indexed(stream, source), is_lossy, name, indices)
+        return _map_from_picture(source, open_indexed(stream, source), is_lossy, name, indices)
 
 
 def without_gaps(values: NDArray) -> NDArray:
@@ -251,23 +252,14 @@ def _check_map_size(shape: tuple[int, ...], name: str, image_size: int) -> None:
 
 
 def _is_lossy(stream: IO[bytes], format: str | None) -> bool:
-    stream.seek(0)
-    if format == "webp":
-        from imgkmeans.io.formats.webp import is_lossy
-
-        return is_lossy(stream.read())
-    if format == "tiff":
-        from tifffile import TiffFile
-
-        from imgkmeans.io.codec import captured_logs
-
-        with captured_logs(), TiffFile(stream, name="image.tif") as file:
-            return file.pages.first.compression in _LOSSY_TIFF
+    if format in ("webp", "tiff"):
+        stream.seek(0)
+        return module_for(format).is_lossy(stream)
     return format in ("jpeg", "avif", "heic")
 
 
-def _was_lossy(image: "Image") -> bool:
-    """Whether it may have been. After ``convert`` only its ``info`` tells where it came from."""
+def _may_be_lossy(image: "Image") -> bool:
+    """Whether it came from a lossy format. After ``convert``, only its ``info`` can tell."""
     return (
         image.format in ("JPEG", "MPO", "JPEG2000", "WEBP", "AVIF", "HEIF")
         or not image.info.keys().isdisjoint({"jfif", "adobe", "timestamp", "bit_depth"})
@@ -275,7 +267,7 @@ def _was_lossy(image: "Image") -> bool:
     )
 
 
-def _from_picture(
+def _map_from_picture(
     source: Source, indexed: "Image | None", is_lossy: bool, name: str, indices: bool
 ) -> NDArray:
     if source.layout.has_depth:
@@ -294,12 +286,12 @@ def _from_picture(
     if is_lossy and name == "mask":
         numbers = _without_ringing(numbers)
     if name == "mask" and numbers.all() and _is_colormapped(source, indexed):
-        return _off_background(indexed, numbers)
+        return _mask_from_indices(indexed, numbers)
     return source.layout.restore_map(numbers)
 
 
 def _is_drawn_in_alpha(source: Source, brightness: NDArray, name: str) -> bool:
-    """Whether it was painted on a clear layer or cut out, and not painted on black."""
+    """Whether the map's values are its alpha, as on a transparent layer, not its brightness."""
     alpha, black = source.pixels[..., -1], brightness == 0
     faded = alpha == 0 if name == "mask" else alpha < alpha.max()
     if alpha.min() == alpha.max():
@@ -311,7 +303,7 @@ def _is_drawn_in_alpha(source: Source, brightness: NDArray, name: str) -> bool:
 
 
 def _without_ringing(numbers: NDArray) -> NDArray:
-    """Cut at half the brightness, unless the numbers show that nothing was lost."""
+    """Threshold a lossy mask at half its brightness, unless it has no compression artefacts."""
     levels = to_depth(numbers, np.uint8)
     is_exact = levels.min() == 0 and not ((levels > 0) & (levels < _RINGING)).any()
     if is_exact or levels.max() < 2 * _RINGING:
@@ -320,7 +312,7 @@ def _without_ringing(numbers: NDArray) -> NDArray:
 
 
 def _is_colormapped(source: Source, indexed: "Image | None") -> bool:
-    """Whether it has several colours, not only greys, and indices or flat areas as no photo has."""
+    """Whether this is a label map in false colours: not grey, and indexed or mostly flat."""
     bands = source.bands
     if source.kind != "rgb" or (bands == bands[0, 0, 0]).all() or (bands == bands[..., :1]).all():
         return False
@@ -328,8 +320,8 @@ def _is_colormapped(source: Source, indexed: "Image | None") -> bool:
     return bool(indexed or np.count_nonzero(same) > same.size / 2)
 
 
-def _off_background(indexed: "Image | None", brightness: NDArray) -> NDArray:
-    """Of a coloured mask without black, the indices, if 0 can be trusted to be the background."""
+def _mask_from_indices(indexed: "Image | None", brightness: NDArray) -> NDArray:
+    """Return the indices of a coloured mask without black, if index 0 is its background."""
     if indexed:
         indices = np.asarray(indexed)
         zero = indices == 0

@@ -36,12 +36,16 @@ def is_stored(images: Iterable[Any]) -> bool:
 
 
 def frames_apart(images: Iterable[Any]) -> Iterator[Any]:
-    """Go through images, of which the first frame of a Pillow loop is that frame alone."""
-    return iter(images) if is_stored(images) else _Frames(images)
+    """Go through images, telling Pillow's ``ImageSequence`` frames from whole animations."""
+    return iter(images) if is_stored(images) else _FrameLookahead(images)
 
 
-class _Frames(Iterator[Any]):
-    """A Pillow image at frame 0 is a whole animation, unless it comes again, moved on."""
+class _FrameLookahead(Iterator[Any]):
+    """Looks one image ahead, because ``ImageSequence`` yields the same object for every frame.
+
+    An animated image at frame 0 is taken whole, unless the next item is that object at a later
+    frame.
+    """
 
     def __init__(self, images: Iterable[Any]) -> None:
         self._images, self._ahead = iter(images), list[Any]()

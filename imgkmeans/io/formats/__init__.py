@@ -9,13 +9,15 @@ Each format has a module here, which is imported when a file needs it:
 - ``strip(data) -> bytes`` copies a file without its metadata, and without decoding it. A GPS
   position can hide in many places, so it keeps only what it knows the picture to need, and raises
   ValueError for a file whose parts it cannot tell apart.
+- Probes such as ``has_frames(stream)`` answer from the header, for planning without decoding.
 """
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from io import BytesIO
+from pathlib import Path
 from types import ModuleType
 from typing import IO, NamedTuple
 
@@ -105,3 +107,37 @@ def check_format(format: str, choices: Sequence[str], what: str) -> None:
 def refusal(format: str, what: str, instead: str) -> InputError:
     """Return the error for something that a format cannot hold."""
     return InputError(f"{format.upper()} cannot hold {what}; save as {instead} instead.")
+
+
+def is_animated(path: str | Path) -> bool:
+    """Whether a file is a GIF or WebP with several frames."""
+    return _probe(path, ("gif", "webp"), lambda module, stream: module.has_frames(stream))
+
+
+def has_planes(path: str | Path) -> bool:
+    """Whether a file is a TIFF with a stack of images."""
+    return _probe(path, ("tiff",), lambda tiff, stream: tiff.has_frames(stream))
+
+
+def is_png(path: str | Path) -> bool:
+    """Whether a file starts with a whole PNG header."""
+    return _probe(path, ("png",), lambda png, stream: png.Header.read(stream) is not None)
+
+
+def is_gray_png(path: str | Path) -> bool:
+    """Whether a file is a PNG of plain grey, without alpha or a palette."""
+    return _probe(
+        path, ("png",), lambda png, stream: png.Header.read(stream).color_type == png.GRAY
+    )
+
+
+def _probe(
+    path: str | Path, formats: Sequence[str], ask: Callable[[ModuleType, IO[bytes]], bool]
+) -> bool:
+    """A missing or damaged file gives False: decoding it will say what is wrong."""
+    try:
+        with Path(path).open("rb") as stream:
+            format = sniff(stream) or ""
+            return format in formats and ask(module_for(format), stream)
+    except Exception:
+        return False

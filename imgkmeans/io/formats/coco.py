@@ -13,7 +13,7 @@ from imgkmeans.io.metadata import Metadata
 VERSION = "1"
 
 
-def encode_coco(labels: NDArray, metadata: Metadata) -> bytes:
+def encode(labels: NDArray, metadata: Metadata) -> bytes:
     """Encode (slices, height, width) labels: an image per slice, an annotation per label in it."""
     _, height, width = labels.shape
     name = PurePath(metadata.name).name if metadata.format else ""
@@ -40,11 +40,11 @@ def _annotations(plane: NDArray) -> Iterator[dict[str, Any]]:
     starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
     runs = np.column_stack([starts, np.append(starts[1:], values.size)])
     runs = runs[np.argsort(values[starts], kind="stable")]
-    labels, firsts = np.unique(values[runs[:, 0]], return_index=True)
-    for label, own in zip(labels.tolist(), np.split(runs, firsts[1:]), strict=True):
+    labels, first_runs = np.unique(values[runs[:, 0]], return_index=True)
+    for label, own in zip(labels.tolist(), np.split(runs, first_runs[1:]), strict=True):
         if label:
             lengths = np.diff(own.ravel(), prepend=0, append=values.size)
-            counts = _as_text(lengths if lengths[-1] else lengths[:-1])
+            counts = _compressed_counts(lengths if lengths[-1] else lengths[:-1])
             yield {
                 "category_id": label,
                 "segmentation": {"size": [height, width], "counts": counts},
@@ -63,7 +63,7 @@ def _box(runs: NDArray, height: int) -> list[int]:
     return [left, top, right - left + 1, bottom - top + 1]
 
 
-def _as_text(lengths: NDArray) -> str:
+def _compressed_counts(lengths: NDArray) -> str:
     """COCO's packing: differences from two runs back, as signed groups of five bits."""
     numbers = lengths.astype(np.int64)
     numbers[3:] -= lengths[1:-2]

@@ -3,6 +3,10 @@
 libdeflate always ends a stream, so pieces that were compressed side by side cannot simply be
 joined. Their last block must be unmarked and padded to a whole byte, and only walking through
 the codes (RFC 1951) tells where that block starts and ends.
+
+That splicing is what lets threads share the work. The indices of a 12-megapixel photo take 150 ms
+as one stream, on one thread. In pieces they take 200 ms of CPU time, divided among all threads,
+and come out 0.1% larger.
 """
 
 from typing import Any
@@ -20,7 +24,7 @@ QUICK, DEEP, OPTIMAL = 5, 9, 10
 FLAT_RATIO = 8
 # The optimal search takes about 30 ms per megabyte of flat artwork.
 OPTIMAL_BYTES = 5 << 20
-# Each piece forgets the one before, which costs a few hundred bytes; short data stays whole.
+# A piece cannot refer back to the one before, which costs bytes, so short data stays whole.
 PIECE, WHOLE = 1 << 20, 3 << 20
 _ZLIB_HEADER = b"\x78\xda"
 
@@ -59,7 +63,7 @@ def _in_pieces(data: Any, level: int) -> bytes:
 
 
 def open_ended(stream: bytes) -> bytes:
-    """Return a raw stream of our own making, ending on a byte and ready for more blocks."""
+    """Return a raw stream that libdeflate wrote, ending on a byte and ready for more blocks."""
     padded = np.frombuffer(stream + bytes(4), np.uint8).copy()
     tables = np.empty((2, 1 << _LONGEST), np.uint16)
     lengths = np.empty_like(_FIXED_LENGTHS)
@@ -83,11 +87,8 @@ def _unmark_last_block(
         else:
             stated, literals, distances = fixed, 288, 32
             if header >> 1 & 3 != _FIXED:
-                stated, literals, distances = (
-                    lengths,
-                    257 + (header >> 3 & 31),
-                    1 + (header >> 8 & 31),
-                )
+                stated = lengths
+                literals, distances = 257 + (header >> 3 & 31), 1 + (header >> 8 & 31)
                 position = _read_lengths(
                     stream, position + 10, order, lengths[: literals + distances], tables[0]
                 )

@@ -1,19 +1,19 @@
 """The three EXIF facts that decide how a picture is shown.
 
-Pillow's reader would add a tenth to the command's start-up.
+Pillow's reader would add a tenth to the command's start-up. An IFD is a directory of tags.
 """
 
 import struct
 from typing import NamedTuple
 
 _ORIENTATION, _RESOLUTIONS, _UNIT = 274, (282, 283), 296
-_EXIF_FOLDER, _INTEROPERABILITY_FOLDER, _COLOR_RULE = 34665, 40965, 1
+_EXIF_IFD, _INTEROP_IFD, _INTEROP_INDEX = 34665, 40965, 1
 _COLOR_SPACE, _UNCALIBRATED = 40961, 0xFFFF
 UNITS_PER_INCH = {2: 1.0, 3: 2.54}
 
 _SHORT, _LONG, _RATIONAL, _TEXT = 3, 4, 5, 2
-# The block's layout: a header, the two resolutions, the folders that state Adobe RGB, the main one.
-_RESOLUTIONS_AT, _RULE_FOLDER_AT, _EXIF_FOLDER_AT, _MAIN_FOLDER_AT = 8, 24, 42, 72
+# The block's layout: a header, the two resolutions, the IFDs that state Adobe RGB, the main one.
+_RESOLUTIONS_AT, _INTEROP_IFD_AT, _EXIF_IFD_AT, _MAIN_IFD_AT = 8, 24, 42, 72
 
 
 class Exif(NamedTuple):
@@ -29,7 +29,7 @@ def read_exif(data: bytes) -> Exif:
     data = data.removeprefix(b"Exif\0\0")
     order = "<" if data.startswith(b"II") else ">"
 
-    def folder(pointer: bytes) -> dict[int, bytes]:
+    def read_ifd(pointer: bytes) -> dict[int, bytes]:
         (start,) = struct.unpack(order + "I", pointer)
         (count,) = struct.unpack_from(order + "H", data, start)
         entries = data[start + 2 : start + 2 + 12 * count]
@@ -40,19 +40,21 @@ def read_exif(data: bytes) -> Exif:
         return first or second  # also right if it was stored as a long
 
     def rational(pointer: bytes) -> float:
-        above, below = struct.unpack_from(order + "II", data, *struct.unpack(order + "I", pointer))
-        return above / below if below else 0
+        numerator, denominator = struct.unpack_from(
+            order + "II", data, *struct.unpack(order + "I", pointer)
+        )
+        return numerator / denominator if denominator else 0
 
     exif = Exif()
     try:
-        tags = folder(data[4:8])
+        tags = read_ifd(data[4:8])
         if _ORIENTATION in tags:
             exif = exif._replace(orientation=short(tags[_ORIENTATION]))
         scale = UNITS_PER_INCH.get(short(tags[_UNIT]) if _UNIT in tags else 2)
         if scale and all(tag in tags for tag in _RESOLUTIONS):
             exif = exif._replace(dpi=tuple(scale * rational(tags[tag]) for tag in _RESOLUTIONS))
-        rule = folder(folder(tags[_EXIF_FOLDER])[_INTEROPERABILITY_FOLDER])[_COLOR_RULE]
-        return exif._replace(adobe_rgb=rule == b"R03\0")
+        index = read_ifd(read_ifd(tags[_EXIF_IFD])[_INTEROP_IFD])[_INTEROP_INDEX]
+        return exif._replace(adobe_rgb=index == b"R03\0")
     except (KeyError, struct.error):
         return exif
 
@@ -68,17 +70,19 @@ def essential_exif(block: bytes | memoryview) -> bytes:
         entries += [
             (tag, _RATIONAL, 1, _RESOLUTIONS_AT + 8 * at) for at, tag in enumerate(_RESOLUTIONS)
         ]
-    adobe_rgb = bytes(_MAIN_FOLDER_AT - _RULE_FOLDER_AT)
+    adobe_rgb = bytes(_MAIN_IFD_AT - _INTEROP_IFD_AT)
     if exif.adobe_rgb:
-        entries.append((_EXIF_FOLDER, _LONG, 1, _EXIF_FOLDER_AT))
-        adobe_rgb = _folder((_COLOR_RULE, _TEXT, 4, int.from_bytes(b"R03\0", "little"))) + _folder(
+        entries.append((_EXIF_IFD, _LONG, 1, _EXIF_IFD_AT))
+        adobe_rgb = _packed_ifd(
+            (_INTEROP_INDEX, _TEXT, 4, int.from_bytes(b"R03\0", "little"))
+        ) + _packed_ifd(
             (_COLOR_SPACE, _SHORT, 1, _UNCALIBRATED),
-            (_INTEROPERABILITY_FOLDER, _LONG, 1, _RULE_FOLDER_AT),
+            (_INTEROP_IFD, _LONG, 1, _INTEROP_IFD_AT),
         )
-    header = b"II*\0" + struct.pack("<I", _MAIN_FOLDER_AT)
-    return header + resolutions + adobe_rgb + _folder(*entries) if entries else b""
+    header = b"II*\0" + struct.pack("<I", _MAIN_IFD_AT)
+    return header + resolutions + adobe_rgb + _packed_ifd(*entries) if entries else b""
 
 
-def _folder(*entries: tuple[int, int, int, int]) -> bytes:
+def _packed_ifd(*entries: tuple[int, int, int, int]) -> bytes:
     packed = b"".join(struct.pack("<HHII", *entry) for entry in entries)
     return struct.pack("<H", len(entries)) + packed + bytes(4)

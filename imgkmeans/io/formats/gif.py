@@ -29,7 +29,14 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     return pillow.decode(stream, request)
 
 
-def encode_gif(indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata) -> bytes:
+def has_frames(stream: IO[bytes]) -> bool:
+    """Whether the file has several frames."""
+    return GifImagePlugin.GifImageFile(stream).is_animated
+
+
+def encode_indexed(
+    indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata
+) -> bytes:
     """Encode (frames, height, width) indices; an entry is transparent if less than half opaque."""
     transparent = None
     hidden = np.flatnonzero(rgba[:, 3] < 128)
@@ -43,7 +50,7 @@ def encode_gif(indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Me
         frames = [_compress(indices[0], (0, 0), **options)]
         return b"".join([_header(indices, rgba, len(rgba), transparent), *frames, b";"])
 
-    entries = min(len(rgba) + (transparent is None), 256)  # with one to see through, if it fits
+    entries = min(len(rgba) + (transparent is None), 256)  # one more, for unchanged pixels
     header = _header(indices, rgba, entries, transparent)
     if metadata.loop != 1:
         repeats = min(max(metadata.loop - 1, 0), _MAX_FIELD)
@@ -96,17 +103,17 @@ def _animation(
         if transparent is not None:
             options["transparency"] = transparent
         versions = [_compress(frame[box], corner, **options)]
-        see_through = _unused(frame[changed], entries) if transparent is None else transparent
-        if screen is not None and see_through is not None:
-            patch = np.where(changed[box], frame[box], np.uint8(see_through))
-            versions.append(_compress(patch, corner, **options | {"transparency": see_through}))
+        unchanged = _unused_index(frame[changed], entries) if transparent is None else transparent
+        if screen is not None and unchanged is not None:
+            patch = np.where(changed[box], frame[box], np.uint8(unchanged))
+            versions.append(_compress(patch, corner, **options | {"transparency": unchanged}))
         yield min(versions, key=len)
         screen = frame.copy()
         if options["disposal"] == _CLEAR:
             screen[box] = transparent
 
 
-def _unused(drawn: NDArray, entries: int) -> int | None:
+def _unused_index(drawn: NDArray, entries: int) -> int | None:
     """An index that a frame does not draw, and so may declare transparent."""
     unused = np.flatnonzero(np.bincount(drawn, minlength=entries) == 0)
     return int(unused[-1]) if len(unused) else None

@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 
 from imgkmeans.imaging.depth import straight_alpha, stretch
-from imgkmeans.io.codec import Request, SparseCopy, check_density
+from imgkmeans.io.codec import Request, SparseCopy, check_file_length
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.formats.pillow import from_pillow, open_image
 from imgkmeans.io.profiles import coded_profile
@@ -38,7 +38,7 @@ def _decode_avif(stream: IO[bytes], request: Request) -> Source:
     data = stream.read()
     image = open_image(stream, "avif")
     request.check_size(image.width * image.height)
-    check_density(stream, "avif", image.width * image.height)
+    check_file_length(stream, "avif", image.width * image.height)
     if "icc_profile" not in image.info and (codes := re.search(rb"(?s)colrnclx(....)", data)):
         image.info["icc_profile"] = coded_profile(
             image.mode == "L", *struct.unpack(">HH", codes[1])

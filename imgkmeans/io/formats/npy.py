@@ -44,7 +44,7 @@ def _read_header(stream: IO[bytes]) -> tuple:
     return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
 
 
-def encode_npy(array: NDArray) -> bytes:
+def encode_array(array: NDArray) -> bytes:
     """Encode an array as it is."""
     np.save(stream := BytesIO(), array, allow_pickle=False)
     return stream.getvalue()

@@ -2,7 +2,6 @@
 
 from importlib import import_module
 from io import BytesIO
-from itertools import accumulate, pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgkmeans.imaging.depth import to_rgba, without_opaque_alpha
-from imgkmeans.io.codec import Request, check_density, interruptible
+from imgkmeans.io.codec import Request, check_file_length, interruptible
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
@@ -19,28 +18,15 @@ from imgkmeans.io.source import Source
 _PLUGINS = {"pnm": "Ppm", "webp": "WebP"}
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 
-# JPEG is for previews and overlays, whose thin coloured lines need full-resolution chroma.
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "jpeg": {"quality": 92, "subsampling": 0},
-    # This effort comes within 1% of the default's size in two thirds of its time.
-    "webp": {"lossless": True, "exact": True, "method": 2, "quality": 50},
-    "bmp": {},
-}
-# Above this many pixels, a shorter search for repeats saves seconds and costs photos about 2%.
-_LARGE_WEBP, _LARGE_WEBP_QUALITY = 4_000_000, 25
-# What the formats' fields can hold: WebP's plays and milliseconds, and the resolutions.
-_MOST_PLAYS, _LONGEST_FRAME = 0xFFFF, 0xFFFFFF
-_MOST_DPI = {"jpeg": 0xFFFF, "bmp": 54_000_000}
-
 
 def decode(stream: IO[bytes], request: Request) -> Source:
-    """Decode a file."""
+    """Decode a file in the format that the request names."""
     format = str(request.format)
     image = open_image(stream, format)
     request.check_size(image.width * image.height)
     # A GIF need not fill its screen, so only its first frame counts.
     left, top, right, bottom = getattr(image, "dispose_extent", None) or (0, 0, *image.size)
-    check_density(stream, format, (right - left) * (bottom - top))
+    check_file_length(stream, format, (right - left) * (bottom - top))
     return from_pillow(image, request)
 
 
@@ -65,10 +51,12 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
             if image.format == "GIF":  # Pillow widens the screen for a frame that browsers clip
                 request.check_size(image.width * image.height)
                 overhangs = image.size != (width, height)
-                frames.append(_pixels(image.crop((0, 0, width, height)) if overhangs else image))
+                frames.append(
+                    _frame_pixels(image.crop((0, 0, width, height)) if overhangs else image)
+                )
             else:
                 request.check_size(image.width * image.height * len(numbers))
-                frames.append(_pixels(image))
+                frames.append(_frame_pixels(image))
             durations.append(float(image.info.get("duration", 0)))
     finally:
         image.seek(position)
@@ -79,11 +67,11 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
         dpi=info.get("dpi"),
         profile=info.get("icc_profile"),
         durations=tuple(durations) if image.format in _ANIMATED else None,
-        loop=_plays(image.format, info),
+        loop=_play_count(image.format, info),
     )
 
 
-def _pixels(image: Image.Image) -> NDArray:
+def _frame_pixels(image: Image.Image) -> NDArray:
     """The current frame as (height, width, channels) grey or RGB, transparency as alpha."""
     mode = image.mode
     if mode == "CMYK":
@@ -110,36 +98,30 @@ def _stacked(frames: list[NDArray], request: Request) -> NDArray:
     return without_opaque_alpha(np.stack(frames))
 
 
-def _plays(format: str | None, info: dict[Any, Any]) -> int:
+def _play_count(format: str | None, info: dict[Any, Any]) -> int:
     """GIF alone counts repeats, not plays, and plays once if it has no count."""
     if format != "GIF":
         return info.get("loop", 0)
     return 1 if "loop" not in info else info["loop"] and info["loop"] + 1
 
 
-def encode_with_pillow(
-    frames: NDArray[np.uint8], format: str, metadata: Metadata, rgb: NDArray | None = None
+def to_images(frames: NDArray[np.uint8]) -> list[Image.Image]:
+    """Return (frames, height, width, channels) pixels as one Pillow image for each frame."""
+    return [Image.fromarray(frame[..., 0] if frame.shape[-1] == 1 else frame) for frame in frames]
+
+
+def encode(
+    images: list[Image.Image], format: str, metadata: Metadata, max_dpi: int = 0, **options: Any
 ) -> bytes:
-    """Encode (frames, height, width, channels) pixels, which are indices if ``rgb`` is given."""
-    first, *rest = (
-        Image.fromarray(frame[..., 0] if frame.shape[-1] == 1 else frame) for frame in frames
-    )
-    if rgb is not None:
-        first.putpalette(rgb.tobytes())
-    options = dict(_OPTIONS[format])
-    if format == "webp" and first.width * first.height > _LARGE_WEBP:
-        options["quality"] = _LARGE_WEBP_QUALITY
-    if metadata.dpi and max(metadata.dpi) <= _MOST_DPI.get(format, 0):
+    """Encode frames with Pillow's options. A resolution above what the format holds is left out."""
+    first, *rest = images
+    if metadata.dpi and max(metadata.dpi) <= max_dpi:
         options["dpi"] = metadata.dpi
     if metadata.profile:
         options["icc_profile"] = metadata.profile
-    if rest and metadata.durations:
-        ends = [round(end) for end in accumulate(metadata.durations, initial=0)]
-        durations = [min(end - start, _LONGEST_FRAME) for start, end in pairwise(ends)]
-        loop = min(metadata.loop, _MOST_PLAYS)
-        options.update(save_all=True, append_images=rest, duration=durations, loop=loop)
-        # Without key frames, every frame is stored as its difference from the one before.
-        options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
+    if rest:
+        options.update(save_all=True, append_images=rest)
     stream = BytesIO()
-    interruptible(lambda: first.save(stream, format, **options), frames.nbytes)
+    size = first.width * first.height * len(first.getbands()) * len(images)
+    interruptible(lambda: first.save(stream, format, **options), size)
     return stream.getvalue()

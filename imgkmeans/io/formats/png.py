@@ -13,7 +13,7 @@ from imagecodecs import deflate_crc32
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.codec import Request, bounding_box, check_density
+from imgkmeans.io.codec import Request, bounding_box, check_file_length
 from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate
 from imgkmeans.io.formats.exif import essential_exif, read_exif
 from imgkmeans.io.metadata import Metadata
@@ -21,9 +21,17 @@ from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import kernel, map_blocks, map_tasks
 
+Chunk = tuple[bytes, memoryview]  # its kind and its body
+
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 METERS_PER_INCH = 0.0254
+_HEADER = slice(16, 29)  # where a file has the body of its IHDR chunk
 
+GRAY, RGB, INDEXED, GRAY_ALPHA, RGBA = 0, 2, 3, 4, 6  # the colour types
+_COLOR_TYPES = {1: GRAY, 2: GRAY_ALPHA, 3: RGB, 4: RGBA}  # by the number of channels
+_CHANNELS = {color_type: channels for channels, color_type in _COLOR_TYPES.items()}
+
+# Kinds of chunk, by what they decide.
 PIXELS = frozenset([b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT"])
 _COLOR_SPACE = b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"mDCV", b"cLLI", b"mDCv", b"cLLi"
 _GEOMETRY = b"pHYs", b"oFFs", b"sCAL", b"sTER", b"orNT"
@@ -37,16 +45,43 @@ _NEEDED = PIXELS | APPEARANCE | {b"bKGD", b"sBIT"}
 _MAX_PROFILE = 1 << 24
 # Sizes of the rows for which inflating ahead pays: below, it saves nothing; above, it costs memory.
 _WORTH_INFLATING = range(1 << 16, 1 << 27)
-_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # per pixel, by colour type
 _CLEAR, _RESTORE = 1, 2  # what happens to a frame's rectangle after it was shown
 
-_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
-INDEXED = 3
 _PAETH = 4
 _MAX_CHUNK = 1 << 30
 
 
 # --- Chunks ---
+
+
+class Header(NamedTuple):
+    """The fields of the IHDR chunk that vary."""
+
+    width: int
+    height: int
+    bits: int
+    color_type: int
+    interlaced: bool
+
+    @classmethod
+    def parse(cls, body: bytes | memoryview) -> "Header":
+        """Read the chunk's body."""
+        return cls(*struct.unpack_from(">IIBBxx?", body))
+
+    @classmethod
+    def read(cls, stream: IO[bytes]) -> "Header":
+        """Read the start of a file."""
+        return cls.parse(stream.read(_HEADER.stop)[_HEADER])
+
+    @property
+    def has_color(self) -> bool:
+        """Whether the pixels or the palette are RGB."""
+        return bool(self.color_type & RGB)
+
+    @property
+    def row_bytes(self) -> int:
+        """The size of a row, without its filter byte."""
+        return (self.width * _CHANNELS.get(self.color_type, 1) * self.bits + 7) // 8
 
 
 def chunk(kind: bytes, body: Any) -> bytes:
@@ -70,7 +105,7 @@ def is_critical(kind: bytes) -> bool:
     return kind[:1].isupper()
 
 
-def read_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+def read_chunks(data: bytes) -> Iterator[Chunk]:
     """Yield each chunk's kind and body."""
     view, position = memoryview(data), len(SIGNATURE)
     while position + 8 <= len(data):
@@ -84,7 +119,7 @@ def read_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
 
 
 def strip(data: bytes, keep_gain_map: bool = False) -> bytes:
-    """Return the chunks that decide the look. A gain map is a file with metadata of its own."""
+    """Return the chunks that decide the look; a gain map, which has its own metadata, if asked."""
     needed = _NEEDED | GAIN_MAP if keep_gain_map else _NEEDED
     chunks: list[tuple[bytes, bytes | memoryview]] = []
     for kind, body in read_chunks(data):
@@ -104,41 +139,41 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     request.check_size(width * height)
     stream.seek(0)
     data = stream.read()
-    check_density(stream, "png", width * height * data[24] * _SAMPLES.get(data[25], 1) // 8)
+    header = Header.parse(data[_HEADER])
+    check_file_length(stream, "png", height * header.row_bytes)
     chunks = list(read_chunks(data))
-    header = dict(reversed(chunks))
+    by_kind = dict(reversed(chunks))
     durations, loop = None, 0
-    if b"acTL" in header:
-        count, loop = struct.unpack(">II", header[b"acTL"])
+    if b"acTL" in by_kind:
+        count, loop = struct.unpack(">II", by_kind[b"acTL"])
         wanted = request.frames(count)
         request.check_size(width * height * len(wanted))
         durations = tuple(_duration(body) for kind, body in chunks if kind == b"fcTL")
         if len(durations) != count:
             raise ValueError("frames are missing")
-        screens = islice(_play(chunks, header, (height, width)), wanted.start, wanted.stop)
+        screens = islice(_composited_frames(chunks, header), wanted.start, wanted.stop)
         frames = without_opaque_alpha(np.stack(list(screens)))
     else:
         request.frames(1)
-        frames = imagecodecs.png_decode(_inflated(data, chunks))[None]
-    orientation = read_exif(bytes(header.get(b"eXIf", b""))).orientation
+        frames = imagecodecs.png_decode(_inflated(data, chunks, header))[None]
+    orientation = read_exif(bytes(by_kind.get(b"eXIf", b""))).orientation
     return request.source(
         frames,
         orientation=orientation,
-        dpi=_dpi(header),
-        profile=_profile(header, gray=frames.ndim == 3 or frames.shape[-1] < 3),
+        dpi=_dpi(by_kind),
+        profile=_profile(by_kind, gray=frames.ndim == 3 or frames.shape[-1] < 3),
         durations=durations,
         loop=loop,
     )
 
 
-def _inflated(data: bytes, chunks: list[tuple[bytes, memoryview]]) -> bytes:
+def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> bytes:
     """The same image, uncompressed: libdeflate inflates three times as fast as libpng's zlib.
 
     A file that is at all unusual is left as it is, for libpng to judge.
     """
-    width, height, bits, color_type, interlaced = struct.unpack_from(">IIBBxxB", data, 16)
-    size = height * (1 + (width * _SAMPLES.get(color_type, 0) * bits + 7) // 8)
-    if interlaced or size not in _WORTH_INFLATING or size > FLAT_RATIO * len(data):
+    size = header.height * (1 + header.row_bytes)
+    if header.interlaced or size not in _WORTH_INFLATING or size > FLAT_RATIO * len(data):
         return data
     try:
         packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
@@ -150,8 +185,8 @@ def _inflated(data: bytes, chunks: list[tuple[bytes, memoryview]]) -> bytes:
     return b"".join([start, chunk(b"IDAT", stored), chunk(b"IEND", b"")])
 
 
-def _dpi(header: dict[bytes, memoryview]) -> tuple[float, ...] | None:
-    physical = header.get(b"pHYs", b"")
+def _dpi(by_kind: dict[bytes, memoryview]) -> tuple[float, ...] | None:
+    physical = by_kind.get(b"pHYs", b"")
     if physical[8:] != b"\1":
         return None
     # Whole pixels per metre cannot state 300 dpi, only 299.9994.
@@ -159,22 +194,22 @@ def _dpi(header: dict[bytes, memoryview]) -> tuple[float, ...] | None:
     return tuple(round(d) if abs(d - round(d)) <= METERS_PER_INCH / 2 else d for d in dpi)
 
 
-def _profile(header: dict[bytes, memoryview], gray: bool) -> bytes | None:
+def _profile(by_kind: dict[bytes, memoryview], gray: bool) -> bytes | None:
     """The colour space, from the chunks in the standard's order of precedence."""
-    if b"cICP" in header:
-        return coded_profile(gray, *header[b"cICP"][:2])
-    if b"iCCP" in header:
-        packed = bytes(header[b"iCCP"]).partition(b"\0")[2][1:]
+    if b"cICP" in by_kind:
+        return coded_profile(gray, *by_kind[b"cICP"][:2])
+    if b"iCCP" in by_kind:
+        packed = bytes(by_kind[b"iCCP"]).partition(b"\0")[2][1:]
         try:
             return zlib.decompressobj().decompress(packed, _MAX_PROFILE)
         except zlib.error:
             return None
-    if b"sRGB" in header:
+    if b"sRGB" in by_kind:
         return None
-    encoding = int.from_bytes(header.get(b"gAMA", b"")) / 100_000
+    encoding = int.from_bytes(by_kind.get(b"gAMA", b"")) / 100_000
     primaries = np.array(SRGB_PRIMARIES)
-    if len(header.get(b"cHRM", b"")) == 32 and np.frombuffer(header[b"cHRM"], ">u4")[1::2].all():
-        primaries = np.frombuffer(header[b"cHRM"], ">u4") / 100_000
+    if len(by_kind.get(b"cHRM", b"")) == 32 and np.frombuffer(by_kind[b"cHRM"], ">u4")[1::2].all():
+        primaries = np.frombuffer(by_kind[b"cHRM"], ">u4") / 100_000
     # A gamma of 2.2 is how programs say sRGB in this chunk.
     usual_gamma = not encoding or abs(encoding - 1 / 2.2) < 0.01
     if usual_gamma and np.abs(primaries - SRGB_PRIMARIES).max() < 0.005:
@@ -187,14 +222,12 @@ def _duration(control: memoryview) -> float:
     return 1000 * above / (below or 100)
 
 
-def _play(
-    chunks: list[tuple[bytes, memoryview]], header: dict[bytes, memoryview], size: tuple[int, int]
-) -> Iterator[NDArray]:
+def _composited_frames(chunks: list[Chunk], header: Header) -> Iterator[NDArray]:
     """Yield the screen after each frame. Pillow blends soft edges wrongly and has only 8 bits."""
-    bits, color_type = header[b"IHDR"][8:10]
-    channels = [0, 1, 2, 3] if color_type & 2 else [0, 3]
-    screen = np.zeros((*size, len(channels)), np.uint16 if bits == 16 else np.uint8)
-    for control, patch in _decoded_patches(chunks, header):
+    channels = [0, 1, 2, 3] if header.has_color else [0, 3]
+    dtype = np.uint16 if header.bits == 16 else np.uint8
+    screen = np.zeros((header.height, header.width, len(channels)), dtype)
+    for control, patch in _decoded_patches(chunks):
         width, height, left, top, disposal, blends = struct.unpack(">4x4I4xBB", control)
         patch = to_rgba(np.atleast_3d(patch))[..., channels]
         area = screen[top : top + height, left : left + width]
@@ -205,9 +238,7 @@ def _play(
             area[:] = before if disposal == _RESTORE else 0
 
 
-def _decoded_patches(
-    chunks: list[tuple[bytes, memoryview]], header: dict[bytes, memoryview]
-) -> Iterator[tuple[memoryview, NDArray]]:
+def _decoded_patches(chunks: list[Chunk]) -> Iterator[tuple[memoryview, NDArray]]:
     """Decode each frame as a PNG of its own. An image before the first frame is only a poster."""
     frames: list[tuple[memoryview, list[memoryview]]] = []
     for kind, body in chunks:
@@ -215,17 +246,19 @@ def _decoded_patches(
             frames.append((body, []))
         elif kind in (b"IDAT", b"fdAT") and frames:
             frames[-1][1].append(body if kind == b"IDAT" else body[4:])
-    palette = [chunk(kind, header[kind]) for kind in (b"PLTE", b"tRNS") if kind in header]
+    by_kind = dict(reversed(chunks))
+    palette = [(kind, by_kind[kind]) for kind in (b"PLTE", b"tRNS") if kind in by_kind]
     for control, parts in frames:
         size = control[4:12]
-        if (np.frombuffer(size, ">u4") > np.frombuffer(header[b"IHDR"][:8], ">u4")).any():
+        if (np.frombuffer(size, ">u4") > np.frombuffer(by_kind[b"IHDR"][:8], ">u4")).any():
             raise ValueError("a frame is larger than the image")
-        start = chunk(b"IHDR", b"".join([size, header[b"IHDR"][8:]]))
-        still = [SIGNATURE, start, *palette, chunk(b"IDAT", b"".join(parts)), chunk(b"IEND", b"")]
-        yield control, imagecodecs.png_decode(b"".join(still))
+        header = b"".join([size, by_kind[b"IHDR"][8:]])
+        still = join([(b"IHDR", header), *palette, (b"IDAT", b"".join(parts))])
+        yield control, imagecodecs.png_decode(still)
 
 
 def _over(top: NDArray, bottom: NDArray) -> NDArray:
+    """Alpha compositing of pixels with straight alpha."""
     above, below = to_depth(top, np.float32), to_depth(bottom, np.float32)
     upper, lower = above[..., -1:], below[..., -1:] * (1 - above[..., -1:])
     blend = (above * upper + below * lower) / np.maximum(upper + lower, 1e-12)
@@ -237,16 +270,16 @@ def _over(top: NDArray, bottom: NDArray) -> NDArray:
 
 
 class _Coding(NamedTuple):
-    """How pixels are stored. ``see_through`` is an index that leaves the frame before visible."""
+    """How pixels are stored. ``clear_index`` is an index that leaves the frame before visible."""
 
     bits: int
     color_type: int
     compress: Callable[[NDArray], bytes]
     rgba: NDArray[np.uint8] | None = None
-    see_through: int | None = None
+    clear_index: int | None = None
 
 
-def encode_indexed_png(
+def encode_indexed(
     indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata, thorough: bool = True
 ) -> bytes:
     """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order."""
@@ -255,11 +288,11 @@ def encode_indexed_png(
         padded = rgba if rgba[:, 3].min() == 0 else np.vstack([rgba, np.zeros(4, np.uint8)])
         if len(padded) <= 256:
             clear = int(padded[:, 3].argmin())
-            codings.append(_indexed_coding(padded, thorough)._replace(see_through=clear))
+            codings.append(_indexed_coding(padded, thorough)._replace(clear_index=clear))
     return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
 
 
-def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
+def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True) -> bytes:
     """Encode (frames, height, width, channels) uint8 or uint16 pixels.
 
     Predicting each pixel from its neighbours helps ``smooth`` pictures, and harms those with few
@@ -267,7 +300,7 @@ def encode_png(pixels: NDArray, metadata: Metadata, smooth: bool) -> bytes:
     """
 
     def compress(frame: NDArray) -> bytes:
-        return deflate(_predicted_rows(frame) if smooth else _packed_rows(_as_bytes(frame)))
+        return deflate(_paeth_rows(frame) if smooth else _packed_rows(_as_bytes(frame)))
 
     coding = _Coding(8 * pixels.itemsize, _COLOR_TYPES[pixels.shape[-1]], compress)
     return _assemble(pixels, coding, metadata)
@@ -331,10 +364,10 @@ def _encoded_patch(
         changed = (patch != frames[number - 1]).any(axis=-1)
         box = bounding_box(changed)
         patch, left, top = patch[box], box[1].start, box[0].start
-        if coding.rgba is not None and coding.see_through is not None:
+        if coding.rgba is not None and coding.clear_index is not None:
             blends = bool((coding.rgba[patch[changed[box]], 3] == 255).all())
             if blends:
-                patch = np.where(changed[box][..., None], patch, np.uint8(coding.see_through))
+                patch = np.where(changed[box][..., None], patch, np.uint8(coding.clear_index))
     return (patch.shape[1], patch.shape[0], left, top), blends, coding.compress(patch)
 
 
@@ -362,7 +395,7 @@ def _packed_rows(values: NDArray[np.uint8], bits: int = 8) -> NDArray[np.uint8]:
     return rows
 
 
-def _predicted_rows(frame: NDArray) -> NDArray[np.uint8]:
+def _paeth_rows(frame: NDArray) -> NDArray[np.uint8]:
     values = _as_bytes(frame)
     height, width = values.shape
     rows = np.empty((height, 1 + width), np.uint8)

@@ -12,9 +12,8 @@ from io import BytesIO
 from typing import IO, Any
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, TiffFile, TiffPage, TiffTag
+from tifffile import COMPRESSION, TiffFile, TiffPage, TiffTag, imwrite
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
@@ -28,19 +27,22 @@ from imgkmeans.io.source import Source, find_channels
 _LOST_PAGES = re.compile(r"invalid (page )?offset|corrupted (tag list|file)|missing \d+ frames")
 # The padding of tiles up to this many pixels is too little to count against the limit.
 _ORDINARY_TILE = 2048**2
+# The kinds of JPEG, JPEG 2000, JPEG XR and JPEG XL, and WebP.
+_LOSSY_COMPRESSIONS = {6, 7, 22610, 33003, 33005, 34712, 34892, 34934, 50001, 50002, 52546}
 
 GDAL_NODATA = 42113
 _CLASSIC_LIMIT = 2**32 - 2**25
 _IMAGEJ_UNITS = {"µm": "um", "in": "inch"}
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"  # tifffile's own holds the time and MAC address
 
+# The tags that stripping keeps.
 _DESCRIPTION = 270
 _STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 292, 293, 317, 347}
 _TILES = {322, 323, 324, 325, 32997, 32998, 50674}
 _COLOR = {262, 280, 281, 301, 318, 319, 320, 332, 338, 339, 340, 341, 529, 530, 531, 532, 34675}
 _GEOMETRY = {274, 282, 283, 296, 297}
-_MAPPING = {33550, 33922, 34264, 34735, 34736, 34737, 42113}
-_NEEDED = _STORAGE | _TILES | _COLOR | _GEOMETRY | _MAPPING
+_GEOREFERENCING = {33550, 33922, 34264, 34735, 34736, 34737, 42113}
+_NEEDED = _STORAGE | _TILES | _COLOR | _GEOMETRY | _GEOREFERENCING
 _IMAGEJ_LAYOUT = re.compile(
     r"(ImageJ|images|channels|slices|frames|hyperstack|mode|z?unit|spacing|finterval|min|max)="
 )
@@ -49,7 +51,7 @@ _IMAGEJ_LAYOUT = re.compile(
 # --- Series: tifffile's groups of like pages ---
 
 
-def all_images(file: tifffile.TiffFile) -> list[Any]:
+def all_images(file: TiffFile) -> list[Any]:
     """The series that are neither overviews nor masks."""
     images = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
     return images or list(file.series)
@@ -101,18 +103,35 @@ def _area(page: Any) -> int:
 
 def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode a TIFF file. Thumbnails, overviews and masks are not among its images."""
-    with captured_logs() as messages, tifffile.TiffFile(stream, name="image.tif") as file:
+    with captured_logs() as messages, _open(stream) as file:
         if not file.series or any(map(_LOST_PAGES.search, messages)):
             raise ValueError("pages are missing")
         images = all_images(file)
         if request.frame is None:
             images = main_images(images)
-        if len(images) == 1 and _is_overruled(images[0], request):
+        if len(images) == 1 and _has_stated_axes(images[0], request):
             return _with_stated_axes(images[0], request)
         return _with_own_axes(file, images, request)
 
 
-def _is_overruled(series: Any, request: Request) -> bool:
+def has_frames(stream: IO[bytes]) -> bool:
+    """Whether the file holds a stack of images."""
+    with captured_logs(), _open(stream) as file:
+        first, *others = all_images(file)
+        return bool(others or set(first.axes) - set("YXCS"))
+
+
+def is_lossy(stream: IO[bytes]) -> bool:
+    """Whether the first page's compression may change its values."""
+    with captured_logs(), _open(stream) as file:
+        return file.pages.first.compression in _LOSSY_COMPRESSIONS
+
+
+def _open(stream: IO[bytes]) -> TiffFile:
+    return TiffFile(stream, name="image.tif")
+
+
+def _has_stated_axes(series: Any, request: Request) -> bool:
     """Many programs store bands as plain pages, or slices as channels; the caller may say so."""
     axes = dimensions(series)[0]
     if request.channel_axis == "auto" or len(axes) == 2 or "S" in axes:
@@ -123,7 +142,7 @@ def _is_overruled(series: Any, request: Request) -> bool:
 def _with_stated_axes(series: Any, request: Request) -> Source:
     axis = find_channels(series.shape, request.channel_axis)
     channels = 1 if axis is None else series.shape[axis]
-    _admit([series], request, series.size // channels, channels)
+    _check_and_prepare([series], request, series.size // channels, channels)
     kept = [at for at, length in enumerate(series.shape) if length > 1 or series.axes[at] in "YX"]
     samples = series.asarray().reshape([series.shape[at] for at in kept])
     nodata = tiff_pages.unify_nodata(samples, series.keyframe)
@@ -135,14 +154,16 @@ def _with_stated_axes(series: Any, request: Request) -> Source:
     return replace(source, color_channels=gray, has_alpha=False, metadata=metadata, nodata=nodata)
 
 
-def _with_own_axes(file: tifffile.TiffFile, images: list[Any], request: Request) -> Source:
+def _with_own_axes(file: TiffFile, images: list[Any], request: Request) -> Source:
     if request.frame is None:
         first = images[0]
         if len(images) > 1:
-            request.check_alike([_description(s) for s in images for _ in range(frame_count(s))])
-        _admit(images, request, sum(size(series)[0] for series in images), size(first)[1])
+            request.check_alike([_page_kind(s) for s in images for _ in range(frame_count(s))])
+        _check_and_prepare(
+            images, request, sum(size(series)[0] for series in images), size(first)[1]
+        )
         _check_one_depth_axis(first, request, 1)
-        parts = [_arrange(series.asarray(), series.axes) for series in images]
+        parts = [_to_canonical_axes(series.asarray(), series.axes) for series in images]
         samples = np.concatenate(parts) if len(parts) > 1 else parts[0]
     else:
         ends = np.cumsum([frame_count(series) for series in images])
@@ -178,7 +199,7 @@ def source_of(
     return replace(source, mask=mask, nodata=nodata)
 
 
-def _admit(images: list[Any], request: Request, pixels: int, channels: int) -> None:
+def _check_and_prepare(images: list[Any], request: Request, pixels: int, channels: int) -> None:
     """Hold what is to be read of some series to the size limit, and make them ready for it."""
     request.check_size(pixels, channels)
     for series in images:
@@ -190,7 +211,7 @@ def _admit(images: list[Any], request: Request, pixels: int, channels: int) -> N
         tiff_pages.prepare(series)
 
 
-def _description(series: Any) -> tuple[object, ...]:
+def _page_kind(series: Any) -> tuple[object, ...]:
     """What must be equal for pages to form one stack."""
     page = series.keyframe
     colormap = None if page.colormap is None else page.colormap.tobytes()
@@ -210,14 +231,14 @@ def _read_frame(series: Any, number: int, request: Request) -> NDArray:
     count, (axes, shape), (pixels, channels) = frame_count(series), dimensions(series), size(series)
     pages, remainder = divmod(len(series), count)
     if count > 1 and not remainder and axes[0] == depth_axes(series)[0]:
-        _admit([series], request, pixels // count, channels)
+        _check_and_prepare([series], request, pixels // count, channels)
         own = series.parent.asarray(key=range(number * pages, (number + 1) * pages), series=series)
-        return _arrange(own.reshape(shape[1:]), axes[1:])
-    _admit([series], request, pixels, channels)
-    return np.split(_arrange(series.asarray(), series.axes), count)[number]
+        return _to_canonical_axes(own.reshape(shape[1:]), axes[1:])
+    _check_and_prepare([series], request, pixels, channels)
+    return np.split(_to_canonical_axes(series.asarray(), series.axes), count)[number]
 
 
-def _arrange(array: NDArray, axes: str) -> NDArray:
+def _to_canonical_axes(array: NDArray, axes: str) -> NDArray:
     """Bring named axes into (depth, height, width, channels)."""
     places = [{"Y": 1, "X": 2, "C": 3, "S": 3}.get(axis, 0) for axis in axes]
     shape = [1, 1, 1, 1]
@@ -227,12 +248,12 @@ def _arrange(array: NDArray, axes: str) -> NDArray:
 
 
 def _stored_mask(
-    file: tifffile.TiffFile, shape: tuple[int, ...], request: Request
+    file: TiffFile, shape: tuple[int, ...], request: Request
 ) -> NDArray[np.bool_] | None:
     """GDAL stores which pixels are valid as a page of its own."""
     for series in file.series:
         if series.keyframe.is_mask and (1, *series.shape) == shape:
-            _admit([series], request, series.size, 1)
+            _check_and_prepare([series], request, series.size, 1)
             return series.asarray()[None] != 0
     return None
 
@@ -240,11 +261,18 @@ def _stored_mask(
 # --- Writing ---
 
 
-def encode_tiff(pixels: NDArray, metadata: Metadata, **meaning: Any) -> bytes:
+def encode(pixels: NDArray, metadata: Metadata, **meaning: Any) -> bytes:
     """Encode (pages, height, width, channels) pixels, described as for `tiff_options`."""
     options = tiff_options(pixels.shape, pixels.dtype, metadata, **meaning)
-    tifffile.imwrite(stream := BytesIO(), pixels.reshape(options["shape"]), **options)
+    imwrite(stream := BytesIO(), pixels.reshape(options["shape"]), **options)
     return stream.getvalue()
+
+
+def encode_indexed(
+    indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata
+) -> bytes:
+    """Encode (pages, height, width) indices into opaque entries."""
+    return encode(indices[..., None], metadata, rgb=rgba[:, :3])
 
 
 def tiff_options(

@@ -242,23 +242,23 @@ def _unescaped(text: str) -> str:
 
 def prepare(series: Any) -> None:
     """Set up a series' key pages, before any of its pixels are read."""
-    _prepare(series.keyframe)
+    _prepare_page(series.keyframe)
     if series.dataoffset is None:  # otherwise it is one run of bytes, whose pages need no parsing
         for page in series:
             if page is not None and page.keyframe is page and page is not series.keyframe:
-                _prepare(page)
+                _prepare_page(page)
 
 
-def _prepare(page: Any) -> None:
+def _prepare_page(page: Any) -> None:
     if page.dtype is None:
         return
     page.nodata = _fill_value(page)
     if 0 in page.dataoffsets:  # a sparse file's lone strip, which tifffile would seek at 0
         page.is_contiguous = False
     if page.compression == COMPRESSION.LERC and page.predictor == 1:
-        page.decode = partial(_decode_segment, page.decode, partial(_lerc, page))
+        page.decode = partial(_decode_segment, page.decode, partial(_decode_lerc, page))
     elif page.compression == COMPRESSION.JPEG and _has_plain_bands(page):
-        page.decode = partial(_decode_segment, page.decode, partial(_jpeg, page))
+        page.decode = partial(_decode_segment, page.decode, partial(_decode_jpeg, page))
 
 
 def _decode_segment(
@@ -276,7 +276,7 @@ def _has_plain_bands(page: Any) -> bool:
     return page.samplesperpixel == 3 and page.photometric < PHOTOMETRIC.RGB and not page.is_jfif
 
 
-def _jpeg(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
+def _decode_jpeg(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
     space = "RGB" if shape[-1] == 3 else "GRAYSCALE"
     pixels = imagecodecs.jpeg8_decode(
         data, tables=page.jpegtables, colorspace=space, outcolorspace=space
@@ -284,7 +284,7 @@ def _jpeg(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
     return np.atleast_3d(pixels)[None]
 
 
-def _lerc(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
+def _decode_lerc(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
     """LERC keeps a mask in place of NaN, and of an alpha that is all or nothing."""
     values, valid = imagecodecs.lerc_decode(data, masks=True)
     if valid is not None and valid.ndim == 3:  # bands with masks of their own lie apart

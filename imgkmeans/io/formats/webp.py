@@ -2,16 +2,26 @@
 
 import struct
 from collections.abc import Iterator
-from typing import IO
+from itertools import accumulate, pairwise
+from typing import IO, Any
 
 import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
 
 from imgkmeans.io.codec import Request
 from imgkmeans.io.formats.exif import essential_exif, read_exif
+from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
 _NEEDED = b"VP8X", b"ICCP", b"ANIM", b"ANMF", b"ALPH", b"VP8 ", b"VP8L"
 _HAS_EXIF, _HAS_XMP = 8, 4
+
+# This effort comes within 1% of the default's size in two thirds of its time.
+_METHOD, _QUALITY = 2, 50
+# Above this many pixels, a shorter search for repeats saves seconds and costs photos about 2%.
+_LARGE, _LARGE_QUALITY = 4_000_000, 25
+_MAX_PLAYS, _MAX_MILLISECONDS = 0xFFFF, 0xFFFFFF  # what the fields can hold
 
 
 def decode(stream: IO[bytes], request: Request) -> Source:
@@ -33,8 +43,49 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     )
 
 
-def is_lossy(data: bytes) -> bool:
+def encode(frames: NDArray[np.uint8], metadata: Metadata) -> bytes:
+    """Encode a still or an animation without loss."""
+    from imgkmeans.io.formats import pillow
+
+    quality = _LARGE_QUALITY if frames.shape[1] * frames.shape[2] > _LARGE else _QUALITY
+    options: dict[str, Any] = {
+        "lossless": True,
+        "exact": True,
+        "method": _METHOD,
+        "quality": quality,
+    }
+    if len(frames) > 1 and metadata.durations:
+        ends = [round(end) for end in accumulate(metadata.durations, initial=0)]
+        durations = [min(end - start, _MAX_MILLISECONDS) for start, end in pairwise(ends)]
+        options.update(duration=durations, loop=min(metadata.loop, _MAX_PLAYS))
+        # Without key frames, every frame is stored as its difference from the one before.
+        options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
+    return pillow.encode(pillow.to_images(frames), "webp", metadata, **options)
+
+
+def strip(data: bytes) -> bytes:
+    """Return the chunks of the picture, its profile and its orientation."""
+    found = list(_chunks(data))
+    chunks = [(kind, bytearray(body)) for kind, body in found if kind in _NEEDED]
+    if exif := essential_exif(dict(found).get(b"EXIF", b"")):
+        chunks.append((b"EXIF", bytearray(exif)))
+    kind, header = chunks[0]
+    if kind == b"VP8X":
+        header[0] = header[0] & ~(_HAS_EXIF | _HAS_XMP) | _HAS_EXIF * bool(exif)
+    packed = b"".join(
+        struct.pack("<4sI", kind, len(body)) + body + bytes(len(body) % 2) for kind, body in chunks
+    )
+    return struct.pack("<4sI4s", b"RIFF", len(packed) + 4, b"WEBP") + packed
+
+
+def has_frames(stream: IO[bytes]) -> bool:
+    """Whether the file has several frames."""
+    return sum(kind == b"ANMF" for kind, _ in _chunks(stream.read())) > 1
+
+
+def is_lossy(stream: IO[bytes]) -> bool:
     """Whether the picture, or any frame, is coded with loss."""
+    data = stream.read()
     codings = (body[16:20] if kind == b"ANMF" else kind for kind, body in _chunks(data))
     return any(coding in (b"VP8 ", b"ALPH") for coding in codings)
 
@@ -58,18 +109,3 @@ def _pixel_count(chunks: dict[bytes, memoryview]) -> int:
         return (width + 1) * (height + 1)
     width, height = struct.unpack_from("<6xHH", chunks[b"VP8 "])
     return width % (1 << 14) * (height % (1 << 14))
-
-
-def strip(data: bytes) -> bytes:
-    """Return the chunks of the picture, its profile and its orientation."""
-    found = list(_chunks(data))
-    chunks = [(kind, bytearray(body)) for kind, body in found if kind in _NEEDED]
-    if exif := essential_exif(dict(found).get(b"EXIF", b"")):
-        chunks.append((b"EXIF", bytearray(exif)))
-    kind, header = chunks[0]
-    if kind == b"VP8X":
-        header[0] = header[0] & ~(_HAS_EXIF | _HAS_XMP) | _HAS_EXIF * bool(exif)
-    packed = b"".join(
-        struct.pack("<4sI", kind, len(body)) + body + bytes(len(body) % 2) for kind, body in chunks
-    )
-    return struct.pack("<4sI4s", b"RIFF", len(packed) + 4, b"WEBP") + packed

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.documents import as_text, check_json, read_limited
+from imgkmeans.io.documents import as_text, read_limited
 from imgkmeans.io.files import file_name, opened
 from imgkmeans.io.formats import PALETTE_FORMATS, check_format, refusal, sniff
 from imgkmeans.io.palettes.notation import MOST_BYTES
@@ -82,8 +82,7 @@ def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
     if could_be_table and not _is_text(content):
         return binary.read_act(data), None
     if suffix == ".json" or start.startswith(("{", "[")):
-        check_json(data, MOST_BYTES)
-        return json.read(content)
+        return json.read(data)
     return text.read_list(content, suffix == ".txt" or "paint.net" in start), None
 
 

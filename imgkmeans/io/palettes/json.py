@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth
-from imgkmeans.io.documents import is_version, parse_json
-from imgkmeans.io.palettes.notation import check_count, color_of, to_hex, words_of
+from imgkmeans.io.documents import Document, as_text
+from imgkmeans.io.palettes.notation import MOST_BYTES, check_count, color_of, to_hex, words_of
 
-FORMAT, VERSION = "imgkmeans-palette", 1
+_DOCUMENT = Document("palette", version=1, most_bytes=MOST_BYTES)
 _DTYPES = ("uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64")
 
 _PILLOW_TABLE = 768  # the numbers in a full table from Image.getpalette()
@@ -28,28 +28,25 @@ def encode(entries: NDArray, shares: NDArray | None) -> bytes:
         if shares is not None:
             color["share"] = float(shares[index])
     lines = ",\n".join(f"  {json.dumps(color)}" for color in colors)
-    header = f'"format": "{FORMAT}", "version": {VERSION}, "dtype": "{entries.dtype.name}"'
-    return f'{{{header}, "colors": [\n{lines}\n]}}\n'.encode()
+    header = json.dumps(_DOCUMENT.header | {"dtype": entries.dtype.name}).removesuffix("}")
+    return f'{header}, "colors": [\n{lines}\n]}}\n'.encode()
 
 
-def read(content: str) -> tuple[NDArray, NDArray | None]:
+def read(data: bytes) -> tuple[NDArray, NDArray | None]:
     """Read this format, or any list of colours that stands alone or under ``"colors"``."""
-    document = parse_json(content)
+    _DOCUMENT.check_size(data)
+    document = _DOCUMENT.parse(as_text(data))
     if not isinstance(document, dict):
         document = {"colors": document}
-    if document.get("format") == FORMAT and not is_version(document.get("version"), VERSION):
-        raise InputError(
-            f"it has version {document.get('version')!r}, not {VERSION}; upgrade imgkmeans."
-        )
     colors, dtype = document.get("colors"), document.get("dtype", "uint8")
     if not isinstance(colors, list) or dtype not in _DTYPES:
         raise InputError('it has no "colors" of a known "dtype"; list them as ["#ff8800", ...].')
-    if colors and are_numbers(colors):
-        colors = grouped(colors)
+    if colors and _are_numbers(colors):
+        colors = _grouped(colors)
     check_count(len(colors))
     colors = [color if isinstance(color, dict) else {"hex": color} for color in colors]
     codes = _codes([color.get("hex") for color in colors])
-    entries = _deepened(codes, [color.get("value") for color in colors], dtype)
+    entries = _at_full_depth(codes, [color.get("value") for color in colors], dtype)
     return entries, _shares([color.get("share") for color in colors])
 
 
@@ -61,16 +58,16 @@ def _codes(colors: list[Any]) -> NDArray[np.uint8]:
                 raise InputError(f"{color[:40]!r} is not one colour; give one to each entry.")
             codes[index] = color_of(words[0])
     if rows := [index for index, color in enumerate(colors) if not isinstance(color, str)]:
-        codes[rows] = read_rows([colors[index] for index in rows])
+        codes[rows] = _read_rows([colors[index] for index in rows])
     return codes
 
 
-def _deepened(codes: NDArray, values: list[Any], dtype: str) -> NDArray:
+def _at_full_depth(codes: NDArray, values: list[Any], dtype: str) -> NDArray:
     """A deep value counts only while it matches the code, which is what people edit."""
     entries, white = to_depth(codes, dtype), full_scale(dtype)
     deep = entries.copy()
     for index, value in enumerate(values):
-        if are_numbers(value, white) and len(value) in (3, 4):
+        if _are_numbers(value, white) and len(value) in (3, 4):
             deep[index] = [*value, white][:4]
     return np.where((to_depth(deep, np.uint8) == codes).all(1, keepdims=True), deep, entries)
 
@@ -78,7 +75,7 @@ def _deepened(codes: NDArray, values: list[Any], dtype: str) -> NDArray:
 def _shares(shares: list[Any]) -> NDArray | None:
     if None in shares:
         return None
-    if not are_numbers(shares, 1):
+    if not _are_numbers(shares, 1):
         raise InputError('a "share" is not a number from 0 to 1; correct it or take it out.')
     return np.array(shares, np.float64)
 
@@ -86,14 +83,14 @@ def _shares(shares: list[Any]) -> NDArray | None:
 # --- Colours as numbers, whose scale and grouping only the whole list can tell ---
 
 
-def are_numbers(values: Any, most: float = np.inf) -> bool:
+def _are_numbers(values: Any, most: float = np.inf) -> bool:
     """Whether this is a list of numbers from 0 to `most`."""
     return isinstance(values, list) and all(
         type(value) in (int, float) and 0 <= value <= most for value in values
     )
 
 
-def grouped(numbers: list[float]) -> list[list[float]]:
+def _grouped(numbers: list[float]) -> list[list[float]]:
     """Split a flat list into RGB or RGBA colours."""
     check_count(len(numbers) // 4)
     sizes = [size for size in (3, 4) if len(numbers) % size == 0]
@@ -107,10 +104,10 @@ def grouped(numbers: list[float]) -> list[list[float]]:
     return [numbers[start : start + sizes[0]] for start in range(0, len(numbers), sizes[0])]
 
 
-def read_rows(rows: list[Any]) -> NDArray[np.uint8]:
+def _read_rows(rows: list[Any]) -> NDArray[np.uint8]:
     """Return RGBA for lists of numbers that all run to 255, or all to 1. Alpha may be as in CSS."""
     for row in rows:
-        if not (are_numbers(row, 255) and 1 <= len(row) <= 4):
+        if not (_are_numbers(row, 255) and 1 <= len(row) <= 4):
             raise InputError(
                 f"{repr(row)[:40]} is not a colour; give text, or red, green and blue numbers up "
                 "to 255 or up to 1."
@@ -127,12 +124,12 @@ def read_rows(rows: list[Any]) -> NDArray[np.uint8]:
     if not is_unit and alpha.dtype.kind == "i" and alpha.max() == 1:
         raise InputError("an alpha of 1 could be opaque or all but clear; write 1.0 or 255.")
     rgba = np.full((len(rows), 4), 255, np.uint8)
-    rgba[:, :3] = _bytes(rgb, is_unit)
-    rgba[has_alpha, 3] = _bytes(alpha, alpha.max() <= 1)
+    rgba[:, :3] = _to_8_bits(rgb, is_unit)
+    rgba[has_alpha, 3] = _to_8_bits(alpha, alpha.max() <= 1)
     return rgba
 
 
-def _bytes(numbers: NDArray, is_unit: bool) -> NDArray:
+def _to_8_bits(numbers: NDArray, is_unit: bool) -> NDArray:
     if is_unit:
         return to_depth(numbers.astype(float), np.uint8)
     if (fractions := numbers[numbers % 1 > 0]).size:

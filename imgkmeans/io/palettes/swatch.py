@@ -17,7 +17,7 @@ from imgkmeans.io.profiles import to_srgb
 from imgkmeans.io.reading import load, open_indexed
 from imgkmeans.io.source import Source
 
-CELL, COLUMNS = 32, 16
+SQUARE, COLUMNS = 32, 16
 MOST_PIXELS = 1 << 24
 # An image of more colours is a swatch only as a single row, or if each fills a patch this large.
 FEW_COLORS, PATCH = 256, 16
@@ -26,19 +26,21 @@ _BLOCK = 1 << 18  # pixels, so that a photo is refused after its first rows
 
 
 def encode(entries: NDArray) -> bytes:
-    """Encode a PNG of square cells in reading order; the last colour fills up its row."""
+    """Encode a PNG of squares in reading order; the last colour fills up its row."""
     columns = min(len(entries), COLUMNS)
-    cells = np.arange(-(-len(entries) // columns) * columns).clip(max=len(entries) - 1)
-    grid = cells.astype(np.uint16).reshape(-1, columns)
-    return encode_indexed(grid.repeat(CELL, axis=0).repeat(CELL, axis=1), entries, "png")
+    squares = np.arange(-(-len(entries) // columns) * columns).clip(max=len(entries) - 1)
+    grid = squares.astype(np.uint16).reshape(-1, columns)
+    return encode_indexed(grid.repeat(SQUARE, axis=0).repeat(SQUARE, axis=1), entries, "png")
 
 
 def read(stream: IO[bytes]) -> NDArray:
     """Return an indexed image's palette, or else its colours in the order they first appear."""
     stream.seek(_PNG_WIDTH_AT)
-    as_wide_as_ours = stream.read(4) == (COLUMNS * CELL).to_bytes(4)
+    as_wide_as_ours = stream.read(4) == (COLUMNS * SQUARE).to_bytes(4)
     try:
-        source = load(stream, max_pixels=MOST_ENTRIES * CELL**2 if as_wide_as_ours else MOST_PIXELS)
+        source = load(
+            stream, max_pixels=MOST_ENTRIES * SQUARE**2 if as_wide_as_ours else MOST_PIXELS
+        )
     except TooLargeError:
         raise InputError(
             f"{file_name(stream)} is over the limit of {MOST_PIXELS:,} pixels for a swatch; "
@@ -67,8 +69,8 @@ def _own_palette(image: Image.Image) -> NDArray:
 def _distinct_colors(source: Source) -> NDArray:
     areas: Counter[int] = Counter()  # in the order of first appearance
     for packed in _packed_blocks(source):
-        distinct, firsts, counts = np.unique(packed, return_index=True, return_counts=True)
-        order = np.argsort(firsts)
+        distinct, first_seen, counts = np.unique(packed, return_index=True, return_counts=True)
+        order = np.argsort(first_seen)
         areas.update(dict(zip(distinct[order].tolist(), counts[order].tolist(), strict=True)))
         if len(areas) > MOST_ENTRIES:
             break

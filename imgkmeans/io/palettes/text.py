@@ -31,7 +31,7 @@ _SHORT_CODE_AND_WORD = re.compile(r"[0-9a-f]{3,4}\s+(?![0-9a-f]{3,4}\b)[a-z]", r
 def read_gimp(content: str) -> NDArray:
     """Read a .gpl file, with Aseprite's alpha column if it announces one."""
     channels, colors = 3, []
-    for number, line in list(lines_of(content))[1:]:
+    for number, line in list(_numbered_lines(content))[1:]:
         if setting := re.match(r"([a-z ]+):\s*(.*)", line.lower()):
             channels = 4 if setting.groups() == ("channels", "rgba") else channels
         elif not line.startswith("#"):
@@ -42,7 +42,7 @@ def read_gimp(content: str) -> NDArray:
 
 def read_jasc(content: str) -> NDArray:
     """Read a .pal file of Paint Shop Pro, whose lines may go on with alpha and a name."""
-    lines = list(lines_of(content))
+    lines = list(_numbered_lines(content))
     check_count(len(lines) - 3)
     rests = [line.split(maxsplit=4)[3:] for _, line in lines[3:]]
     numbered = [bool(rest) and _is_byte(rest[0]) for rest in rests]
@@ -93,7 +93,7 @@ def encode_css(colors: NDArray) -> bytes:
     return _join([":root {", *properties, "}"])
 
 
-def lines_of(content: str) -> Iterator[tuple[int, str]]:
+def _numbered_lines(content: str) -> Iterator[tuple[int, str]]:
     """Yield the number and text of each line that is not blank. DOS ends a file with Ctrl-Z."""
     lines = re.split(r"\r\n?|\n", content.rstrip("\x1a"), maxsplit=_MOST_LINES)
     if len(lines) > _MOST_LINES or len(content) > _MOST_CHARACTERS:
@@ -188,7 +188,7 @@ def read_list(content: str, alpha_first: bool) -> NDArray:
 
 def _scanned(content: str) -> Iterator[_Line]:
     count = 0
-    for number, line in lines_of(content):
+    for number, line in _numbered_lines(content):
         text, codes, end = _COMMENT.sub("", line), [], 0
         for match in islice(_CODE.finditer(text), MOST_ENTRIES + 1):
             codes.append(_Code(match[0], text[end : match.start()]))
@@ -215,8 +215,8 @@ def _is_heading(line: _Line, is_first: bool, styles: Counter) -> bool:
         # As in "#100 greens" or "20240115 export", among codes that are written in another way.
         is_phrase = (word.isalpha() or word.isdecimal()) and (_has_words(line) or word.istitle())
         if is_phrase and not others and styles[_style(code)] == 1 < styles.total():
-            kin = sum(count for style, count in styles.items() if style.marked)
-            if not code.marked or kin == 1:
+            marked_lines = sum(count for style, count in styles.items() if style.marked)
+            if not code.marked or marked_lines == 1:
                 raise _ambiguous(code.text)
         return False
     try:

@@ -1,5 +1,3 @@
-import json
-import zlib
 from io import BytesIO
 
 import imagecodecs
@@ -9,8 +7,6 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from pycocotools import mask as coco_mask
-from pycocotools.coco import COCO
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
@@ -24,7 +20,6 @@ from imgkmeans.io.encoding import (
     label_colors,
 )
 from imgkmeans.io.formats import INDEXED_FORMATS
-from imgkmeans.io.formats.deflate import WHOLE, deflate, open_ended
 from imgkmeans.io.formats.png import read_chunks
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
@@ -145,24 +140,6 @@ def test_masks_are_black_and_white(rng):
     assert np.array_equal(np.load(BytesIO(encode_picture(masks, "npy"))), masks)
 
 
-@pytest.mark.parametrize("level", [0, 1, 7, 9])
-@given(st.integers(0, 5), st.floats(0.002, 0.9), st.integers(2, 300))
-def test_any_stream_can_be_continued(level, digits, skew, run):
-    rng, size = np.random.default_rng(run), 10**digits + run
-    data = rng.geometric(skew, size).astype(np.uint8).repeat(rng.geometric(2 / run, size))[:size]
-    first, second = (imagecodecs.deflate_encode(part, level, raw=True) for part in (data, b"end"))
-    assert zlib.decompress(open_ended(first) + second, -15) == data.tobytes() + b"end"
-
-
-def test_long_data_is_deflated_alike_on_any_number_of_threads(photo, monkeypatch):
-    data = np.resize(photo & 0xC0, WHOLE + 999)
-    streams = set()
-    for threads in "13":
-        monkeypatch.setenv("IMGKMEANS_THREADS", threads)
-        streams.add(deflate(data))
-    assert [zlib.decompress(stream) == data.tobytes() for stream in streams] == [True]
-
-
 @pytest.mark.parametrize(
     ("highest", "gray", "mode"),
     [
@@ -193,22 +170,6 @@ def test_label_colours():
     assert np.array_equal(read(encode_labels(ROW, "png")), label_colors(1)[ROW])
 
 
-@given(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 7, 60]), st.integers(0, 99))
-def test_coco_agrees_with_pycocotools(height, width, zoom, seed):
-    labels = np.random.default_rng(seed).integers(0, 4, (2, height, width))
-    labels = labels.repeat(zoom, axis=1).repeat(zoom, axis=2)
-    coco = COCO()
-    coco.dataset = json.loads(encode_labels(labels, "json"))
-    coco.createIndex()
-    assert sum(annotation["area"] for annotation in coco.anns.values()) == (labels > 0).sum()
-    for annotation in coco.anns.values():
-        mask = labels[annotation["image_id"] - 1] == annotation["category_id"]
-        expected = coco_mask.encode(np.asfortranarray(mask))
-        assert annotation["segmentation"]["counts"].encode() == expected["counts"]
-        assert annotation["segmentation"]["size"] == expected["size"]
-        assert annotation["bbox"] == coco_mask.toBbox(expected).tolist()
-
-
 @pytest.mark.parametrize("shape", [(5, 6, 1), (5, 6, 3), (5, 6, 4), (2, 5, 6, 7)])
 def test_memberships_are_bands_not_colours(rng, shape):
     memberships = rng.random(shape, np.float32)
@@ -216,3 +177,25 @@ def test_memberships_are_bands_not_colours(rng, shape):
     assert source.kind != "rgb"
     assert not source.has_alpha
     assert np.array_equal(source.pixels.reshape(shape), memberships)
+
+
+@pytest.mark.parametrize("format", ["png", "webp", "tiff", "jpeg", "bmp"])
+def test_outputs_keep_the_resolution_and_nothing_private(rgb, saved, format):
+    exif = Image.Exif()
+    exif[315] = "secret"
+    metadata = load(saved(rgb, "jpeg", exif=exif, comment="secret", dpi=(300, 150))).metadata
+    data = encode_picture(rgb, format, metadata._replace(name="secret.jpg"))
+    assert b"secret" not in data
+    if format != "webp":
+        assert Image.open(BytesIO(data)).info["dpi"] == pytest.approx((300, 150), abs=0.02)
+
+
+@pytest.mark.parametrize("format", ["png", "webp", "tiff", "npy"])
+def test_colour_under_transparency_does_not_leak(format):
+    colors = np.uint8([[9, 8, 7, 255], [1, 2, 3, 0]])
+    for data in (
+        encode_picture(colors[None], format),
+        encode_indexed(np.uint8([[0, 1]]), colors, format),
+    ):
+        assert ik.read_image(BytesIO(data)).tolist() == [[[9, 8, 7, 255], [0, 0, 0, 0]]]
+    assert colors[1, 0] == 1

@@ -9,6 +9,7 @@ from PIL import GifImagePlugin, Image
 
 import imgkmeans as ik
 from imgkmeans.io.encoding import encode_frames
+from imgkmeans.io.formats import has_planes, is_animated, is_gray_png, is_png
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 
@@ -70,3 +71,22 @@ def test_the_longest_animation_fits_every_format(format):
 def test_a_resolution_that_does_not_fit_is_left_out(rgb, format):
     data = encode_frames(rgb[None], format, Metadata(dpi=(9e7, 9e7)), True)
     assert max(load(BytesIO(data)).metadata.dpi or [0]) < 100
+
+
+@pytest.mark.parametrize("format", ["gif", "webp", "tiff", "png"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_probes_answer_from_the_content(tmp_path, format, count):
+    first, *rest = (Image.new("L", (4, 4), 90 * number) for number in range(count))
+    first.save(path := tmp_path / "image", format, save_all=True, append_images=rest)
+    assert is_animated(path) == (count > 1 and format in ("gif", "webp"))
+    assert has_planes(path) == (count > 1 and format == "tiff")
+    assert is_png(path) == is_gray_png(path) == (format == "png")
+
+
+@pytest.mark.parametrize("probe", [has_planes, is_animated, is_gray_png, is_png])
+@pytest.mark.parametrize("start", [b"", b"GIF89a", b"II*\0", b"\x89PNG\r\n\x1a\n"])
+def test_probes_raise_nothing_for_a_missing_or_damaged_file(tmp_path, probe, start):
+    path = tmp_path / "image"
+    assert not probe(path)
+    path.write_bytes(start)
+    assert not probe(path)

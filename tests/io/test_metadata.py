@@ -8,7 +8,7 @@ import tifffile
 import zarr
 
 import imgkmeans as ik
-from imgkmeans.io.formats.tiff import encode_tiff
+from imgkmeans.io.formats.tiff import encode
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles.api import open_large_file
@@ -68,9 +68,9 @@ def test_mixed_ome_units_in_memory_and_in_tiles(volume, tmp_path):
 def test_every_kind_of_tiff_keeps_the_size(pages, step, channels, dtype, meaning):
     metadata = Metadata(pixel_size=(0.5, 0.25), plane_step=step, unit="Å")
     pixels = np.zeros((pages, 6, 7, channels), dtype)
-    file = BytesIO(encode_tiff(pixels, metadata, **meaning))
+    file = BytesIO(encode(pixels, metadata, **meaning))
     assert sizes(file) == (step, (0.5, 0.25), "Å")
-    plain = BytesIO(encode_tiff(pixels, Metadata(), **meaning))
+    plain = BytesIO(encode(pixels, Metadata(), **meaning))
     assert np.array_equal(ik.read_image(file), ik.read_image(plain))
 
 

@@ -1,0 +1,27 @@
+import json
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+
+from imgkmeans.io.encoding import (
+    encode_labels,
+)
+
+
+@given(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 7, 60]), st.integers(0, 99))
+def test_coco_agrees_with_pycocotools(height, width, zoom, seed):
+    labels = np.random.default_rng(seed).integers(0, 4, (2, height, width))
+    labels = labels.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    coco = COCO()
+    coco.dataset = json.loads(encode_labels(labels, "json"))
+    coco.createIndex()
+    assert sum(annotation["area"] for annotation in coco.anns.values()) == (labels > 0).sum()
+    for annotation in coco.anns.values():
+        mask = labels[annotation["image_id"] - 1] == annotation["category_id"]
+        expected = coco_mask.encode(np.asfortranarray(mask))
+        assert annotation["segmentation"]["counts"].encode() == expected["counts"]
+        assert annotation["segmentation"]["size"] == expected["size"]
+        assert annotation["bbox"] == coco_mask.toBbox(expected).tolist()
