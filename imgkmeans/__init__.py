@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from imgkmeans.io.reading import read_image
     from imgkmeans.masks.api import foreground
     from imgkmeans.masks.result import Foreground
-    from imgkmeans.quantization.api import quantize
-    from imgkmeans.quantization.extraction import extract_palette
+    from imgkmeans.quantization.api import extract_palette, fit_palette, quantize
     from imgkmeans.quantization.palette import Palette
     from imgkmeans.quantization.result import Quantized
     from imgkmeans.segmentation.api import fit_segmenter, segment
@@ -37,6 +36,7 @@ __all__ = [
     "choose_k",
     "extract_palette",
     "features",
+    "fit_palette",
     "fit_segmenter",
     "foreground",
     "kmeans",
@@ -57,7 +57,8 @@ _HOMES = {
     "Segmentation": "segmentation.result",
     "Segmenter": "segmentation.segmenter",
     "choose_k": "segmentation.choose_k",
-    "extract_palette": "quantization.extraction",
+    "extract_palette": "quantization.api",
+    "fit_palette": "quantization.api",
     "fit_segmenter": "segmentation.api",
     "foreground": "masks.api",
     "kmeans": "core.api",

@@ -1,12 +1,13 @@
 """The options of the commands that fit a palette or classes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from imgkmeans.core.registry import ALGORITHMS, INITS
 from imgkmeans.errors import InputError
+from imgkmeans.quantization.options import MOST_COLORS, Effort, FitOptions, Space
 
 
 class _Colors(click.ParamType):
@@ -38,8 +39,8 @@ init_option = click.option(
 
 def count_or_auto(text: str) -> int | str:
     """A number of colours, or "auto"."""
-    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= 1 << 16):
-        raise ValueError(f"give a number from 1 to 65536, or auto, not {text!r}.")
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= MOST_COLORS):
+        raise ValueError(f"give a number from 1 to {MOST_COLORS}, or auto, not {text!r}.")
     return text if text == "auto" else int(text)
 
 
@@ -61,14 +62,14 @@ def fitting_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option(
             "--space",
-            type=click.Choice(["oklab", "lab", "rgb"]),
-            default="oklab",
-            help="Where colours are compared; oklab by default.",
+            type=click.Choice(get_args(Space)),
+            default=FitOptions.space,
+            help=f"Where colours are compared; {FitOptions.space} by default.",
         ),
         click.option(
             "--effort",
-            type=click.Choice(["fast", "default", "max"]),
-            default="default",
+            type=click.Choice(get_args(Effort)),
+            default=FitOptions.effort,
             help="How hard to search for the palette.",
         ),
         algorithm_option,

@@ -1,42 +1,57 @@
-"""Reducing an image to a palette."""
+"""Reducing images to a palette, and listing their dominant colours.
 
-from dataclasses import replace
-from typing import Any, Literal, Unpack
+Each function summarises the pixels as a histogram of colours, and fits a palette to that by
+weighted k-means. `quantize` then assigns every pixel an entry.
+"""
 
-from imgkmeans.errors import OptionError, check_integer, check_number
-from imgkmeans.io.reading import ImageLike, ReadOptions, load
-from imgkmeans.io.source import no_pixels
-from imgkmeans.io.tiles.dispatch import also_in_chunks
-from imgkmeans.quantization.fitting import required_entries
-from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.pipeline import Pipeline, opacities_of
-from imgkmeans.quantization.prepared import PreparedImage, has_content
+from collections.abc import Iterable
+from typing import Literal, Unpack
+
+from imgkmeans.core.registry import AlgorithmName, InitName
+from imgkmeans.errors import InputError
+from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
+from imgkmeans.io.sequences import each_image
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.quantization.options import (
+    Colors,
+    Depth,
+    Dither,
+    Effort,
+    ExtractOptions,
+    FitOptions,
+    QuantizeOptions,
+    Space,
+)
+from imgkmeans.quantization.palette import Palette, listed_colors
+from imgkmeans.quantization.parameters import DOMINANT, FitParameters
+from imgkmeans.quantization.pipeline import Pipeline
+from imgkmeans.quantization.prepared import Preparation, PreparedImage, has_content
 from imgkmeans.quantization.result import Quantized
+from imgkmeans.quantization.summary import pool
 from imgkmeans.runtime import Progress
 
-_TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
+_DECODED_PIXELS = 100_000  # for dominant colours, a JPEG is decoded at a scale that leaves as many
 
 
-@also_in_chunks
 def quantize(
     image: ImageLike,
     colors: int | Literal["auto"] | None = None,
     *,
-    space: str = "oklab",
-    effort: str = "default",
-    dither: bool | str = False,
-    dither_strength: float = 1.0,
-    palette: Any = None,
-    keep: Any = (),
+    space: Space = FitOptions.space,
+    effort: Effort = FitOptions.effort,
+    dither: bool | Dither = False,
+    dither_strength: float = QuantizeOptions.dither_strength,
+    palette: Colors | None = None,
+    keep: Colors = (),
     weights: ImageLike | None = None,
     max_error: float | None = None,
     max_bytes: int | None = None,
     format: str | None = None,
     keep_profile: bool = False,
-    depth: int | None = None,
-    algorithm: str = "auto",
-    init: str = "auto",
-    seed: int = 0,
+    depth: Depth | None = None,
+    algorithm: AlgorithmName = FitOptions.algorithm,
+    init: InitName | Colors = FitOptions.init,
+    seed: int = FitOptions.seed,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
 ) -> Quantized:
@@ -86,76 +101,184 @@ def quantize(
     Returns
     -------
     Quantized
+        The palette, and each pixel's index into it.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range, or clashes with another.
+    InputError
+        If no pixel is left, or `colors` cannot hold the colours to keep.
+    BudgetError
+        If no palette meets `max_error` or `max_bytes`.
+
+    Examples
+    --------
+    >>> ik.quantize("coffee.png", 16, dither=True).save("small.png")
+    >>> ik.quantize("coffee.png", palette="black white").to_array()
+
+    References
+    ----------
+    Celebi, "Improving the performance of k-means for color quantization", 2011.
+    Floyd and Steinberg, "An adaptive algorithm for spatial greyscale", 1976.
+    Ottosson, "A perceptual color space for image processing" (Oklab), 2020.
     """
-    pipeline = Pipeline.checked(
+    options = QuantizeOptions(
         colors,
         space=space,
         effort=effort,
-        dither=dither,
-        dither_strength=dither_strength,
-        palette=palette,
         keep=keep,
-        keep_profile=keep_profile,
-        depth=depth,
         algorithm=algorithm,
         init=init,
         seed=seed,
+        dither=dither,
+        dither_strength=dither_strength,
+        palette=palette,
+        weights=weights,
+        max_error=max_error,
+        max_bytes=max_bytes,
+        format=format,
+        keep_profile=keep_profile,
+        depth=depth,
     )
-    source = load(image, **reading)
-    if not has_content(source):
-        raise no_pixels(source.metadata.name)
-    prepared = pipeline.prepared(source, weights)
+    pipeline = Pipeline.of(options)
+    tiles = open_image(image, **reading)
+    if reason := options.needs_all_pixels:
+        tiles = tiles.loaded(reason)
+    tiles.require_pixels(has_content)
+    prepared = PreparedImage.of(tiles, Preparation(keep_profile, depth), weights)
+
     if colors is None and palette is None:
         pipeline = pipeline.with_room_to_animate(prepared)
-    if max_error is not None or max_bytes is not None:
-        pipeline = _within_budgets(pipeline, prepared, max_error, max_bytes, format)
-    result = Quantized(
-        *pipeline.apply(prepared, progress), prepared, keep_profile, max_bytes, format
-    )
-    if progress:
-        progress(1.0)
+    if options.has_budget:
+        from imgkmeans.quantization.budgets import meet_budgets
+
+        pipeline = meet_budgets(pipeline, prepared, options)
+    assignment = pipeline.fit(prepared, progress)
+    report = None if tiles.is_lazy else progress  # a lazy image reports each of its passes itself
+    if report:
+        report(0.5)
+    result = Quantized(prepared, assignment, format, max_bytes, progress)
+    if report:
+        report(1.0)
     return result
 
 
-def _within_budgets(
-    pipeline: Pipeline,
-    prepared: PreparedImage,
-    max_error: float | None,
-    max_bytes: int | None,
-    format: str | None,
-) -> Pipeline:
-    """The same options with the colour count and dither strength that meet the limits."""
-    from imgkmeans.quantization.budgets import best_that_fits, fewest_colors
+def fit_palette(
+    images: ImageLike | Iterable[ImageLike],
+    colors: int | Literal["auto"] | None = None,
+    *,
+    space: Space = FitOptions.space,
+    effort: Effort = FitOptions.effort,
+    keep: Colors = (),
+    depth: Depth | None = None,
+    algorithm: AlgorithmName = FitOptions.algorithm,
+    init: InitName | Colors = FitOptions.init,
+    seed: int = FitOptions.seed,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Palette:
+    """Fit one palette for quantizing several images, such as sprites or the frames of a film.
 
-    # No attempt outlives this call, so none needs a snapshot.
-    prepared = prepared._replace(source=replace(prepared.source, borrowed=False))
+    Unlike `extract_palette`, it aims at the least visible error, and has the clear and translucent
+    entries that any of the images needs.
 
-    def adjusted(count: int, part: float) -> Pipeline:
-        params = pipeline.params._replace(colors=count)
-        return pipeline._replace(params=params, dither_strength=part * pipeline.dither_strength)
+    Parameters
+    ----------
+    images : image or iterable of images
+        Each image weighs the same. They are read one at a time, a Dask or Zarr array in tiles.
+    colors : int or "auto", default 256
+        The palette's size, up to 65,536.
+    space, effort, keep, depth, algorithm, init, seed, progress, **reading
+        As in `quantize`.
 
-    def attempt(count: int, part: float) -> Quantized:
-        return Quantized(*adjusted(count, part).apply(prepared), prepared, pipeline.keep_profile)
+    Returns
+    -------
+    Palette
+        For the `palette` of `quantize`: translucent entries first, then dark to light. Its shares
+        are equal.
 
-    def fit(count: int) -> Mapper:
-        trial = adjusted(count, 0.0)
-        return trial.fit(lambda sample_scale: trial.summarize(prepared, sample_scale))[0]
+    Raises
+    ------
+    OptionError
+        If an option is out of range.
+    InputError
+        If no pixel is left, or `colors` cannot hold the colours to keep.
 
-    if pipeline.params.automatic:
-        raise OptionError("max_error and max_bytes choose the colour count, so leave out 'auto'.")
-    if pipeline.palette is None:
-        most = pipeline.params.colors
-        fewest = max(2, required_entries(opacities_of(prepared), pipeline.params)[1])
-        counts = range(min(fewest, most), most + 1)
-    else:
-        counts = range(len(pipeline.palette), len(pipeline.palette) + 1)
-    if max_error is not None:
-        allowed = check_number("max_error", max_error, 0)
-        histogram = pipeline.summarize(prepared).histogram()
-        count = fewest_colors(attempt, fit, prepared, histogram, counts, allowed)
-        counts = range(count, count + 1)
-    if max_bytes is None:
-        return adjusted(counts[-1], 1.0)
-    limit = check_integer("max_bytes", max_bytes, 1)
-    strengths = _TRIED_STRENGTHS if pipeline.dither else (0.0,)
-    return adjusted(*best_that_fits(attempt, prepared.pixels, counts, strengths, limit, format))
+    Examples
+    --------
+    >>> paths = ["coffee.png", "chelsea.png"]
+    >>> palette = ik.fit_palette(paths, 64)
+    >>> results = [ik.quantize(path, palette=palette) for path in paths]
+    """
+    options = QuantizeOptions(colors, space, effort, keep, algorithm, init, seed, depth=depth)
+    pipeline, preparation = Pipeline.of(options), Preparation(depth=depth)
+    opened = (open_image(image, **reading) for image in each_image(images))
+    prepared = (PreparedImage.of(tiles, preparation) for tiles in opened)
+    palette = pipeline.fit_many(map(pipeline.summarize, prepared))
+    if progress:
+        progress(1.0)
+    return palette
+
+
+def extract_palette(
+    images: ImageLike | Iterable[ImageLike],
+    colors: int | Literal["auto"] = ExtractOptions.colors,
+    *,
+    space: Space = FitOptions.space,
+    effort: Effort = FitOptions.effort,
+    keep: Colors = (),
+    ignore: Colors = (),
+    algorithm: AlgorithmName = FitOptions.algorithm,
+    init: InitName | Colors = FitOptions.init,
+    seed: int = FitOptions.seed,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Palette:
+    """Find the dominant colours, most common first.
+
+    Clear and masked-out pixels do not count, translucent ones count by their opacity, and the soft
+    edges of a graphic count as the colours that they blend.
+
+    Parameters
+    ----------
+    images : image or iterable of images
+        Each image weighs the same. They are read one at a time.
+    colors : int or "auto"
+        The most colours to return.
+    space, effort, keep, algorithm, init, seed, progress
+        As in `quantize`.
+    ignore : colours
+        Colours to leave out, such as a white background, with those that look the same.
+    **reading
+        As in `read_image`.
+
+    Returns
+    -------
+    Palette
+        Opaque colours with their shares.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range.
+    InputError
+        If every pixel is clear, masked or ignored.
+
+    Examples
+    --------
+    >>> ik.extract_palette("coffee.png", 6).hex
+    >>> ik.extract_palette(["coffee.png", "chelsea.png"], 8, ignore="black").save("warm.gpl")
+    """
+    from imgkmeans.quantization.extraction import dominant_colors, visible_colors
+
+    options = ExtractOptions(colors, space, effort, keep, algorithm, init, seed, ignore)
+    params, ignored = FitParameters.of(options, DOMINANT), listed_colors(ignore)
+    sources = (load_reduced(image, _DECODED_PIXELS, **reading) for image in each_image(images))
+    histogram = pool(visible_colors(source, params, ignored) for source in sources)
+    if histogram is None:
+        raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
+    palette = dominant_colors(histogram, params)
+    if progress:
+        progress(1.0)
+    return palette

@@ -3,22 +3,27 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from imgkmeans.errors import BudgetError
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.quantization.difference import measure_difference
+from imgkmeans.quantization.fitting import required_entries
 from imgkmeans.quantization.flat_colors import find_fills
 from imgkmeans.quantization.histogram import Histogram
 from imgkmeans.quantization.keys import look_up
 from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.prepared import PreparedImage
+from imgkmeans.quantization.options import QuantizeOptions
+from imgkmeans.quantization.pipeline import Pipeline, opacities_of
+from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.result import Quantized
 
 Attempt = Callable[[int, float], Quantized]
 """Quantizes to so many colours, with this part of the dithering that was asked for."""
 
+_TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
 _SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
@@ -26,10 +31,45 @@ _JUDGED_PIXELS = 1 << 20
 _JUDGED_ROWS = 16  # in each strip; 2 to the number of halvings in `_visible_error`
 
 
-def fewest_colors(
+def meet_budgets(pipeline: Pipeline, image: PreparedImage, options: QuantizeOptions) -> Pipeline:
+    """The pipeline whose colour count and dither strength meet the limits. It needs all pixels."""
+    # No attempt outlives this call, so none needs a snapshot.
+    whole = image.template._replace(source=replace(image.template.source, borrowed=False))
+    image = image._replace(template=whole)
+
+    def adjusted(count: int, part: float) -> Pipeline:
+        return pipeline.with_colors(count)._replace(strength=part * pipeline.strength)
+
+    def attempt(count: int, part: float) -> Quantized:
+        return Quantized(image, adjusted(count, part).fit(image))
+
+    def fit(count: int) -> Mapper:
+        return adjusted(count, 0.0).fit(image).mapper
+
+    if pipeline.palette is None:
+        most = pipeline.params.colors
+        fewest = max(2, required_entries(opacities_of(image), pipeline.params)[1])
+        counts = range(min(fewest, most), most + 1)
+    else:
+        counts = range(len(pipeline.palette), len(pipeline.palette) + 1)
+    if options.max_error is not None:
+        histogram = pipeline.summarize(image).histogram()
+        count = _fewest_colors(attempt, fit, whole, histogram, counts, options.max_error)
+        counts = range(count, count + 1)
+    if options.max_bytes is None:
+        return adjusted(counts[-1], 1.0)
+    strengths = _TRIED_STRENGTHS if pipeline.dither else (0.0,)
+    return adjusted(
+        *_best_that_fits(
+            attempt, whole.pixels, counts, strengths, options.max_bytes, options.format
+        )
+    )
+
+
+def _fewest_colors(
     attempt: Attempt,
     fit: Callable[[int], Mapper],
-    prepared: PreparedImage,
+    whole: PreparedTile,
     histogram: Histogram,
     counts: range,
     max_error: float,
@@ -39,7 +79,7 @@ def fewest_colors(
     It must hold without the backgrounds too, or a blank page would excuse any error in a chart.
     `fit` gives the entries that an attempt would have, for trying them on a large image's sample.
     """
-    content = _off_backgrounds(prepared, histogram)
+    content = _off_backgrounds(whole, histogram)
 
     @functools.cache
     def error(count: int) -> float:
@@ -47,13 +87,13 @@ def fewest_colors(
         if content is None:
             return result.error().ciede2000
         entries = to_rgba(result.palette.entries)
-        found = measure_difference(prepared.pixels, result.indices, entries, content).ciede2000
+        found = measure_difference(whole.pixels, result.indices, entries, content).ciede2000
         return found if found > max_error else max(found, result.error().ciede2000)
 
-    count, judged = None, prepared.source.visible if content is None else content
-    size = prepared.pixels[..., 0].size if judged is None else np.count_nonzero(judged)
+    count, judged = None, whole.source.visible if content is None else content
+    size = whole.pixels[..., 0].size if judged is None else np.count_nonzero(judged)
     if size >= _SAMPLED_FROM and len(counts) > _CORRECTIONS:
-        guess = _last_within(_estimator(fit, prepared.pixels, judged), counts[::-1], max_error)
+        guess = _last_within(_estimator(fit, whole.pixels, judged), counts[::-1], max_error)
         count = _confirmed(error, counts, guess or counts[-1], max_error)
     count = count or _last_within(error, counts[::-1], max_error)
     if count is None:
@@ -94,19 +134,19 @@ def _confirmed(
     return None
 
 
-def _off_backgrounds(prepared: PreparedImage, histogram: Histogram) -> np.ndarray | None:
+def _off_backgrounds(whole: PreparedTile, histogram: Histogram) -> np.ndarray | None:
     """The visible pixels that are not in the colour of a large flat fill; None without one."""
     fills = find_fills(histogram)
     backgrounds = fills.colors[fills.flat >= _BACKGROUND * histogram.weights.sum()]
     if len(backgrounds) == 0:
         return None
-    content = np.ones(prepared.pixels.shape[:3], np.uint8)
-    look_up(prepared.pixels, backgrounds, np.zeros(len(backgrounds)), content)
-    visible = prepared.source.visible
+    content = np.ones(whole.pixels.shape[:3], np.uint8)
+    look_up(whole.pixels, backgrounds, np.zeros(len(backgrounds)), content)
+    visible = whole.source.visible
     return content.view(bool) if visible is None else content.view(bool) & visible
 
 
-def best_that_fits(
+def _best_that_fits(
     attempt: Attempt,
     original: np.ndarray,
     counts: range,

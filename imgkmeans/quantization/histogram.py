@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imgkmeans.imaging.depth import full_scale, to_rgba
+from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.quantization.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
 from imgkmeans.runtime import kernel, map_blocks
 
@@ -40,6 +40,10 @@ class Histogram:
     def reweighted(self, factors: np.ndarray | float) -> "Histogram":
         """The same rows with their weights multiplied."""
         return Histogram(self.colors, self.weights * factors, self.flat * factors)
+
+    def at_depth(self, dtype: np.dtype) -> "Histogram":
+        """The same rows with their colours in another dtype."""
+        return Histogram(to_depth(self.colors, dtype), self.weights, self.flat)
 
     def grouped(self) -> "Histogram":
         """One row for each distinct colour, in the order of their keys."""

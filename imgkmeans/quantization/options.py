@@ -1,10 +1,11 @@
 """The options of `quantize`, `fit_palette` and `extract_palette`. Importing them needs no NumPy."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sized
 from dataclasses import dataclass
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Literal, Protocol, TypeAlias, Union
 
+from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import OptionError, check_choice, check_integer, check_number
 
 if TYPE_CHECKING:
@@ -36,19 +37,20 @@ Colors: TypeAlias = Union[
 
 @dataclass(frozen=True)
 class FitOptions:
-    """How a palette is fitted. Colours and the algorithm are checked when they are first used."""
+    """How a palette is fitted. Colours and `init` are checked when they are first used."""
 
     colors: int | Literal["auto"] | None = None
     space: Space = "oklab"
     effort: Effort = "default"
     keep: Colors = ()
-    algorithm: str = "auto"
-    init: str | Colors = "auto"
+    algorithm: AlgorithmName = "auto"
+    init: InitName | Colors = "auto"
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_choice("space", self.space, Space)
         check_choice("effort", self.effort, Effort)
+        check_choice("algorithm", self.algorithm, AlgorithmName)
         if self.colors is not None and not self.is_automatic:
             check_integer("colors", self.colors, 1, MOST_COLORS)
         check_integer("seed", self.seed, 0)
@@ -88,6 +90,9 @@ class QuantizeOptions(FitOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        keeps = self.keep is not None and (not isinstance(self.keep, Sized) or len(self.keep) > 0)
+        if self.palette is not None and (self.colors is not None or keeps):
+            raise OptionError("A palette fixes the colours, so give no colors or keep with it.")
         if not isinstance(self.dither, Hashable) or self.dither not in (True, False):
             check_choice("dither", self.dither, Dither)
         check_number("dither_strength", self.dither_strength, 0, 1)
@@ -113,3 +118,12 @@ class QuantizeOptions(FitOptions):
     def has_budget(self) -> bool:
         """Whether a limit on the error or the file's size decides the number of colours."""
         return self.max_error is not None or self.max_bytes is not None
+
+    @property
+    def needs_all_pixels(self) -> str | None:
+        """What keeps an image from being quantized tile by tile, if anything does."""
+        for name in "weights", "max_error", "max_bytes":
+            if getattr(self, name) is not None:
+                return name
+        is_local = self.dither_method in (None, "bayer", "blue-noise")
+        return None if is_local else "Error diffusion, unlike blue-noise dithering,"

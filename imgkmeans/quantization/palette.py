@@ -1,18 +1,21 @@
 """A list of colours, with the share of the image that each covers."""
 
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from imgkmeans.errors import InputError
+from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.files import Destination, is_file, save
-from imgkmeans.io.palettes.notation import MOST_ENTRIES, parse_colors, to_hex
+from imgkmeans.io.palettes.notation import parse_colors, to_hex
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.options import MOST_COLORS, Colors, Space
 
 _STRIP = 48, 512  # the picture's height and width
 
@@ -24,8 +27,9 @@ class Palette(ShownAsPicture):
     ----------
     colors : str, sequence or array
         Such as ``"#000 #fff"``, ``["red", (0, 128, 255)]`` or a (k, 3) or (k, 4) array.
-    shares : array-like of shape (k,), optional
-        How much of an image each colour covers; by default they are equal.
+    shares : array-like of shape (k,) or callable, optional
+        How much of an image each colour covers; by default they are equal. A function that gives
+        them is called when they are first needed.
 
     Attributes
     ----------
@@ -35,17 +39,19 @@ class Palette(ShownAsPicture):
         Fractions that sum to 1.
     """
 
-    def __init__(self, colors: Any, shares: Any = None) -> None:
+    def __init__(
+        self, colors: Colors, shares: ArrayLike | Callable[[], ArrayLike] | None = None
+    ) -> None:
         self.entries = without_opaque_alpha(listed_colors(colors))
         self.entries.flags.writeable = False  # or the mappers would go stale
         count = len(self.entries)
-        if not 1 <= count <= MOST_ENTRIES:
-            raise InputError(f"A palette has 1 to {MOST_ENTRIES:,} colours, not {count:,}.")
-        weights = np.ones(count) if shares is None else np.asarray(shares, float)
-        if weights.shape != (count,) or not (0 < weights.sum() < np.inf and weights.min() >= 0):
-            raise InputError(f"Give one share of 0 or more for each of the {count} colours.")
-        self.shares = weights if abs(weights.sum() - 1) < 1e-12 else weights / weights.sum()
-        self._mappers: dict[tuple[str, bool], Mapper] = {}
+        if not 1 <= count <= MOST_COLORS:
+            raise InputError(f"A palette has 1 to {MOST_COLORS:,} colours, not {count:,}.")
+        if callable(shares):
+            self._count_shares = shares
+        else:
+            self.shares = _as_shares(np.ones(count) if shares is None else shares, count)
+        self._mappers: dict[tuple[Space, bool], Mapper] = {}
 
     @classmethod
     def load(cls, file: Any) -> "Palette":
@@ -53,6 +59,11 @@ class Palette(ShownAsPicture):
         from imgkmeans.io.palettes import read_palette
 
         return cls(*read_palette(file))
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """The share of the image that each colour covers."""
+        return _as_shares(self._count_shares(), len(self))
 
     @property
     def colors(self) -> np.ndarray:
@@ -101,14 +112,14 @@ class Palette(ShownAsPicture):
         return draw_strip(self, *_STRIP)
 
 
-def as_palette(value: Any) -> Palette:
+def as_palette(value: Colors) -> Palette:
     """A palette as options take it: a `Palette`, a file, or colours."""
     if isinstance(value, Palette):
         return value
     return Palette.load(value) if _names_file(value) else Palette(value)
 
 
-def mapper_of(palette: Palette, space: str, eight_bit: bool) -> Mapper:
+def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:
     """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
     if (space, eight_bit) not in palette._mappers:
         entries = to_rgba(palette.colors if eight_bit else palette.entries)
@@ -135,6 +146,13 @@ def listed_colors(colors: Any) -> np.ndarray:
     if is_table and colors.dtype.kind == "f" and colors.min() >= 0 and colors.max() <= 1:
         return to_rgba(colors.astype(np.promote_types(colors.dtype, np.float32)))
     return to_rgba(parse_colors(colors))
+
+
+def _as_shares(weights: ArrayLike, count: int) -> np.ndarray:
+    shares = np.asarray(weights, float)
+    if shares.shape != (count,) or not (0 < shares.sum() < np.inf and shares.min() >= 0):
+        raise InputError(f"Give one share of 0 or more for each of the {count} colours.")
+    return shares if abs(shares.sum() - 1) < 1e-12 else shares / shares.sum()
 
 
 def _names_file(value: object) -> bool:

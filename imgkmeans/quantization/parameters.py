@@ -1,15 +1,14 @@
 """What the options mean for a fit: the numbers behind each effort, and what is minimised."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.core.method import Method
-from imgkmeans.errors import check_choice, check_integer
 from imgkmeans.imaging.color import ColorSpace
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.io.palettes.notation import MOST_ENTRIES
 from imgkmeans.quantization.appearance import WORKING_SPACES
+from imgkmeans.quantization.options import FitOptions, Space
 from imgkmeans.quantization.palette import listed_colors
 
 _MOST_AUTOMATIC = 32
@@ -36,9 +35,7 @@ class Objective(NamedTuple):
 
     accent_ratio: float  # times the typical error, beyond which a small thing gets an entry
     masking: float  # how much less busy areas count, where errors hide, than smooth ones
-    weight_power: (
-        float  # the power of a colour's weight; below 1, entries spread toward rare colours
-    )
+    weight_power: float  # of a colour's weight; below 1, entries spread toward rare colours
     sampling: float = 1.0  # scales the sample; the last percent of squared error does not show
 
 
@@ -49,11 +46,11 @@ DOMINANT = Objective(np.inf, 0.0, 1.0)
 
 
 class FitParameters(NamedTuple):
-    """Checked options, the same for an image, its tiles or a folder."""
+    """The options as numbers, the same for an image, its tiles or a folder."""
 
     colors: int
     automatic: bool  # whether `colors` is only a limit, and the count is to be chosen
-    space_name: str
+    space_name: Space
     effort: EffortLevel
     objective: Objective
     keep: np.ndarray  # (n, 4) at any depth
@@ -61,23 +58,19 @@ class FitParameters(NamedTuple):
     seed: int
 
     @classmethod
-    def checked(
-        cls, count: object, space: str, effort: str, keep: Any, algorithm: str, init: Any, seed: int
-    ) -> "FitParameters":
-        """Check the options as users give them."""
-        check_choice("space", space, WORKING_SPACES)
-        check_choice("effort", effort, EFFORTS)
-        automatic = isinstance(count, str) and count == "auto"
+    def of(cls, options: FitOptions, objective: Objective) -> "FitParameters":
+        """Read the colours that the options name, and look up what the others stand for."""
+        count, init = 256 if options.colors is None else options.colors, options.init
         start = init if isinstance(init, str) else to_depth(listed_colors(init), np.float64)
         return cls(
-            _MOST_AUTOMATIC if automatic else check_integer("colors", count, 1, MOST_ENTRIES),
-            automatic,
-            space,
-            EFFORTS[effort],
-            LEAST_SQUARES if space == "rgb" else PERCEPTUAL,
-            listed_colors(keep),
-            Method.of(algorithm, start),
-            check_integer("seed", seed, 0),
+            _MOST_AUTOMATIC if options.is_automatic else int(count),
+            options.is_automatic,
+            options.space,
+            EFFORTS[options.effort],
+            objective,
+            listed_colors(options.keep),
+            Method.of(options.algorithm, start),
+            int(options.seed),
         )
 
     @property

@@ -1,194 +1,205 @@
-"""The three stages of quantizing: summarise the colours, fit a palette, assign every pixel."""
+"""The three stages of quantizing: summarise the colours, fit a palette, assign every pixel.
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+Only the first and last look at pixels, and they do so tile by tile.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.errors import InputError, OptionError, check_choice, check_number
+from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth
-from imgkmeans.imaging.window import Shape, Window
-from imgkmeans.io.source import Source
 from imgkmeans.quantization.appearance import CLEAR, TRANSLUCENT, opacity
 from imgkmeans.quantization.fitting import fit_entries
 from imgkmeans.quantization.flat_colors import find_fills
-from imgkmeans.quantization.histogram import (
-    Histogram,
-    count_colors,
-    first_of_each_opacity,
-    read_colors,
-)
+from imgkmeans.quantization.histogram import Histogram, count_colors
 from imgkmeans.quantization.keys import keys_of
 from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.options import Dither, QuantizeOptions
 from imgkmeans.quantization.palette import Palette, as_palette, mapper_of
-from imgkmeans.quantization.parameters import DITHERED, FitParameters
-from imgkmeans.quantization.prepared import PreparedImage
-from imgkmeans.quantization.summary import ColorSummary, growing_summaries, summarize_colors
+from imgkmeans.quantization.parameters import DITHERED, LEAST_SQUARES, PERCEPTUAL, FitParameters
+from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
+from imgkmeans.quantization.summary import (
+    ColorSummary,
+    Sample,
+    find_opacities,
+    growing_summaries,
+    merge_opacities,
+    pool,
+    summarize_colors,
+)
 from imgkmeans.runtime import Progress
 
-DITHERS = "adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"
 _NEAR_FILL = 5.0  # CIEDE2000: a flat fill farther than this from a given palette is mixed from it
 _NEARLY_OPAQUE = 0.9  # below this alpha, dithering may mix in a given palette's clear entry
 
 
+class Assignment(NamedTuple):
+    """A palette, and all else that it takes to give any tile of one image its indices."""
+
+    mapper: Mapper
+    is_fitted: bool  # to this image, as against given
+    has_clear: bool  # whether the image has clear pixels
+    opaque_from: float | None  # the alpha from which pixels count as opaque
+    dither: Dither | None = None
+    strength: float = 0.0
+    fills: np.ndarray = np.empty((0, 4), np.uint8)  # colours that adaptive dithering spares
+
+    def indices(self, tile: PreparedTile) -> np.ndarray:
+        """Each pixel's entry, of shape (depth, height, width)."""
+        pixels = tile.pixels
+        if self.opaque_from is not None and pixels.shape[-1] % 2 == 0:
+            pixels = _opaque_from(pixels, self.opaque_from)
+        if self.dither is None:
+            return self.mapper.indices(pixels)
+        from imgkmeans.quantization.dithering.methods import dither, hold_still
+
+        indices = dither(
+            pixels, self.mapper, self.dither, self.strength, self.fills, self.is_fitted
+        )
+        if tile.source.metadata.durations:
+            hold_still(pixels, indices)
+        return indices
+
+
 class Pipeline(NamedTuple):
-    """The checked options of `quantize`."""
+    """The stages, set up by the options of `quantize`."""
 
     params: FitParameters
     palette: Palette | None
-    dither: Any
-    dither_strength: float
-    keep_profile: bool
-    depth: int | None
+    dither: Dither | None
+    strength: float
 
     @classmethod
-    def checked(
-        cls,
-        colors: object = None,
-        *,
-        space: str = "oklab",
-        effort: str = "default",
-        dither: bool | str = False,
-        dither_strength: float = 1.0,
-        palette: Any = None,
-        keep: Any = (),
-        keep_profile: bool = False,
-        depth: int | None = None,
-        algorithm: str = "auto",
-        init: str = "auto",
-        seed: int = 0,
-    ) -> "Pipeline":
-        """Check the options as users give them."""
-        count = 256 if colors is None else colors
-        params = FitParameters.checked(count, space, effort, keep, algorithm, init, seed)
-        if palette is not None and (colors is not None or len(params.keep)):
-            raise OptionError("A palette fixes the colours, so give no colors or keep with it.")
-        if isinstance(dither, bool | np.bool_):
-            method = DITHERS[0] if dither else None
-        else:
-            check_choice("dither", method := dither, DITHERS)
-        if depth not in (None, 8, 16):
-            raise OptionError(f"depth must be 8 or 16 bits, not {depth!r}.")
-        strength = check_number("dither_strength", dither_strength, 0, 1)
-        if method and strength and space != "rgb":
-            params = params._replace(objective=DITHERED)
-        given = None if palette is None else as_palette(palette)
-        return cls(params, given, method, strength, keep_profile, depth)
+    def of(cls, options: QuantizeOptions) -> "Pipeline":
+        """Read the colours and the palette that the options name."""
+        dither = options.dither_method
+        objective = LEAST_SQUARES if options.space == "rgb" else DITHERED if dither else PERCEPTUAL
+        params = FitParameters.of(options, objective)
+        palette = None if options.palette is None else as_palette(options.palette)
+        return cls(params, palette, dither, float(options.dither_strength))
 
-    def prepared(self, source: Source, weights: object = None) -> PreparedImage:
-        """The pixels to work on."""
-        return PreparedImage.of(source, weights, self.keep_profile, self.depth)
+    def with_colors(self, count: int) -> "Pipeline":
+        """The same stages for another number of colours."""
+        return self._replace(params=self.params._replace(colors=count))
 
-    def with_room_to_animate(self, prepared: PreparedImage) -> "Pipeline":
+    def with_room_to_animate(self, image: PreparedImage) -> "Pipeline":
         """One colour fewer for an opaque animation, whose file needs an index for "unchanged"."""
-        most = self.params.colors
-        if not prepared.source.metadata.durations or CLEAR in opacity(
-            opacities_of(prepared).colors
-        ):
+        frames, most = image.template, self.params.colors
+        if not frames.source.metadata.durations or CLEAR in opacity(opacities_of(image).colors):
             return self
-        fits = count_colors(prepared.pixels, None, most) is not None
-        return self if fits else self._replace(params=self.params._replace(colors=most - 1))
+        fits = count_colors(frames.pixels, None, most) is not None
+        return self if fits else self.with_colors(most - 1)
 
     def summarize(
-        self,
-        prepared: PreparedImage,
-        sample_scale: float = 1,
-        origin: Shape = (0, 0, 0),
-        whole: Shape | None = None,
+        self, image: PreparedImage, sample_scale: float = 1, progress: Progress | None = None
     ) -> ColorSummary:
-        """Summarise an image, or the tile at an origin in one. Tiles' summaries ``merge``."""
-        params, window = self.params, Window.of(prepared.pixels.shape, origin, whole)
-        care = (
-            sample_scale * params.effort.sample_scale * params.objective.sampling,
-            params.objective.masking,
-        )
-        return summarize_colors(
-            prepared.pixels, prepared.importance, window, params.colors, params.seed, *care
-        )
+        """Summarise each tile, and merge the summaries."""
+        summarize = image.on_tiles(partial(summarize_tile, self.params, sample_scale))
+        return image.tiles.reduce(summarize, ColorSummary.merge, progress=progress)
 
-    def fit(self, summarize: Callable[[float], ColorSummary]) -> tuple[Mapper, Histogram]:
-        """Fit entries to what ``summarize(sample_scale)`` gives; return them and what they fit."""
-        for summary in growing_summaries(summarize, self.params.colors):
-            histogram = summary.histogram()
-            mapper = fit_entries(histogram, summary.opacities.histogram, self.params)
-            count = len(mapper.entries)
-            if count == self.params.colors or self.params.automatic:
-                break
-        unseen = summary.is_exact and not histogram.colors[:, 3].any()
-        if count == 0 or (unseen and summary.opacities.histogram.colors[:, 3].any()):
-            raise InputError("The mask leaves no pixel to take colours from.")
-        return mapper, histogram
+    def fit(self, image: PreparedImage, progress: Progress | None = None) -> Assignment:
+        """Fit a palette to an image, or adapt the given one, and decide how to dither."""
+        dithers = self.dither is not None and self.strength > 0
+        if self.palette is None:
+            mapper, summary = self._fit_entries(image, progress)
+            opacities = summary.opacities.histogram
+        elif dithers:
+            summary = self.summarize(image, progress=progress)
+            opacities = summary.opacities.histogram
+            mapper = self._given_entries(self.palette, opacities)
+        else:
+            opacities = opacities_of(image, progress)
+            mapper = self._given_entries(self.palette, opacities)
+
+        is_fitted, opaque_from = self.palette is None, None
+        if not is_fitted and TRANSLUCENT not in opacity(mapper.entries):
+            opaque_from = _NEARLY_OPAQUE if dithers else 0.5
+        plain = Assignment(mapper, is_fitted, not opacities.colors[:, 3].all(), opaque_from)
+        return self._dithered(plain, summary.histogram()) if dithers else plain
 
     def fit_many(self, summaries: Iterable[ColorSummary]) -> Palette:
         """One palette for many images, with the transparency that any of them needs."""
-        from imgkmeans.quantization.summary import at_depth, pool
-
-        opacities: dict[int, Histogram] = {}
+        by_opacity: dict[int, Histogram] = {}
 
         def histogram_of(summary: ColorSummary) -> Histogram:
             found = summary.opacities.histogram
             for row, kind in enumerate(opacity(found.colors)):
-                opacities.setdefault(kind, found.take(np.array([row])))
+                by_opacity.setdefault(kind, found.take(np.array([row])))
             return summary.histogram()
 
         histogram = pool(map(histogram_of, summaries))
         if histogram is None:
             raise InputError("There is no pixel to take colours from.")
-        kinds = Histogram.join(
-            [at_depth(first, histogram.colors.dtype) for first in opacities.values()]
-        )
-        return Palette(fit_entries(histogram, kinds, self.params).entries)
+        depth = histogram.colors.dtype
+        opacities = Histogram.join([pixel.at_depth(depth) for pixel in by_opacity.values()])
+        return Palette(fit_entries(histogram, opacities, self.params).entries)
 
-    def given_mapper(self, opacities: Histogram) -> Mapper:
-        """The given palette, with a clear entry appended if these pixels need one.
+    def _fit_entries(
+        self, image: PreparedImage, progress: Progress | None
+    ) -> tuple[Mapper, ColorSummary]:
+        """Fit to ever larger samples, until one has enough colours to fill the palette."""
+        summarize = partial(self.summarize, image, progress=progress)
+        for summary in growing_summaries(summarize, self.params.colors):
+            histogram, opacities = summary.histogram(), summary.opacities.histogram
+            mapper = fit_entries(histogram, opacities, self.params)
+            if len(mapper.entries) == self.params.colors or self.params.automatic:
+                break
+        only_clear = summary.is_exact and not histogram.colors[:, 3].any()
+        if len(mapper.entries) == 0 or (only_clear and opacities.colors[:, 3].any()):
+            raise InputError("The mask leaves no pixel to take colours from.")
+        return mapper, summary
+
+    def _given_entries(self, palette: Palette, opacities: Histogram) -> Mapper:
+        """The given palette, with a clear entry appended if the image needs one.
 
         An 8-bit image gets 8-bit entries from a deeper palette, so that its file can be indexed.
         """
-        assert self.palette is not None
         space, eight_bit = self.params.space_name, opacities.colors.dtype == np.uint8
-        mapper = mapper_of(self.palette, space, eight_bit)
+        mapper = mapper_of(palette, space, eight_bit)
         if CLEAR not in opacity(opacities.colors) or CLEAR in opacity(mapper.entries):
             return mapper
         entries = np.vstack([mapper.entries, np.zeros_like(mapper.entries[:1])])
         return mapper_of(Palette(entries), space, eight_bit)
 
-    def apply(
-        self, prepared: PreparedImage, progress: Progress | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """All three moves on one image: its (depth, height, width) indices and (k, 4) entries."""
-        if self.palette is None:
-            mapper, histogram = self.fit(
-                lambda sample_scale: self.summarize(prepared, sample_scale)
-            )
-        else:
-            mapper, histogram = self.given_mapper(opacities_of(prepared)), None
-        if progress:
-            progress(0.5)
-        return self.assign(prepared, mapper, histogram), mapper.entries
-
-    def assign(
-        self, prepared: PreparedImage, mapper: Mapper, histogram: Histogram | None
-    ) -> np.ndarray:
-        """The indices of an image or a tile."""
-        pixels, fitted = prepared.pixels, self.palette is None
-        plain = not self.dither or self.dither_strength == 0
-        if not fitted and pixels.shape[-1] % 2 == 0 and TRANSLUCENT not in opacity(mapper.entries):
-            pixels = _opaque_from(pixels, 0.5 if plain else _NEARLY_OPAQUE)
-        if plain or self.dither is None:
-            return mapper.indices(pixels)
+    def _dithered(self, plain: Assignment, histogram: Histogram) -> Assignment:
+        """Add dithering, unless the palette has every colour of the image."""
         from imgkmeans.quantization.difference import ciede2000
-        from imgkmeans.quantization.dithering.methods import dither, hold_still
 
-        histogram = self.summarize(prepared).histogram() if histogram is None else histogram
+        mapper = plain.mapper
         if _all_among(histogram.colors, mapper.entries):
-            return mapper.indices(pixels)
+            return plain
         fills = find_fills(histogram).colors
-        if not fitted and len(fills):
+        if not plain.is_fitted and len(fills):
             fills = fills[ciede2000(fills, mapper.entries[mapper.indices(fills)]) <= _NEAR_FILL]
-        indices = dither(pixels, mapper, self.dither, self.dither_strength, fills, fitted)
-        if prepared.source.metadata.durations:
-            hold_still(pixels, indices)
-        return indices
+        return plain._replace(dither=self.dither, strength=self.strength, fills=fills)
+
+
+def summarize_tile(params: FitParameters, sample_scale: float, tile: PreparedTile) -> ColorSummary:
+    """Summarise a tile for a fit, from a sample that is `sample_scale` times the usual size."""
+    objective = params.objective
+    scale = sample_scale * params.effort.sample_scale * objective.sampling
+    return summarize_colors(
+        tile.pixels,
+        tile.importance,
+        tile.window,
+        params.colors,
+        params.seed,
+        scale,
+        objective.masking,
+    )
+
+
+def opacities_of(image: PreparedImage, progress: Progress | None = None) -> Histogram:
+    """One pixel of each opacity that an image has: clear, translucent and opaque."""
+    find = image.on_tiles(_tile_opacities)
+    return image.tiles.reduce(find, merge_opacities, progress=progress).histogram
+
+
+def _tile_opacities(tile: PreparedTile) -> Sample:
+    return find_opacities(tile.pixels, tile.window)
 
 
 def _all_among(colors: np.ndarray, entries: np.ndarray) -> bool:
@@ -202,8 +213,3 @@ def _opaque_from(pixels: np.ndarray, least: float) -> np.ndarray:
     raised, full = pixels.copy(), full_scale(pixels.dtype)
     np.copyto(raised[..., -1], full, where=pixels[..., -1] >= least * full)
     return raised
-
-
-def opacities_of(prepared: PreparedImage) -> Histogram:
-    """A pixel of each opacity that an image has."""
-    return read_colors(prepared.pixels, first_of_each_opacity(prepared.pixels))

@@ -1,19 +1,25 @@
 """An image made ready for quantizing: in sRGB, with missing pixels clear and a weight for each."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth
-from imgkmeans.io.reading import load_map
+from imgkmeans.imaging.window import Window
+from imgkmeans.io.reading import ImageLike, load_map
 from imgkmeans.io.source import Source
+from imgkmeans.io.tiles.image import Tile, TiledImage
 
 _LEAST_IMPORTANCE = 1e-6  # of the greatest: colours of no importance still get spare entries
 
+Result = TypeVar("Result")
 
-class PreparedImage(NamedTuple):
+
+class PreparedTile(NamedTuple):
     """Colours to reduce, and how much each pixel counts.
 
     Attributes
@@ -24,34 +30,81 @@ class PreparedImage(NamedTuple):
     importance : ndarray of shape (depth, height, width) or None
         0 for pixels that are masked out.
     has_holes : bool
-        Whether any pixel is missing.
+        Whether any pixel of the image is missing.
+    window : Window
+        Where the tile lies in the image.
     """
 
     source: Source
     pixels: np.ndarray
     importance: np.ndarray | None
     has_holes: bool
+    window: Window
+
+
+class Preparation(NamedTuple):
+    """How tiles are prepared, by the options of `quantize` that have these names."""
+
+    keep_profile: bool = False
+    depth: int | None = None
+    has_holes: bool = False  # a hole anywhere gives all tiles alpha
+
+    def prepare(self, tile: Tile, weights: ImageLike | None = None) -> PreparedTile:
+        """Convert a tile's pixels, and weigh them."""
+        source = tile.source.as_picture()
+        if source.hidden is not None:
+            source = replace(source.within(~source.hidden.max(axis=-1)), hidden=None)
+        pixels = source.srgb(self.keep_profile)
+        if self.depth is not None:
+            pixels = to_depth(pixels, f"u{self.depth // 8}")
+        present = (source if source.mask is None else replace(source, mask=None)).valid
+        has_holes = self.has_holes or present is not None
+        if has_holes:
+            pixels = _with_holes(pixels, present)
+        importance = source.mask if weights is None else _importance(source, weights)
+        window = Window.of(pixels.shape, tile.place.origin, tile.place.whole)
+        return PreparedTile(source, np.ascontiguousarray(pixels), importance, has_holes, window)
+
+
+class PreparedImage(NamedTuple):
+    """An image whose tiles are prepared as they are worked on.
+
+    Attributes
+    ----------
+    tiles : TiledImage
+    preparation : Preparation
+    template : PreparedTile
+        All of an image in memory, which is so prepared only once; of a lazy one, the first pixel.
+    """
+
+    tiles: TiledImage
+    preparation: Preparation
+    template: PreparedTile
 
     @classmethod
     def of(
-        cls,
-        source: Source,
-        weights: object = None,
-        keep_profile: bool = False,
-        depth: int | None = None,
+        cls, tiles: TiledImage, preparation: Preparation, weights: ImageLike | None = None
     ) -> "PreparedImage":
-        """Prepare a source, with the options of `quantize`."""
-        source = source.as_picture()
-        if source.hidden is not None:
-            source = replace(source.within(~source.hidden.max(axis=-1)), hidden=None)
-        pixels = source.srgb(keep_profile)
-        if depth is not None:
-            pixels = to_depth(pixels, f"u{depth // 8}")
-        present = (source if source.mask is None else replace(source, mask=None)).valid
-        if present is not None:
-            pixels = _with_holes(pixels, present)
-        importance = source.mask if weights is None else _importance(source, weights)
-        return cls(source, np.ascontiguousarray(pixels), importance, present is not None)
+        """Only an image in memory takes `weights`."""
+        return cls(tiles, preparation, preparation.prepare(tiles.template, weights))
+
+    def on_tiles(self, function: Callable[[PreparedTile], Result]) -> Callable[[Tile], Result]:
+        """Turn a function of prepared tiles into one that the methods of `tiles` take."""
+        if self.tiles.is_lazy:
+            return partial(_on_prepared, function, self.preparation)
+        return lambda _: function(self.template)
+
+    def with_holes(self) -> "PreparedImage":
+        """The image, given that some tile has clear pixels: the other tiles get alpha too."""
+        if not self.tiles.is_lazy:
+            return self
+        return self.of(self.tiles, self.preparation._replace(has_holes=True))
+
+
+def _on_prepared(
+    function: Callable[[PreparedTile], Result], preparation: Preparation, tile: Tile
+) -> Result:
+    return function(preparation.prepare(tile))
 
 
 def has_content(source: Source) -> bool:
@@ -62,17 +115,18 @@ def has_content(source: Source) -> bool:
     return source.has_alpha and source.mask is None and not source.pixels[..., -1].any()
 
 
-def _with_holes(pixels: np.ndarray, present: np.ndarray) -> np.ndarray:
+def _with_holes(pixels: np.ndarray, present: np.ndarray | None) -> np.ndarray:
     channels = pixels.shape[-1]
     holed = np.full(
-        (*present.shape, channels + channels % 2), full_scale(pixels.dtype), pixels.dtype
+        (*pixels.shape[:3], channels + channels % 2), full_scale(pixels.dtype), pixels.dtype
     )
     holed[..., :channels] = pixels
-    holed[..., -1] *= present
+    if present is not None:
+        holed[..., -1] *= present
     return holed
 
 
-def _importance(source: Source, weights: object) -> np.ndarray:
+def _importance(source: Source, weights: ImageLike) -> np.ndarray:
     """Weights with a mean of about 1, so that they still count pixels."""
     given = load_map(weights, source.layout, "weights")
     greatest = given.max()

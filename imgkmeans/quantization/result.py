@@ -1,6 +1,9 @@
 """An image as indices into a palette."""
 
-from typing import TYPE_CHECKING
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -8,87 +11,131 @@ from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.imaging.labels import count_labels, paint
-from imgkmeans.io.files import Destination, save
-from imgkmeans.io.picture import ShownAsPicture
+from imgkmeans.io.encoding import (
+    carried,
+    encode_indexed,
+    has_gray_profile,
+    indexed_to_pil,
+    narrowed,
+)
+from imgkmeans.io.files import Destination, choose_format, save
+from imgkmeans.io.formats import format_name
+from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
+from imgkmeans.io.tiles.api import write_tiles
+from imgkmeans.io.tiles.image import Tile
 from imgkmeans.quantization.palette import Palette
-from imgkmeans.quantization.prepared import PreparedImage
+from imgkmeans.quantization.pipeline import Assignment
+from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
+from imgkmeans.runtime import Progress
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from imgkmeans.io.picture import Picture
     from imgkmeans.quantization.difference import Difference
 
 _ANIMATED_FORMATS = "gif", "png", "webp"
 
 
+class _Deferred(NamedTuple):
+    """The assignment of a lazy image's pixels, which is done anew on each pass over its tiles."""
+
+    image: PreparedImage
+    assignment: Assignment
+    progress: Progress | None
+
+    def on_indices(self, function: Callable[[np.ndarray], Any]) -> Callable[[Tile], Any]:
+        """Turn a function of a tile's indices into one of the tile."""
+        return self.image.on_tiles(partial(_on_indices, function, self.assignment))
+
+
 class Quantized(ShownAsPicture):
     """What `quantize` returns.
 
+    For a Dask or Zarr image, `indices` and `to_array` give Dask arrays, and the palette's shares
+    and TIFF or Zarr files are made tile by tile. Anything else first does what `compute` does.
+
     Attributes
     ----------
-    indices : ndarray of shape (height, width) or (frames, height, width)
-        Each pixel's entry, from 0, in the smallest unsigned type.
     durations : tuple of float or None
         An animation's milliseconds per frame.
     """
 
     def __init__(
         self,
-        indices: np.ndarray,
-        entries: np.ndarray,
-        prepared: PreparedImage,
-        keep_profile: bool = False,
-        max_bytes: int | None = None,
+        image: PreparedImage,
+        assignment: Assignment,
         format: str | None = None,
+        max_bytes: int | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        self.indices = prepared.source.layout.restore_map(indices)
-        self.durations = prepared.source.metadata.durations
-        self._image = Snapshot(prepared.source)
-        source = self._image.unchecked
-        pixels = source.pixels if prepared.pixels is prepared.source.pixels else prepared.pixels
-        self._entries = entries
-        self._canvas = prepared._replace(source=source, pixels=pixels, importance=None)
-        self._keep_profile, self._max_bytes, self._format = keep_profile, max_bytes, format
+        if assignment.has_clear:
+            image = image.with_holes()
+        self._deferred = _Deferred(image, assignment, progress) if image.tiles.is_lazy else None
+        if not self._deferred:
+            self.indices = image.tiles.map(image.on_tiles(assignment.indices))
+        tile = image.template
+        self._snapshot = Snapshot(tile.source)
+        source = self._snapshot.unchecked
+        pixels = source.pixels if tile.pixels is tile.source.pixels else tile.pixels
+        self._template = tile._replace(source=source, pixels=pixels, importance=None)
+        self._entries, self._shape = assignment.mapper.entries, image.tiles.layout.shape
+        self._keep_profile = image.preparation.keep_profile
+        self._format, self._max_bytes = format, max_bytes
+        self.durations = source.metadata.durations
+
+    @cached_property
+    def indices(self) -> np.ndarray:
+        """Each pixel's entry, from 0, in the smallest unsigned type: ([frames,] height, width)."""
+        assert self._deferred
+        image, assignment, _ = self._deferred
+        return image.tiles.map(image.on_tiles(assignment.indices))
 
     @cached_property
     def palette(self) -> Palette:
         """The entries, each with its share of the pixels."""
-        return Palette(self._entries, count_labels(self.indices, len(self._entries)))
+        count = partial(count_labels, count=len(self._entries))
+        if not (deferred := self._deferred):
+            return Palette(self._entries, count(self.indices))
+        tiles, count_tile = deferred.image.tiles, deferred.on_indices(count)
+        shares = partial(tiles.reduce, count_tile, operator.add, progress=deferred.progress)
+        return Palette(self._entries, shares)
+
+    def compute(self, reason: str = "compute()") -> "Quantized":
+        """The result with all its pixels in memory.
+
+        An image past `max_pixels` is refused, with a message that starts with the `reason`.
+        """
+        if not self._deferred:
+            return self
+        image, assignment, _ = self._deferred
+        whole = PreparedImage.of(image.tiles.loaded(reason), image.preparation)
+        return Quantized(whole, assignment, self._format)
 
     def to_array(self) -> np.ndarray:
         """The picture with the input's axes, channel order and dtype.
 
         It has more channels than the input only if a given palette brings colour or alpha to it.
         """
-        source, entries = self._canvas.source, self._shown_entries()
-        if not self._canvas.has_holes or source.has_alpha:
-            picture = paint(to_depth(entries, self._depth), self.indices)
-            return source.layout.restore_colors(picture, source.color_dtype)
-        values = to_depth(entries[:, :-1], source.color_dtype or source.layout.dtype).astype(float)
-        values[entries[:, -1] == 0] = np.nan if source.nodata is None else source.nodata
-        return source.layout.restore_values(paint(values.astype(source.pixels.dtype), self.indices))
+        if not self._deferred:
+            return _as_input(self._template, self._shown_entries(), self.indices)
+        image, assignment, _ = self._deferred
+        picture = partial(_tile_as_input, assignment, self._shown_entries())
+        return image.tiles.map_picture(image.on_tiles(picture))
 
     def to_pil(self) -> "Image":
         """A Pillow image, in mode P if there are at most 256 entries."""
-        from imgkmeans.io.encoding import has_gray_profile, indexed_to_pil
-
-        image = indexed_to_pil(self.indices, self._entries)
-        metadata = self._canvas.source.metadata
+        image = indexed_to_pil(self.compute("A Pillow image").indices, self._entries)
+        metadata = self._template.source.metadata
         if self._keep_profile and metadata.profile and not has_gray_profile(metadata):
             image.info["icc_profile"] = metadata.profile
         return image
 
     def to_bytes(self, format: str | None = None) -> bytes:
         """The bytes of a file in a format; by default the one that `quantize` aimed at."""
-        from imgkmeans.io.encoding import encode_indexed
-        from imgkmeans.io.formats import format_name
-
-        name, metadata = format_name(format or self._default_format), self._canvas.source.metadata
-        data = encode_indexed(
-            self.indices, self._shown_entries(), name, metadata, self._keep_profile
-        )
+        name, metadata = format_name(format or self._default_format), self._template.source.metadata
+        indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
+        data = encode_indexed(indices, self._shown_entries(), name, metadata, self._keep_profile)
         if self._max_bytes is not None and len(data) > self._max_bytes:
             raise BudgetError(
                 f"As {name.upper()} the image takes {len(data):,} bytes, over max_bytes of "
@@ -97,47 +144,98 @@ class Quantized(ShownAsPicture):
         return data
 
     def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
-        """Write PNG, GIF, lossless WebP, TIFF, BMP or ``.npy``, by the suffix or by `format`."""
-        save(file, self.to_bytes, format, overwrite, self._default_format)
+        """Write PNG, GIF, lossless WebP, TIFF, BMP or ``.npy``, by the suffix or by `format`.
+
+        The result of a Dask or Zarr image can also be written as Zarr.
+        """
+        if not self._deferred:
+            return save(file, self.to_bytes, format, overwrite, self._default_format)
+        name = choose_format(file, format, self._format or "tiff")
+        if self._deferred.image.tiles.streams(name):
+            return self._save_tiles(self._deferred, file, name, overwrite)
+        return self.compute(f"Saving as {name}, unlike tiff,").save(file, name, overwrite=overwrite)
 
     def error(self) -> "Difference":
         """The ``psnr`` and mean ``ciede2000`` of the pixels that are neither clear nor left out."""
         from imgkmeans.quantization.difference import measure_difference
 
-        visible = self._image.checked().visible
-        return measure_difference(self._canvas.pixels, self.indices, self._entries, visible)
+        whole = self.compute("The error")
+        visible = whole._snapshot.checked().visible
+        return measure_difference(whole._template.pixels, whole.indices, self._entries, visible)
 
-    def preview(self) -> "Picture":
+    def preview(self) -> Picture:
         """A sheet of the image before and after, a map of the error, and the palette."""
         from imgkmeans.quantization.difference import draw_preview
 
-        middle = len(self._canvas.pixels) // 2
-        before = self._canvas.pixels[middle]
-        after = paint(self._entries, self.indices.reshape(-1, *before.shape[:2])[middle])
-        return draw_preview(before, after, self.palette, self.error())
+        whole = self.compute("A preview")
+        before = whole._template.pixels[len(whole._template.pixels) // 2]
+        after = paint(self._entries, whole._middle_frame())
+        return draw_preview(before, after, whole.palette, whole.error())
 
     def __repr__(self) -> str:
-        size = " x ".join(map(str, self.indices.shape[::-1]))
+        size = " x ".join(map(str, self._shape[::-1]))
         return f"<Quantized {size}, {len(self._entries)} colours>"
 
     @property
     def _default_format(self) -> str:
-        own = self._canvas.source.metadata.format
+        own = self._template.source.metadata.format
         return self._format or (own if self.durations and own in _ANIMATED_FORMATS else "png")
 
-    @property
-    def _depth(self) -> np.dtype:
-        """The input's dtype, if colours can be painted in it."""
-        dtype = self._canvas.source.layout.dtype
-        return dtype if dtype.kind in "uf" else self._entries.dtype
+    def _save_tiles(
+        self, deferred: _Deferred, file: Destination, format: str, overwrite: bool
+    ) -> None:
+        """Write each tile's colours, or its indices if a TIFF's colour map can hold the palette."""
+        metadata = carried(self._template.source.metadata, "tiff", self._keep_profile)
+        table, rgba = self._shown_entries(), narrowed(self._entries)
+        meaning: dict[str, Any] = {}
+        fits_map = len(rgba) <= 256 and rgba.dtype == np.uint8 and rgba[:, 3].min() == 255
+        if format == "tiff" and fits_map and not has_gray_profile(metadata):
+            table, meaning = np.arange(len(rgba), dtype=np.uint8)[:, None], {"rgb": rgba[:, :3]}
+        write_tiles(
+            file,
+            format,
+            deferred.image.tiles,
+            deferred.on_indices(partial(paint, table)),
+            metadata,
+            progress=deferred.progress,
+            overwrite=overwrite,
+            **meaning,
+        )
 
     def _shown_entries(self) -> np.ndarray:
         """The entries with only the channels that this image needs."""
-        entries, channels = self._entries, self._canvas.pixels.shape[-1]
+        entries, channels = self._entries, self._template.pixels.shape[-1]
         gray = channels < 3 and (entries[:, :2] == entries[:, 1:3]).all()
         with_alpha = channels % 2 == 0 or entries[:, 3].max() < full_scale(entries.dtype)
         return entries.take([*range(1 if gray else 3), *[3] * int(with_alpha)], axis=1)
 
+    def _middle_frame(self) -> np.ndarray:
+        frames = self.compute("A picture").indices.reshape(-1, *self._shape[-2:])
+        return frames[len(frames) // 2]
+
     def _picture(self) -> np.ndarray:
-        frames = self.indices.reshape(-1, *self.indices.shape[-2:])
-        return paint(to_depth(self._shown_entries(), np.uint8), frames[len(frames) // 2])
+        return paint(to_depth(self._shown_entries(), np.uint8), self._middle_frame())
+
+    def _repr_png_(self) -> bytes | None:
+        return None if self._deferred else super()._repr_png_()
+
+
+def _as_input(tile: PreparedTile, entries: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Paint indices in the layout of a tile's source, with its nodata value in the holes."""
+    source, dtype = tile.source, tile.source.layout.dtype
+    if not tile.has_holes or source.has_alpha:
+        colors = to_depth(entries, dtype) if dtype.kind in "uf" else entries
+        return source.layout.restore_colors(paint(colors, indices), source.color_dtype)
+    values = to_depth(entries[:, :-1], source.color_dtype or dtype).astype(float)
+    values[entries[:, -1] == 0] = np.nan if source.nodata is None else source.nodata
+    return source.layout.restore_values(paint(values.astype(source.pixels.dtype), indices))
+
+
+def _tile_as_input(assignment: Assignment, entries: np.ndarray, tile: PreparedTile) -> np.ndarray:
+    return _as_input(tile, entries, tile.source.layout.restore_map(assignment.indices(tile)))
+
+
+def _on_indices(
+    function: Callable[[np.ndarray], Any], assignment: Assignment, tile: PreparedTile
+) -> Any:
+    return function(assignment.indices(tile))

@@ -6,11 +6,10 @@ several images are pooled so that each image weighs the same.
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.sampling import sample_positions
 from imgkmeans.imaging.window import Window
 from imgkmeans.quantization.appearance import WORKING_SPACES, locate, opacity
@@ -82,9 +81,8 @@ class ColorSummary:
         if self.counts is not None and other.counts is not None:
             joined = Histogram.join([self.counts, other.counts]).grouped()
             counts = joined if len(joined) <= self.most_counted else None
-        both = self.opacities.merge(other.opacities)
-        firsts = both.take(np.unique(opacity(both.histogram.colors), return_index=True)[1])
-        return ColorSummary(counts, self.sample.merge(other.sample), firsts, self.most_counted)
+        opacities = merge_opacities(self.opacities, other.opacities)
+        return ColorSummary(counts, self.sample.merge(other.sample), opacities, self.most_counted)
 
     @property
     def is_exact(self) -> bool:
@@ -140,8 +138,7 @@ def summarize_colors(
     if pixels.shape[-1] <= 2:
         most = max(most, _GRAY_LEVELS)
     counts = count_colors(pixels, importance, most)
-    firsts = first_of_each_opacity(pixels)
-    opacities = Sample(read_colors(pixels, firsts), window.in_whole(firsts))
+    opacities = find_opacities(pixels, window)
     if counts is not None and window.shape == window.whole:
         return ColorSummary(counts, None, opacities, most)
 
@@ -154,6 +151,18 @@ def summarize_colors(
     sample.flat[:] *= step * step * weights
     blocks = _block_numbers(window, positions, step)
     return ColorSummary(counts, Sample(sample, blocks), opacities, most)
+
+
+def find_opacities(pixels: np.ndarray, window: Window) -> Sample:
+    """The first clear, translucent and opaque pixel, where there is one."""
+    positions = first_of_each_opacity(pixels)
+    return Sample(read_colors(pixels, positions), window.in_whole(positions))
+
+
+def merge_opacities(first: Sample, second: Sample) -> Sample:
+    """What `find_opacities` gives for two parts of one image together."""
+    both = first.merge(second)
+    return both.take(np.unique(opacity(both.histogram.colors), return_index=True)[1])
 
 
 def _block_numbers(window: Window, positions: np.ndarray, step: int) -> np.ndarray:
@@ -177,12 +186,7 @@ def pool(histograms: Iterable[Histogram]) -> Histogram | None:
 
 def _merged(parts: list[Histogram]) -> Histogram:
     depth = np.result_type(*{part.colors.dtype for part in parts})
-    return Histogram.join([at_depth(part, depth) for part in parts]).grouped()
-
-
-def at_depth(histogram: Histogram, depth: np.dtype) -> Histogram:
-    """The same histogram with its colours in another dtype."""
-    return replace(histogram, colors=to_depth(histogram.colors, depth))
+    return Histogram.join([part.at_depth(depth) for part in parts]).grouped()
 
 
 def _thinned(histogram: Histogram) -> Histogram:

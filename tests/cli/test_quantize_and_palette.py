@@ -1,5 +1,6 @@
 import json
 import sys
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -7,8 +8,8 @@ from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.quantization.appearance import WORKING_SPACES
+from imgkmeans.quantization.options import Dither
 from imgkmeans.quantization.parameters import EFFORTS
-from imgkmeans.quantization.pipeline import DITHERS
 from imgkmeans_cli.commands import palette, quantize
 
 
@@ -48,7 +49,7 @@ def test_the_command_offers_the_librarys_choices():
     offered = {
         option.name: getattr(option.type, "choices", ()) for option in quantize.command.params
     }
-    assert offered["dither_method"] == DITHERS
+    assert offered["dither_method"] == get_args(Dither)
     assert (offered["space"], offered["effort"]) == (tuple(WORKING_SPACES), tuple(EFFORTS))
 
 

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter
@@ -9,7 +11,7 @@ from imgkmeans.quantization.dithering.diffusion import ATKINSON, FLOYD_STEINBERG
 from imgkmeans.quantization.dithering.gamut import Gamut
 from imgkmeans.quantization.dithering.ordered import blue_noise
 from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.pipeline import DITHERS
+from imgkmeans.quantization.options import Dither
 
 E_PAPER = "#000 #fff #0a0 #00c #d00 #ee0 #f80"
 RAMP = np.linspace(0, 255, 320).round().astype(np.uint8)[None, :, None].repeat(140, 0).repeat(3, 2)
@@ -37,7 +39,7 @@ def test_diffusion_equals_a_serial_loop(taps, shape):
             values[y + int(down), x + 2 + int(right)] += (value - index) * share
 
 
-@pytest.mark.parametrize("method", [name for name in DITHERS if name != "atkinson"])
+@pytest.mark.parametrize("method", [name for name in get_args(Dither) if name != "atkinson"])
 def test_black_and_white_keep_the_tone_of_greys_and_of_colours(method):
     gray = ik.quantize(RAMP, palette="black white", dither=method).to_array()
     assert abs(blurred(gray) - blurred(RAMP)).mean() < 4
@@ -47,7 +49,7 @@ def test_black_and_white_keep_the_tone_of_greys_and_of_colours(method):
     )
 
 
-@pytest.mark.parametrize("method", DITHERS)
+@pytest.mark.parametrize("method", get_args(Dither))
 @pytest.mark.parametrize("options", [{"palette": E_PAPER}, {"colors": 8}])
 def test_dithering_looks_closer_from_afar_on_any_number_of_threads(
     photo, monkeypatch, method, options

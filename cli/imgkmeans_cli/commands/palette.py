@@ -9,6 +9,7 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
+from imgkmeans.quantization.options import ExtractOptions
 from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
@@ -25,9 +26,9 @@ from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options
     "-c",
     "--colors",
     type=count_or_auto,
-    default="6",
+    default=str(ExtractOptions.colors),
     metavar="N|auto",
-    help="At most so many; 6 by default.",
+    help=f"At most so many; {ExtractOptions.colors} by default.",
 )
 @click.option("--ignore", type=COLORS, multiple=True, help="Colours to leave out, such as white.")
 @click.option("--shared", is_flag=True, help="Give one palette for all the images together.")

@@ -1,15 +1,15 @@
 """imgkmeans quantize"""
 
 import re
-from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import INDEXED_FORMATS
+from imgkmeans.quantization.options import Depth, Dither, QuantizeOptions
 from imgkmeans_cli.command import FILE, ColorRequest, Job, JobResult, SharedFit, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
@@ -42,7 +42,7 @@ def byte_count(text: str) -> int:
 @click.option("--dither", is_flag=True, help="Trade banding for fine noise.")
 @click.option(
     "--dither-method",
-    type=click.Choice(["adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"]),
+    type=click.Choice(get_args(Dither)),
     help="Dither by this method; --dither alone is adaptive.",
 )
 @click.option("--dither-strength", type=click.FloatRange(0, 1), help="Dither only so much.")
@@ -65,7 +65,7 @@ def byte_count(text: str) -> int:
     "--keep-profile", is_flag=True, help="Stay in the file's own gamut, and embed its profile."
 )
 @click.option(
-    "--depth", type=click.Choice([8, 16]), help="Bits per channel; the input's by default."
+    "--depth", type=click.Choice(get_args(Depth)), help="Bits per channel; the input's by default."
 )
 @click.option(
     "--preview", is_flag=True, help="Also write a sheet of before, after, error and palette."
@@ -76,12 +76,12 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
 
     strength = options.pop("dither_strength")
     options["dither"] = dither_method or options["dither"] or strength is not None
-    options["dither_strength"] = 1.0 if strength is None else strength
+    options["dither_strength"] = QuantizeOptions.dither_strength if strength is None else strength
     options["keep"] = read_colors(options["keep"], "--keep")
     if options["palette"] is not None:
         options["palette"] = ik.Palette(read_colors((options["palette"],), "--palette"))
     fitting = {name: options[name] for name in _FITTING}
-    Pipeline.checked(**fitting, palette=options["palette"])
+    Pipeline.of(QuantizeOptions(**options))  # refuses bad options before any file is read
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(
@@ -93,7 +93,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
         if options[clash] not in (None, False):
             raise OptionError(f"--shared does not go with --{clash.replace('_', '-')}.")
     mapping = options | {"colors": None, "keep": ()}
-    sharing = SharedFit("palette", partial(fit_shared, **fitting), ik.Palette.load)
+    sharing = SharedFit("palette", partial(ik.fit_palette, **fitting), ik.Palette.load)
     return job._replace(run=partial(reduce, **mapping), shared=sharing, needs_color=True)
 
 
@@ -109,24 +109,6 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
         names_colors=names_colors,
         names_srgb=names_colors and not options["keep_profile"],
     )
-
-
-def fit_shared(images: Iterable[Any], **options: Any) -> "ik.Palette":
-    """One palette for all the images."""
-    from imgkmeans.io.tiles import is_chunked
-    from imgkmeans.quantization.pipeline import Pipeline
-    from imgkmeans.quantization.summary import ColorSummary
-
-    pipeline = Pipeline.checked(**options)
-
-    def summarize(image: Any) -> ColorSummary:
-        if not is_chunked(image):
-            return pipeline.summarize(pipeline.prepared(image))
-        from imgkmeans.quantization.chunked import summarize_chunks
-
-        return summarize_chunks(pipeline, image)
-
-    return pipeline.fit_many(map(summarize, images))
 
 
 def reduce(image: Any, **options: Any) -> JobResult:
