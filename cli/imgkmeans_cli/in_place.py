@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from imgkmeans.batch.headers import GRAY, GRAY_ALPHA, INDEXED
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth, to_rgba
@@ -16,7 +15,16 @@ from imgkmeans.io.codec import explained
 from imgkmeans.io.encoding import without_hidden_color
 from imgkmeans.io.formats import png
 from imgkmeans.io.formats.exif import read_exif
-from imgkmeans.io.formats.png import PIXELS, SIGNATURE, join, read_chunks, trailer
+from imgkmeans.io.formats.png import (
+    GRAY,
+    GRAY_ALPHA,
+    INDEXED,
+    PIXELS,
+    SIGNATURE,
+    join,
+    read_chunks,
+    trailer,
+)
 from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks
 from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load

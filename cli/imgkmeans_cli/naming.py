@@ -10,11 +10,10 @@ from functools import cache, partial
 from itertools import count
 
 from imgkmeans.batch.finding import Found, is_folder
-from imgkmeans.batch.headers import has_planes, is_animated, is_gigapixel
 from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity
-from imgkmeans.io.formats import TIFF_SUFFIXES, format_name
+from imgkmeans.io.formats import TIFF_SUFFIXES, format_name, has_planes, is_animated
 from imgkmeans_cli.job import Job
 from imgkmeans_cli.options import STREAM, RunOptions
 
@@ -111,7 +110,7 @@ class Naming:
             return suffix
         is_tiff = f".{suffix}" in TIFF_SUFFIXES
         stays_tiff = is_tiff and (
-            self.job.keeps == "tiff" or (self.job.chunked and is_gigapixel(source))
+            self.job.keeps == "tiff" or (self.job.chunked and _is_gigapixel(source))
         )
         if stays_tiff or ("tiff" in map(format_name, self.formats) and self._is_stack(source)):
             return "tiff" if suffix == "tiff" else "tif"
@@ -180,3 +179,11 @@ def _check_standard_output(job: Job, options: RunOptions, output: str | None) ->
         raise OptionError("An image cannot be shown on the terminal; redirect it, or use -o FILE.")
     if output == STREAM and job.extras and STREAM in options.inputs:
         raise OptionError(f"The {job.extras[0]} needs a name to go by; use -o FILE.")
+
+
+def _is_gigapixel(path: str) -> bool:
+    """Whether a TIFF is tiled, and too large to be read whole."""
+    from imgkmeans.io.codec import MAX_PIXELS
+    from imgkmeans.io.tiles.tiff import tiled_pixels
+
+    return tiled_pixels(path) > MAX_PIXELS

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from imgkmeans.batch.headers import png_header
 from imgkmeans.errors import (
     BudgetError,
     Error,
@@ -21,7 +20,7 @@ from imgkmeans.errors import (
 )
 from imgkmeans.io.encoding import encode_frames, encode_picture
 from imgkmeans.io.files import atomic_file, rewrite, write_bytes
-from imgkmeans.io.formats import format_name, stripped
+from imgkmeans.io.formats import format_name, is_png, stripped
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
@@ -106,7 +105,7 @@ class Worker:
             result, data = file.run(partial(self.job.run, **self.keywords))
         except KeepOriginal as reason:
             outcome = self._kept(plan, reason)
-            if not self.options.strip or not png_header(path) or file.data == path.read_bytes():
+            if not self.options.strip or not is_png(path) or file.data == path.read_bytes():
                 return outcome
             result = JobResult(f"dropped the metadata and kept the pixels, because {reason}")
             data = file.data

@@ -13,10 +13,9 @@ from heapq import heappop, heappush
 from pathlib import Path
 from typing import NamedTuple
 
-from imgkmeans.batch.headers import GRAY, png_header
 from imgkmeans.errors import FileError
 from imgkmeans.io.files import file_identity
-from imgkmeans.io.formats import IMAGE_SUFFIXES
+from imgkmeans.io.formats import IMAGE_SUFFIXES, is_gray_png
 
 STORE_SUFFIX = ".zarr"
 
@@ -172,8 +171,7 @@ def _is_artwork(path: str) -> bool:
     """Whether this is someone's own picture, like icon-mask.png: a mask of ours is plain grey."""
     if not path.endswith("-mask.png"):
         return False
-    header = png_header(path)
-    return header is None or header.color_type != GRAY
+    return not is_gray_png(path)
 
 
 def _stems(name: str) -> tuple[str, str]:

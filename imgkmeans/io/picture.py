@@ -1,5 +1,6 @@
 """Pictures that save themselves and show in a notebook, and boundaries drawn over an image."""
 
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,6 @@ class ShownAsPicture:
         raise NotImplementedError
 
     def _repr_png_(self) -> bytes | None:
-        from io import BytesIO
-
         from PIL import Image
 
         picture = self._picture()

@@ -6,6 +6,7 @@ Each format has a module here, which is imported when a file needs it:
   takes memory for pixels.
 - ``encode(frames, metadata) -> bytes``, if the format is written, takes (frames, height, width,
   channels) pixels. ``encode_indexed(indices, rgba, metadata)`` is for formats with a palette.
+  NumPy's format has ``encode_array(array)`` instead.
 - ``strip(data) -> bytes`` copies a file without its metadata, and without decoding it. A GPS
   position can hide in many places, so it keeps only what it knows the picture to need, and raises
   ValueError for a file whose parts it cannot tell apart.

@@ -9,7 +9,6 @@ from typing import IO, Any, NamedTuple
 
 import imagecodecs
 import numpy as np
-from imagecodecs import deflate_crc32
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
@@ -86,7 +85,7 @@ class Header(NamedTuple):
 
 def chunk(kind: bytes, body: Any) -> bytes:
     """Return a chunk of any buffer, with its length and checksum."""
-    checksum = deflate_crc32(body, deflate_crc32(kind))
+    checksum = imagecodecs.deflate_crc32(body, imagecodecs.deflate_crc32(kind))
     return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
 
 
