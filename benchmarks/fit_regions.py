@@ -16,8 +16,7 @@ import imgkmeans as ik
 from imgkmeans.features.planes import to_planes
 from imgkmeans.io.reading import load
 from imgkmeans.segmentation import merging
-from imgkmeans.segmentation.regions import CELLS
-from imgkmeans.segmentation.signatures import describe_cells
+from imgkmeans.segmentation.merging import SUPERPIXELS, build_graph
 from imgkmeans.segmentation.superpixels import grow_superpixels
 
 FEWEST_REGIONS = 5
@@ -26,8 +25,8 @@ FEWEST_REGIONS = 5
 def examples(image: np.ndarray, truths: list[np.ndarray]) -> np.ndarray:
     """A row per border and round: the cues, the share of people who drew it, and its stake."""
     planes = to_planes(load(image))
-    labels, count = grow_superpixels(planes, CELLS)
-    graph, rows = describe_cells(labels[0], count, planes), []
+    labels, count = grow_superpixels(planes, SUPERPIXELS)
+    graph, rows = build_graph(labels[0], count, planes), []
     tables = [overlaps(labels - 1, truth) for truth in truths]
     while len(graph.sizes) >= FEWEST_REGIONS:
         apart = np.mean([np.not_equal(*table.argmax(1)[graph.pairs]) for table in tables], axis=0)

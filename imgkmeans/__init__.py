@@ -16,12 +16,9 @@ if TYPE_CHECKING:
     from imgkmeans.quantization.api import extract_palette, fit_palette, quantize
     from imgkmeans.quantization.palette import Palette
     from imgkmeans.quantization.result import Quantized
-    from imgkmeans.segmentation.api import fit_segmenter, segment
-    from imgkmeans.segmentation.choose_k import choose_k
-    from imgkmeans.segmentation.regions import regions
+    from imgkmeans.segmentation.api import choose_k, fit_segmenter, regions, segment, superpixels
     from imgkmeans.segmentation.result import Segmentation
     from imgkmeans.segmentation.segmenter import Segmenter
-    from imgkmeans.segmentation.superpixels_task import superpixels
 
 __version__ = "0.1.0"
 __all__ = [
@@ -56,7 +53,7 @@ _HOMES = {
     "Quantized": "quantization.result",
     "Segmentation": "segmentation.result",
     "Segmenter": "segmentation.segmenter",
-    "choose_k": "segmentation.choose_k",
+    "choose_k": "segmentation.api",
     "extract_palette": "quantization.api",
     "fit_palette": "quantization.api",
     "fit_segmenter": "segmentation.api",
@@ -64,9 +61,9 @@ _HOMES = {
     "kmeans": "core.api",
     "quantize": "quantization.api",
     "read_image": "io.reading",
-    "regions": "segmentation.regions",
+    "regions": "segmentation.api",
     "segment": "segmentation.api",
-    "superpixels": "segmentation.superpixels_task",
+    "superpixels": "segmentation.api",
 }
 
 

@@ -1,1 +1,1 @@
-"""Label maps: pixel classes, superpixels and regions. Start at `api`."""
+"""Images to label maps: classes, superpixels and regions. Start reading at `api`."""

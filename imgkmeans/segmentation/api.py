@@ -1,34 +1,51 @@
-"""Classes of similar pixels, for one image or for many."""
+"""The public functions that make label maps.
+
+`segment` summarises an image's tiles, fits classes to the summary, and labels each tile.
+`superpixels` clusters colour and position, and `regions` merges its superpixels.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import length_hint
 from os import PathLike
 from typing import Literal, Unpack
 
 from numpy.typing import ArrayLike
 
-from imgkmeans.errors import InputError
+from imgkmeans.core.choosing import USUAL_CANDIDATES, choose_for_image, choose_for_points
+from imgkmeans.core.registry import AlgorithmName, CriterionName, InitName
+from imgkmeans.errors import InputError, OptionError, check_choice, check_integer
+from imgkmeans.features.planes import to_planes
+from imgkmeans.features.position import voxel_size
 from imgkmeans.io.reading import ImageLike, ReadOptions, load
 from imgkmeans.io.sequences import each_image
-from imgkmeans.io.tiles import is_chunked
-from imgkmeans.io.tiles.dispatch import also_in_chunks
+from imgkmeans.io.source import Source, no_pixels
+from imgkmeans.io.tiles.api import open_image
 from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.assigning import apply
+from imgkmeans.segmentation.assignment import as_read_by, at_depth_of
+from imgkmeans.segmentation.bands import as_measured
+from imgkmeans.segmentation.choice import (
+    KChoice,
+    checked_counts,
+    is_points,
+    sample_pixels,
+    sample_rows,
+)
 from imgkmeans.segmentation.fitting import fit
-from imgkmeans.segmentation.options import Settings
-from imgkmeans.segmentation.result import Segmentation
+from imgkmeans.segmentation.merging import find_regions
+from imgkmeans.segmentation.options import RegionOptions, SegmentOptions, Space, SuperpixelOptions
+from imgkmeans.segmentation.result import Segmentation, apply_model
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.summary import Summary, merge, summarize
-from imgkmeans.segmentation.view import as_measured
+from imgkmeans.segmentation.summary import merge, summarize_image
+from imgkmeans.segmentation.superpixels import grow_superpixels
 
 
-@also_in_chunks
 def segment(
     image: ImageLike,
     classes: int | Literal["auto"] | None = None,
     *,
-    space: str | None = None,
+    space: Space | None = None,
     spatial: float | None = None,
     texture: float | None = None,
     smooth: float | Literal["auto"] | None = None,
@@ -36,8 +53,8 @@ def segment(
     bands: Sequence[int] | None = None,
     spacing: Sequence[float] | None = None,
     model: Segmenter | str | PathLike[str] | None = None,
-    algorithm: str | None = None,
-    init: str | ArrayLike | None = None,
+    algorithm: AlgorithmName | None = None,
+    init: InitName | ArrayLike | None = None,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -66,7 +83,7 @@ def segment(
         How strongly neighbours pull a pixel into their class, except across edges. 0 gives each
         pixel its nearest centre. ``"auto"`` is 1 for colour and 0 for intensity and raw.
     min_size : int, default 0
-        Connected pieces of fewer pixels join the most similar class that they touch.
+        Connected components of fewer pixels join the most similar class that they touch.
     bands : sequence of int, optional
         The channels to use, counted from 0. With a colour space: red, green and blue.
     spacing : sequence of float, optional
@@ -91,35 +108,60 @@ def segment(
     -------
     Segmentation
 
+    Raises
+    ------
+    OptionError
+        If an option is out of range, or contradicts the `model`.
+    InputError
+        If the image has no pixels left to work on, or lacks the bands that are asked for.
+
+    References
+    ----------
+    .. [1] J. Besag, "On the statistical analysis of dirty pictures", Journal of the Royal
+       Statistical Society B 48, 1986. The smoothing.
+
     Examples
     --------
     >>> segment([[0, 1, 8, 9]], 2).labels
     array([[1, 1, 2, 2]], dtype=int32)
     """
-    given = (
-        classes,
-        space,
-        spatial,
-        texture,
-        smooth,
-        min_size,
-        bands,
-        spacing,
-        algorithm,
-        init,
-        seed,
-    )
-    if model is not None:
-        fitted = model if isinstance(model, Segmenter) else Segmenter.load(model)
-        fitted.settings.refuse_changes(*given)
-        result = apply(fitted, load(image, **reading), progress)
+    given = {
+        "classes": classes,
+        "space": space,
+        "spatial": spatial,
+        "texture": texture,
+        "smooth": smooth,
+        "min_size": min_size,
+        "bands": bands,
+        "spacing": spacing,
+        "algorithm": algorithm,
+        "init": init,
+        "seed": seed,
+    }
+    if model is None:
+        options = SegmentOptions.of(**given)
     else:
-        settings = Settings.of(*given)
-        source = as_measured(load(image, **reading), settings).require_pixels()
-        summary = summarize(source, settings)
-        fitted = fit(summary, settings, progress and (lambda done: progress(done / 2)))
-        result = apply(fitted, source, progress and (lambda done: progress((1 + done) / 2)))
-    if progress:
+        model = model if isinstance(model, Segmenter) else Segmenter.load(model)
+        options = model.settings
+        options.refuse_changes(**given)
+    tiles = open_image(image, **reading)
+    if options.min_size > 1:
+        tiles = tiles.loaded("min_size")
+
+    if model is None:
+        # A lazy image reports each pass over its tiles; in memory, there is one run of two halves.
+        fitting, labeling = (None, progress) if tiles.is_lazy else _halves(progress)
+        tiles = tiles.converted(partial(as_measured, options=options))
+        summary = summarize_image(tiles, options, progress=progress)
+        if not len(summary.sample.values):
+            raise no_pixels(summary.name)
+        model = fit(summary, options, fitting)
+        tiles = tiles.converted(partial(as_read_by, model))
+    else:
+        tiles, labeling = tiles.converted(partial(as_read_by, model)), progress
+        tiles.require_pixels(_has_visible_pixels)
+    result = apply_model(at_depth_of(model, tiles), tiles, labeling)
+    if progress and not tiles.is_lazy:
         progress(1.0)
     return result
 
@@ -128,15 +170,15 @@ def fit_segmenter(
     images: ImageLike | Iterable[ImageLike],
     classes: int | Literal["auto"] = 5,
     *,
-    space: str = "auto",
+    space: Space = "auto",
     spatial: float = 0.0,
     texture: float = 0.0,
     smooth: float | Literal["auto"] = "auto",
     min_size: int = 0,
     bands: Sequence[int] | None = None,
     spacing: Sequence[float] | None = None,
-    algorithm: str = "auto",
-    init: str | ArrayLike = "auto",
+    algorithm: AlgorithmName = "auto",
+    init: InitName | ArrayLike = "auto",
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -158,28 +200,248 @@ def fit_segmenter(
     -------
     Segmenter
         Pass it to `segment` as ``model``, or ``save`` it.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range.
+    InputError
+        If there are no pixels to fit on, or the images differ in their bands.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> model = fit_segmenter([np.array([[0, 1]]), np.array([[8, 9]])], 2)
+    >>> segment([[9, 7]], model=model).labels
+    array([[2, 2]], dtype=int32)
     """
-    settings = Settings(
+    options = SegmentOptions(
         classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
     )
     stream, summary = each_image(images), None
     total = length_hint(stream)
     for number, image in enumerate(stream):
-        part = _summary_of(image, number, settings, reading)
+        part = summarize_image(open_image(image, **reading), options, number)
         summary = part if summary is None else merge(summary, part)
         if progress and number < total:
             progress((number + 1) / (total + 1))
     if summary is None:
         raise InputError("There are no images to fit on; give at least one.")
-    model = fit(summary, replace(settings, nodata=reading.get("nodata")))
+    model = fit(summary, replace(options, nodata=reading.get("nodata")))
     if progress:
         progress(1.0)
     return model
 
 
-def _summary_of(image: ImageLike, number: int, settings: Settings, reading: ReadOptions) -> Summary:
-    if not is_chunked(image):
-        return summarize(load(image, **reading), settings, image=number)
-    from imgkmeans.segmentation.chunked import open_image, summarize_chunks
+def superpixels(
+    image: ImageLike,
+    count: int = SuperpixelOptions.count,
+    *,
+    compactness: float = SuperpixelOptions.compactness,
+    spacing: Sequence[float] | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Segmentation:
+    """Cut an image or a volume into small connected areas, by k-means in colour and position.
 
-    return summarize_chunks(open_image(image, **reading), settings, number)
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+        Grey, colour or any number of bands, in any numeric range.
+    count : int
+        How many. It is met exactly, unless the image is constant, has fewer pixels, or
+        has a mask with more separate islands.
+    compactness : float
+        Above 1, superpixels are more regular; below, they follow the colours more closely.
+    spacing : sequence of float, optional
+        A pixel's size along each axis. By default the file's, or the same along all.
+    seed : int
+        Has no effect, since nothing is random; it lets every task be called alike.
+    progress : callable, optional
+        Called with the fraction done.
+    **reading
+        The options of `read_image`, such as ``mask``, ``nodata`` and ``channel_axis``.
+
+    Returns
+    -------
+    Segmentation
+        Labels from 1, each one connected piece; 0 marks pixels left out.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range.
+    InputError
+        If the image has no pixels left to work on.
+
+    References
+    ----------
+    .. [1] J. Yao, M. Boben, S. Fidler and R. Urtasun, "Real-time coarse-to-fine topologically
+       preserving segmentation", CVPR 2015.
+
+    Examples
+    --------
+    >>> superpixels("coffee.png", 600).count
+    600
+    """
+    options = SuperpixelOptions(count, compactness, spacing)
+    source = load(image, **reading).require_pixels()
+    steps = voxel_size(source, options.spacing)
+    labels, count = grow_superpixels(
+        to_planes(source), options.count, options.compactness, steps, progress
+    )
+    if progress:
+        progress(1.0)
+    return Segmentation(labels, count, source, spacing=options.spacing)
+
+
+def regions(
+    image: ImageLike,
+    count: int | Literal["auto"] = "auto",
+    *,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Segmentation:
+    """Split an image into connected, object-sized regions, by colour, texture and edges.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+        One flat image: grey, colour or any number of bands, in any numeric range.
+    count : int or "auto"
+        How many regions. With ``"auto"``, merging stops where people would likely draw a line.
+        A number is met exactly, unless the image is constant, has fewer pixels, or has a mask
+        with more separate islands.
+    seed : int
+        Has no effect, since nothing is random; it lets every task be called alike.
+    progress : callable, optional
+        Called with the fraction done.
+    **reading
+        The options of `read_image`, such as ``mask``, ``nodata`` and ``frame``.
+
+    Returns
+    -------
+    Segmentation
+        Labels from 1, each one connected piece; 0 marks pixels left out.
+
+    Raises
+    ------
+    OptionError
+        If the count is neither a positive number nor ``"auto"``.
+    InputError
+        If the image has several planes or frames, or no pixels left to work on.
+
+    Examples
+    --------
+    >>> regions("coffee.png", 12).count
+    12
+    """
+    options = RegionOptions(count)
+    source = load(image, **reading).require_pixels()
+    if len(source.pixels) > 1:
+        raise InputError(
+            f"regions takes one flat image, but {source.metadata.name} has {len(source.pixels)} "
+            "planes or frames; pick one with frame, or use superpixels or segment on a volume."
+        )
+    labels, found = find_regions(to_planes(source), options, progress)
+    if progress:
+        progress(1.0)
+    return Segmentation(labels, found, source)
+
+
+def choose_k(
+    data: ImageLike,
+    candidates: Iterable[int] = USUAL_CANDIDATES,
+    *,
+    method: CriterionName = "silhouette",
+    space: Space = "auto",
+    points: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> KChoice:
+    """Score several numbers of clusters, and choose one.
+
+    Parameters
+    ----------
+    data : array of shape (n, dimensions), or an image
+        A 2-D array is points, or a grey image with ``channel_axis=None``. One that looks like an
+        image is refused until that or `points` says which it is. In an image of flat colours, the
+        blends along soft edges are left out.
+    candidates : iterable of int
+        The numbers to try; by default 1 to 16.
+    method : {"silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"}
+        ``"silhouette"`` wants tight clusters far apart; for an image, also that they explain much
+        of its variance. ``"xmeans"`` takes the best BIC of round Gaussians, and ``"xmeans-aic"``
+        the best AIC. ``"gmeans"`` takes the fewest clusters that all pass for Gaussian.
+        ``"elbow"`` takes the sharpest bend in the mean squared error.
+    space : str
+        What is compared in an image, as for `segment`.
+    points : bool
+        Take the rows of a 2-D array for points even if it looks like a grey image.
+    seed : int
+        Decides the sample, and the starts.
+    progress : callable, optional
+        Called with the fraction done.
+    **reading
+        The options of `read_image`.
+
+    Returns
+    -------
+    KChoice
+        With ``k``, ``scores`` (a dict by candidate) and ``plot()``.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range, or does not suit this kind of data.
+    InputError
+        If it is unclear whether the data are an image, or there are too few points.
+
+    References
+    ----------
+    .. [1] P. Rousseeuw, "Silhouettes", Journal of Computational and Applied Mathematics 20, 1987.
+    .. [2] D. Pelleg and A. Moore, "X-means", ICML 2000.
+    .. [3] G. Hamerly and C. Elkan, "Learning the k in k-means", NIPS 2003.
+
+    Examples
+    --------
+    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5)).k
+    3
+    """
+    check_choice("method", method, CriterionName)
+    counts, seed = checked_counts(candidates), check_integer("seed", seed, 0)
+    if is_points(data) and not reading:
+        if space != "auto":
+            raise OptionError(
+                "space is for images, and a 2-D array is points; pass channel_axis=None if it is "
+                "a grey image."
+            )
+        sample = sample_rows(data, counts, seed, points)
+        possible = [count for count in counts if count <= sample.size]
+        if not possible:
+            raise InputError(
+                f"{counts[0]:,} clusters cannot be made of {sample.size:,} points; try fewer."
+            )
+        choice = choose_for_points(sample, possible, method, seed, progress)
+    elif points:
+        raise OptionError("points=True is for a 2-D array, and takes none of an image's options.")
+    else:
+        sample = sample_pixels(load(data, **reading), SegmentOptions("auto", space, seed=seed))
+        choice = choose_for_image(sample, counts, method, seed, progress)
+    if progress:
+        progress(1.0)
+    return KChoice(*choice, method)
+
+
+def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None]:
+    """Callbacks for the first and the second half of a job."""
+    if progress is None:
+        return None, None
+    return (lambda done: progress(done / 2)), (lambda done: progress((1 + done) / 2))
+
+
+def _has_visible_pixels(source: Source) -> bool:
+    return source.visible is None or bool(source.visible.any())

@@ -1,47 +1,52 @@
-"""The options of `segment`, checked once."""
+"""The options of `segment`, `superpixels` and `regions`. Importing them needs no NumPy."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-import numpy as np
-
-from imgkmeans.core.method import Method
+from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import OptionError, check_choice, check_integer, check_number
-from imgkmeans.features.position import check_spacing
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from imgkmeans.core.method import Method
+
+Space = Literal["auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"]
 COLOR_SPACES = "oklab", "lab", "rgb", "hsv"
-SPACES = "auto", *COLOR_SPACES, "intensity", "raw"
+
 MOST_CLASSES = 65_535
 MOST_WEIGHT = 1000  # far past any use, and far short of overflowing a float32
+MOST_COMPACTNESS = 1_000_000  # superpixels are plain rectangles long before
+MOST_CANDIDATE = 1024  # for `choose_k`, whose time grows with the square of the largest
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What to fit and how to label; `segment` describes each option. All values are plain data."""
+class SegmentOptions:
+    """What to fit and how to label; `segment` describes each. A model stores them as they are."""
 
     classes: int | Literal["auto"] = 5
-    space: str = "auto"
+    space: Space = "auto"
     spatial: float = 0.0
     texture: float = 0.0
     smooth: float | Literal["auto"] = "auto"
     min_size: int = 0
     bands: Sequence[int] | None = None
     spacing: Sequence[float] | None = None
-    algorithm: str = "auto"
-    init: Any = "auto"
+    algorithm: AlgorithmName = "auto"
+    init: "InitName | ArrayLike" = "auto"
     seed: int = 0
     nodata: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("space", self.space, SPACES)
+        check_choice("space", self.space, Space)
         checked: dict[str, object] = {
             "spatial": check_number("spatial", self.spatial, 0, MOST_WEIGHT),
             "texture": check_number("texture", self.texture, 0, MOST_WEIGHT),
             "min_size": check_integer("min_size", self.min_size, 0),
             "bands": _check_bands(self.bands),
-            "spacing": check_spacing(self.spacing),
+            "spacing": _check_spacing(self.spacing),
             "init": _check_init(self.init),
             "seed": check_integer("seed", self.seed, 0),
         }
@@ -52,26 +57,27 @@ class Settings:
         if not _is_auto(self.smooth):
             strength = float(self.smooth) if isinstance(self.smooth, bool) else self.smooth
             checked["smooth"] = check_number("smooth", strength, 0, MOST_WEIGHT)
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        _store(self, checked)
         starts = self.method.init
         if not isinstance(starts, str) and self.classes not in ("auto", len(starts)):
             raise OptionError(f"init has {len(starts)} centres; give one for each class.")
 
     @property
-    def method(self) -> Method:
+    def method(self) -> "Method":
         """The algorithm and its start."""
+        from imgkmeans.core.method import Method
+
         return Method.of(self.algorithm, self.init)
 
     @classmethod
-    def of(cls, *arguments: Any, **options: Any) -> "Settings":
-        """The settings for options of which those that are None were left out."""
-        return cls(**_given(arguments, options))
+    def of(cls, **options: Any) -> Self:
+        """Take the default for each option that is None."""
+        return cls(**_given(options))
 
-    def refuse_changes(self, *arguments: Any, **options: Any) -> None:
-        """Refuse options, as for `of`, that contradict a fitted model's. A seed does not matter."""
-        given = _given(arguments, options)
-        asked = replace(Settings("auto"), **given)  # "auto" suits an init of any length
+    def refuse_changes(self, **options: Any) -> None:
+        """Refuse options that contradict a fitted model's. None, and any seed, do not."""
+        given = _given(options)
+        asked = replace(SegmentOptions("auto"), **given)  # "auto" suits an init of any length
         for name in given:
             frozen, value = getattr(self, name), getattr(asked, name)
             if value != frozen and name != "seed":
@@ -81,9 +87,48 @@ class Settings:
                 )
 
 
-def _given(arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
-    named = dict(zip(Settings.__match_args__, arguments, strict=False), **options)
-    return {name: value for name, value in named.items() if value is not None}
+@dataclass(frozen=True)
+class SuperpixelOptions:
+    """The options of `superpixels`, which describes each."""
+
+    count: int = 400
+    compactness: float = 1.0
+    spacing: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        checked = {
+            "count": check_integer("count", self.count, 1),
+            "compactness": check_number("compactness", self.compactness, 0, MOST_COMPACTNESS),
+            "spacing": _check_spacing(self.spacing),
+        }
+        _store(self, checked)
+
+
+@dataclass(frozen=True)
+class RegionOptions:
+    """The options of `regions`, which describes each."""
+
+    count: int | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        if not _is_auto(self.count):
+            _store(self, {"count": check_integer("count", self.count, 1)})
+
+
+def _store(options: object, checked: dict[str, Any]) -> None:
+    """Replace a frozen dataclass's fields by their checked values, which are plain data."""
+    for name, value in checked.items():
+        object.__setattr__(options, name, value)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _check_spacing(spacing: object) -> tuple[float, ...] | None:
+    from imgkmeans.features.position import check_spacing
+
+    return check_spacing(spacing)
 
 
 def _is_auto(value: object) -> bool:
@@ -91,6 +136,8 @@ def _is_auto(value: object) -> bool:
 
 
 def _check_bands(bands: Any) -> tuple[int, ...] | None:
+    import numpy as np
+
     if bands is None:
         return None
     numbers = tuple(check_integer("A band", band, 0) for band in np.ravel(np.array(bands, object)))
@@ -100,6 +147,8 @@ def _check_bands(bands: Any) -> tuple[int, ...] | None:
 
 
 def _check_init(init: Any) -> str | tuple[tuple[float, ...], ...]:
+    import numpy as np
+
     if isinstance(init, str):
         return init
     try:

@@ -1,7 +1,7 @@
 """Classes for small, distinct objects, which weigh too little to earn one from k-means.
 
 Such an object lies far from every large class, by the Mahalanobis distance within those, with
-little in between. It takes a class that only cut noise or shading in two.
+little in between. To make room for it, two classes that only halve noise or shading are merged.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,9 @@ from imgkmeans.core.splitting import split
 from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
-Partners = Callable[[NDArray], NDArray]  # the colours, (bands, n), of the pixels beside some points
+Neighbors = Callable[
+    [NDArray], NDArray
+]  # the colours, (bands, n), of the pixels beside some points
 
 _LEAST_PIXELS = 16  # fewer are specks
 _SMALL = 0.02  # of the pixels
@@ -30,7 +32,7 @@ _ROUNDNESS = 0.01  # of the largest variance, added to all: a faint tint in a gr
 _FLAT = 1e-6  # the least variance within classes, in features whose own is 1
 _UNIMODAL = 4.2  # deviations between two classes; an even ramp's halves have 3.5, and noise's 2.7
 _MOST_OBJECTS, _MOST_CLASSES = 8, 48  # more classes than this leave nothing far from all
-_GROUND_SAMPLE, _GROUND_CLASSES = 512, 8
+_BACKGROUND_SAMPLE, _BACKGROUND_CLASSES = 512, 8
 _SETTLING_STEPS = 10
 _EMPHASIS = 0.15  # of the image's weight: enough for any criterion to count a cluster
 
@@ -42,7 +44,7 @@ class _Object(NamedTuple):
 
 
 def with_small_objects(
-    points: Points, partners: Partners, centers: NDArray
+    points: Points, neighbors: Neighbors, centers: NDArray
 ) -> tuple[NDArray, float]:
     """The centres, with one for each small object that a class can be spared for.
 
@@ -50,37 +52,39 @@ def with_small_objects(
     """
     if not 1 < len(centers) <= _MOST_CLASSES:
         return centers, np.inf
-    served: list[_Object] = []
-    for found in _find(points, partners, centers):
+    placed: list[_Object] = []
+    for found in _find(points, neighbors, centers):
         labels = nearest(points, centers)[0]
-        taken = [_own_class(points, labels, each) for each in (*served, found)]
+        taken = [_own_class(points, labels, each) for each in (*placed, found)]
         if taken[-1] is not None:
-            served.append(found)
-        elif pair := _halves(points, labels, centers, taken):
+            placed.append(found)
+        elif pair := _mergeable_pair(points, labels, centers, taken):
             trial = centers.copy()
             trial[list(pair)] = centers[list(pair)].mean(0), found.center
             trial = Lloyd(points, trial).run(_SETTLING_STEPS)
             labels = nearest(points, trial)[0]
-            if all(_own_class(points, labels, each) is not None for each in (*served, found)):
-                centers, served = trial, [*served, found]
-    gaps = (np.sort(np.square(centers - each.center).sum(1))[1] for each in served)
+            if all(_own_class(points, labels, each) is not None for each in (*placed, found)):
+                centers, placed = trial, [*placed, found]
+    gaps = (np.sort(np.square(centers - each.center).sum(1))[1] for each in placed)
     return centers, float(min(gaps, default=np.inf))
 
 
-def emphasized(points: Points, partners: Partners) -> Points:
+def with_objects_emphasized(points: Points, neighbors: Neighbors) -> Points:
     """The points with each small object as heavy as a large class, so that it is counted."""
-    centers = split(points, _GROUND_CLASSES, by_gaps=True)[0]
+    centers = split(points, _BACKGROUND_CLASSES, by_gaps=True)[0]
     weights = points.weights.copy()
-    ground = _ground(points, centers)[0]
-    for found in _find(points, partners, centers):
-        if not blended(found.center[None], ground, 0)[0]:  # as the soft edge of a flat fill is
+    background = _background(points, centers)[0]
+    for found in _find(points, neighbors, centers):
+        if not blended(found.center[None], background, 0)[
+            0
+        ]:  # a blend is only the soft edge of a flat fill
             weights[found.members] *= max(1, _EMPHASIS * points.weights.sum() / found.pixels)
     return points._replace(weights=weights)
 
 
-def _ground(points: Points, centers: NDArray) -> tuple[NDArray, NDArray]:
+def _background(points: Points, centers: NDArray) -> tuple[NDArray, NDArray]:
     """The large classes' centres, and the matrix that whitens the points around them."""
-    some = points.take(np.linspace(0, points.size - 1, _GROUND_SAMPLE, dtype=int))
+    some = points.take(np.linspace(0, points.size - 1, _BACKGROUND_SAMPLE, dtype=int))
     weights = some.weights[: some.size]
     labels, errors = nearest(some, centers)
     masses = np.bincount(labels, weights, len(centers))
@@ -94,31 +98,31 @@ def _ground(points: Points, centers: NDArray) -> tuple[NDArray, NDArray]:
     return centers[large], np.ascontiguousarray((axes / deviations).T)
 
 
-def _find(points: Points, partners: Partners, centers: NDArray) -> list[_Object]:
+def _find(points: Points, neighbors: Neighbors, centers: NDArray) -> list[_Object]:
     """The small objects, the most conspicuous first."""
-    ground, whitening = _ground(points, centers)
+    background, whitening = _background(points, centers)
     whitened = points._replace(columns=np.empty_like(points.columns))
     _multiply(whitening, points.columns, points.dimensions, whitened.columns)
-    squares = nearest(whitened, ground @ whitening.T)[1]
+    squares = nearest(whitened, background @ whitening.T)[1]
     usual = len(points.columns) ** 0.5
     far = _FAR + 2 * usual
     if squares.max() < far**2:
         return []
     outer = np.flatnonzero(squares > ((1 - _SURROUNDINGS) * far) ** 2)
     rows, weights, distances = whitened.rows(outer), points.weights[outer], np.sqrt(squares[outer])
-    glare = weights * distances**2 * (distances >= far)
+    saliency = weights * distances**2 * (distances >= far)
     objects: list[_Object] = []
-    while glare.any() and len(objects) < _MOST_OBJECTS:
-        seed = glare.argmax()
+    while saliency.any() and len(objects) < _MOST_OBJECTS:
+        seed = saliency.argmax()
         gaps, distance = np.linalg.norm(rows - rows[seed], axis=1), distances[seed]
         radius, around = _CORE * distance + usual, gaps < _SURROUNDINGS * distance
-        core = (gaps < radius) & (glare > 0)
-        glare[around] = 0
+        core = (gaps < radius) & (saliency > 0)
+        saliency[around] = 0
         pixels = weights[core].sum()
         if pixels < max(_LEAST_PIXELS, weights[around & ~core].sum() / _FRINGE):
             continue
         members = outer[core]
-        beside, colors = points.columns[:, members], partners(members)
+        beside, colors = points.columns[:, members], neighbors(members)
         beside[: len(colors)] = colors
         joined = np.linalg.norm(beside.T @ whitening.T - rows[seed], axis=1) < radius
         if weights[core][joined].sum() > pixels / 2:  # scattered hot pixels are no object
@@ -146,10 +150,10 @@ def _own_class(points: Points, labels: NDArray, found: _Object) -> int | None:
     return label if shares[label] > points.total(labels == label) / 2 else None
 
 
-def _halves(
+def _mergeable_pair(
     points: Points, labels: NDArray, centers: NDArray, taken: list[int | None]
 ) -> tuple[int, int] | None:
-    """The two classes with no gap between them that are cheapest to join (Ward, 1963)."""
+    """Of the pairs of classes with no gap between them, the cheapest to merge (Ward, 1963)."""
     weights = points.weights[: points.size]
     masses = np.bincount(labels, weights, len(centers))
     free = [label for label in np.flatnonzero(masses).tolist() if label not in taken]

@@ -1,4 +1,4 @@
-"""A coarse histogram with a pixel from each bin, which finds what a random draw is too thin for.
+"""Stratified sampling: one pixel from each bin of a coarse histogram, however rare its colour.
 
 Bins start at multiples of their width, a power of two that follows from the range. So the bins of a
 tile nest in those of the whole image, and histograms merge exactly. Up to three bands are binned
@@ -17,7 +17,7 @@ from imgkmeans.runtime import inline, kernel, map_blocks
 _BITS = 4  # a band's range is 8 to 16 bins wide
 _BINS = (1 << _BITS) + 1
 _MOST_JOINT = 3
-_STEP, _LARGE_STEP = 4, 8  # between the pixels looked at, so the width of the least thing found
+_STEP, _LARGE_STEP = 4, 8  # between lattice points: narrower objects may be missed
 _LARGE_PLANE = 1 << 22
 _BLOCK_PIXELS = 1 << 21
 _NOWHERE = np.iinfo(np.int64).max

@@ -15,11 +15,12 @@ from imgkmeans.features.grid import LARGEST_BLOCK, TEXTURE_BLURS, block_size, bl
 from imgkmeans.features.position import Spacing, coordinates, voxel_size
 from imgkmeans.imaging.histogram import BandHistogram, band_histogram
 from imgkmeans.imaging.sampling import PRIORITIES, PrioritySample, lower_limit, priority_sample
-from imgkmeans.imaging.window import Shape, Window
-from imgkmeans.io.source import Source
-from imgkmeans.segmentation.options import Settings
+from imgkmeans.imaging.window import Window
+from imgkmeans.io.tiles.image import Region, Tile, TiledImage
+from imgkmeans.runtime import Progress
+from imgkmeans.segmentation.bands import Bands, as_measured, select_bands, white_of
+from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.strata import Bins, scan_lattice, widest
-from imgkmeans.segmentation.view import View, as_measured, view_of, white_of
 
 # Larger samples find rarer classes and take longer to fit; between the two, a share of the pixels.
 LEAST_SAMPLE, MOST_SAMPLE = 16_000, 128_000
@@ -31,12 +32,12 @@ TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_BLOCK
 
 
 class Sample(NamedTuple):
-    """Drawn pixels, a row each, in the order of their image and their position in it."""
+    """Sampled pixels, a row each, in the order of their image and their position in it."""
 
     priorities: NDArray
     order: NDArray  # flat positions in the whole image
     values: NDArray
-    partners: NDArray  # the values of the pixel beside each, which tell noise from signal
+    neighbors: NDArray  # the values of the pixel beside each, which tell noise from signal
     places: NDArray
     texture: NDArray
 
@@ -58,11 +59,11 @@ class Strata(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """A sample of the pixels and, when one band is all that counts, every value's count."""
+    """A sample of the pixels and, if one band alone decides, its full histogram."""
 
     sample: Sample
-    levels: BandHistogram | None
-    strata: Strata | None  # of images that the sample is too thin for
+    histogram: BandHistogram | None
+    strata: Strata | None  # only for images so large that the sample may miss small objects
     limit: int  # all pixels with a lower priority are in the sample
     capacity: int
     image: int  # the last image's number
@@ -73,7 +74,7 @@ class Summary(NamedTuple):
     @property
     def white(self) -> int | None:
         """See `white_of`."""
-        values = self.sample.values if self.levels is None else self.levels.values
+        values = self.sample.values if self.histogram is None else self.histogram.values
         return white_of(self.dtype, values.min(initial=0), values.max(initial=0))
 
     def weighted_sample(self) -> tuple[Sample, NDArray]:
@@ -81,53 +82,54 @@ class Summary(NamedTuple):
         weights = np.full(len(self.sample.values), PRIORITIES / self.limit)
         if self.strata is None:
             return self.sample, weights
-        firsts, counts, ends = self.strata
+        representatives, counts, ends = self.strata
         bins = Bins.spanning(ends)
         unseen = np.bincount(bins.of(self.sample.values).ravel(), minlength=bins.size) == 0
-        missed = (counts * unseen[bins.of(firsts.values)]).max(1, initial=0)
+        missed = (counts * unseen[bins.of(representatives.values)]).max(1, initial=0)
         # A hot pixel, unlike the one beside it, must not stretch the features' scale.
-        steps = firsts.values * bins.scales - firsts.partners * bins.scales
+        steps = representatives.values * bins.scales - representatives.neighbors * bins.scales
         rare = np.flatnonzero(missed * (abs(steps).max(1, initial=0) <= _LARGEST_STEP))
-        return self.sample.join(firsts.take(rare)), np.concatenate([weights, missed[rare]])
+        return self.sample.join(representatives.take(rare)), np.concatenate([weights, missed[rare]])
 
 
-def summary_halo(settings: Settings) -> int:
+def summary_halo(options: SegmentOptions) -> int:
     """The overlap, in pixels, that a tile needs to be summarised."""
-    return TEXTURE_HALO if settings.texture else 0
+    return TEXTURE_HALO if options.texture else 0
 
 
-def summarize(
-    source: Source,
-    settings: Settings,
-    origin: Shape = (0, 0, 0),
-    whole: Shape | None = None,
-    inner: tuple[slice, ...] | None = None,
-    image: int = 0,
+def summarize_image(
+    image: TiledImage, options: SegmentOptions, number: int = 0, progress: Progress | None = None
 ) -> Summary:
-    """Summarise an image, or the `inner` part of a tile that lies at `origin` in the `whole`.
+    """Summarise each tile, and merge. Each image `number` is sampled at other places."""
+    of_tile = partial(summarize, options=options, image=number)
+    return image.reduce(of_tile, merge, summary_halo(options), progress)
 
-    A tile's rows and columns start at multiples of 16. Each `image` number has its own draw.
-    """
-    view = view_of(as_measured(source, settings), settings)
-    window = Window.of(view.pixels.shape, origin, whole)
-    counted = _counted(view, inner)
-    capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, settings)
-    seed = (settings.seed + (image << 32)) % (1 << 63)
-    draw = priority_sample(window, counted, seed, capacity)
-    one_band = view.bands == 1 and not settings.spatial and not settings.texture
-    levels = band_histogram(view.pixels[..., 0], counted) if one_band else None
-    read, strata = _reader(view, window, settings, voxel_size(source, settings.spacing)), None
+
+def summarize(tile: Tile, options: SegmentOptions, image: int = 0) -> Summary:
+    """Summarise a tile's own pixels. Its rows and columns start at multiples of 16."""
+    source, window = tile.source, tile.window
+    selected = select_bands(as_measured(source, options), options)
+    counted = _counted(selected, tile.place.inner)
+    capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, options)
+    seed = (options.seed + (image << 32)) % (1 << 63)
+    chosen = priority_sample(window, counted, seed, capacity)
+    one_band = selected.size == 1 and not options.spatial and not options.texture
+    histogram = band_histogram(selected.pixels[..., 0], counted) if one_band else None
+    read, strata = (
+        _sample_reader(selected, window, options, voxel_size(source, options.spacing)),
+        None,
+    )
     if window.whole_size > _WELL_SAMPLED and not one_band:
-        positions, counts, ends = scan_lattice(view.pixels, view.bands, counted, window)
+        positions, counts, ends = scan_lattice(selected.pixels, selected.size, counted, window)
         rows, columns = np.divmod(positions, window.shape[2])
         strata = Strata(read(PrioritySample(rows, columns, np.zeros_like(rows), 0)), counts, ends)
-    facts = view.is_color, source.pixels.dtype, source.metadata.name
-    return Summary(read(draw), levels, strata, draw.limit, capacity, image, *facts)
+    facts = selected.is_color, source.pixels.dtype, source.metadata.name
+    return Summary(read(chosen), histogram, strata, chosen.limit, capacity, image, *facts)
 
 
 def merge(first: Summary, second: Summary) -> Summary:
     """The summary of two tiles of one image, or of some images and the next one."""
-    first, second = _alike(first, second), _alike(second, first)
+    first, second = _matched(first, second), _matched(second, first)
     _check_compatible(first, second)
     one_image = first.image == second.image
     capacity = max(first.capacity, second.capacity, 0 if one_image else MOST_SAMPLE)
@@ -136,11 +138,11 @@ def merge(first: Summary, second: Summary) -> Summary:
     kept = np.flatnonzero(joined.priorities < limit)
     if one_image:
         kept = kept[joined.order[kept].argsort(kind="stable")]
-    levels = first.levels and second.levels and first.levels.merge(second.levels)
-    stratified = levels is None and (first.strata or not one_image)
+    histogram = first.histogram and second.histogram and first.histogram.merge(second.histogram)
+    stratified = histogram is None and (first.strata or not one_image)
     return first._replace(
         sample=joined.take(kept),
-        levels=levels,
+        histogram=histogram,
         strata=_merge_strata(_strata(first), _strata(second), one_image) if stratified else None,
         limit=limit,
         capacity=capacity,
@@ -149,7 +151,7 @@ def merge(first: Summary, second: Summary) -> Summary:
 
 
 def _strata(summary: Summary) -> Strata:
-    """A summary's own, or those of its sample, which other images are about to thin out."""
+    """A summary's strata. If it has none, its sample gives them, before merging thins that."""
     if summary.strata:
         return summary.strata
     values = summary.sample.values.astype(float)
@@ -168,58 +170,68 @@ def _merge_strata(first: Strata, second: Strata, one_image: bool) -> Strata:
     return Strata(sample.take(rows), counts, ends)
 
 
-def _capacity(share: int, settings: Settings) -> int:
-    for_classes = 0 if settings.classes == "auto" else SAMPLES_PER_CLASS * settings.classes
+def _capacity(share: int, options: SegmentOptions) -> int:
+    for_classes = 0 if options.classes == "auto" else SAMPLES_PER_CLASS * options.classes
     return max(min(share, MOST_SAMPLE), LEAST_SAMPLE, for_classes)
 
 
-def _counted(view: View, inner: tuple[slice, ...] | None) -> NDArray[np.bool_] | None:
-    if inner is None or view.pixels[inner].shape == view.pixels.shape:
-        return view.visible
-    counted = np.zeros(view.pixels.shape[:-1], bool)
-    counted[inner] = True if view.visible is None else view.visible[inner]
+def _counted(selected: Bands, inner: Region) -> NDArray[np.bool_] | None:
+    if selected.pixels[inner].shape == selected.pixels.shape:
+        return selected.visible
+    counted = np.zeros(selected.pixels.shape[:-1], bool)
+    counted[inner] = True if selected.visible is None else selected.visible[inner]
     return counted
 
 
-def _reader(
-    view: View, window: Window, settings: Settings, spacing: Spacing
+def _sample_reader(
+    selected: Bands, window: Window, options: SegmentOptions, spacing: Spacing
 ) -> Callable[[PrioritySample], Sample]:
-    cell = block_size(window.whole)
-    grain = block_texture(view.pixels, view.bands, view.visible, cell) if settings.texture else None
-    return partial(_sample, view, window, spacing if settings.spatial else None, grain)
+    block = block_size(window.whole)
+    block_textures = (
+        block_texture(selected.pixels, selected.size, selected.visible, block)
+        if options.texture
+        else None
+    )
+    return partial(_sample, selected, window, spacing if options.spatial else None, block_textures)
 
 
 def _sample(
-    view: View, window: Window, spacing: Spacing | None, grain: NDArray | None, draw: PrioritySample
+    selected: Bands,
+    window: Window,
+    spacing: Spacing | None,
+    block_textures: NDArray | None,
+    chosen: PrioritySample,
 ) -> Sample:
     _, height, width = window.shape
-    starts = draw.rows * width
-    positions = starts + draw.columns
-    partners = starts + np.minimum(draw.columns ^ 1, width - 1)  # no tile's edge parts such a pair
-    if view.visible is not None:
-        partners = np.where(view.visible.reshape(-1)[partners], partners, positions)
-    pixels = view.pixels.reshape(-1, view.pixels.shape[-1])
-    values = [pixels.take(chosen, 0)[:, : view.bands] for chosen in (positions, partners)]
+    starts = chosen.rows * width
+    positions = starts + chosen.columns
+    neighbors = starts + np.minimum(
+        chosen.columns ^ 1, width - 1
+    )  # a pair never straddles two tiles
+    if selected.visible is not None:
+        neighbors = np.where(selected.visible.reshape(-1)[neighbors], neighbors, positions)
+    pixels = selected.pixels.reshape(-1, selected.pixels.shape[-1])
+    values = [pixels.take(at, 0)[:, : selected.size] for at in (positions, neighbors)]
 
-    planes = draw.rows // height
-    indices = planes, draw.rows - planes * height, draw.columns
+    planes = chosen.rows // height
+    indices = planes, chosen.rows - planes * height, chosen.columns
     places = texture = np.empty((len(positions), 0))
     if spacing is not None:
         along = coordinates(window, spacing)
         axes = range(window.whole[0] == 1, 3)
         places = np.array([along[axis].take(indices[axis]) for axis in axes]).T
-    if grain is not None:
-        cell = block_size(window.whole)
-        texture = grain[:, planes, indices[1] // cell, indices[2] // cell].T
+    if block_textures is not None:
+        block = block_size(window.whole)
+        texture = block_textures[:, planes, indices[1] // block, indices[2] // block].T
     return Sample(
-        draw.priorities, window.in_whole(positions), values[0], values[1], places, texture
+        chosen.priorities, window.in_whole(positions), values[0], values[1], places, texture
     )
 
 
-def _alike(summary: Summary, other: Summary) -> Summary:
-    """Ready a summary to join another: widen grey to colour, a picture to the greater depth."""
+def _matched(summary: Summary, other: Summary) -> Summary:
+    """Convert a summary to match another: grey to colour, and a picture to the greater depth."""
     if other.is_color and summary.sample.values.shape[1] == 1:
-        summary = _times(summary, np.ones(3, np.uint8), 1)._replace(levels=None, is_color=True)
+        summary = _scaled(summary, np.ones(3, np.uint8), 1)._replace(histogram=None, is_color=True)
     if summary.dtype == other.dtype:
         return summary
     own, theirs = summary.white, other.white
@@ -228,17 +240,19 @@ def _alike(summary: Summary, other: Summary) -> Summary:
     if not theirs:
         return summary._replace(dtype=other.dtype)
     gain = theirs / own
-    levels = summary.levels and summary.levels._replace(values=summary.levels.values * gain)
-    return _times(summary, gain, gain)._replace(levels=levels, dtype=other.dtype)
+    histogram = summary.histogram and summary.histogram._replace(
+        values=summary.histogram.values * gain
+    )
+    return _scaled(summary, gain, gain)._replace(histogram=histogram, dtype=other.dtype)
 
 
-def _times(summary: Summary, gains: NDArray | float, texture_gain: float) -> Summary:
+def _scaled(summary: Summary, gains: NDArray | float, texture_gain: float) -> Summary:
     """Multiply the sampled pixels' bands by gains, which may broadcast one band to several."""
 
     def scaled(sample: Sample) -> Sample:
-        values, partners = sample.values * gains, sample.partners * gains
+        values, neighbors = sample.values * gains, sample.neighbors * gains
         texture = sample.texture * texture_gain
-        return sample._replace(values=values, partners=partners, texture=texture)
+        return sample._replace(values=values, neighbors=neighbors, texture=texture)
 
     strata = summary.strata
     strata = strata and Strata(scaled(strata.sample), strata.counts, strata.ends * gains)

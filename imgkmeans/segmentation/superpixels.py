@@ -1,12 +1,15 @@
-"""Superpixels: k-means in colour and position that moves only borders, from coarse to fine.
+"""Superpixels: k-means in colour and position that moves only boundaries, from coarse to fine.
 
 The scheme is that of Yao, Boben, Fidler and Urtasun's ETPS (2015). Theirs tests each move for
-whether it cuts a cell in two. Here moves are free, so that they run in vectors and side by side,
-and what they cut off is merged away at the end, which also makes the count exact.
+whether it cuts a superpixel in two. Here moves are free, so that they run in vectors and side by
+side, and what they cut off is merged away at the end, which also makes the count exact.
+
+A block is a pixel of one level of the pyramid. A side is the width of a typical superpixel.
 """
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,23 +17,83 @@ import numpy as np
 from imgkmeans.features.planes import Planes
 from imgkmeans.imaging.components import find_components, merge_small_components
 from imgkmeans.imaging.resizing import Halving, Triple, double_labels
-from imgkmeans.runtime import Progress, kernel
-from imgkmeans.segmentation.moves import Cells, Costs, Grid
+from imgkmeans.runtime import Fixed, Progress, inline, kernel, lanes, map_tasks
+from imgkmeans.runtime.lanes import WIDTH
 
-# Costs are in units of the colour variance within cells, so no contrast or noise level is special.
-POSITION_WEIGHT = 0.25  # of lying a cell's side from the centre: even sizes against adherence
+# Costs are in units of the colour variance within superpixels, so no contrast is special.
+POSITION_WEIGHT = 0.25  # of lying a side from the centre: even sizes against adherence
 BORDER_WEIGHT = 0.2  # of a pixel's length of border: smooth outlines against fine detail
-COARSEST_BLOCKS = 2  # along a cell's side, at least: fewer let borders travel further
+COARSEST_BLOCKS = 2  # along a side, at least: fewer let borders travel further
 FIRST_ROUNDS = 4  # of k-means, on the coarsest level (the others get one): accuracy against time
 
 _MOST_ANISOTROPY = 1e6  # planes that far apart no longer affect each other
 _LEVELS_SHARE = 0.7  # of the time, for progress
+
+AXES = 3
+SAMPLES_PER_SIDE = 5  # blocks along a side from which a centre is estimated
+
+_BAND_PIXELS = 1 << 18
+_EACH_SIDE = 0x0001_0001_0001_0001  # repeats sixteen bits four times
 
 
 class _Level(NamedTuple):
     planes: Planes
     extents: list[float]  # a block's sides, in the units of `_relative_steps`
     step: Halving  # from the next finer level
+
+
+class Clusters(NamedTuple):
+    """The state of the clustering, with a row for each label and one for 0."""
+
+    places: np.ndarray  # centres, in sides along each axis
+    colors: np.ndarray  # means, times the planes' scales
+    sums: np.ndarray  # scratch space: positions, values and their number
+    variance: np.ndarray  # of colour within superpixels, as its only element
+
+    @classmethod
+    def blank(cls, count: int, planes: int) -> "Clusters":
+        """Superpixels that have no centres yet. Label 0 is infinitely far from everything."""
+        places, colors = (np.zeros((count + 1, n), np.float32) for n in (AXES, planes))
+        places[0, 0] = np.inf
+        sums = np.empty((count + 1, AXES + planes + 1), np.int64)
+        return cls(places, colors, sums, np.zeros(1, np.float32))
+
+
+class Costs(NamedTuple):
+    """What position and border cost a block on one level, in units of the colour variance."""
+
+    steps: np.ndarray  # by axis: a block's length, in sides
+    position: np.float32  # per squared side from the centre
+    border: np.ndarray  # by axis, per neighbour with another label
+
+
+class LabelLevel:
+    """Labels on one level of the pyramid, with room around them for vector loads."""
+
+    def __init__(self, planes: Planes) -> None:
+        self.planes, self._padded = planes, np.zeros(1 + planes.size + 2 * WIDTH, np.int32)
+        self.labels = self._padded[1 : 1 + planes.size].reshape(planes.shape)
+
+    def refine(self, clusters: Clusters, costs: Costs, rounds: int) -> None:
+        """Update the centres and move the borders, some times over.
+
+        Bands of rows go side by side, then the seams between them, so none sees another change.
+        """
+        planes, (depth, height, width) = self.planes, self.planes.shape
+        image = planes.values, planes.channels, planes.scales, planes.shape
+        state = *image, Fixed(6 if depth > 1 else 4), self._padded, clusters, costs
+        rows, seam = depth * height, (height if depth > 1 else 1) + 2 * WIDTH // width
+        period = max(-(-rows // (1 + planes.size // _BAND_PIXELS)), 2 * seam)
+        if period >= rows:
+            _refine(*state, 0, rounds, True, (0, rows))
+            return
+        seams = [(at, min(at + seam, rows)) for at in range(period, rows, period)]
+        bands = [(at + seam * (at > 0), min(at + period, rows)) for at in range(0, rows, period)]
+        for turn in range(rounds):
+            step = partial(_refine, *state, turn, turn + 1)
+            step(True, (0, 0))
+            map_tasks(partial(step, False), bands)
+            map_tasks(partial(step, False), seams)
 
 
 def grow_superpixels(
@@ -40,7 +103,7 @@ def grow_superpixels(
     spacing: Sequence[float] = (1.0, 1.0, 1.0),
     progress: Progress | None = None,
 ) -> tuple[np.ndarray, int]:
-    """Cut the valid pixels into connected cells; return int32 labels from 1, and how many.
+    """Cut the valid pixels into superpixels; return int32 labels from 1, and how many.
 
     There are exactly `count`, unless there are fewer valid pixels, or more islands of them, or the
     image is constant, which gives one for each island.
@@ -53,23 +116,23 @@ def grow_superpixels(
         return islands.paint(), len(islands.sizes) - 1
     count = min(count, pixels)
     steps = _relative_steps(planes.shape, spacing)
-    length, sides = _plain_cell(planes.shape, pixels / count, steps)
+    length, sides = _typical_size(planes.shape, pixels / count, steps)
     pyramid = _build_pyramid(planes, sides, steps)
 
     level = pyramid.pop()
-    grid = Grid(level.planes)
-    seeds = _lay_bricks(grid, round(count * planes.size / pixels), planes.shape, sides)
-    cells = Cells.blank(seeds, len(planes.values))
-    grid.improve(cells, _costs(level.extents, length, compactness), FIRST_ROUNDS)
+    current = LabelLevel(level.planes)
+    seeds = _seed(current, round(count * planes.size / pixels), planes.shape, sides)
+    clusters = Clusters.blank(seeds, len(planes.values))
+    current.refine(clusters, _costs(level.extents, length, compactness), FIRST_ROUNDS)
     while pyramid:
-        coarse, step, level = grid.labels, level.step, pyramid.pop()
-        grid = Grid(level.planes)
-        double_labels(coarse, step, level.planes.valid, grid.labels)
+        coarse, step, level = current.labels, level.step, pyramid.pop()
+        current = LabelLevel(level.planes)
+        double_labels(coarse, step, level.planes.valid, current.labels)
         del coarse  # to keep the peak of memory low
-        grid.improve(cells, _costs(level.extents, length, compactness), 1)
+        current.refine(clusters, _costs(level.extents, length, compactness), 1)
         if progress:
             progress(_LEVELS_SHARE * level.planes.size / planes.size)
-    return grid.labels, _make_connected(grid.labels, cells.colors, count)
+    return current.labels, _make_connected(current.labels, clusters.colors, count)
 
 
 def _costs(extents: list[float], length: float, compactness: float) -> Costs:
@@ -86,8 +149,8 @@ def _relative_steps(shape: Triple, spacing: Sequence[float]) -> list[float]:
     return [min(step / shortest, _MOST_ANISOTROPY) * (n > 1) for n, step in axes]
 
 
-def _plain_cell(shape: Triple, volume: float, steps: list[float]) -> tuple[float, list[float]]:
-    """A cube's length, and its sides in pixels, that holds a volume once it is cut to the image."""
+def _typical_size(shape: Triple, volume: float, steps: list[float]) -> tuple[float, list[float]]:
+    """The length of a cube that holds `volume` pixels of the image, and its sides in pixels."""
     axes = list(zip(shape, steps, strict=True))
     low, high = 1.0, max(n * step for n, step in axes)
     while True:
@@ -99,7 +162,7 @@ def _plain_cell(shape: Triple, volume: float, steps: list[float]) -> tuple[float
 
 
 def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> list[_Level]:
-    """Halve each axis for as long as a cell keeps enough blocks along it."""
+    """Halve each axis for as long as a superpixel keeps enough blocks along it."""
     z, y, x = [int(math.log2(max(1, side / COARSEST_BLOCKS))) for side in sides]
     levels = [_Level(planes, steps, Halving.down(planes.shape, (0, 0, 0)))]
     for done in range(max(z, y, x)):
@@ -110,44 +173,44 @@ def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> li
     return levels
 
 
-def _lay_bricks(grid: Grid, count: int, shape: Triple, sides: list[float]) -> int:
-    """Seed equal cells in layers and courses, cut to the valid blocks; return how many."""
+def _seed(current: LabelLevel, count: int, shape: Triple, sides: list[float]) -> int:
+    """Seed equal superpixels in rows, like bricks, cut to the valid blocks; return how many."""
     layers = min(count, round(shape[0] / sides[0]))
-    _number_bricks(grid.labels, count, layers, min(count // layers, round(shape[1] / sides[1])))
-    if grid.planes.valid is None:
+    _number_seeds(current.labels, count, layers, min(count // layers, round(shape[1] / sides[1])))
+    if current.planes.valid is None:
         return count
-    grid.labels *= grid.planes.valid
-    pieces = find_components(grid.labels)
-    pieces.paint(out=grid.labels)
-    return len(pieces.sizes) - 1
+    current.labels *= current.planes.valid
+    components = find_components(current.labels)
+    components.paint(out=current.labels)
+    return len(components.sizes) - 1
 
 
 def _make_connected(labels: np.ndarray, colors: np.ndarray, count: int) -> int:
-    """Renumber the labels' connected pieces in place, merging or halving to reach a count."""
-    pieces = find_components(labels)
-    while (missing := count + 1 - len(pieces.sizes)) > 0:
-        largest = 1 + np.argsort(-pieces.sizes[1:], kind="stable")[:missing]
-        to_move = np.zeros_like(pieces.sizes)
-        to_move[largest] = pieces.sizes[largest] // 2
-        _split(pieces.paint(out=labels).reshape(-1), to_move)
-        colors = np.tile(colors[pieces.values], (2, 1))
-        pieces = find_components(labels)
-    absorbed = merge_small_components(pieces, colors, keep=count)
+    """Renumber the labels' connected components in place, merging or halving to reach a count."""
+    components = find_components(labels)
+    while (missing := count + 1 - len(components.sizes)) > 0:
+        largest = 1 + np.argsort(-components.sizes[1:], kind="stable")[:missing]
+        to_move = np.zeros_like(components.sizes)
+        to_move[largest] = components.sizes[largest] // 2
+        _split(components.paint(out=labels).reshape(-1), to_move)
+        colors = np.tile(colors[components.values], (2, 1))
+        components = find_components(labels)
+    absorbed = merge_small_components(components, colors, keep=count)
     if absorbed.left > count:  # islands alone exceed the count: keep to the size that it implies
-        half = math.ceil(pieces.sizes[1:].sum() / count / 2)
-        absorbed = merge_small_components(pieces, colors, min_size=half)
-    pieces.paint(absorbed.numbers, out=labels)
+        half = math.ceil(components.sizes[1:].sum() / count / 2)
+        absorbed = merge_small_components(components, colors, min_size=half)
+    components.paint(absorbed.numbers, out=labels)
     return absorbed.left
 
 
 @kernel
-def _number_bricks(labels: np.ndarray, count: int, layers: int, courses: int) -> None:
+def _number_seeds(labels: np.ndarray, count: int, layers: int, rows: int) -> None:
     depth, height, width = labels.shape
     for z in range(depth):
         for y in range(height):
-            course = int((z + 0.5) * layers / depth) * courses + int((y + 0.5) * courses / height)
-            first = course * count // (layers * courses)
-            last = (course + 1) * count // (layers * courses)
+            row = int((z + 0.5) * layers / depth) * rows + int((y + 0.5) * rows / height)
+            first = row * count // (layers * rows)
+            last = (row + 1) * count // (layers * rows)
             for x in range(width):
                 labels[z, y, x] = 1 + first + int((x + 0.5) * ((last - first) / width))
 
@@ -159,3 +222,182 @@ def _split(labels: np.ndarray, to_move: np.ndarray) -> None:
         if to_move[labels[at]] > 0:
             to_move[labels[at]] -= 1
             labels[at] += len(to_move)
+
+
+@kernel
+def _refine(
+    values: np.ndarray,
+    channels: int,
+    scales: np.ndarray,
+    shape: Triple,
+    sides: int,
+    padded: np.ndarray,
+    clusters: Clusters,
+    costs: Costs,
+    first_turn: int,
+    stop_turn: int,
+    update: bool,
+    rows: tuple[int, int],
+) -> None:
+    """On each turn, update all centres if asked, and refine some rows: downward, then upward."""
+    for turn in range(first_turn, stop_turn):
+        if update:
+            squares = _sum_clusters(
+                values, channels, scales, shape, padded, costs.steps, clusters.sums
+            )
+            _update_centers(squares, scales, costs.steps, clusters)
+        for done in range(rows[1] - rows[0]):
+            row = rows[1] - 1 - done if turn % 2 else rows[0] + done
+            _refine_row(values, channels, scales, shape, sides, padded, clusters, costs, row)
+
+
+@inline
+def _sum_clusters(
+    values: np.ndarray,
+    channels: int,
+    scales: np.ndarray,
+    shape: Triple,
+    padded: np.ndarray,
+    steps: np.ndarray,
+    sums: np.ndarray,
+) -> float:
+    """Sum a regular sample of blocks by label; return the sum of all their squared colours."""
+    depth, height, width = shape
+    skip_z, skip_y, skip_x = _skip(steps[0], depth), _skip(steps[1], height), _skip(steps[2], width)
+    sums[:] = 0
+    squares = 0.0
+    for z in range(skip_z // 2, depth, skip_z):
+        for y in range(skip_y // 2, height, skip_y):
+            for x in range(skip_x // 2, width, skip_x):
+                pixel = (z * height + y) * width + x
+                cluster = np.uint32(padded[np.uint64(1 + pixel)])
+                if cluster == 0:
+                    continue
+                sums[cluster, 0] += z
+                sums[cluster, 1] += y
+                sums[cluster, 2] += x
+                sums[cluster, AXES + channels] += 1
+                square = 0.0
+                for plane in range(channels):
+                    value = values[plane, np.uint64(pixel)]
+                    sums[cluster, AXES + plane] += value
+                    square += (value * np.float64(scales[plane])) ** 2
+                squares += square
+    return squares
+
+
+@inline
+def _skip(step: float, length: int) -> int:
+    return max(1, int(min(1 / max(step, 1e-9), length) / SAMPLES_PER_SIDE + 0.5))
+
+
+@inline
+def _update_centers(
+    squares: float, scales: np.ndarray, steps: np.ndarray, clusters: Clusters
+) -> None:
+    """Turn sums into centres. A superpixel that the sample missed keeps its old one."""
+    total = 0
+    for cluster in range(1, len(clusters.sums)):
+        count = clusters.sums[cluster, -1]
+        if count == 0:
+            continue
+        total, share = total + count, 1 / count
+        for axis in range(AXES):
+            clusters.places[cluster, axis] = (clusters.sums[cluster, axis] * share + 0.5) * steps[
+                axis
+            ]
+        for plane in range(len(scales)):
+            mean = clusters.sums[cluster, AXES + plane] * share * scales[plane]
+            clusters.colors[cluster, plane] = mean
+            squares -= count * mean * mean
+    variance = max(squares, 0.0) / max(total, 1)
+    for scale in scales:
+        variance += scale * scale  # one level: position must count in a flawless image too
+    clusters.variance[0] = variance
+
+
+@inline
+def _refine_row(
+    values: np.ndarray,
+    channels: int,
+    scales: np.ndarray,
+    shape: Triple,
+    sides: int,
+    padded: np.ndarray,
+    clusters: Clusters,
+    costs: Costs,
+    row: int,
+) -> None:
+    """Give each block the cheapest of its neighbours' labels.
+
+    Sixteen go at once: each label that occurs around them is tried on all of them.
+    """
+    depth, height, width = shape
+    z, y = row // height, row % height
+    up, down = -width * (y > 0), width * (y < height - 1)  # at an edge, a block neighbours itself
+    front, back = -height * width * (z > 0), height * width * (z < depth - 1)
+    offsets = -1, 1, up, down, front, back
+    place_z = np.float32((z + 0.5) * costs.steps[0])
+    place_y = np.float32((y + 0.5) * costs.steps[1])
+    next_left = lanes.load(padded, row * width)
+    for x in range(0, width, WIDTH):
+        pixel, columns = row * width + x, lanes.numbers() + x
+        at = 1 + pixel
+        # Read ahead of this step's store: a load that overlaps a recent store has to wait.
+        left, next_left = next_left, lanes.load(padded, at + WIDTH - 1)
+        own = lanes.load(padded, at)
+        around = (
+            lanes.where(columns > 0, left, own),
+            lanes.where(columns < width - 1, lanes.load(padded, at + 1), own),
+            lanes.load(padded, at + up),
+            lanes.load(padded, at + down),
+            lanes.load(padded, at + front),
+            lanes.load(padded, at + back),
+        )
+        on_border = around[0] != own
+        for side in range(1, sides):
+            on_border |= around[side] != own
+        on_border &= (own != 0) & (columns < width)
+        if not lanes.bits(on_border):
+            continue
+
+        place_x = (lanes.convert(columns, np.float32) + 0.5) * costs.steps[2]
+        least = lanes.splat(np.float32(np.inf))
+        # A bit for each neighbour whose label is untried: within the plane, and across it.
+        untried = lanes.bits(on_border) * _EACH_SIDE
+        untried_across = untried & 0xFFFFFFFF if sides > 4 else 0
+        while untried or untried_across:
+            bit = lanes.lowest_bit(untried) if untried else 64 + lanes.lowest_bit(untried_across)
+            label = padded[np.uint64(at + _pick(offsets, bit >> 4) + (bit & 15))]
+            cluster = np.uint32(label)
+            dz, dy = place_z - clusters.places[cluster, 0], place_y - clusters.places[cluster, 1]
+            dx = place_x - clusters.places[cluster, 2]
+            shape_cost = (dx * dx + (dy * dy + dz * dz)) * costs.position
+            touches = around[0] == label
+            untried &= untried - 1  # at the image's edge, no block matches what was read
+            for side in range(sides):
+                same = around[side] == label
+                shape_cost = lanes.where(same, shape_cost - costs.border[2 - side // 2], shape_cost)
+                touches |= same
+                if side < 4:
+                    untried &= ~(lanes.bits(same) << WIDTH * side)
+                else:
+                    untried_across &= ~(lanes.bits(same) << WIDTH * (side - 4))
+            cost = shape_cost * clusters.variance[0]
+            for plane in range(channels):
+                stored = lanes.load(values, plane * values.shape[1] + pixel)
+                color = lanes.convert(stored, np.float32) * scales[plane]
+                difference = color - clusters.colors[cluster, plane]
+                cost += difference * difference
+            wins = on_border & touches & (cost < least)
+            least, own = lanes.where(wins, cost, least), lanes.where(wins, label, own)
+        lanes.store(padded, at, own)
+
+
+@inline
+def _pick(choices: tuple[int, ...], index: int) -> int:
+    """``choices[index]`` without a jump, which would be mispredicted."""
+    chosen = 0
+    for position in range(len(choices)):
+        chosen += choices[position] * (position == index)
+    return chosen

@@ -9,10 +9,12 @@ import pytest
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.io.reading import load
-from imgkmeans.segmentation.assigning import assign, assign_halo
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.image import Tile, Tiling
+from imgkmeans.segmentation.assignment import assign, assign_halo
 from imgkmeans.segmentation.fitting import fit
-from imgkmeans.segmentation.options import Settings
-from imgkmeans.segmentation.summary import merge, summarize, summary_halo
+from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.summary import merge, summarize, summarize_image, summary_halo
 
 
 def stored(model):
@@ -21,15 +23,9 @@ def stored(model):
 
 
 def tiles(image, mask, side, halo):
-    """Each tile as a source, with its origin, and its own part within it and within the whole."""
-    for top, left in np.ndindex(-(-image.shape[0] // side), -(-image.shape[1] // side)):
-        own = [slice(side * at, side * (at + 1)) for at in (top, left)]
-        outer = tuple(slice(max(0, part.start - halo), part.stop + halo) for part in own)
-        starts = [part.start for part in outer]
-        inner = [
-            slice(a.start - start, a.stop - start) for a, start in zip(own, starts, strict=True)
-        ]
-        yield load(image[outer], mask=mask[outer]), (0, *starts), (slice(None), *inner), tuple(own)
+    edges = [0, 1], *([*range(0, length, side), length] for length in mask.shape)
+    for place in Tiling(edges, halo).places():
+        yield Tile(load(image[place.read[1:]], mask=mask[place.read[1:]]), place)
 
 
 @pytest.mark.parametrize(
@@ -40,16 +36,13 @@ def test_tiles_give_the_whole_images_model_and_labels(photo, channels, options):
     image = np.tile(photo, (2, 2, 1))[:-5, :-3, channels]
     mask = np.random.default_rng(0).random(image.shape[:2]) > 0.1
     mask[:130, :140] = False
-    settings, whole = Settings(4, **options), (1, *mask.shape)
-    parts = [
-        summarize(source, settings, origin, whole, inner)
-        for source, origin, inner, _ in tiles(image, mask, 128, summary_halo(settings))
-    ]
+    settings, whole = SegmentOptions(4, **options), (1, *mask.shape)
+    parts = [summarize(tile, settings) for tile in tiles(image, mask, 128, summary_halo(settings))]
     model = fit(reduce(merge, parts[::-1]), settings)
     assert stored(model) == stored(ik.fit_segmenter(image, 4, mask=mask, **options))
     expected = ik.segment(image, 4, mask=mask, **options).labels
-    for source, origin, inner, own in tiles(image, mask, 128, assign_halo(model, whole)):
-        assert np.array_equal(assign(model, source, origin, whole)[inner][0], expected[own])
+    for tile in tiles(image, mask, 128, assign_halo(model, whole)):
+        assert np.array_equal(assign(model, tile)[0], expected[tile.place.own[1:]])
 
 
 @pytest.mark.parametrize("options", [{}, {"space": "intensity"}, {"spatial": 0.3, "min_size": 30}])
@@ -80,7 +73,8 @@ def test_a_class_keeps_its_number_in_an_image_that_lacks_others():
 
 def test_many_images_are_sampled_at_different_places():
     summaries = [
-        summarize(load(np.zeros((400, 400, 3), "u1")), Settings(), image=n) for n in range(9)
+        summarize_image(open_image(np.zeros((400, 400, 3), "u1")), SegmentOptions(), n)
+        for n in range(9)
     ]
     order = reduce(merge, summaries).sample.order
     assert len(order) <= 128_000

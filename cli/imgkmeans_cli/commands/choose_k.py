@@ -2,13 +2,14 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import imgkmeans as ik
-from imgkmeans.core.registry import CRITERIA
+from imgkmeans.core.registry import CriterionName
 from imgkmeans.errors import OptionError
+from imgkmeans.segmentation.options import MOST_CANDIDATE, Space
 from imgkmeans_cli.command import Job, JobResult, image_command
 
 
@@ -27,19 +28,19 @@ from imgkmeans_cli.command import Job, JobResult, image_command
 @click.option(
     "--max",
     "most",
-    type=click.IntRange(1, 1024),
+    type=click.IntRange(1, MOST_CANDIDATE),
     default=16,
     help="The most to try; 16 by default.",
 )
 @click.option(
     "--method",
-    type=click.Choice(list(CRITERIA)),
+    type=click.Choice(get_args(CriterionName)),
     default="silhouette",
     help="How to score; silhouette by default.",
 )
 @click.option(
     "--space",
-    type=click.Choice(["auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"]),
+    type=click.Choice(get_args(Space)),
     default="auto",
     help="What to compare, as for segment.",
 )

@@ -7,6 +7,7 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import LABEL_FORMATS
+from imgkmeans.segmentation.options import RegionOptions
 from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
 from imgkmeans_cli.labels import gray_option, label_result, overlay_option
@@ -23,7 +24,7 @@ from imgkmeans_cli.labels import gray_option, label_result, overlay_option
 @click.option(
     "--count",
     type=count_or_auto,
-    default="auto",
+    default=RegionOptions.count,
     metavar="N|auto",
     help="How many; auto by default.",
 )

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -10,6 +10,7 @@ import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import LABEL_FORMATS
+from imgkmeans.segmentation.options import SegmentOptions, Space
 from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, image_command
 from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
 from imgkmeans_cli.labels import (
@@ -44,11 +45,15 @@ def strength_or_auto(text: str) -> float | str:
     ],
 )
 @click.option(
-    "-c", "--classes", type=count_or_auto, metavar="N|auto", help="How many; 5 by default."
+    "-c",
+    "--classes",
+    type=count_or_auto,
+    metavar="N|auto",
+    help=f"How many; {SegmentOptions.classes} by default.",
 )
 @click.option(
     "--space",
-    type=click.Choice(["auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"]),
+    type=click.Choice(get_args(Space)),
     help="What to compare; by default perceived colour, one band's intensity, or raw bands.",
 )
 @click.option("--spatial", type=click.FloatRange(0), help="Weight of position; 1 equals colour.")
@@ -59,7 +64,7 @@ def strength_or_auto(text: str) -> float | str:
     metavar="X|auto",
     help="How hard to clean up speckle; by default 1 for colour, else 0.",
 )
-@click.option("--min-size", type=click.IntRange(0), help="Absorb pieces of fewer pixels.")
+@click.option("--min-size", type=click.IntRange(0), help="Absorb components of fewer pixels.")
 @click.option(
     "--bands", type=NumberList(click.IntRange(0)), metavar="N,N,...", help="Use these, from 0."
 )
@@ -75,18 +80,16 @@ def command(
     shared: bool, model: Path | None, overlay: bool, memberships: bool, gray: bool, **options: Any
 ) -> Job:
     """Sort pixels into classes of similar ones."""
-    from imgkmeans.segmentation.options import Settings
-
     origin = click.get_current_context().get_parameter_source
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
-    settings, run = Settings(**options), partial(classify, gray=gray, **options)
+    checked, run = SegmentOptions(**options), partial(classify, gray=gray, **options)
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
     if model:
         fitted = ik.Segmenter.load(model)
         fitted.settings.refuse_changes(**options)
-        settings, run = fitted.settings, partial(run, model=fitted)
-    if memberships and not settings.method.variant.soft:
+        checked, run = fitted.settings, partial(run, model=fitted)
+    if memberships and not checked.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
         raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
     sharing = SharedFit("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)

@@ -7,6 +7,7 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import LABEL_FORMATS
+from imgkmeans.segmentation.options import SuperpixelOptions
 from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.labels import gray_option, label_result, overlay_option, spacing_option
 
@@ -16,22 +17,27 @@ from imgkmeans_cli.labels import gray_option, label_result, overlay_option, spac
     table=True,
     examples=[
         "superpixels photo.jpg --count 1000 --overlay",
-        "superpixels slides/ --compactness 5 --table cells.csv -o labels/",
+        "superpixels slides/ --compactness 5 --table areas.csv -o labels/",
         "superpixels stack.tif --count 5000 --spacing 2,0.5,0.5",
     ],
 )
-@click.option("--count", type=click.IntRange(1), default=400, help="How many; 400 by default.")
+@click.option(
+    "--count",
+    type=click.IntRange(1),
+    default=SuperpixelOptions.count,
+    help=f"How many; {SuperpixelOptions.count} by default.",
+)
 @click.option(
     "--compactness",
     type=click.FloatRange(0),
-    default=1.0,
-    help="Above 1 for regular cells, below to follow colours more closely.",
+    default=SuperpixelOptions.compactness,
+    help="Above 1 for regular shapes, below to follow colours more closely.",
 )
 @spacing_option
 @overlay_option
 @gray_option
 def command(overlay: bool, **options: Any) -> Job:
-    """Cut images into small connected cells."""
+    """Cut images into small connected areas."""
     return Job(partial(cut, **options), "superpixels", ("overlay.png",) * overlay, keeps="tiff")
 
 

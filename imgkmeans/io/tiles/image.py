@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.window import Shape
+from imgkmeans.imaging.window import Shape, Window
 from imgkmeans.io.codec import Request
 from imgkmeans.io.source import Layout, Snapshot, Source, no_pixels
 from imgkmeans.io.tiles import TILED_FORMATS
@@ -70,6 +70,11 @@ class Tile(NamedTuple):
 
     source: Source
     place: Place
+
+    @property
+    def window(self) -> Window:
+        """Where the pixels lie in the whole image."""
+        return Window.of(self.source.pixels.shape, self.place.origin, self.place.whole)
 
     def trim(self, values: NDArray) -> NDArray:
         """Take the overlap off per-pixel values."""
@@ -186,6 +191,10 @@ class TiledImage(ABC):
     def load(self, reason: str) -> Source:
         """Return all pixels. Past the size limit, raise an error that starts with the `reason`."""
 
+    @abstractmethod
+    def converted(self, function: Callable[[Source], Source]) -> "TiledImage":
+        """Return the image with a function applied to each tile's source: once, if in memory."""
+
     def loaded(self, reason: str) -> "TiledImage":
         """Return the image in memory, on the terms of `load`."""
         return InMemoryImage(self.load(reason)) if self.is_lazy else self
@@ -236,6 +245,9 @@ class InMemoryImage(TiledImage):
 
     def load(self, reason: str) -> Source:
         return self._checked().source
+
+    def converted(self, function: Callable[[Source], Source]) -> "InMemoryImage":
+        return InMemoryImage(function(self._checked().source))
 
     def snapshot(self) -> "InMemoryImage":
         snapshot = self._snapshot or Snapshot(self._tile.source)

@@ -45,6 +45,8 @@ class LazyImage(TiledImage):
         As Dask takes it. By default the current client or setting, or else threads.
     findings : dict
         What a `ChannelSample` of the whole image says of every tile.
+    conversions : tuple of callable
+        Applied in turn to each tile's source, once it is read.
     """
 
     reader: Reader
@@ -53,6 +55,7 @@ class LazyImage(TiledImage):
     nodata: float | None = None
     scheduler: Any = None
     findings: dict[str, Any] = field(default_factory=dict)
+    conversions: tuple[Callable[[Source], Source], ...] = ()
 
     is_lazy = True
 
@@ -93,6 +96,9 @@ class LazyImage(TiledImage):
         self.check_fits(reason)
         source = self._tile(Place.first(self.shape, self.shape)).source
         return replace(source, layout=self.layout)
+
+    def converted(self, function: Callable[[Source], Source]) -> "LazyImage":
+        return replace(self, conversions=(*self.conversions, function))
 
     def each(
         self, function: Callable[[Tile], Result], halo: int = 0, progress: Progress | None = None
@@ -157,6 +163,8 @@ class LazyImage(TiledImage):
             source = source.within(without_gaps(values) != 0)
         if self.nodata is not None:
             source = replace(source, nodata=float(self.nodata))
+        for convert in self.conversions:
+            source = convert(source)
         shape = source.pixels.shape[:3][-len(self.layout.shape) :]
         layout = source.layout._replace(shape=shape, channel_axis=len(shape))
         return Tile(replace(source, layout=layout), place)

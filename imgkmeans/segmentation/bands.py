@@ -10,71 +10,71 @@ from imgkmeans.errors import InputError
 from imgkmeans.imaging.color import to_gray
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
-from imgkmeans.segmentation.options import COLOR_SPACES, Settings
+from imgkmeans.segmentation.options import COLOR_SPACES, SegmentOptions
 
 
-class View(NamedTuple):
-    """Pixels whose first `bands` channels count: red, green and blue if `is_color`."""
+class Bands(NamedTuple):
+    """Pixels whose first `size` channels are used: red, green and blue if `is_color`."""
 
     pixels: NDArray
-    bands: int
+    size: int
     is_color: bool
     visible: NDArray[np.bool_] | None
 
-    def as_color(self) -> "View":
-        """One band as a grey in red, green and blue."""
-        return View(np.repeat(self.pixels[..., :1], 3, -1), 3, True, self.visible)
+    def as_color(self) -> "Bands":
+        """Repeat one band as red, green and blue."""
+        return Bands(np.repeat(self.pixels[..., :1], 3, -1), 3, True, self.visible)
 
-    def as_intensity(self) -> "View":
+    def as_intensity(self) -> "Bands":
         """The luma of colour, or the mean of other bands."""
-        if self.bands == 1:
+        if self.size == 1:
             return self
-        gray = to_gray(self.pixels, self.bands, self.is_color)
-        return View(gray[..., None], 1, False, self.visible)
+        gray = to_gray(self.pixels, self.size, self.is_color)
+        return Bands(gray[..., None], 1, False, self.visible)
 
 
-def as_measured(source: Source, settings: Settings) -> Source:
+def as_measured(source: Source, options: SegmentOptions) -> Source:
     """The image in the numbers that are compared: sRGB for colour, else the stored ones.
 
     A last channel that the options take for a band is not alpha, and a band that they leave out
     hides no pixel.
     """
-    if settings.bands is None and settings.space in COLOR_SPACES:
+    if options.bands is None and options.space in COLOR_SPACES:
         source = source.as_picture()
-    elif settings.bands and max(settings.bands) < source.pixels.shape[-1]:
-        chosen = tuple(settings.bands)
+    elif options.bands and max(options.bands) < source.pixels.shape[-1]:
+        chosen = tuple(options.bands)
         source = source if source.chosen == chosen else replace(source, chosen=chosen)
     if source.metadata.profile is not None:
-        is_color = settings.space == "auto" and source.kind == "rgb" and settings.bands is None
-        if is_color or settings.space in COLOR_SPACES:
+        is_color = options.space == "auto" and source.kind == "rgb" and options.bands is None
+        if is_color or options.space in COLOR_SPACES:
             source = source.in_srgb()
         else:
             source = replace(source, metadata=source.metadata._replace(profile=None))
     last = source.pixels.shape[-1] - 1
-    if source.has_alpha and (settings.space == "raw" or last in (settings.bands or ())):
+    if source.has_alpha and (options.space == "raw" or last in (options.bands or ())):
         return replace(source, has_alpha=False)
     return source
 
 
-def view_of(source: Source, settings: Settings) -> View:
-    """The channels that the options ask for, of an image that is `as_measured`."""
-    pixels, name, space = source.pixels, source.metadata.name, settings.space
+def select_bands(source: Source, options: SegmentOptions) -> Bands:
+    """Select the channels that the options ask for, from an image that is `as_measured`."""
+    pixels, name, space = source.pixels, source.metadata.name, options.space
     bands, is_color = source.band_count, source.kind == "rgb"
-    if settings.bands is not None:
-        if max(settings.bands) >= bands:
+    if options.bands is not None:
+        if max(options.bands) >= bands:
             raise InputError(
-                f"There is no band {max(settings.bands)} in {name}; its bands are 0 to {bands - 1}."
+                f"There is no band {max(options.bands)} in {name}; its bands are 0 to {bands - 1}."
             )
-        pixels, bands, is_color = pixels.take(settings.bands, -1), len(settings.bands), False
+        pixels, bands, is_color = pixels.take(options.bands, -1), len(options.bands), False
     if space in COLOR_SPACES and bands > 1:
-        if bands != 3 and (source.color_channels != 3 or settings.bands is not None):
+        if bands != 3 and (source.color_channels != 3 or options.bands is not None):
             raise InputError(
                 f"The {bands} bands of {name} are not colour; pick red, green and blue with "
                 f"bands, or use space='raw' instead of {space!r}."
             )
         bands, is_color = 3, True
-    view = View(pixels, bands, is_color and space != "raw", source.visible)
-    return view.as_intensity() if space == "intensity" else view
+    selected = Bands(pixels, bands, is_color and space != "raw", source.visible)
+    return selected.as_intensity() if space == "intensity" else selected
 
 
 def white_of(dtype: np.dtype, low: float, high: float) -> int | None:

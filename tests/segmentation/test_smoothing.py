@@ -5,11 +5,10 @@ from scipy.ndimage import convolve, map_coordinates
 from imgkmeans.core.rule import Rule
 from imgkmeans.features.encoding import Coloring, Encoding
 from imgkmeans.imaging.window import Window
-from imgkmeans.segmentation import labeling
-from imgkmeans.segmentation import smoothing as voting
+from imgkmeans.segmentation import smoothing
 
 CENTERS = np.array([[0.2, 0.2, 0.2], [0.5, 0.6, 0.4], [0.8, 0.7, 0.9]])
-CLASSES = voting.Classes(*Rule(CENTERS).compiled(np.dtype("f4")), 3)
+CLASSES = smoothing.ClassCosts(*Rule(CENTERS).compiled(np.dtype("f4")), 3)
 ENCODING = Encoding(Coloring(np.zeros(3), np.full(3, 1 / 255)))
 
 
@@ -22,35 +21,37 @@ def shifted(values, down, across):
     return padded[8 + down :, 8 + across :][: len(values), : values.shape[1]]
 
 
-def test_cells_vote_like_a_naive_version():
+def test_blocks_are_smoothed_like_a_naive_version():
     random = np.random.default_rng(0)
     points, known = random.random((19, 23, 3)), random.random((19, 23)) > 0.1
     labels = (1 + costs_of(points).argmin(-1)) * known
-    for reach in voting.REACHES:
+    for reach in smoothing.DILATIONS:
         costs = costs_of(points)
         for shift in reach * (np.array(list(np.ndindex(3, 3))) - 1):
             contrast = np.square(shifted(points, *shift) - points).sum(-1, keepdims=True)
-            backed = shifted(labels, *shift)[..., None] == [1, 2, 3]
-            costs -= backed * voting.VOTE * 0.02 / (1 + contrast / (voting.EDGE * 0.02))
+            agrees = shifted(labels, *shift)[..., None] == [1, 2, 3]
+            costs -= agrees * smoothing.COUPLING * 0.02 / (1 + contrast / (smoothing.EDGE * 0.02))
         labels = (1 + costs.argmin(-1)) * known
     columns = np.moveaxis(points, -1, 0)[:, None]
     assert np.array_equal(
-        voting.vote_on_cells(columns, known[None], CLASSES, 0.02, 1, 0)[0], labels
+        smoothing.smooth_blocks(columns, known[None], CLASSES, 0.02, 1, 0)[0], labels
     )
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 17), (37, 1), (450, 531)])
-def test_pixels_weigh_their_cost_against_the_cells_like_a_naive_version(shape):
+def test_pixels_weigh_their_cost_against_the_blocks_like_a_naive_version(shape):
     random = np.random.default_rng(0)
     pixels, visible = random.integers(0, 256, (*shape, 3), "u1"), random.random(shape) > 0.1
-    cells = random.integers(0, 4, -(-np.array(shape) // 4))
-    cells[:, 40:] = 2
+    blocks = random.integers(0, 4, -(-np.array(shape) // 4))
+    blocks[:, 40:] = 2
     places = (np.indices(shape) + 0.5) / 4 - 0.5
     shares = [
-        map_coordinates(1.0 * (cells == n), places, order=1, mode="nearest") for n in (1, 2, 3)
+        map_coordinates(1.0 * (blocks == n), places, order=1, mode="nearest") for n in (1, 2, 3)
     ]
-    votes = np.minimum(np.dstack(shares) / labeling.QUORUM, 1) * labeling.PULL * 0.01
-    expected = (1 + (costs_of(pixels / 255) - votes).argmin(-1)) * visible
+    rewards = (
+        np.minimum(np.dstack(shares) / smoothing.SATURATION, 1) * smoothing.PIXEL_COUPLING * 0.01
+    )
+    expected = (1 + (costs_of(pixels / 255) - rewards).argmin(-1)) * visible
     square = np.ones((3, 3))
     alike = sum(
         (expected == n) * convolve(1 * (expected == n), square, mode="constant") for n in (1, 2, 3)
@@ -58,7 +59,7 @@ def test_pixels_weigh_their_cost_against_the_cells_like_a_naive_version(shape):
     sides = np.dstack([shifted(expected, *step) for step in [(0, 1), (1, 0), (0, -1), (-1, 0)]])
 
     scene = ENCODING.prepare(pixels[None], visible[None], Window.of((1, *shape)), (1, 1, 1))
-    found = labeling.label_pixels(scene, CLASSES, cells[None].astype("i4"), 0.01)[0]
+    found = smoothing.label_pixels(scene, CLASSES, blocks[None].astype("i4"), 0.01)[0]
     joins = (alike == 1) & np.any([(sides == n).sum(-1) > 1 for n in (1, 2, 3)], 0)
     assert (found == expected)[~joins].mean() > 0.9999  # float32 may settle a near tie otherwise
     assert ((sides == found[..., None]).sum(-1)[joins] < 2).sum() <= found.size // 10_000

@@ -8,8 +8,10 @@ import pytest
 
 import imgkmeans as ik
 from imgkmeans.io.reading import load
-from imgkmeans.segmentation.options import Settings
-from imgkmeans.segmentation.summary import merge, summarize
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.image import Tile, Tiling
+from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.summary import merge, summarize, summarize_image
 
 
 def stepped_band(bands, widths, seed=0):
@@ -115,12 +117,11 @@ def test_chunks_find_the_square_too():
 def test_strata_of_tiles_merge_into_those_of_the_whole(color):
     image = frame_with_square(2, 90, color=color, shape=(530, 610))[0] * 0.37 - 11
     image[:260, :300] = np.nan
-    settings = Settings(2, spatial=0.2)
-    parts = []
-    for top, left in np.ndindex(3, 3):
-        tile = load(image[256 * top :, 256 * left :][:256, :256], channel_axis=-1)
-        parts.append(summarize(tile, settings, (0, 256 * top, 256 * left), (1, 530, 610)))
-    whole = summarize(load(image, channel_axis=-1), settings)
+    settings = SegmentOptions(2, spatial=0.2)
+    places = Tiling(([0, 1], [0, 256, 512, 530], [0, 256, 512, 610]), 0).places()
+    tiles = [Tile(load(image[place.read[1:]], channel_axis=-1), place) for place in places]
+    parts = [summarize(tile, settings) for tile in tiles]
+    whole = summarize_image(open_image(image, channel_axis=-1), settings)
     for ordered in parts, parts[::-1]:
         np.testing.assert_equal(reduce(merge, ordered).strata, whole.strata)
 

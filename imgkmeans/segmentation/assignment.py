@@ -1,0 +1,167 @@
+"""Labelling the tiles of an image with fitted classes."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core.points import from_columns
+from imgkmeans.errors import InputError
+from imgkmeans.features.encoding import (
+    RUN,
+    PreparedImage,
+    encode_rows,
+)
+from imgkmeans.features.grid import block_size
+from imgkmeans.features.position import voxel_size
+from imgkmeans.imaging.components import find_components, merge_small_components
+from imgkmeans.imaging.window import Shape, Window, mask_rows
+from imgkmeans.io.ranges import value_range
+from imgkmeans.io.source import Source
+from imgkmeans.io.tiles.image import Tile, TiledImage
+from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
+from imgkmeans.segmentation.bands import Bands, as_measured, select_bands, white_of
+from imgkmeans.segmentation.segmenter import Segmenter
+from imgkmeans.segmentation.smoothing import DILATIONS, ClassCosts, label_pixels, smooth_blocks
+from imgkmeans.segmentation.summary import summary_halo
+
+FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
+_MEMBERSHIP_PIXELS = 1 << 16
+
+
+def assign_halo(model: Segmenter, whole: Shape) -> int:
+    """The overlap with which `assign` gives a tile the same labels as the whole image."""
+    reach = (sum(DILATIONS) + 2) * block_size(whole) if model.smooth else 0
+    return lanes.padded(reach + summary_halo(model.settings))
+
+
+def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> NDArray[np.int32]:
+    """Label a tile's own pixels from 1, with 0 for those left out. `min_size` is not applied.
+
+    The tile is `as_read_by` the model, and its rows and columns start at multiples of 16.
+    """
+    source, window = tile.source, tile.window
+    selected = _bands_for(model, source)
+    if model.thresholds is not None and not model.smooth:
+        return tile.trim(
+            _label_by_thresholds(selected.pixels[..., 0], selected.visible, model.thresholds)
+        )
+    spacing = voxel_size(source, model.settings.spacing)
+    prepared, blocks = _prepare(model, source, selected, window), None
+    classes = ClassCosts(*model.rule.compiled(np.dtype(np.float32)), model.count)
+    if model.smooth:
+        # An animation's frames are pictures in their own right.
+        depth = 0 if source.metadata.durations else prepared.block * spacing[2] / spacing[0]
+        points, known = model.encoding.blocks(prepared, window, spacing)
+        blocks = smooth_blocks(points, known, classes, model.scatter, model.smooth, depth)
+    return tile.trim(
+        label_pixels(prepared, classes, blocks, model.smooth * model.scatter, progress)
+    )
+
+
+def memberships(model: Segmenter, tile: Tile) -> NDArray[np.float32]:
+    """Under a soft rule, each pixel's share in each class before smoothing; NaN if left out."""
+    selected = _bands_for(model, tile.source)
+    depth, height, width, _ = selected.pixels.shape
+    prepared = _prepare(model, tile.source, selected, tile.window)
+    shares = np.empty((depth * height, width, model.count), np.float32)
+
+    def share_rows(rows: slice) -> None:
+        points = encode_rows(prepared, rows)
+        shown = True if selected.visible is None else prepared.visible[rows].reshape(-1)
+        found = model.rule.memberships(from_columns(np.where(shown, points, 0)))
+        shares[rows] = np.where(shown, found, np.nan).T.reshape(-1, width, model.count)
+
+    map_blocks(share_rows, len(shares), 1 + _MEMBERSHIP_PIXELS // width)
+    return tile.trim(shares.reshape(depth, height, width, model.count))
+
+
+def as_read_by(model: Segmenter, source: Source) -> Source:
+    """The image as the model reads it, which is also how its labels are to be measured."""
+    if source.nodata is None and model.settings.nodata is not None:
+        source = replace(source, nodata=model.settings.nodata)
+    all_bands = source.pixels.shape[-1] == model.encoding.bands and not model.settings.bands
+    if source.has_alpha and all_bands:
+        source = replace(source, has_alpha=False)
+    elif not all_bands and not model.settings.bands:
+        source = source.as_picture()
+    return as_measured(source, model.settings)
+
+
+def at_depth_of(model: Segmenter, image: TiledImage) -> Segmenter:
+    """The same classes in the image's units, if it is a picture saved at another depth."""
+    dtype = image.template.source.pixels.dtype
+    if model.white is None or dtype == model.dtype:
+        return model
+    # Whether floats are a picture's depends on their range, which no one tile may decide.
+    ends = np.concatenate(list(image.each(_value_range))) if dtype.kind == "f" else np.zeros(1)
+    white = white_of(dtype, ends.min(), ends.max()) or model.white
+    gain = white / model.white
+    encoding, centers = model.encoding.rescaled(gain), model.centers * gain
+    return replace(model, encoding=encoding, centers=centers, dtype=dtype.name, white=white)
+
+
+def _label_by_thresholds(
+    band: NDArray, visible: NDArray | None, thresholds: NDArray[np.float64]
+) -> NDArray[np.int32]:
+    """Give each value one more than the number of thresholds below it."""
+    values, shown = np.ascontiguousarray(band).reshape(-1), mask_rows(visible).reshape(-1)
+    labels = np.empty(len(values), np.int32)
+
+    def label_block(block: slice) -> None:
+        if len(thresholds) <= FEW_THRESHOLDS:
+            _count_below(values[block], thresholds, np.zeros(RUN), labels[block])
+        else:
+            labels[block] = 1 + thresholds.searchsorted(values[block])
+        if len(shown):
+            labels[block] *= shown[block]
+
+    map_blocks(label_block, len(values), 1 << 18)
+    return labels.reshape(band.shape)
+
+
+def merge_small_objects(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
+    """In place, give each component under `min_size` pixels to its most similar neighbour."""
+    components = find_components(labels)
+    colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])
+    hosts = merge_small_components(components, colors, min_size=min_size).hosts
+    components.paint(components.values[hosts], out=labels)
+
+
+def _value_range(tile: Tile) -> NDArray:
+    return np.concatenate(value_range(tile.source))
+
+
+def _bands_for(model: Segmenter, source: Source) -> Bands:
+    selected, bands = select_bands(source, model.settings), model.encoding.bands
+    if model.is_color and selected.size == 1:
+        return selected.as_color()
+    if selected.is_color and bands == 1:
+        return selected.as_intensity()
+    if selected.size != bands:
+        raise InputError(
+            f"The model was fitted on {bands} bands but {source.metadata.name} has "
+            f"{selected.size}; fit one on images of this kind."
+        )
+    return selected
+
+
+def _prepare(model: Segmenter, source: Source, selected: Bands, window: Window) -> PreparedImage:
+    if model.encoding.axes and model.encoding.axes != 2 + (window.whole[0] > 1):
+        raise InputError(
+            f"The model has positions along {model.encoding.axes} axes, unlike "
+            f"{source.metadata.name}; fit one on images of this kind, or with spatial=0."
+        )
+    spacing = voxel_size(source, model.settings.spacing)
+    return model.encoding.prepare(selected.pixels, selected.visible, window, spacing)
+
+
+@kernel
+def _count_below(values: NDArray, thresholds: NDArray, wide: NDArray, labels: NDArray) -> None:
+    for start in range(0, len(values), RUN):
+        run, found = values[start : start + RUN], labels[start : start + RUN]
+        for at in range(len(run)):
+            wide[at], found[at] = run[at], 1
+        for threshold in thresholds:
+            for at in range(len(run)):
+                found[at] += wide[at] > threshold
