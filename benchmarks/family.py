@@ -1,6 +1,6 @@
 """The k-means variants beside each other and beside their peers, on photos' pixels.
 
-python benchmarks/family.py PHOTOS [algorithms] [peers] [lloyd] [routes] [--photo N]
+python benchmarks/family.py PHOTOS [algorithms] [peers] [lloyd] [auto] [--photo N]
 
 The peers are scikit-learn, faiss-cpu, scikit-fuzzy and kmedoids.
 """
@@ -14,8 +14,8 @@ from skimage.color import rgb2lab
 from timing import images_in, parse_arguments, print_table, race, seconds
 
 import imgkmeans as ik
+from imgkmeans.core.fitting import fastest_algorithm
 from imgkmeans.core.registry import ALGORITHMS
-from imgkmeans.core.routes import route
 
 PHOTOS = 4  # for the table of algorithms; the other tables use the first
 POSITION_WEIGHT = 0.05  # CIELAB units per pixel
@@ -144,7 +144,7 @@ def lloyd(photo, steps=50):
     _table_by_k(photo, cell)
 
 
-def routes(photo, steps=50):
+def auto(photo, steps=50):
     """Milliseconds by each exact algorithm, with the one that `auto` takes in bold."""
 
     def cell(points, k):
@@ -152,7 +152,7 @@ def routes(photo, steps=50):
         names = "lloyd", "hamerly", "tiled-elkan", "filtering" if dimensions < 12 else "elkan"
         options = {"init": some_of(points, k), "max_iter": steps, "tol": 0}
         jobs = {name: partial(ik.kmeans, points, k, algorithm=name, **options) for name in names}
-        taken, times = route(len(points), dimensions, k), race(jobs, 1)
+        taken, times = fastest_algorithm(len(points), dimensions, k), race(jobs, 1)
         marks = {name: "**" * (name == taken) for name in names}
         return ", ".join(f"{marks[n]}{n} {1e3 * times[n]:.0f}{marks[n]}" for n in names)
 
@@ -168,7 +168,7 @@ def _table_by_k(photo, cell, counts=(8, 64, 256)):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (algorithms, peers, lloyd, routes)}
+    tables = {table.__name__: table for table in (algorithms, peers, lloyd, auto)}
     first = {"type": int, "default": 0, "help": "which of the folder's images"}
     asked = parse_arguments(__doc__, tables, photo=first)
     warnings.filterwarnings("ignore", "Best performing initialization did not converge")

@@ -1,15 +1,14 @@
 """K-means for any array of points."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from imgkmeans.core.clustering import Clustering
 from imgkmeans.core.dataset import LARGEST_FLOAT32, Data, checked, each_part, working_dtype
 from imgkmeans.core.fitting import fit, objective
-from imgkmeans.core.method import Method
+from imgkmeans.core.method import Method, Metric
 from imgkmeans.core.points import Points
+from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.core.rule import Rule
 from imgkmeans.errors import InputError, check_integer
 from imgkmeans.runtime import Progress
@@ -19,21 +18,21 @@ def kmeans(
     points: ArrayLike,
     k: int,
     *,
-    algorithm: str = "auto",
-    init: str | ArrayLike = "auto",
+    algorithm: AlgorithmName = "auto",
+    init: InitName | ArrayLike = "auto",
     weights: ArrayLike | None = None,
     restarts: int = 1,
     max_iter: int = 300,
     tol: float = 1e-4,
     seed: int = 0,
     progress: Progress | None = None,
-    metric: str | Callable[[np.ndarray, np.ndarray], float] | None = None,
+    metric: Metric | None = None,
     power: float | None = None,
     fuzziness: float | None = None,
     batch_size: int | None = None,
     sample_size: int | None = None,
 ) -> Clustering:
-    """Cluster points.
+    """Group points into k clusters, by k-means or one of its variants.
 
     Parameters
     ----------
@@ -42,14 +41,14 @@ def kmeans(
     k : int
         The number of clusters, at most n. If fewer points are distinct, some clusters stay empty.
     algorithm : str
-        ``"auto"`` takes plain Lloyd steps by the fastest exact route: ``"lloyd"``, ``"elkan"``,
+        ``"auto"`` takes plain Lloyd steps [1]_ by the fastest of ``"lloyd"``, ``"elkan"``,
         ``"tiled-elkan"``, ``"hamerly"`` or ``"filtering"``. Other searches are ``"macqueen"``,
         ``"hartigan-wong"``, ``"bisecting"``, ``"swap"``, ``"breathing"`` and ``"exact"``.
         ``"minibatch"`` and ``"coreset"`` never copy the points. ``"medians"``, ``"medoids"``,
         ``"spherical"`` and ``"minkowski"`` have other objectives.
         ``"fuzzy"`` and ``"gmm"`` are soft.
     init : str or array-like of shape (k, dimensions)
-        The first centres: ``"auto"``, ``"split"``, ``"k-means++"``, ``"forgy"``,
+        The first centres: ``"auto"``, ``"split"``, ``"k-means++"`` [2]_, ``"forgy"``,
         ``"random-partition"``, ``"maximin"``, ``"bradley-fayyad"``, or the centres themselves.
     weights : array-like of shape (n,), optional
         How many times each point counts.
@@ -79,11 +78,33 @@ def kmeans(
     Returns
     -------
     Clustering
+        The centres, the labels and the inertia, with methods that assign new points.
+
+    Raises
+    ------
+    InputError
+        If the points or weights are not finite numbers of the right shape, or k is over n.
+    OptionError
+        If an option is out of range, or does not go with the algorithm.
+
+    References
+    ----------
+    .. [1] S. Lloyd, "Least squares quantization in PCM", IEEE Trans. Information Theory 28, 1982.
+    .. [2] D. Arthur and S. Vassilvitskii, "k-means++: the advantages of careful seeding", SODA,
+       2007.
 
     Examples
     --------
-    >>> kmeans([[0, 0], [0, 1], [9, 9], [9, 10]], 2).inertia
+    >>> found = kmeans([[0, 0], [0, 1], [9, 9], [9, 10]], 2)
+    >>> sorted(found.centers.tolist())
+    [[0.0, 0.5], [9.0, 9.5]]
+    >>> found.inertia
     1.0
+
+    A median is not drawn towards an outlier:
+
+    >>> kmeans([[1], [2], [3], [4], [100]], 1, algorithm="medians").centers.tolist()
+    [[3.0]]
     """
     method = Method.of(
         algorithm,
@@ -98,22 +119,22 @@ def kmeans(
         sample_size=sample_size,
     )
     k, seed = check_integer("k", k, 1), check_integer("seed", seed, 0)
-    stream = checked(points, weights)
-    usable = stream.size if stream.weights is None else np.count_nonzero(stream.weights)
+    dataset = checked(points, weights)
+    usable = dataset.size if dataset.weights is None else np.count_nonzero(dataset.weights)
     if k > usable:
-        which = "points" if usable == stream.size else "points with any weight"
+        which = "points" if usable == dataset.size else "points with any weight"
         raise InputError(f"{k:,} clusters cannot be made of {usable:,} {which}; ask for fewer.")
     if isinstance(method.init, np.ndarray) and np.abs(method.init).max() > LARGEST_FLOAT32:
-        stream = stream._replace(dtype=working_dtype("init's centres", method.init))
-    data = stream if method.variant.streams else stream.whole()
+        dataset = dataset._replace(dtype=working_dtype("init's centres", method.init))
+    data = dataset if method.variant.streams else dataset.whole()
 
     rule, iterations, converged, chosen = fit(data, k, method, seed, progress)
     labels, inertia = _assign(data, rule)
     cost = inertia if type(rule) is Rule else objective(data, rule)
     return Clustering(
         labels,
-        inertia * stream.weight_unit,
-        cost * stream.weight_unit,
+        inertia * dataset.weight_unit,
+        cost * dataset.weight_unit,
         iterations,
         converged,
         rule.memberships(data).T if rule.soft and isinstance(data, Points) else None,

@@ -1,4 +1,7 @@
-"""Breathing k-means (Fritzke, arXiv 2006.15666): add centres where the error is, drop idle ones."""
+"""Breathing k-means (Fritzke, arXiv 2006.15666).
+
+A breath adds centres where the error is, then drops as many of the least useful.
+"""
 
 from __future__ import annotations  # naming np.random.Generator would import it, for 9 ms
 
@@ -7,10 +10,10 @@ import heapq
 import numpy as np
 
 from imgkmeans.core.driver import Steps
+from imgkmeans.core.kdtree import Tree
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import block_size, nearest, squared_distances
 from imgkmeans.core.points import Points, from_rows
-from imgkmeans.core.tree import Tree
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -18,14 +21,15 @@ _LEAST_DEPTH = 5  # centres added in a first breath; more search longer and end 
 _CENTERS_PER_DEPTH = 16  # many centres need deep breaths, or the search takes as many steps
 _SETTLING_STEPS = 40
 _SETTLED = 1e-4  # of the mean squared error: moves and gains smaller than this are not pursued
-_ROUNDS, _LEAST_LUCK = 8, 0.3  # of a thorough search; less luck gives small clusters more chance
+_ROUNDS = 8  # of a thorough search
+_LEAST_FACTOR = 0.3  # later rounds scale errors at random by this to 1, to vary the search
 _NUDGE = 0.01  # a new centre's distance from its parent, in root mean squared errors
 
 
 class Breathing(Steps):
-    """Each step is one breath, and a breath that gains nothing makes the next one shallower.
+    """Each step is one breath of `depth` centres, which falls whenever a breath gains nothing.
 
-    When none is left, the search begins another of its `rounds`, with more left to chance.
+    At a depth of 0 the search begins another of its `rounds`, with randomized choices.
     """
 
     def __init__(
@@ -44,14 +48,14 @@ class Breathing(Steps):
         free = len(centers) - pinned
         depth = max(_LEAST_DEPTH, free // _CENTERS_PER_DEPTH)
         self.depth = self.deepest = min(depth, free, points.size - len(centers))
-        self.rounds, self.daring = rounds, False
+        self.rounds, self.randomized = rounds, False
 
     def step(self) -> float:
         if self.depth <= 0 and self.rounds > 1:
-            self.depth, self.rounds, self.daring = self.deepest, self.rounds - 1, True
+            self.depth, self.rounds, self.randomized = self.deepest, self.rounds - 1, True
         if self.depth <= 0 or self.error == 0:
             return 0.0
-        crowded = self._settle(self._inhale(self.latest))
+        crowded = self._settle(self._add_centers(self.latest))
         self.latest = self._settle(drop_least_useful(self.points, crowded, self.depth, self.pinned))
         error = self._errors(self.latest).sum()
         if error > self.error * (1 - _SETTLED):
@@ -68,10 +72,10 @@ class Breathing(Steps):
         labels, distances = nearest(self.points, centers)
         return np.bincount(labels, distances * self.weights, len(centers))
 
-    def _inhale(self, centers: np.ndarray) -> np.ndarray:
+    def _add_centers(self, centers: np.ndarray) -> np.ndarray:
         errors = self._errors(centers)
-        if self.daring:  # or a later round would retrace the first
-            errors *= self.random.uniform(_LEAST_LUCK, 1, len(errors))
+        if self.randomized:  # or a later round would retrace the first
+            errors *= self.random.uniform(_LEAST_FACTOR, 1, len(errors))
         parents = centers[np.argsort(-errors, kind="stable")[: self.depth]]
         reach = _NUDGE * np.sqrt(self.error / self.weights.sum())
         return np.vstack([centers, parents + self.random.uniform(-reach, reach, parents.shape)])
@@ -88,22 +92,24 @@ def drop_least_useful(
     """Drop the centres that would be missed least, sparing the neighbour of each."""
     labels, distances = nearest(points, centers)
     tree = Tree.of(centers, points.columns.dtype)
-    others = tree.nearest_other(points, labels)[1] if tree else _runners_up(points, centers, labels)
+    others = (
+        tree.nearest_other(points, labels)[1] if tree else _second_nearest(points, centers, labels)
+    )
     losses = (others - distances) * points.weights[: points.size]
-    uses = np.bincount(labels, losses, len(centers))
-    uses[:pinned] = np.inf
-    spared = uses[pinned:].max() + 1
+    utilities = np.bincount(labels, losses, len(centers))
+    utilities[:pinned] = np.inf
+    spared = utilities[pinned:].max() + 1
     kept = np.ones(len(centers), bool)
     if tree:  # among so many, a centre's neighbour is seldom gone, so it is looked up only once
         own = from_rows(centers, dtype=points.columns.dtype), np.arange(len(centers))
         neighbors = tree.nearest_other(*own)[0]
-    queue = sorted(zip(uses.tolist(), range(len(uses)), strict=True))
+    queue = sorted(zip(utilities.tolist(), range(len(utilities)), strict=True))
     for _ in range(count):
-        use, dropped = heapq.heappop(queue)
-        while use < uses[dropped]:  # spared since it was queued
-            use, dropped = heapq.heappushpop(queue, (uses[dropped], dropped))
+        utility, dropped = heapq.heappop(queue)
+        while utility < utilities[dropped]:  # spared since it was queued
+            utility, dropped = heapq.heappushpop(queue, (utilities[dropped], dropped))
         kept[dropped] = False
-        uses[neighbors[dropped] if tree else _nearest_kept(centers, kept, dropped)] += spared
+        utilities[neighbors[dropped] if tree else _nearest_kept(centers, kept, dropped)] += spared
     return centers[kept]
 
 
@@ -111,7 +117,7 @@ def _nearest_kept(centers: np.ndarray, kept: np.ndarray, label: int) -> np.intp:
     return np.where(kept, ((centers - centers[label]) ** 2).sum(1), np.inf).argmin()
 
 
-def _runners_up(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _second_nearest(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each point's squared distance from the nearest centre other than its own."""
     length, dtype = len(points.weights), points.columns.dtype
     own, distances = np.resize(labels, length), np.empty(length, dtype)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.distances import block_distances
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.modes import find_peaks
-from imgkmeans.core.nearest import nearest
+from imgkmeans.core.modes import find_modes
+from imgkmeans.core.nearest import block_distances, nearest
 from imgkmeans.core.points import TILE, Points, from_rows
-from imgkmeans.core.sampling import sample, spread_of, weighty
+from imgkmeans.core.sampling import drop_weightless, moments_of, sample
 from imgkmeans.core.splitting import split
 from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -18,9 +17,9 @@ from imgkmeans.runtime.lanes import WIDTH
 USUAL_CANDIDATES = range(1, 17)
 _SAMPLE, _SAMPLE_PER_CLUSTER = 3000, 20  # silhouettes take time in the square of the sample
 _RESTARTS = 3
-_CELLS, _CELLS_PER_CLUSTER = 512, 8  # that stand for an image's pixels; more change few choices
-_GUESSES_PER_CLUSTER = 6  # places to look for peaks
-_PEAK_COPIES = 32  # enough for every criterion to take a peak for a cluster
+_BINS, _BINS_PER_CLUSTER = 512, 8  # that stand for an image's pixels; more change few choices
+_GUESSES_PER_CLUSTER = 6  # places to look for modes
+_MODE_COPIES = 32  # enough for every criterion to take a mode for a cluster
 _STEPS = 20
 _USUAL = 2, 4  # clusters in a grey and in a colour photo, where scores hardly differ
 _PARSIMONY = 0.012  # of an image's score, for each cluster off the usual number
@@ -50,7 +49,7 @@ class Candidate(NamedTuple):
     def of(cls, points: Points, centers: np.ndarray) -> "Candidate":
         """Assign the points to some centres."""
         labels, distances = nearest(points, centers)
-        masses = np.bincount(labels, points.weights[: points.size], len(centers))
+        masses = points.masses(labels, len(centers))
         return cls(labels, masses, points.total(distances) / masses.sum())
 
 
@@ -73,7 +72,7 @@ def choose_for_points(
         candidates.append(Candidate.of(points, centers))
         if progress:
             progress(len(candidates) / (len(counts) + 1))
-    return _judge(points, candidates, counts, method)
+    return _choose_by(points, candidates, counts, method)
 
 
 def choose_for_image(
@@ -83,30 +82,28 @@ def choose_for_image(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Choice:
-    """Choose for pixels, whose soft edges are no clusters and whose photos have no gaps.
+    """Choose for pixels, where blended edges are not clusters and photos have no clear gaps.
 
     A plain silhouette would halve nearly every photo, into light and dark. Here it is multiplied
-    by the share of the variance that the clusters explain, and charged a little for unusual counts.
+    by the share of the variance that the clusters explain, less a little for unusual counts.
     """
-    points = weighty(points)[0]
-    cells = _flattened(_condensed(points, max(_CELLS, _CELLS_PER_CLUSTER * counts[-1])))
+    points = drop_weightless(points)[0]
+    bins = _flattened(_binned(points, max(_BINS, _BINS_PER_CLUSTER * counts[-1])))
     most = max(counts[-1], USUAL_CANDIDATES[-1])
-    peaks = find_peaks(cells, _condensed(cells, _GUESSES_PER_CLUSTER * most).rows(), most)
-    if peaks is not None:
-        points = cells = from_rows(
-            np.repeat(peaks, _PEAK_COPIES, axis=0), dtype=cells.columns.dtype
-        )
+    modes = find_modes(bins, _binned(bins, _GUESSES_PER_CLUSTER * most).rows(), most)
+    if modes is not None:
+        points = bins = from_rows(np.repeat(modes, _MODE_COPIES, axis=0), dtype=bins.columns.dtype)
     if method != "silhouette":
         return choose_for_points(points, counts, method, seed, progress)
-    fitted = (Lloyd(cells, split(cells, k)[0]).run(_STEPS) for k in counts)
-    candidates = [Candidate.of(cells, centers) for centers in fitted]
-    variance = spread_of(cells).variances.sum() or 1.0
+    fitted = (Lloyd(bins, split(bins, k)[0]).run(_STEPS) for k in counts)
+    candidates = [Candidate.of(bins, centers) for centers in fitted]
+    variance = moments_of(bins).variances.sum() or 1.0
     explained = np.maximum(1 - np.array([each.error for each in candidates]) / variance, 0)
-    is_color = cells.dimensions > 1
-    if peaks is None:
+    is_color = bins.dimensions > 1
+    if modes is None:
         explained *= (1 - _PARSIMONY) ** np.abs(np.subtract(counts, _USUAL[is_color]))
     # Light and dark alone explain most of any colour photo, so there the share counts twice.
-    scores = silhouettes(cells, candidates) * explained ** (1 + is_color)
+    scores = silhouettes(bins, candidates) * explained ** (1 + is_color)
     return _choice(counts, scores, scores.argmax())
 
 
@@ -115,10 +112,10 @@ def sample_size(counts: Sequence[int]) -> int:
     return max(_SAMPLE, _SAMPLE_PER_CLUSTER * counts[-1])
 
 
-def _judge(
+def _choose_by(
     points: Points, candidates: list[Candidate], counts: Sequence[int], method: str
 ) -> Choice:
-    least_error = _LEAST_ERROR * spread_of(points).variances.sum() or 1.0
+    least_error = _LEAST_ERROR * moments_of(points).variances.sum() or 1.0
     if method == "elbow":
         # The elbow is where the curve, on a logarithmic scale, sags farthest below its chord.
         errors = np.array([each.error for each in candidates])
@@ -126,22 +123,24 @@ def _judge(
         chord = np.interp(counts, [counts[0], counts[-1]], curve[[0, -1]])
         return _choice(counts, errors, (chord - curve).argmax())
     if method == "gmeans":
-        scores = np.array([abnormality(points, each) for each in candidates])
+        scores = np.array([non_normality(points, each) for each in candidates])
         return _choice(
             counts, scores, np.argmax(scores < _NORMAL) if scores.min() < _NORMAL else -1
         )
     if method == "silhouette":
         scores = silhouettes(points, candidates)
     else:
-        charge = 1.0 if method == "xmeans-aic" else np.log(points.size) / 2
+        penalty = 1.0 if method == "xmeans-aic" else np.log(points.size) / 2
         spanned = _spanned_dimensions(points, least_error)
-        scores = np.array([information(each, spanned, charge, least_error) for each in candidates])
+        scores = np.array(
+            [information_criterion(each, spanned, penalty, least_error) for each in candidates]
+        )
     return _choice(counts, scores, scores.argmax())
 
 
 def _spanned_dimensions(points: Points, least_variance: float) -> int:
     """Constant and repeated columns add none; if they counted, every split would seem to pay."""
-    offsets = points.rows() - spread_of(points).mean
+    offsets = points.rows() - moments_of(points).mean
     return max(int(np.linalg.matrix_rank(offsets, np.sqrt(least_variance * points.size))), 1)
 
 
@@ -149,18 +148,16 @@ def _choice(counts: Sequence[int], scores: np.ndarray, best: int | np.integer) -
     return Choice(counts[int(best)], dict(zip(counts, scores.tolist(), strict=True)))
 
 
-def _condensed(points: Points, count: int) -> Points:
-    """At most `count` means of small cells, with their weights."""
+def _binned(points: Points, count: int) -> Points:
+    """The means and weights of at most `count` bins, made by splitting."""
     centers, ordered = split(points, count)
-    masses = np.bincount(
-        nearest(ordered, centers)[0], ordered.weights[: ordered.size], len(centers)
-    )
-    return weighty(from_rows(centers, masses / masses.max()))[0]
+    masses = ordered.masses(nearest(ordered, centers)[0], len(centers))
+    return drop_weightless(from_rows(centers, masses / masses.max()))[0]
 
 
 def _flattened(points: Points) -> Points:
     """One coordinate if the points lie on a line, as greys stored in colour do."""
-    offsets = points.rows() - spread_of(points).mean
+    offsets = points.rows() - moments_of(points).mean
     _, lengths, axes = np.linalg.svd(offsets, full_matrices=False)
     if np.square(lengths[1:]).sum() > _THIN * lengths[0] ** 2:
         return points
@@ -176,10 +173,10 @@ def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
     masses = np.zeros((len(candidates), max(len(each.masses) for each in candidates)))
     for row, candidate in zip(masses, candidates, strict=True):
         row[: len(candidate.masses)] = candidate.masses
-    everyone, unit = points.rows(), float(points.weights[: points.size].min())
+    rows, unit = points.rows(), float(points.weights[: points.size].min())
 
     def score_tile(tile: slice) -> np.ndarray:
-        distances = np.sqrt(block_distances(points, tile, everyone))
+        distances = np.sqrt(block_distances(points, tile, rows))
         sums, totals = np.empty((masses.shape[1], TILE)), np.zeros(len(candidates))
         _add_silhouettes(distances, tile.start, points.weights, unit, labels, masses, sums, totals)
         return totals
@@ -187,8 +184,10 @@ def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
     return np.sum(map_blocks(score_tile, len(points.weights), TILE), axis=0) / masses[0].sum()
 
 
-def information(candidate: Candidate, dimensions: int, charge: float, least_error: float) -> float:
-    """The log likelihood under equal round Gaussians, less a charge for each parameter.
+def information_criterion(
+    candidate: Candidate, dimensions: int, penalty: float, least_error: float
+) -> float:
+    """The log likelihood under equal round Gaussians, less a penalty for each parameter.
 
     This is the criterion of x-means (Pelleg and Moore, 2000).
     """
@@ -200,10 +199,10 @@ def information(candidate: Candidate, dimensions: int, charge: float, least_erro
     variance = max(candidate.error, least_error) * size / freedom / dimensions
     spread = size * np.log(2 * np.pi * variance) + freedom
     likelihood = size * (shares * np.log(shares)).sum() - dimensions / 2 * spread
-    return likelihood - charge * len(candidate.masses) * (dimensions + 1)
+    return likelihood - penalty * len(candidate.masses) * (dimensions + 1)
 
 
-def abnormality(points: Points, candidate: Candidate) -> float:
+def non_normality(points: Points, candidate: Candidate) -> float:
     """The greatest Anderson-Darling statistic of a cluster, along the line between its halves.
 
     This is the test of g-means (Hamerly and Elkan, 2003).

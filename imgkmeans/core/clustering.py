@@ -66,13 +66,13 @@ class Clustering:
 
     def predict(self, points: ArrayLike) -> NDArray[np.int32]:
         """Label points of shape (n, dimensions) by the algorithm's own rule."""
-        stream = self._stream(points)
-        labels = np.empty(stream.size, np.int32)
+        dataset = self._dataset(points)
+        labels = np.empty(dataset.size, np.int32)
 
         def label(part: Points, place: slice) -> None:
             labels[place] = self._rule.assign(part)[0]
 
-        each_part(stream, label)
+        each_part(dataset, label)
         return labels
 
     def predict_memberships(self, points: ArrayLike) -> NDArray:
@@ -81,7 +81,7 @@ class Clustering:
             raise OptionError(
                 "Only soft clusters have memberships; use algorithm 'fuzzy' or 'gmm'."
             )
-        return self._rule.memberships(self._stream(points).whole()).T
+        return self._rule.memberships(self._dataset(points).whole()).T
 
     def transform(self, points: ArrayLike) -> NDArray:
         """The distances from points to the centres, of shape (n, k).
@@ -89,12 +89,12 @@ class Clustering:
         They are Euclidean, unless the algorithm has its own: Manhattan for ``medians``, the metric
         for ``medoids``, radians for ``spherical``, and the weighted distance for ``minkowski``.
         """
-        return self._rule.distances(self._stream(points).whole()).T
+        return self._rule.distances(self._dataset(points).whole()).T
 
     def cost_of(self, points: ArrayLike, weights: ArrayLike | None = None) -> float:
         """The `cost` of other points in these clusters."""
-        stream = self._stream(points, weights)
-        return objective(stream, self._rule) * stream.weight_unit
+        dataset = self._dataset(points, weights)
+        return objective(dataset, self._rule) * dataset.weight_unit
 
     def __repr__(self) -> str:
         k, dimensions = self.centers.shape
@@ -103,11 +103,11 @@ class Clustering:
             f"{k} clusters, inertia {self.inertia:.6g}>"
         )
 
-    def _stream(self, points: ArrayLike, weights: ArrayLike | None = None) -> Dataset:
-        stream = checked(points, weights)
-        if stream.dimensions != self.centers.shape[1]:
+    def _dataset(self, points: ArrayLike, weights: ArrayLike | None = None) -> Dataset:
+        dataset = checked(points, weights)
+        if dataset.dimensions != self.centers.shape[1]:
             raise InputError(
                 f"points must have {self.centers.shape[1]} columns, like those that were "
-                f"clustered, not {stream.dimensions}."
+                f"clustered, not {dataset.dimensions}."
             )
-        return stream._replace(dtype=np.promote_types(stream.dtype, self.centers.dtype))
+        return dataset._replace(dtype=np.promote_types(dataset.dtype, self.centers.dtype))

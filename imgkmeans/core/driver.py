@@ -1,4 +1,4 @@
-"""The one loop that every variant of k-means runs under."""
+"""What a variant of k-means implements, and the one loop that steps it until it converges."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Steps:
-    """A variant at work: its centres so far, and a way to improve them."""
+    """A running variant: its centres so far, and a way to improve them."""
 
     centers: np.ndarray
     chosen: np.ndarray | None = None  # the points that serve as centres, if any do

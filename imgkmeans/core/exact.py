@@ -1,8 +1,8 @@
 """The optimal clusters of one-dimensional points, in memory that does not grow with k.
 
-Charge a price for each cluster, and the cheapest partition is a shortest path whose costs obey the
-quadrangle inequality. The price is then searched until the partition has k parts (Grønlund et al.,
-"Fast exact k-means, k-medians and Bregman divergence clustering in 1D", 2017).
+With a penalty for each cluster, the cheapest partition is a shortest path whose costs obey the
+quadrangle inequality. The penalty is then searched until the partition has k parts (Grønlund et
+al., "Fast exact k-means, k-medians and Bregman divergence clustering in 1D", 2017).
 """
 
 from typing import NamedTuple
@@ -14,9 +14,10 @@ from imgkmeans.core.points import Points
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel
 
-# A rehearsal on fewer places to cut learns the price. More places guess it better, and cost more.
-_REHEARSAL_PLACES, _LEAST_THINNING = 32, 4  # for each part
-_BOLDEST_POWER = 12  # of a guess that keeps falling short
+# A first search, which may cut only at every few values, estimates the penalty.
+_COARSE_CUTS = 32  # for each part: more estimate it better, and cost more
+_LEAST_THINNING = 4  # values for each such cut, or the estimate saves nothing
+_MOST_POWER = 12  # to which a guess's shortfall is raised, to correct it
 
 
 class Exact(Steps):
@@ -59,7 +60,7 @@ def kmeans_1d(values: np.ndarray, weights: np.ndarray, k: int) -> tuple[np.ndarr
 class _Partition(NamedTuple):
     edges: np.ndarray
     cost: float
-    price: float = 0.0  # at which it is the cheapest, if that is known
+    penalty: float = 0.0  # at which it is the cheapest, if that is known
 
     @property
     def parts(self) -> int:
@@ -75,35 +76,35 @@ def optimal_breaks(values: np.ndarray, weights: np.ndarray, k: int) -> np.ndarra
     if k >= size:
         return np.arange(size + 1)
     moments = _running_moments(np.asarray(values, float), np.asarray(weights, float))
-    stride, price = size // max(_REHEARSAL_PLACES * k, 1024), 0.0
+    stride, penalty = size // max(_COARSE_CUTS * k, 1024), 0.0
     if stride >= _LEAST_THINNING:
-        price = _search(np.vstack([moments[:-1:stride], moments[-1]]), k).price
-    return _search(moments, k, price).edges
+        penalty = _search(np.vstack([moments[:-1:stride], moments[-1]]), k).penalty
+    return _search(moments, k, penalty).edges
 
 
-def _search(moments: np.ndarray, k: int, first_price: float = 0.0) -> _Partition:
-    """Try prices until the cheapest partition has k parts."""
+def _search(moments: np.ndarray, k: int, first_penalty: float = 0.0) -> _Partition:
+    """Try penalties until the cheapest partition has k parts."""
     size = len(moments) - 1
     totals, links = np.empty(size + 1), np.empty((3, size + 1), np.int64)
 
-    def cheapest(price: float) -> _Partition:
-        parts = _cheapest(moments, price, totals, links)
+    def cheapest(penalty: float) -> _Partition:
+        parts = _cheapest(moments, penalty, totals, links)
         edges = links[1, : parts + 1][::-1].copy()
-        return _Partition(edges, _total_cost(moments, edges), price)
+        return _Partition(edges, _total_cost(moments, edges), penalty)
 
     whole = np.array([0, size])
     coarse = _Partition(whole, _total_cost(moments, whole))
     fine = _Partition(np.arange(size + 1), 0.0)
-    # The cost of a smooth distribution falls with the square of the parts, and so the price with
-    # their cube. Where guesses by that rule stall, the chord between the two sides always gains.
-    guess, power = first_price or 2 * coarse.cost / k**3, 3
+    # A smooth distribution's cost falls with the square of the parts, and so the penalty with
+    # their cube. Where guesses by that rule stall, the secant between the two sides always gains.
+    guess, power = first_penalty or 2 * coarse.cost / k**3, 3
     while coarse.parts < k < fine.parts:
         latest = cheapest(guess or (coarse.cost - fine.cost) / (fine.parts - coarse.parts))
         if coarse.parts < latest.parts < fine.parts:
             coarse, fine = (latest, fine) if latest.parts <= k else (coarse, latest)
         elif not guess:
             return latest._replace(edges=_splice(coarse.edges, fine.edges, k))
-        elif (coarse.price and fine.price) or power > _BOLDEST_POWER:
+        elif (coarse.penalty and fine.penalty) or power > _MOST_POWER:
             guess = 0.0
         else:
             power *= 2
@@ -123,7 +124,7 @@ def _running_moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _splice(coarse: np.ndarray, fine: np.ndarray, k: int) -> np.ndarray:
-    """Join two partitions that are cheapest at one price into an equally cheap one of k parts."""
+    """Join two partitions that are cheapest at one penalty into an equally cheap one of k parts."""
     extra = k - (len(coarse) - 1)
     nested = np.argmax(fine[extra + 1 : k + 1] <= coarse[1:])
     return np.concatenate([fine[: nested + extra + 1], coarse[nested + 1 :]])
@@ -145,7 +146,7 @@ def _total_cost(moments: np.ndarray, edges: np.ndarray) -> float:
 
 
 @kernel
-def _cheapest(moments: np.ndarray, price: float, totals: np.ndarray, links: np.ndarray) -> int:
+def _cheapest(moments: np.ndarray, penalty: float, totals: np.ndarray, links: np.ndarray) -> int:
     """Leave the cheapest partition's edges, last first, in ``links[1]``; count its parts."""
     # A queue of places where the last run may start, each best from some stop on.
     previous, starts, best_from = links[0], links[1], links[2]
@@ -156,7 +157,7 @@ def _cheapest(moments: np.ndarray, price: float, totals: np.ndarray, links: np.n
         while head < tail and best_from[head + 1] <= stop:
             head += 1
         previous[stop] = starts[head]
-        totals[stop] = totals[starts[head]] + _cost(moments, starts[head], stop) + price
+        totals[stop] = totals[starts[head]] + _cost(moments, starts[head], stop) + penalty
         if stop == size:
             break
         low = max(best_from[tail], stop + 1)

@@ -1,22 +1,27 @@
-"""Any variant, from any start: seed, step, restart, and keep the best."""
+"""Running any variant: seed, step, restart and keep the best; and choosing one for ``auto``."""
 
 from typing import NamedTuple, cast
 
 import numpy as np
 
+from imgkmeans.core import seeding
 from imgkmeans.core.dataset import Data, each_part
 from imgkmeans.core.driver import iterate
+from imgkmeans.core.kdtree import kd_sorted
+from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
 from imgkmeans.core.nearest import MOST_PRUNED_DIMENSIONS
-from imgkmeans.core.ordering import compacted
-from imgkmeans.core.points import Points
-from imgkmeans.core.routes import fastest
+from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.core.rule import Rule
-from imgkmeans.core.sampling import coreset, spread_of, weighty
+from imgkmeans.core.sampling import coreset, drop_weightless, moments_of
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress
 
-_FINISH = 0.01  # of the tolerance: after a long search, the last few steps are cheap
+_POLISH = 0.01  # of the tolerance, for the Lloyd steps after a local search, which cost little
+
+_MAX_ITER, _TOL = 300, 1e-4  # the defaults of `kmeans`
+_MOST_BOUNDS = 1 << 28  # a gigabyte or two
 
 
 class Fit(NamedTuple):
@@ -40,11 +45,11 @@ def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | 
         )
     kept = None
     if isinstance(data, Points):
-        data, kept = weighty(data)
-        if method.variant.searches and data.dimensions <= MOST_PRUNED_DIMENSIONS:
-            data = compacted(data)
+        data, kept = drop_weightless(data)
+        if method.variant.local_search and data.dimensions <= MOST_PRUNED_DIMENSIONS:
+            data = kd_sorted(data)
     k = min(k, data.size)
-    tolerance = method.tol * spread_of(data).variances.mean() if method.tol else 0.0
+    tolerance = method.tol * moments_of(data).variances.mean() if method.tol else 0.0
     runs = method.restarts if _is_random(method) else 1
     fits = (
         _run(data, k, method, tolerance, seed, run, _share(progress, run, runs))
@@ -75,17 +80,15 @@ def _run(
     options = method.options | ({"random": random} if variant.random else {})
     steps = variant.load()(data, start, **options)
     _, iterations, converged = iterate(steps, method.max_iter, tolerance, progress)
-    if variant.searches:
-        steps = fastest(cast(Points, data), steps.centers)
-        iterate(steps, method.max_iter, tolerance * _FINISH)
+    if variant.local_search:
+        steps = fastest_lloyd(cast(Points, data), steps.centers)
+        iterate(steps, method.max_iter, tolerance * _POLISH)
     return Fit(steps.rule(), iterations, converged, steps.chosen)
 
 
 def _start(data: Data, k: int, method: Method, random: np.random.Generator, run: int) -> np.ndarray:
     if isinstance(method.init, np.ndarray):
         return method.init[:k]
-    from imgkmeans.core import seeding
-
     if method.variant.streams:
         data = coreset(data, seeding.sample_size(k), random)
     seeder = (
@@ -104,3 +107,28 @@ def _is_random(method: Method) -> bool:
 
 def _share(progress: Progress | None, run: int, runs: int) -> Progress | None:
     return None if progress is None else lambda done: progress((run + done) / runs)
+
+
+def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
+    """The quickest exact one over fifty steps, as measured by ``benchmarks/family.py auto``."""
+    if dimensions <= 6:
+        pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
+        return "filtering" if pays else "lloyd"
+    if dimensions >= (128 if k >= 32 else 192) and size * k <= _MOST_BOUNDS:
+        return "elkan"
+    if k < 32:
+        return "lloyd"
+    return "tiled-elkan" if size // TILE * k <= _MOST_BOUNDS else "hamerly"
+
+
+def fastest_lloyd(points: Points, centers: np.ndarray) -> Lloyd:
+    """Lloyd steps by the exact algorithm that suits the points."""
+    return ALGORITHMS[fastest_algorithm(points.size, points.dimensions, len(centers))].load()(
+        points, centers
+    )
+
+
+def converge(points: Points, centers: np.ndarray) -> np.ndarray:
+    """Where plain k-means ends, for the variants that build on it."""
+    tolerance = _TOL * moments_of(points).variances.mean()
+    return fastest_lloyd(points, centers).run(_MAX_ITER, tolerance)

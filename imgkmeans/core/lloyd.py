@@ -17,12 +17,12 @@ _DRAINED = 1e-6
 _LONGEST_BLOCK = 1 << 33  # point-centre coordinates between chances for Ctrl-C
 
 
-class Ledger(NamedTuple):
-    """Where a block of points records which of them change cluster."""
+class Accumulator(NamedTuple):
+    """Where one block of points adds up the effect of those that change cluster."""
 
     found: np.ndarray  # room for a tile's new labels
     labels: np.ndarray  # of all the points; -1 before the first step
-    origins: np.ndarray
+    origins: np.ndarray  # that each cluster's sums are offsets from
     changes: np.ndarray  # to the sums
 
 
@@ -39,13 +39,13 @@ class Lloyd(Steps):
     ) -> None:
         self.points, self.pinned, self.relaxation = points, pinned, relaxation
         self.centers = np.array(centers, points.columns.dtype, order="C")
-        self._forget()
+        self._reset()
 
     def step(self) -> float:
         self.reassign()
         if (moved := self._move(unless_drained=True)) >= 0:
             return moved
-        self._forget()
+        self._reset()
         self.reassign()
         return self._refill() + self._move()
 
@@ -59,58 +59,69 @@ class Lloyd(Steps):
             self.step()
         return self.centers
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         k, dimensions = self.centers.shape
         self.labels = np.full(len(self.points.weights), -1, np.int32)
         self.origins = self.centers.astype(np.float64)
         self.sums = np.zeros((k, dimensions + 1))  # the last column is the weight
-        self.peaks = np.zeros(k)
+        self.max_weights = np.zeros(k)  # the most that each has weighed
 
     def reassign(self) -> None:
         """Bring the labels and the sums up to date with the centres."""
         points, dimensions = self.points, self.points.dimensions
         find, search = searcher(points, self.centers)
 
-        def reassign_block(block: slice, ledger: Ledger) -> None:
+        def reassign_block(block: slice, totals: Accumulator) -> None:
             distances = np.empty(TILE, self.centers.dtype)
             _reassign(
-                points, block.start, block.stop, dimensions, find, search.copy(), distances, ledger
+                points, block.start, block.stop, dimensions, find, search.copy(), distances, totals
             )
 
         self._in_blocks(reassign_block)
 
-    def _in_blocks(self, work: Callable[[slice, Ledger], None], block: int = 0) -> None:
-        """Give each block of points a ledger of its own, and add up their changes in order."""
+    def _in_blocks(self, work: Callable[[slice, Accumulator], None], block: int = 0) -> None:
+        """Give each block of points its own accumulator, and add up their changes in order."""
 
         def changes_in(block: slice) -> np.ndarray:
             found, changes = np.empty(TILE, np.int32), np.zeros(self.sums.shape)
-            work(block, Ledger(found, self.labels, self.origins, changes))
+            work(block, Accumulator(found, self.labels, self.origins, changes))
             return changes
 
         k = len(self.centers)
-        outweighing_sums = min(16 * k, _LONGEST_BLOCK // self.centers.size)
-        block = block or max(block_size(self.points, k), lanes.padded(outweighing_sums, TILE))
+        # A block must be long enough to be worth its own copy of the sums.
+        shortest = min(16 * k, _LONGEST_BLOCK // self.centers.size)
+        block = block or max(block_size(self.points, k), lanes.padded(shortest, TILE))
         for changes in map_blocks(changes_in, len(self.labels), block):
             self.sums += changes
 
     def _move(self, unless_drained: bool = False) -> float:
-        books = self.sums, self.peaks, self.origins
-        return _move(*books, self.pinned, self.relaxation, unless_drained, self.centers)
+        state = self.sums, self.max_weights, self.origins
+        return _move(*state, self.pinned, self.relaxation, unless_drained, self.centers)
 
     def _refill(self) -> float:
-        """Give each empty cluster one of the points that lie farthest from their centres."""
+        """Refill the empty clusters; return an infinite move if there was one."""
         empty = self.pinned + np.flatnonzero(self.sums[self.pinned :, -1] == 0)
         if len(empty) == 0:
             return 0.0
-        points = self.points
-        distances = nearest(points, self.centers)[1] * (points.weights[: points.size] > 0)
-        outliers = farthest(distances, len(empty))
-        self.centers[empty[: len(outliers)]] = points.rows(outliers)
-        return np.inf if len(outliers) else 0.0
+        distances = nearest(self.points, self.centers)[1]
+        return np.inf if refill_empty(self.centers, empty, self.points, distances) else 0.0
 
 
-def filled(points: Points, centers: np.ndarray) -> np.ndarray:
-    """The centres as they are if each has points, or else after the Lloyd steps that mend that."""
+def refill_empty(centers: np.ndarray, empty: np.ndarray, points: Points, costs: np.ndarray) -> bool:
+    """Move the centres of empty clusters onto the costliest points; return whether any moved.
+
+    Points of equal cost count as one, so that no two centres land on copies of a point.
+    """
+    if len(empty) == 0:
+        return False
+    distinct, positions = np.unique(costs * (points.weights[: points.size] > 0), return_index=True)
+    outliers = positions[distinct > 0][::-1][: len(empty)]
+    centers[empty[: len(outliers)]] = points.rows(outliers)
+    return len(outliers) > 0
+
+
+def without_empty_clusters(points: Points, centers: np.ndarray) -> np.ndarray:
+    """The centres, after as many Lloyd steps as it takes for each to have points: often none."""
     steps = Lloyd(points, centers)
     for _ in range(len(centers)):
         centers = steps.centers.copy()
@@ -119,46 +130,42 @@ def filled(points: Points, centers: np.ndarray) -> np.ndarray:
     return centers
 
 
-def farthest(distances: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` points at the greatest distances above 0, never two copies of one."""
-    distinct, firsts = np.unique(distances, return_index=True)
-    return firsts[distinct > 0][::-1][:count]
-
-
 @inline
-def enter(
+def move_point(
     row: np.ndarray,
     weights: np.ndarray,
     point: Index,
     dimensions: int,
     label: Index,
-    ledger: Ledger,
+    totals: Accumulator,
 ) -> None:
     """Move a point, whose coordinates are the row, from its cluster to another."""
     weight = np.float64(weights[point])
-    if ledger.labels[point] >= 0:
-        _add(row, -weight, dimensions, np.uint32(ledger.labels[point]), ledger)
-    _add(row, weight, dimensions, label, ledger)
-    ledger.labels[point] = label
+    if totals.labels[point] >= 0:
+        _add(row, -weight, dimensions, np.uint32(totals.labels[point]), totals)
+    _add(row, weight, dimensions, label, totals)
+    totals.labels[point] = label
 
 
 @inline
-def enter_tile(points: Points, start: int, dimensions: int, ledger: Ledger) -> None:
+def move_tile(points: Points, start: int, dimensions: int, totals: Accumulator) -> None:
     """Move those of a tile's points whose labels differ from the ones found."""
     moved = 0
     for at in range(0, TILE, WIDTH):
-        found, labels = lanes.load(ledger.found, at), lanes.load(ledger.labels, start + at)
+        found, labels = lanes.load(totals.found, at), lanes.load(totals.labels, start + at)
         moved |= lanes.bits(found != labels) << at
     while moved:
         lane = lanes.lowest_bit(moved)
         moved &= moved - 1
-        point, label = np.uint64(start + lane), np.uint32(ledger.found[lane])
-        enter(points.columns[:, point], points.weights, point, dimensions, label, ledger)
+        point, label = np.uint64(start + lane), np.uint32(totals.found[lane])
+        move_point(points.columns[:, point], points.weights, point, dimensions, label, totals)
 
 
 @inline
-def _add(row: np.ndarray, weight: float, dimensions: int, label: Index, ledger: Ledger) -> None:
-    sums, origin = ledger.changes[label], ledger.origins[label]
+def _add(
+    row: np.ndarray, weight: float, dimensions: int, label: Index, totals: Accumulator
+) -> None:
+    sums, origin = totals.changes[label], totals.origins[label]
     for axis in range(dimensions):
         sums[axis] += weight * (row[axis] - origin[axis])
     sums[dimensions] += weight
@@ -173,17 +180,17 @@ def _reassign(
     find: Callable[..., None],
     search: Any,
     distances: np.ndarray,
-    ledger: Ledger,
+    totals: Accumulator,
 ) -> None:
     for tile in range(start, stop, TILE):
-        find(points.columns, tile, dimensions, search, ledger.found, distances)
-        enter_tile(points, tile, dimensions, ledger)
+        find(points.columns, tile, dimensions, search, totals.found, distances)
+        move_tile(points, tile, dimensions, totals)
 
 
 @kernel
 def _move(
     sums: np.ndarray,
-    peaks: np.ndarray,
+    max_weights: np.ndarray,
     origins: np.ndarray,
     pinned: int,
     relaxation: float,
@@ -192,8 +199,8 @@ def _move(
 ) -> float:
     """Move the centres and return how far, squared; or return -1 for a drained cluster."""
     for label in range(pinned, len(sums)):
-        peaks[label] = max(peaks[label], sums[label, -1])
-        if unless_drained and sums[label, -1] <= _DRAINED * peaks[label]:
+        max_weights[label] = max(max_weights[label], sums[label, -1])
+        if unless_drained and sums[label, -1] <= _DRAINED * max_weights[label]:
             return -1.0
     moved = 0.0
     for label in range(pinned, len(centers)):

@@ -1,12 +1,15 @@
 """The choice of algorithm and its settings, checked before any work is done."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imgkmeans.core.registry import ALGORITHMS, INITS, Algorithm
+from imgkmeans.core.registry import ALGORITHMS, INITS, Algorithm, MetricName
 from imgkmeans.errors import OptionError, check_choice, check_integer, check_number
+
+Metric = MetricName | Callable[[np.ndarray, np.ndarray], float]
 
 
 class Method(NamedTuple):

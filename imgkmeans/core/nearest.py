@@ -1,4 +1,4 @@
-"""The exact nearest centre of every point; ties go to the lowest label.
+"""Distances from points to centres, and each point's exact nearest; ties go to the lowest label.
 
 Points are searched a tile at a time. Centres that lose to one other centre everywhere in the
 tile's bounding box are dropped first (the test of Kanungo et al., 2002), so the search is fastest
@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.distances import copy_tile, grouped, least_costs, tile_distances
+from imgkmeans.core.kdtree import Tree, search_tree
 from imgkmeans.core.points import TILE, Points
-from imgkmeans.core.tree import Tree, search_tree
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -22,6 +21,8 @@ MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
 _ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
 _BLOCK_WORK = 1 << 22  # point-centre coordinates in the shortest block worth a call
 _LONG_BLOCK = 8  # times that, given points enough: longer spare calls, shorter suit more threads
+
+GROUP = 4  # centres that share each load of a point; with more, the sums leave the registers
 
 
 class Search(NamedTuple):
@@ -94,6 +95,11 @@ def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return labels[: points.size], distances[: points.size]
 
 
+def inertia(points: Points, centers: np.ndarray) -> float:
+    """The weighted sum of the squared distances from points to their nearest centres."""
+    return points.total(nearest(points, centers)[1])
+
+
 @kernel
 def search_tile(
     columns: np.ndarray,
@@ -110,7 +116,7 @@ def search_tile(
     if candidates >= _FEWEST_PRUNED and dimensions <= MOST_PRUNED_DIMENSIONS:
         for axis in range(dimensions):
             low, high = tile_range(columns, start, axis)
-            put_side(search, axis, low, high)
+            set_box_side(search, axis, low, high)
         candidates = shortlist(dimensions, search)
     search_listed(columns, start, dimensions, search, candidates, labels, distances)
 
@@ -189,7 +195,7 @@ def tile_range(columns: np.ndarray, start: int, axis: int) -> tuple[float, float
 
 
 @inline
-def put_side(search: Search, axis: int, low: float, high: float) -> None:
+def set_box_side(search: Search, axis: int, low: float, high: float) -> None:
     """Describe a box to `shortlist`, axis by axis from the first."""
     # scratch: each centre's squared distance from the box's middle, then the box's sides.
     centers, scratch = search.centers, search.scratch
@@ -260,3 +266,92 @@ def _nearest(
 ) -> None:
     for at in range(0, len(labels), TILE):
         find(columns, start + at, dimensions, search, labels[at:], distances[at:])
+
+
+def grouped(centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Centres ``(k, dimensions)`` as `tile_distances` takes them: the last fills up its group."""
+    rows = np.empty((lanes.padded(len(centers), GROUP), centers.shape[1]), dtype)
+    rows[: len(centers)], rows[len(centers) :] = centers, centers[-1]
+    return rows
+
+
+def block_distances(points: Points, block: slice, centers: np.ndarray) -> np.ndarray:
+    """From a block of whole tiles to each centre, as ``(k, block size)``."""
+    rows = grouped(centers, points.columns.dtype)
+    distances = lanes.aligned((len(rows), block.stop - block.start), rows.dtype)
+    tile = lanes.aligned((rows.shape[1], TILE), rows.dtype)
+    _block_distances(points.columns, block.start, rows, tile, distances)
+    return distances[: len(centers)]
+
+
+@inline
+def copy_tile(columns: np.ndarray, start: int, tile: np.ndarray) -> None:
+    """Bring a tile's coordinates together: long columns would crowd each other out of the cache."""
+    for axis in range(len(columns)):
+        for at in range(0, TILE, WIDTH):
+            values = lanes.load(columns, axis * columns.shape[1] + start + at)
+            lanes.store(tile, axis * TILE + at, values)
+
+
+@kernel
+def tile_distances(
+    tile: np.ndarray, centers: np.ndarray, distances: np.ndarray, offset: int
+) -> None:
+    """Fill `TILE` columns of ``distances (centres, any)``, from an offset on.
+
+    It is blocked like a matrix product, but sums differences, which stay exact far from the origin.
+    """
+    stride, zero = distances.shape[1], lanes.splat(tile.dtype.type(0))
+    for at in range(0, TILE, 2 * WIDTH):
+        for label in range(0, len(centers), GROUP):
+            group = centers[label : label + GROUP]
+            first = second = zero, zero, zero, zero
+            for axis in range(centers.shape[1]):
+                place = axis * TILE + at
+                first = _add_squares(first, lanes.load(tile, place), group, axis)
+                second = _add_squares(second, lanes.load(tile, place + WIDTH), group, axis)
+            for member in range(GROUP):
+                place = (label + member) * stride + offset + at
+                lanes.store(distances, place, first[member])
+                lanes.store(distances, place + WIDTH, second[member])
+
+
+@inline
+def _add_squares(sums: Lanes, values: Lanes, group: np.ndarray, axis: int) -> Lanes:
+    return (
+        sums[0] + _square(values - group[0, axis]),
+        sums[1] + _square(values - group[1, axis]),
+        sums[2] + _square(values - group[2, axis]),
+        sums[3] + _square(values - group[3, axis]),
+    )
+
+
+@inline
+def _square(values: Lanes) -> Lanes:
+    return values * values
+
+
+@kernel
+def _block_distances(
+    columns: np.ndarray,
+    start: int,
+    centers: np.ndarray,
+    tile: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, distances.shape[1], TILE):
+        copy_tile(columns, start + at, tile)
+        tile_distances(tile, centers, distances, at)
+
+
+@kernel
+def least_costs(costs: np.ndarray, labels: np.ndarray, least: np.ndarray) -> None:
+    """Find the first least entry in each column of ``costs (k, whole tiles)``."""
+    for at in range(0, costs.shape[1], WIDTH):
+        best, owners = lanes.load(costs, at), lanes.splat(np.int32(0))
+        for label in range(1, len(costs)):
+            cost = lanes.load(costs, label * costs.shape[1] + at)
+            owners = lanes.where(cost < best, label, owners)
+            best = lanes.minimum(cost, best)
+        lanes.store(labels, at, owners)
+        lanes.store(least, at, best)

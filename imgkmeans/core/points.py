@@ -39,6 +39,10 @@ class Points(NamedTuple):
             return self
         return from_columns(self.columns[:, block], self.weights[block])
 
+    def masses(self, labels: np.ndarray, k: int) -> np.ndarray:
+        """The weight of each of k clusters, given the points' labels."""
+        return np.bincount(labels, self.weights[: self.size], k)
+
     def total(self, values: np.ndarray) -> float:
         """The weighted sum of one value per point, in float64."""
         return float(np.einsum("i,i", self.weights[: self.size], values, dtype=np.float64))
@@ -51,10 +55,10 @@ def unrolled(dimensions: int) -> int:
 
 def from_columns(columns: np.ndarray, weights: np.ndarray | None = None) -> Points:
     """Copy float points ``(dimensions, n)``."""
-    points = _blank(len(columns), columns.shape[1], columns.dtype, weights)
-    points.columns[:, : points.size] = columns
-    points.columns[:, points.size :] = columns[:, -1:]
-    return points
+    dimensions, size = columns.shape
+    table = _blank_table(dimensions, size, columns.dtype, weights)
+    table[:-1, :size] = columns
+    return from_table(table, size)
 
 
 def from_rows(
@@ -63,22 +67,27 @@ def from_rows(
     """Copy points ``(n, dimensions)``, which are floats unless a float dtype is given."""
     size, dimensions = rows.shape
     dtype = rows.dtype if dtype is None else dtype
-    points = _blank(dimensions, size, dtype, weights)
+    table = _blank_table(dimensions, size, dtype, weights)
 
     def copy(block: slice) -> None:
-        _transpose(np.require(rows[block], dtype, ["C", "A"]), points.columns, block.start)
+        _transpose(np.require(rows[block], dtype, ["C", "A"]), table, block.start)
 
     map_blocks(copy, size, lanes.padded(_BLOCK // dimensions + 1, TILE))
-    points.columns[:, points.size :] = rows[-1, :, None]
-    return points
+    return from_table(table, size)
 
 
-def _blank(dimensions: int, size: int, dtype: np.dtype, weights: np.ndarray | None) -> Points:
-    length = lanes.padded(size, TILE)
-    table = lanes.aligned((dimensions + 1, length), dtype)
-    table[-1, :size] = 1 if weights is None else weights
-    table[-1, size:] = 0
+def from_table(table: np.ndarray, size: int) -> Points:
+    """Fill in the padding of a table whose rows are the coordinates and then the weights."""
+    table[:-1, size:], table[-1, size:] = table[:-1, size - 1 : size], 0
     return Points(table[:-1], table[-1], size)
+
+
+def _blank_table(
+    dimensions: int, size: int, dtype: np.dtype, weights: np.ndarray | None
+) -> np.ndarray:
+    table = lanes.aligned((dimensions + 1, lanes.padded(size, TILE)), dtype)
+    table[-1, :size] = 1 if weights is None else weights
+    return table
 
 
 @kernel

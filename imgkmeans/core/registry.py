@@ -17,18 +17,24 @@ InitName = Literal[
     "auto", "split", "k-means++", "forgy", "random-partition", "maximin", "bradley-fayyad"
 ]
 CriterionName = Literal["silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"]
+MetricName = Literal[
+    "euclidean", "sqeuclidean", "manhattan", "cityblock",
+    # Those of SciPy's that depend on the two points alone.
+    "braycurtis", "canberra", "chebyshev", "correlation", "cosine",
+    "dice", "hamming", "jaccard", "jensenshannon",
+]  # fmt: skip
 
 
 class Algorithm(NamedTuple):
     """A variant of k-means. Its `Steps` are built as ``steps(points, centers, **options)``."""
 
-    home: str  # the module in this package, and the name in it
-    kind: str
-    use: str
-    options: tuple[str, ...] = ()
-    start: str | None = "seeding.better_of_two"  # its init="auto"; None if it takes k, not centres
+    path: str  # the module in this package, and the name in it
+    kind: Literal["exact", "search", "beyond memory", "objective", "soft"]
+    use: str  # what to use it for, as the docs say
+    options: tuple[str, ...] = ()  # the keywords of `kmeans` that are its own
+    start: str | None = "seeding.best_of_trials"  # for init="auto"; None if it takes k instead
     random: bool = False  # takes a generator, as `random`
-    searches: bool = False  # many short runs: points are sorted first, and Lloyd steps finish
+    local_search: bool = False  # many short runs: points are sorted first, and Lloyd steps finish
     picks_points: bool = False  # its centres are some of the points
     needs_origin: bool = False  # shifting the points changes the clusters
 
@@ -44,19 +50,19 @@ class Algorithm(NamedTuple):
 
     def load(self) -> Any:
         """What builds its steps."""
-        return load_member(self.home)
+        return _load(self.path)
 
     def load_seeder(self, init: str) -> Any:
         """The function behind a name in `INITS`."""
-        return load_member(INITS[init] or self.start or "")
+        return _load(INITS[init] or self.start or "")
 
 
 ALGORITHMS = {
-    "auto": Algorithm("routes.fastest", "exact", "the fastest of the next five"),
+    "auto": Algorithm("fitting.fastest_lloyd", "exact", "the fastest of the next five"),
     "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters"),
     "elkan": Algorithm("variants.elkan.Elkan", "exact", "hundreds of dimensions"),
     "tiled-elkan": Algorithm(
-        "variants.tiled_elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
+        "variants.elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
     ),
     "hamerly": Algorithm(
         "variants.hamerly.Hamerly", "exact", "long runs, with no copy of the points"
@@ -74,34 +80,42 @@ ALGORITHMS = {
         "variants.bisecting.Bisecting", "search", "a quick answer without a start", start=None
     ),
     "swap": Algorithm(
-        "variants.swap.RandomSwap", "search", "a low error, given time", random=True, searches=True
+        "variants.swap.RandomSwap",
+        "search",
+        "a low error, given time",
+        random=True,
+        local_search=True,
     ),
     "breathing": Algorithm(
-        "breathing.thorough", "search", "a lower error than restarts", random=True, searches=True
+        "breathing.thorough",
+        "search",
+        "a lower error than restarts",
+        random=True,
+        local_search=True,
     ),
     "exact": Algorithm("exact.Exact", "search", "the optimum, in one dimension", start=None),
     "minibatch": Algorithm(
-        "variants.minibatch.MiniBatch",
+        "variants.streaming.MiniBatch",
         "beyond memory",
         "a memory-mapped array, read at random",
         options=("batch_size",),
         random=True,
     ),
     "coreset": Algorithm(
-        "variants.coreset.coreset_steps",
+        "variants.streaming.coreset_steps",
         "beyond memory",
         "a memory-mapped array, read in order",
         options=("sample_size",),
         random=True,
     ),
     "medians": Algorithm(
-        "variants.medians.Medians",
+        "variants.robust.Medians",
         "objective",
         "outliers, such as salt-and-pepper noise",
-        start="variants.medians.start",
+        start="variants.robust.medians_start",
     ),
     "medoids": Algorithm(
-        "variants.medoids.Medoids",
+        "variants.robust.Medoids",
         "objective",
         "colours that occur in the image; any distance",
         options=("metric", "sample_size"),
@@ -123,22 +137,22 @@ ALGORITHMS = {
         start="variants.minkowski.start",
     ),
     "fuzzy": Algorithm(
-        "variants.fuzzy.Fuzzy",
+        "variants.soft.Fuzzy",
         "soft",
         "memberships, such as partial volumes",
         options=("fuzziness",),
     ),
-    "gmm": Algorithm("variants.mixture.Mixture", "soft", "clusters of unequal size or shape"),
+    "gmm": Algorithm("variants.soft.Mixture", "soft", "clusters of unequal size or shape"),
 }
 
 # Each is called as ``seeder(points, k, random)`` and returns centres.
 INITS = {
     "auto": None,
     "split": "seeding.split_widest",
-    "k-means++": "spreading.plus_plus",
+    "k-means++": "seeding.plus_plus",
     "forgy": "seeding.forgy",
     "random-partition": "seeding.random_partition",
-    "maximin": "spreading.maximin",
+    "maximin": "seeding.maximin",
     "bradley-fayyad": "seeding.bradley_fayyad",
 }
 
@@ -152,7 +166,7 @@ CRITERIA = {
 }
 
 
-def load_member(home: str) -> Any:
+def _load(path: str) -> Any:
     """Import what a dotted name, such as ``"lloyd.Lloyd"``, stands for in this package."""
-    module, name = home.rsplit(".", 1)
+    module, name = path.rsplit(".", 1)
     return getattr(import_module(f"{__package__}.{module}"), name)

@@ -1,4 +1,4 @@
-"""What is left of a fitted variant: a small rule that assigns any points to its clusters."""
+"""A fitted model: the rule by which a variant assigns any points to its clusters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -7,10 +7,9 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from imgkmeans.core.distances import block_distances, least_costs
-from imgkmeans.core.nearest import nearest, squared_distances
+from imgkmeans.core.nearest import block_distances, least_costs, nearest, squared_distances
 from imgkmeans.core.points import TILE, Points
-from imgkmeans.core.registry import load_member
+from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import InputError
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
@@ -19,14 +18,6 @@ Result = TypeVar("Result")
 Cost = Callable[[np.ndarray, int, int, Any, int], Lanes]
 
 _BLOCK_COSTS = 1 << 16  # costs worked on together: more spare calls, fewer stay in the cache
-_HOMES = {
-    "nearest": "rule.Rule",
-    "metric": "variants.metrics.MetricRule",
-    "angle": "variants.spherical.AngleRule",
-    "weighted": "variants.minkowski.WeightedRule",
-    "fuzzy": "variants.fuzzy.FuzzyRule",
-    "mixture": "variants.mixture.MixtureRule",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +29,7 @@ class Rule:
 
     centers: np.ndarray
 
-    name: ClassVar[str] = "nearest"
+    name: ClassVar[str] = "nearest"  # in stored models; each subclass has its own
     euclidean: ClassVar[bool] = True  # labels are those of the nearest centres
     soft: ClassVar[bool] = False
 
@@ -116,7 +107,7 @@ class Rule:
                 for field, value in data.items()
                 if field != "rule"
             }
-            rule = load_member(_HOMES[data["rule"]])(**values)
+            rule = _rule_named(data["rule"])(**values)
             rule._check()
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"The stored clusters are damaged ({error}); fit again.") from error
@@ -142,6 +133,20 @@ class Rule:
 
         self.each_block(points, fill)
         return table
+
+
+def _rule_named(name: str) -> type[Rule]:
+    """Import variants until one has defined the rule, so that rules need no table of their own."""
+    if name == Rule.name:
+        return Rule
+    for algorithm in ALGORITHMS.values():
+        algorithm.load()
+        rules = Rule.__subclasses__()
+        for rule in rules:
+            if rule.name == name:
+                return rule
+            rules += rule.__subclasses__()
+    raise ValueError(f"there is no rule {name!r}")
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Few points that stand for many."""
+"""Summaries of many points: their moments, coresets and weighted samples."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
 
-class Spread(NamedTuple):
+class Moments(NamedTuple):
     """The points' total weight, their mean, and the variance of each coordinate."""
 
     mass: float
@@ -19,19 +19,19 @@ class Spread(NamedTuple):
     variances: np.ndarray
 
 
-def spread_of(data: Data) -> Spread:
+def moments_of(data: Data) -> Moments:
     """Measure in float64, by offsets from one of the points."""
     first = 0 if data.weights is None else np.argmax(data.weights)
     origin = data.take(np.array([first])).rows()[0].astype(float)
 
     def measure(points: Points, place: slice) -> np.ndarray:
         sums = np.empty((3, len(origin)))
-        _moments(points, origin, sums)
+        _sum_moments(points, origin, sums)
         return sums
 
     masses, firsts, seconds = np.sum(each_part(data, measure), axis=0)
     shift = firsts / masses
-    return Spread(masses[0], origin + shift, np.maximum(seconds / masses - shift**2, 0))
+    return Moments(masses[0], origin + shift, np.maximum(seconds / masses - shift**2, 0))
 
 
 def coreset(data: Data, size: int, random: np.random.Generator) -> Points:
@@ -41,23 +41,23 @@ def coreset(data: Data, size: int, random: np.random.Generator) -> Points:
     groups are kept (Bachem, Lucic and Krause, 2018, arXiv 1702.08248).
     """
     if data.size <= size:
-        return weighty(data.part(slice(0, data.size)))[0]
-    mass, mean, variances = spread_of(data)
+        return drop_weightless(data.part(slice(0, data.size)))[0]
+    mass, mean, variances = moments_of(data)
     variance, key = variances.sum(), random.integers(1 << 62)
 
     def draw_from(points: Points, place: slice) -> tuple[np.ndarray, np.ndarray]:
         weights = points.weights[: points.size]
         remoteness = nearest(points, mean[None])[1] / variance if variance else 1.0
         chances = np.minimum((1 + remoteness) * weights * (size / 2 / mass), 1)
-        luck = np.random.default_rng([key, place.start]).random(points.size)
-        kept = np.flatnonzero(luck < chances)
+        uniform = np.random.default_rng([key, place.start]).random(points.size)
+        kept = np.flatnonzero(uniform < chances)
         return points.columns[:, kept], (weights[kept] / chances[kept]).astype(weights.dtype)
 
     columns, weights = zip(*each_part(data, draw_from), strict=True)
     return from_columns(np.hstack(columns), np.concatenate(weights))
 
 
-def weighty(points: Points) -> tuple[Points, np.ndarray | None]:
+def drop_weightless(points: Points) -> tuple[Points, np.ndarray | None]:
     """The points that weigh anything, and their positions unless that is all of them."""
     if points.weights[: points.size].all():
         return points, None
@@ -65,7 +65,7 @@ def weighty(points: Points) -> tuple[Points, np.ndarray | None]:
     return points.take(kept), kept
 
 
-class Lottery:
+class WeightedSampler:
     """Draws positions, with replacement, in proportion to their masses."""
 
     def __init__(self, masses: np.ndarray) -> None:
@@ -75,9 +75,9 @@ class Lottery:
 
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Some positions; all 0 if nothing has mass."""
-        winners = np.empty(count, np.int64)
-        _find(self.masses, self.running, random.random(count), winners)
-        return winners
+        drawn = np.empty(count, np.int64)
+        _find(self.masses, self.running, random.random(count), drawn)
+        return drawn
 
 
 def sample(points: Points, size: int, random: np.random.Generator) -> tuple[Points, np.ndarray]:
@@ -94,7 +94,7 @@ def sample(points: Points, size: int, random: np.random.Generator) -> tuple[Poin
 
 
 @kernel
-def _moments(points: Points, origin: np.ndarray, sums: np.ndarray) -> None:
+def _sum_moments(points: Points, origin: np.ndarray, sums: np.ndarray) -> None:
     length = len(points.weights)
     for axis in range(len(origin)):
         masses = firsts = seconds = lanes.splat(0.0)
@@ -124,18 +124,18 @@ def _accumulate(masses: np.ndarray, running: np.ndarray) -> None:
 
 
 @kernel
-def _find(masses: np.ndarray, running: np.ndarray, luck: np.ndarray, winners: np.ndarray) -> None:
-    for draw in range(len(luck)):
-        goal = luck[draw] * running[-1]
+def _find(masses: np.ndarray, running: np.ndarray, uniform: np.ndarray, drawn: np.ndarray) -> None:
+    for draw in range(len(uniform)):
+        goal = uniform[draw] * running[-1]
         low, high = 0, len(running) - 1
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if running[middle] <= goal else (low, middle)
         goal -= running[low - 1] if low else 0.0
-        winners[draw] = 0
+        drawn[draw] = 0
         for position in range(low * TILE, min((low + 1) * TILE, len(masses))):
             if masses[position] > 0:
-                winners[draw] = position
+                drawn[draw] = position
                 goal -= masses[position]
                 if goal < 0:
                     break

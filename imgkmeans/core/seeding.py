@@ -6,11 +6,19 @@ import numpy as np
 
 from imgkmeans.core.breathing import drop_least_useful
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.nearest import nearest
-from imgkmeans.core.points import Points, from_rows
-from imgkmeans.core.sampling import coreset, sample
+from imgkmeans.core.nearest import (
+    block_size,
+    copy_tile,
+    grouped,
+    inertia,
+    squared_distances,
+    tile_distances,
+)
+from imgkmeans.core.points import TILE, Points, from_rows
+from imgkmeans.core.sampling import WeightedSampler, coreset, sample
 from imgkmeans.core.splitting import split
-from imgkmeans.core.spreading import plus_plus
+from imgkmeans.runtime import kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH
 
 _LEAST_SAMPLE, _SAMPLE_PER_CENTER = 8192, 32  # larger samples seed a little better, more slowly
 _MOST_SPLIT = 1 << 22  # coordinates: splitting sums in their own precision, on one thread
@@ -26,10 +34,10 @@ def sample_size(k: int) -> int:
     return max(_LEAST_SAMPLE, _SAMPLE_PER_CENTER * k)
 
 
-def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
+def best_of_trials(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
     """Splitting suits continuous data and k-means++ separate clumps: try both on a sample.
 
-    Each places too many centres and then drops the idlest, which is worth several restarts.
+    Each places too many centres and then drops the least useful, which is worth several restarts.
     A few centres also try cuts at the widest gaps, which noisy coordinates hide from both.
     """
     plenty = k + math.ceil(_SPARE * k) * (k <= _MOST_DRAWN)
@@ -51,7 +59,7 @@ def better_of_two(points: Points, k: int, random: np.random.Generator) -> np.nda
 
 
 def sampled_plus_plus(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
-    """A start that is different each time, for the restarts after `better_of_two`."""
+    """A start that is different each time, for the restarts after `best_of_trials`."""
     return plus_plus(coreset(points, sample_size(k), random), k, random)
 
 
@@ -91,4 +99,93 @@ def bradley_fayyad(points: Points, k: int, random: np.random.Generator) -> np.nd
 
 def cheapest(points: Points, starts: list[np.ndarray]) -> np.ndarray:
     """The centres that leave the least squared error."""
-    return min(starts, key=lambda centers: points.total(nearest(points, centers)[1]))
+    return min(starts, key=lambda centers: inertia(points, centers))
+
+
+def plus_plus(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few draws by error."""
+    seeds, trials = _Seeds(points, random), 2 + int(np.log(k))
+    while len(seeds.chosen) < k:
+        candidates = WeightedSampler(seeds.errors).draw(trials, random)
+        seeds.add(candidates[seeds.errors_with(candidates).argmin()])
+    return points.rows(np.array(seeds.chosen))
+
+
+def maximin(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
+    """Farthest-first traversal (Gonzalez, 1985), from a random point."""
+    seeds = _Seeds(points, random)
+    while len(seeds.chosen) < k:
+        seeds.add(seeds.distances[: points.size].argmax())
+    return points.rows(np.array(seeds.chosen))
+
+
+class _Seeds:
+    """The points chosen so far, and each point's squared distance from them, plain and weighted."""
+
+    def __init__(self, points: Points, random: np.random.Generator) -> None:
+        self.points, self.block = points, block_size(points, 1)
+        self.distances, self.errors = (
+            np.full_like(points.weights, np.inf),
+            np.empty_like(points.weights),
+        )
+        self.chosen: list[int] = []
+        self.add(WeightedSampler(points.weights).draw(1, random)[0])
+
+    def add(self, point: np.integer) -> None:
+        self.chosen.append(int(point))
+        center = self.points.columns[:, point, None].copy()
+        map_blocks(
+            lambda at: _update_distances(
+                self.points, at.start, center, self.distances[at], self.errors[at]
+            ),
+            len(self.distances),
+            self.block,
+        )
+
+    def errors_with(self, candidates: np.ndarray) -> np.ndarray:
+        """The total error that would be left by adding each of some points."""
+        centers = grouped(self.points.rows(candidates), self.distances.dtype)
+
+        def try_block(block: slice) -> np.ndarray:
+            scratch = lanes.aligned((sum(centers.shape), TILE), centers.dtype)
+            totals = np.zeros((len(candidates), WIDTH))
+            _add_trial_errors(
+                self.points, block.start, centers, self.distances[block], scratch, totals
+            )
+            return totals
+
+        return np.sum(map_blocks(try_block, len(self.distances), self.block), axis=(0, 2))
+
+
+@kernel
+def _update_distances(
+    points: Points, start: int, center: np.ndarray, distances: np.ndarray, errors: np.ndarray
+) -> None:
+    for at in range(0, len(distances), WIDTH):
+        distance = squared_distances(points.columns, start + at, len(center), center, 0)
+        distance = lanes.minimum(distance, lanes.load(distances, at))
+        lanes.store(distances, at, distance)
+        lanes.store(errors, at, distance * lanes.load(points.weights, start + at))
+
+
+@kernel
+def _add_trial_errors(
+    points: Points,
+    start: int,
+    centers: np.ndarray,
+    distances: np.ndarray,
+    scratch: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    table, tile = scratch[: len(centers)], scratch[len(centers) :]
+    for first in range(0, len(distances), TILE):
+        copy_tile(points.columns, start + first, tile)
+        tile_distances(tile, centers, table, 0)
+        for trial in range(len(totals)):
+            errors = lanes.splat(distances.dtype.type(0))
+            for at in range(0, TILE, WIDTH):
+                distance = lanes.load(table, trial * TILE + at)
+                distance = lanes.minimum(distance, lanes.load(distances, first + at))
+                errors += distance * lanes.load(points.weights, start + first + at)
+            so_far = lanes.load(totals, trial * WIDTH)
+            lanes.store(totals, trial * WIDTH, so_far + lanes.convert(errors, np.float64))

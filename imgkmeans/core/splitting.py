@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.points import Points
+from imgkmeans.core.points import Points, from_table
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -54,8 +54,7 @@ def split(points: Points, k: int, by_gaps: bool = False) -> tuple[np.ndarray, Po
         count = _split(clusters, count, goal)
     ordered = lanes.aligned((dimensions + 1, length), dtype)
     ordered[:] = table[:-1, :length]
-    ordered[:-1, points.size :] = ordered[:-1, points.size - 1, None]
-    return clusters.means[:count], Points(ordered[:-1], ordered[-1], points.size)
+    return clusters.means[:count], from_table(ordered, points.size)
 
 
 @kernel
@@ -64,7 +63,7 @@ def _split(clusters: _Clusters, count: int, goal: int) -> int:
         _plan_cut(clusters, count)
         count += 1
     while count < goal:
-        group = _most_gainful(clusters.group_gains, count // _GROUP + 1)
+        group = _argmax(clusters.group_gains, count // _GROUP + 1)
         label = _best_in_group(clusters, group, count)
         if clusters.gains[label] <= 0:
             break
@@ -85,11 +84,11 @@ def _split(clusters: _Clusters, count: int, goal: int) -> int:
 @inline
 def _best_in_group(clusters: _Clusters, group: int, count: int) -> int:
     first = group * _GROUP
-    return first + _most_gainful(clusters.gains[first:], min(count - first, _GROUP))
+    return first + _argmax(clusters.gains[first:], min(count - first, _GROUP))
 
 
 @inline
-def _most_gainful(gains: np.ndarray, count: int) -> Any:
+def _argmax(gains: np.ndarray, count: int) -> Any:
     best, owners = lanes.load(gains, 0), lanes.numbers()
     for at in range(WIDTH, count, WIDTH):
         owners = lanes.where(lanes.load(gains, at) > best, lanes.numbers() + at, owners)
@@ -107,7 +106,7 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
     sides = (dimensions + 1) * stride
     zero = lanes.splat(table.dtype.type(0))
 
-    widest, widest_spread, best_promise, mass = 0, 0.0, 0.0, 0.0
+    widest, widest_spread, best_score, mass = 0, 0.0, 0.0, 0.0
     for axis in range(dimensions):
         origin = table[axis, start]
         masses = sums = squares = zero
@@ -121,11 +120,11 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
         shift = lanes.total(sums) / mass if mass > 0 else 0.0
         mean[axis] = origin + shift
         spread = lanes.total(squares) - shift * shift * mass
-        promise = spread
-        if clusters.by_gaps and spread > best_promise:  # no cut gains more than the spread
-            promise = min(spread, _two_means(table, axis, start, stop, mean[axis], mass)[1])
-        if promise > best_promise:
-            widest, widest_spread, best_promise = axis, spread, promise
+        score = spread
+        if clusters.by_gaps and spread > best_score:  # no cut gains more than the spread
+            score = min(spread, _two_means(table, axis, start, stop, mean[axis], mass)[1])
+        if score > best_score:
+            widest, widest_spread, best_score = axis, spread, score
     clusters.gains[label] = 0
     if widest_spread <= 0:
         return
@@ -196,7 +195,7 @@ def _partition(clusters: _Clusters, start: int, stop: int) -> int:
         destinations[point] = front + above * (back - front)
         front += 1 - above
         back -= above
-    for axis in range(len(clusters.table) - 1):  # the sides are spent, and serve as spare room
+    for axis in range(len(clusters.table) - 1):  # the row of sides is free to use as scratch
         row = clusters.table[axis, start:stop]
         for point in range(len(row)):
             sides[destinations[point]] = row[point]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import imgkmeans as ik
-from imgkmeans.core.registry import ALGORITHMS
+from imgkmeans.core.method import Metric
+from imgkmeans.core.registry import ALGORITHMS, AlgorithmName, InitName
 from imgkmeans.errors import InputError, check_integer
 
 _FLOATS = np.float64, np.float32
@@ -68,15 +69,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self,
         n_clusters: int = 8,
         *,
-        init: str | Callable | ArrayLike = "auto",
-        n_init: int | str = "auto",
+        init: InitName | Literal["random"] | Callable | ArrayLike = "auto",
+        n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = 0,
         copy_x: bool = True,
-        algorithm: str = "auto",
-        metric: str | Callable | None = None,
+        algorithm: AlgorithmName = "auto",
+        metric: Metric | None = None,
         power: float | None = None,
         fuzziness: float | None = None,
         batch_size: int | None = None,

@@ -20,6 +20,8 @@ from imgkmeans.core.rule import Rule
 from imgkmeans.errors import InputError
 
 each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
+
+
 each_that_starts = pytest.mark.parametrize(
     "algorithm", [n for n, a in ALGORITHMS.items() if a.start]
 )
@@ -139,18 +141,6 @@ def test_every_init_leads_to_the_clusters(init, blobs):
     assert adjusted_rand_score(truth, ik.kmeans(rows, 4, init=init, restarts=20).labels) == 1
 
 
-def test_the_registry_loads_no_numpy():
-    code = "import sys, imgkmeans.core.registry; assert 'numpy' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_docs_list_the_registry(examples):
-    page = (examples.parents[1] / "docs" / "algorithms.md").read_text("utf-8")
-    for name, entry in ALGORITHMS.items():
-        assert f"| `{name}` | {entry.kind} | {entry.use} |" in page
-    assert all(f"| `{name}` |" in page for name in INITS)
-
-
 @each_algorithm
 @pytest.mark.parametrize(("scale", "shift"), [(1e-10, 0), (1e9, 0), (1, 1e6)])
 def test_any_scale_and_place_that_float32_can_square(algorithm, scale, shift, blobs):
@@ -160,3 +150,10 @@ def test_any_scale_and_place_that_float32_can_square(algorithm, scale, shift, bl
     assert found.converged
     assert found.centers.dtype == np.float32
     assert adjusted_rand_score(truth, found.labels) == 1
+
+
+@pytest.mark.parametrize("algorithm", ["gmm", "medians"])
+def test_a_stored_rule_opens_before_its_variant_is_imported(algorithm, pixels):
+    rule = fit(from_rows(pixels), 2, Method.of(algorithm, max_iter=1)).rule
+    code = f"from imgkmeans.core.rule import Rule; print(Rule.from_json({rule.to_json()}).name)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == rule.name

@@ -7,10 +7,10 @@ from sklearn.cluster import KMeans
 
 import imgkmeans as ik
 from imgkmeans.core.driver import iterate
-from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.fitting import fastest_algorithm
+from imgkmeans.core.lloyd import Lloyd, refill_empty
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.registry import ALGORITHMS
-from imgkmeans.core.routes import route
 
 each_exact = pytest.mark.parametrize(
     "algorithm", [name for name, entry in ALGORITHMS.items() if entry.kind == "exact"]
@@ -104,7 +104,7 @@ def test_a_light_point_keeps_its_place_after_heavy_ones_leave():
     steps = Lloyd(from_rows(rows, np.array([1e-18, 1, 1])), start)
     steps.reassign()
     steps.centers[:, 0] = 1, 10
-    steps.peaks[:] = steps.sums[:, -1]
+    steps.max_weights[:] = steps.sums[:, -1]
     np.testing.assert_allclose(iterate(steps, 10).centers[:, 0], [0.1, 10.65])
 
 
@@ -123,7 +123,14 @@ def test_relaxation_takes_fewer_steps(pixels):
     assert relaxed.iterations < plain.iterations
 
 
-def test_routes_name_exact_algorithms_and_keep_bounds_in_memory():
+def test_auto_picks_exact_algorithms_and_keeps_bounds_in_memory():
     cases = [(1000, 3, 8), (10**6, 3, 64), (10**5, 16, 64), (10**5, 256, 64), (10**8, 256, 1000)]
     expected = ["lloyd", "filtering", "tiled-elkan", "elkan", "hamerly"]
-    assert [route(*case) for case in cases] == expected
+    assert [fastest_algorithm(*case) for case in cases] == expected
+
+
+def test_empty_clusters_take_distinct_costly_points_that_weigh_something():
+    rows = np.array([[9.0], [7], [7], [3], [0]])
+    points, centers = from_rows(rows, np.array([0, 1, 1, 1, 1])), np.full((4, 1), -1.0)
+    assert refill_empty(centers, np.array([1, 2, 3]), points, rows[:, 0])
+    assert centers[:, 0].tolist() == [-1, 7, 3, -1]

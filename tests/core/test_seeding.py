@@ -5,28 +5,27 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from imgkmeans.core.points import from_rows
-from imgkmeans.core.sampling import Lottery, coreset, sample, spread_of
-from imgkmeans.core.seeding import better_of_two, forgy, random_partition
+from imgkmeans.core.sampling import WeightedSampler, coreset, moments_of, sample
+from imgkmeans.core.seeding import best_of_trials, forgy, maximin, plus_plus, random_partition
 from imgkmeans.core.splitting import split
-from imgkmeans.core.spreading import maximin, plus_plus
 
 
 def error(points, centers):
     return points.total(cdist(points.rows(), centers, "sqeuclidean").min(1))
 
 
-def test_spread(pixels, random):
+def test_moments(pixels, random):
     weights = random.integers(0, 5, len(pixels))
-    mass, mean, variances = spread_of(from_rows(pixels, weights))
+    mass, mean, variances = moments_of(from_rows(pixels, weights))
     assert mass == weights.sum()
     np.testing.assert_allclose(mean, np.average(pixels, 0, weights))
     np.testing.assert_allclose(variances, np.cov(pixels.T, fweights=weights, bias=True).diagonal())
 
 
-def test_a_lottery_draws_by_mass(random):
+def test_a_sampler_draws_by_mass(random):
     masses = np.zeros(200, np.float32)
     masses[[0, 63, 64, 199]] = 1, 2, 3, 4
-    counts = np.bincount(Lottery(masses).draw(20_000, random), minlength=200)
+    counts = np.bincount(WeightedSampler(masses).draw(20_000, random), minlength=200)
     np.testing.assert_allclose(counts / 2000, masses, rtol=0.08)
 
 
@@ -42,7 +41,7 @@ def test_a_sample_costs_what_the_points_do(draw, photo, pixels, random):
 def test_the_default_start_finds_a_few_distant_points_among_many(random):
     rows = random.standard_normal((200_000, 3), np.float32)
     rows[:3] += 1000
-    assert better_of_two(from_rows(rows), 3, random).max() > 990
+    assert best_of_trials(from_rows(rows), 3, random).max() > 990
 
 
 def test_splitting_gives_the_means_of_runs_of_sorted_points(blobs):
@@ -67,7 +66,7 @@ def test_maximin_takes_the_farthest_each_time(pixels, random):
 
 def test_starts_rank_as_they_should(pixels, random):
     points = from_rows(pixels)
-    seeders = better_of_two, plus_plus, forgy, random_partition
+    seeders = best_of_trials, plus_plus, forgy, random_partition
     errors = [
         np.mean([error(points, seed(points, 16, random)) for _ in range(5)]) for seed in seeders
     ]

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import silhouette_score
 
 import imgkmeans as ik
-from imgkmeans.core.choosing import Candidate, abnormality, silhouettes
+from imgkmeans.core.choosing import Candidate, non_normality, silhouettes
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.errors import InputError, OptionError
@@ -71,7 +71,7 @@ def test_abnormality_is_the_anderson_darling_statistic():
     points = from_rows(np.outer(values, [1, 2, 3]).astype(np.float32))
     below = norm.cdf((values - values.mean()) / values.std(ddof=1))
     plain = -200 - np.mean(np.arange(1, 400, 2) * np.log(below * (1 - below[::-1])))
-    found = abnormality(points, Candidate.of(points, points.rows()[:1]))
+    found = non_normality(points, Candidate.of(points, points.rows()[:1]))
     assert found == pytest.approx(plain * (1 + 4 / 200 - 25 / 200**2), rel=1e-4)
 
 

@@ -1,1 +1,1 @@
-"""The algorithms that run only when asked for, and what some of them share. See `core.registry`."""
+"""The algorithms that are imported only when asked for. `core.registry` lists them."""

@@ -8,10 +8,10 @@ import numpy as np
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
-from imgkmeans.core.sampling import spread_of
+from imgkmeans.core.sampling import moments_of
 from imgkmeans.core.splitting import split
 
-_WITNESSES = 2048  # points that show where a cut should start
+_CUT_SAMPLE = 2048  # points that show where a cut should start
 _HALVING_STEPS = 30
 _SETTLED = 1e-4  # of a cluster's variance; less places each cut more finely
 
@@ -27,14 +27,14 @@ class Bisecting(Steps):
         serial = count()
 
         def add(points: Points) -> None:
-            mass, mean, variances = spread_of(points)
+            mass, mean, variances = moments_of(points)
             variance = variances.sum()
             heapq.heappush(clusters, (-mass * variance, next(serial), mean, variance, points))
 
         add(self.points)
         while len(clusters) < self.k and clusters[0][0] < 0:
             _, _, mean, variance, points = heapq.heappop(clusters)
-            few = points.take(np.arange(0, points.size, points.size // _WITNESSES + 1))
+            few = points.take(np.arange(0, points.size, points.size // _CUT_SAMPLE + 1))
             halves = Lloyd(points, np.resize(split(few, 2)[0], (2, len(mean))))
             halves.run(_HALVING_STEPS, _SETTLED * variance)
             second = halves.labels[: points.size] == 1

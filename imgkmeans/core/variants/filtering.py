@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.lloyd import Ledger, Lloyd, enter_tile
-from imgkmeans.core.nearest import Search, put_side, search_listed, shortlist, tile_range
-from imgkmeans.core.ordering import FAN_OUT, compacted
+from imgkmeans.core.kdtree import FAN_OUT, kd_sorted
+from imgkmeans.core.lloyd import Accumulator, Lloyd, move_tile
+from imgkmeans.core.nearest import Search, search_listed, set_box_side, shortlist, tile_range
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, map_blocks
 
@@ -20,7 +20,7 @@ _FAN_OUT_BITS = FAN_OUT.bit_length() - 1
 
 class _Tree(NamedTuple):
     boxes: np.ndarray  # (nodes, 2, dimensions): lows and highs, level by level from the tiles up
-    firsts: np.ndarray  # each level's first node
+    level_starts: np.ndarray  # each level's first node
     owners: np.ndarray  # the centre that has all of each tile, or -1
 
 
@@ -36,7 +36,7 @@ class Filtering(Lloyd):
     """Lloyd steps over a sorted copy of the points."""
 
     def __init__(self, points: Points, centers: np.ndarray) -> None:
-        points = compacted(points)
+        points = kd_sorted(points)
         tiles = np.empty((len(points.weights) // TILE, 2, points.dimensions), points.columns.dtype)
         map_blocks(lambda at: _measure(points.columns, at.start, tiles[at]), len(tiles), 4096)
         levels = [tiles]
@@ -44,18 +44,18 @@ class Filtering(Lloyd):
             children, starts = levels[-1], np.arange(0, len(levels[-1]), FAN_OUT)
             lows = np.minimum.reduceat(children[:, 0], starts)
             levels.append(np.stack([lows, np.maximum.reduceat(children[:, 1], starts)], axis=1))
-        firsts = np.cumsum([0, *map(len, levels)])
-        self.tree = _Tree(np.concatenate(levels), firsts, np.empty(len(tiles), np.int32))
+        level_starts = np.cumsum([0, *map(len, levels)])
+        self.tree = _Tree(np.concatenate(levels), level_starts, np.empty(len(tiles), np.int32))
         super().__init__(points, centers)
 
-    def _forget(self) -> None:
-        super()._forget()
+    def _reset(self) -> None:
+        super()._reset()
         self.tree.owners[:] = -1
 
     def reassign(self) -> None:
         points, search = self.points, Search.among(self.centers, self.centers.dtype)
 
-        def filter_block(block: slice, ledger: Ledger) -> None:
+        def filter_block(block: slice, totals: Accumulator) -> None:
             candidates = _Candidates(
                 np.repeat(search.centers[None], _LEVELS + 1, axis=0),
                 np.repeat(search.shortlist[None], _LEVELS + 1, axis=0),
@@ -71,7 +71,7 @@ class Filtering(Lloyd):
                 candidates,
                 search.copy(),
                 gaps,
-                ledger,
+                totals,
             )
 
         nodes = max(1, min(len(self.labels) // (4 * _TOP_TILES * TILE), 16))
@@ -96,22 +96,22 @@ def _filter(
     candidates: _Candidates,
     search: Search,
     distances: np.ndarray,
-    ledger: Ledger,
+    totals: Accumulator,
 ) -> None:
     for tile in range(first_tile, last_tile):
         for level in range(_LEVELS - 1, -1, -1):
             shift = level * _FAN_OUT_BITS
             if tile >> shift << shift == tile:
-                box = tree.boxes[tree.firsts[level] + (tile >> shift)]
+                box = tree.boxes[tree.level_starts[level] + (tile >> shift)]
                 _narrow(box, dimensions, level, candidates, search)
         count, labels = candidates.counts[0], candidates.labels[0]
         owner = np.int32(labels[0] if count == 1 else -1)
         if owner < 0 or owner != tree.owners[tile]:
             listed = Search(search.centers, count, search.scratch, labels, None)
             search_listed(
-                points.columns, tile * TILE, dimensions, listed, count, ledger.found, distances
+                points.columns, tile * TILE, dimensions, listed, count, totals.found, distances
             )
-            enter_tile(points, tile * TILE, dimensions, ledger)
+            move_tile(points, tile * TILE, dimensions, totals)
         tree.owners[tile] = owner
 
 
@@ -126,7 +126,7 @@ def _narrow(
         return
     above = Search(centers[level + 1], counts[level + 1], search.scratch, search.shortlist, None)
     for axis in range(dimensions):
-        put_side(above, axis, box[0, axis], box[1, axis])
+        set_box_side(above, axis, box[0, axis], box[1, axis])
     counts[level] = shortlist(dimensions, above)
     for kept in range(counts[level]):
         labels[level, kept] = labels[level + 1, search.shortlist[kept]]

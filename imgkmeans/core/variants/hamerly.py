@@ -1,25 +1,113 @@
-"""Hamerly's algorithm (2010): two bounds for each point, and a full search where they fail."""
+"""Hamerly's algorithm (2010): two bounds for each point, and a full search where they fail.
+
+Elkan's algorithm builds on the same bounds.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.distances import copy_tile, grouped, tile_distances
-from imgkmeans.core.lloyd import Ledger, enter
-from imgkmeans.core.points import TILE, Points
-from imgkmeans.core.variants.bounds import Bounded, Bounds, doubtful, set_bounds, two_least
+from imgkmeans.core.lloyd import Accumulator, Lloyd, move_point
+from imgkmeans.core.nearest import copy_tile, grouped, tile_distances
+from imgkmeans.core.points import TILE, Index, Points
+from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel, lanes
-from imgkmeans.runtime.lanes import WIDTH
+from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_CROWDED = 40  # doubtful points in a tile: from here, searching all of it beats picking them out
+_MOST_BOUNDS = 1 << 30
+_ROUNDINGS = 16  # the margin for rounding, in steps of the floats, besides one per coordinate
+
+_CROWDED = 40  # unproven points in a tile: from here, searching all of it beats picking them out
+
+
+class Bounds(NamedTuple):
+    """Each point is within `uppers` of its own centre, and beyond `lowers` from all others."""
+
+    uppers: np.ndarray  # less the own centre's drift
+    lowers: np.ndarray  # plus the other centres' drift
+    drifts: np.ndarray  # how far each centre has moved in all, padded to whole lanes
+    other_drifts: np.ndarray  # for each centre, the sum over steps of the longest move of any other
+    stretch: np.floating  # a little over 1
+    slack: np.floating  # what rounding may have done to the drifts
+
+
+class Bounded(Lloyd):
+    """Lloyd steps that keep `Bounds`, which spare most points a search in most steps.
+
+    A bound is stored relative to how far its centre had moved by then, so that a step which leaves
+    it alone need not write to it.
+    """
+
+    def _reset(self) -> None:
+        super()._reset()
+        self.last_centers, self.fresh = self.centers.astype(float), True
+        self.drifts = np.zeros((2, lanes.padded(len(self.centers))))
+        self.stored = lanes.aligned((2, len(self.labels)), self.centers.dtype)
+
+    def _advance(self) -> Bounds:
+        """Account for the centres' moves since the last call."""
+        moves = np.linalg.norm(self.centers - self.last_centers, axis=1)
+        self.last_centers = self.centers.astype(float)
+        second, longest = np.sort([0, *moves])[-2:]
+        self.drifts[:, : len(moves)] += moves, np.where(moves == longest, second, longest)
+        dtype = self.centers.dtype
+        stretch = 1 + rounding(self.centers)
+        slack = dtype.type(np.finfo(dtype).eps * _ROUNDINGS * self.drifts.max())
+        drifts, other_drifts = self.drifts.astype(dtype)
+        return Bounds(self.stored[0], self.stored[1], drifts, other_drifts, stretch, slack)
+
+
+def rounding(centers: np.ndarray) -> np.floating:
+    """The share by which a distance from such centres may be off."""
+    return np.finfo(centers.dtype).eps * (_ROUNDINGS + centers.shape[1])
+
+
+def check_room(count: int) -> None:
+    """Refuse to keep more bounds than memory is likely to hold."""
+    if count > _MOST_BOUNDS:
+        raise OptionError(
+            f"This algorithm would keep {count:,} bounds for so many points and clusters; "
+            "use 'auto', which gives the same result."
+        )
+
+
+@inline
+def unproven(bounds: Bounds, labels: np.ndarray, start: int) -> int:
+    """A bit for each of sixteen points whose bounds no longer prove its label."""
+    own = lanes.load(labels, start)
+    upper = lanes.load(bounds.uppers, start) + lanes.gather(bounds.drifts, own)
+    lower = lanes.load(bounds.lowers, start) - lanes.gather(bounds.other_drifts, own)
+    return lanes.bits(lower <= upper * bounds.stretch + bounds.slack)
+
+
+@inline
+def set_bounds(bounds: Bounds, point: Index, label: Index, upper: float, lower: float) -> None:
+    """Record a point's distances from its centre and from the next."""
+    bounds.uppers[point] = upper - bounds.drifts[label]
+    bounds.lowers[point] = lower + bounds.other_drifts[label]
+
+
+@inline
+def two_least(distances: np.ndarray, count: int, at: int) -> tuple[Lanes, Lanes, Lanes]:
+    """From sixteen columns of squares ``(centres, TILE)``: the nearest, and two distances."""
+    first, owners = lanes.load(distances, at), lanes.splat(np.int32(0))
+    second = lanes.splat(distances.dtype.type(np.inf))
+    for label in range(1, count):
+        distance = lanes.load(distances, label * distances.shape[1] + at)
+        second = lanes.minimum(lanes.maximum(distance, first), second)
+        owners = lanes.where(distance < first, label, owners)
+        first = lanes.minimum(distance, first)
+    return owners, lanes.sqrt(first), lanes.sqrt(second)
 
 
 class Hamerly(Bounded):
-    """Doubtful points queue up until they fill a tile."""
+    """Unproven points queue up until they fill a tile."""
 
     def reassign(self) -> None:
         bounds, centers = self._advance(), grouped(self.centers, self.centers.dtype)
         k, fresh, self.fresh = len(self.centers), self.fresh, False
 
-        def check_block(block: slice, ledger: Ledger) -> None:
+        def check_block(block: slice, totals: Accumulator) -> None:
             scratch = lanes.aligned((sum(centers.shape) + 2, TILE), centers.dtype)
             queues = np.empty((2, 2 * TILE), np.int64)
             _check(
@@ -32,7 +120,7 @@ class Hamerly(Bounded):
                 bounds,
                 queues,
                 scratch,
-                ledger,
+                totals,
             )
 
         self._in_blocks(check_block)
@@ -49,34 +137,34 @@ def _check(
     bounds: Bounds,
     queues: np.ndarray,
     scratch: np.ndarray,
-    ledger: Ledger,
+    totals: Accumulator,
 ) -> None:
     queue, whole, tile = queues[0], queues[1, :TILE], scratch[: centers.shape[1]]
-    waiting = 0
+    queued = 0
     for first in range(start, stop, TILE):
-        doubts = 0
+        pending = 0
         for at in range(0, 0 if fresh else TILE, WIDTH):
-            doubts |= doubtful(bounds, ledger.labels, first + at) << at
-        count = waiting
-        while doubts:
-            queue[count] = first + lanes.lowest_bit(doubts)
-            doubts, count = doubts & (doubts - 1), count + 1
-        if fresh or count - waiting >= _CROWDED:
+            pending |= unproven(bounds, totals.labels, first + at) << at
+        count = queued
+        while pending:
+            queue[count] = first + lanes.lowest_bit(pending)
+            pending, count = pending & (pending - 1), count + 1
+        if fresh or count - queued >= _CROWDED:
             for at in range(TILE):
                 whole[at] = first + at
             copy_tile(points.columns, first, tile)
-            _search(points, whole, centers, k, bounds, scratch, ledger)
+            _search(points, whole, centers, k, bounds, scratch, totals)
         else:
-            waiting = count
-        while waiting >= TILE or (waiting and first + TILE == stop):
-            chosen = queue[max(waiting - TILE, 0) : waiting]
-            _pick(points.columns, chosen, tile)
-            _search(points, chosen, centers, k, bounds, scratch, ledger)
-            waiting -= len(chosen)
+            queued = count
+        while queued >= TILE or (queued and first + TILE == stop):
+            chosen = queue[max(queued - TILE, 0) : queued]
+            _gather(points.columns, chosen, tile)
+            _search(points, chosen, centers, k, bounds, scratch, totals)
+            queued -= len(chosen)
 
 
 @inline
-def _pick(columns: np.ndarray, chosen: np.ndarray, tile: np.ndarray) -> None:
+def _gather(columns: np.ndarray, chosen: np.ndarray, tile: np.ndarray) -> None:
     for axis in range(len(columns)):
         for at in range(TILE):
             tile[axis, at] = columns[axis, np.uint64(chosen[min(at, len(chosen) - 1)])]
@@ -90,7 +178,7 @@ def _search(
     k: int,
     bounds: Bounds,
     scratch: np.ndarray,
-    ledger: Ledger,
+    totals: Accumulator,
 ) -> None:
     """Give new labels and bounds to the points whose coordinates lead the scratch space."""
     dimensions = centers.shape[1]
@@ -98,18 +186,18 @@ def _search(
     tile_distances(scratch[:dimensions], centers, distances, 0)
     for at in range(0, TILE, WIDTH):
         owners, least, next_least = two_least(distances, k, at)
-        lanes.store(ledger.found, at, owners)
+        lanes.store(totals.found, at, owners)
         lanes.store(nearest, at, least)
         lanes.store(second, at, next_least)
     for at, point in enumerate(chosen):
-        label = np.uint32(ledger.found[at])
+        label = np.uint32(totals.found[at])
         set_bounds(bounds, np.uint64(point), label, nearest[at], second[at])
-        if ledger.found[at] != ledger.labels[point]:
-            enter(
+        if totals.found[at] != totals.labels[point]:
+            move_point(
                 scratch[:dimensions, at],
                 points.weights,
                 np.uint64(point),
                 dimensions,
                 label,
-                ledger,
+                totals,
             )

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
-from imgkmeans.core.lloyd import farthest
+from imgkmeans.core.lloyd import refill_empty
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_columns
 from imgkmeans.core.rule import Cost, Rule
-from imgkmeans.core.sampling import coreset, spread_of
-from imgkmeans.core.seeding import better_of_two, sample_size
+from imgkmeans.core.sampling import coreset, moments_of
+from imgkmeans.core.seeding import best_of_trials, sample_size
 from imgkmeans.core.variants.powers import check_exponent, raised
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
@@ -77,9 +77,7 @@ class Minkowski(Steps):
         labels, costs = self.rule().assign(self.points)
         centers, weights = self.centers, self.feature_weights
         empty = self.refit(labels)
-        if len(empty):
-            outliers = farthest(costs, len(empty))
-            self.centers[empty[: len(outliers)]] = self.points.rows(outliers)
+        refill_empty(self.centers, empty, self.points, costs)
         # New weights can move points even where the centres stayed, so they count as a move.
         varies = self.scales > 0
         reweighted = (self.feature_weights - weights)[:, varies] / self.scales[varies]
@@ -87,12 +85,12 @@ class Minkowski(Steps):
 
     def refit(self, labels: np.ndarray) -> np.ndarray:
         """Fit centres and weights to some labels; return the clusters that are empty."""
-        masses = np.bincount(labels, self.points.weights[: len(labels)], len(self.centers))
+        masses = self.points.masses(labels, len(self.centers))
         labels = np.resize(labels, len(self.points.weights))
         centers = self._centers_of(labels, masses[:, None])
         self.move_to(centers)
         if self.scales.any():
-            dispersions = self._tally(labels, centers)[1] + _FLOOR * masses.mean()
+            dispersions = self._dispersions(labels, centers)[1] + _FLOOR * masses.mean()
             dispersions[:, self.scales == 0] = np.inf
             weights = (dispersions.min(1, keepdims=True) / dispersions) ** (1 / (self.power - 1))
             self.feature_weights = weights / weights.sum(1, keepdims=True)
@@ -103,30 +101,30 @@ class Minkowski(Steps):
         return WeightedRule(self.centers, self.feature_weights, scales, self.power)
 
     def _centers_of(self, labels: np.ndarray, masses: np.ndarray) -> np.ndarray:
-        """Where the pulls of each cluster's points cancel; empty clusters stay."""
+        """Each cluster's Minkowski centre, where the gradient is zero; empty clusters stay."""
         centers = self.centers.astype(float)
         if self.power == 2:
-            pulls, divisors = self._tally(labels, centers)[0], masses * self.scales
+            gradients, divisors = self._dispersions(labels, centers)[0], masses * self.scales
             return centers + np.divide(
-                pulls, divisors, out=np.zeros_like(pulls), where=divisors > 0
+                gradients, divisors, out=np.zeros_like(gradients), where=divisors > 0
             )
         lows, highs = self.points.columns.min(1).astype(float), self.points.columns.max(1)
         trial, reach = np.tile((lows + highs) / 2, (len(centers), 1)), (highs - lows) / 4
         for _ in range(_HALVINGS):
-            trial += reach * np.sign(self._tally(labels, trial)[0])
+            trial += reach * np.sign(self._dispersions(labels, trial)[0])
             reach /= 2
         return np.where(masses > 0, trial, centers)
 
-    def _tally(self, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        """Each cluster's pulls on its centre, and its dispersions, in standard units."""
+    def _dispersions(self, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        """Each cluster's downhill gradient at its centre, and dispersions, in standard units."""
 
-        def tally_block(block: slice) -> np.ndarray:
+        def sum_block(block: slice) -> np.ndarray:
             sums, scratch = np.zeros((2, *centers.shape)), np.empty((2, WIDTH))
             own = block.start, labels[block], centers
-            _tally(self.points, *own, self.scales, self.power, scratch, sums)
+            _dispersions(self.points, *own, self.scales, self.power, scratch, sums)
             return sums
 
-        return np.sum(map_blocks(tally_block, len(labels), _BLOCK), axis=0)
+        return np.sum(map_blocks(sum_block, len(labels), _BLOCK), axis=0)
 
 
 def start(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
@@ -137,7 +135,7 @@ def start(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
     trials = []
     for columns in standard, *standard[axes, None]:
         view = from_columns(columns, points.weights[: points.size])
-        seeds = better_of_two(view, k, random)
+        seeds = best_of_trials(view, k, random)
         labels = nearest(view, seeds)[0]
         trial = Minkowski(points, np.resize(points.rows(slice(k)), (k, points.dimensions)))
         trial.refit(labels)
@@ -148,7 +146,7 @@ def start(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
 
 def _scales(points: Points) -> np.ndarray:
     """One over each coordinate's standard deviation, or 0 for a constant one."""
-    deviations = np.sqrt(spread_of(points).variances)
+    deviations = np.sqrt(moments_of(points).variances)
     varies = deviations > _ROUNDING * np.finfo(points.columns.dtype).eps * deviations.max()
     return np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
 
@@ -184,7 +182,7 @@ def _weighted_offset(
 
 
 @kernel
-def _tally(
+def _dispersions(
     points: Points,
     start: int,
     labels: np.ndarray,
@@ -201,9 +199,9 @@ def _tally(
             own = lanes.gather(centers, lanes.load(labels, at) * len(scales) + axis)
             offsets = (values - own) * scales[axis]
             sizes = lanes.maximum(offsets, 0 - offsets)
-            pulls = weights * raised(sizes, power - 1)
-            lanes.store(scratch, 0, lanes.where(offsets < 0, 0 - pulls, pulls))
-            lanes.store(scratch, WIDTH, pulls * sizes)
+            gradients = weights * raised(sizes, power - 1)
+            lanes.store(scratch, 0, lanes.where(offsets < 0, 0 - gradients, gradients))
+            lanes.store(scratch, WIDTH, gradients * sizes)
             for lane in range(WIDTH):
                 label = np.uint32(labels[at + lane])
                 sums[0, label, axis] += scratch[0, lane]

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgkmeans.core.driver import Steps
+from imgkmeans.core.fitting import fastest_lloyd
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_columns, from_rows
-from imgkmeans.core.routes import fastest
 from imgkmeans.core.rule import Cost, Rule
-from imgkmeans.core.sampling import spread_of
-from imgkmeans.core.seeding import better_of_two
+from imgkmeans.core.sampling import moments_of
+from imgkmeans.core.seeding import best_of_trials
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, lanes
 from imgkmeans.runtime.lanes import Lanes
@@ -46,10 +46,10 @@ class Spherical(Steps):
                 "level, has none; use colour or several bands, or another algorithm."
             )
         self.directions, self.lengths = _directions(points)
-        self.lloyd = fastest(self.directions, _unit(centers))
+        self.lloyd = fastest_lloyd(self.directions, _unit(centers))
         self.centers = self.lloyd.centers.copy()
         # The driver's tolerance follows the points' variance, so moves must be in their units.
-        before, after = (spread_of(each).variances.sum() for each in (points, self.directions))
+        before, after = (moments_of(each).variances.sum() for each in (points, self.directions))
         self.scale = before / after if after else 1.0
 
     def step(self) -> float:
@@ -62,17 +62,17 @@ class Spherical(Steps):
         weights, k = self.directions.weights[: len(labels)], len(self.centers)
         masses, sums = (np.bincount(labels, each, k) for each in (weights, weights * self.lengths))
         # An empty cluster may share another's direction, and win its points by a rounding error.
-        lenders, filled = np.arange(k), np.flatnonzero(masses)
+        donors, filled = np.arange(k), np.flatnonzero(masses)
         if len(filled) < k:
-            lenders = filled[nearest(from_rows(self.centers), self.centers[filled])[0]]
-            lenders[filled] = filled
-        lengths = sums[lenders] / masses[lenders]
+            donors = filled[nearest(from_rows(self.centers), self.centers[filled])[0]]
+            donors[filled] = filled
+        lengths = sums[donors] / masses[donors]
         return AngleRule((self.centers * lengths[:, None]).astype(self.centers.dtype))
 
 
 def start(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
     """Seed among the directions."""
-    return better_of_two(_directions(points)[0], k, random)
+    return best_of_trials(_directions(points)[0], k, random)
 
 
 def _directions(points: Points) -> tuple[Points, np.ndarray]:

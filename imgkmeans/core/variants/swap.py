@@ -3,11 +3,11 @@
 import numpy as np
 
 from imgkmeans.core.driver import Steps
+from imgkmeans.core.fitting import converge
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.nearest import nearest
+from imgkmeans.core.nearest import inertia, nearest
 from imgkmeans.core.points import Points
-from imgkmeans.core.routes import settle
-from imgkmeans.core.sampling import Lottery
+from imgkmeans.core.sampling import WeightedSampler
 from imgkmeans.runtime import map_tasks
 
 _TRIALS = 8  # in a step, side by side
@@ -28,7 +28,7 @@ class RandomSwap(Steps):
         if self.error == 0 or self.failures == _PATIENCE:
             return 0.0
         leaving = self.random.integers(len(self.centers), size=_TRIALS)
-        swaps = zip(leaving, self.lottery.draw(_TRIALS, self.random), strict=True)
+        swaps = zip(leaving, self.sampler.draw(_TRIALS, self.random), strict=True)
         error, centers = min(map_tasks(self._try, swaps), key=lambda trial: trial[0])
         self.failures = 0 if error < self.error * (1 - _LEAST_GAIN) else self.failures + 1
         if error < self.error:
@@ -37,14 +37,14 @@ class RandomSwap(Steps):
 
     def _adopt(self, centers: np.ndarray) -> None:
         points = self.points
-        self.centers = settle(points, centers)
+        self.centers = converge(points, centers)
         errors = nearest(points, self.centers)[1]
         self.error = points.total(errors)
-        self.lottery = Lottery(errors * points.weights[: points.size])
+        self.sampler = WeightedSampler(errors * points.weights[: points.size])
 
     def _try(self, swap: tuple[int, int]) -> tuple[float, np.ndarray]:
         centers = self.centers.copy()
         centers[swap[0]] = self.points.columns[:, swap[1]]
         steps = _TRIAL_STEPS + 2 * self.failures
         centers = Lloyd(self.points, centers, relaxation=_RELAXATION).run(steps)
-        return self.points.total(nearest(self.points, centers)[1]), centers
+        return inertia(self.points, centers), centers

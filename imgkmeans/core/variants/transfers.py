@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.driver import Steps
-from imgkmeans.core.lloyd import filled
+from imgkmeans.core.fitting import converge
+from imgkmeans.core.lloyd import without_empty_clusters
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
-from imgkmeans.core.routes import settle
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -20,11 +20,11 @@ _QUICK_PASSES = 50
 _CALL_WORK = 1 << 27  # point-centre coordinates between chances for Ctrl-C
 
 
-class _Books(NamedTuple):
+class _State(NamedTuple):
     rows: np.ndarray  # the points as float64 offsets from an origin among them
     weights: np.ndarray
     labels: np.ndarray
-    close: np.ndarray
+    close: np.ndarray  # whether each point came close to moving
     means: np.ndarray  # (dimensions, padded k)
     masses: np.ndarray
     noise: float  # a cost that rounding alone can give a point that sits on its mean
@@ -33,16 +33,16 @@ class _Books(NamedTuple):
 class MacQueen(Steps):
     """MacQueen (1967): a point goes to the nearest mean. Each step is a pass over the points."""
 
-    foresees = False
+    exact_gain = False  # whether a move's gain allows for the shift of both means
 
     def __init__(self, points: Points, centers: np.ndarray) -> None:
-        self.centers = filled(points, centers)
+        self.centers = without_empty_clusters(points, centers)
         self.origin = self.centers.mean(0, dtype=float)
         k, dimensions = centers.shape
         means = np.full((dimensions, lanes.padded(k)), np.inf)
         means[:, :k] = (self.centers - self.origin).T
         rows = np.subtract(points.rows(), self.origin, order="C")
-        self.books = _Books(
+        self.state = _State(
             rows,
             points.weights[: points.size].astype(float),
             nearest(points, self.centers)[0],
@@ -54,22 +54,22 @@ class MacQueen(Steps):
         self._average()
 
     def step(self) -> float:
-        self._visit(np.arange(len(self.books.rows)))
+        self._visit(np.arange(len(self.state.rows)))
         return self._average()
 
     def _visit(self, order: np.ndarray) -> int:
-        run = _CALL_WORK // self.books.means.size // 4 + 1
+        run = _CALL_WORK // self.state.means.size // 4 + 1
         starts = range(0, len(order), run)
-        return sum(_visit(self.books, order[at : at + run], self.foresees) for at in starts)
+        return sum(_visit(self.state, order[at : at + run], self.exact_gain) for at in starts)
 
     def _average(self) -> float:
         """Work out the means afresh, without the rounding errors that moves leave."""
-        books, k = self.books, len(self.centers)
-        sums = np.zeros((k, len(books.means) + 1))
-        _add_up(books, sums)
-        books.masses[:k] = masses = sums[:, -1]
-        np.divide(sums[:, :-1].T, masses, out=books.means[:, :k], where=masses > 0)
-        return self.move_to(books.means[:, :k].T + self.origin)
+        state, k = self.state, len(self.centers)
+        sums = np.zeros((k, len(state.means) + 1))
+        _add_up(state, sums)
+        state.masses[:k] = masses = sums[:, -1]
+        np.divide(sums[:, :-1].T, masses, out=state.means[:, :k], where=masses > 0)
+        return self.move_to(state.means[:, :k].T + self.origin)
 
 
 class HartiganWong(MacQueen):
@@ -78,15 +78,15 @@ class HartiganWong(MacQueen):
     That can help where Lloyd steps are stuck, so it starts there. It ends only when no move helps.
     """
 
-    foresees = True
+    exact_gain = True
 
     def __init__(self, points: Points, centers: np.ndarray) -> None:
-        super().__init__(points, settle(points, centers))
+        super().__init__(points, converge(points, centers))
 
     def step(self) -> float:
-        if not self._visit(np.arange(len(self.books.rows))):
+        if not self._visit(np.arange(len(self.state.rows))):
             return 0.0
-        close = np.flatnonzero(self.books.close)
+        close = np.flatnonzero(self.state.close)
         for _ in range(_QUICK_PASSES):
             if not self._visit(close):
                 break
@@ -95,51 +95,51 @@ class HartiganWong(MacQueen):
 
 
 @kernel
-def _visit(books: _Books, order: np.ndarray, foresees: bool) -> int:
-    """Offer each point a move; count those made."""
-    moves, stride = 0, len(books.masses)
+def _visit(state: _State, order: np.ndarray, exact_gain: bool) -> int:
+    """Move each of some points if that gains; count the moves."""
+    moves, stride = 0, len(state.masses)
     for point in order:
-        row, own, weight = books.rows[point], books.labels[point], books.weights[point]
-        left = books.masses[own] - weight
+        row, own, weight = state.rows[point], state.labels[point], state.weights[point]
+        left = state.masses[own] - weight
         if left <= _LEAST_LEFT * weight:
             continue
         staying = 0.0
         for axis in range(len(row)):
-            staying += (row[axis] - books.means[axis, own]) ** 2
-        staying *= books.masses[own] / left if foresees else 1.0
+            staying += (row[axis] - state.means[axis, own]) ** 2
+        staying *= state.masses[own] / left if exact_gain else 1.0
         least, owners = lanes.splat(np.inf), lanes.numbers()
         for at in range(0, stride, WIDTH):
             costs = lanes.splat(0.0)
             for axis in range(len(row)):
-                offsets = lanes.load(books.means, axis * stride + at) - row[axis]
+                offsets = lanes.load(state.means, axis * stride + at) - row[axis]
                 costs += offsets * offsets
-            if foresees:
-                masses = lanes.load(books.masses, at)
+            if exact_gain:
+                masses = lanes.load(state.masses, at)
                 costs *= masses / (masses + weight)
             better = (costs < least) & (lanes.numbers() != own - at)
             owners = lanes.where(better, lanes.numbers() + at, owners)
             least = lanes.where(better, costs, least)
         moving = lanes.smallest(least)
-        books.close[point] = moving < _CLOSE * staying
-        if moving < staying * (1 - _LEAST_GAIN) - books.noise:
-            books.labels[point] = lanes.smallest(lanes.where(least > moving, stride, owners))
-            _join(books, own, row, -weight)
-            _join(books, books.labels[point], row, weight)
+        state.close[point] = moving < _CLOSE * staying
+        if moving < staying * (1 - _LEAST_GAIN) - state.noise:
+            state.labels[point] = lanes.smallest(lanes.where(least > moving, stride, owners))
+            _add_point(state, own, row, -weight)
+            _add_point(state, state.labels[point], row, weight)
             moves += 1
     return moves
 
 
 @inline
-def _join(books: _Books, label: int, row: np.ndarray, weight: float) -> None:
-    books.masses[label] += weight
-    share = weight / books.masses[label]
+def _add_point(state: _State, label: int, row: np.ndarray, weight: float) -> None:
+    state.masses[label] += weight
+    share = weight / state.masses[label]
     for axis in range(len(row)):
-        books.means[axis, label] += share * (row[axis] - books.means[axis, label])
+        state.means[axis, label] += share * (row[axis] - state.means[axis, label])
 
 
 @kernel
-def _add_up(books: _Books, sums: np.ndarray) -> None:
-    for point, label in enumerate(books.labels):
-        for axis in range(books.rows.shape[1]):
-            sums[label, axis] += books.weights[point] * books.rows[point, axis]
-        sums[label, -1] += books.weights[point]
+def _add_up(state: _State, sums: np.ndarray) -> None:
+    for point, label in enumerate(state.labels):
+        for axis in range(state.rows.shape[1]):
+            sums[label, axis] += state.weights[point] * state.rows[point, axis]
+        sums[label, -1] += state.weights[point]

@@ -1,15 +1,14 @@
-"""The exact nearest of thousands of centres, in time that grows with their logarithm.
+"""K-d trees (Friedman, Bentley and Finkel, 1977), which cut along the widest axis.
 
-The centres are halved at the median of their widest axis (Friedman, Bentley and Finkel, 1977). A
-node holds sixteen boxes and a leaf sixteen centres, so each is measured in one vector.
-Sixteen points that lie close together go down the tree as one packet; scattered ones go singly.
+A `Tree` of thousands of centres finds the nearest in logarithmic time. `kd_sorted` puts points in
+the order of a tree's leaves, so that every tile has a small bounding box.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.points import TILE, Points, from_table
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -20,9 +19,20 @@ _PACKET_SPAN = 3  # usual leaves; a wider packet visits more than its points wou
 _DEPTH = 8
 _BLOCK = 256 * TILE
 
+FAN_OUT = 4  # parts that a node is cut into; fewer give rounder boxes, in more passes
+_TREE_SIZE = (
+    TILE * FAN_OUT**6
+)  # points in one tree: more share fewer tiles, fewer stay in the cache
+_BINS = 256  # a node is sorted only this finely, by counting
+
 
 class Tree(NamedTuple):
-    """Centres in nested boxes, and one thread's way down. Leaves are numbered after the nodes."""
+    """Centres in nested boxes, and one thread's scratch space for searching them.
+
+    A node holds sixteen boxes and a leaf sixteen centres, so each is measured in one vector. Leaves
+    are numbered after the nodes. Sixteen points that lie close together go down the tree as one
+    packet; scattered ones go singly.
+    """
 
     boxes: np.ndarray  # (nodes, 2, dimensions, WIDTH): the lows and highs of each child
     children: np.ndarray  # each node's first
@@ -115,7 +125,7 @@ def _search_packet(
     """The least squared distances and their labels, for the sixteen points in the tree's box."""
     zero, stride = lanes.splat(columns.dtype.type(0)), columns.shape[1]
     least, owners = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.int32(0))
-    depth = _enter(tree, dimensions, 0, -1)
+    depth = _descend(tree, dimensions, 0, -1)
     while True:
         depth, lane = _next_box(tree, depth, lanes.largest(least))
         if depth < 0:
@@ -130,7 +140,7 @@ def _search_packet(
             continue
         node = tree.children[parent] + lane
         if node < len(tree.boxes):
-            depth = _enter(tree, dimensions, node, depth)
+            depth = _descend(tree, dimensions, node, depth)
             continue
         leaf = node - len(tree.boxes)
         for place in range(WIDTH):
@@ -145,25 +155,25 @@ def _search_packet(
 
 @inline
 def _search_point(
-    columns: np.ndarray, point: int, dimensions: int, tree: Tree, barred: int
+    columns: np.ndarray, point: int, dimensions: int, tree: Tree, excluded: int
 ) -> tuple[int, float]:
-    """A point's nearest centre but for a barred one, and its squared distance; ties go low."""
+    """A point's nearest centre other than `excluded`, and its squared distance; ties go low."""
     for axis in range(dimensions):
         tree.box[0, axis] = tree.box[1, axis] = columns[axis, point]
     far = columns.dtype.type(np.inf)
-    best, least, depth = 0, far, _enter(tree, dimensions, 0, -1)
+    best, least, depth = 0, far, _descend(tree, dimensions, 0, -1)
     while True:
         depth, lane = _next_box(tree, depth, least)
         if depth < 0:
             return best, least
         node = tree.children[tree.path[depth]] + lane
         if node < len(tree.boxes):
-            depth = _enter(tree, dimensions, node, depth)
+            depth = _descend(tree, dimensions, node, depth)
             continue
         leaf = node - len(tree.boxes)
         squares = _leaf_distances(columns, point, dimensions, tree.leaves, leaf)
         labels = lanes.load(tree.labels, leaf * WIDTH)
-        squares = lanes.where(labels == barred, far, squares)
+        squares = lanes.where(labels == excluded, far, squares)
         distance = lanes.smallest(squares)
         if distance <= least:
             label = lanes.smallest(lanes.where(squares > distance, 1 << 30, labels))
@@ -171,7 +181,7 @@ def _search_point(
 
 
 @inline
-def _enter(tree: Tree, dimensions: int, node: int, depth: int) -> int:
+def _descend(tree: Tree, dimensions: int, node: int, depth: int) -> int:
     """Go one deeper, into a node, and measure from the tree's box to each of its children."""
     squares = zero = lanes.splat(tree.boxes.dtype.type(0))
     for axis in range(dimensions):
@@ -222,3 +232,74 @@ def _search_others(
 ) -> None:
     for at in range(len(labels)):
         labels[at], distances[at] = _search_point(columns, start + at, dimensions, tree, labels[at])
+
+
+def kd_sorted(points: Points) -> Points:
+    """The same points, ordered so that aligned runs of ``TILE * FAN_OUT**level`` lie together."""
+    table = lanes.aligned((len(points.columns) + 1, len(points.weights)), points.columns.dtype)
+
+    def sort_tree(block: slice) -> None:
+        size = block.stop - block.start
+        orders, bins = np.empty((2, size), np.uint32), np.empty(size, np.uint8)
+        _sort(points, block.start, orders, bins, np.empty(_BINS + 1, np.uint32), table)
+
+    map_blocks(sort_tree, points.size, _TREE_SIZE)
+    return from_table(table, points.size)
+
+
+@kernel
+def _sort(
+    points: Points,
+    start: int,
+    orders: np.ndarray,
+    bins: np.ndarray,
+    places: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    order, spare = orders[0], orders[1]
+    for point in range(len(order)):
+        order[point] = point
+    span = TILE
+    while span < len(order):
+        span *= FAN_OUT
+    while span > TILE:
+        for at in range(0, len(order), span):
+            node, sorted_node = order[at : at + span], spare[at : at + span]
+            _sort_node(points.columns, start, node, bins, places, sorted_node)
+        order, spare, span = spare, order, span // FAN_OUT
+    for axis in range(len(table)):
+        source = points.columns[axis] if axis < len(points.columns) else points.weights
+        values, row = source[start:], table[axis, start:]
+        for point in range(len(order)):
+            row[point] = values[order[point]]
+
+
+@inline
+def _sort_node(
+    columns: np.ndarray,
+    start: int,
+    node: np.ndarray,
+    bins: np.ndarray,
+    places: np.ndarray,
+    sorted_node: np.ndarray,
+) -> None:
+    """Counting sort along the widest coordinate."""
+    probes = (lanes.numbers() * 2 + 1) * len(node) >> 5  # sixteen points, evenly spread
+    probes = lanes.gather(node, probes)
+    widest, low, width = 0, columns[0, 0], -1.0
+    for axis in range(len(columns)):
+        seen = lanes.gather(columns[axis, start:], probes)
+        if lanes.largest(seen) - lanes.smallest(seen) > width:
+            widest, low = axis, lanes.smallest(seen)
+            width = lanes.largest(seen) - low
+    values, last = columns[widest, start:], min(_BINS, len(node) // 4 + 3) - 1
+    scale = (last - 1) / max(width, 1e-200)
+    places[: last + 2] = 0
+    for point in range(len(node)):
+        bins[point] = min(max((values[node[point]] - low) * scale + 1, 0.0), np.float64(last))
+        places[bins[point] + np.uint64(1)] += 1
+    for later in range(last):
+        places[later + 1] += places[later]
+    for point in range(len(node)):
+        sorted_node[places[bins[point]]] = node[point]
+        places[bins[point]] += 1

@@ -4,10 +4,10 @@ from scipy.spatial.distance import cdist
 
 import imgkmeans as ik
 from imgkmeans.core.breathing import drop_least_useful
+from imgkmeans.core.kdtree import Tree, kd_sorted
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.points import from_rows
+from imgkmeans.core.points import TILE, from_rows
 from imgkmeans.core.splitting import split
-from imgkmeans.core.tree import Tree
 
 
 @pytest.mark.parametrize("k", [1025, 4096, 9000])
@@ -25,7 +25,7 @@ def test_thousands_of_centres_are_searched_exactly_and_ties_go_low(k):
     np.testing.assert_equal(others, (squares.argmin(1), squares.min(1)))
 
 
-def test_idle_centres_among_thousands_are_dropped():
+def test_useless_centres_among_thousands_are_dropped():
     rows = np.random.default_rng(0).random((3000, 3), "f4")
     centers = np.vstack([rows, rows[:50] + 5])
     assert np.array_equal(
@@ -47,3 +47,16 @@ def test_a_large_palette_gives_its_own_colours_back(dither):
     indices = random.integers(len(colors), size=(40, 50))
     result = ik.quantize(colors[indices], palette=colors, dither=dither)
     assert np.array_equal(result.indices, indices)
+
+
+@pytest.mark.parametrize("size", [1, 65, 3000])
+def test_sorting_only_reorders(pixels, size):
+    ordered = kd_sorted(from_rows(pixels[:size], np.arange(size)))
+    np.testing.assert_array_equal(ordered.rows(), pixels[ordered.weights[:size].astype(int)])
+    np.testing.assert_array_equal(np.sort(ordered.weights[:size]), np.arange(size))
+    assert not ordered.weights[size:].any()
+
+
+def test_sorting_shrinks_the_boxes_of_tiles(random):
+    points = kd_sorted(from_rows(random.random((64 * TILE, 3), np.float32)))
+    assert np.ptp(points.columns.reshape(3, -1, TILE), axis=2).prod(0).mean() < 2 / 64

@@ -1,0 +1,19 @@
+import numpy as np
+
+from imgkmeans.core.breathing import Breathing, drop_least_useful
+from imgkmeans.core.driver import iterate
+from imgkmeans.core.points import from_rows
+
+
+def test_breathing_keeps_pinned_centres(pixels, random):
+    steps = Breathing(from_rows(pixels), pixels[:12], random, pinned=3)
+    np.testing.assert_array_equal(iterate(steps, 50).centers[:3], pixels[:3])
+
+
+def test_the_least_useful_centre_is_dropped(blobs):
+    rows, truth = blobs
+    centers = np.array([[500, 0, 0], *(rows[truth == label].mean(0) for label in range(4))], "f4")
+    np.testing.assert_array_equal(drop_least_useful(from_rows(rows), centers, 1), centers[1:])
+    np.testing.assert_array_equal(
+        drop_least_useful(from_rows(rows), centers, 1, pinned=1)[0], centers[0]
+    )
