@@ -7,7 +7,7 @@ where a pixel is left out.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ from imgkmeans.runtime import map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 FeatureMap = NDArray[np.float32]
+ColorFeatures = Literal["oklab", "lab", "rgb", "hsv"]
 
 _BLOCK_VALUES = 1 << 16  # turning a block between rows and columns then stays in the cache
 
@@ -41,7 +42,9 @@ def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     return _as_map([color.to_gray(source.pixels, source.band_count, source.kind == "rgb")], source)
 
 
-def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions]) -> FeatureMap:
+def colors(
+    image: ImageLike, space: ColorFeatures = "oklab", **reading: Unpack[ReadOptions]
+) -> FeatureMap:
     """Three colour coordinates.
 
     Parameters
@@ -53,7 +56,7 @@ def colors(image: ImageLike, space: str = "oklab", **reading: Unpack[ReadOptions
     **reading
         The options of `read_image`.
     """
-    check_choice("space", space, [*color.SPACES, "hsv"])
+    check_choice("space", space, ColorFeatures)
     source = load(image, **reading).as_picture()
     pixels = source.srgb()
     if space != "hsv":
@@ -114,13 +117,13 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     source = load(image, **reading)
     depth, height, width, count = source.bands.shape
     encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
-    scene = encoding.prepare(
+    prepared = encoding.prepare(
         source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1)
     )
     features = np.empty((depth * height, width, encoding.dimensions - count), np.float32)
 
     def encode_block(rows: slice) -> None:
-        for feature, values in enumerate(encode_rows(scene, rows)[count:]):
+        for feature, values in enumerate(encode_rows(prepared, rows)[count:]):
             features[rows, :, feature] = values.reshape(-1, width)
 
     map_blocks(encode_block, len(features), 1 + _BLOCK_VALUES // width)

@@ -5,11 +5,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.filters import Mask, Plane
 from imgkmeans.runtime import inline, kernel
+
+# The two pixels of each pair of neighbours: side by side, then one above the other.
+NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :])
 
 _ROOT, _NONE = -1, -2  # in place of the arc to a parent
 _IDLE = -2  # in place of the next active node
 _STEPS_PER_CALL = 1 << 18  # so that Ctrl-C is answered
+
+
+class Constraints(NamedTuple):
+    """Pixels whose side of a cut is given (Boykov and Jolly, "Interactive graph cuts", 2001)."""
+
+    allowed: Mask  # the others are left out, unless a hint says otherwise
+    hints: NDArray[np.int8]  # 1 to be chosen, -1 to be left out, 0 unknown
+
+    def enforce(self, gains: Plane) -> None:
+        """Make the gains of the given pixels infinite."""
+        gains[~self.allowed | (self.hints < 0)] = -np.inf
+        gains[self.hints > 0] = np.inf
 
 
 class _Network(NamedTuple):
@@ -55,6 +71,35 @@ def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bo
     while network.state[0] >= 0:
         _flow(network)
     return network.trees > 0
+
+
+def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32] | None = None) -> Mask:
+    """Choose pixels by their gains and the costs of parting each kind of `NEIGHBORS`.
+
+    Pixels of infinite gain stay out of the graph, and those that share a number above 0 in `groups`
+    make one node, so the work follows the part of the image that is in question.
+    """
+    free = np.isfinite(gains)
+    single = free if groups is None else free & (groups == 0)
+    nodes = np.zeros(gains.shape, np.int32) if groups is None else groups * free
+    first = int(nodes.max()) + 1
+    count = first + np.count_nonzero(single)
+    nodes[single] = np.arange(first, count, dtype=np.int32)
+    totals = np.bincount(nodes[free], gains[free], count).astype(float)
+    pairs, prices = [], []
+    for (here, there), cost in zip(NEIGHBORS, costs, strict=True):
+        parted = nodes[here] != nodes[there]
+        one, other, price = nodes[here][parted], nodes[there][parted], cost[parted]
+        # A fixed neighbour, node 0, pulls a node to its own side by the price of parting them.
+        for node, neighbor, side in (one, other, there), (other, one, here):
+            fixed = neighbor == 0
+            pull = np.copysign(price[fixed], gains[side][parted][fixed])
+            totals += np.bincount(node[fixed], pull, count)
+        linked = (one > 0) & (other > 0)
+        pairs.append(np.column_stack([one[linked], other[linked]]))
+        prices.append(price[linked])
+    chosen = minimum_cut(totals, np.concatenate(pairs), np.concatenate(prices))
+    return chosen.take(nodes) | (gains == np.inf)
 
 
 def shortest_paths(

@@ -35,6 +35,11 @@ def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.n
     return sizes, sums
 
 
+def label_histograms(labels: NDArray, count: int, values: NDArray, bins: int) -> NDArray[np.int64]:
+    """How often each value below `bins` occurs with each label below `count`."""
+    return np.bincount((labels * bins + values).ravel(), minlength=count * bins).reshape(-1, bins)
+
+
 def paint(table: NDArray, labels: NDArray, out: NDArray | None = None) -> NDArray:
     """``table.take(labels, 0, mode="clip")``, on all threads and with no copy of the labels.
 

@@ -1,14 +1,12 @@
 """A mask of an image's subject, ink or cells."""
 
-from collections.abc import Callable, Iterable, Sequence
-from math import isfinite
-from numbers import Real
-from typing import Literal, Unpack
+from collections.abc import Iterator, Sequence
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import InputError, OptionError, check_choice
+from imgkmeans.errors import InputError
 from imgkmeans.features.planes import to_brightness
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
@@ -17,16 +15,12 @@ from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map
 from imgkmeans.io.source import Source
 from imgkmeans.masks.cells import find_cells
 from imgkmeans.masks.documents import find_ink
-from imgkmeans.masks.finding import Finding
 from imgkmeans.masks.marks import are_light
-from imgkmeans.masks.objects import find_object
-from imgkmeans.masks.result import Foreground
+from imgkmeans.masks.objects import Box, find_object
+from imgkmeans.masks.options import ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.result import Doubt, Estimate, Foreground
 from imgkmeans.runtime import Progress
 
-Window = tuple[slice, slice]
-
-SCENES = ("object", "document", "cells")
-POLARITIES = ("auto", "dark", "light")
 NEARLY_FULL = 0.9  # a mask that covers more of what it could is doubtful
 CUT_OUT_BORDER = 2 / 3  # an image whose border is this transparent has been cut out already
 
@@ -34,10 +28,10 @@ CUT_OUT_BORDER = 2 / 3  # an image whose border is this transparent has been cut
 def foreground(
     image: ImageLike,
     *,
-    scene: Literal["object", "document", "cells"] = "object",
-    box: Sequence[int] | None = None,
+    scene: Scene = "object",
+    box: Sequence[float] | None = None,
     hints: ImageLike | None = None,
-    polarity: Literal["auto", "dark", "light"] = "auto",
+    polarity: Polarity = "auto",
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -69,64 +63,78 @@ def foreground(
     -------
     Foreground
         The mask, its soft edge and cut-out, and whether it is doubtful.
+
+    Raises
+    ------
+    OptionError
+        If an option is unknown or malformed, or `polarity` is given for an object.
+    InputError
+        If the box lies outside the image, or the hints have another size or other values.
+    FileError
+        If a file cannot be read.
+
+    Examples
+    --------
+    >>> import imgkmeans as ik, numpy as np
+    >>> image = np.full((100, 150, 3), 240, np.uint8)
+    >>> image[30:70, 50:110] = 200, 40, 40
+    >>> found = ik.foreground(image)
+    >>> found.bounds()
+    (50, 30, 110, 70)
+    >>> found.cutout(crop=0).shape
+    (40, 60, 4)
+
+    References
+    ----------
+    .. [1] Rother, Kolmogorov and Blake, "GrabCut: interactive foreground extraction using iterated
+           graph cuts", 2004.
+    .. [2] Jiang, Zhang, Lu, Yang and Yang, "Saliency detection via absorbing Markov chain", 2013.
     """
-    check_choice("scene", scene, SCENES)
-    check_choice("polarity", polarity, POLARITIES)
-    if scene == "object" and polarity != "auto":
-        raise OptionError("polarity is for documents and cells; set scene, or leave it out.")
+    options = ForegroundOptions(scene, box, hints, polarity, seed)
     source = load(image, **reading).require_pixels()
-    window = None if box is None else _window(box, source)
-    signs = None if hints is None else _signs(hints, source)
+    area = None if options.box is None else _box_slices(options.box, source)
+    signs = None if hints is None else _hint_signs(hints, source)
     if scene == "object":
-        find = _object_finder(source, window, signs)
+        estimates = _objects(source, area, signs)
     else:
-        find = _mark_finder(
-            source, window, find_ink if scene == "document" else find_cells, polarity
-        )
+        estimates = _marks(source, area, options)
 
     mask, doubts = np.zeros(source.pixels.shape[:-1], bool), []
-    inside = window or np.s_[:, :]
-    for frame, plane in enumerate(mask):
-        plane[inside], doubt = find(frame)
-        doubts.append(doubt)
+    inside = area or np.s_[:, :]
+    for frame, estimate in enumerate(estimates):
+        mask[frame][inside] = estimate.mask
+        doubts.append(estimate.doubt)
         if progress:
             progress((frame + 1) / len(mask))
     if signs is not None:
         np.copyto(mask, signs > 0, where=signs != 0)
     if source.visible is not None:
         mask &= source.visible
-    doubts = [_doubt_of_size(mask[:, *inside]), *doubts]
-    return Foreground(mask, source, scene, next(filter(None, doubts), None))
+    doubt = _doubt_of_size(mask[:, *inside]) or next(filter(None, doubts), None)
+    return Foreground(mask, source, scene, doubt)
 
 
-def _object_finder(
-    source: Source, window: Window | None, signs: NDArray[np.int8] | None
-) -> Callable[[int], Finding]:
-    colors = to_rgb8(source)
-
-    def find(frame: int) -> Finding:
+def _objects(source: Source, box: Box | None, signs: NDArray[np.int8] | None) -> Iterator[Estimate]:
+    """The subject of each frame."""
+    for frame, colors in enumerate(to_rgb8(source)):
         visible = None if source.visible is None else source.visible[frame]
-        if visible is not None and window is None and _is_cut_out(source, frame):
-            return Finding(visible)
-        return find_object(colors[frame], visible, window, None if signs is None else signs[frame])
+        if visible is not None and box is None and _is_cut_out(source, frame):
+            yield Estimate(visible)
+        else:
+            yield find_object(colors, visible, box, None if signs is None else signs[frame])
 
-    return find
 
-
-def _mark_finder(
-    source: Source, window: Window | None, method: Callable[..., Finding], polarity: str
-) -> Callable[[int], Finding]:
+def _marks(source: Source, box: Box | None, options: ForegroundOptions) -> Iterator[Estimate]:
+    """The ink or the cells of each frame."""
+    find = find_ink if options.scene == "document" else find_cells
     planes, step = to_brightness(source)
-    inside = window or np.s_[:, :]
-
-    def find(frame: int) -> Finding:
-        plane = np.ascontiguousarray(planes[frame][inside])
-        visible = None if source.visible is None else source.visible[frame][inside]
-        if visible is not None:
-            plane = fill_gaps(plane, visible)
-        return method(plane, are_light(plane) if polarity == "auto" else polarity == "light", step)
-
-    return find
+    inside = box or np.s_[:, :]
+    for frame, whole in enumerate(planes):
+        plane = np.ascontiguousarray(whole[inside])
+        if source.visible is not None:
+            plane = fill_gaps(plane, source.visible[frame][inside])
+        light = are_light(plane) if options.polarity == "auto" else options.polarity == "light"
+        yield find(plane, light, step)
 
 
 def _is_cut_out(source: Source, frame: int) -> bool:
@@ -134,16 +142,13 @@ def _is_cut_out(source: Source, frame: int) -> bool:
     return source.has_alpha and clear.mean() >= CUT_OUT_BORDER
 
 
-def _doubt_of_size(mask: Mask) -> str | None:
+def _doubt_of_size(mask: Mask) -> Doubt | None:
     share = np.count_nonzero(mask) / mask.size
     return "empty" if share == 0 else "nearly full" if share > NEARLY_FULL else None
 
 
-def _window(box: Sequence[int], source: Source) -> Window:
+def _box_slices(corners: Sequence[float], source: Source) -> Box:
     """A box as rows and columns, cut to the image, since detectors' boxes often overhang."""
-    corners = tuple(box) if isinstance(box, Iterable) else ()
-    if len(corners) != 4 or not all(isinstance(at, Real) and isfinite(at) for at in corners):
-        raise OptionError(f"box must be four numbers, (left, top, right, bottom), not {box!r}.")
     height, width = source.pixels.shape[1:3]
     left, top, right, bottom = (
         np.clip(np.array(corners, float), 0, [width, height] * 2).round().astype(int).tolist()
@@ -156,7 +161,7 @@ def _window(box: Sequence[int], source: Source) -> Window:
     return np.s_[top:bottom, left:right]
 
 
-def _signs(hints: ImageLike, source: Source) -> NDArray[np.int8]:
+def _hint_signs(hints: ImageLike, source: Source) -> NDArray[np.int8]:
     """Hints as 1 for foreground and -1 for background."""
     values = load_map(hints, source.layout, "hints", indices=True)
     wanted, unwanted = values == 1, values == 2

@@ -2,7 +2,8 @@
 
 A smooth surface is fitted to the backdrop. What has another hue is subject. What is merely darker
 or lighter may be shade, so it is left to a graph cut in which only sharp edges are cheap: a shadow
-fades into the backdrop and stays with it, while a white cup has an outline and comes away.
+fades into the backdrop and stays with it, while a white cup has an outline and is cut out. Last,
+holes where the backdrop shows through are removed.
 """
 
 from typing import NamedTuple
@@ -21,34 +22,67 @@ from imgkmeans.imaging.filters import (
     rms_difference,
     smooth,
 )
-from imgkmeans.imaging.resizing import enlarge, enlarge_labels, shrink
-from imgkmeans.masks.edges import RIPPLE_REACH, find_edges
-from imgkmeans.masks.finding import LOW_CONTRAST, Finding, Guidance
-from imgkmeans.masks.holes import find_holes
-from imgkmeans.masks.pixel_cut import cut_pixels
-from imgkmeans.masks.surface import fit_surface
+from imgkmeans.imaging.graphs import Constraints, cut_pixels
+from imgkmeans.imaging.resizing import enlarge, enlarge_labels, fill_gaps, shrink
+from imgkmeans.masks.result import Estimate
 
-# Colour rms_difference are in 8-bit levels, as the root mean square over red, green and blue.
+# Colour distances are in 8-bit levels, as the root mean square over red, green and blue.
 LEAST_TOLERANCE, MOST_TOLERANCE = 2.0, 8.0  # how far a backdrop may stray from a smooth surface
 LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
 LEAST_BOTTOM = 0.15  # and of the bottom edge, or it is sky above land or a wall above a table
-BARRIER = 0.001  # a cut this cheap parts the backdrop, even beside a stronger edge
+BARRIER = 0.001  # a cut this cheap blocks a path from the border, like an edge
 CALM = 0.3  # a block where cuts cost less than this on average is texture
 
 BLEEDING = 0.4  # JPEG bleeds colour by this share of the contrast
 DEEPEST_SHADE = 0.3  # of the backdrop's brightness; anything darker is subject
 BRIGHTEST_GLOW = 40.0  # above the backdrop; anything lighter is subject
 SHADE_TINT = 0.15  # how far shade may stray in hue, for each level that it is darker
-# Shade comes away, edge or none, once it is this share of the image's side thick: less keeps more
-# of pale subjects, and more of wide shadows.
+# Shade counts as subject, edge or none, once it is this share of the image's side thick: less keeps
+# more of pale subjects, and more of wide shadows.
 THICKEST_SHADE = 0.2
 OUTLINE_GAIN = 0.15  # for pixels across an edge from bare backdrop: it pays for closing gaps
-OPEN_REACH = 16  # pixels of bare backdrop all around settle a pixel, which saves time
-SPECK = 1e-4  # of the image: smaller pieces are dust, and smaller holes print or highlights
+OPEN_REACH = 16  # a pixel with this much bare backdrop all around stays out of the cut
+SPECK = 1e-4  # of the image: smaller parts are dust, and smaller holes print or highlights
 LONGEST_SHADOW = 0.12  # of the side: shade further from the mask may be a pale subject, lost;
 UNEXPLAINED = 0.1  # the result is doubtful if there is more of it than this share of the mask
 
 _BLOCK = 4  # calm squares of this side are sampled, and cut, as one
+
+# The surface. Each fit leaves out what lay far from the one before. High degrees follow spotlights,
+# but would follow subjects and shadows too if they came first.
+DEGREES = (1, 2, 2, 4, 4, 6, 6)
+MARGIN = 0.1  # of each side: where the fit starts and is judged, since subjects seldom lie there
+STIFFNESS = 1e-6  # keeps the surface level where nothing is known
+
+# Edges.
+NOISE_RANGE = 0.2, 1.0  # from what rounding leaves to where it may be the subject's own texture
+SHARP = 3.0  # a kink of this many times the noise is an edge
+STEEP = 12.0  # so is a step of this size, however gradual
+HUE_WEIGHT = 0.5  # against brightness: JPEG stores hue coarsely
+RINGING = 0.1  # JPEG's ripples reach this share of an edge's step,
+RIPPLE_REACH = 8  # up to this many pixels from it
+DOMINANT = 0.5  # a step below this share of the strongest in that reach is no edge of its own
+LEAST_EDGE = 40  # pixels: shorter edges are noise
+_SPAN = 3  # pixels between the steps that are compared
+_PATCH = 16  # the side of the squares that noise is measured in
+
+# Holes.
+SHADOW_SLACK = 1.5  # a hole may miss the continued backdrop by this many times its own variation
+SHADOW_TINT = 0.1  # the share of that miss that may be in hue
+WALL_REACH = 4  # pixels from a hole's rim at which its wall is measured
+WALL_CONTRAST = 1.5  # a wall misses the backdrop by this many times as much as the rim
+WALL_SHARE = 0.4  # of the rim that must have one
+SHARP_WALL = 0.45  # the share of its full height that a wall reaches that soon
+PRINT_LETTERS = 4  # this many islands make a label,
+LEAST_LETTER = 8  # if each has this many pixels
+
+
+class _Surface(NamedTuple):
+    """A fitted backdrop."""
+
+    planes: NDArray[np.float32]
+    misfit: float  # how far the backdrop typically lies from it
+    reached: Mask  # the calm areas that it was fitted to
 
 
 class Backdrop(NamedTuple):
@@ -68,11 +102,11 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     if not _could_be_plain(colors):
         return None
     planes = np.array([smooth(colors[..., channel].astype(np.float32)) for channel in range(3)])
-    edges, costs = find_edges(planes)
+    edges, costs = _find_edges(planes)
     blocked = (edges | (costs < BARRIER)).astype(np.float32)
     calm = (shrink(blocked, _BLOCK) == 0) & (shrink(costs, _BLOCK) > CALM)
     means = np.array([shrink(plane, _BLOCK) for plane in planes])
-    fitted, misfit, reached = fit_surface(means, calm)
+    fitted, misfit, reached = _fit_surface(means, calm)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
     plain = reached & _is_shade(means, fitted, tolerance)
     too_little = border_pixels(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
@@ -82,15 +116,18 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     return Backdrop(planes, surface, tolerance, costs, edges, calm, reached)
 
 
-def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray | None) -> Finding:
-    """Find all that stands on a backdrop. `leaning`, from -1 to 1, is what hints add to a pixel."""
+def cut_from_backdrop(
+    backdrop: Backdrop, constraints: Constraints, leaning: NDArray | None
+) -> Estimate:
+    """Find all that stands on a backdrop. `leaning` is the hints, spread, from -1 to 1."""
     planes, surface, tolerance, costs, edges, calm, reached = backdrop
     offsets = rms_difference(planes, surface)
     same_hue = _is_shade(planes, surface, tolerance)
     contrast = dilate(offsets, RIPPLE_REACH)
     shade = same_hue | (offsets < BLEEDING * contrast)
-    bare = enlarge_labels(_open_ground(calm, reached), edges.shape) & (offsets <= tolerance)
+    bare = enlarge_labels(_open_backdrop(calm, reached), edges.shape) & (offsets <= tolerance)
 
+    # The gain of taking each pixel for subject: high for another hue, and faint for shade.
     faint = np.float32(1 / (THICKEST_SHADE * edges.size**0.5))
     gains = np.where(shade, faint, np.float32(1))
     beside_bare = dilate(erode(offsets <= tolerance, 1) & dilate(bare, 2 * _BLOCK), _BLOCK + 1)
@@ -102,25 +139,26 @@ def cut_from_backdrop(backdrop: Backdrop, guidance: Guidance, leaning: NDArray |
     if leaning is not None:
         gains[dilate(leaning < -0.5, _BLOCK)] = -1  # superpixels only roughly follow the edges
         gains[(leaning > 0.5) & ~bare] = 1
-    guidance.enforce(gains)
+    constraints.enforce(gains)
     numbers = np.cumsum(calm, dtype=np.int32).reshape(calm.shape) * calm
     mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], enlarge_labels(numbers, edges.shape))
 
+    # Backdrop that shows through the subject, and dust.
     candidates = (same_hue | (offsets < BLEEDING / 2 * contrast)) & ~edges & (gains <= faint)
-    mask &= ~find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
-    pieces = find_components(mask, diagonal=True)
-    least = min(SPECK * mask.size, pieces.sizes[1:].max(initial=0) / 20)
-    mask = pieces.paint(pieces.values & (pieces.sizes >= least))
-    far = guidance.allowed & ~dilate(mask, int(LONGEST_SHADOW * mask.size**0.5))
+    mask &= ~_find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
+    parts = find_components(mask, diagonal=True)
+    mask = parts.at_least(min(SPECK * mask.size, parts.sizes[1:].max(initial=0) / 20))
+
+    far = constraints.allowed & ~dilate(mask, int(LONGEST_SHADOW * mask.size**0.5))
     unexplained = np.count_nonzero(far & (offsets > 3 * tolerance))
-    return Finding(mask, LOW_CONTRAST if unexplained > UNEXPLAINED * mask.sum() else None)
+    return Estimate(mask, "little contrast" if unexplained > UNEXPLAINED * mask.sum() else None)
 
 
-def _open_ground(calm: Mask, reached: Mask) -> Mask:
+def _open_backdrop(calm: Mask, reached: Mask) -> Mask:
     """The blocks that the border reaches without squeezing through a gap in an outline."""
-    pieces = find_components(erode(calm, 1) & reached)
-    on_border = np.bincount(border_pixels(pieces.paint()), minlength=len(pieces.sizes)) > 0
-    return dilate(pieces.paint(on_border & pieces.values), 1)
+    components = find_components(erode(calm, 1) & reached)
+    on_border = np.bincount(border_pixels(components.paint()), minlength=len(components.sizes)) > 0
+    return dilate(components.paint(on_border & components.values), 1)
 
 
 def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
@@ -141,3 +179,134 @@ def _is_shade(planes: NDArray, surface: NDArray, tolerance: float) -> Mask:
     change = (offsets * light).mean(0) / strength
     same_hue = squares - change**2 * strength <= 4 * tolerance**2 + SHADE_TINT**2 * squares
     return same_hue & (change > DEEPEST_SHADE - 1) & ((change < 0) | (squares < BRIGHTEST_GLOW**2))
+
+
+def _fit_surface(planes: NDArray[np.float32], calm: Mask) -> _Surface:
+    """Fit the calm area that takes most of the border, and others on the border that agree."""
+    components = find_components(calm)
+    areas, count = components.paint(), len(components.sizes)
+    contact = np.bincount(border_pixels(areas), minlength=count) * components.values
+    reached = calm & (areas == contact.argmax())
+    margin = np.ones_like(calm)
+    rows, columns = (1 + int(MARGIN * side) for side in calm.shape)
+    margin[rows:-rows, columns:-columns] = False
+    used = reached & margin
+    fitted, misfit = np.zeros_like(planes), np.inf
+    for degree in DEGREES:
+        if not (used & margin).any():
+            break
+        fitted = _fit_polynomial(planes, used, degree)
+        errors = rms_difference(planes, fitted)
+        misfit = 1.5 * float(np.median(errors[used & margin]))
+        close = errors <= max(2.5 * misfit, 1)
+        agreeing = 2 * np.bincount(areas[close], minlength=count) > components.sizes
+        reached = reached | (agreeing & (contact > 0)).take(areas)
+        used = reached & close
+    return _Surface(fitted, misfit, reached)
+
+
+def _fit_polynomial(planes: NDArray, used: Mask, degree: int) -> NDArray[np.float32]:
+    """Least squares. A term is a power of y times one of x, so sums go one axis at a time."""
+    down, across = np.array([(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]).T
+    rows, columns = (
+        np.vander(np.linspace(-1, 1, side), 2 * degree + 1, increasing=True).T.copy()
+        for side in used.shape
+    )
+    by_row = np.einsum("cyx,jx->cjy", np.array([used, *(planes * used)], float), columns)
+    moments = np.einsum("cjy,iy->cij", by_row, rows)
+    normal = moments[0, down[:, None] + down, across[:, None] + across]
+    normal += np.diag(STIFFNESS * used.sum() * (down + across))
+    weights = np.zeros((len(planes), degree + 1, degree + 1))
+    weights[:, down, across] = np.linalg.solve(normal, moments[1:, down, across].T).T
+    by_row = np.einsum("cij,iy->cyj", weights, rows[: degree + 1])
+    fitted = np.einsum("cyj,jx->cyx", by_row, columns[: degree + 1])
+    return fitted.clip(0, 255).astype(np.float32, order="C")
+
+
+def _find_edges(planes: NDArray[np.float32]) -> tuple[Mask, Plane]:
+    """The pixels at edges, and the cost, from 0 to 1, of cutting to the right of or below each.
+
+    A shadow can be steeper than the outline of a white cup, so the gradient alone does not tell
+    them apart. An outline is a kink: a step unlike the steps a little before and after it.
+    """
+    muted = HUE_WEIGHT * planes + (1 - HUE_WEIGHT) * planes.mean(0)
+    steps, kinks = np.zeros((2, *planes.shape[1:]), np.float32)
+    _add_steps_and_kinks(muted, steps, kinks)
+    _add_steps_and_kinks(muted.swapaxes(1, 2), steps.T, kinks.T)
+    strongest = dilate(steps, RIPPLE_REACH)
+    ripples = RINGING**2 * strongest
+    sharpness = kinks / ((SHARP * _noise_level(planes[1], kinks)) ** 2 + ripples)
+    sharpness += steps / (STEEP**2 + ripples)
+    sharp = (sharpness > 1) & (steps > DOMINANT**2 * strongest)
+    edges = find_components(sharp, diagonal=True).at_least(LEAST_EDGE)
+    return edges, 1 / np.square(1 + np.square(sharpness))
+
+
+def _add_steps_and_kinks(planes: NDArray[np.float32], steps: Plane, kinks: Plane) -> None:
+    """Both squared, from each pixel to the one below."""
+    slopes = np.diff(planes, axis=1)
+    squares, changes = mean_square(slopes), mean_square(slopes[:, _SPAN:] - slopes[:, :-_SPAN])
+    least = squares.copy("K")
+    for part in least[:-_SPAN], least[_SPAN:]:
+        np.minimum(part, changes, out=part)
+    steps[:-1] += squares
+    kinks[:-1] += np.square(least) / (squares + 1e-6)
+
+
+def _noise_level(brightness: Plane, kinks: Plane) -> float:
+    """The usual kink in the calmer patches, other than those burnt out to pure white or black."""
+    levels = shrink(brightness, _PATCH)
+    exposed = shrink(kinks, _PATCH)[(levels > 2) & (levels < 253)]
+    return float(np.clip(np.quantile(exposed, 0.3) ** 0.5 if exposed.size else 0, *NOISE_RANGE))
+
+
+def _find_holes(
+    planes: NDArray[np.float32],
+    surface: NDArray[np.float32],
+    tolerance: float,
+    mask: Mask,
+    candidates: Mask,
+    least_area: float,
+) -> Mask:
+    """Which candidates, smooth areas of the backdrop's hue, are holes, as in a mug's handle.
+
+    A hole continues the backdrop, shadows included, and has a sharp wall all around. A pale part of
+    the subject has no wall, a highlight has a soft one, and a white label has print on it.
+    """
+    components = find_components(erode(candidates & mask, 1))  # no leaking through gaps in a wall
+    is_hole = components.values & (components.sizes >= least_area)
+    if not is_hole.any():
+        return np.zeros_like(mask)
+    labels = components.paint(np.arange(len(is_hole), dtype=np.int32) * is_hole)
+    inner, outside = labels > 0, erode(~mask, WALL_REACH)
+    rim = inner & ~erode(inner, 1)
+
+    def mean(values: NDArray, where: Mask = inner) -> NDArray:
+        owners = labels[where]
+        counts = np.bincount(owners, minlength=len(is_hole))
+        return np.bincount(owners, values[where], len(is_hole)) / np.maximum(counts, 1)
+
+    shading = (planes.mean(0) + 1) / (surface.mean(0) + 1)
+    misses = rms_difference(planes, surface * fill_gaps(shading, outside))
+    np.minimum(misses, rms_difference(planes, surface), out=misses)
+    variation = np.sqrt(np.maximum(mean(shading**2) - mean(shading) ** 2, 0))
+    deepest_shadow = 1 - shading[outside & dilate(mask, 4 * WALL_REACH)].min(initial=1)
+    slack = np.minimum(SHADOW_SLACK * variation, deepest_shadow) * surface.mean()
+    is_hole &= mean(misses) <= tolerance + slack
+    tints = np.array([mean(plane) for plane in planes - surface * shading])
+    is_hole &= rms_difference(tints, np.zeros(1)) <= tolerance + SHADOW_TINT * slack
+
+    walls = dilate(misses, WALL_REACH)
+    is_hole &= mean(walls > WALL_CONTRAST * misses + 2 * tolerance, rim) > WALL_SHARE
+    is_hole &= mean(walls, rim) >= SHARP_WALL * mean(dilate(walls, 2 * WALL_REACH), rim)
+    is_hole &= _count_islands(components.paint(is_hole), labels, len(is_hole)) < PRINT_LETTERS
+    holes = components.paint(is_hole)
+    return holes | dilate(holes, WALL_REACH) & (misses < walls / 2)
+
+
+def _count_islands(holes: Mask, labels: NDArray, count: int) -> NDArray:
+    """By label, how many separate areas lie within it."""
+    islands = find_components(~holes, diagonal=True)
+    numbers, first_runs = np.unique(islands.owners, return_index=True)
+    firsts = islands.starts[first_runs[(numbers > 0) & (islands.sizes[numbers] >= LEAST_LETTER)]]
+    return np.bincount(labels.reshape(-1)[firsts - 1], minlength=count)  # the pixel to the left

@@ -4,7 +4,6 @@ import numpy as np
 
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, box_mean, gradient_magnitude, smooth
-from imgkmeans.masks.finding import LOW_CONTRAST, Finding
 from imgkmeans.masks.marks import (
     LEAST_STEPS,
     Marks,
@@ -14,6 +13,7 @@ from imgkmeans.masks.marks import (
     thickness,
     two_means,
 )
+from imgkmeans.masks.result import Estimate
 
 # Lengths are in radii of a typical cell, which each round measures anew for the next.
 ROUNDS = 3
@@ -28,7 +28,7 @@ NOISY_BLUR = 0.25  # in radii: a further blur for noisy images, which rounds the
 FAINTEST = 0.2  # of the typical outline's slope
 
 
-def find_cells(plane: Plane, light: bool, step: float) -> Finding:
+def find_cells(plane: Plane, light: bool, step: float) -> Estimate:
     """Find cells in an image's brightness, from 0 to 1 in steps of `step`, and overwrite it."""
     # Glow adds to the ground, while stain multiplies it, so stain is measured as density.
     if not light:
@@ -44,8 +44,8 @@ def find_cells(plane: Plane, light: bool, step: float) -> Finding:
         if not (sharp and blurred[0].are_drowned):
             marks, radius = blurred
     kept = marks.steeper_than(FAINTEST * marks.typical)
-    kept &= marks.pieces.sizes > SMALLEST_CELL * radius**2
-    return Finding(marks.pieces.paint(kept), None if clear else LOW_CONTRAST)
+    kept &= marks.components.sizes > SMALLEST_CELL * radius**2
+    return Estimate(marks.components.paint(kept), None if clear else "little contrast")
 
 
 def _outline(signal: Plane, light: bool, step: float) -> tuple[Marks, float]:

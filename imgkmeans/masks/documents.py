@@ -17,7 +17,6 @@ from imgkmeans.imaging.filters import (
     smooth,
 )
 from imgkmeans.imaging.resizing import enlarge, shrink
-from imgkmeans.masks.finding import LOW_CONTRAST, Finding
 from imgkmeans.masks.marks import (
     Marks,
     edge_heights,
@@ -26,6 +25,7 @@ from imgkmeans.masks.marks import (
     thickness,
     two_means,
 )
+from imgkmeans.masks.result import Estimate
 from imgkmeans.runtime import kernel
 
 # Radii are in stroke widths, so that the resolution does not matter.
@@ -50,7 +50,7 @@ _THUMBNAIL = 250_000  # pixels: larger pages have their strokes measured at half
 _COARSE = 4  # bold strokes are looked for at this fraction of the resolution
 
 
-def find_ink(plane: Plane, light: bool, step: float) -> Finding:
+def find_ink(plane: Plane, light: bool, step: float) -> Estimate:
     """Find the writing in a page's brightness, from 0 to 1 in steps of `step`, and overwrite it."""
     page = plane if light else np.subtract(1, plane, out=plane)
     blurred = smooth(page)
@@ -65,7 +65,7 @@ def find_ink(plane: Plane, light: bool, step: float) -> Finding:
     darkness = _darkness(blurred, paper)
     del blurred, paper  # fresh memory is much of the time
     marks, ink = _find_strokes(darkness, width, step)
-    if (inked := sample(ink).copy()).any():
+    if (inked := sample(ink)).any():
         if not reach and smears[inked].mean() > CRISP * depths[inked].mean():
             unblurred = _darkness(page, opening(page, PAPER_RADIUS * width))
             ink &= unblurred > HAIRLINE * dilate(unblurred, 1)
@@ -74,7 +74,7 @@ def find_ink(plane: Plane, light: bool, step: float) -> Finding:
         if _darkness(coarse_paper, true_paper.copy()).max() > BOLD * strength:
             darkness = _darkness(smooth(page), enlarge(true_paper, _COARSE, page.shape))
             ink |= _find_bold_strokes(darkness, width, strength, marks.typical)
-    return Finding(ink, None if marks.are_clear else LOW_CONTRAST)
+    return Estimate(ink, None if marks.are_clear else "little contrast")
 
 
 def _stroke_width(page: Plane, widest: float) -> float:
@@ -91,7 +91,7 @@ def _find_strokes(darkness: Plane, width: float, step: float) -> tuple[Marks, Ma
     marks = Marks.of(darkness > levels, slopes, 2 * step)  # dim paper magnifies steps
     faintest = np.clip(CLEAN_PAPER * marks.noise, PALEST * marks.typical, FAINTEST * marks.typical)
     shading = min(SHADING / darkness.size**0.5, STEEPEST_SHADING)
-    return marks, marks.pieces.paint(marks.steeper_than(max(faintest, shading)))
+    return marks, marks.components.paint(marks.steeper_than(max(faintest, shading)))
 
 
 def _find_bold_strokes(darkness: Plane, width: float, strength: float, slope: float) -> Mask:
@@ -99,11 +99,11 @@ def _find_bold_strokes(darkness: Plane, width: float, strength: float, slope: fl
     reach, dark = round(PAPER_RADIUS * width), darkness > strength / 2
     cores = erode(dark, reach)
     marks = Marks.of(dilate(cores, reach), gradient_magnitude(darkness), 0)
-    labels = marks.pieces.paint()
+    labels = marks.components.paint()
     deep = np.bincount(labels[cores], darkness[cores] - BOLD * strength, len(marks.slopes)) > 0
     bold = deep & (marks.slopes > FAINTEST * slope)
     bold[border_pixels(labels)] = False  # the desk around the page
-    return dilate(marks.pieces.paint(bold), 2 * reach) & dark
+    return dilate(marks.components.paint(bold), 2 * reach) & dark
 
 
 def _darkness(page: Plane, paper: Plane) -> Plane:

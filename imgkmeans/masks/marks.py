@@ -30,19 +30,19 @@ _BINS = 256
 class Marks(NamedTuple):
     """Connected marks, and how steep their outlines are."""
 
-    pieces: Components
-    slopes: NDArray  # by piece
+    components: Components
+    slopes: NDArray  # by component
     typical: float  # the slope of the steeper outlines
     noise: float  # the slope of the ground
 
     @classmethod
     def of(cls, mask: Mask, slopes: Plane, step: float) -> "Marks":
-        """Measure the pieces of a mask where each of their rows begins and ends."""
-        pieces = find_components(mask, diagonal=True)
-        squares, lengths = np.zeros((2, len(pieces.sizes)))
-        _add_outlines(pieces.starts, pieces.owners, slopes.reshape(-1), squares, lengths)
-        steepness = np.sqrt(squares / np.maximum(lengths, 1))
-        typical = squares.sum() / max((steepness * lengths).sum(), 1e-30)
+        """Measure the components of a mask where each of their rows begins and ends."""
+        components = find_components(mask, diagonal=True)
+        squares, lengths = np.zeros((2, len(components.sizes)))
+        _add_outlines(components.starts, components.owners, slopes.reshape(-1), squares, lengths)
+        outlines = np.sqrt(squares / np.maximum(lengths, 1))
+        typical = squares.sum() / max((outlines * lengths).sum(), 1e-30)
         ground = sample(slopes)[~sample(mask)]
         # The lower quartile, doubled: between crowded marks, most ground lies on their flanks.
         noise = (
@@ -50,7 +50,7 @@ class Marks(NamedTuple):
             if ground.size
             else np.inf
         )
-        return cls(pieces, steepness, typical, max(noise, step / 8))
+        return cls(components, outlines, typical, max(noise, step / 8))
 
     @property
     def are_clear(self) -> bool:
@@ -63,18 +63,18 @@ class Marks(NamedTuple):
         return self.typical <= NOISE_MARGIN * self.noise
 
     def steeper_than(self, slope: float) -> NDArray[np.bool_]:
-        """Which pieces have an outline that is steeper than a slope, and than the noise."""
+        """Which components have an outline that is steeper than a slope, and than the noise."""
         # Among thousands of marks that are noise, a few pass the usual margin by chance.
         margin = CLEAR_MARGIN if self.are_drowned else NOISE_MARGIN
         return self.slopes > max(slope, margin * self.noise)
 
 
 def sample(plane: NDArray) -> NDArray:
-    """Evenly spread pixels, at a step that falls in with no column."""
+    """A copy of evenly spread pixels, at a stride that shares no factor with the width."""
     step = max(plane.size // SAMPLE, 1)
     while np.gcd(step, plane.shape[1]) > 1:
         step += 1
-    return plane.reshape(-1)[::step]
+    return plane.reshape(-1)[::step].copy()
 
 
 def two_means(values: NDArray) -> float:
@@ -130,7 +130,7 @@ def edge_heights(
 
     `step` is the least difference in height that the image can show. `out` is as for `enlarge`.
     """
-    some = sample(slopes).copy()
+    some = sample(slopes)
     steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
     ratios = (some / steep).astype(float)
     votes = ratios * ratios * ratios + 1e-30

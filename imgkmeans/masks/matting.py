@@ -1,12 +1,22 @@
-"""Pixels near a mask's outline, as mixtures of the two sides' colours nearby."""
+"""Alpha matting: a mask's soft edge, and the subject cut out along it.
+
+A pixel near the outline is a mixture, ``alpha * subject + (1 - alpha) * background``. The two
+colours are sampled from the unmixed pixels nearby, as in Wang and Cohen, "Optimized color sampling
+for robust matting", 2007.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.filters import Mask, near_outline
+from imgkmeans.imaging.depth import cast, full_scale, to_depth, to_rgba
+from imgkmeans.imaging.filters import Mask, dilate, near_outline
+from imgkmeans.io.ranges import to_rgb8
+from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
+
+Color = tuple[float, float, float]
 
 WIDEST_BLUR = 8  # pixels to either side of the outline that a soft edge may take
 SIDE_PER_BLUR = 700  # a small image gets less: what goes on changing there is texture
@@ -14,11 +24,14 @@ SETTLED = 0.93  # an edge ends where this much of its step is done: more is soft
 NOISE = 3.0  # in levels: a smaller difference in colour says nothing of the mixture
 GRAIN_MARGIN = 2.0  # nor does one within this many deviations of the background's own texture
 MISFIT_WEIGHT = 2.0  # the higher, the sooner a colour that is no mixture is left as the mask has it
+FRINGE = 0.06  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
 
+_ALMOST_HALF = 0.49
+_BLOCK_PIXELS = 1 << 16  # pixels, whose steps then stay in the cache
 _TAPS = 4  # samples to either side of a pixel
-_BLOCK = 1 << 12
-_PROBES = 2000
-_INSIDE, _UNSURE = 1, 2  # the bits of a pixel's state
+_BLOCK_MIXED = 1 << 12
+_PROBES = 2000  # places on the outline where its contrast is measured
+_INSIDE, _UNSURE = 1, 2  # the bits of a pixel's state in the trimap
 
 
 class Matte(NamedTuple):
@@ -29,20 +42,86 @@ class Matte(NamedTuple):
     corrections: NDArray[np.float32]  # (n, 3) levels to add, to take the background out
 
 
+def soft_edge(source: Source, mask: Mask) -> Matte:
+    """The mixed pixels of all frames. Those in the mask are at least half subject, others less."""
+    mattes = []
+    for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
+        reach = blur_reach(colors, plane)
+        matte = unmix(colors, plane, reach)
+        if source.visible is not None:  # beside hidden pixels there is no background to take out
+            clear = ~dilate(~source.visible[frame], reach).reshape(-1)[matte.positions]
+            matte = Matte(*(column[clear] for column in matte))
+        mattes.append(matte._replace(positions=matte.positions + frame * plane.size))
+    positions, alphas, corrections = map(np.concatenate, zip(*mattes, strict=True))
+    alphas = (alphas - FRINGE) / (1 - 2 * FRINGE)
+    inside = mask.reshape(-1)[positions]
+    alphas = np.where(inside, alphas.clip(0.5, 1), alphas.clip(0, _ALMOST_HALF))
+    return Matte(positions, alphas, corrections)
+
+
+def opacity(source: Source, mask: Mask, matte: Matte) -> NDArray[np.float32]:
+    """How much of each pixel is subject, times the image's own alpha."""
+    alpha = mask.astype(np.float32)
+    alpha.reshape(-1)[matte.positions] = matte.alphas
+    if source.visible is not None:
+        alpha *= source.visible
+    if source.has_alpha:
+        alpha *= np.nan_to_num(source.pixels[..., -1] / np.float32(source.white)).clip(0, 1)
+    return alpha
+
+
+def cut_out(source: Source, alpha: NDArray[np.float32], matte: Matte) -> NDArray:
+    """RGBA at the image's depth, unmixed along the edge and black where it is transparent."""
+    pixels = source.srgb()
+    colors, alphas = pixels.reshape(alpha.size, -1), alpha.reshape(-1)
+    rgba, white = np.empty((alpha.size, 4), colors.dtype), full_scale(colors.dtype)
+
+    def cut_block(at: slice) -> None:
+        block = to_rgba(colors[at])
+        block[:, 3] = to_depth(alphas[at], block.dtype)
+        start, stop = matte.positions.searchsorted([at.start, at.stop])
+        mixed = matte.positions[start:stop] - at.start
+        unmixed = block[mixed, :3] + matte.corrections[start:stop] * (white / 255)
+        block[mixed, :3] = cast(unmixed.clip(0, white), block.dtype)
+        block.view(f"V{4 * block.itemsize}")[block[:, 3:] == 0] = bytes(4 * block.itemsize)
+        rgba[at] = block
+
+    map_blocks(cut_block, len(rgba), _BLOCK_PIXELS)
+    return rgba.reshape(*pixels.shape[:-1], 4)
+
+
+def composite(rgba: NDArray, color: NDArray) -> NDArray:
+    """RGBA on an opaque colour, as RGB."""
+    white, fill = full_scale(rgba.dtype), to_depth(color, rgba.dtype)
+    rows = rgba.reshape(-1, 4)
+    rgb = np.empty((len(rows), 3), rgba.dtype)
+
+    def composite_block(at: slice) -> None:
+        block, alpha = rgb[at], rows[at, 3].copy()
+        for channel in range(3):
+            block[:, channel] = np.where(alpha == 0, fill[channel], rows[at, channel])
+        mixed = np.flatnonzero((alpha > 0) & (alpha < white))
+        shares = alpha[mixed, None] / white
+        block[mixed] = cast(shares * block[mixed] + (1 - shares) * fill, rgb.dtype)
+
+    map_blocks(composite_block, len(rgb), _BLOCK_PIXELS)
+    return rgb.reshape(*rgba.shape[:-1], 3)
+
+
 def unmix(colors: NDArray[np.uint8], mask: Mask, reach: int) -> Matte:
     """Work out the mixtures within `reach` pixels of the outline, in an RGB image."""
     unsure = near_outline(mask, reach)
     positions = np.flatnonzero(unsure)
-    states = unsure.view(np.uint8)
-    states *= _UNSURE
-    states += mask
+    trimap = unsure.view(np.uint8)
+    trimap *= _UNSURE
+    trimap += mask
     alphas, corrections = np.empty(len(positions), np.float32), np.empty((len(positions), 3), "f4")
     stride = (reach + 1) // 2
 
     def unmix_block(at: slice) -> None:
-        _unmix(colors, states, stride, positions[at], alphas[at], corrections[at])
+        _unmix(colors, trimap, stride, positions[at], alphas[at], corrections[at])
 
-    map_blocks(unmix_block, len(positions), _BLOCK)
+    map_blocks(unmix_block, len(positions), _BLOCK_MIXED)
     return Matte(positions, alphas, corrections)
 
 
@@ -52,7 +131,7 @@ def snap(colors: NDArray[np.uint8], mask: Mask, reach: int) -> None:
     mask.reshape(-1)[matte.positions] = matte.alphas > 0.5
 
 
-def edge_steps(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
+def edge_contrasts(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
     """The mean change in colour across the outline, from 1, 2, ... pixels to either side of it."""
     sizes, offsets = [np.empty((0, WIDEST_BLUR + 1))], np.arange(WIDEST_BLUR + 1)
     for image, inside in (colors, mask), (colors.swapaxes(0, 1), mask.T):
@@ -68,7 +147,7 @@ def edge_steps(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
 
 def blur_reach(colors: NDArray[np.uint8], mask: Mask) -> int:
     """How many pixels to either side of the outline are mixtures."""
-    steps = edge_steps(colors, mask)
+    steps = edge_contrasts(colors, mask)
     settled = np.append(steps[:-1] >= SETTLED * steps[1:], True)
     return min(int(settled.argmax()) + 1, WIDEST_BLUR, 3 + max(mask.shape) // SIDE_PER_BLUR)
 
@@ -76,53 +155,54 @@ def blur_reach(colors: NDArray[np.uint8], mask: Mask) -> int:
 @kernel
 def _unmix(
     colors: np.ndarray,
-    states: np.ndarray,
+    trimap: np.ndarray,
     stride: int,
     positions: np.ndarray,
     alphas: np.ndarray,
     corrections: np.ndarray,
 ) -> None:
+    """Project each colour on the line between the two sides' colours nearby.
+
+    Where that line is short, or the colour lies far from it, the mask's own coverage counts more.
+    """
     outside, inside = np.uint8(0), np.uint8(_INSIDE)  # each literal would get its own builds
     for at in range(len(positions)):
-        y, x = divmod(positions[at], states.shape[1])
-        back, noise, back_known = _mean(colors, states, y, x, stride, outside)
-        front, _, front_known = _mean(colors, states, y, x, stride, inside)
-        if not back_known:
-            rough = front if front_known else _color(colors, y, x)
-            back = _farthest(colors, states, y, x, outside, rough)
-        if not front_known:
-            front = _farthest(colors, states, y, x, inside, back)
-        span, offset = _minus(front, back), _minus(_color(colors, y, x), back)
+        y, x = divmod(positions[at], trimap.shape[1])
+        background, noise, has_background = _local_mean(colors, trimap, y, x, stride, outside)
+        subject, _, has_subject = _local_mean(colors, trimap, y, x, stride, inside)
+        if not has_background:
+            rough = subject if has_subject else _color(colors, y, x)
+            background = _purest_color(colors, trimap, y, x, outside, rough)
+        if not has_subject:
+            subject = _purest_color(colors, trimap, y, x, inside, background)
+        span, offset = _minus(subject, background), _minus(_color(colors, y, x), background)
         contrast = _dot(span, span) + 1e-6
         share = _dot(offset, span) / contrast
         misfit = _dot(offset, offset) - max(share, 0) ** 2 * contrast
         if share < 0.5 and share**2 * contrast < GRAIN_MARGIN**2 * noise:
             share = 0.0
-        doubt = (MISFIT_WEIGHT * (misfit + noise) + 3 * NOISE**2) / contrast
-        trust = 1 / (1 + doubt**2)
-        alpha = trust * min(max(share, 0), 1) + (1 - trust) * _coverage(states, y, x)
+        uncertainty = (MISFIT_WEIGHT * (misfit + noise) + 3 * NOISE**2) / contrast
+        trust = 1 / (1 + uncertainty**2)
+        alpha = trust * min(max(share, 0), 1) + (1 - trust) * _coverage(trimap, y, x)
         alphas[at] = alpha
-        # Exact unmixing divides the misfit by alpha, and with it the noise; this fades it instead.
+        # Exact unmixing would divide the misfit by alpha and magnify noise, so it is faded instead.
         for channel in range(3):
             leftover = offset[channel] - alpha * span[channel]
             corrections[at, channel] = (1 - alpha) * (span[channel] - leftover)
 
 
-Color = tuple[float, float, float]
-
-
 @kernel
-def _mean(
-    colors: np.ndarray, states: np.ndarray, y: int, x: int, stride: int, state: np.uint8
+def _local_mean(
+    colors: np.ndarray, trimap: np.ndarray, y: int, x: int, stride: int, state: np.uint8
 ) -> tuple[Color, float, bool]:
-    """The mean and variance of the colours nearby that are in a state, and whether any is."""
-    height, width = states.shape
+    """The mean and variance of the colours nearby in a trimap state, and whether any is."""
+    height, width = trimap.shape
     red = green = blue = squares = total = 0.0
     for down in range(-_TAPS, _TAPS + 1):
         row = min(max(y + down * stride, 0), height - 1)
         for across in range(-_TAPS, _TAPS + 1):
             column = min(max(x + across * stride, 0), width - 1)
-            if states[row, column] == state:
+            if trimap[row, column] == state:
                 weight = 1 / (1 + down * down + across * across) ** 2
                 color = _color(colors, row, column)
                 red += weight * color[0]
@@ -137,15 +217,15 @@ def _mean(
 
 
 @kernel
-def _farthest(
-    colors: np.ndarray, states: np.ndarray, y: int, x: int, side: np.uint8, other: Color
+def _purest_color(
+    colors: np.ndarray, trimap: np.ndarray, y: int, x: int, side: np.uint8, other: Color
 ) -> Color:
-    """The purest colour of a part too thin for sure pixels: the one least like the other side."""
-    height, width = states.shape
+    """For a part so thin that all its pixels are mixed: its colour least like the other side."""
+    height, width = trimap.shape
     best, greatest = other, -1.0
     for row in range(max(y - _TAPS, 0), min(y + _TAPS + 1, height)):
         for column in range(max(x - _TAPS, 0), min(x + _TAPS + 1, width)):
-            if states[row, column] & _INSIDE == side:
+            if trimap[row, column] & _INSIDE == side:
                 color = _color(colors, row, column)
                 offset = _minus(color, other)
                 if _dot(offset, offset) > greatest:
@@ -154,13 +234,13 @@ def _farthest(
 
 
 @kernel
-def _coverage(states: np.ndarray, y: int, x: int) -> float:
+def _coverage(trimap: np.ndarray, y: int, x: int) -> float:
     """The mask, slightly blurred."""
-    height, width = states.shape
+    height, width = trimap.shape
     count = 0
     for row in range(y - 1, y + 2):
         for column in range(x - 1, x + 2):
-            count += states[min(max(row, 0), height - 1), min(max(column, 0), width - 1)] & _INSIDE
+            count += trimap[min(max(row, 0), height - 1), min(max(column, 0), width - 1)] & _INSIDE
     return count / 9
 
 

@@ -4,12 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask
+from imgkmeans.imaging.graphs import Constraints
 from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, shrink, shrink_mask
 from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
-from imgkmeans.masks.finding import LOW_CONTRAST, Finding, Guidance
-from imgkmeans.masks.matting import blur_reach, edge_steps, snap
-from imgkmeans.masks.mosaic import Mosaic
-from imgkmeans.masks.saliency import cut_from_scenery, to_lab
+from imgkmeans.masks.matting import blur_reach, edge_contrasts, snap
+from imgkmeans.masks.result import Estimate
+from imgkmeans.masks.saliency import cut_salient_object, spread_hints
+
+Box = tuple[slice, slice]  # rows and columns
 
 WORKING_PIXELS = 320_000  # at most, in the small copy: thin parts against time
 CONTEXT = 0.15  # of a box's side: the margin around it that shows what the background is like
@@ -21,15 +23,15 @@ LEAST_CONTRAST = 16  # and less than this is doubtful
 def find_object(
     colors: NDArray[np.uint8],
     visible: Mask | None,
-    box: tuple[slice, slice] | None,
+    box: Box | None,
     hints: NDArray[np.int8] | None,
-) -> Finding:
+) -> Estimate:
     """Find the subject of an RGB image. Given a box, the mask has the box's shape.
 
     `hints` are 1 for subject and -1 for background.
     """
     if box is None:
-        return _find(colors, visible, None, hints)
+        return _coarse_to_fine(colors, visible, None, hints)
     margin = 4 + int(CONTEXT * (colors[box].size / 3) ** 0.5)
     around = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
     rows, columns = (
@@ -38,49 +40,53 @@ def find_object(
     )
     visible = None if visible is None else visible[around]
     hints = None if hints is None else hints[around]
-    mask, doubt = _find(np.ascontiguousarray(colors[around]), visible, (rows, columns), hints)
-    return Finding(mask[rows, columns], doubt)
+    mask, doubt = _coarse_to_fine(
+        np.ascontiguousarray(colors[around]), visible, (rows, columns), hints
+    )
+    return Estimate(mask[rows, columns], doubt)
 
 
-def _find(
+def _coarse_to_fine(
     colors: NDArray[np.uint8],
     visible: Mask | None,
-    inside: tuple[slice, slice] | None,
+    inside: Box | None,
     hints: NDArray[np.int8] | None,
-) -> Finding:
+) -> Estimate:
+    """Cut at the top of an image pyramid, and snap the outline to each larger level in turn."""
     pyramid = [colors]
     while pyramid[-1].size > 3 * WORKING_PIXELS:
         pyramid.append(shrink(pyramid[-1], 2))
     factor, small = 2 ** (len(pyramid) - 1), pyramid.pop()
-    guidance = _shrunk_guidance(colors.shape[:2], factor, visible, inside, hints)
+    constraints = _shrunk_constraints(colors.shape[:2], factor, visible, inside, hints)
     if visible is not None:
-        small = _continued(small, ~shrink_mask(~visible, factor))
+        small = _inpainted(small, ~shrink_mask(~visible, factor))
 
     if backdrop := find_backdrop(small):
-        mask, doubt = cut_from_backdrop(backdrop, guidance, _leaning(small, guidance))
+        leaning = spread_hints(small, constraints.hints) if constraints.hints.any() else None
+        mask, doubt = cut_from_backdrop(backdrop, constraints, leaning)
     else:
-        mask, doubt = cut_from_scenery(small, guidance, boxed=inside is not None)
-    contrast = edge_steps(small, mask)[SNAP_REACH]
-    if contrast < NO_CONTRAST and not guidance.hints.any():
+        mask, doubt = cut_salient_object(small, constraints, boxed=inside is not None)
+    contrast = edge_contrasts(small, mask)[SNAP_REACH]
+    if contrast < NO_CONTRAST and not constraints.hints.any():
         mask[:] = False
     elif contrast < LEAST_CONTRAST:
-        doubt = LOW_CONTRAST
+        doubt = "little contrast"
     snap(small, mask, SNAP_REACH)
     for level in reversed(pyramid):
         mask = enlarge_labels(mask, level.shape)
         snap(level, mask, SNAP_REACH)
     if backdrop and (reach := blur_reach(colors, mask)) > SNAP_REACH:
         snap(colors, mask, reach)
-    return Finding(mask, doubt)
+    return Estimate(mask, doubt)
 
 
-def _shrunk_guidance(
+def _shrunk_constraints(
     shape: tuple[int, ...],
     factor: int,
     visible: Mask | None,
-    inside: tuple[slice, slice] | None,
+    inside: Box | None,
     hints: NDArray[np.int8] | None,
-) -> Guidance:
+) -> Constraints:
     """What is known of the small copy. A hint of any size takes its whole block."""
     small = [-(-side // factor) for side in shape]
     allowed, signs = np.full(small, inside is None), np.zeros(small, np.int8)
@@ -91,18 +97,10 @@ def _shrunk_guidance(
     if hints is not None:
         signs += shrink_mask(hints > 0, factor)
         signs -= shrink_mask(hints < 0, factor)
-    return Guidance(allowed, signs)
+    return Constraints(allowed, signs)
 
 
-def _continued(colors: NDArray[np.uint8], known: Mask) -> NDArray[np.uint8]:
+def _inpainted(colors: NDArray[np.uint8], known: Mask) -> NDArray[np.uint8]:
     """The image with its hidden parts filled from around them, so that they make no edges."""
     planes = [fill_gaps(colors[..., channel].astype(np.float32), known) for channel in range(3)]
     return np.rint(np.dstack(planes)).astype(np.uint8)
-
-
-def _leaning(colors: NDArray[np.uint8], guidance: Guidance) -> NDArray | None:
-    """Hints, spread as far as the next edge."""
-    if not guidance.hints.any():
-        return None
-    mosaic = Mosaic.of(colors, to_lab(colors))
-    return mosaic.spread(guidance.hints).take(mosaic.cells)

@@ -1,7 +1,7 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +9,25 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_components
+from imgkmeans.io.files import Destination, save
 from imgkmeans.io.formats import MASK_FORMATS, check_format
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
 from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.clumps import split_clumps
-from imgkmeans.masks.cutout import lay_over, lift, opacity, soft_edge
-from imgkmeans.masks.matting import Matte
+from imgkmeans.masks.matting import Matte, composite, cut_out, opacity, soft_edge
+from imgkmeans.masks.options import Scene
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
 
-if TYPE_CHECKING:
-    from imgkmeans.io.files import Destination
+Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject"]
+
+
+class Estimate(NamedTuple):
+    """One frame's mask, and the reason to distrust it if there is one."""
+
+    mask: NDArray[np.bool_]
+    doubt: Doubt | None = None
 
 
 class Foreground(ShownAsPicture):
@@ -35,7 +42,7 @@ class Foreground(ShownAsPicture):
         ``"little contrast"`` or ``"no clear subject"``.
     """
 
-    def __init__(self, mask: NDArray, source: Source, scene: str, doubt: str | None) -> None:
+    def __init__(self, mask: NDArray, source: Source, scene: Scene, doubt: Doubt | None) -> None:
         self.mask = source.layout.restore_map(mask)
         self.doubt = doubt
         self._image = Snapshot(source)
@@ -44,7 +51,7 @@ class Foreground(ShownAsPicture):
     @cached_property
     def alpha(self) -> NDArray[np.float32]:
         """The mask with a soft edge, from 0 to 1, times the image's own alpha if it has any."""
-        return opacity(self._source, self._frames, self._edge).reshape(self.mask.shape)
+        return opacity(self._source, self._frames, self._matte).reshape(self.mask.shape)
 
     @cached_property
     def objects(self) -> Segmentation:
@@ -60,12 +67,12 @@ class Foreground(ShownAsPicture):
         return self.objects.table(properties)
 
     def largest(self) -> "Foreground":
-        """Keep only the largest connected piece of each frame."""
+        """Keep only the largest connected component of each frame."""
         mask = np.empty_like(self._frames)
         for plane, kept in zip(self._frames, mask, strict=True):
-            pieces = find_components(plane, diagonal=True)
-            chosen = np.arange(len(pieces.sizes)) == (pieces.sizes * pieces.values).argmax()
-            pieces.paint(chosen & pieces.values, out=kept)
+            found = find_components(plane, diagonal=True)
+            chosen = np.arange(len(found.sizes)) == (found.sizes * found.values).argmax()
+            found.paint(chosen & found.values, out=kept)
         return Foreground(mask, self._source, self._scene, self.doubt)
 
     def inverted(self) -> "Foreground":
@@ -97,10 +104,10 @@ class Foreground(ShownAsPicture):
         ndarray
             RGBA, or RGB with a fill, at the image's depth, with a ``save(path)`` method.
         """
-        picture = lift(self._source, self.alpha.reshape(self._frames.shape), self._edge)
+        picture = cut_out(self._source, self.alpha.reshape(self._frames.shape), self._matte)
         picture, metadata = self._cropped(picture, crop)
         if fill is not None:
-            picture = lay_over(picture, opaque_color(fill))
+            picture = composite(picture, opaque_color(fill))
         return Picture.of(picture if self.mask.ndim == 3 else picture[0], metadata)
 
     def overlay(self, color: object = YELLOW, width: int | None = None) -> Picture:
@@ -109,7 +116,7 @@ class Foreground(ShownAsPicture):
 
     def save(
         self,
-        file: "Destination",
+        file: Destination,
         format: str | None = None,
         *,
         crop: int | None = None,
@@ -128,8 +135,6 @@ class Foreground(ShownAsPicture):
         overwrite : bool
             Whether an existing file may be replaced.
         """
-        from imgkmeans.io.files import save
-
         save(file, lambda format: self._encode(format, crop), format, overwrite)
 
     def __repr__(self) -> str:
@@ -145,7 +150,7 @@ class Foreground(ShownAsPicture):
         return self.mask.reshape(self._image.unchecked.pixels.shape[:-1])
 
     @cached_property
-    def _edge(self) -> Matte:
+    def _matte(self) -> Matte:
         return soft_edge(self._source, self._frames)
 
     def _cropped(self, frames: NDArray, padding: int | None) -> tuple[NDArray, Metadata]:

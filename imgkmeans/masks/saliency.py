@@ -1,18 +1,41 @@
-"""The subject of an ordinary photo.
+"""The salient object of an ordinary photo.
 
-Four cues give each superpixel first odds of being subject. Then, in turns, the two sides' colours
-are learnt and a graph cut makes the choice coherent. A last cut places the outline among pixels.
+The image becomes a graph of superpixels, each a bag of visual words. Four cues give each superpixel
+its saliency, chiefly the time that a random walk takes to be absorbed at the border (Jiang and
+others, 2013). Then, as in GrabCut (Rother and others, 2004), learning the two sides' words takes
+turns with a graph cut. A last cut places the outline among pixels.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.core.nearest import nearest
+from imgkmeans.core.points import from_columns
+from imgkmeans.core.splitting import split
+from imgkmeans.features.planes import to_planes
 from imgkmeans.imaging.color import SPACES, to_space
 from imgkmeans.imaging.filters import Mask, box_mean, gradient_magnitude, mean_square, near_outline
-from imgkmeans.imaging.graphs import escape_times, minimum_cut
-from imgkmeans.masks.finding import AMBIGUOUS, Finding, Guidance
-from imgkmeans.masks.mosaic import Mosaic, find_words, log_odds
-from imgkmeans.masks.pixel_cut import cut_pixels
+from imgkmeans.imaging.graphs import (
+    Constraints,
+    cut_pixels,
+    escape_times,
+    minimum_cut,
+    shortest_paths,
+)
+from imgkmeans.imaging.labels import label_histograms, label_sums
+from imgkmeans.io.source import Source
+from imgkmeans.masks.result import Estimate
+from imgkmeans.segmentation.adjacency import find_borders
+from imgkmeans.segmentation.superpixels import grow_superpixels
+
+SUPERPIXELS = 500  # more follow the outline better and gather less evidence each
+WORD_SAMPLE = 5000  # pixels that the words are clustered from
+MEANS_WEIGHT = 0.7  # in a border's contrast: the mean colours against the step between them
+UNSEEN = 0.05  # the probability kept for unseen words: more weakens the evidence of rare ones
+FLAT = 6.0  # in CIELAB units, a step that a hint crosses freely
+HINT_REACH = 15.0  # in CIELAB units, the further steps over which a hint fades
 
 WORDS = 160  # more tell similar colours apart, and are each seen less often
 CHROMA_WEIGHT = 2.0  # shading changes lightness within an object, and leaves its hue alone
@@ -27,108 +50,197 @@ HINT_WEIGHT = 12.0  # enough to outvote all other evidence where a hint spreads 
 
 SIDE_TRUST = np.array([1, 1, 1, 0.1])  # subjects often stand on the bottom edge
 EXIT_RATE = 20.0  # how readily a walker leaves by the border
-WALL = 3.0  # how much a border of average contrast slows a walker, in e-folds
+RESISTANCE = 3.0  # how much a border of average contrast slows a walker, in e-folds
 LEAK = 3e-4  # the rate across even the strongest border, so that no speck is a perfect trap
 
 ROUNDS = 3
 BIASES = (-0.2, 0.8, 1.8)  # a strict, a fair and a generous cut vote, which steadies the result
-COHERENCE = 5.5  # the cost of a cell's side of outline where there is no edge
+COHERENCE = 5.5  # the cost of an outline as long as a superpixel, where there is no edge
 LEAST_AGREEMENT = 0.5  # between the strict and the generous cut, for a result to be trusted
 
 BAND = 0.012  # of the image's side: how far the last cut may move the outline
 PIXEL_COHERENCE = 8.0  # the cost of a pixel of outline where there is no edge
-LOYALTY = 1.0  # log-odds for a pixel to stay on its superpixel's side
+INERTIA = 1.0  # log-odds for a pixel to stay on its superpixel's side
 
 
-def to_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
+class RegionGraph(NamedTuple):
+    """A region adjacency graph: superpixels, numbered from 0, and the borders between them."""
+
+    labels: NDArray[np.int32]  # by pixel
+    areas: NDArray  # 1 on average
+    colors: NDArray  # (superpixels, 3)
+    sides: NDArray  # (4, superpixels): each one's share of the top, left, right and bottom
+    pairs: NDArray[np.int32]
+    lengths: NDArray  # in sides of an average superpixel
+    differences: NDArray  # between the pair's mean colours
+    contrasts: NDArray  # 1 on average
+
+    @classmethod
+    def of(cls, colors: NDArray[np.uint8], lab: NDArray[np.float32]) -> "RegionGraph":
+        """The graph of an RGB image, given also as CIELAB planes."""
+        planes = to_planes(Source.from_array(colors))
+        labels, count = grow_superpixels(planes, SUPERPIXELS)
+        borders = find_borders(labels, count, planes)
+        sizes, sums = label_sums(labels, count, lab)
+        labels, pairs, means = labels[0] - 1, borders.pairs - 1, sums[1:] / sizes[1:, None]
+        lines = labels[0], labels[:, 0], labels[:, -1], labels[-1]
+        sides = np.array([np.bincount(line, minlength=count) / len(line) for line in lines])
+        differences = np.linalg.norm(means[pairs[:, 0]] - means[pairs[:, 1]], axis=1)
+        contrasts = MEANS_WEIGHT * _relative(differences)
+        contrasts += (1 - MEANS_WEIGHT) * _relative(borders.strengths / borders.lengths)
+        area = labels.size / count
+        lengths = borders.lengths / area**0.5
+        return cls(labels, sizes[1:] / area, means, sides, pairs, lengths, differences, contrasts)
+
+    def mean(self, *planes: NDArray) -> NDArray:
+        """Each plane's mean over each superpixel, as (planes, superpixels)."""
+        values = np.array(np.broadcast_arrays(self.labels, *planes)[1:], np.float32)
+        sizes, sums = label_sums(self.labels, len(self.areas) - 1, values)
+        return sums.T / sizes
+
+    def holding(self, pixels: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The superpixels that hold any of some pixels."""
+        return np.bincount(self.labels[pixels], minlength=len(self.areas)) > 0
+
+    def spread_hints(self, hints: NDArray[np.int8]) -> NDArray:
+        """Hints by superpixel, from -1 to 1, fading with geodesic distance and so at edges.
+
+        A hint on the background at large, which reaches two sides of the image, does not spread.
+        """
+        steps = np.maximum(self.differences - FLAT, 0) / HINT_REACH
+        starts = self.holding(hints > 0), self.holding(hints < 0), *(self.sides > 0)
+        wanted, unwanted, *sides = (np.exp(-shortest_paths(self.pairs, steps, s)) for s in starts)
+        outside = np.sort(sides, axis=0)[-2]
+        return np.sign(wanted - unwanted) * np.maximum(
+            np.maximum(wanted, unwanted) - np.maximum(np.minimum(wanted, unwanted), outside), 0
+        )
+
+
+def spread_hints(colors: NDArray[np.uint8], hints: NDArray[np.int8]) -> NDArray:
+    """Hints by pixel, from -1 to 1, spread as far as the next edge."""
+    graph = RegionGraph.of(colors, _to_lab(colors))
+    return graph.spread_hints(hints).take(graph.labels)
+
+
+def cut_salient_object(
+    colors: NDArray[np.uint8], constraints: Constraints, boxed: bool
+) -> Estimate:
+    """Find the subject of a small RGB image."""
+    lab = _to_lab(colors)
+    graph = RegionGraph.of(colors, lab)
+    roughness = TEXTURE_WEIGHT * np.log(box_mean(gradient_magnitude(lab[0]), 2) + 0.5)
+    words = _visual_words(np.concatenate([lab, roughness[None]]), WORDS)
+    counts = label_histograms(graph.labels, len(graph.areas), words, WORDS)
+    bags = counts / counts.sum(1, keepdims=True)
+
+    excluded = graph.mean(~constraints.allowed)[0]
+    odds = _saliency(graph, bags, excluded)
+    if boxed:
+        odds = BOXED_PRIOR + BOXED_WEIGHT * odds
+    odds[excluded > 0.5] = -np.inf
+    if constraints.hints.any():
+        odds += HINT_WEIGHT * graph.spread_hints(constraints.hints)
+        wanted, unwanted = (
+            graph.holding(constraints.hints > 0),
+            graph.holding(constraints.hints < 0),
+        )
+        odds[wanted & ~unwanted], odds[unwanted & ~wanted] = np.inf, -np.inf
+    votes = _vote(graph, bags, odds, COHERENCE * (BOXED_WEIGHT if boxed else 1))
+    chosen = votes >= np.clip(votes.max(), 1, len(BIASES) // 2 + 1)
+    mask = _place_outline(chosen.take(graph.labels), lab, words, constraints)
+    strict, generous = graph.areas[votes == len(BIASES)].sum(), graph.areas[votes > 0].sum()
+    return Estimate(mask, None if strict >= LEAST_AGREEMENT * generous else "no clear subject")
+
+
+def _to_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
     """CIELAB planes, with chroma weighted."""
     lab = to_space(colors, SPACES["lab"])
     lab[1:] *= CHROMA_WEIGHT
     return lab
 
 
-def cut_from_scenery(colors: NDArray[np.uint8], guidance: Guidance, boxed: bool) -> Finding:
-    """Find the subject of a small RGB image."""
-    lab = to_lab(colors)
-    mosaic = Mosaic.of(colors, lab)
-    roughness = TEXTURE_WEIGHT * np.log(box_mean(gradient_magnitude(lab[0]), 2) + 0.5)
-    words = find_words(np.concatenate([lab, roughness[None]]), WORDS)
-    bags = np.bincount((mosaic.cells * WORDS + words).ravel(), minlength=len(mosaic.areas) * WORDS)
-    bags = bags.reshape(-1, WORDS) / bags.reshape(-1, WORDS).sum(1, keepdims=True)
+def _saliency(graph: RegionGraph, bags: NDArray, excluded: NDArray) -> NDArray:
+    """Each superpixel's log-odds of being subject, given its share that is surely background.
 
-    barred = mosaic.mean(~guidance.allowed)[0]
-    odds = _first_odds(mosaic, bags, barred)
-    if boxed:
-        odds = BOXED_PRIOR + BOXED_WEIGHT * odds
-    odds[barred > 0.5] = -np.inf
-    if guidance.hints.any():
-        odds += HINT_WEIGHT * mosaic.spread(guidance.hints)
-        wanted, unwanted = mosaic.holding(guidance.hints > 0), mosaic.holding(guidance.hints < 0)
-        odds[wanted & ~unwanted], odds[unwanted & ~wanted] = np.inf, -np.inf
-    votes = _vote(mosaic, bags, odds, COHERENCE * (BOXED_WEIGHT if boxed else 1))
-    chosen = votes >= np.clip(votes.max(), 1, len(BIASES) // 2 + 1)
-    mask = _place_outline(chosen.take(mosaic.cells), lab, words, guidance)
-    agreed = (
-        mosaic.areas[votes == len(BIASES)].sum() >= LEAST_AGREEMENT * mosaic.areas[votes > 0].sum()
+    The cues are how long a random walker takes to reach the border, how much its words belong to
+    the middle rather than the border, how widely they are scattered, and how red it is.
+    """
+    height, width = graph.labels.shape
+    x, y = graph.mean(np.linspace(-1, 1, width), np.linspace(-1, 1, height)[:, None])
+    border = _weighted_sum(SIDE_TRUST, graph.sides) + excluded * (
+        len(SIDE_TRUST) / max(excluded.sum(), 1)
     )
-    return Finding(mask, None if agreed else AMBIGUOUS)
+    middle = np.exp(-3 * (x**2 + y**2)) * graph.areas * (1 - excluded)
+    rates = graph.lengths * np.exp(-RESISTANCE * graph.contrasts) + LEAK
+    times = escape_times(graph.pairs, rates, EXIT_RATE * border)
 
-
-def _first_odds(mosaic: Mosaic, bags: NDArray, barred: NDArray) -> NDArray:
-    height, width = mosaic.cells.shape
-    x, y = mosaic.mean(np.linspace(-1, 1, width), np.linspace(-1, 1, height)[:, None])
-    border = _weigh(SIDE_TRUST, mosaic.sides) + barred * (len(SIDE_TRUST) / max(barred.sum(), 1))
-    middle = np.exp(-3 * (x**2 + y**2)) * mosaic.areas * (1 - barred)
-    rates = mosaic.lengths * np.exp(-WALL * mosaic.contrasts) + LEAK
-    times = escape_times(mosaic.pairs, rates, EXIT_RATE * border)
-
-    uses = bags * mosaic.areas[:, None]
+    uses = bags * graph.areas[:, None]
     uses /= np.maximum(uses.sum(0), 1e-9)
-    scatter = np.sqrt(np.maximum(_weigh(x**2, uses) - _weigh(x, uses) ** 2, 0))
+    scatter = np.sqrt(np.maximum(_weighted_sum(x**2, uses) - _weighted_sum(x, uses) ** 2, 0))
     cues = np.array(
         [
-            _standard(np.log(times)),
+            _standardized(np.log(times)),
             _evidence(bags, middle, border),
-            _standard(_weigh(scatter, bags.T)),
-            _standard(mosaic.colors[:, 1]),
+            _standardized(_weighted_sum(scatter, bags.T)),
+            _standardized(graph.colors[:, 1]),
         ]
     )
-    return PRIOR + _weigh(np.array([ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH]), cues)
+    return PRIOR + _weighted_sum(np.array([ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH]), cues)
 
 
-def _vote(mosaic: Mosaic, bags: NDArray, odds: NDArray, coherence: float) -> NDArray:
-    """For each cell, how many of the last round's cuts chose it."""
-    costs = coherence * mosaic.lengths * np.exp(-mosaic.contrasts)
+def _vote(graph: RegionGraph, bags: NDArray, odds: NDArray, coherence: float) -> NDArray:
+    """For each superpixel, how many of the last round's cuts chose it."""
+    costs = coherence * graph.lengths * np.exp(-graph.contrasts)
     belief = first_belief = (1 + np.tanh(odds + 0.5)) / 2
     for _ in range(ROUNDS):
-        gains = odds + _evidence(bags, belief * mosaic.areas, (1 - belief) * mosaic.areas)
-        cuts = [minimum_cut((gains + bias) * mosaic.areas, mosaic.pairs, costs) for bias in BIASES]
+        gains = odds + _evidence(bags, belief * graph.areas, (1 - belief) * graph.areas)
+        cuts = [minimum_cut((gains + bias) * graph.areas, graph.pairs, costs) for bias in BIASES]
         belief = np.average([*cuts, first_belief], axis=0, weights=[3] * len(cuts) + [1])
     return np.sum(cuts, axis=0)
 
 
-def _place_outline(rough: Mask, lab: NDArray, words: NDArray, guidance: Guidance) -> Mask:
-    counts = np.bincount((words * 2 + rough).ravel(), minlength=2 * WORDS).reshape(-1, 2)
+def _place_outline(rough: Mask, lab: NDArray, words: NDArray, constraints: Constraints) -> Mask:
+    """Cut again, among the pixels in a band around the superpixels' outline."""
+    counts = label_histograms(words, WORDS, rough, 2)
     band = near_outline(rough, max(1, round(BAND * rough.size**0.5)))
     gains = np.where(rough, np.float32(np.inf), np.float32(-np.inf))
-    gains[band] = log_odds(counts[:, 1], counts[:, 0])[words[band]] + np.copysign(
-        LOYALTY, gains[band]
-    )
-    guidance.enforce(gains)
+    odds = _log_odds(counts[:, 1], counts[:, 0])[words[band]]
+    gains[band] = odds + np.copysign(INERTIA, gains[band])
+    constraints.enforce(gains)
     steps = [mean_square(np.diff(lab, axis=axis)) for axis in (2, 1)]
     typical = np.float32(2 * sum(step.sum() for step in steps) / (2 * rough.size) + 1e-6)
     return cut_pixels(gains, [PIXEL_COHERENCE / (1 + step / typical) for step in steps])
 
 
 def _evidence(bags: NDArray, subject: NDArray, background: NDArray) -> NDArray:
-    """Each cell's log-odds by its words, given how much each cell counts toward either side."""
-    return _weigh(log_odds(_weigh(subject, bags), _weigh(background, bags)), bags.T)
+    """Each superpixel's log-odds by its words, given how much each counts toward either side."""
+    return _weighted_sum(
+        _log_odds(_weighted_sum(subject, bags), _weighted_sum(background, bags)), bags.T
+    )
 
 
-def _weigh(weights: NDArray, rows: NDArray) -> NDArray:
+def _weighted_sum(weights: NDArray, rows: NDArray) -> NDArray:
     """``weights @ rows`` without BLAS, whose rounding depends on its thread count."""
     return np.einsum("i,ij->j", weights, rows)
 
 
-def _standard(values: NDArray) -> NDArray:
+def _standardized(values: NDArray) -> NDArray:
     return (values - values.mean()) / (values.std() + 1e-6)
+
+
+def _visual_words(features: NDArray[np.float32], count: int) -> NDArray[np.int32]:
+    """Each pixel's visual word: its cluster among the features ``(n, height, width)``."""
+    columns = features.reshape(len(features), -1)
+    skip = max(1, round((columns.shape[1] / WORD_SAMPLE) ** 0.5))
+    centers, _ = split(from_columns(features[:, ::skip, ::skip].reshape(len(features), -1)), count)
+    return nearest(from_columns(columns), centers)[0].reshape(features.shape[1:])
+
+
+def _log_odds(subject: NDArray, background: NDArray) -> NDArray:
+    """How much each word speaks for the subject, given the two sides' word counts."""
+    shares = [counts / max(counts.sum(), 1e-9) for counts in (subject, background)]
+    return np.log((shares[0] + UNSEEN / len(subject)) / (shares[1] + UNSEEN / len(subject)))
+
+
+def _relative(values: NDArray) -> NDArray:
+    return values * (len(values) / max(values.sum(), 1e-9))

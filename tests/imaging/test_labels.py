@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from imgkmeans.imaging.labels import count_labels, label_sums, paint
+from imgkmeans.imaging.labels import count_labels, label_histograms, label_sums, paint
 
 
 @pytest.fixture
@@ -27,3 +27,9 @@ def test_painting_clips_labels_and_works_in_place(labels):
     table, labels[0, :2] = np.int32([7, 300, -2]), (-1, 99)
     expected = table.take(labels, mode="clip")
     np.testing.assert_array_equal(paint(table, labels, out=labels), expected)
+
+
+def test_each_label_has_its_own_histogram(labels):
+    values = np.random.default_rng(1).integers(0, 4, labels.shape)
+    expected = [np.bincount(values[labels == label], minlength=4) for label in range(3)]
+    np.testing.assert_array_equal(label_histograms(labels, 3, values, 4), expected)

@@ -1,13 +1,14 @@
 """imgkmeans foreground"""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import MASK_FORMATS
+from imgkmeans.masks.options import ForegroundOptions, Polarity, Scene
 from imgkmeans_cli.command import FILE, Job, JobResult, image_command
 from imgkmeans_cli.labels import NumberList, overlay_option
 
@@ -25,8 +26,8 @@ from imgkmeans_cli.labels import NumberList, overlay_option
 )
 @click.option(
     "--scene",
-    type=click.Choice(["object", "document", "cells"]),
-    default="object",
+    type=click.Choice(get_args(Scene)),
+    default=ForegroundOptions.scene,
     help="What to look for; an object by default.",
 )
 @click.option(
@@ -35,11 +36,11 @@ from imgkmeans_cli.labels import NumberList, overlay_option
 @click.option("--hints", type=FILE, help="An image: 1 foreground, 2 background, 0 unknown.")
 @click.option(
     "--polarity",
-    type=click.Choice(["auto", "dark", "light"]),
-    default="auto",
+    type=click.Choice(get_args(Polarity)),
+    default=ForegroundOptions.polarity,
     help="Whether ink or cells are darker or lighter than their ground.",
 )
-@click.option("--largest", is_flag=True, help="Keep only the largest piece.")
+@click.option("--largest", is_flag=True, help="Keep only the largest connected part.")
 @click.option("--invert", is_flag=True, help="Swap foreground and background.")
 @click.option("--cutout", is_flag=True, help="Write the subject on transparency, not the mask.")
 @click.option("--fill", metavar="COLOR", help="Write the subject on this colour, not the mask.")
