@@ -86,7 +86,7 @@ class Coloring:
         )
 
 
-class PreparedImage(NamedTuple):
+class EncodableImage(NamedTuple):
     """An image, or a tile, with all that kernels need to encode any run of its pixels."""
 
     pixels: NDArray  # (depth, height, width, channels)
@@ -129,7 +129,7 @@ class Encoding:
 
     def prepare(
         self, pixels: NDArray, visible: NDArray | None, window: Window, spacing: Spacing
-    ) -> PreparedImage:
+    ) -> EncodableImage:
         """Prepare to encode an image's pixels."""
         block, texture = block_size(window.whole), np.empty((0, 0, 0, 0), np.float32)
         if self.texture_weight:
@@ -137,12 +137,12 @@ class Encoding:
             texture = np.pad(grain.astype(np.float32), [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
         conversion = self.coloring.conversion(pixels.dtype, pixels.shape[-1])
         places, dimensions = self._places(window, spacing, 1), unrolled(self.dimensions)
-        return PreparedImage(
+        return EncodableImage(
             pixels, mask_rows(visible), conversion, self.axes, places, texture, block, dimensions
         )
 
     def blocks(
-        self, image: PreparedImage, window: Window, spacing: Spacing
+        self, image: EncodableImage, window: Window, spacing: Spacing
     ) -> tuple[NDArray, NDArray]:
         """Each block's point, as (dimensions, depth, rows, columns), and whether it is visible."""
         visible = image.visible if len(image.visible) else None
@@ -166,14 +166,14 @@ class Encoding:
         return tuple((place * self.position_weight).astype(np.float32) for place in places)
 
 
-def run_scratch(image: PreparedImage) -> NDArray[np.float32]:
+def run_scratch(image: EncodableImage) -> NDArray[np.float32]:
     """Room for the points of one run."""
     columns = lanes.aligned((image.dimensions, RUN + WIDTH), np.float32)
     columns[:] = 0
     return columns
 
 
-def encode_rows(image: PreparedImage, rows: slice) -> NDArray[np.float32]:
+def encode_rows(image: EncodableImage, rows: slice) -> NDArray[np.float32]:
     """The points, (dimensions, n), of some rows of an image, counted on through its planes."""
     points = np.empty((image.dimensions, rows.stop - rows.start, image.pixels.shape[2]), np.float32)
     _encode_rows(image, rows.start, run_scratch(image), points)
@@ -181,7 +181,7 @@ def encode_rows(image: PreparedImage, rows: slice) -> NDArray[np.float32]:
 
 
 @kernel
-def encode_run(image: PreparedImage, row: int, start: int, stop: int, columns: NDArray) -> None:
+def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: NDArray) -> None:
     """Encode one row's pixels from `start`, a multiple of `RUN`, to `stop`."""
     plane, y = divmod(row, image.pixels.shape[1])
     conversion = image.conversion
@@ -225,7 +225,7 @@ def _interpolate(grid: NDArray, block: int, y: int, start: int, stop: int, line:
 
 
 @kernel
-def _encode_rows(image: PreparedImage, first: int, columns: NDArray, points: NDArray) -> None:
+def _encode_rows(image: EncodableImage, first: int, columns: NDArray, points: NDArray) -> None:
     _, rows, width = points.shape
     for row in range(rows):
         for start in range(0, width, RUN):

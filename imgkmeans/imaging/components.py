@@ -28,7 +28,7 @@ class Components(NamedTuple):
     values: np.ndarray  # the map's value by component
 
     def paint(self, table: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
-        """A map of each pixel's component, or of its row of `table`. `out` may be the original."""
+        """A map of each pixel's component, or its entry in `table`. `out` may be the original."""
         if table is None:
             table = np.arange(len(self.sizes), dtype=np.int32)
         if out is None:

@@ -9,7 +9,7 @@ from imgkmeans.core.points import from_columns
 from imgkmeans.errors import InputError
 from imgkmeans.features.encoding import (
     RUN,
-    PreparedImage,
+    EncodableImage,
     encode_rows,
 )
 from imgkmeans.features.grid import block_size
@@ -146,7 +146,7 @@ def _bands_for(model: Segmenter, source: Source) -> Bands:
     return selected
 
 
-def _prepare(model: Segmenter, source: Source, selected: Bands, window: Window) -> PreparedImage:
+def _prepare(model: Segmenter, source: Source, selected: Bands, window: Window) -> EncodableImage:
     if model.encoding.axes and model.encoding.axes != 2 + (window.whole[0] > 1):
         raise InputError(
             f"The model has positions along {model.encoding.axes} axes, unlike "

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.encoding import RUN, PreparedImage, between_blocks, encode_run, run_scratch
+from imgkmeans.features.encoding import RUN, EncodableImage, between_blocks, encode_run, run_scratch
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -196,7 +196,7 @@ class _Scratch(NamedTuple):
 
 
 def label_pixels(
-    image: PreparedImage,
+    image: EncodableImage,
     classes: ClassCosts,
     blocks: NDArray | None = None,
     strength: float = 0.0,
@@ -249,7 +249,7 @@ def _reporting(
 
 @kernel
 def _label_rows(
-    image: PreparedImage,
+    image: EncodableImage,
     classes: ClassCosts,
     smoothing: _Smoothing,
     first: int,
