@@ -79,8 +79,8 @@ class Document(NamedTuple):
         spellings = str(self.version), f"{self.version}.0"
         if self._is_own(stored) and str(stored.get("version")) not in spellings:
             raise InputError(
-                f"it has version {stored.get('version')!r}, and this imgkmeans reads version "
-                f"{self.version}; upgrade imgkmeans, or make the {self.kind} again."
+                f"it is a {self.kind} of version {stored.get('version')!r}, and this imgkmeans "
+                f"reads version {self.version}; upgrade imgkmeans, or make it again."
             )
         return stored
 
