@@ -37,7 +37,8 @@ def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.n
 
 def label_histograms(labels: NDArray, count: int, values: NDArray, bins: int) -> NDArray[np.int64]:
     """How often each value below `bins` occurs with each label below `count`."""
-    return np.bincount((labels * bins + values).ravel(), minlength=count * bins).reshape(-1, bins)
+    codes = labels * np.intp(bins) + values
+    return np.bincount(codes.ravel(), minlength=count * bins).reshape(-1, bins)
 
 
 def paint(table: NDArray, labels: NDArray, out: NDArray | None = None) -> NDArray:
@@ -56,7 +57,7 @@ def paint(table: NDArray, labels: NDArray, out: NDArray | None = None) -> NDArra
 @inline
 def _clipped(label: int, count: int) -> np.uint64:
     """Results hand out their labels, so a caller may have written anything into them."""
-    return np.uint64(min(max(np.int64(label), np.int64(0)), count - 1))
+    return np.uint64(min(max(int(label), 0), count - 1))
 
 
 @kernel

@@ -63,7 +63,7 @@ PIXEL_COHERENCE = 8.0  # the cost of a pixel of outline where there is no edge
 INERTIA = 1.0  # log-odds for a pixel to stay on its superpixel's side
 
 
-class RegionGraph(NamedTuple):
+class SuperpixelGraph(NamedTuple):
     """A region adjacency graph: superpixels, numbered from 0, and the borders between them."""
 
     labels: NDArray[np.int32]  # by pixel
@@ -76,7 +76,7 @@ class RegionGraph(NamedTuple):
     contrasts: NDArray  # 1 on average
 
     @classmethod
-    def of(cls, colors: NDArray[np.uint8], lab: NDArray[np.float32]) -> "RegionGraph":
+    def of(cls, colors: NDArray[np.uint8], lab: NDArray[np.float32]) -> "SuperpixelGraph":
         """The graph of an RGB image, given also as CIELAB planes."""
         planes = to_planes(Source.from_array(colors))
         labels, count = grow_superpixels(planes, SUPERPIXELS)
@@ -118,7 +118,7 @@ class RegionGraph(NamedTuple):
 
 def spread_hints(colors: NDArray[np.uint8], hints: NDArray[np.int8]) -> NDArray:
     """Hints by pixel, from -1 to 1, spread as far as the next edge."""
-    graph = RegionGraph.of(colors, _to_lab(colors))
+    graph = SuperpixelGraph.of(colors, _to_lab(colors))
     return graph.spread_hints(hints).take(graph.labels)
 
 
@@ -127,7 +127,7 @@ def cut_salient_object(
 ) -> Estimate:
     """Find the subject of a small RGB image."""
     lab = _to_lab(colors)
-    graph = RegionGraph.of(colors, lab)
+    graph = SuperpixelGraph.of(colors, lab)
     roughness = TEXTURE_WEIGHT * np.log(box_mean(gradient_magnitude(lab[0]), 2) + 0.5)
     words = _visual_words(np.concatenate([lab, roughness[None]]), WORDS)
     counts = label_histograms(graph.labels, len(graph.areas), words, WORDS)
@@ -159,7 +159,7 @@ def _to_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
     return lab
 
 
-def _saliency(graph: RegionGraph, bags: NDArray, excluded: NDArray) -> NDArray:
+def _saliency(graph: SuperpixelGraph, bags: NDArray, excluded: NDArray) -> NDArray:
     """Each superpixel's log-odds of being subject, given its share that is surely background.
 
     The cues are how long a random walker takes to reach the border, how much its words belong to
@@ -188,7 +188,7 @@ def _saliency(graph: RegionGraph, bags: NDArray, excluded: NDArray) -> NDArray:
     return PRIOR + _weighted_sum(np.array([ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH]), cues)
 
 
-def _vote(graph: RegionGraph, bags: NDArray, odds: NDArray, coherence: float) -> NDArray:
+def _vote(graph: SuperpixelGraph, bags: NDArray, odds: NDArray, coherence: float) -> NDArray:
     """For each superpixel, how many of the last round's cuts chose it."""
     costs = coherence * graph.lengths * np.exp(-graph.contrasts)
     belief = first_belief = (1 + np.tanh(odds + 0.5)) / 2

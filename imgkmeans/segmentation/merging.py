@@ -12,7 +12,7 @@ from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.features.planes import Planes
 from imgkmeans.imaging.components import number_sets
-from imgkmeans.imaging.labels import paint
+from imgkmeans.imaging.labels import label_histograms, paint
 from imgkmeans.imaging.resizing import Halving
 from imgkmeans.runtime import Progress, inline, kernel
 from imgkmeans.segmentation.adjacency import Borders, find_borders
@@ -198,8 +198,8 @@ def build_graph(labels: np.ndarray, count: int, planes: Planes) -> RegionGraph:
 
 
 def _histograms(owners: np.ndarray, count: int, kinds: np.ndarray) -> np.ndarray:
-    bins = 1 + np.int64(kinds.max(initial=0))
-    return np.bincount(owners * bins + kinds, minlength=(count + 1) * bins).reshape(-1, bins)
+    bins = 1 + int(kinds.max(initial=0))
+    return label_histograms(owners, count + 1, kinds, bins)
 
 
 def _color_bins(planes: Planes, places: np.ndarray) -> np.ndarray:
