@@ -2,11 +2,12 @@
 
 Each takes a Pillow image, an array or a PyTorch tensor and returns the same type in the same
 layout. A tensor has its channels first, and each image of a batch is taken alone. The arguments are
-those of the function of the same name.
+those of the function of the same name, and are checked when the transform is made.
 """
 
 import sys
 from collections.abc import Callable
+from dataclasses import fields
 from inspect import signature
 from os import PathLike
 from typing import Any, Literal
@@ -20,21 +21,39 @@ from imgkmeans.io.codec import explained
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.reading import ReadOptions, request_for
+from imgkmeans.masks.options import ForegroundOptions
+from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans.quantization.palette import as_palette
+from imgkmeans.quantization.pipeline import Pipeline
+from imgkmeans.segmentation.options import RegionOptions, SegmentOptions, SuperpixelOptions
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
+
+Output = Literal["labels", "colors"]
+
+_READING = ReadOptions.__annotations__.keys() - {"mask"}  # those that need no image to be checked
 
 
 class _Transform:
     """Holds a task's arguments, and carries images to and from arrays."""
 
     _task: str
+    _options_type: type
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        known = {*signature(self._function).parameters, *ReadOptions.__annotations__}
-        if unknown := options.keys() - known:
+        function = signature(self._function)
+        if unknown := options.keys() - {*function.parameters, *ReadOptions.__annotations__}:
             raise OptionError(f"ik.{self._task} has no option {min(unknown)}; check its spelling.")
         self._arguments, self._options = arguments, options
+        named = function.bind(None, *arguments, **options).arguments
+        request_for(**{name: options[name] for name in options.keys() & _READING})
+        # An option that is passed as its default of None counts as left out.
+        given = {
+            name: named[name]
+            for name in named.keys() & {field.name for field in fields(self._options_type)}
+            if named[name] is not None or function.parameters[name].default is not None
+        }
+        self._check(given)
 
     def __call__(self, image: Any) -> Any:
         if isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ())):
@@ -51,12 +70,16 @@ class _Transform:
 
     @property
     def _gives_colors(self) -> bool:
-        """Whether the result is an image like the input, as against a map of it."""
+        """Whether the result is an image like the input, rather than a map of it."""
         raise NotImplementedError
 
     @property
     def _function(self) -> Callable[..., Any]:
         return getattr(ik, self._task)
+
+    def _check(self, given: dict[str, Any]) -> None:
+        """Refuse a wrong option here, and not later in a data loader's worker."""
+        self._options_type(**given)
 
     def _extract(self, result: Any) -> NDArray:
         return result.to_array() if self._gives_colors else result.labels
@@ -89,6 +112,7 @@ class Quantize(_Transform):
     """
 
     _task = "quantize"
+    _options_type = QuantizeOptions
     _gives_colors = True
 
     def __init__(self, *arguments: Any, palette: Any = None, **options: Any) -> None:
@@ -96,12 +120,13 @@ class Quantize(_Transform):
         given = {} if palette is None else {"palette": as_palette(palette)}
         super().__init__(*arguments, **given, **options)
 
+    def _check(self, given: dict[str, Any]) -> None:
+        Pipeline.of(QuantizeOptions(**given))  # which also reads the colours
+
 
 class _Labeling(_Transform):
-    def __init__(
-        self, *arguments: Any, output: Literal["labels", "colors"] = "labels", **options: Any
-    ) -> None:
-        check_choice("output", output, ("labels", "colors"))
+    def __init__(self, *arguments: Any, output: Output = "labels", **options: Any) -> None:
+        check_choice("output", output, Output)
         super().__init__(*arguments, **options)
         self._output = output
 
@@ -114,29 +139,39 @@ class Segment(_Labeling):
     """Give each pixel's class, or with ``output="colors"`` its class's mean colour."""
 
     _task = "segment"
+    _options_type = SegmentOptions
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         if isinstance(options.get("model"), str | PathLike):
             options["model"] = ik.Segmenter.load(options["model"])
         super().__init__(*arguments, **options)
 
+    def _check(self, given: dict[str, Any]) -> None:
+        if (model := self._options.get("model")) is None:
+            super()._check(given)
+        else:
+            model.settings.refuse_changes(**given)
+
 
 class Superpixels(_Labeling):
-    """Give each pixel's cell, or with ``output="colors"`` its cell's mean colour."""
+    """Give each pixel's superpixel, or with ``output="colors"`` that one's mean colour."""
 
     _task = "superpixels"
+    _options_type = SuperpixelOptions
 
 
 class Regions(_Labeling):
     """Give each pixel's region, or with ``output="colors"`` its region's mean colour."""
 
     _task = "regions"
+    _options_type = RegionOptions
 
 
 class Foreground(_Transform):
     """Give the foreground's boolean mask."""
 
     _task = "foreground"
+    _options_type = ForegroundOptions
     _gives_colors = False
 
     def _extract(self, result: Any) -> NDArray:

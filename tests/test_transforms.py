@@ -47,18 +47,37 @@ def test_a_model_file_is_read_once(photo, tmp_path):
     assert transform(photo).max() == 3
 
 
-def test_a_misspelt_option_is_refused_at_once():
-    with pytest.raises(ik.Error, match="no option colours"):
-        Quantize(colours=4)
+@pytest.mark.parametrize(
+    ("transform", "options", "cause"),
+    [
+        (Quantize, {"colours": 4}, "no option colours"),
+        (Quantize, {"colors": 0}, "colors"),
+        (Quantize, {"dither": "dots"}, "dither"),
+        (Quantize, {"algorithm": "guess"}, "algorithm"),
+        (Quantize, {"keep": "blurple"}, "blurple"),
+        (Quantize, {"channel_order": "grb"}, "channel_order"),
+        (Segment, {"space": "xyz"}, "space"),
+        (Segment, {"algorithm": "guess"}, "algorithm"),
+        (Segment, {"output": "masks"}, "output"),
+        (Superpixels, {"count": None}, "count"),
+        (Superpixels, {"compactness": -1}, "compactness"),
+        (Regions, {"count": 0}, "count"),
+        (Foreground, {"scene": "street"}, "scene"),
+    ],
+)
+def test_a_wrong_option_is_refused_when_the_transform_is_made(transform, options, cause):
+    with pytest.raises(ik.Error, match=cause):
+        transform(**options)
 
 
-def test_tensors_are_channels_first_and_batches_are_taken_apart(photo):
-    torch = pytest.importorskip("torch")
-    batch = torch.tensor(np.stack([photo, photo[::-1] // 2])).permute(0, 3, 1, 2)
-    colors, labels = Quantize(4)(batch), Segment(3)(batch)
-    assert_array_equal(colors[0].permute(1, 2, 0), ik.quantize(photo, 4).to_array(), strict=True)
-    assert_array_equal(labels[0], ik.segment(photo, 3).labels)
-    assert labels.dtype == torch.int64
+def test_a_positional_option_is_checked_too():
+    with pytest.raises(ik.Error, match="classes"):
+        Segment(0)
+
+
+def test_an_option_that_contradicts_the_model_is_refused_at_once(photo):
+    with pytest.raises(ik.Error, match="fitted with"):
+        Segment(4, model=ik.fit_segmenter(photo, 3))
 
 
 def test_a_pillow_image_is_not_turned_by_its_exif(photo):

@@ -11,13 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from imgkmeans.errors import (
-    BudgetError,
-    Error,
-    ExistingFileError,
-    InputError,
-    OptionError,
-)
+from imgkmeans.errors import BudgetError, Error, ExistingFileError, InputError, OptionError
 from imgkmeans.io.encoding import encode_frames, encode_picture
 from imgkmeans.io.files import atomic_file, rewrite, write_bytes
 from imgkmeans.io.formats import format_name, is_png, stripped
