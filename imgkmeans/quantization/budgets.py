@@ -9,6 +9,7 @@ import numpy as np
 
 from imgkmeans.errors import BudgetError
 from imgkmeans.imaging.depth import to_depth, to_rgba
+from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.quantization.difference import measure_difference
 from imgkmeans.quantization.fitting import required_entries
 from imgkmeans.quantization.flat_colors import find_fills
@@ -109,8 +110,10 @@ def _estimator(
 ) -> Callable[[int], float]:
     """The error at each count, on a sample of the judged pixels."""
     rows = pixels.reshape(-1, pixels.shape[-1])
-    places = len(rows) if judged is None else np.flatnonzero(judged)
-    sample = rows.take(np.sort(np.random.default_rng(0).choice(places, _SAMPLE)), axis=0)
+    if judged is None:
+        sample = spread_sample(rows, _SAMPLE)
+    else:
+        sample = rows.take(spread_sample(np.flatnonzero(judged), _SAMPLE), axis=0)
 
     @functools.cache
     def estimate(count: int) -> float:
