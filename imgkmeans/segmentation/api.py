@@ -282,8 +282,8 @@ def superpixels(
 
     Examples
     --------
-    >>> superpixels("coffee.png", 600).count
-    600
+    >>> superpixels([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
+    array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
     options = SuperpixelOptions(count, compactness, spacing)
     source = load(image, **reading).require_pixels()
@@ -335,8 +335,8 @@ def regions(
 
     Examples
     --------
-    >>> regions("coffee.png", 12).count
-    12
+    >>> regions([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
+    array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
     options = RegionOptions(count)
     source = load(image, **reading).require_pixels()
