@@ -19,6 +19,7 @@ Value = TypeVar("Value")
 
 # An import that takes longer is probably waiting for the thread that forks.
 _PATIENCE_SECONDS = 10
+_OURS = "imgkmeans", "lazy_loader"
 
 compiling = threading.RLock()
 
@@ -58,7 +59,7 @@ def _imports_for_us(frame: FrameType | None) -> bool:
     while frame is not None:
         code = frame.f_code
         importing |= code.co_name == "<module>" or "importlib._bootstrap" in code.co_filename
-        if importing and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        if importing and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
             return True
         frame = frame.f_back
     return False

@@ -18,7 +18,7 @@ from imgkmeans.features.position import coordinates, voxel_size
 from imgkmeans.imaging import color
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.window import Window
-from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source, as_real_array
 from imgkmeans.runtime import map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -29,19 +29,19 @@ ColorFeatures = Literal["oklab", "lab", "rgb", "hsv"]
 _BLOCK_VALUES = 1 << 16  # turning a block between rows and columns then stays in the cache
 
 
+@with_read_options
 def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     """One feature in the image's units: its grey value, its luma, or the mean of its bands.
 
     Parameters
     ----------
     image : path, binary file, Pillow image or array
-    **reading
-        The options of `read_image`.
     """
     source = load(image, **reading)
     return _as_map([color.to_gray(source.pixels, source.band_count, source.kind == "rgb")], source)
 
 
+@with_read_options
 def colors(
     image: ImageLike, space: ColorFeatures = "oklab", **reading: Unpack[ReadOptions]
 ) -> FeatureMap:
@@ -53,8 +53,6 @@ def colors(
     space : {"oklab", "lab", "rgb", "hsv"}
         Lightness runs to 1 in Oklab and to 100 in CIELAB, and RGB runs to 1. HSV gives value, then
         saturation times the cosine and the sine of the hue, so that the two ends of red meet.
-    **reading
-        The options of `read_image`.
     """
     check_choice("space", space, ColorFeatures)
     source = load(image, **reading).as_picture()
@@ -66,14 +64,13 @@ def colors(
     return _as_map(coloring.encode(rows), source)
 
 
+@with_read_options
 def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     """Every channel, none taken for alpha, standardised to mean 0 and variance 1.
 
     Parameters
     ----------
     image : path, binary file, Pillow image or array
-    **reading
-        The options of `read_image`.
     """
     source = replace(load(image, **reading), has_alpha=False)
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
@@ -84,6 +81,7 @@ def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     return _left_out(standard, source)
 
 
+@with_read_options
 def positions(
     image: ImageLike, spacing: Sequence[float] | None = None, **reading: Unpack[ReadOptions]
 ) -> FeatureMap:
@@ -94,8 +92,6 @@ def positions(
     image : path, binary file, Pillow image or array
     spacing : sequence of float, optional
         The size of a pixel along each axis. By default the file's, or equal.
-    **reading
-        The options of `read_image`.
     """
     source = load(image, **reading)
     places = coordinates(Window.of(source.pixels.shape), voxel_size(source, spacing))
@@ -103,6 +99,7 @@ def positions(
     return _as_map(grids[-len(source.layout.shape) :], source)
 
 
+@with_read_options
 def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     """Four measures of local grain, in the image's units.
 
@@ -111,8 +108,6 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     Parameters
     ----------
     image : path, binary file, Pillow image or array
-    **reading
-        The options of `read_image`.
     """
     source = load(image, **reading)
     depth, height, width, count = source.bands.shape

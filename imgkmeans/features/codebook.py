@@ -15,7 +15,7 @@ from imgkmeans.features import builders
 from imgkmeans.imaging.labels import count_labels
 from imgkmeans.io.documents import Document
 from imgkmeans.io.files import Destination
-from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
@@ -46,6 +46,7 @@ class Codebook:
     words: NDArray
     filters: NDArray
 
+    @with_read_options
     def textons(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.int32]:
         """Each pixel's nearest word, from 1; 0 if part of its patch is left out."""
         source = load(image, **reading)
@@ -55,6 +56,7 @@ class Codebook:
         labels = Patches.of(source, side, channels == 3).strongest(filters, biases)
         return source.layout.restore_map(labels[None])
 
+    @with_read_options
     def bag_of_words(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
         """Each word's share of an image's `textons`; all 0 if no patch is whole."""
         textons = self.textons(image, **reading)
@@ -77,6 +79,7 @@ class Codebook:
         )
 
 
+@with_read_options
 def fit_codebook(
     images: ImageLike | Iterable[ImageLike],
     words: int = 64,

@@ -1,11 +1,13 @@
 """The one reader behind every function and command: images, and the maps that go with them."""
 
+import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from numbers import Real
 from os import SEEK_END, PathLike
-from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Union, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Union, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,29 +26,17 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, Source]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FADED_SHARE = 0.01  # alpha holds the weights only if more pixels than this are translucent
 _RINGING = 16  # 8-bit levels: lossy coding leaves values below this around every edge
 
 
 class ReadOptions(TypedDict, total=False):
-    """How to take an image; `read_image` describes each option."""
+    """How to take an image.
 
-    channel_axis: ChannelAxis
-    channel_order: Literal["rgb", "bgr"]
-    frame: int | None
-    max_pixels: int | None
-    mask: ImageLike | None
-    nodata: float | None
-
-
-def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
-    """Read an image as an array: upright, in sRGB, at its own depth, with alpha if it has any.
-
-    Parameters
-    ----------
-    source : path, binary file, Pillow image or array-like
-        A PNG, JPEG, WebP, AVIF, HEIC, GIF, BMP, PNM, TIFF or .npy file, known by its content.
+    Other Parameters
+    ----------------
     channel_axis : int, None or "auto", default "auto"
         Where an array's channels are. By default a 2-D array is grey, a last axis of at most 4
         holds channels, and anything else is an error. None makes a 3-D array a volume. Files
@@ -58,10 +48,45 @@ def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
     max_pixels : int, default 500 million
         A file with more pixels, over all frames read, is refused from its header.
     mask : array-like or image, optional
-        Zero for pixels that a task should leave out. The array returned here is not affected.
+        Zero for pixels that a task should leave out.
     nodata : float, optional
         Tasks leave out a pixel that has this value in any measured band, or in all of its colour
         channels. NaN always counts as missing.
+    """
+
+    channel_axis: ChannelAxis
+    channel_order: Literal["rgb", "bgr"]
+    frame: int | None
+    max_pixels: int | None
+    mask: ImageLike | None
+    nodata: float | None
+
+
+def with_read_options(function: Function) -> Function:
+    """Have ``help()`` show a function's ``**reading`` as the options that it stands for."""
+    defaults = {"channel_axis": "auto", "channel_order": "rgb"}
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    added = (
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name))
+        for name in ReadOptions.__annotations__
+    )
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *added])
+    section = inspect.cleandoc(ReadOptions.__doc__ or "").partition("\n\n")[2]
+    before, heading, after = inspect.cleandoc(function.__doc__ or "").partition("\n\nReturns\n")
+    function.__doc__ = f"{before}\n\n{section}{heading}{after}"
+    return function
+
+
+@with_read_options
+def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
+    """Read an image as an array: upright, in sRGB, at its own depth, with alpha if it has any.
+
+    Parameters
+    ----------
+    source : path, binary file, Pillow image or array-like
+        A PNG, JPEG, WebP, AVIF, HEIC, GIF, BMP, PNM, TIFF or .npy file, known by its content.
+        `mask` and `nodata` do not affect the array returned here.
 
     Returns
     -------

@@ -11,7 +11,7 @@ from imgkmeans.features.planes import to_brightness
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.io.ranges import to_rgb8
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.masks.cells import find_cells
 from imgkmeans.masks.documents import find_ink
@@ -25,6 +25,7 @@ NEARLY_FULL = 0.9  # a mask that covers more of what it could is doubtful
 CUT_OUT_BORDER = 2 / 3  # an image whose border is this transparent has been cut out already
 
 
+@with_read_options
 def foreground(
     image: ImageLike,
     *,

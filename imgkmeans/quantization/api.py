@@ -9,7 +9,7 @@ from typing import Literal, Unpack
 
 from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import InputError
-from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced
+from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.quantization.options import (
@@ -33,6 +33,7 @@ from imgkmeans.runtime import Progress
 _DECODED_PIXELS = 100_000  # for dominant colours, a JPEG is decoded at a scale that leaves as many
 
 
+@with_read_options
 def quantize(
     image: ImageLike,
     colors: int | Literal["auto"] | None = None,
@@ -164,6 +165,7 @@ def quantize(
     return result
 
 
+@with_read_options
 def fit_palette(
     images: ImageLike | Iterable[ImageLike],
     colors: int | Literal["auto"] | None = None,
@@ -221,6 +223,7 @@ def fit_palette(
     return palette
 
 
+@with_read_options
 def extract_palette(
     images: ImageLike | Iterable[ImageLike],
     colors: int | Literal["auto"] = ExtractOptions.colors,
@@ -250,8 +253,6 @@ def extract_palette(
         As in `quantize`.
     ignore : colours
         Colours to leave out, such as a white background, with those that look the same.
-    **reading
-        As in `read_image`.
 
     Returns
     -------

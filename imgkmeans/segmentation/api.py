@@ -18,7 +18,7 @@ from imgkmeans.core.registry import AlgorithmName, CriterionName, InitName
 from imgkmeans.errors import InputError, OptionError, check_choice, check_integer
 from imgkmeans.features.planes import to_planes
 from imgkmeans.features.position import voxel_size
-from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles.api import open_image
@@ -41,6 +41,7 @@ from imgkmeans.segmentation.summary import merge, summarize_image
 from imgkmeans.segmentation.superpixels import grow_superpixels
 
 
+@with_read_options
 def segment(
     image: ImageLike,
     classes: int | Literal["auto"] | None = None,
@@ -166,6 +167,7 @@ def segment(
     return result
 
 
+@with_read_options
 def fit_segmenter(
     images: ImageLike | Iterable[ImageLike],
     classes: int | Literal["auto"] = 5,
@@ -233,6 +235,7 @@ def fit_segmenter(
     return model
 
 
+@with_read_options
 def superpixels(
     image: ImageLike,
     count: int = SuperpixelOptions.count,
@@ -296,6 +299,7 @@ def superpixels(
     return Segmentation(labels, count, source, spacing=options.spacing)
 
 
+@with_read_options
 def regions(
     image: ImageLike,
     count: int | Literal["auto"] = "auto",
@@ -351,6 +355,7 @@ def regions(
     return Segmentation(labels, found, source)
 
 
+@with_read_options
 def choose_k(
     data: ImageLike,
     candidates: Iterable[int] = USUAL_CANDIDATES,
@@ -385,8 +390,6 @@ def choose_k(
         Decides the sample, and the starts.
     progress : callable, optional
         Called with the fraction done.
-    **reading
-        The options of `read_image`.
 
     Returns
     -------

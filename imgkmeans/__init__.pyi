@@ -1,0 +1,33 @@
+from . import batch as batch
+from . import features as features
+from . import transforms as transforms
+from .core.api import kmeans as kmeans
+from .core.clustering import Clustering as Clustering
+from .errors import BudgetError as BudgetError
+from .errors import Error as Error
+from .errors import ExistingFileError as ExistingFileError
+from .errors import FileError as FileError
+from .errors import InputError as InputError
+from .errors import MissingFileError as MissingFileError
+from .errors import OptionError as OptionError
+from .errors import TooLargeError as TooLargeError
+from .io.picture import Picture as Picture
+from .io.reading import read_image as read_image
+from .masks.api import foreground as foreground
+from .masks.result import Foreground as Foreground
+from .quantization.api import extract_palette as extract_palette
+from .quantization.api import fit_palette as fit_palette
+from .quantization.api import quantize as quantize
+from .quantization.difference import Difference as Difference
+from .quantization.palette import Palette as Palette
+from .quantization.result import Quantized as Quantized
+from .segmentation.api import choose_k as choose_k
+from .segmentation.api import fit_segmenter as fit_segmenter
+from .segmentation.api import regions as regions
+from .segmentation.api import segment as segment
+from .segmentation.api import superpixels as superpixels
+from .segmentation.choice import KChoice as KChoice
+from .segmentation.result import Segmentation as Segmentation
+from .segmentation.segmenter import Segmenter as Segmenter
+
+__version__: str
