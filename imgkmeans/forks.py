@@ -7,6 +7,7 @@ until no other thread is compiling, or importing something on our behalf.
 import _imp
 import contextlib
 import functools
+import logging  # noqa: F401 (hooks run last first, and imports need the lock that logging's takes)
 import os
 import sys
 import threading

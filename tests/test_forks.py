@@ -16,13 +16,16 @@ class Slow:
     def find_spec(self, name, *_):
         if name == "numpy":
             entered.set()
+            time.sleep(0.2)
+            logging.getLogger("needs the lock that logging holds over a fork")
 
 entered = threading.Event()
 sys.meta_path.insert(0, Slow())
+import logging
 threading.Thread(target=lambda: ik.segment).start()
 entered.wait()
 if not (child := os.fork()):
-    signal.alarm(60)
+    signal.alarm(30)
     os._exit(not callable(ik.segment))
 sys.exit(os.waitpid(child, 0)[1] != 0)
 """

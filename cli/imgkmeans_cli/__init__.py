@@ -5,8 +5,6 @@ import os
 import signal
 import sys
 
-INTERRUPTED = 128 + signal.SIGINT
-
 
 def main() -> None:
     """Run the command as a process of its own."""
@@ -36,7 +34,7 @@ def _obey_ignored_stop(ignored: "sys.UnraisableHookArgs") -> None:
 
 
 def _status(ending: KeyboardInterrupt | SystemExit) -> int:
-    return int(ending.code or 0) if isinstance(ending, SystemExit) else INTERRUPTED
+    return int(ending.code or 0) if isinstance(ending, SystemExit) else 128 + signal.SIGINT
 
 
 def _leave(status: int) -> None:

@@ -1,5 +1,6 @@
 """The table of commands, and how errors end the process."""
 
+import signal
 import sys
 from importlib import import_module
 from typing import Any, NoReturn
@@ -8,7 +9,6 @@ import click
 
 from imgkmeans import __version__
 from imgkmeans.errors import Error, OptionError
-from imgkmeans_cli import INTERRUPTED
 from imgkmeans_cli.command import examples_epilog
 from imgkmeans_cli.console import printable
 from imgkmeans_cli.job import explain
@@ -51,7 +51,7 @@ class App(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+            ctx.exit(128 + signal.SIGINT)
         except click.UsageError as error:
             _fail(ctx, error.format_message(), 2)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
