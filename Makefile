@@ -20,8 +20,8 @@ test-shipped: $(VENV)/installed-dev
 		tests/quantization tests/segmentation tests/masks tests/core/test_every_algorithm.py
 
 test-torch: $(VENV)/installed-dev
-	$(BIN)/python -m pip install -q torch==2.13.0
-	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py
+	$(BIN)/python -m pip install -q torch==2.13.0 transformers
+	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py tests/features/test_learned.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -36,6 +36,10 @@ class ExistingFileError(FileError, FileExistsError):
     """Writing would replace a file that was to be kept."""
 
 
+class MissingExtraError(Error, ImportError):
+    """An optional part of the package is not installed."""
+
+
 def check_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a value that is not among the choices: a ``Literal``, or a collection of names."""
     choices = get_args(choices) or choices

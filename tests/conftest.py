@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,13 @@ def exported_kernels(request):
             others = request.getfixturevalue("targets")
             patch.setattr(builds, "build", build_for_all)
         yield
+
+
+@pytest.fixture(scope="session")
+def semantic_extra():
+    """Skip a test where the extra is not installed. The real weights are downloaded once."""
+    if not find_spec("onnxruntime"):
+        pytest.skip("needs imgkmeans[semantic]")
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,9 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, examples, tmp_path, monkeypatch):
+def test_the_examples_run(page, examples, tmp_path, monkeypatch, request):
+    if "semantic" in python_in(page):
+        request.getfixturevalue("semantic_extra")
     shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
