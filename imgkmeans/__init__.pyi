@@ -8,6 +8,7 @@ from .errors import Error as Error
 from .errors import ExistingFileError as ExistingFileError
 from .errors import FileError as FileError
 from .errors import InputError as InputError
+from .errors import MissingExtraError as MissingExtraError
 from .errors import MissingFileError as MissingFileError
 from .errors import OptionError as OptionError
 from .errors import TooLargeError as TooLargeError
