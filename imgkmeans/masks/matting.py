@@ -14,6 +14,7 @@ from imgkmeans.imaging.depth import cast, full_scale, to_depth, to_rgba
 from imgkmeans.imaging.filters import Mask, dilate, near_outline
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
+from imgkmeans.masks.keying import cut_from_key
 from imgkmeans.runtime import inline, kernel, map_blocks
 
 Color = tuple[float, float, float]
@@ -48,7 +49,9 @@ def soft_edge(source: Source, mask: Mask) -> Matte:
     for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
         reach = blur_reach(colors, plane)
         matte = unmix(colors, plane, reach)
-        if source.visible is not None:  # beside hidden pixels there is no background to take out
+        if cut_from_key(colors) is not None:  # nothing is mixed
+            matte = Matte(*(column[:0] for column in matte))
+        elif source.visible is not None:  # beside hidden pixels there is no background to take out
             clear = ~dilate(~source.visible[frame], reach).reshape(-1)[matte.positions]
             matte = Matte(*(column[clear] for column in matte))
         mattes.append(matte._replace(positions=matte.positions + frame * plane.size))

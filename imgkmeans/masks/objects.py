@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.filters import Mask
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, dilate
 from imgkmeans.imaging.graphs import Constraints
 from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, shrink, shrink_mask
 from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
+from imgkmeans.masks.keying import cut_from_key
 from imgkmeans.masks.matting import blur_reach, edge_contrasts, snap
 from imgkmeans.masks.result import Estimate
 from imgkmeans.masks.saliency import cut_salient_object, spread_hints
@@ -18,6 +20,9 @@ CONTEXT = 0.15  # of a box's side: the margin around it that shows what the back
 SNAP_REACH = 2  # pixels that the outline may move at each size
 NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
 LEAST_CONTRAST = 16  # and less than this is doubtful
+SLIVER = 3  # pixels of the small copy: a part this close to the frame all along is the frame's own
+GAP = 0.02  # of the side: parts this near each other, such as letters, are judged together
+STRAY = 0.004  # of the largest such group: smaller ones are dust
 
 
 def find_object(
@@ -30,6 +35,8 @@ def find_object(
 
     `hints` are 1 for subject and -1 for background.
     """
+    if hints is None and (keyed := cut_from_key(colors)) is not None:
+        return Estimate(keyed if box is None else keyed[box])
     if box is None:
         return _coarse_to_fine(colors, visible, None, hints)
     margin = 4 + int(CONTEXT * (colors[box].size / 3) ** 0.5)
@@ -72,12 +79,29 @@ def _coarse_to_fine(
     elif contrast < LEAST_CONTRAST:
         doubt = "little contrast"
     snap(small, mask, SNAP_REACH)
+    mask = _without_strays(mask, constraints.hints > 0)
     for level in reversed(pyramid):
         mask = enlarge_labels(mask, level.shape)
         snap(level, mask, SNAP_REACH)
     if backdrop and (reach := blur_reach(colors, mask)) > SNAP_REACH:
         snap(colors, mask, reach)
     return Estimate(mask, doubt)
+
+
+def _without_strays(mask: Mask, wanted: Mask) -> Mask:
+    """Drop slivers along the frame, and specks far from the subject, unless they hold a hint."""
+    parts = find_components(mask, diagonal=True)
+    if len(parts.sizes) <= 2:
+        return mask
+    inner = np.zeros_like(mask)
+    inner[SLIVER:-SLIVER, SLIVER:-SLIVER] = True
+    held = np.bincount(parts.paint()[mask & (inner | wanted)], minlength=len(parts.sizes)) > 0
+    mask = parts.paint(held) if held.any() else mask
+    groups = find_components(dilate(mask, round(GAP / 2 * mask.size**0.5)), diagonal=True).paint()
+    sizes = np.bincount(groups[mask], minlength=groups.max() + 1)
+    kept = sizes >= STRAY * sizes.max()
+    kept[groups[wanted]] = True
+    return mask & kept.take(groups)
 
 
 def _shrunk_constraints(

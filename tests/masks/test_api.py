@@ -110,6 +110,31 @@ class TestObjects:
         hints[20:22, 20:22] = 1
         assert iou(ik.foreground(painted(240, (ball, 40)), hints=hints).mask, ball) > 0.99
 
+    def test_dust_and_a_line_along_the_frame_do_not_widen_the_bounds(self):
+        large, small = disc((100, 120), 60), disc((130, 220), 9)
+        photo = painted(240, (large | small | disc((15, 280), 3), (30, 60, 160)))
+        photo[-1] = 90
+        assert ik.foreground(photo).bounds() == (61, 41, 229, 160)
+        hints = disc((15, 280), 1).view(np.uint8)
+        assert ik.foreground(photo, hints=hints).mask[disc((15, 280), 3)].all()
+
+    def test_small_letters_beside_an_emblem_are_no_dust(self):
+        logo = disc((80, 150), 70) | np.any([disc((180, x), 3) for x in range(110, 190, 8)], 0)
+        assert ik.foreground(painted(240, (logo, 30))).mask[logo].all()
+
+    @pytest.mark.parametrize("side", [8, 32, 100])
+    @pytest.mark.parametrize("key", [(255, 0, 255), (0, 128, 128), (255, 255, 255)])
+    def test_sprite_on_a_key_colour_is_cut_exactly(self, side, key):
+        sprite = disc((side / 2, side / 2), side * 0.4, (side, side))
+        sprite[:, side // 2] = True
+        colors = np.random.default_rng(0).choice([[90, 20, 20], [220, 190, 60]], sprite.sum())
+        image = painted(key, (sprite, colors))
+        image[side // 2, side // 2] = key
+        sprite[side // 2, side // 2] = key == (255, 255, 255)  # a glint, where others have a hole
+        found = ik.foreground(image)
+        assert (found.alpha == sprite).all()
+        assert (found.cutout()[sprite, :3] == image[sprite]).all()
+
     def test_pale_subject_is_doubtful(self):
         assert ik.foreground(painted(240, (disc((100, 150), 50), 232))).doubt == "little contrast"
 
