@@ -6,12 +6,13 @@ added, and edges lost. The score is a curve of a weighted sum of the maps' 1-nor
 Most of the published weights are nearly zero, and those maps are never made.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.imaging.color import _CUBE_ROOT, ColorSpace, _compress, _linear, _mix, _space
-from imgkmeans.imaging.depth import full_scale
+from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -68,6 +69,12 @@ class Score(NamedTuple):
     whole: float
     tiles: np.ndarray
 
+    @classmethod
+    def of_frames(cls, scores: Iterable["Score"]) -> "Score":
+        """The frames' mean score, with their tiles stacked."""
+        wholes, tiles = zip(*scores, strict=True)
+        return cls(float(np.mean(wholes)), np.stack(tiles))
+
 
 class Reference:
     """An original, prepared for scoring any number of pictures against it.
@@ -77,7 +84,7 @@ class Reference:
     """
 
     def __init__(self, pixels: np.ndarray) -> None:
-        self.shape = pixels.shape[:2]
+        self._pixels = pixels
         pixels = _large_enough(pixels)
         self._width = pixels.shape[1]
         sides = [-(-min(pixels.shape[:2]) >> scale) for scale in range(SCALES)]
@@ -87,18 +94,24 @@ class Reference:
         self._weights = np.zeros_like(_WEIGHTS)
         self._weights[:, :scales] = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
         self._planes = np.argwhere((self._weights + _WEIGHTS).any(axis=2)).tolist()
-        self._pixels = pixels
         self._pyramids = {ground: self._pyramid(pixels, ground) for ground in _grounds(pixels)}
+        self.has_transparency = len(self._pyramids) > 1
 
-    def score(self, pixels: np.ndarray) -> Score:
-        """Compare a picture of the same size."""
+    def score(self, pixels: np.ndarray, counted: np.ndarray | None = None) -> Score:
+        """Compare a picture of the same size. Pixels that are not `counted` pass as unchanged."""
+        if counted is not None and not counted.all():
+            original = to_rgba(self._pixels)
+            pixels = np.where(counted[..., None], to_depth(to_rgba(pixels), original.dtype), original)
         pixels = _large_enough(pixels)
         grounds = {*self._pyramids, *_grounds(pixels)}
         wholes, tiles = zip(*(self._score_over(pixels, ground) for ground in grounds), strict=True)
         return Score(min(wholes), np.min(tiles, axis=0))
 
     def variance(self, channel: int, scale: int) -> np.ndarray:
-        """The variance around each pixel of a plane: the lower, if there are two grounds."""
+        """The variance around each pixel of a plane: the lower, if there are two grounds.
+
+        Its rows are padded to whole lanes.
+        """
         width = -(-self._width >> scale)
         planes = [pyramid[channel, scale] for pyramid in self._pyramids.values()]
         variance = np.full(planes[0].shape, np.inf, np.float32)
@@ -108,7 +121,7 @@ class Reference:
                 _least_variance(plane, rows.start, rows.stop, _lines(plane), variance)
 
         map_blocks(measure, len(variance), _strip_height(width))
-        return variance[:, :width]
+        return variance
 
     def _pyramid(self, pixels: np.ndarray, ground: float) -> Pyramid:
         height, width, channels = pixels.shape

@@ -1,0 +1,210 @@
+"""What an error costs: how well each pixel's surroundings mask it, and how errors cancel.
+
+The eye, like SSIMULACRA2, minds an error less where the picture is busy, and less when its
+neighbours err the other way. So a pixel's *aim* is its colour less the errors left above it, its
+*error* is its entry less that aim plus a part of the error on its left, and its cost in bits is
+the weighted square of that. With nothing to save, the cheapest choice is error diffusion.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.imaging.color import from_space, to_space
+from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
+from imgkmeans.imaging.labels import paint
+from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
+from imgkmeans.quantization.keys import look_up
+from imgkmeans.quantization.ssimulacra import STABILIZER, TILE, XYB, Reference, Score, Y
+from imgkmeans.runtime import inline, kernel, map_tasks
+
+EXACT = 1e12  # the weight of a value that must not change
+
+# For X, Y, B and alpha: the weight of a squared error, and how much of an error is made up for.
+_SCALES = np.sqrt(np.array([0.13, 1.0, 0.15, 0.2], np.float32))
+_FEEDBACK = np.array([0.87, 0.72, 0.87, 0.72])
+_ALONG = 0.68  # of that, by the next pixel; if the next row does more, smooth areas get streaks
+_TAPS = np.outer(_FEEDBACK, [_ALONG, *(1 - _ALONG) * np.array([0.45, 0.2, 0.075])]).astype("f4")
+_MOST_ERROR = 0.03  # passed down; more is a colour that the palette lacks, and would speckle
+_FINE_SHARE = 0.45  # of the masking, by the nearest pixels; the rest is by the wider surroundings
+_REFIT_STEP = 0.5  # feedback multiplies an entry's offset, so a whole step would overshoot
+_IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
+
+
+class Strip(NamedTuple):
+    """Rows of one frame, as kernels take them."""
+
+    colors: np.ndarray  # (channels, height, width), as `coordinates` gives them
+    weights: np.ndarray  # (height, width): bits per squared error, or `EXACT`
+    nearest: np.ndarray  # (height, width): an entry that is close, and right for an exact pixel
+
+
+class Row(NamedTuple):
+    """One thread's state while it works down a strip. Each array has a row per channel."""
+
+    aims: np.ndarray
+    weights: np.ndarray
+    carries: np.ndarray  # the part of the error on the left that each pixel inherits
+    errors: np.ndarray  # of the row before, with a margin of two
+    pulls: np.ndarray  # by entry, the weighted sums of errors, and in a last row of weights
+    taps: np.ndarray = _TAPS
+
+    @classmethod
+    def empty(cls, channels: int, width: int, entries: int) -> "Row":
+        """The state above the first row."""
+        aims, weights, carries = np.empty((3, channels, width), np.float32)
+        errors = np.zeros((channels, width + 4), np.float32)
+        return cls(aims, weights, carries, errors, np.zeros((channels + 1, entries)))
+
+
+class Original:
+    """Frames to be matched: it scores attempts at them, and weighs each pixel's error.
+
+    Parameters
+    ----------
+    pixels : ndarray of shape (frames, height, width, channels)
+    importance : ndarray of shape (frames, height, width) or None
+        Pixels of importance 0 are not scored.
+    exact : ndarray of shape (n, 4)
+        Colours whose pixels keep their nearest entry, as clear pixels do.
+    """
+
+    def __init__(
+        self, pixels: np.ndarray, importance: np.ndarray | None, exact: np.ndarray
+    ) -> None:
+        self.pixels, self.importance, self.exact = pixels, importance, exact
+        self._references = map_tasks(Reference, pixels)
+        self.channels = 3 + any(each.has_transparency for each in self._references)
+        self._visibilities: dict[int, np.ndarray] = {}
+
+    def score(self, indices: np.ndarray, entries: np.ndarray) -> Score:
+        """The frames' mean score, and the tiles' as (frames, rows, columns)."""
+
+        def score_frame(frame: int) -> Score:
+            counted = None if self.importance is None else self.importance[frame] > 0
+            return self._references[frame].score(paint(entries, indices[frame]), counted)
+
+        return Score.of_frames(map_tasks(score_frame, range(len(indices))))
+
+    def strip(self, frame: int, rows: slice, nearest: np.ndarray, strictness: np.ndarray) -> Strip:
+        """Some rows, given all frames' nearest entries and each tile's bits per squared error."""
+        pixels = self.pixels[frame, rows]
+        by_row = strictness[frame, np.arange(rows.start, rows.stop) // TILE]
+        weights = by_row.repeat(TILE, axis=1)[:, : pixels.shape[1]] * self._visibility(frame)[rows]
+        if self.importance is not None:
+            weights *= np.clip(self.importance[frame, rows], *_IMPORTANCE, dtype=np.float32)
+        is_exact = np.zeros(weights.shape, np.uint8)
+        look_up(pixels, self.exact, np.ones(len(self.exact)), is_exact)
+        if self.channels == 4:
+            is_exact |= pixels[..., -1] == 0
+        weights[is_exact.view(bool)] = EXACT
+        return Strip(coordinates(pixels, self.channels), weights, nearest[frame, rows])
+
+    def _visibility(self, frame: int) -> np.ndarray:
+        """How much each pixel's error shows, from 1 in a smooth area toward 0 in a busy one."""
+        if frame not in self._visibilities:
+            fine, coarse, coarser = (self._references[frame].variance(Y, at) for at in (0, 2, 3))
+            _unmasked(fine, coarse, coarser)
+            height, width = self.pixels.shape[1:3]
+            self._visibilities[frame] = fine[:height, :width]
+        return self._visibilities[frame]
+
+    def prepare(self) -> None:
+        """Work out the masking on all threads, before each of them asks for a strip."""
+        map_tasks(self._visibility, range(len(self.pixels)))
+
+
+def coordinates(colors: np.ndarray, channels: int) -> np.ndarray:
+    """sRGB colours ``(..., 1 to 4)`` as scaled XYB ``(channels, ...)``; with 4, over grey."""
+    if channels == 3:
+        located = to_space(colors, XYB)
+    else:
+        rgba = to_depth(to_rgba(colors), np.float32)
+        alpha = rgba[..., 3]
+        located = np.concatenate([to_space((rgba - 0.5) * alpha[..., None] + 0.5, XYB), [alpha]])
+    located *= _SCALES[:channels].reshape(-1, *[1] * (located.ndim - 1))
+    return located
+
+
+def refit(entries: np.ndarray, pulls: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Move each entry that is not fixed toward the aims of the pixels that chose it.
+
+    With the choice of indices, this is entropy-constrained k-means (Chou, Lookabaugh and Gray,
+    1989). Opaque and clear entries keep their alpha, and a grey palette stays grey.
+    """
+    channels, full = len(pulls) - 1, full_scale(entries.dtype)
+    moved = coordinates(entries, channels) - _REFIT_STEP * pulls[:-1] / np.maximum(pulls[-1], 1e-9)
+    moved = moved.T / _SCALES[:channels]
+    alpha = entries[:, 3:] / full
+    if channels == 4:
+        soft = opacity(entries) == TRANSLUCENT
+        alpha[soft] = np.rint(moved[soft, 3:] * full).clip(1, full - 1) / full
+    colors = (from_space(moved[:, :3], XYB) - 0.5) / np.maximum(alpha, 1 / full) + 0.5
+    if (entries[:, :2] == entries[:, 1:3]).all():
+        colors[:] = colors[:, 1:2]
+    new = to_depth(np.hstack([colors.clip(0, 1), alpha]), entries.dtype)
+    stays = fixed | (pulls[-1] == 0) | (entries[:, 3] == 0)
+    return np.where(stays[:, None], entries, new)
+
+
+@kernel
+def _unmasked(fine: np.ndarray, coarse: np.ndarray, coarser: np.ndarray) -> None:
+    """Turn the variances of lightness at scales 0, 2 and 3 into visibility, in place of the first.
+
+    SSIM divides an error by the variance; a power of 3/4 trusts that a little less.
+    """
+    half, share = np.float32(STABILIZER / 2), np.float32(_FINE_SHARE)
+    for y in range(len(coarse)):
+        for x in range(min(coarse.shape[1], 2 * coarser.shape[1])):
+            wide = 2 * half / (coarse[y, x] + half) + half / (coarser[y // 2, x // 2] + half)
+            coarse[y, x] = wide * (1 - share) / 3
+    for y in range(len(fine)):
+        row, wider = fine[y], coarse[y // 4]
+        for x in range(len(row)):
+            root = np.sqrt(share * half / (row[x] + half) + wider[x >> 2])
+            row[x] = root * np.sqrt(root)
+
+
+@inline
+def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) -> None:
+    """Set a row's aims, weights and carries. `palette` is the entries' `coordinates`."""
+    weights, nearest = strip.weights[y], strip.nearest[y]
+    for channel in range(channels):
+        colors, errors, taps = strip.colors[channel, y], row.errors[channel], row.taps[channel]
+        aims, carries = row.aims[channel], row.carries[channel]
+        for x in range(len(aims)):
+            above = taps[1] * errors[x + 2] + taps[2] * (errors[x + 1] + errors[x + 3])
+            aims[x] = colors[x] - above - taps[3] * (errors[x] + errors[x + 4])
+            carries[x], row.weights[channel, x] = taps[0], weights[x]
+        for x in range(len(aims)):
+            if weights[x] >= _EXACT or (channel == 3 and colors[x] >= _OPAQUE):
+                aims[x], carries[x] = palette[channel, nearest[x]], 0
+                row.weights[channel, x] = EXACT
+
+
+@inline
+def settle_row(channels: int, indices: np.ndarray, palette: np.ndarray, row: Row) -> None:
+    """Record the errors of the indices chosen for a row, for the next row and for `refit`."""
+    most = np.float32(_MOST_ERROR)
+    for x in range(len(indices)):
+        entry, weight = indices[x], row.weights[0, x]
+        weight = weight if weight < _EXACT else np.float32(0)
+        row.pulls[channels, entry] += weight
+        for channel in range(channels):
+            error = palette[channel, entry] - row.aims[channel, x]
+            error += row.carries[channel, x] * row.errors[channel, x + 1]
+            row.pulls[channel, entry] += weight * error
+            row.errors[channel, x + 2] = min(max(error, -most), most)
+
+
+@inline
+def is_allowed(channels: int, entry: int, x: int, palette: np.ndarray, row: Row) -> bool:
+    """Whether an entry leaves as it is whatever must stay exact in a pixel."""
+    for channel in range(channels):
+        if row.weights[channel, x] >= _EXACT and palette[channel, entry] != row.aims[channel, x]:
+            return False
+    return True
+
+
+_EXACT = EXACT / 2  # safely below it in float32
+_OPAQUE = float(_SCALES[3]) * (1 - 1e-6)
