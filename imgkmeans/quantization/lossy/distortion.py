@@ -75,7 +75,7 @@ class Original:
         self.pixels, self.importance, self.exact = pixels, importance, exact
         self._references = map_tasks(Reference, pixels)
         self.channels = 3 + any(each.has_transparency for each in self._references)
-        self._visibilities: dict[int, np.ndarray] = {}
+        self._visibilities = map_tasks(_visibility, self._references)
 
     def score(self, indices: np.ndarray, entries: np.ndarray) -> Score:
         """The frames' mean score, and the tiles' as (frames, rows, columns)."""
@@ -90,7 +90,8 @@ class Original:
         """Some rows, given all frames' nearest entries and each tile's bits per squared error."""
         pixels = self.pixels[frame, rows]
         by_row = strictness[frame, np.arange(rows.start, rows.stop) // TILE]
-        weights = by_row.repeat(TILE, axis=1)[:, : pixels.shape[1]] * self._visibility(frame)[rows]
+        columns = slice(pixels.shape[1])
+        weights = by_row.repeat(TILE, axis=1)[:, columns] * self._visibilities[frame][rows, columns]
         if self.importance is not None:
             weights *= np.clip(self.importance[frame, rows], *_IMPORTANCE, dtype=np.float32)
         is_exact = np.zeros(weights.shape, np.uint8)
@@ -100,18 +101,12 @@ class Original:
         weights[is_exact.view(bool)] = EXACT
         return Strip(coordinates(pixels, self.channels), weights, nearest[frame, rows])
 
-    def _visibility(self, frame: int) -> np.ndarray:
-        """How much each pixel's error shows, from 1 in a smooth area toward 0 in a busy one."""
-        if frame not in self._visibilities:
-            fine, coarse, coarser = (self._references[frame].variance(Y, at) for at in (0, 2, 3))
-            _unmasked(fine, coarse, coarser)
-            height, width = self.pixels.shape[1:3]
-            self._visibilities[frame] = fine[:height, :width]
-        return self._visibilities[frame]
 
-    def prepare(self) -> None:
-        """Work out the masking on all threads, before each of them asks for a strip."""
-        map_tasks(self._visibility, range(len(self.pixels)))
+def _visibility(reference: Reference) -> np.ndarray:
+    """How much each pixel's error shows, from 1 in a smooth area toward 0 in a busy one."""
+    fine, coarse, coarser = (reference.variance(Y, scale) for scale in (0, 2, 3))
+    _unmasked(fine, coarse, coarser)
+    return fine
 
 
 def coordinates(colors: np.ndarray, channels: int) -> np.ndarray:
@@ -132,14 +127,14 @@ def refit(entries: np.ndarray, pulls: np.ndarray, fixed: np.ndarray) -> np.ndarr
     With the choice of indices, this is entropy-constrained k-means (Chou, Lookabaugh and Gray,
     1989). Opaque and clear entries keep their alpha, and a grey palette stays grey.
     """
-    channels, full = len(pulls) - 1, full_scale(entries.dtype)
+    channels = len(pulls) - 1
     moved = coordinates(entries, channels) - _REFIT_STEP * pulls[:-1] / np.maximum(pulls[-1], 1e-9)
     moved = moved.T / _SCALES[:channels]
-    alpha = entries[:, 3:] / full
+    alpha = entries[:, 3:] / full_scale(entries.dtype)
     if channels == 4:
         soft = opacity(entries) == TRANSLUCENT
-        alpha[soft] = np.rint(moved[soft, 3:] * full).clip(1, full - 1) / full
-    colors = (from_space(moved[:, :3], XYB) - 0.5) / np.maximum(alpha, 1 / full) + 0.5
+        alpha[soft] = np.rint(moved[soft, 3:] * 255).clip(1, 254) / 255
+    colors = (from_space(moved[:, :3], XYB) - 0.5) / np.maximum(alpha, 1e-6) + 0.5
     if (entries[:, :2] == entries[:, 1:3]).all():
         colors[:] = colors[:, 1:2]
     new = to_depth(np.hstack([colors.clip(0, 1), alpha]), entries.dtype)

@@ -1,0 +1,133 @@
+"""What a search aims at, a score or a size, and how far an attempt is from it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from imgkmeans.forks import cached_property
+from imgkmeans.quantization.lossy.distortion import Original
+from imgkmeans.quantization.ssimulacra import Score
+
+# A tile may lose this many times the points that the whole may: 50 is the least at quality 80.
+# In a photo the worst tile loses about twice as many; a subject on a blank page, far more.
+WORST_PART = 2.5
+_TINY = 1e-6
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One way to store an image. It is scored and encoded only if a goal asks."""
+
+    indices: np.ndarray  # (frames, height, width)
+    entries: np.ndarray  # (k, 4)
+    original: Original
+    encode: Callable[["Attempt"], bytes]
+    count: int  # the colours asked of the fit
+    strictness: float | None = None  # if the indices were chosen for their bits
+    is_copy: bool = False  # of the original, without loss
+
+    @cached_property
+    def score(self) -> Score:
+        """SSIMULACRA2, of the whole and by tile."""
+        return self.original.score(self.indices, self.entries)
+
+    @cached_property
+    def data(self) -> bytes:
+        """The file."""
+        return self.encode(self)
+
+    @property
+    def loss(self) -> float:
+        """The points below 100, for the whole or in proportion for the worst part."""
+        return max(100 - self.score.whole, (100 - float(self.score.tiles.min())) / WORST_PART)
+
+
+@dataclass(frozen=True)
+class QualityGoal:
+    """The smallest file with at least this score."""
+
+    quality: float
+    slope: ClassVar = -0.24  # of the logarithm of `drift` against that of strictness
+    tolerance: ClassVar = 0.05  # how much of the allowance may go unused
+
+    def excess(self, attempt: Attempt) -> float:
+        """An attempt's part of what is allowed; at most 1 meets the goal."""
+        return max(attempt.loss, _TINY) / max(100 - self.quality, _TINY)
+
+    def drift(self, attempt: Attempt) -> float:
+        """The part of `excess` that the strictness of the whole image answers for."""
+        return max(100 - attempt.score.whole, _TINY) / max(100 - self.quality, _TINY)
+
+    def rank(self, attempt: Attempt) -> float:
+        """Lower for the better of two attempts that meet the goal."""
+        return len(attempt.data)
+
+    def first_strictness(self, pixels: int) -> float:
+        """A guess that suits a typical photo."""
+        return 6e4 * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
+
+    def for_part(self, share: float) -> "QualityGoal":
+        """The goal for a sample that is this share of the image."""
+        return self
+
+
+@dataclass(frozen=True)
+class SizeGoal:
+    """The best picture in at most so many bytes. The methods are those of `QualityGoal`."""
+
+    max_bytes: float
+    slope: ClassVar = 0.27
+    tolerance: ClassVar = 0.03
+
+    def excess(self, attempt: Attempt) -> float:
+        return len(attempt.data) / self.max_bytes
+
+    drift = excess
+
+    def rank(self, attempt: Attempt) -> float:
+        return attempt.loss
+
+    def first_strictness(self, pixels: int) -> float:
+        return 6e4 * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
+
+    def for_part(self, share: float) -> "SizeGoal":
+        return SizeGoal(self.max_bytes * share)
+
+
+Goal = QualityGoal | SizeGoal
+
+
+def best_of(attempts: list[Attempt], goal: Goal) -> Attempt:
+    """The best attempt that meets a goal, or else the nearest to meeting it."""
+    good = [attempt for attempt in attempts if goal.excess(attempt) <= 1]
+    if len(good) == 1:
+        return good[0]
+    return min(good, key=goal.rank) if good else min(attempts, key=goal.excess)
+
+
+def last_within(
+    measure: Callable[[int], float], counts: range, limit: float, slack: float = 0.0
+) -> int | None:
+    """The last count whose measure is within the limit, given that measures rise along the range.
+
+    It may fall short by a share of `slack`. Both error and size are nearly straight lines against
+    the count on logarithmic axes.
+    """
+    good, bad = counts[0], counts[-1]
+    if measure(good) > limit:
+        return None
+    if measure(bad) <= limit:
+        return bad
+    guesses = 0
+    while abs(bad - good) > max(1, slack * good):
+        guesses += 1
+        part = 0.5
+        if guesses % 3 and measure(good) > 1e-3 * limit:
+            part = math.log(limit / measure(good)) / math.log(measure(bad) / measure(good))
+        guess = round(good * (bad / good) ** part)
+        guess = min(max(guess, min(good, bad) + 1), max(good, bad) - 1)
+        good, bad = (guess, bad) if measure(guess) <= limit else (good, guess)
+    return good

@@ -1,0 +1,222 @@
+"""The search for the palette and indices that best meet a goal.
+
+Two kinds of attempt compete. *Plain* ones give each pixel its nearest entry, or dither as asked,
+and are steered by the number of colours; they suit line art. *Coded* ones weigh error against the
+file's bits, and are steered by their strictness, the bits that a squared error is worth; they suit
+everything else. A large image is searched on a sample of its tiles, and the answer confirmed.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from imgkmeans.forks import cached_property
+from imgkmeans.imaging.depth import to_depth
+from imgkmeans.imaging.window import Window
+from imgkmeans.quantization.keys import keys_of
+from imgkmeans.quantization.lossy.copying import Choice, Draft
+from imgkmeans.quantization.lossy.distortion import Original, refit
+from imgkmeans.quantization.lossy.goals import Attempt, Goal, best_of, last_within
+from imgkmeans.quantization.pipeline import Assignment
+from imgkmeans.quantization.prepared import PreparedTile
+from imgkmeans.quantization.ssimulacra import TILE
+
+Coder = Callable[[Draft], Choice]
+"""One pass of choosing indices for a format."""
+
+MOST_CODED = 256  # entries: an index is a byte
+_STRICTNESS = 10.0, 1e8  # from a smear to plain error diffusion
+_FIRST_BREADTH = 6  # the first pass only measures
+_PASSES, _MOST_PASSES = 4, 9  # after the former, any pass that meets the goal will do
+_HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
+_MOST_HELP = 300.0
+_COUNT_SLACK = 0.08
+_ROOMY = 2  # times the colours that a plain attempt needs: what a coded one tries besides all
+_LARGE_FILE = 40_000  # bytes, beside which a palette's own are nothing
+_SAMPLED_FROM = 3_000_000  # pixels
+_SAMPLE_SIDE, _SAMPLE_GRID = 256, 4
+
+
+@dataclass
+class Search:
+    """The attempts that can be made at one image.
+
+    Attributes
+    ----------
+    image : PreparedTile
+    fit : callable
+        Gives the palette for a number of colours.
+    counts : range
+        The numbers of colours to choose from.
+    exact : ndarray of shape (n, 4)
+        Colours that are in every palette, and whose pixels must not change.
+    encode : callable
+        Gives an attempt's file.
+    coder : callable or None
+        Without one, all attempts are plain.
+    breadth : int
+        How widely the coder searches.
+    is_graphic : bool
+        Whether the image has flat areas enough for few colours to be worth trying.
+    """
+
+    image: PreparedTile
+    fit: Callable[[int], Assignment]
+    counts: range
+    exact: np.ndarray
+    encode: Callable[[Attempt], bytes]
+    coder: Coder | None
+    breadth: int
+    is_graphic: bool
+
+    @cached_property
+    def original(self) -> Original:
+        """The image, ready for scoring."""
+        return Original(self.image.pixels, self.image.importance, self.exact)
+
+    def best(self, goal: Goal) -> Attempt:
+        """The best attempt that meets a goal, or else the nearest to meeting it."""
+        sample = _sample(self.image)
+        if sample is None:
+            return self._searched(goal)
+        share = sample.pixels.size / self.image.pixels.size
+        guess = replace(self, image=sample).best(goal.for_part(share))
+        if guess.strictness is not None:
+            found = self.coded(guess.count, goal, guess)
+        else:
+            found = self._plain_from(guess.count, goal)
+        if goal.excess(found) <= 1 or goal.for_part(share).excess(guess) > 1:
+            return found
+        return best_of([found, self._searched(goal)], goal)
+
+    def plain(self, count: int) -> Attempt:
+        """The attempt with so many colours."""
+        assignment = self.fit(count)
+        entries = assignment.mapper.entries
+        return Attempt(assignment.indices(self.image), entries, self.original, self.encode, count)
+
+    def coded(self, count: int, goal: Goal, guess: Attempt | None = None) -> Attempt:
+        """Pass over the image until a strictness just meets the goal.
+
+        Each pass also refits the palette, learns the symbols' costs, and helps the worst tiles.
+        """
+        assert self.coder
+        assignment = self.fit(count)._replace(dither=None)
+        nearest, entries = assignment.indices(self.image), assignment.mapper.entries
+        fixed = np.isin(keys_of(entries), keys_of(to_depth(self.exact, entries.dtype)))
+        fixed |= not assignment.is_fitted
+        shares = np.full(len(entries), 0.5 / len(entries))
+        helps = np.ones((len(nearest), *(-(-side // TILE) for side in nearest.shape[1:])), "f4")
+        strictness = goal.first_strictness(nearest.size)
+        if guess and guess.strictness:
+            strictness, entries = guess.strictness, guess.entries
+        tolerance = goal.tolerance * (2 if guess else 1)
+        best, earlier = None, None
+        for number in range(1 if guess else 0, _MOST_PASSES):
+            strictness = min(max(strictness, _STRICTNESS[0]), _STRICTNESS[1])
+            breadth = self.breadth if number else _FIRST_BREADTH
+            choice = self.coder(
+                Draft(self.original, entries, nearest, helps * strictness, shares, breadth)
+            )
+            attempt = Attempt(
+                choice.indices, entries, self.original, self.encode, count, strictness
+            )
+            is_met, drift = goal.excess(attempt) <= 1, goal.drift(attempt)
+            if number:
+                best = attempt if best is None else _closer(best, attempt, goal)
+                if is_met and drift >= 1 - tolerance:
+                    break
+                if goal.excess(best) <= 1 and number + 1 >= _PASSES:
+                    break
+                if earlier and earlier[0] == strictness and drift > 0.99 * earlier[1]:
+                    break  # at the end of the range, and refitting gains no more
+            aim = 1 - tolerance / 2 * max(1, number - _PASSES + 2)
+            slope = _slope(goal, earlier if number > 1 else None, (strictness, drift))
+            earlier = strictness, drift
+            strictness *= min(max(aim / drift, 1e-3) ** (1 / slope), 30)
+            entries, shares = refit(entries, choice.pulls, fixed), choice.shares
+            helps = _helped(helps, attempt, goal)
+        assert best
+        return best
+
+    def _searched(self, goal: Goal) -> Attempt:
+        most = min(self.counts[-1], MOST_CODED)
+        if self.coder is None or most not in self.counts:
+            return self._best_plain(goal)
+        found = self.coded(most, goal)
+        if goal.excess(found) <= 1 and not self.is_graphic and len(found.data) > _LARGE_FILE:
+            return found
+        plain = self._best_plain(goal)
+        attempts = [found, plain]
+        if goal.excess(plain) <= 1 and _ROOMY * plain.count < 0.7 * most:
+            attempts.append(self.coded(_ROOMY * plain.count, goal))
+        return best_of(attempts, goal)
+
+    def _best_plain(self, goal: Goal) -> Attempt:
+        """The fewest colours for a quality, or the most for a size."""
+        counts = self.counts if goal.slope > 0 else self.counts[::-1]
+        excess = functools.cache(lambda count: goal.excess(self.plain(count)))
+        return self.plain(last_within(excess, counts, 1, _COUNT_SLACK) or counts[0])
+
+    def _plain_from(self, count: int, goal: Goal) -> Attempt:
+        """The first attempt that meets the goal, going from a guessed count to safer ones."""
+        step = 0.8 if goal.slope > 0 else 1.25
+        while True:
+            attempt = self.plain(count)
+            safer = math.floor(count * step) if step < 1 else math.ceil(count * step)
+            safer = min(max(safer, self.counts[0]), self.counts[-1])
+            if goal.excess(attempt) <= 1 or safer == count:
+                return attempt
+            count, step = safer, step**1.5
+
+
+def _closer(first: Attempt, second: Attempt, goal: Goal) -> Attempt:
+    """Of two passes, the one that meets the goal more narrowly, or misses it by less."""
+    if max(goal.excess(first), goal.excess(second)) <= 1:
+        return max(second, first, key=goal.drift)
+    return min(second, first, key=goal.excess)
+
+
+def _slope(goal: Goal, earlier: tuple[float, float] | None, later: tuple[float, float]) -> float:
+    """How drift follows strictness: as two passes show, if that is near the usual."""
+    if earlier is None or abs(math.log(later[0] / earlier[0])) < 0.3:
+        return goal.slope
+    seen = math.log(later[1] / earlier[1]) / math.log(later[0] / earlier[0])
+    return goal.slope * min(max(seen / goal.slope, 0.4), 1.5)
+
+
+def _helped(helps: np.ndarray, attempt: Attempt, goal: Goal) -> np.ndarray:
+    """Raise the strictness of the tiles that are far worse than the whole."""
+    whole = 100 - attempt.score.whole
+    if goal.slope < 0:  # with points to spare, no tile needs to be better than the goal asks
+        whole = max(whole, 0.7 * whole / goal.drift(attempt))
+    ratios = (100 - attempt.score.tiles) / (_HELPED_FROM * whole + 1e-6)
+    return np.minimum(helps * ratios.clip(1, 2) ** 4, _MOST_HELP).astype(np.float32)
+
+
+def _sample(image: PreparedTile) -> PreparedTile | None:
+    """A mosaic of a large still's squares, evenly from the plainest to the busiest."""
+    side, grid = _SAMPLE_SIDE, _SAMPLE_GRID
+    frames, height, width = image.pixels.shape[:3]
+    rows, columns = height // side, width // side
+    if frames > 1 or rows * columns * side**2 < _SAMPLED_FROM:
+        return None
+
+    def squares(values: np.ndarray) -> np.ndarray:
+        cropped = values[0, : rows * side, : columns * side]
+        return cropped.reshape(rows, side, columns, side, -1).swapaxes(1, 2)
+
+    probes = squares(image.pixels)[:, :, ::8, ::8].astype(np.float32)
+    order = np.argsort(np.abs(np.diff(probes, axis=3)).mean(axis=(2, 3, 4)), None, kind="stable")
+    picks = np.divmod(order[(np.arange(grid**2) * 2 + 1) * len(order) // (2 * grid**2)], columns)
+
+    def mosaic(values: np.ndarray) -> np.ndarray:
+        picked = squares(values)[picks].reshape(grid, grid, side, side, -1)
+        return picked.swapaxes(1, 2).reshape(1, grid * side, grid * side, *values.shape[3:])
+
+    pixels = mosaic(image.pixels)
+    importance = None if image.importance is None else mosaic(image.importance)
+    return image._replace(pixels=pixels, importance=importance, window=Window.of(pixels.shape))
