@@ -71,6 +71,15 @@ SPACES = {
     ),
     "rgb": _space(_UNCHANGED, np.eye(3), np.eye(3)),
 }
+# JPEG XL's space as SSIMULACRA2 has it: X, Y and B - Y, scaled and shifted to run from 0 to 1.
+_XYB_BIAS = 0.0037930733
+XYB = _space(
+    _CUBE_ROOT,
+    [[0.3, 0.622, 0.078], [0.23, 0.692, 0.078], [0.24342269, 0.20476744, 0.55180987]],
+    [[7, -7, 0], [0.5, 0.5, 0], [-0.5, -0.5, 1]],
+    [0.42, 0.01 - _XYB_BIAS ** (1 / 3), 0.55],
+)
+XYB.maps[0, :, 3] = _XYB_BIAS
 
 
 def to_space(pixels: np.ndarray, space: ColorSpace) -> np.ndarray:
@@ -142,7 +151,15 @@ def convert(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[L
     """Sixteen sRGB colours in 0..1, in a space."""
     if space.curve == _UNCHANGED:
         return red, green, blue
-    x, y, z = _mix(_linear(red), _linear(green), _linear(blue), space.maps[0])
+    return convert_light(linear_light(red), linear_light(green), linear_light(blue), space)
+
+
+@inline
+def convert_light(
+    red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Sixteen colours in linear light, in a space that has a curve."""
+    x, y, z = _mix(red, green, blue, space.maps[0])
     curve = space.curve
     return _mix(_compress(x, curve), _compress(y, curve), _compress(z, curve), space.maps[1])
 
@@ -194,7 +211,7 @@ def _luma(pixels: np.ndarray, channels: int, luma: np.ndarray) -> None:
 
 
 @inline
-def _linear(encoded: Lanes) -> Lanes:
+def linear_light(encoded: Lanes) -> Lanes:
     """Undo sRGB's gamma. There is no vector ``pow``, so u ** 2.4 is u² · (√u) ** 0.8."""
     base = encoded * (1 / 1.055) + 0.055 / 1.055
     root = lanes.sqrt(base)

@@ -1,12 +1,13 @@
 """Encoding each kind of result in a format. What it cannot hold is refused, never cut."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
+from imgkmeans.imaging.labels import paint
 from imgkmeans.io.formats import (
     FORMATS,
     INDEXED_FORMATS,
@@ -92,12 +93,17 @@ def without_hidden_color(colors: NDArray) -> NDArray:
 # --- Indexed images ---
 
 
+Packing = Literal["quick", "tight", "pixels"]
+"""How indices are stored: quickly, in the fewest bytes, or as their colours, with prediction."""
+
+
 def encode_indexed(
     indices: NDArray,
     entries: NDArray,
     format: str,
     metadata: Metadata = NO_METADATA,
     embed_profile: bool = False,
+    packing: Packing = "quick",
 ) -> bytes:
     """Encode (height, width) or (frames, height, width) indices into (count, 1 to 4) entries.
 
@@ -114,11 +120,14 @@ def encode_indexed(
     metadata = carried(metadata, format, embed_profile)
     check_shape(frames.shape, format, metadata)
     rgba = narrowed(to_rgba(entries))
+    if packing == "pixels" and format != "gif":
+        return encode_frames(paint(entries, frames), format, metadata, smooth=True)
     if rgba.dtype == np.uint8 and len(rgba) <= 256 and not has_gray_profile(metadata):
         _check_gif_alpha(frames, rgba[:, 3], format)
         if format in ("png", "gif") or (format in ("tiff", "bmp") and rgba[:, 3].min() == 255):
             indices = frames.astype(np.uint8, copy=False)
-            return module_for(format).encode_indexed(indices, rgba, metadata)
+            tight = {"tight": True} if format == "png" and packing == "tight" else {}
+            return module_for(format).encode_indexed(indices, rgba, metadata, **tight)
     if format == "gif" and len(rgba) > 256:
         raise refusal(format, "more than 256 colours", "PNG or TIFF")
     if format in ("gif", "webp", "bmp") and rgba.dtype != np.uint8:

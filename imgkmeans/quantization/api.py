@@ -26,7 +26,7 @@ from imgkmeans.quantization.palette import Palette, listed_colors
 from imgkmeans.quantization.parameters import DOMINANT, FitParameters
 from imgkmeans.quantization.pipeline import Pipeline
 from imgkmeans.quantization.prepared import Preparation, PreparedImage, has_content
-from imgkmeans.quantization.result import Quantized
+from imgkmeans.quantization.result import Quantized, Target
 from imgkmeans.quantization.summary import pool
 from imgkmeans.runtime import Progress
 
@@ -38,6 +38,7 @@ def quantize(
     image: ImageLike,
     colors: int | Literal["auto"] | None = None,
     *,
+    quality: float | None = None,
     space: Space = FitOptions.space,
     effort: Effort = FitOptions.effort,
     dither: bool | Dither = False,
@@ -63,13 +64,18 @@ def quantize(
     image : path, binary file, Pillow image or array
         A Dask or Zarr array is summarised tile by tile, and gives lazy ``indices``.
     colors : int or "auto", default 256
-        The palette's size, up to 65,536; with `max_error` or `max_bytes`, its greatest size.
+        The palette's size, up to 65,536; with `quality` or a budget, its greatest size.
+    quality : float, optional
+        Give the smallest file with at least this SSIMULACRA2 score, from 0 to 100: 70 is high, 80
+        very high and 90 visually lossless. No small part of the picture may be far worse. Out of
+        reach, it gives the best picture, with a ``doubt``.
     space : {"oklab", "lab", "rgb"}
         Where distances are measured.
     effort : {"fast", "default", "max"}
         How hard to search for the palette.
     dither : bool or {"adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"}
-        True is "adaptive": error diffusion that spares edges, noise and flat fills.
+        True is "adaptive": error diffusion that spares edges, noise and flat fills. `quality`
+        and `max_bytes` choose their own dithering, unless a method is named.
     dither_strength : float
         From 0 to 1.
     palette : Palette, file or colours, optional
@@ -80,15 +86,16 @@ def quantize(
         How much each pixel matters.
     max_error : float, optional
         Use the fewest colours that give at most this mean CIEDE2000, before dithering, both
-        with and without any large flat backgrounds.
+        with and without any large flat backgrounds, and at most three times as much in any part.
     max_bytes : int, optional
-        Give the best picture whose file is no larger.
+        Give the best picture whose file is no larger; with `quality`, only check the size.
     format : str, optional
-        The format for `max_bytes` and ``to_bytes()``; by default PNG, or an animation's own.
+        The format for `quality`, `max_bytes` and ``to_bytes()``; by default PNG, or an
+        animation's own.
     keep_profile : bool
         Work in the file's own RGB space and embed its profile, instead of converting to sRGB.
     depth : {8, 16}, optional
-        The bits per channel of the entries; by default the image's own.
+        The bits per channel of the entries; by default the image's own, or 8 with `quality`.
     algorithm, init : str
         The variant of k-means and its seeding, as in `kmeans`.
     seed : int
@@ -115,6 +122,7 @@ def quantize(
 
     Examples
     --------
+    >>> ik.quantize("coffee.png", quality=80).save("light.png")
     >>> ik.quantize("coffee.png", 16, dither=True).save("small.png")
     >>> ik.quantize("coffee.png", palette="black white").to_array()
 
@@ -123,6 +131,8 @@ def quantize(
     Celebi, "Improving the performance of k-means for color quantization", 2011.
     Floyd and Steinberg, "An adaptive algorithm for spatial greyscale", 1976.
     Ottosson, "A perceptual color space for image processing" (Oklab), 2020.
+    Sneyers, "SSIMULACRA 2: structural similarity unveiling local and compression related
+    artifacts", 2023.
     """
     options = QuantizeOptions(
         colors,
@@ -141,6 +151,7 @@ def quantize(
         format=format,
         keep_profile=keep_profile,
         depth=depth,
+        quality=quality,
     )
     pipeline = Pipeline.of(options)
     tiles = open_image(image, **reading)
@@ -151,15 +162,16 @@ def quantize(
 
     if colors is None and palette is None:
         pipeline = pipeline.with_room_to_animate(prepared)
+    report = None if tiles.is_lazy else progress  # a lazy image reports each of its passes itself
     if options.has_budget:
         from imgkmeans.quantization.budgets import meet_budgets
 
-        pipeline = meet_budgets(pipeline, prepared, options)
-    assignment = pipeline.fit(prepared, progress)
-    report = None if tiles.is_lazy else progress  # a lazy image reports each of its passes itself
+        assignment, target = meet_budgets(pipeline, prepared, options)
+    else:
+        assignment, target = pipeline.fit(prepared, progress), Target(format)
     if report:
         report(0.5)
-    result = Quantized(prepared, assignment, format, max_bytes, progress)
+    result = Quantized(prepared, assignment, target, progress)
     if report:
         report(1.0)
     return result

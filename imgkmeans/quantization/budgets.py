@@ -1,108 +1,264 @@
-"""Searching for the colour count, and the dither strength, that meet a limit on error or size."""
+"""Meeting a limit on the score, the error or the size: `quality`, `max_error` and `max_bytes`."""
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from imgkmeans.errors import BudgetError
-from imgkmeans.imaging.depth import to_depth, to_rgba
+from imgkmeans.forks import cached_property
+from imgkmeans.imaging.depth import to_depth
+from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.imaging.sampling import spread_sample
-from imgkmeans.quantization.difference import measure_difference
+from imgkmeans.io.encoding import Packing, encode_frames
+from imgkmeans.io.formats import format_name
+from imgkmeans.io.metadata import NO_METADATA
+from imgkmeans.quantization.appearance import CLEAR, opacity
+from imgkmeans.quantization.difference import mean_errors, worst_tile_error
 from imgkmeans.quantization.fitting import required_entries
-from imgkmeans.quantization.flat_colors import find_fills
-from imgkmeans.quantization.histogram import Histogram
-from imgkmeans.quantization.keys import look_up
+from imgkmeans.quantization.flat_colors import exact_colors, find_fills
+from imgkmeans.quantization.histogram import Histogram, count_colors
+from imgkmeans.quantization.keys import keys_of, look_up
+from imgkmeans.quantization.lossy.copying import choose_for_deflate
+from imgkmeans.quantization.lossy.goals import Attempt, QualityGoal, SizeGoal, best_of, last_within
+from imgkmeans.quantization.lossy.search import MOST_CODED, Coder, Search
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import QuantizeOptions
-from imgkmeans.quantization.pipeline import Pipeline, opacities_of
+from imgkmeans.quantization.pipeline import Assignment, Pipeline, opacities_of
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
-from imgkmeans.quantization.result import Quantized
-
-Attempt = Callable[[int, float], Quantized]
-"""Quantizes to so many colours, with this part of the dithering that was asked for."""
+from imgkmeans.quantization.result import Quantized, Target
 
 _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
+_GRAPHIC = 0.1  # of the image, in flat areas
+_WORST_PART = 3  # times max_error, in any tile
 _SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
-_JUDGED_PIXELS = 1 << 20
-_JUDGED_ROWS = 16  # in each strip; 2 to the number of halvings in `_visible_error`
+_PREDICTING_FORMATS = "png", "webp", "tiff"  # in which a smooth picture's pixels may beat indices
+_SMALL_FILE = 2000  # bytes, below which headers spoil that estimate
+_PROBE_ROWS, _PROBE_STEP = 8, 64  # the rows that tell what a lossless copy would take
 
 
-def meet_budgets(pipeline: Pipeline, image: PreparedImage, options: QuantizeOptions) -> Pipeline:
-    """The pipeline whose colour count and dither strength meet the limits. It needs all pixels."""
+def meet_budgets(
+    pipeline: Pipeline, image: PreparedImage, options: QuantizeOptions
+) -> tuple[Assignment, Target]:
+    """The palette and indices that meet the limits, and the file for them. It needs all pixels."""
     # No attempt outlives this call, so none needs a snapshot.
     whole = image.template._replace(source=replace(image.template.source, borrowed=False))
-    image = image._replace(template=whole)
+    budgets = _Budgets(pipeline, image._replace(template=whole), options)
+    if options.quality is not None:
+        return budgets.reach_quality(float(options.quality))
+    doubt = None if options.max_error is None else budgets.limit_error(options.max_error)
+    if options.max_bytes is not None:
+        return budgets.fit_size(options.max_bytes, doubt)
+    assignment = pipeline.with_colors(budgets.counts[-1]).fit(image)
+    return assignment, Target(options.format, doubt=doubt)
 
-    def adjusted(count: int, part: float) -> Pipeline:
-        return pipeline.with_colors(count)._replace(strength=part * pipeline.strength)
 
-    def attempt(count: int, part: float) -> Quantized:
-        return Quantized(image, adjusted(count, part).fit(image))
+class _Budgets:
+    """One image, and the numbers of colours that are still open to it."""
 
-    def fit(count: int) -> Mapper:
-        return adjusted(count, 0.0).fit(image).mapper
+    def __init__(self, pipeline: Pipeline, image: PreparedImage, options: QuantizeOptions) -> None:
+        self.pipeline, self.image, self.options = pipeline, image, options
+        self.whole = image.template
+        self.format = format_name(Target(options.format).format_for(self.whole.source.metadata))
+        self.opacities = opacities_of(image)
+        if pipeline.palette is None:
+            most = pipeline.params.colors
+            fewest = max(2, required_entries(self.opacities, pipeline.params)[1])
+            self.counts = range(min(fewest, most), most + 1)
+        else:
+            self.counts = range(len(pipeline.palette), len(pipeline.palette) + 1)
 
-    if pipeline.palette is None:
-        most = pipeline.params.colors
-        fewest = max(2, required_entries(opacities_of(image), pipeline.params)[1])
-        counts = range(min(fewest, most), most + 1)
-    else:
-        counts = range(len(pipeline.palette), len(pipeline.palette) + 1)
-    if options.max_error is not None:
-        histogram = pipeline.summarize(image).histogram()
-        count = _fewest_colors(attempt, fit, whole, histogram, counts, options.max_error)
-        counts = range(count, count + 1)
-    if options.max_bytes is None:
-        return adjusted(counts[-1], 1.0)
-    strengths = _TRIED_STRENGTHS if pipeline.dither else (0.0,)
-    return adjusted(
-        *_best_that_fits(
-            attempt, whole.pixels, counts, strengths, options.max_bytes, options.format
+    @cached_property
+    def histogram(self) -> Histogram:
+        return self.pipeline.summarize(self.image).histogram()
+
+    def reach_quality(self, quality: float) -> tuple[Assignment, Target]:
+        """The smallest file with a score, or else the best picture and a doubt."""
+        goal, max_bytes = QualityGoal(quality), self.options.max_bytes
+        search = self._search(spares_flats=True)
+        found = search.best(goal)
+        found = best_of([found, *self._lossless(search, found)], goal)
+        if max_bytes is not None and len(found.data) > max_bytes:
+            raise BudgetError(
+                f"Quality {quality:g} takes {len(found.data):,} bytes, over max_bytes of "
+                f"{max_bytes:,}; lower the quality, allow more, or give only one of the two."
+            )
+        doubt, limit = None, f"with {self.counts[-1]:,} colours"
+        if goal.drift(found) > 1:
+            best = math.floor(found.score.whole)
+            doubt = f"quality {quality:g} is out of reach {limit}, which score {best}"
+        elif goal.excess(found) > 1:
+            doubt = f"a small part of the picture falls far short of quality {quality:g} {limit}"
+        return self._outcome(found, doubt)
+
+    def fit_size(self, max_bytes: int, doubt: str | None) -> tuple[Assignment, Target]:
+        """The best picture in so many bytes."""
+        goal = SizeGoal(max_bytes)
+        if self._coder() or not self.pipeline.dither:
+            found = self._search().best(goal)
+        else:
+            found = best_of([self._search(part).best(goal) for part in _TRIED_STRENGTHS], goal)
+        if goal.excess(found) > 1:
+            raise BudgetError(
+                f"Even with {self.counts[0]:,} colours the file takes {len(found.data):,} "
+                f"bytes, over max_bytes of {max_bytes:,}; allow more or make the image smaller."
+            )
+        return self._outcome(found, doubt)
+
+    def limit_error(self, max_error: float) -> str | None:
+        """Leave open only the fewest colours that meet a mean CIEDE2000 undithered; give a doubt.
+
+        It must hold without the backgrounds too, or a blank page would excuse any error in a
+        chart. And no tile may be far over it, or a plain backdrop would hide the subject.
+        """
+        pixels, visible, counts = self.whole.pixels, self.whole.source.visible, self.counts
+        content = _off_backgrounds(self.whole, self.histogram)
+        judged = visible if content is None else content
+
+        @functools.lru_cache(2)
+        def fit(count: int) -> Assignment:
+            return self.pipeline.with_colors(count)._replace(dither=None).fit(self.image)
+
+        def picture(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            return pixels, fit(count).indices(self.whole), fit(count).mapper.entries
+
+        @functools.cache
+        def error(count: int) -> float:
+            found = mean_errors(*(shown := picture(count)), judged)[1]
+            if content is None or found > max_error:
+                return found
+            return max(found, mean_errors(*shown, visible)[1])
+
+        count = None
+        size = pixels[..., 0].size if judged is None else np.count_nonzero(judged)
+        if size >= _SAMPLED_FROM and len(counts) > _CORRECTIONS:
+            estimate = _estimator(lambda count: fit(count).mapper, pixels, judged)
+            guess = last_within(estimate, counts[::-1], max_error)
+            count = _confirmed(error, counts, guess or counts[-1], max_error)
+        count = count or last_within(error, counts[::-1], max_error)
+        if count is None:
+            raise BudgetError(
+                f"With {counts[-1]:,} colours the mean CIEDE2000 is still {error(counts[-1]):.2f}, "
+                f"over max_error of {max_error:g}; allow more error or more colours."
+            )
+
+        @functools.cache
+        def worst(count: int) -> float:
+            return worst_tile_error(*picture(count), judged) / _WORST_PART
+
+        def both(count: int) -> float:
+            return worst(count) if worst(count) > max_error else max(worst(count), error(count))
+
+        if worst(count) > max_error:
+            count = last_within(both, range(counts[-1], count - 1, -1), max_error) or counts[-1]
+        self.counts = range(count, count + 1)
+        if worst(count) <= max_error:
+            return None
+        return f"a small part has a mean CIEDE2000 of {_WORST_PART * worst(count):.1f}"
+
+    def _coder(self) -> Coder | None:
+        """How to choose indices for their bits, unless the options ask for a look of their own."""
+        if isinstance(self.options.dither, str) or self.options.max_error is not None:
+            return None
+        return choose_for_deflate
+
+    def _search(self, dithering: float = 1.0, spares_flats: bool = False) -> Search:
+        """Attempts with this part of the dithering asked for.
+
+        If it `spares_flats`, the colours of a graphic's fills and text are in every palette.
+        """
+        pipeline, counts, coder = self.pipeline, self.counts, self._coder()
+        pipeline = pipeline._replace(strength=0.0 if coder else dithering * pipeline.strength)
+        keep, flats = pipeline.params.keep, exact_colors(self.histogram)
+        narrows = self.options.quality is not None and self.options.depth is None
+        narrows &= pipeline.palette is None and _is_8_bit(keep)
+        keep = to_depth(keep, flats.dtype)
+        if spares_flats and pipeline.palette is None:
+            keep = np.vstack([keep, flats[: (counts[-1] - counts[0]) // 2]])
+            pipeline = pipeline._replace(params=pipeline.params._replace(keep=keep))
+            fewest = required_entries(self.opacities, pipeline.params)[1]
+            counts = range(max(fewest, counts[0]), counts.stop)
+
+        @functools.cache
+        def fit(count: int) -> Assignment:
+            assignment = pipeline.with_colors(count).fit(self.image)
+            entries = assignment.mapper.entries
+            entries = to_depth(entries, np.uint8) if narrows else entries
+            return assignment._replace(mapper=Mapper(entries, pipeline.params.space))
+
+        entries = fit(min(counts[-1], max(counts[0], MOST_CODED))).mapper.entries
+        flats = flats[np.isin(keys_of(to_depth(flats, entries.dtype)), keys_of(entries))]
+        return Search(
+            self.whole,
+            fit,
+            counts,
+            np.vstack([keep, flats]),
+            self._encode,
+            coder if len(entries) <= MOST_CODED else None,
+            pipeline.params.effort.breadth,
+            self.histogram.flat.sum() > _GRAPHIC * self.histogram.weights.sum(),
         )
-    )
+
+    def _lossless(self, search: Search, rival: Attempt) -> list[Attempt]:
+        """The copies without loss that may be smaller than a rival."""
+        if self.pipeline.palette is not None:
+            return []
+        pixels, copies = self.whole.pixels, []
+        fits = count_colors(pixels, None, self.counts[-1]) is not None
+        if fits:
+            copies.append(search.plain(self.counts[-1]))
+        if self.format not in _PREDICTING_FORMATS or not (fits or self.options.colors is None):
+            return copies
+        rows = pixels.reshape(-1, *pixels.shape[2:])
+        probe = rows[np.arange(len(rows)) % _PROBE_STEP < _PROBE_ROWS]
+        if pixels.dtype.kind != "u" or (
+            len(encode_frames(probe[None], "png", NO_METADATA, smooth=True)) / len(probe)
+            > 2 * (len(rival.data) + _SMALL_FILE) / len(rows)
+        ):
+            return copies
+        everything = count_colors(pixels, None, pixels.size)
+        assert everything is not None
+        colors = np.vstack([to_depth(self.pipeline.params.keep, pixels.dtype), everything.colors])
+        colors = colors[np.unique(keys_of(colors), return_index=True)[1]]
+        indices = np.zeros(pixels.shape[:3], np.min_scalar_type(len(colors) - 1))
+        look_up(pixels, colors, np.arange(len(colors)), indices)
+        return [*copies, replace(rival, indices=indices, entries=colors, is_copy=True)]
+
+    def _assignment(self, attempt: Attempt) -> Assignment:
+        """An attempt, without the fitted entries that it does not use or has twice."""
+        indices, entries = attempt.indices, attempt.entries
+        is_fitted = self.pipeline.palette is None
+        if is_fitted and not attempt.is_copy:
+            keys = keys_of(entries)
+            needed = count_labels(indices, len(entries)) > 0
+            needed |= np.isin(keys, keys_of(to_depth(self.pipeline.params.keep, entries.dtype)))
+            firsts = np.sort(np.flatnonzero(needed)[np.unique(keys[needed], return_index=True)[1]])
+            numbers = np.zeros(len(entries), np.min_scalar_type(len(firsts) - 1))
+            look_up(entries, entries[firsts], np.arange(len(firsts)), numbers)
+            indices, entries = paint(numbers, indices), entries[firsts]
+        has_clear = CLEAR in opacity(self.opacities.colors)
+        mapper = Mapper(entries, self.pipeline.params.space)
+        return Assignment(mapper, is_fitted, has_clear, None, chosen=indices)
+
+    def _encode(self, attempt: Attempt) -> bytes:
+        target = Target(self.format, packing=_packing(attempt))
+        return Quantized(self.image, self._assignment(attempt), target).to_bytes()
+
+    def _outcome(self, attempt: Attempt, doubt: str | None) -> tuple[Assignment, Target]:
+        file = self.options.format, self.options.max_bytes, _packing(attempt)
+        return self._assignment(attempt), Target(*file, doubt, attempt.data)
 
 
-def _fewest_colors(
-    attempt: Attempt,
-    fit: Callable[[int], Mapper],
-    whole: PreparedTile,
-    histogram: Histogram,
-    counts: range,
-    max_error: float,
-) -> int:
-    """The colour count that meets a mean CIEDE2000 undithered, where one fewer does not.
+def _packing(attempt: Attempt) -> Packing:
+    return "pixels" if attempt.is_copy else "tight"
 
-    It must hold without the backgrounds too, or a blank page would excuse any error in a chart.
-    `fit` gives the entries that an attempt would have, for trying them on a large image's sample.
-    """
-    content = _off_backgrounds(whole, histogram)
 
-    @functools.cache
-    def error(count: int) -> float:
-        result = attempt(count, 0.0)
-        if content is None:
-            return result.error().ciede2000
-        entries = to_rgba(result.palette.entries)
-        found = measure_difference(whole.pixels, result.indices, entries, content).ciede2000
-        return found if found > max_error else max(found, result.error().ciede2000)
-
-    count, judged = None, whole.source.visible if content is None else content
-    size = whole.pixels[..., 0].size if judged is None else np.count_nonzero(judged)
-    if size >= _SAMPLED_FROM and len(counts) > _CORRECTIONS:
-        guess = _last_within(_estimator(fit, whole.pixels, judged), counts[::-1], max_error)
-        count = _confirmed(error, counts, guess or counts[-1], max_error)
-    count = count or _last_within(error, counts[::-1], max_error)
-    if count is None:
-        raise BudgetError(
-            f"With {counts[-1]:,} colours the mean CIEDE2000 is still {error(counts[-1]):.2f}, "
-            f"over max_error of {max_error:g}; allow more error or more colours."
-        )
-    return count
+def _is_8_bit(colors: np.ndarray) -> bool:
+    return np.array_equal(to_depth(to_depth(colors, np.uint8), colors.dtype), colors)
 
 
 def _estimator(
@@ -118,7 +274,7 @@ def _estimator(
     @functools.cache
     def estimate(count: int) -> float:
         mapper = fit(count)
-        return measure_difference(sample, mapper.indices(sample), mapper.entries).ciede2000
+        return mean_errors(sample, mapper.indices(sample), mapper.entries)[1]
 
     return estimate
 
@@ -147,71 +303,3 @@ def _off_backgrounds(whole: PreparedTile, histogram: Histogram) -> np.ndarray | 
     look_up(whole.pixels, backgrounds, np.zeros(len(backgrounds)), content)
     visible = whole.source.visible
     return content.view(bool) if visible is None else content.view(bool) & visible
-
-
-def _best_that_fits(
-    attempt: Attempt,
-    original: np.ndarray,
-    counts: range,
-    strengths: Sequence[float],
-    max_bytes: int,
-    format: str | None,
-) -> tuple[int, float]:
-    """The colour count and strength of the best-looking picture whose file fits."""
-    size = functools.cache(lambda part, count: len(attempt(count, part).to_bytes(format)))
-    fitting = []
-    for strength in sorted(strengths):
-        count = _last_within(functools.partial(size, strength), counts, max_bytes)
-        if count is None:
-            break
-        fitting.append((count, strength))
-        counts = range(counts.start, count + 1)  # more dithering never makes room for more colours
-    if not fitting:
-        raise BudgetError(
-            f"Even with {counts[0]:,} colours the file takes {size(min(strengths), counts[0]):,} "
-            f"bytes, over max_bytes of {max_bytes:,}; allow more or make the image smaller."
-        )
-    if len(fitting) == 1:
-        return fitting[0]
-    return min(fitting, key=lambda choice: _visible_error(original, attempt(*choice)))
-
-
-def _last_within(measure: Callable[[int], float], counts: range, limit: float) -> int | None:
-    """The last count whose measure is within the limit, given that measures rise along the range.
-
-    Both error and size are nearly straight lines against the count on logarithmic axes.
-    """
-    good, bad = counts[0], counts[-1]
-    if measure(good) > limit:
-        return None
-    if measure(bad) <= limit:
-        return bad
-    guesses = 0
-    while abs(bad - good) > 1:
-        guesses += 1
-        part = 0.5
-        if guesses % 3 and measure(good) > 0:
-            part = math.log(limit / measure(good)) / math.log(measure(bad) / measure(good))
-        guess = round(good * (bad / good) ** part)
-        guess = min(max(guess, min(good, bad) + 1), max(good, bad) - 1)
-        good, bad = (guess, bad) if measure(guess) <= limit else (good, guess)
-    return good
-
-
-def _visible_error(original: np.ndarray, result: Quantized) -> float:
-    """The error at five viewing distances; dithering raises it near by and lowers it from afar."""
-    width = original.shape[2]
-    rows = np.arange(original.shape[0] * original.shape[1])
-    rows = rows[rows // _JUDGED_ROWS % (len(rows) * width // _JUDGED_PIXELS + 1) == 0]
-    before = to_rgba(to_depth(original.reshape(-1, *original.shape[2:])[rows], np.float32))
-    entries = to_rgba(to_depth(result.palette.entries, np.float32))
-    after = entries[result.indices.reshape(-1, width)[rows]]
-    errors = before[..., :3] * before[..., 3:] - after[..., :3] * after[..., 3:]
-    total = 0.0
-    for _ in range(_JUDGED_ROWS.bit_length()):
-        total += math.sqrt(np.square(errors).mean())
-        if min(errors.shape[:2]) < 2:
-            break
-        errors = errors[:-1:2] + errors[1::2]
-        errors = (errors[:, :-1:2] + errors[:, 1::2]) / 4
-    return total

@@ -8,14 +8,17 @@ from PIL import Image, ImageDraw
 
 from imgkmeans.imaging.color import SPACES, to_space
 from imgkmeans.imaging.depth import to_depth, to_rgba
+from imgkmeans.imaging.labels import paint
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.picture import Picture
 from imgkmeans.quantization.appearance import over_black_and_white
 from imgkmeans.quantization.palette import Palette, draw_strip
-from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.quantization.ssimulacra import TILE, Reference, Score
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks, map_tasks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _BLOCK = 1 << 15
+_LEAST_PART = 100  # pixels, as a checkbox has: fewer in a tile are averaged as if they were as many
 _HUE_TERMS = tuple(
     (weight * math.cos(math.radians(phase)), -weight * math.sin(math.radians(phase)))
     for weight, phase in ((-0.17, -30), (0.24, 0), (0.32, 6), (-0.20, -63))
@@ -29,7 +32,7 @@ _HEAT = np.array([(0, 0, 0), (80, 20, 120), (220, 60, 60), (255, 200, 40), (255,
 
 
 class Difference(NamedTuple):
-    """An image's error; with transparency, the mean of that over black and over white.
+    """An image's error. With transparency, it is measured over black and over white.
 
     Attributes
     ----------
@@ -37,16 +40,53 @@ class Difference(NamedTuple):
         The peak signal-to-noise ratio in sRGB, in decibels; infinite if nothing changed.
     ciede2000 : float
         The mean CIEDE2000 colour difference; about 1 is just visible side by side.
+    ssimulacra2 : float
+        How alike the pictures look: 100 is the same, 90 visually lossless, 70 high quality. It is
+        the lower over the two grounds, and the mean of an animation's frames.
     """
 
     psnr: float
     ciede2000: float
+    ssimulacra2: float
 
 
 def measure_difference(
     pixels: np.ndarray, indices: np.ndarray, entries: np.ndarray, valid: np.ndarray | None = None
 ) -> Difference:
-    """Compare the valid ones of sRGB pixels ``(..., channels)`` with their (k, 4) entries."""
+    """Compare valid sRGB pixels (frames, height, width, channels) with their entries."""
+    indices = indices.reshape(pixels.shape[:3])
+
+    def score_frame(frame: int) -> Score:
+        counted = None if valid is None else valid[frame]
+        return Reference(pixels[frame]).score(paint(entries, indices[frame]), counted)
+
+    score = Score.of_frames(map_tasks(score_frame, range(len(pixels))))
+    return Difference(*mean_errors(pixels, indices, entries, valid), score.whole)
+
+
+def worst_tile_error(
+    pixels: np.ndarray, indices: np.ndarray, entries: np.ndarray, valid: np.ndarray | None = None
+) -> float:
+    """The greatest mean CIEDE2000 of the valid pixels in any tile of any frame."""
+    frames, height, width, channels = pixels.shape
+    indices, lefts = indices.reshape(pixels.shape[:3]), np.arange(0, width, TILE)
+
+    def measure_strip(strip: tuple[int, slice]) -> float:
+        errors = ciede2000(pixels[strip].reshape(-1, channels), entries[indices[strip].ravel()])
+        counted = np.ones(indices[strip].shape, bool) if valid is None else valid[strip]
+        columns = (errors.reshape(-1, width) * counted).sum(0), counted.sum(0)
+        sums, counts = np.add.reduceat(columns, lefts, axis=1)
+        return float((sums / np.maximum(counts, _LEAST_PART)).max())
+
+    tops = range(0, height, TILE)
+    strips = [(frame, slice(top, top + TILE)) for frame in range(frames) for top in tops]
+    return max(map_tasks(measure_strip, strips))
+
+
+def mean_errors(
+    pixels: np.ndarray, indices: np.ndarray, entries: np.ndarray, valid: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The PSNR and mean CIEDE2000 of valid sRGB pixels ``(..., channels)`` as (k, 4) entries."""
     rows, chosen = pixels.reshape(-1, pixels.shape[-1]), indices.reshape(-1)
     blended = _needs_backgrounds(rows, entries)
     shown = _views(entries, blended)
@@ -65,7 +105,7 @@ def measure_difference(
 
     squared, perceived, count = np.sum(map_blocks(measure_block, len(rows), _BLOCK), axis=0)
     psnr = -10 * math.log10(squared / count) if squared else math.inf
-    return Difference(psnr, float(perceived / max(count, 1)))
+    return psnr, float(perceived / max(count, 1))
 
 
 def ciede2000(first: np.ndarray, second: np.ndarray) -> np.ndarray:

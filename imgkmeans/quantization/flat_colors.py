@@ -52,6 +52,15 @@ def find_fills(histogram: Histogram, least_in_all: float = 0.0) -> Histogram:
     return flat.take(np.flatnonzero(neighbors.sum(1) < 3))  # a band has itself and one on each side
 
 
+def exact_colors(histogram: Histogram) -> np.ndarray:
+    """The colours of flat fills and, in a graphic, of text and lines; the largest fills first."""
+    fills = find_fills(histogram).colors
+    if len(fills) and is_graphic(solids := solid_colors(histogram)):
+        lines = solids.colors[np.isin(keys_of(solids.colors), keys_of(histogram.colors))]
+        fills = np.vstack([fills, lines[~np.isin(keys_of(lines), keys_of(fills))]])
+    return fills[fills[:, 3] > 0]
+
+
 def solid_colors(histogram: Histogram) -> Histogram:
     """The colours without alpha, weighed by how much shows; in a graphic, not its edges."""
     opacities = histogram.colors[:, 3] / full_scale(histogram.colors.dtype)

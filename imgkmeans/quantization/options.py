@@ -87,6 +87,7 @@ class QuantizeOptions(FitOptions):
     format: str | None = None
     keep_profile: bool = False
     depth: Depth | None = None
+    quality: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -102,9 +103,13 @@ class QuantizeOptions(FitOptions):
             check_number("max_error", self.max_error, 0)
         if self.max_bytes is not None:
             check_integer("max_bytes", self.max_bytes, 1)
+        if self.quality is not None:
+            check_number("quality", self.quality, 0, 100)
+            if self.max_error is not None:
+                raise OptionError("quality and max_error both limit the error, so give only one.")
         if self.has_budget and self.is_automatic:
             raise OptionError(
-                "max_error and max_bytes choose the colour count, so leave out 'auto'."
+                "quality, max_error and max_bytes choose the colour count, so leave out 'auto'."
             )
 
     @property
@@ -116,13 +121,13 @@ class QuantizeOptions(FitOptions):
 
     @property
     def has_budget(self) -> bool:
-        """Whether a limit on the error or the file's size decides the number of colours."""
-        return self.max_error is not None or self.max_bytes is not None
+        """Whether a limit on the score, the error or the size decides the number of colours."""
+        return (self.quality, self.max_error, self.max_bytes) != (None, None, None)
 
     @property
     def needs_all_pixels(self) -> str | None:
         """What keeps an image from being quantized tile by tile, if anything does."""
-        for name in "weights", "max_error", "max_bytes":
+        for name in "quality", "weights", "max_error", "max_bytes":
             if getattr(self, name) is not None:
                 return name
         is_local = self.dither_method in (None, "bayer", "blue-noise")

@@ -39,13 +39,15 @@ class Palette(ShownAsPicture):
         Fractions that sum to 1.
     """
 
+    _most: float = MOST_COLORS
+
     def __init__(
         self, colors: Colors, shares: ArrayLike | Callable[[], ArrayLike] | None = None
     ) -> None:
         self.entries = without_opaque_alpha(listed_colors(colors))
         self.entries.flags.writeable = False  # or the mappers would go stale
         count = len(self.entries)
-        if not 1 <= count <= MOST_COLORS:
+        if not 1 <= count <= self._most:
             raise InputError(f"A palette has 1 to {MOST_COLORS:,} colours, not {count:,}.")
         if callable(shares):
             self._count_shares = shares
@@ -110,6 +112,12 @@ class Palette(ShownAsPicture):
 
     def _picture(self) -> np.ndarray:
         return draw_strip(self, *_STRIP)
+
+
+class ResultPalette(Palette):
+    """The palette of a result, which as a lossless copy may have any number of colours."""
+
+    _most = np.inf
 
 
 def as_palette(value: Colors) -> Palette:

@@ -21,12 +21,13 @@ class EffortLevel(NamedTuple):
     fineness: float  # of the bins that k-means sees
     steps: int  # of Lloyd's algorithm, for a few colours
     rounds: int  # of breathing k-means, each from the best so far
+    breadth: int  # of the search for earlier pixels to copy, in groups of sixteen
 
 
 EFFORTS = {
-    "fast": EffortLevel(0.25, 0.8, 2, rounds=0),
-    "default": EffortLevel(1.0, 1.9, 5, rounds=0),
-    "max": EffortLevel(16.0, 4.0, 20, rounds=3),
+    "fast": EffortLevel(0.25, 0.8, 2, rounds=0, breadth=8),
+    "default": EffortLevel(1.0, 1.9, 5, rounds=0, breadth=24),
+    "max": EffortLevel(16.0, 4.0, 20, rounds=3, breadth=128),
 }
 
 

@@ -46,9 +46,12 @@ class Assignment(NamedTuple):
     dither: Dither | None = None
     strength: float = 0.0
     fills: np.ndarray = np.empty((0, 4), np.uint8)  # colours that adaptive dithering spares
+    chosen: np.ndarray | None = None  # the indices of a whole image, if a search has found them
 
     def indices(self, tile: PreparedTile) -> np.ndarray:
         """Each pixel's entry, of shape (depth, height, width)."""
+        if self.chosen is not None:
+            return self.chosen
         pixels = tile.pixels
         if self.opaque_from is not None and pixels.shape[-1] % 2 == 0:
             pixels = _opaque_from(pixels, self.opaque_from)

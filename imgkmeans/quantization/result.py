@@ -1,6 +1,7 @@
 """An image as indices into a palette."""
 
 import operator
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +13,7 @@ from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.io.encoding import (
+    Packing,
     carried,
     encode_indexed,
     has_gray_profile,
@@ -20,11 +22,12 @@ from imgkmeans.io.encoding import (
 )
 from imgkmeans.io.files import Destination, choose_format, save
 from imgkmeans.io.formats import format_name
+from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Tile
-from imgkmeans.quantization.palette import Palette
+from imgkmeans.quantization.palette import Palette, ResultPalette
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.runtime import Progress
@@ -35,6 +38,21 @@ if TYPE_CHECKING:
     from imgkmeans.quantization.difference import Difference
 
 _ANIMATED_FORMATS = "gif", "png", "webp"
+
+
+class Target(NamedTuple):
+    """The file that `quantize` aimed at, and what came of it."""
+
+    format: str | None = None
+    max_bytes: int | None = None
+    packing: Packing = "quick"
+    doubt: str | None = None
+    data: bytes | None = None  # the file itself, if a search has made it
+
+    def format_for(self, metadata: Metadata) -> str:
+        """The format asked for, or else an animation's own or PNG."""
+        own = metadata.format
+        return self.format or (own if metadata.durations and own in _ANIMATED_FORMATS else "png")
 
 
 class _Deferred(NamedTuple):
@@ -59,14 +77,15 @@ class Quantized(ShownAsPicture):
     ----------
     durations : tuple of float or None
         An animation's milliseconds per frame.
+    doubt : str or None
+        Why to look at the result, such as a quality that was out of reach.
     """
 
     def __init__(
         self,
         image: PreparedImage,
         assignment: Assignment,
-        format: str | None = None,
-        max_bytes: int | None = None,
+        target: Target,
         progress: Progress | None = None,
     ) -> None:
         if assignment.has_clear:
@@ -81,7 +100,8 @@ class Quantized(ShownAsPicture):
         self._template = tile._replace(source=source, pixels=pixels, importance=None)
         self._entries, self._shape = assignment.mapper.entries, image.tiles.layout.shape
         self._keep_profile = image.preparation.keep_profile
-        self._format, self._max_bytes = format, max_bytes
+        self._target, self.doubt = target, target.doubt
+        self._checksum = zlib.crc32(self.indices) if target.data else None
         self.durations = source.metadata.durations
 
     @cached_property
@@ -96,7 +116,7 @@ class Quantized(ShownAsPicture):
         """The entries, each with its share of the pixels."""
         count = partial(count_labels, count=len(self._entries))
         if not (deferred := self._deferred):
-            return Palette(self._entries, count(self.indices))
+            return ResultPalette(self._entries, count(self.indices))
         tiles, count_tile = deferred.image.tiles, deferred.on_indices(count)
         shares = partial(tiles.reduce, count_tile, operator.add, progress=deferred.progress)
         return Palette(self._entries, shares)
@@ -110,7 +130,7 @@ class Quantized(ShownAsPicture):
             return self
         image, assignment, _ = self._deferred
         whole = PreparedImage.of(image.tiles.loaded(reason), image.preparation)
-        return Quantized(whole, assignment, self._format)
+        return Quantized(whole, assignment, self._target)
 
     def to_array(self) -> np.ndarray:
         """The picture with the input's axes, channel order and dtype.
@@ -135,11 +155,15 @@ class Quantized(ShownAsPicture):
         """The bytes of a file in a format; by default the one that `quantize` aimed at."""
         name, metadata = format_name(format or self._default_format), self._template.source.metadata
         indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
-        data = encode_indexed(indices, self._shown_entries(), name, metadata, self._keep_profile)
-        if self._max_bytes is not None and len(data) > self._max_bytes:
+        _, max_bytes, packing, _, data = self._target
+        is_aimed_at = name == format_name(self._default_format)
+        if not (data and is_aimed_at and zlib.crc32(indices.ravel()) == self._checksum):
+            entries = self._shown_entries()
+            data = encode_indexed(indices, entries, name, metadata, self._keep_profile, packing)
+        if max_bytes is not None and len(data) > max_bytes:
             raise BudgetError(
                 f"As {name.upper()} the image takes {len(data):,} bytes, over max_bytes of "
-                f"{self._max_bytes:,}; quantize it with format={name!r}."
+                f"{max_bytes:,}; quantize it with format={name!r}."
             )
         return data
 
@@ -150,13 +174,13 @@ class Quantized(ShownAsPicture):
         """
         if not self._deferred:
             return save(file, self.to_bytes, format, overwrite, self._default_format)
-        name = choose_format(file, format, self._format or "tiff")
+        name = choose_format(file, format, self._target.format or "tiff")
         if self._deferred.image.tiles.streams(name):
             return self._save_tiles(self._deferred, file, name, overwrite)
         return self.compute(f"Saving as {name}, unlike tiff,").save(file, name, overwrite=overwrite)
 
     def error(self) -> "Difference":
-        """The ``psnr`` and mean ``ciede2000`` of the pixels that are neither clear nor left out."""
+        """``psnr``, ``ciede2000`` and ``ssimulacra2``, without clear and masked-out pixels."""
         from imgkmeans.quantization.difference import measure_difference
 
         whole = self.compute("The error")
@@ -178,8 +202,7 @@ class Quantized(ShownAsPicture):
 
     @property
     def _default_format(self) -> str:
-        own = self._template.source.metadata.format
-        return self._format or (own if self.durations and own in _ANIMATED_FORMATS else "png")
+        return self._target.format_for(self._template.source.metadata)
 
     def _save_tiles(
         self, deferred: _Deferred, file: Destination, format: str, overwrite: bool

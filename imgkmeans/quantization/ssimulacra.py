@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.imaging.color import _CUBE_ROOT, ColorSpace, _compress, _linear, _mix, _space
+from imgkmeans.imaging.color import XYB, ColorSpace, convert_light, linear_light
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
@@ -46,18 +46,6 @@ _WEIGHTS[B, 3:5] = [
     [95.108, 0.986398, 0.983438, 0, 171.267, 0.980786],
 ]
 
-
-def _xyb() -> ColorSpace:
-    """JPEG XL's colour space, scaled and shifted so that each channel runs from about 0 to 1."""
-    cones = [[0.3, 0.622, 0.078], [0.23, 0.692, 0.078], [0.24342269, 0.20476744, 0.55180987]]
-    bias = 0.0037930733
-    opponents = [[7, -7, 0], [0.5, 0.5, 0], [-0.5, -0.5, 1]]
-    space = _space(_CUBE_ROOT, cones, opponents, [0.42, 0.01 - bias ** (1 / 3), 0.55])
-    space.maps[0, :, 3] = bias
-    return space
-
-
-XYB = _xyb()
 
 Pyramid = dict[tuple[int, int], np.ndarray]
 """Planes by channel and scale. Their rows are padded with zeros to whole lanes."""
@@ -101,7 +89,9 @@ class Reference:
         """Compare a picture of the same size. Pixels that are not `counted` pass as unchanged."""
         if counted is not None and not counted.all():
             original = to_rgba(self._pixels)
-            pixels = np.where(counted[..., None], to_depth(to_rgba(pixels), original.dtype), original)
+            pixels = np.where(
+                counted[..., None], to_depth(to_rgba(pixels), original.dtype), original
+            )
         pixels = _large_enough(pixels)
         grounds = {*self._pyramids, *_grounds(pixels)}
         wholes, tiles = zip(*(self._score_over(pixels, ground) for ground in grounds), strict=True)
@@ -137,7 +127,7 @@ class Reference:
             light = np.zeros((3, TILE, lanes.padded(width, 2 * WIDTH)), np.float32)
             for top in range(rows.start, rows.stop, TILE):
                 strip = np.ascontiguousarray(pixels[top : top + TILE])
-                _linear_light(strip, Fixed(channels), full, np.float32(ground), light)
+                _over_ground(strip, Fixed(channels), full, np.float32(ground), light)
                 for scale in range(SCALES - 1):
                     size = -(-len(strip) >> scale), -(-width >> scale)
                     planes = [pyramid.get((channel, scale), _NO_PLANE) for channel in (X, Y, B)]
@@ -203,7 +193,7 @@ def _score_of(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _linear_light(
+def _over_ground(
     pixels: np.ndarray, channels: int, full: np.float32, ground: np.float32, light: np.ndarray
 ) -> None:
     """Lay pixels on a grey ground, to a whole value as a screen does, and undo sRGB's gamma."""
@@ -222,7 +212,7 @@ def _linear_light(
         for channel in range(3):
             start = (channel * light.shape[1] + y) * light.shape[2]
             for at in range(start, start + width, WIDTH):
-                lanes.store(light, at, _linear(lanes.load(light, at)))
+                lanes.store(light, at, linear_light(lanes.load(light, at)))
 
 
 @kernel
@@ -239,8 +229,7 @@ def _store_xyb(
         for x in range(0, width, WIDTH):
             at = y * light.shape[2] + x
             red, green = lanes.load(light, at), lanes.load(light, at + size)
-            a, b, c = _mix(red, green, lanes.load(light, at + 2 * size), space.maps[0])
-            xyb = _mix(_compress(a, 1), _compress(b, 1), _compress(c, 1), space.maps[1])
+            xyb = convert_light(red, green, lanes.load(light, at + 2 * size), space)
             inside = lanes.numbers() < width - x
             for channel in range(3):
                 plane = planes[channel]

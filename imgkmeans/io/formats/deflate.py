@@ -19,7 +19,7 @@ from imgkmeans.runtime import inline, kernel, map_blocks, map_tasks
 
 # On photos, each level above QUICK takes a quarter longer to save 0.5% at most. Long runs reward
 # the deeper searches, of which neither always wins.
-QUICK, DEEP, OPTIMAL = 5, 9, 10
+QUICK, DEEP, OPTIMAL, UTMOST = 5, 9, 10, 12
 # Data that shrinks this many times is flat artwork.
 FLAT_RATIO = 8
 # The optimal search takes about 30 ms per megabyte of flat artwork.
@@ -43,6 +43,16 @@ def deflate(rows: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
     stream = _in_pieces(data, level)
     if thorough and len(stream) * FLAT_RATIO < len(data):
         levels = [DEEP] * (level < DEEP) + [OPTIMAL] * (len(data) <= OPTIMAL_BYTES)
+        stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
+    return stream
+
+
+def deflate_tightly(rows: NDArray) -> bytes:
+    """Compress with the optimal search, and flat artwork with the deepest ones too."""
+    data = rows.ravel().data
+    stream = _in_pieces(data, OPTIMAL)
+    if len(stream) * FLAT_RATIO < len(data):
+        levels = [DEEP] + [UTMOST] * (len(data) <= OPTIMAL_BYTES)
         stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
     return stream
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.codec import Request, bounding_box, check_file_length
-from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate
+from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
@@ -279,15 +279,24 @@ class _Coding(NamedTuple):
 
 
 def encode_indexed(
-    indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata, thorough: bool = True
+    indices: NDArray[np.uint8],
+    rgba: NDArray[np.uint8],
+    metadata: Metadata,
+    thorough: bool = True,
+    tight: bool = False,
 ) -> bytes:
-    """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order."""
-    codings = [_indexed_coding(rgba, thorough)]
+    """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order.
+
+    A ``tight`` file takes the longest search, and a whole byte for each index if that is smaller.
+    """
+    codings = [_indexed_coding(rgba, thorough, tight)]
+    if tight and codings[0].bits < 8:
+        codings.append(_indexed_coding(rgba, thorough, tight, least_bits=8))
     if len(indices) > 1 and thorough:
         padded = rgba if rgba[:, 3].min() == 0 else np.vstack([rgba, np.zeros(4, np.uint8)])
         if len(padded) <= 256:
             clear = int(padded[:, 3].argmin())
-            codings.append(_indexed_coding(padded, thorough)._replace(clear_index=clear))
+            codings.append(_indexed_coding(padded, thorough, tight)._replace(clear_index=clear))
     return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
 
 
@@ -305,11 +314,16 @@ def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True) -> bytes:
     return _assemble(pixels, coding, metadata)
 
 
-def _indexed_coding(rgba: NDArray[np.uint8], thorough: bool) -> _Coding:
-    bits = next(bits for bits in (1, 2, 4, 8) if len(rgba) <= 1 << bits)
+def _indexed_coding(
+    rgba: NDArray[np.uint8], thorough: bool, tight: bool, least_bits: int = 1
+) -> _Coding:
+    bits = next(bits for bits in (1, 2, 4, 8) if bits >= least_bits and len(rgba) <= 1 << bits)
 
     def compress(frame: NDArray) -> bytes:
-        return deflate(_packed_rows(frame[..., 0], bits), DEEP if bits < 8 else QUICK, thorough)
+        rows = _packed_rows(frame[..., 0], bits)
+        if tight:
+            return deflate_tightly(rows)
+        return deflate(rows, DEEP if bits < 8 else QUICK, thorough)
 
     return _Coding(bits, INDEXED, compress, rgba)
 

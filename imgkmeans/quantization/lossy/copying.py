@@ -268,7 +268,9 @@ def _advance(
         for channel in range(channels):
             slot = at + (1 + channel) * WIDTH
             error = lanes.load(stream.colors, source + channel * length) - aims[channel]
-            error += lanes.where(fresh, before[channel], lanes.load(states, slot)) * carries[channel]
+            error += (
+                lanes.where(fresh, before[channel], lanes.load(states, slot)) * carries[channel]
+            )
             costs += error * weights[channel] * error
             lanes.store(states, slot, error)
         lanes.store(states, at, costs)

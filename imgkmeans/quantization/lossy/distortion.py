@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.imaging.color import from_space, to_space
+from imgkmeans.imaging.color import XYB, from_space, to_space
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
 from imgkmeans.quantization.keys import look_up
-from imgkmeans.quantization.ssimulacra import STABILIZER, TILE, XYB, Reference, Score, Y
+from imgkmeans.quantization.ssimulacra import STABILIZER, TILE, Reference, Score, Y
 from imgkmeans.runtime import inline, kernel, map_tasks
 
 EXACT = 1e12  # the weight of a value that must not change
