@@ -101,7 +101,7 @@ class Quantized(ShownAsPicture):
         self._entries, self._shape = assignment.mapper.entries, image.tiles.layout.shape
         self._keep_profile = image.preparation.keep_profile
         self._target, self.doubt = target, target.doubt
-        self._checksum = zlib.crc32(self.indices) if target.data else None
+        self._checksum = zlib.crc32(self.indices.ravel().data) if target.data else None
         self.durations = source.metadata.durations
 
     @cached_property
@@ -157,7 +157,7 @@ class Quantized(ShownAsPicture):
         indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
         _, max_bytes, packing, _, data = self._target
         is_aimed_at = name == format_name(self._default_format)
-        if not (data and is_aimed_at and zlib.crc32(indices.ravel()) == self._checksum):
+        if not (data and is_aimed_at and zlib.crc32(indices.ravel().data) == self._checksum):
             entries = self._shown_entries()
             data = encode_indexed(indices, entries, name, metadata, self._keep_profile, packing)
         if max_bytes is not None and len(data) > max_bytes:

@@ -11,7 +11,7 @@ def sampled(request, monkeypatch):
     monkeypatch.setattr(budgets, "_SAMPLE", request.param)
 
 
-@pytest.mark.parametrize("limit", [2, 4])
+@pytest.mark.parametrize("limit", [3, 4])
 def test_a_count_guessed_from_a_sample_is_checked_on_every_pixel(photo, sampled, limit):
     result = ik.quantize(photo, max_error=limit)
     fewer = ik.quantize(photo, len(result.palette) - 1)

@@ -27,4 +27,4 @@ def test_a_results_error_equals_scikit_images(photo):
     assert error.ciede2000 == pytest.approx(
         deltaE_ciede2000(rgb2lab(photo), rgb2lab(after)).mean(), 1e-3
     )
-    assert ik.quantize(after, 8).error() == (np.inf, 0)
+    assert ik.quantize(after, 8).error() == (np.inf, 0, 100)

@@ -344,7 +344,7 @@ def _write(
         sources[x] = source
     for x in range(first, end):
         source = sources[x]
-        entry = np.int64(stream.indices[origin + x - source]) if source > 0 else -source
+        entry = int(stream.indices[origin + x - source]) if source > 0 else -source
         if 0 < source <= x and not is_allowed(channels, entry, x, palette, row):
             entry = nearest[x]
         stream.indices[origin + x] = entry
