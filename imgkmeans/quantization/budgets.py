@@ -26,6 +26,7 @@ from imgkmeans.quantization.lossy.goals import Attempt, QualityGoal, SizeGoal, b
 from imgkmeans.quantization.lossy.search import MOST_CODED, Coder, Search
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import QuantizeOptions
+from imgkmeans.quantization.parameters import CODED, LEAST_SQUARES
 from imgkmeans.quantization.pipeline import Assignment, Pipeline, opacities_of
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.result import Quantized, Target
@@ -173,6 +174,8 @@ class _Budgets:
         """
         pipeline, counts, coder = self.pipeline, self.counts, self._coder()
         pipeline = pipeline._replace(strength=0.0 if coder else dithering * pipeline.strength)
+        if coder and pipeline.params.objective is not LEAST_SQUARES:
+            pipeline = pipeline._replace(params=pipeline.params._replace(objective=CODED))
         keep, flats = pipeline.params.keep, exact_colors(self.histogram)
         narrows = self.options.quality is not None and self.options.depth is None
         narrows &= pipeline.palette is None and _is_8_bit(keep)

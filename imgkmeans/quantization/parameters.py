@@ -42,6 +42,7 @@ class Objective(NamedTuple):
 
 PERCEPTUAL = Objective(6.0, 20.0, 1.0)
 DITHERED = Objective(6.0, 20.0, 0.75)  # dithering can mix only what lies between the entries
+CODED = Objective(6.0, 50.0, 1.0)  # copying moves the error from smooth areas to busy ones
 LEAST_SQUARES = Objective(12.0, 0.0, 1.0, sampling=2.0)
 DOMINANT = Objective(np.inf, 0.0, 1.0)
 

@@ -21,13 +21,14 @@ from imgkmeans.runtime import inline, kernel, map_tasks
 EXACT = 1e12  # the weight of a value that must not change
 
 # For X, Y, B and alpha: the weight of a squared error, and how much of an error is made up for.
-_SCALES = np.sqrt(np.array([0.13, 1.0, 0.15, 0.2], np.float32))
+_SCALES = np.sqrt(np.array([0.07, 1.0, 0.15, 0.2], np.float32))
 _FEEDBACK = np.array([0.87, 0.72, 0.87, 0.72])
-_ALONG = 0.68  # of that, by the next pixel; if the next row does more, smooth areas get streaks
+_ALONG = 0.66  # of that, by the next pixel; if the next row does more, smooth areas get streaks
 _TAPS = np.outer(_FEEDBACK, [_ALONG, *(1 - _ALONG) * np.array([0.45, 0.2, 0.075])]).astype("f4")
-_MOST_ERROR = 0.03  # passed down; more is a colour that the palette lacks, and would speckle
+_MOST_ERROR = 0.06  # passed down; more is a colour that the palette lacks, and would speckle
 _FINE_SHARE = 0.45  # of the masking, by the nearest pixels; the rest is by the wider surroundings
-_REFIT_STEP = 0.5  # feedback multiplies an entry's offset, so a whole step would overshoot
+# Feedback multiplies an entry's offset, so a whole step toward the aims would overshoot.
+_REFIT_STEPS = 2.4 * (1 - _FEEDBACK[:, None])
 _IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
 
 
@@ -37,6 +38,7 @@ class Strip(NamedTuple):
     colors: np.ndarray  # (channels, height, width), as `coordinates` gives them
     weights: np.ndarray  # (height, width): bits per squared error, or `EXACT`
     nearest: np.ndarray  # (height, width): an entry that is close, and right for an exact pixel
+    hue_weights: np.ndarray  # (height, width): for X and B, whose errors are masked less
 
 
 class Row(NamedTuple):
@@ -91,15 +93,18 @@ class Original:
         pixels = self.pixels[frame, rows]
         by_row = strictness[frame, np.arange(rows.start, rows.stop) // TILE]
         columns = slice(pixels.shape[1])
-        weights = by_row.repeat(TILE, axis=1)[:, columns] * self._visibilities[frame][rows, columns]
+        unmasked = by_row.repeat(TILE, axis=1)[:, columns]
         if self.importance is not None:
-            weights *= np.clip(self.importance[frame, rows], *_IMPORTANCE, dtype=np.float32)
+            unmasked *= np.clip(self.importance[frame, rows], *_IMPORTANCE, dtype=np.float32)
+        visibility = self._visibilities[frame][rows, columns]
+        weights, hue_weights = unmasked * visibility, unmasked * np.sqrt(visibility)
         is_exact = np.zeros(weights.shape, np.uint8)
         look_up(pixels, self.exact, np.ones(len(self.exact)), is_exact)
         if self.channels == 4:
             is_exact |= pixels[..., -1] == 0
         weights[is_exact.view(bool)] = EXACT
-        return Strip(coordinates(pixels, self.channels), weights, nearest[frame, rows])
+        colors = coordinates(pixels, self.channels)
+        return Strip(colors, weights, nearest[frame, rows], hue_weights)
 
 
 def _visibility(reference: Reference) -> np.ndarray:
@@ -128,8 +133,8 @@ def refit(entries: np.ndarray, pulls: np.ndarray, fixed: np.ndarray) -> np.ndarr
     1989). Opaque and clear entries keep their alpha, and a grey palette stays grey.
     """
     channels = len(pulls) - 1
-    moved = coordinates(entries, channels) - _REFIT_STEP * pulls[:-1] / np.maximum(pulls[-1], 1e-9)
-    moved = moved.T / _SCALES[:channels]
+    steps = _REFIT_STEPS[:channels] * pulls[:-1] / np.maximum(pulls[-1], 1e-9)
+    moved = (coordinates(entries, channels) - steps).T / _SCALES[:channels]
     alpha = entries[:, 3:] / full_scale(entries.dtype)
     if channels == 4:
         soft = opacity(entries) == TRANSLUCENT
@@ -146,7 +151,7 @@ def refit(entries: np.ndarray, pulls: np.ndarray, fixed: np.ndarray) -> np.ndarr
 def _unmasked(fine: np.ndarray, coarse: np.ndarray, coarser: np.ndarray) -> None:
     """Turn the variances of lightness at scales 0, 2 and 3 into visibility, in place of the first.
 
-    SSIM divides an error by the variance; a power of 3/4 trusts that a little less.
+    SSIM divides an error by the variance; the square root of that spares edges, which mask little.
     """
     half, share = np.float32(STABILIZER / 2), np.float32(_FINE_SHARE)
     for y in range(len(coarse)):
@@ -156,8 +161,7 @@ def _unmasked(fine: np.ndarray, coarse: np.ndarray, coarser: np.ndarray) -> None
     for y in range(len(fine)):
         row, wider = fine[y], coarse[y // 4]
         for x in range(len(row)):
-            root = np.sqrt(share * half / (row[x] + half) + wider[x >> 2])
-            row[x] = root * np.sqrt(root)
+            row[x] = np.sqrt(share * half / (row[x] + half) + wider[x >> 2])
 
 
 @inline
@@ -167,10 +171,11 @@ def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) 
     for channel in range(channels):
         colors, errors, taps = strip.colors[channel, y], row.errors[channel], row.taps[channel]
         aims, carries = row.aims[channel], row.carries[channel]
+        own = weights if channel % 2 else strip.hue_weights[y]
         for x in range(len(aims)):
             above = taps[1] * errors[x + 2] + taps[2] * (errors[x + 1] + errors[x + 3])
             aims[x] = colors[x] - above - taps[3] * (errors[x] + errors[x + 4])
-            carries[x], row.weights[channel, x] = taps[0], weights[x]
+            carries[x], row.weights[channel, x] = taps[0], own[x]
         for x in range(len(aims)):
             if weights[x] >= _EXACT or (channel == 3 and colors[x] >= _OPAQUE):
                 aims[x], carries[x] = palette[channel, nearest[x]], 0
@@ -182,7 +187,7 @@ def settle_row(channels: int, indices: np.ndarray, palette: np.ndarray, row: Row
     """Record the errors of the indices chosen for a row, for the next row and for `refit`."""
     most = np.float32(_MOST_ERROR)
     for x in range(len(indices)):
-        entry, weight = indices[x], row.weights[0, x]
+        entry, weight = indices[x], row.weights[Y, x]
         weight = weight if weight < _EXACT else np.float32(0)
         row.pulls[channels, entry] += weight
         for channel in range(channels):

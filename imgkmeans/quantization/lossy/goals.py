@@ -50,7 +50,7 @@ class QualityGoal:
     """The smallest file with at least this score."""
 
     quality: float
-    slope: ClassVar = -0.24  # of the logarithm of `drift` against that of strictness
+    slope: ClassVar = -0.32  # of the logarithm of `drift` against that of strictness
     tolerance: ClassVar = 0.05  # how much of the allowance may go unused
 
     def excess(self, attempt: Attempt) -> float:
@@ -67,7 +67,7 @@ class QualityGoal:
 
     def first_strictness(self, pixels: int) -> float:
         """A guess that suits a typical photo."""
-        return 6e4 * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
+        return 4.5e4 * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
 
     def for_part(self, share: float) -> "QualityGoal":
         """The goal for a sample that is this share of the image."""
@@ -91,7 +91,7 @@ class SizeGoal:
         return attempt.loss
 
     def first_strictness(self, pixels: int) -> float:
-        return 6e4 * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
+        return 4.5e4 * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
 
     def for_part(self, share: float) -> "SizeGoal":
         return SizeGoal(self.max_bytes * share)

@@ -28,7 +28,7 @@ Coder = Callable[[Draft], Choice]
 """One pass of choosing indices for a format."""
 
 MOST_CODED = 256  # entries: an index is a byte
-_STRICTNESS = 10.0, 1e8  # from a smear to plain error diffusion
+_STRICTNESS = 10.0, 1e7  # from a smear to plain error diffusion
 _FIRST_BREADTH = 6  # the first pass only measures
 _PASSES, _MOST_PASSES = 4, 9  # after the former, any pass that meets the goal will do
 _HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
@@ -85,7 +85,7 @@ class Search:
         share = sample.pixels.size / self.image.pixels.size
         guess = replace(self, image=sample).best(goal.for_part(share))
         if guess.strictness is not None:
-            found = self.coded(guess.count, goal, guess)
+            found = self.coded(guess.count, goal, guess.strictness, guess.entries)
         else:
             found = self._plain_from(guess.count, goal)
         if goal.excess(found) <= 1 or goal.for_part(share).excess(guess) > 1:
@@ -98,10 +98,13 @@ class Search:
         entries = assignment.mapper.entries
         return Attempt(assignment.indices(self.image), entries, self.original, self.encode, count)
 
-    def coded(self, count: int, goal: Goal, guess: Attempt | None = None) -> Attempt:
+    def coded(
+        self, count: int, goal: Goal, guess: float | None = None, start: np.ndarray | None = None
+    ) -> Attempt:
         """Pass over the image until a strictness just meets the goal.
 
         Each pass also refits the palette, learns the symbols' costs, and helps the worst tiles.
+        An earlier search may give a `guess` at the strictness, and refitted entries to `start` from.
         """
         assert self.coder
         assignment = self.fit(count)._replace(dither=None)
@@ -110,12 +113,11 @@ class Search:
         fixed |= not assignment.is_fitted
         shares = np.full(len(entries), 0.5 / len(entries))
         helps = np.ones((len(nearest), *(-(-side // TILE) for side in nearest.shape[1:])), "f4")
-        strictness = goal.first_strictness(nearest.size)
-        if guess and guess.strictness:
-            strictness, entries = guess.strictness, guess.entries
-        tolerance = goal.tolerance * (2 if guess else 1)
+        strictness, tolerance = guess or goal.first_strictness(nearest.size), goal.tolerance
+        if start is not None:
+            entries, tolerance = start, 2 * tolerance
         best, earlier = None, None
-        for number in range(1 if guess else 0, _MOST_PASSES):
+        for number in range(int(start is not None), _MOST_PASSES):
             strictness = min(max(strictness, _STRICTNESS[0]), _STRICTNESS[1])
             breadth = self.breadth if number else _FIRST_BREADTH
             choice = self.coder(
@@ -134,7 +136,7 @@ class Search:
                 if earlier and earlier[0] == strictness and drift > 0.99 * earlier[1]:
                     break  # at the end of the range, and refitting gains no more
             aim = 1 - tolerance / 2 * max(1, number - _PASSES + 2)
-            slope = _slope(goal, earlier if number > 1 else None, (strictness, drift))
+            slope = _slope(goal, earlier, (strictness, drift))
             earlier = strictness, drift
             strictness *= min(max(aim / drift, 1e-3) ** (1 / slope), 30)
             entries, shares = refit(entries, choice.pulls, fixed), choice.shares
@@ -152,7 +154,7 @@ class Search:
         plain = self._best_plain(goal)
         attempts = [found, plain]
         if goal.excess(plain) <= 1 and _ROOMY * plain.count < 0.7 * most:
-            attempts.append(self.coded(_ROOMY * plain.count, goal))
+            attempts.append(self.coded(_ROOMY * plain.count, goal, found.strictness))
         return best_of(attempts, goal)
 
     def _best_plain(self, goal: Goal) -> Attempt:
