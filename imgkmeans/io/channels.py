@@ -18,7 +18,9 @@ SAMPLED_PIXELS = 4096
 OPAQUE_SHARE = 0.1  # a measured band is seldom saturated in more of its pixels than this
 DIMMEST_WHITE = 0.25  # deep pixels that all lie below this are, say, 12 bits in a 16-bit file
 _NEARLY_OPAQUE = 0.9  # the grid may miss the end of a gradient
+_MOST_TWIST = 0.1  # of the slope, in a gradient; noise twists as much as it slopes
 _SAME_LEVEL = 5e-4  # of white: the rounding of float16
+_FEW_COLORS = 16
 _UNDECLARED = None, "npy", "zarr"
 
 
@@ -26,7 +28,7 @@ class ChannelSample(NamedTuple):
     """What the inference needs to know of an image."""
 
     pixels: NDArray  # (count, channels), taken on a grid
-    flat: NDArray[np.bool_]  # whether each one's last channel equals a neighbour's
+    flat: NDArray[np.bool_]  # whether each one's last channel is level or evenly sloped there
     highest: int  # the largest value of all pixels, if they are integers of over 16 bits
 
     @classmethod
@@ -42,9 +44,9 @@ class ChannelSample(NamedTuple):
         axes = zip(origin, pixels.shape[:3], (stride, step, step), strict=True)
         planes, rows, columns = np.ix_(*(np.arange(-at % by, end, by) for at, end, by in axes))
         grid, last = pixels[planes, rows, columns], pixels[..., -1]
-        below = last[planes, np.minimum(rows + 1, last.shape[1] - 1), columns]
-        beside = last[planes, rows, np.minimum(columns + 1, last.shape[2] - 1)]
-        flat = (grid[..., -1] == below) | (grid[..., -1] == beside)
+        below = np.minimum(rows + 1, last.shape[1] - 1)
+        beside = np.minimum(columns + 1, last.shape[2] - 1)
+        flat = _is_smooth(*(last[planes, y, x] for y in (rows, below) for x in (columns, beside)))
         highest = int(pixels.max()) if _is_wide_integer(pixels.dtype) else 0
         return cls(grid.reshape(-1, pixels.shape[-1]), flat.reshape(-1), highest)
 
@@ -76,9 +78,15 @@ class ChannelSample(NamedTuple):
         ):
             return found
         shares = values / full_scale(dtype)
-        if is_all_nan or not _in_range(shares) or shares.max() < DIMMEST_WHITE:
+        is_undeclared = source.metadata.format in _UNDECLARED
+        may_be_faint = is_undeclared and dtype.kind == "f" and self.flat.mean() > 0.5  # a shadow
+        if (
+            is_all_nan
+            or not _in_range(shares)
+            or (shares.max() < DIMMEST_WHITE and not may_be_faint)
+        ):
             return found | {"has_alpha": False, "color_channels": 0}
-        if source.metadata.format in _UNDECLARED:
+        if is_undeclared:
             return found | {"has_alpha": False, "maybe_alpha": True}
         return found
 
@@ -97,6 +105,14 @@ def with_inferred_channels(source: Source) -> Source:
 
 def _is_wide_integer(dtype: np.dtype) -> bool:
     return dtype.kind == "u" and dtype.itemsize > 2
+
+
+def _is_smooth(*corners: NDArray) -> NDArray[np.bool_]:
+    """Whether squares of four values, row by row, have a level side or lie nearly in a plane."""
+    here, beside, below, across = (corner.astype(float) for corner in corners)
+    with np.errstate(invalid="ignore", over="ignore"):
+        twist, slope = abs(here - beside - below + across), abs(here - beside) + abs(here - below)
+        return (here == beside) | (here == below) | (twist < _MOST_TWIST * slope)
 
 
 def _alpha_in_doubt(source: Source) -> bool:
@@ -120,7 +136,13 @@ def _looks_like_alpha(values: NDArray, flat: NDArray, dtype: np.dtype) -> bool:
     # Any dim 16-bit number is near the level 0, so integers must meet theirs exactly.
     is_8_bit = np.abs(levels - levels.round()).max() < (255 * _SAME_LEVEL if white == 1 else 1e-6)
     is_drawn = flat.mean() > 0.5 and last.max() >= _NEARLY_OPAQUE * white
-    return bool((shown == last.max()).all() or is_8_bit or is_drawn)
+    under_top = values[last == last.max(), 0]
+    is_faded = (  # a picture at, say, 80% opacity: one level over many colours
+        last.max() >= DIMMEST_WHITE * white
+        and len(np.unique(under_top)) > _FEW_COLORS
+        and len(under_top) >= OPAQUE_SHARE * shown.size
+    )
+    return bool((shown == last.max()).all() or is_8_bit or is_drawn or is_faded)
 
 
 def _in_range(shares: NDArray) -> bool:

@@ -143,3 +143,19 @@ def test_wide_integers_holding_a_narrower_picture(rgb, wide, narrow):
     assert_array_equal(ik.quantize(image, 4).to_array(), expected, strict=True)
     assert ik.extract_palette(image, 3).hex == ik.extract_palette(picture, 3).hex
     assert "#000000" not in ik.segment(image, 2).table()["color"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint16])
+@pytest.mark.parametrize("shape", ["vignette", "faded cut-out"])
+def test_drawn_alpha_is_alpha_without_being_opaque(shape, dtype):
+    radius = np.hypot(*np.mgrid[-30:30, -30:30])
+    alpha = np.exp(-(radius**2) / 300) if shape == "vignette" else np.clip(20 - radius, 0, 1) * 0.8
+    image = np.dstack([np.random.default_rng(0).random((60, 60, 3)), alpha])
+    image = (image * (65535 if dtype == np.uint16 else 1)).astype(dtype)
+    assert ik.segment(image, 2).centers.shape == (2, 3)
+
+
+def test_a_faint_shadow_in_floats_can_be_quantized():
+    shadow = np.zeros((60, 60, 4), np.float32)
+    shadow[..., 3] = 0.2 * np.exp(-np.square(np.mgrid[-30:30, -30:30]).sum(0) / 300)
+    np.testing.assert_allclose(ik.quantize(shadow, 64).to_array(), shadow, atol=0.01)
