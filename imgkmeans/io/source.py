@@ -256,6 +256,16 @@ class Source:
             return self.valid
         return _both(self.valid, self.pixels[..., -1] > 0)
 
+    def gaps(self) -> NDArray[np.bool_]:
+        """Return which values of ``bands`` are missing. Only those ``chosen`` hide their pixel."""
+        gaps = ~np.isfinite(self.bands)
+        if self.hidden is not None:
+            gaps |= self.hidden[..., : self.band_count]
+        if self.nodata is not None and not self._is_color_level(self.nodata):
+            with np.errstate(over="ignore"):
+                gaps |= self.bands == self.nodata
+        return gaps
+
     def require_pixels(self) -> Self:
         """Return the source, unless none of its pixels is ``visible``."""
         if self.visible is not None and not self.visible.any():

@@ -210,8 +210,7 @@ class Segmentation(ShownAsPicture):
         return self._image.reduce(of_tile, Totals.merge, self._halo, self._progress)
 
     def _means(self) -> NDArray:
-        totals = self._totals()
-        return totals.mean(totals.values)
+        return self._totals().means()
 
     def _write_tiles(
         self, file: Destination, format: str, overwrite: bool, values: Paint, **meaning: Any

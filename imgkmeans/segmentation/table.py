@@ -27,6 +27,7 @@ class Totals(NamedTuple):
     starts: NDArray[np.int64]
     stops: NDArray[np.int64]
     values: NDArray[np.float64]
+    gaps: NDArray[np.int64]  # values that are missing, in bands that were not classified
 
     def merge(self, other: "Totals") -> "Totals":
         """The totals of two parts of an image together."""
@@ -36,12 +37,18 @@ class Totals(NamedTuple):
             np.minimum(self.starts, other.starts),
             np.maximum(self.stops, other.stops),
             self.values + other.values,
+            self.gaps + other.gaps,
         )
 
-    def mean(self, sums: NDArray) -> NDArray[np.float64]:
-        """Some of these sums per pixel, from label 1 on; NaN for a label without pixels."""
+    def centroids(self) -> NDArray[np.float64]:
+        """The mean positions, from label 1 on; NaN for a label without pixels."""
         with np.errstate(invalid="ignore"):
-            return sums[1:] / self.pixels[1:, None]
+            return self.positions[1:] / self.pixels[1:, None]
+
+    def means(self) -> NDArray[np.float64]:
+        """The mean of the values that each band has, from label 1 on; NaN where it has none."""
+        with np.errstate(invalid="ignore"):
+            return self.values[1:] / (self.pixels[1:, None] - self.gaps[1:])
 
 
 def measure(
@@ -49,6 +56,9 @@ def measure(
 ) -> Totals:
     """Add up an image, or a tile that starts at `origin`, by labels from 1 to `count`."""
     values = source.in_srgb().pixels
+    gaps = source.gaps() if source.chosen else None
+    if gaps is not None:
+        values = np.where(gaps, 0, values[..., : source.band_count])
     _, height, width, channels = values.shape
     value_rows = values.reshape(-1, width, channels)
     label_rows = np.ascontiguousarray(labels, np.int32).reshape(-1, width)
@@ -60,10 +70,14 @@ def measure(
             np.full((count + 1, 3), _FAR),
             np.zeros((count + 1, 3), np.int64),
             np.zeros((count + 1, source.band_count)),
+            np.zeros((count + 1, source.band_count), np.int64),
         )
         place = rows.start, height, (origin[0], origin[1], origin[2])
         if not _add_rows(label_rows[rows], value_rows[rows], Fixed(channels), *place, totals):
             raise OptionError(f"Labels must lie from 0 to {count}; restore the ones changed.")
+        if gaps is not None:
+            for band, missing in enumerate(gaps.reshape(value_rows.shape)[rows].transpose(2, 0, 1)):
+                totals.gaps[:, band] = np.bincount(label_rows[rows][missing], minlength=count + 1)
         return totals
 
     block = 1 + max(BLOCK_PIXELS, BLOCK_PIXELS_PER_LABEL * count) // width
@@ -76,12 +90,12 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
     steps = np.ones(axes) if spacing is None else np.asarray(spacing, float)[-axes:]
     pixels = totals.pixels[1:]
     boxes = np.hstack([totals.starts[1:, -axes:], totals.stops[1:, -axes:]])
-    means = totals.mean(totals.values)
+    means = totals.means()
     table = {
         "label": np.arange(1, len(pixels) + 1),
         "area": pixels.copy() if spacing is None else pixels * steps.prod(),
         "fraction": pixels / max(1, pixels.sum()),
-        **_numbered("centroid", totals.mean(totals.positions)[:, -axes:] * steps),
+        **_numbered("centroid", totals.centroids()[:, -axes:] * steps),
         **_numbered("bbox", boxes * (pixels > 0)[:, None]),
         **_numbered("intensity_mean", means),
     }

@@ -106,3 +106,14 @@ def test_a_stray_label_is_not_measured():
     labels[0, 0] = 4
     with pytest.raises(OptionError, match="from 0 to 3"):
         result.table()
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf, -9999, np.ma.masked])
+def test_a_gap_in_a_band_that_is_left_out_does_not_enter_its_mean(gap):
+    image = np.ma.array(np.full((8, 8, 5), 7, np.float32))
+    image[:, 4:, 0] = 50
+    image[:2, :, 3] = image[:, :4, 4] = gap
+    table = ik.segment(image, 2, channel_axis=-1, bands=[0], nodata=-9999).table()
+    assert table["area"].tolist() == [32, 32]
+    assert table["intensity_mean-3"].tolist() == [7, 7]
+    np.testing.assert_array_equal(table["intensity_mean-4"], [np.nan, 7])
