@@ -1,13 +1,14 @@
 """What is decided before any work: which images are taken, and which files each may write."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found
-from imgkmeans.errors import ExistingFileError, FileError, InputError, OptionError
+from imgkmeans.errors import Error, ExistingFileError, FileError, InputError, OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity, write_bytes
 from imgkmeans.io.formats import format_name
@@ -64,6 +65,8 @@ class Plan(NamedTuple):
         The outputs that an earlier run wrote.
     fallback : str or None
         Where the original is copied if it would not shrink.
+    is_outdated : bool
+        Whether it has outputs that a forced run was stopped from replacing.
     """
 
     source: str
@@ -71,6 +74,7 @@ class Plan(NamedTuple):
     outputs: Sequence[str]
     finished: frozenset[str] = frozenset()
     fallback: str | None = None
+    is_outdated: bool = False
 
     @property
     def is_in_place(self) -> bool:
@@ -86,6 +90,7 @@ class Planner:
 
     def __init__(self, options: RunOptions, naming: Naming, images: Sequence[Found]) -> None:
         self.options, self.naming, self.images = options, naming, images
+        self.outdated: Container[str] = ()
         self._owners: dict[str, str] = {}
         self._first_names: dict[Hashable, str] = {}
         if naming.folder:
@@ -105,7 +110,15 @@ class Planner:
         checked = outputs[1:] if self.naming.in_place else outputs
         finished = frozenset(filter(self.is_finished, checked))
         self._reserve_outputs(source, outputs, fallback)
-        return Plan(source, format_name(format), outputs, finished, fallback)
+        is_outdated = any(path in self.outdated for path in [*checked, fallback] if path)
+        return Plan(source, format_name(format), outputs, finished, fallback, is_outdated)
+
+    def all_outputs(self) -> Iterator[str]:
+        """Every file that the images may write."""
+        for found, stem in zip(self.images, self.naming.stems(self.images), strict=True):
+            with suppress(Error):  # a bad file is named when its own turn comes
+                format, outputs = self.naming.outputs(found.path, stem)
+                yield from filter(None, [*outputs, self._fallback(found.path, stem, format)])
 
     def is_finished(self, path: str) -> bool:
         """Whether an earlier run's file is to be left as it is; raise if it cannot be written."""
@@ -117,7 +130,7 @@ class Planner:
             raise ExistingFileError(
                 f"{path} exists; pass --force to replace it, or --skip-existing to keep it."
             )
-        return self.options.existing == "skip"
+        return self.options.existing == "skip" and path not in self.outdated
 
     def reserve(self, path: str, owner: str) -> None:
         """Give a file to an output, named as a message would; raise if another has it."""

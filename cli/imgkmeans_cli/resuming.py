@@ -5,12 +5,13 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from imgkmeans.errors import FileError
+from imgkmeans.io.files import write_bytes
 from imgkmeans_cli.options import RunOptions
 
 HEAD = 1 << 16  # bytes that, with its name and size, tell an image from others
@@ -44,6 +45,36 @@ def fingerprint(image: str) -> str:
             with path.open("rb") as file:
                 data += b"%d" % path.stat().st_size + file.read(HEAD)
     return _digest(data)
+
+
+class OutdatedOutputs:
+    """The outputs that a forced run has yet to make with its new fit, listed beside that fit."""
+
+    def __init__(self, fit: Path) -> None:
+        self._path = fit.with_name(f".{fit.name}.outdated")
+        self._stamps: dict[str, str | None] = {}
+        with suppress(OSError, ValueError, TypeError):
+            self._stamps = dict(json.loads(self._path.read_bytes()))
+
+    def __contains__(self, output: object) -> bool:
+        stamp = self._stamps.get(self._name(str(output))) if self._stamps else None
+        return stamp is not None and stamp == _stamp(Path(str(output)))
+
+    def add(self, outputs: Iterable[str]) -> None:
+        """Note those that exist, as they are."""
+        stamps = ((output, _stamp(Path(output))) for output in outputs)
+        self._stamps |= {self._name(output): stamp for output, stamp in stamps if stamp}
+        if self._stamps:
+            write_bytes(self._path, json.dumps(self._stamps).encode(), overwrite=True)
+
+    def close(self) -> None:
+        """Remove the list once all on it are replaced."""
+        left = (_stamp(self._path.parent / name) == stamp for name, stamp in self._stamps.items())
+        if self._stamps and not any(left):
+            self._path.unlink(missing_ok=True)
+
+    def _name(self, output: str) -> str:
+        return os.path.relpath(os.path.realpath(output), os.path.realpath(self._path.parent))
 
 
 class Journal:
@@ -130,6 +161,13 @@ def _lock(file: IO[bytes]) -> bool:
         except (BlockingIOError, PermissionError):
             return False
     return True
+
+
+def _stamp(path: Path) -> str | None:
+    with suppress(OSError):
+        status = path.stat()
+        return f"{status.st_size} {status.st_mtime_ns}" if path.is_file() else None
+    return None
 
 
 def _plain(value: Any) -> Any:

@@ -73,6 +73,7 @@ class _Run:
             from imgkmeans_cli import shared_fit
 
             self.fit = shared_fit.StoredFit(job.shared, planner)
+            stack.callback(self.fit.outdated.close)
         planner.check_reserved(zip(self.sources, self.stems, strict=True))
         if options.table or options.report:
             from imgkmeans_cli import records

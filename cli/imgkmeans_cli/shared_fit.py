@@ -17,7 +17,7 @@ from imgkmeans_cli.job import SharedFit
 from imgkmeans_cli.naming import Naming
 from imgkmeans_cli.options import RunOptions
 from imgkmeans_cli.planning import Planner, make_folder, numbered
-from imgkmeans_cli.resuming import differing_options, fingerprint, recorded_options
+from imgkmeans_cli.resuming import OutdatedOutputs, differing_options, fingerprint, recorded_options
 
 # Fingerprints enough to know the images again, while the file stays small.
 MOST_RECORDED = 1000
@@ -38,6 +38,7 @@ class StoredFit:
         self.path = _fit_path(shared.keyword, self.options, planner.naming)
         planner.reserve(str(self.path), f"the shared {shared.keyword}")
         self.may_reuse = planner.is_finished(str(self.path))
+        self.outdated = planner.outdated = OutdatedOutputs(self.path)
         self.images = {found.path: fingerprint(found.path) for found in planner.images}
         recorded = recorded_options(shared.fit, self.options)
         self.provenance = Provenance(recorded, frozenset(self.images.values()))
@@ -91,6 +92,8 @@ class StoredFit:
             if stored is None or not stored.images <= self.provenance.images:
                 say(f"Kept the earlier {self.shared.keyword} as {self.planner.keep_copy(path)}.")
         make_folder(path.parent)
+        if self.options.force and not self.options.in_place:
+            self.outdated.add(self.planner.all_outputs())
         write_bytes(path, data, overwrite=self.options.force)
         return path
 

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -55,6 +55,9 @@ class Worker:
         """Carry out a plan. An image that needs no work passes through as its outcome."""
         if isinstance(plan, Outcome):
             return plan
+        if plan.is_outdated and not self.options.force:
+            forced = replace(self.options, force=True, skip_existing=False)
+            return replace(self, options=forced)(plan)
         start = time.perf_counter()
         try:
             outcome = self._replace_in_place(plan) if plan.is_in_place else self._process(plan)

@@ -82,3 +82,23 @@ def test_in_place_resumes_to_the_same_bytes(cli, photos, contents):
     (photos / "a.png").write_bytes(original)
     assert "Using the palette" in cli(*IN_PLACE, "photos", "--dither").stderr
     assert contents(photos) == whole
+
+
+@pytest.mark.parametrize("command", ["quantize", "segment"])
+def test_a_stopped_forced_run_resumes_with_the_outputs_of_the_old_fit(
+    cli, photos, contents, monkeypatch, command
+):
+    def stop_after_one(worker, plans, count):
+        yield worker(next(plans))
+        raise KeyboardInterrupt
+
+    command = command, "photos", "--shared"
+    cli(*command, "-c", 4, "-o", "unbroken")
+    cli(*command, "-c", 2, "-o", "out")
+    with monkeypatch.context() as patch:
+        patch.setattr("imgkmeans_cli.running.map_locally", stop_after_one)
+        assert cli(*command, "-c", 4, "-o", "out", "--force").exit_code
+    result = cli(*command, "-c", 4, "-o", "out", "--skip-existing", "--json")
+    statuses = [json.loads(line)["status"] for line in result.stdout.splitlines()]
+    assert statuses == ["skipped", "done", "done"]
+    assert contents("out") == contents("unbroken")
