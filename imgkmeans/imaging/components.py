@@ -45,6 +45,14 @@ class Components(NamedTuple):
         """A mask of the components that have `size` pixels or more."""
         return self.paint((self.values != 0) & (self.sizes >= size))
 
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Each component's sum of the pixels' `values`, which have channels last, as float64."""
+        rows = values.reshape(-1, values.shape[-1])
+        sums = np.zeros((len(self.sizes), rows.shape[1]))
+        for first in range(0, len(self.owners), _BLOCK_RUNS):
+            _add_runs(self.starts[first:], self.owners[first : first + _BLOCK_RUNS], rows, sums)
+        return sums
+
 
 class _Groups(NamedTuple):
     """Components as they merge: a union-find forest, and each root's size and chain of runs."""
@@ -113,7 +121,7 @@ def merge_small_components(
 
 
 @inline
-def _run_at(run_bits: np.ndarray, position: int) -> int:
+def run_at(run_bits: np.ndarray, position: int) -> int:
     """The run that holds a flat position."""
     word = np.uint64(position >> 6)
     return run_bits[word, 1] + _count_bits(run_bits[word, 0] << (63 - (position & 63))) - 1
@@ -200,7 +208,7 @@ def _link(
                     continue
                 if crosses_planes and here // width % height < up:
                     continue
-                joins += _join(parents, _run_at(run_bits, here), _run_at(run_bits, here - back))
+                joins += _join(parents, run_at(run_bits, here), run_at(run_bits, here - back))
     return joins
 
 
@@ -287,6 +295,16 @@ def _paint(
 
 
 @kernel
+def _add_runs(starts: np.ndarray, owners: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
+    for run, owner in enumerate(owners):
+        for channel in range(rows.shape[1]):
+            total = 0.0
+            for pixel in range(starts[run], starts[run + 1]):
+                total += rows[np.uint64(pixel), channel]
+            sums[owner, channel] += total
+
+
+@kernel
 def _merge_small(
     components: Components,
     colors: np.ndarray,
@@ -358,7 +376,7 @@ def _closest_neighbor(
             if not 0 <= begin < stop:
                 continue
             for touching in range(
-                _run_at(components.run_bits, begin), _run_at(components.run_bits, stop - 1) + 1
+                run_at(components.run_bits, begin), run_at(components.run_bits, stop - 1) + 1
             ):
                 other = find_root(groups.parents, components.owners[touching])
                 if other != 0 and other != small and other != closest:
