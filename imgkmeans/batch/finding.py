@@ -24,7 +24,7 @@ OUTPUT_MARKER = ".imgkmeans-output"
 
 # The stem of an output that a command writes beside its input.
 _OUTPUT_STEM = re.compile(
-    r"(?P<origin>.+)-(\d+colors|quantized|labels|superpixels|regions|mask|cutout|scores)"
+    r"(?P<origin>.+)-(\d+colors|quantized|labels|painted|superpixels|regions|mask|cutout|scores)"
     r"(-(overlay|preview|memberships))?"
 )
 

@@ -1,6 +1,7 @@
 """Encoding each kind of result in a format. What it cannot hold is refused, never cut."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,9 @@ from imgkmeans.imaging.labels import paint
 from imgkmeans.io.formats import (
     FORMATS,
     INDEXED_FORMATS,
-    LABEL_FORMATS,
     MEMBERSHIP_FORMATS,
     PICTURE_FORMATS,
+    check_flat,
     check_format,
     module_for,
     refusal,
@@ -138,6 +139,19 @@ def encode_indexed(
     return encode_frames(entries.take(frames, axis=0), format, metadata, smooth=False)
 
 
+def indexed_to_svg(indices: NDArray, entries: NDArray, tolerance: float) -> Iterator[bytes]:
+    """Encode one frame as SVG, in parts, with a layer for each entry, named by its colour."""
+    from imgkmeans.io.formats import svg
+
+    check_flat(indices.shape, "SVG")
+    rgba = to_rgba(to_depth(entries, np.uint8))
+    names = (f"#{color[: 3 + (color[3] < 255)].tobytes().hex()}" for color in rgba)
+    layers = [svg.Layer(name, [label]) for label, name in enumerate(names, 1)]
+    numbers = np.arange(1, len(rgba) + 1, dtype=np.int32) * (rgba[:, 3] > 0)
+    labels = paint(numbers, indices.reshape(indices.shape[-2:]))
+    return svg.encode(labels, np.pad(rgba, [(1, 0), (0, 0)]), layers, tolerance)
+
+
 def _check_gif_alpha(frames: NDArray, alpha: NDArray, format: str) -> None:
     """An animation is often wanted as a GIF whatever its edges lose; a still has no such need."""
     if format == "gif" and len(frames) == 1 and ((alpha > 0) & (alpha < 255))[frames].any():
@@ -170,22 +184,19 @@ def encode_labels(
 ) -> bytes:
     """Encode (height, width) or (depth, height, width) labels in a type that holds them all.
 
-    Up to 255 labels make an indexed PNG in distinct colours, unless ``gray`` asks for plain
-    numbers.
+    Up to 255 labels get distinct colours in a PNG or TIFF, unless ``gray`` asks for plain numbers.
     """
-    check_format(format, LABEL_FORMATS, "labels")
+    check_format(format, ("png", "tiff", "npy"), "labels")
     if format == "npy":
         return module_for(format).encode_array(labels)
     planes = labels.reshape(-1, *labels.shape[-2:])
     metadata = metadata._replace(profile=None)
-    if format == "json":
-        from imgkmeans.io.formats import coco
-
-        return coco.encode(planes, metadata)
     highest = int(labels.max())
     planes = planes.astype(np.min_scalar_type(highest))
     if format == "tiff":
-        return module_for(format).encode(planes[..., None], metadata, nodata=0)
+        return module_for(format).encode(
+            planes[..., None], metadata, **label_meaning(highest, gray)
+        )
 
     check_shape(planes.shape, format, metadata)
     if planes.itemsize > 2:
@@ -196,6 +207,11 @@ def encode_labels(
     rgba = np.full((256, 4), 255, np.uint8)
     rgba[:, :3] = label_colors(255)
     return module_for(format).encode_indexed(planes, rgba, metadata, thorough=False)
+
+
+def label_meaning(highest: int, gray: bool) -> dict[str, Any]:
+    """What `tiff_options` is told of labels."""
+    return {"nodata": 0, "lookup": None if gray or highest > 255 else label_colors(255)}
 
 
 def label_colors(count: int) -> NDArray[np.uint8]:
@@ -244,7 +260,7 @@ def carried(metadata: Metadata, format: str, embed_profile: bool) -> Metadata:
     """Return the metadata for an output: with the profile only if the pixels are still in it."""
     if metadata.profile is None or not embed_profile:
         return metadata._replace(profile=None)
-    if format in ("gif", "bmp") or (format == "webp" and has_gray_profile(metadata)):
+    if format in ("gif", "bmp", "svg") or (format == "webp" and has_gray_profile(metadata)):
         raise refusal(format, "this colour profile", "PNG or TIFF")
     return metadata
 

@@ -9,7 +9,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from io import BytesIO, TextIOBase
 from os import PathLike, fspath
 from pathlib import Path
@@ -88,12 +88,12 @@ def _seekable(stream: Any) -> IO[bytes]:
 
 def save(
     file: Destination,
-    encode: Callable[[str], bytes],
+    encode: Callable[[str], bytes | Iterator[bytes]],
     format: str | None = None,
     overwrite: bool = True,
     default: str = "png",
 ) -> None:
-    """Write ``encode(format)`` to a path, atomically, or to an open binary file."""
+    """Write ``encode(format)``, whole or in parts, to a path, atomically, or to an open file."""
     if not isinstance(file, str | PathLike) and not hasattr(file, "write"):
         raise OptionError(f"Cannot save to {type(file).__name__}; give a path or a binary file.")
     if isinstance(file, TextIOBase):
@@ -107,13 +107,12 @@ def choose_format(file: Destination, format: str | None, default: str = "png") -
     return format_name(format or Path(name).suffix or default)
 
 
-def write_bytes(file: Destination, data: bytes, overwrite: bool = True) -> None:
-    """Write to an open binary file, or to a path in one step."""
-    if isinstance(file, str | os.PathLike):
-        with atomic_file(file, overwrite) as stream:
-            stream.write(data)
-    else:
-        file.write(data)
+def write_bytes(file: Destination, data: bytes | Iterator[bytes], overwrite: bool = True) -> None:
+    """Write bytes, or their parts, to an open binary file, or to a path in one step."""
+    opened = atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
+    with opened as stream:
+        for part in data if isinstance(data, Iterator) else [data]:
+            stream.write(part)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_components
+from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
-from imgkmeans.io.formats import MASK_FORMATS, check_format
+from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, check_tolerance
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
+from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries, draw_fill
 from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.clumps import split_clumps
 from imgkmeans.masks.matting import Matte, composite, cut_out, opacity, soft_edge
@@ -60,7 +61,8 @@ class Foreground(ShownAsPicture):
             labels = split_clumps(self._frames)
         else:
             labels = find_components(self._frames, diagonal=True).paint()
-        return Segmentation(labels, labels.max(), self._source)
+        category = "cell" if self._scene == "cells" else "object"
+        return Segmentation(labels, labels.max(), self._source, category=category)
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         """Measure each of the `objects`, as `Segmentation.table` does."""
@@ -120,6 +122,7 @@ class Foreground(ShownAsPicture):
         format: str | None = None,
         *,
         crop: int | None = None,
+        tolerance: float = 0,
         overwrite: bool = True,
     ) -> None:
         """Write the mask, as 255 for foreground and 0 for background.
@@ -127,15 +130,17 @@ class Foreground(ShownAsPicture):
         Parameters
         ----------
         file : path or binary file
-        format : {"png", "tif", "webp", "bmp", "npy", "json"}, optional
-            By default, the one that the suffix names. JSON holds COCO run-length masks: one, or
-            one for each cell.
+        format : {"png", "tif", "webp", "bmp", "npy", "json", "geojson", "svg"}, optional
+            By default, the one that the suffix names. The last three are as for
+            `Segmentation.save`, with the label 1 for the foreground, or a label for each cell.
         crop : int, optional
             As for `cutout`.
+        tolerance : float
+            As for `Segmentation.save`.
         overwrite : bool
             Whether an existing file may be replaced.
         """
-        save(file, lambda format: self._encode(format, crop), format, overwrite)
+        save(file, lambda format: self._encode(format, crop, tolerance), format, overwrite)
 
     def __repr__(self) -> str:
         doubt = f", doubt={self.doubt!r}" if self.doubt else ""
@@ -161,17 +166,24 @@ class Foreground(ShownAsPicture):
         part = np.ascontiguousarray(frames[:, top:bottom, left:right])
         return part, metadata._replace(georeferencing=())
 
-    def _encode(self, format: str, crop: int | None) -> bytes:
-        from imgkmeans.io.encoding import encode_labels, encode_picture
-
+    def _encode(self, format: str, crop: int | None, tolerance: float) -> bytes | Iterator[bytes]:
         check_format(format, MASK_FORMATS, "a mask")
-        if format != "json":
+        tolerance = check_tolerance(tolerance, format)
+        if format not in OUTLINE_FORMATS:
             frames, metadata = self._cropped(self._frames, crop)
             return encode_picture(frames if self.mask.ndim == 3 else frames[0], format, metadata)
-        if crop is not None:
-            raise OptionError("COCO masks describe the whole image; leave out crop.")
-        labels = self.objects.labels if self._scene == "cells" else self.mask.view(np.uint8)
-        return encode_labels(labels, format, self._image.unchecked.metadata)
+        if crop is not None and format != "svg":
+            raise OptionError("COCO and GeoJSON describe the whole image; leave out crop.")
+        if self._scene == "cells":
+            shapes = self.objects
+        else:
+            labels = self._frames.astype(np.int32)
+            shapes = Segmentation(labels, 1, self._source, category="foreground")
+        return shapes._encode(format, tolerance, box=None if crop is None else self.bounds(crop))
+
+    def _filled(self) -> Picture:
+        """The mask as a fill, which stays visible at a size that would lose the outline."""
+        return draw_fill(self._source, self.objects.labels if self._scene == "cells" else self.mask)
 
     def _picture(self) -> NDArray:
         return np.asarray(self.overlay())

@@ -2,7 +2,7 @@
 
 import operator
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,10 +18,11 @@ from imgkmeans.io.encoding import (
     encode_indexed,
     has_gray_profile,
     indexed_to_pil,
+    indexed_to_svg,
     narrowed,
 )
 from imgkmeans.io.files import Destination, choose_format, save
-from imgkmeans.io.formats import format_name
+from imgkmeans.io.formats import check_tolerance, format_name
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
@@ -154,6 +155,8 @@ class Quantized(ShownAsPicture):
     def to_bytes(self, format: str | None = None) -> bytes:
         """The bytes of a file in a format; by default the one that `quantize` aimed at."""
         name, metadata = format_name(format or self._default_format), self._template.source.metadata
+        if name == "svg":
+            return b"".join(self._to_svg(0))
         indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
         _, max_bytes, packing, _, data = self._target
         is_aimed_at = name == format_name(self._default_format)
@@ -167,11 +170,23 @@ class Quantized(ShownAsPicture):
             )
         return data
 
-    def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
-        """Write PNG, GIF, lossless WebP, TIFF, BMP or ``.npy``, by the suffix or by `format`.
+    def save(
+        self,
+        file: Destination,
+        format: str | None = None,
+        *,
+        tolerance: float = 0,
+        overwrite: bool = True,
+    ) -> None:
+        """Write PNG, GIF, lossless WebP, TIFF, BMP, ``.npy`` or SVG, by the suffix or by `format`.
 
-        The result of a Dask or Zarr image can also be written as Zarr.
+        SVG has a layer per colour, whose outlines are smoothed within `tolerance` pixels. The
+        result of a Dask or Zarr image can also be written as Zarr.
         """
+        name = choose_format(file, format, self._default_format)
+        tolerance = check_tolerance(tolerance, name)
+        if name == "svg":
+            return save(file, lambda _: self._to_svg(tolerance), name, overwrite)
         if not self._deferred:
             return save(file, self.to_bytes, format, overwrite, self._default_format)
         name = choose_format(file, format, self._target.format or "tiff")
@@ -203,6 +218,12 @@ class Quantized(ShownAsPicture):
     @property
     def _default_format(self) -> str:
         return self._target.format_for(self._template.source.metadata)
+
+    def _to_svg(self, tolerance: float) -> Iterator[bytes]:
+        if self._target.max_bytes is not None:
+            raise BudgetError("SVG cannot be held to max_bytes; give a number of colours instead.")
+        carried(self._template.source.metadata, "svg", self._keep_profile)
+        return indexed_to_svg(self.compute("SVG").indices, self._entries, tolerance)
 
     def _save_tiles(
         self, deferred: _Deferred, file: Destination, format: str, overwrite: bool

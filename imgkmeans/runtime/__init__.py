@@ -2,7 +2,14 @@
 
 from imgkmeans.runtime.definitions import Fixed
 from imgkmeans.runtime.kernels import Kernel, inline, kernel
-from imgkmeans.runtime.pool import Progress, map_blocks, map_tasks, run_inline, thread_count
+from imgkmeans.runtime.pool import (
+    Progress,
+    map_blocks,
+    map_tasks,
+    run_inline,
+    stream_tasks,
+    thread_count,
+)
 
 __all__ = [
     "Fixed",
@@ -13,5 +20,6 @@ __all__ = [
     "map_blocks",
     "map_tasks",
     "run_inline",
+    "stream_tasks",
     "thread_count",
 ]

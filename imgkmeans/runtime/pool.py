@@ -11,6 +11,7 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Generic, TypeVar
 
 from imgkmeans.errors import OptionError
@@ -68,6 +69,13 @@ def map_blocks(function: Callable[[slice], Result], size: int, block: int) -> li
     block should be worth at least 100 µs, and at most half a second so that Ctrl-C is answered.
     """
     return map_tasks(function, [slice(at, min(at + block, size)) for at in range(0, size, block)])
+
+
+def stream_tasks(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map_tasks`, a few items at a time, for results that are too large to hold together."""
+    items = iter(items)
+    while batch := list(islice(items, 2 * thread_count())):
+        yield from map_tasks(function, batch)
 
 
 class _Job(Generic[Item, Result]):

@@ -1,6 +1,6 @@
 """The edges of a region adjacency graph: which labels meet, how long and how sharply."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,22 @@ def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int =
         span = first, min(first + step, len(rows))
         found = _trace(rows, *colors, *span, latest, earlier, borders, found)
     return Borders(*(column[:found] for column in borders))
+
+
+def border_lengths(labels: np.ndarray, count: int) -> Any:
+    """How many pixel sides any two labels from 1 to `count` share, as a symmetric sparse array."""
+    from scipy.sparse import csr_array
+
+    lengths = csr_array((count, count), dtype=np.int64)
+    step = 1 + max(_BLOCK_PIXELS, count) // labels[0].size
+    for first in range(0, len(labels), step):
+        for axis in range(labels.ndim):
+            block = np.moveaxis(labels[first : first + step + (axis == 0)], axis, 0)
+            meet = block[1:] != block[:-1]
+            pairs = np.stack([block[1:][meet], block[:-1][meet]])
+            pairs = pairs[:, pairs.all(0)] - 1
+            lengths += csr_array((np.ones(pairs.shape[1], np.int64), pairs), lengths.shape)
+    return lengths + lengths.T
 
 
 @kernel

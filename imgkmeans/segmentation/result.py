@@ -1,27 +1,68 @@
 """A label map, with what can be measured, drawn and saved from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import OptionError
+from imgkmeans.errors import InputError, OptionError, check_number
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import cast
-from imgkmeans.imaging.labels import paint
-from imgkmeans.io.encoding import encode_labels, encode_memberships
+from imgkmeans.imaging.labels import paint as paint_labels
+from imgkmeans.io.encoding import (
+    check_shape,
+    encode_frames,
+    encode_labels,
+    encode_memberships,
+    label_meaning,
+    without_hidden_color,
+)
 from imgkmeans.io.files import Destination, choose_format, save
-from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries
+from imgkmeans.io.formats import (
+    LABEL_FORMATS,
+    PAINTED_FORMATS,
+    VECTOR_FORMATS,
+    check_flat,
+    check_format,
+    check_tolerance,
+    module_for,
+)
+from imgkmeans.io.picture import (
+    YELLOW,
+    Picture,
+    ShownAsPicture,
+    draw_boundaries,
+    draw_fill,
+    is_fine_grained,
+)
+from imgkmeans.io.ranges import to_rgb8
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image, write_tiles
 from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign, assign_halo, memberships, merge_small_objects
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.table import Table, Totals, measure, more_columns, region_table
+from imgkmeans.segmentation.table import (
+    Table,
+    Totals,
+    measure,
+    more_columns,
+    out_of_range,
+    region_table,
+)
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from imgkmeans.imaging.outlines import Polygon
+    from imgkmeans.io.formats.svg import Box
+
+_MOST_SPARE_LABELS = 1 << 20  # beyond one per pixel: each takes a row of every table
 
 Labeler = Callable[[Tile], NDArray[np.int32]]
 """Gives the labels of a tile's own pixels."""
@@ -50,8 +91,10 @@ class Segmentation(ShownAsPicture):
         spacing: Sequence[float] | None = None,
         model: Segmenter | None = None,
         progress: Progress | None = None,
+        category: str | None = None,
     ) -> None:
         """Without `labels`, the `model` labels each tile whenever it is needed."""
+        self._category = category
         self._image = open_image(image).snapshot()
         if labels is not None:
             self.labels = self._image.layout.restore_map(labels)
@@ -61,6 +104,52 @@ class Segmentation(ShownAsPicture):
         self.thresholds = copy(model.thresholds) if model else None
         if model:
             self.centers = model.centers.copy()
+
+    @classmethod
+    @with_read_options
+    def from_labels(
+        cls,
+        labels: ImageLike,
+        image: ImageLike,
+        *,
+        category: str | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> "Segmentation":
+        """Take labels that were made elsewhere, to measure, draw and save them.
+
+        Parameters
+        ----------
+        labels : array-like or image
+            A whole number per pixel, 0 for none. An indexed image gives its indices.
+        image : path, binary file, Pillow image or array-like
+            What they label. Its georeferencing or pixel size carries over.
+        category : str, optional
+            If each label is one thing, such as a ``"cell"``, the word for them. They then share a
+            COCO category and an SVG layer.
+
+        Returns
+        -------
+        Segmentation
+
+        Raises
+        ------
+        InputError
+            If the labels have another shape than the image, or are not whole numbers from 0.
+
+        Examples
+        --------
+        >>> Segmentation.from_labels([[1, 1, 2]], [[10, 20, 90]]).centers
+        array([[15.],
+               [90.]])
+        """
+        if category is not None and not (isinstance(category, str) and category.isprintable()):
+            raise OptionError(f"category must be a word such as 'cell', not {category!r}.")
+        source = load(image, **reading)
+        numbers = _checked_labels(load_map(labels, source.layout, "labels", indices=True))
+        count = int(numbers.max())
+        if source.visible is not None:
+            numbers *= source.visible
+        return cls(numbers, count, source, category=category)
 
     @cached_property
     def labels(self) -> NDArray[np.int32]:
@@ -99,6 +188,8 @@ class Segmentation(ShownAsPicture):
             Columns with a row per label, ready for ``pandas.DataFrame``: ``label``, ``area``,
             ``centroid-*``, ``bbox-*`` and ``intensity_mean-*`` as ``regionprops_table`` gives
             them, ``fraction`` of the labelled pixels and, for colour, the mean ``color`` in hex.
+            A calibrated or georeferenced file adds ``physical_area`` with its ``area_unit``, and
+            the centroid as ``physical_centroid-*`` or as ``map_x`` and ``map_y``.
             A class that the image lacks has area 0 and NaN for its means.
         """
         if not properties:
@@ -108,15 +199,69 @@ class Segmentation(ShownAsPicture):
         more = more_columns(whole._source, whole.labels, self.count, names, self._spacing)
         return whole.table() | more
 
-    def overlay(self, color: object = YELLOW, width: int | None = None) -> Picture:
-        """Draw the boundaries on the image.
+    def polygons(self, tolerance: float = 0) -> "list[Polygon]":
+        """Outline each connected component of each label. Pixels connect through their sides.
 
         Parameters
         ----------
-        color : str or tuple
-            The lines' colour.
+        tolerance : float
+            How many pixels a border may move to save points. At 0 it follows the pixels' edges.
+            Neighbours still share their borders exactly, and every polygon stays valid.
+
+        Returns
+        -------
+        list of Polygon
+            In reading order. Each has a ``label``, a ``shell`` and a list of ``holes``: closed
+            rings of pixel corners as (x, y). ``shapely.geometry.shape`` takes one as it is.
+
+        Raises
+        ------
+        InputError
+            If the image is a volume or an animation.
+
+        Examples
+        --------
+        >>> Segmentation.from_labels([[0, 1]], [[0, 9]]).polygons()[0].shell.tolist()
+        [[1, 0], [2, 0], [2, 1], [1, 1], [1, 0]]
+        """
+        from imgkmeans.imaging.outlines import trace_outlines
+
+        tolerance = check_number("tolerance", tolerance, 0)
+        return trace_outlines(self._flat("polygons()")[1], tolerance).polygons()
+
+    def adjacency(self) -> "csr_array":
+        """How long a border each two labels share: the region adjacency graph.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (count, count)
+            Symmetric counts of pixel sides, or in a volume of faces. As in `centers` and the
+            table, row 0 is label 1.
+
+        Examples
+        --------
+        >>> Segmentation.from_labels([[1, 2], [1, 2]], [[0, 9], [0, 9]]).adjacency().toarray()
+        array([[0, 2],
+               [2, 0]])
+        """
+        from imgkmeans.segmentation.adjacency import border_lengths
+
+        return border_lengths(self.compute("adjacency()")._labels_in_range(), self.count)
+
+    def overlay(
+        self, color: object = None, width: int | None = None, *, fill: bool | None = None
+    ) -> Picture:
+        """Draw the labels on the image, as boundaries or as a translucent fill.
+
+        Parameters
+        ----------
+        color : str or tuple, optional
+            The lines' colour; yellow by default.
         width : int, optional
             The lines' width in pixels. By default it grows with the image.
+        fill : bool, optional
+            Whether to fill each label with its own colour instead. By default that is done where
+            classes are too fine-grained for lines, unless a colour or a width is given.
 
         Returns
         -------
@@ -124,14 +269,22 @@ class Segmentation(ShownAsPicture):
             8-bit RGB, with a ``save(path)`` method. A volume is drawn plane by plane.
         """
         whole = self.compute("An overlay")
-        return draw_boundaries(whole._source, whole.labels, color, width)
+        if fill is None and color is None and width is None:
+            fill = is_fine_grained(whole.labels, self.count)
+        if fill:
+            return draw_fill(whole._source, whole._labels_in_range())
+        return draw_boundaries(
+            whole._source, whole.labels, YELLOW if color is None else color, width
+        )
 
     def to_array(self) -> NDArray:
         """Paint each label with its mean colour, in the input's axes, order and dtype.
 
         Alpha, and pixels that were left out, stay as they are.
         """
-        return self._image.map_picture(partial(_paint, self._labeler, self._means()), self._halo)
+        return self._image.map_picture(
+            partial(_paint_as_input, self._labeler, self._means()), self._halo
+        )
 
     def save(
         self,
@@ -139,6 +292,8 @@ class Segmentation(ShownAsPicture):
         format: str | None = None,
         *,
         gray: bool = False,
+        tolerance: float = 0,
+        paint: bool = False,
         overwrite: bool = True,
     ) -> None:
         """Write the labels.
@@ -146,22 +301,32 @@ class Segmentation(ShownAsPicture):
         Parameters
         ----------
         file : path or binary file
-        format : {"png", "tif", "npy", "json"}, optional
-            By default, the one that the suffix names. JSON holds COCO run-length masks. Labels
-            that are a Dask array may also be saved as "zarr".
+        format : {"png", "tif", "npy", "json", "geojson", "svg"}, optional
+            By default, the one that the suffix names. JSON is a COCO data set. GeoJSON has the
+            `polygons`, in WGS 84 if the image is georeferenced, and SVG has a layer per label in
+            its mean colour. Labels that are a Dask array may also be saved as "zarr".
         gray : bool
-            Write a plain grey PNG instead of a coloured one, which OpenCV would turn into colours.
+            Write plain grey values without colours, which OpenCV would give for a PNG's labels.
+        tolerance : float
+            As for `polygons`. It gives COCO polygons instead of run lengths, and SVG curves.
+        paint : bool
+            Write the picture in mean colours instead, as `to_array` gives it. It may also be
+            "jpeg", "webp" or "bmp".
         overwrite : bool
             Whether to replace a file that exists.
         """
-        format = choose_format(file, format, "tiff") if self._image.is_lazy else format
-        if format and self._image.streams(format):
+        format = choose_format(file, format, "tiff" if self._image.is_lazy else "png")
+        tolerance = check_tolerance(tolerance, format)
+        if not self._image.streams(format):
+            encode = partial(self._encode, tolerance=tolerance, gray=gray, paint=paint)
+            save(file, encode, format, overwrite)
+        elif paint:
+            bands = partial(_paint, self._labeler, self._means())
+            meaning = _painted_meaning(self._image.template.source)
+            self._write_tiles(file, format, overwrite, bands, **meaning)
+        else:
             band = partial(_label_band, self._labeler, self.count)
-            self._write_tiles(file, format, overwrite, band, nodata=0)
-            return
-        labels = self.compute(f"Saving as {format}, unlike tiff,").labels
-        metadata = self._image.template.source.metadata
-        save(file, lambda format: encode_labels(labels, format, metadata, gray), format, overwrite)
+            self._write_tiles(file, format, overwrite, band, **label_meaning(self.count, gray))
 
     def save_memberships(
         self, file: Destination, format: str | None = None, *, overwrite: bool = True
@@ -196,6 +361,60 @@ class Segmentation(ShownAsPicture):
         if self._model and self._image.is_lazy:
             return partial(assign, self._model)
         return lambda tile: self.labels
+
+    def _encode(
+        self,
+        format: str,
+        tolerance: float,
+        gray: bool = False,
+        paint: bool = False,
+        box: "Box | None" = None,
+    ) -> bytes | Iterator[bytes]:
+        if paint:
+            check_format(format, PAINTED_FORMATS, "a painted picture")
+        else:
+            check_format(format, LABEL_FORMATS, "labels")
+        if format in VECTOR_FORMATS:
+            from imgkmeans.segmentation.vectors import to_geojson, to_svg
+
+            if format == "svg":
+                return to_svg(*self._flat("SVG"), self._category, tolerance, box)
+            return to_geojson(*self._flat("GeoJSON"), tolerance)
+        whole = self.compute(f"Saving as {format}, unlike tiff,")
+        labels, metadata = whole.labels, self._image.template.source.metadata
+        if paint:
+            return _encode_painted(whole._painted(), format)
+        if format == "json":
+            from imgkmeans.io.formats import coco
+
+            planes = labels.reshape(-1, *labels.shape[-2:])
+            return coco.encode(planes, metadata, self._category, tolerance)
+        return encode_labels(labels, format, metadata, gray)
+
+    def _painted(self) -> Source:
+        """An image in memory, in its labels' mean colours."""
+        source = self._source
+        pixels = _paint(self._labeler, self._means(), self._image.template)
+        return replace(source, pixels=pixels, mask=source.valid)
+
+    def _annotations(self, tolerance: float, category: str | None = None) -> dict[str, list]:
+        """This image's part of a COCO data set of many."""
+        from imgkmeans.segmentation.vectors import to_annotations
+
+        labels = self._flat("A COCO data set")[1]
+        return to_annotations(labels, self.count, category or self._category, tolerance)
+
+    def _flat(self, purpose: str) -> tuple[Source, NDArray[np.int32]]:
+        """The image and its (height, width) labels, for what cannot take a volume or tiles."""
+        check_flat(self._image.layout.shape, purpose)
+        whole = self.compute(purpose)
+        return whole._source, whole._labels_in_range().reshape(self._image.shape[1:])
+
+    def _labels_in_range(self) -> NDArray[np.int32]:
+        """The caller may have edited them."""
+        if not 0 <= self.labels.min() <= self.labels.max() <= self.count:
+            raise out_of_range(self.count)
+        return np.ascontiguousarray(self.labels, np.int32)
 
     def _totals(self) -> Totals:
         """Labels in memory are measured afresh, since the caller may have edited them."""
@@ -236,6 +455,19 @@ def apply_model(
     )
 
 
+def _checked_labels(values: NDArray) -> NDArray[np.int32]:
+    """A copy of the caller's labels."""
+    lowest, highest = values.min(), values.max()
+    if lowest < 0 or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
+        raise InputError("labels must be whole numbers from 0; use 0 for pixels that have none.")
+    if highest > min(values.size + _MOST_SPARE_LABELS, np.iinfo(np.int32).max):
+        raise InputError(
+            f"labels run to {highest:,} in only {values.size:,} pixels; number them without gaps, "
+            "as skimage.segmentation.relabel_sequential does."
+        )
+    return values.astype(np.int32)
+
+
 def _measure_tile(labeler: Labeler, count: int, tile: Tile) -> Totals:
     return measure(tile.trimmed(), labeler(tile), count, [axis.start for axis in tile.place.own])
 
@@ -250,10 +482,34 @@ def _paint(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
     values = source.pixels
     colors = np.zeros((len(means) + 1, values.shape[-1]), values.dtype)
     colors[1:, : means.shape[1]] = cast(np.nan_to_num(means), values.dtype)
-    painted = paint(colors, labels).reshape(values.shape)
+    painted = paint_labels(colors, labels).reshape(values.shape)
     numbers, rows = labels.reshape(-1), painted.reshape(labels.size, -1)
     if source.has_alpha:
         painted[..., -1] = values[..., -1]
     if not numbers.all():
         np.copyto(rows, values.reshape(rows.shape), where=numbers[:, None] == 0)
-    return source.layout.restore_values(painted)
+    return painted
+
+
+def _paint_as_input(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
+    return tile.trimmed().layout.restore_values(_paint(labeler, means, tile))
+
+
+def _painted_meaning(source: Source) -> dict[str, Any]:
+    """What `tiff_options` is told of a painted image."""
+    return {"color": source.kind != "bands", "nodata": source.nodata}
+
+
+def _encode_painted(source: Source, format: str) -> bytes:
+    """TIFF and NumPy files keep every band and value. Others show measurements as overlays do."""
+    frames = source.pixels
+    if format == "npy":
+        return module_for(format).encode_array(source.layout.restore_values(frames))
+    if source.has_alpha and source.kind != "bands":
+        frames = without_hidden_color(frames)
+    if format == "tiff":
+        return module_for(format).encode(frames, source.metadata, **_painted_meaning(source))
+    if source.kind == "bands" or frames.dtype not in (np.uint8, np.uint16):
+        frames = to_rgb8(source)
+    check_shape(frames.shape, format, source.metadata)
+    return encode_frames(frames, format, source.metadata, smooth=False)

@@ -11,6 +11,7 @@ from imgkmeans.errors import OptionError
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.runtime import Fixed, kernel, map_blocks
+from imgkmeans.segmentation.units import Scale
 
 Table = dict[str, NDArray]
 
@@ -28,6 +29,7 @@ class Totals(NamedTuple):
     stops: NDArray[np.int64]
     values: NDArray[np.float64]
     gaps: NDArray[np.int64]  # values that are missing, in bands that were not classified
+    areas: NDArray[np.float64]  # empty unless a pixel's area varies, as it does with latitude
 
     def merge(self, other: "Totals") -> "Totals":
         """The totals of two parts of an image together."""
@@ -38,6 +40,7 @@ class Totals(NamedTuple):
             np.maximum(self.stops, other.stops),
             self.values + other.values,
             self.gaps + other.gaps,
+            self.areas + other.areas,
         )
 
     def centroids(self) -> NDArray[np.float64]:
@@ -71,17 +74,27 @@ def measure(
             np.zeros((count + 1, 3), np.int64),
             np.zeros((count + 1, source.band_count)),
             np.zeros((count + 1, source.band_count), np.int64),
+            np.zeros(0),
         )
         place = rows.start, height, (origin[0], origin[1], origin[2])
         if not _add_rows(label_rows[rows], value_rows[rows], Fixed(channels), *place, totals):
-            raise OptionError(f"Labels must lie from 0 to {count}; restore the ones changed.")
+            raise out_of_range(count)
         if gaps is not None:
             for band, missing in enumerate(gaps.reshape(value_rows.shape)[rows].transpose(2, 0, 1)):
                 totals.gaps[:, band] = np.bincount(label_rows[rows][missing], minlength=count + 1)
         return totals
 
     block = 1 + max(BLOCK_PIXELS, BLOCK_PIXELS_PER_LABEL * count) // width
-    return reduce(Totals.merge, map_blocks(measure_block, len(label_rows), block))
+    totals = reduce(Totals.merge, map_blocks(measure_block, len(label_rows), block))
+    if (scale := Scale.of(source)).varies:
+        planes = label_rows.reshape(-1, height, width)
+        return totals._replace(areas=scale.sum_areas(planes, count, origin))
+    return totals
+
+
+def out_of_range(count: int) -> OptionError:
+    """The error for labels that the caller has edited beyond their count."""
+    return OptionError(f"Labels must lie from 0 to {count}; restore the ones changed.")
 
 
 def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None = None) -> Table:
@@ -95,12 +108,26 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
         "label": np.arange(1, len(pixels) + 1),
         "area": pixels.copy() if spacing is None else pixels * steps.prod(),
         "fraction": pixels / max(1, pixels.sum()),
-        **_numbered("centroid", totals.centroids()[:, -axes:] * steps),
-        **_numbered("bbox", boxes * (pixels > 0)[:, None]),
-        **_numbered("intensity_mean", means),
+        **numbered("centroid", totals.centroids()[:, -axes:] * steps),
+        **numbered("bbox", boxes * (pixels > 0)[:, None]),
+        **numbered("intensity_mean", means),
     }
     if source.kind == "rgb":
-        table["color"] = _hex_colors(means / source.white)
+        table["color"] = hex_colors(means / source.white)
+    return table | _real_columns(totals, Scale.of(source))
+
+
+def _real_columns(totals: Totals, scale: Scale) -> Table:
+    """Areas and centroids in the units that the file states."""
+    table, pixels, centroids = {}, totals.pixels[1:], totals.centroids()
+    if scale.unit:
+        areas = scale.areas(pixels, totals.areas[1:])
+        table = {"physical_area": areas, "area_unit": np.full(len(pixels), scale.unit)}
+    if scale.place:
+        table["map_x"], table["map_y"] = scale.place.to_map(*(centroids[:, :0:-1].T + 0.5))
+    elif scale.sides:
+        first = 3 - len(scale.sides)
+        table |= numbered("physical_centroid", centroids[:, first:] * scale.sides)
     return table
 
 
@@ -133,17 +160,19 @@ def more_columns(
     return table
 
 
-def _numbered(name: str, columns: NDArray) -> Table:
+def numbered(name: str, columns: NDArray) -> Table:
+    """An array's columns, as ``name-0``, ``name-1``..., or as ``name`` if there is one."""
     if columns.shape[1] == 1:
         return {name: columns[:, 0]}
     return {f"{name}-{number}": column for number, column in enumerate(columns.T.copy())}
 
 
-def _hex_colors(colors: NDArray) -> NDArray:
+def hex_colors(colors: NDArray) -> NDArray:
     """Colours in 0..1 as text, which is empty for a row that is no colour."""
     is_color = (np.abs(colors - 0.5) <= 0.5 + OVERSHOOT).all(1)
     levels = to_depth(np.where(is_color[:, None], colors, 0), np.uint8)
-    return np.where(is_color, np.array([f"#{bytes(row).hex()}" for row in levels], str), "")
+    text = np.frombuffer(f"#{levels.tobytes().hex('#', 3)}".encode("utf-32-le"), "<U7", len(levels))
+    return np.where(is_color, text, "")
 
 
 @kernel

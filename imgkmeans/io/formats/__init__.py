@@ -22,7 +22,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, NamedTuple
 
-from imgkmeans.errors import InputError, OptionError
+from imgkmeans.errors import InputError, OptionError, check_number
 
 
 class Format(NamedTuple):
@@ -58,8 +58,11 @@ FORMATS = {
 # The formats in which each kind of result can be saved.
 INDEXED_FORMATS = ("png", "gif", "webp", "tiff", "bmp", "npy")
 PICTURE_FORMATS = ("png", "jpeg", "webp", "tiff", "bmp", "npy")
-LABEL_FORMATS = ("png", "tiff", "npy", "json")
-MASK_FORMATS = ("png", "tiff", "webp", "bmp", "npy", "json")
+VECTOR_FORMATS = ("geojson", "svg")
+OUTLINE_FORMATS = ("json", *VECTOR_FORMATS)  # those that take a tolerance
+LABEL_FORMATS = ("png", "tiff", "npy", *OUTLINE_FORMATS)
+MASK_FORMATS = ("png", "tiff", "webp", "bmp", "npy", *OUTLINE_FORMATS)
+PAINTED_FORMATS = (*PICTURE_FORMATS, "svg")
 MEMBERSHIP_FORMATS = ("tiff", "npy")
 PALETTE_FORMATS = ("json", "gpl", "hex", "pal", "act", "ase", "txt", "css", "png")
 
@@ -103,6 +106,25 @@ def check_format(format: str, choices: Sequence[str], what: str) -> None:
     """Refuse a format that cannot hold this kind of result."""
     if format not in choices:
         raise OptionError(f"Cannot save {what} as {format!r}; use one of {', '.join(choices)}.")
+
+
+def check_tolerance(tolerance: object, format: str) -> float:
+    """Return an outline's tolerance in pixels, if it is one and the format has outlines."""
+    pixels = check_number("tolerance", tolerance, 0)
+    if pixels and format not in OUTLINE_FORMATS:
+        raise OptionError(
+            f"{format.upper()} has no outlines to simplify; leave out tolerance, or save as SVG."
+        )
+    return pixels
+
+
+def check_flat(shape: tuple[int, ...], what: str) -> None:
+    """Refuse a volume or an animation, given its ([depth,] height, width)."""
+    if len(shape) > 2 and shape[0] > 1:
+        raise InputError(
+            f"{what} takes a flat image, not {shape[0]} planes or frames; pick one with frame "
+            "(--frame), or save as TIFF."
+        )
 
 
 def refusal(format: str, what: str, instead: str) -> InputError:

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, TiffFile, TiffPage, TiffTag, imwrite
+from tifffile import COMPRESSION, TIFF, TiffFile, TiffPage, TiffTag, imwrite
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
@@ -282,12 +282,14 @@ def tiff_options(
     *,
     color: bool = True,
     rgb: NDArray[np.uint8] | None = None,
+    lookup: NDArray[np.uint8] | None = None,
     nodata: float | None = None,
 ) -> dict[str, Any]:
     """Return ``tifffile.imwrite``'s keywords for (pages, height, width, channels) pixels.
 
     The channels are indices if ``rgb`` is given, grey or RGB with or without alpha if ``color``,
-    and otherwise plain bands.
+    and otherwise plain bands. A ``lookup`` is a colour table for grey values: GDAL and ImageJ show
+    it, while readers that would turn indices into colours still give the numbers.
     """
     pages, _, _, channels = shape
     axes = "Z" * (pages > 1) + "YX" + "S" * (channels > 1)
@@ -305,9 +307,10 @@ def tiff_options(
         "software": False,
     }
     if rgb is not None:
-        colormap = np.zeros((3, 256), np.uint16)
-        colormap[:, : len(rgb)] = to_depth(rgb, np.uint16).T
-        options.update(photometric="palette", colormap=colormap)
+        options.update(photometric="palette", colormap=_colormap(rgb))
+    if lookup is not None:
+        table = _colormap(lookup).ravel()
+        options["extratags"].append((TIFF.TAGS["ColorMap"], "H", table.size, table, False))
     if nodata is not None:
         options["extratags"].append((GDAL_NODATA, "s", 0, str(nodata), True))
     if metadata.dpi:
@@ -315,6 +318,10 @@ def tiff_options(
     if metadata.pixel_size:
         options.update(_calibrated(options, metadata, *metadata.pixel_size))
     return options
+
+
+def _colormap(rgb: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    return np.pad(to_depth(rgb, np.uint16).T, [(0, 0), (0, 256 - len(rgb))])
 
 
 def _calibrated(

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
-from imgkmeans.io.encoding import (
-    encode_labels,
-)
+from imgkmeans.io.formats.coco import encode
+from imgkmeans.io.metadata import NO_METADATA
 
 
 @given(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 7, 60]), st.integers(0, 99))
@@ -16,7 +15,7 @@ def test_coco_agrees_with_pycocotools(height, width, zoom, seed):
     labels = np.random.default_rng(seed).integers(0, 4, (2, height, width))
     labels = labels.repeat(zoom, axis=1).repeat(zoom, axis=2)
     coco = COCO()
-    coco.dataset = json.loads(encode_labels(labels, "json"))
+    coco.dataset = json.loads(encode(labels, NO_METADATA))
     coco.createIndex()
     assert sum(annotation["area"] for annotation in coco.anns.values()) == (labels > 0).sum()
     for annotation in coco.anns.values():

@@ -1,0 +1,116 @@
+"""A flat label map as GeoJSON, as SVG, or as its part of a COCO data set."""
+
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import MissingExtraError
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.depth import cast, to_rgba
+from imgkmeans.imaging.outlines import trace_outlines
+from imgkmeans.io.formats import coco, geojson, svg
+from imgkmeans.io.ranges import to_rgb8
+from imgkmeans.io.source import Source
+from imgkmeans.segmentation.table import hex_colors, numbered
+from imgkmeans.segmentation.units import Scale
+
+if TYPE_CHECKING:
+    from imgkmeans.io.wgs84 import Projection
+
+
+class _Measures(NamedTuple):
+    """Sums by polygon, from which each block's properties are made when its turn comes."""
+
+    labels: NDArray[np.int32]
+    pixels: NDArray[np.int64]
+    values: NDArray[np.float64]
+    areas: NDArray[np.float64]
+
+
+def to_geojson(source: Source, labels: NDArray[np.int32], tolerance: float) -> Iterator[bytes]:
+    """A feature for each connected component, with properties named as the table's columns."""
+    projection, scale = _projection(source), Scale.of(source)
+    components = find_components(labels)
+    count = len(components.sizes) - 1
+    summed = scale.sum_areas(components.paint(), count) if scale.varies else np.zeros(0)
+    measures = _Measures(
+        components.values[1:],
+        components.sizes[1:],
+        components.sums(source.pixels)[1:, : source.band_count],
+        scale.areas(components.sizes, summed)[1:] if scale.unit else summed,
+    )
+    outlines = trace_outlines(labels, tolerance, components)
+    return geojson.encode(outlines, partial(_properties, source, scale, measures), projection)
+
+
+def to_svg(
+    source: Source,
+    labels: NDArray[np.int32],
+    category: str | None,
+    tolerance: float,
+    box: svg.Box | None = None,
+) -> Iterator[bytes]:
+    """Each label in its mean colour: a layer for each, or one for all of a `category`."""
+    components, count = find_components(labels), int(labels.max())
+    pixels = np.bincount(components.values, components.sizes, count + 1).clip(1)
+    sums = components.sums(to_rgb8(source)).T
+    means = [np.bincount(components.values, channel, count + 1) / pixels for channel in sums]
+    rgba = to_rgba(cast(np.column_stack(means), np.uint8))
+    present = np.unique(components.values[1:]).tolist()
+    if category:
+        layers = [svg.Layer(category, present)]
+    else:
+        layers = [svg.Layer(f"label {label}", [label]) for label in present]
+    return svg.encode(labels, rgba, layers, tolerance, box)
+
+
+def to_annotations(
+    labels: NDArray[np.int32], count: int, category: str | None, tolerance: float
+) -> dict[str, list]:
+    """An image's ``shape``, and its COCO ``categories`` and ``annotations``.
+
+    An annotation is a label of the one `category`, or else a connected component of a class.
+    """
+    if category:
+        shapes = coco.shapes(labels, tolerance)
+    else:
+        components = find_components(labels)
+        classes = components.values.tolist()
+        shapes = ((classes[at], shape) for at, shape in coco.shapes(components.paint(), tolerance))
+    return {
+        "shape": list(labels.shape),
+        "categories": coco.categories(range(1, count + 1), category),
+        "annotations": [coco.annotation(label, category, shape) for label, shape in shapes],
+    }
+
+
+def _projection(source: Source) -> "Projection | None":
+    if not source.metadata.georeferencing:
+        return None
+    if not all(map(find_spec, ("pyproj", "shapely"))):
+        raise MissingExtraError(
+            f"GeoJSON of {source.metadata.name}, which is georeferenced, needs pyproj and Shapely; "
+            "run pip install 'imgkmeans[geo]'."
+        )
+    from imgkmeans.io.wgs84 import Projection
+
+    return Projection(source.metadata, source.layout.shape[-2:])
+
+
+def _properties(
+    source: Source, scale: Scale, measures: _Measures, polygons: NDArray[np.intp]
+) -> dict[str, NDArray | str]:
+    pixels = measures.pixels[polygons]
+    columns: dict[str, NDArray | str] = {"label": measures.labels[polygons], "area": pixels}
+    if scale.unit:
+        columns |= {"physical_area": measures.areas[polygons], "area_unit": scale.unit}
+    means = measures.values[polygons] / pixels[:, None]
+    if source.kind != "rgb" or source.pixels.dtype != np.uint8:  # otherwise the colour says it all
+        columns |= numbered("intensity_mean", means)
+    if source.kind == "rgb":
+        columns["color"] = hex_colors(means / source.white)
+    return columns
