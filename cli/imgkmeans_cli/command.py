@@ -25,6 +25,7 @@ def image_command(
     formats: Sequence[str],
     examples: Sequence[str],
     table: bool = False,
+    coco: bool = False,
     shrinks: bool = False,
     chunked: bool = False,
 ) -> Callable[[Callable[..., Job]], click.Command]:
@@ -38,6 +39,8 @@ def image_command(
         Command lines for the help, less the program's name.
     table : bool
         Whether results have tables, for ``--table``.
+    coco : bool
+        Whether results have annotations, for ``--coco``.
     shrinks : bool
         Whether outputs are meant to be smaller files, for ``--in-place`` and ``--skip-if-larger``.
     chunked : bool
@@ -60,7 +63,7 @@ def image_command(
 
         command.callback = callback
         command.params.append(click.Argument(["inputs"], nargs=-1, required=True, type=ANY_PATH))
-        command.params += shared_options(formats, table, shrinks)
+        command.params += shared_options(formats, table, coco, shrinks)
         return command
 
     return decorate

@@ -12,8 +12,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from imgkmeans.errors import Error, OptionError
 
-Save = Callable[[Any, str], object]
-"""Writes to a binary file in a format, named as in `imgkmeans.io.formats`."""
+Save = Callable[..., object]
+"""Writes to a binary file in a format, named as in `imgkmeans.io.formats`. For a format with
+outlines it also takes a ``tolerance``."""
 
 NO_SMALLER = "it would not shrink"
 
@@ -35,6 +36,10 @@ class JobResult(NamedTuple):
         How to write each of the job's further outputs.
     table : callable, optional
         Gives a dict of columns.
+    annotations : callable, optional
+        Gives, for a tolerance, the image's part of a COCO data set.
+    thumbnail : callable, optional
+        Gives a picture that the report can shrink better than ``picture``.
     colors : sequence of str
         Hex colours for the report.
     doubt : str, optional
@@ -49,6 +54,8 @@ class JobResult(NamedTuple):
     picture: Callable[[], Any] | None = None
     extras: Mapping[str, Save] = MappingProxyType({})
     table: Callable[[], Mapping[str, Any]] | None = None
+    annotations: Callable[[float], dict[str, list]] | None = None
+    thumbnail: Callable[[], Any] | None = None
     colors: Sequence[str] = ()
     doubt: str | None = None
     text: str = ""
@@ -147,6 +154,7 @@ class Outcome:
     bytes_out: int | None = None
     seconds: float = 0.0
     table: dict[str, list] | None = None
+    coco: dict[str, list] | None = None
     colors: Sequence[str] = ()
     thumbnails: Sequence[str] = ()
     wrong_usage: bool = False

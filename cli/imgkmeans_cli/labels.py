@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from imgkmeans.io.formats import LABEL_FORMATS, PAINTED_FORMATS
 from imgkmeans_cli.command import JobResult
 
 if TYPE_CHECKING:
     from imgkmeans.segmentation.result import Segmentation
+
+OUTPUT_FORMATS = tuple(dict.fromkeys(LABEL_FORMATS + PAINTED_FORMATS))
 
 
 class NumberList(click.ParamType):
@@ -24,11 +27,12 @@ class NumberList(click.ParamType):
         return tuple(self.each.convert(part, param, ctx) for part in parts)
 
 
-overlay_option = click.option(
-    "--overlay", is_flag=True, help="Also draw the boundaries on the image."
-)
+overlay_option = click.option("--overlay", is_flag=True, help="Also draw the result on the image.")
 gray_option = click.option(
-    "--gray", is_flag=True, help="Write PNG labels as plain grey values, for OpenCV."
+    "--gray", is_flag=True, help="Write labels as plain grey values, for OpenCV."
+)
+paint_option = click.option(
+    "--paint", is_flag=True, help="Write the picture in mean colours, not the labels."
 )
 spacing_option = click.option(
     "--spacing",
@@ -38,12 +42,21 @@ spacing_option = click.option(
 )
 
 
-def label_result(result: "Segmentation", summary: str, gray: bool, **facts: Any) -> JobResult:
-    """A label map as a job's result."""
+def label_result(
+    result: "Segmentation",
+    summary: str,
+    gray: bool,
+    paint: bool,
+    category: str | None = None,
+    **facts: Any,
+) -> JobResult:
+    """A label map as a job's result. Its labels are classes, or things of one `category`."""
     return JobResult(
         summary,
         {"count": result.count, **facts},
-        save=partial(result.save, gray=gray),
+        save=partial(result.save, gray=gray, paint=paint),
         picture=result.overlay,
         table=result.table,
+        annotations=partial(result._annotations, category=category),
+        thumbnail=result._painted if paint else partial(result.overlay, fill=True),
     )

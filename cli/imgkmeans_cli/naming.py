@@ -169,7 +169,7 @@ def _means_folder(output: str, expected: bool) -> bool:
 
 
 def _check_standard_output(job: Job, options: RunOptions, output: str | None) -> None:
-    writers = {"the image": output, "--table": options.table, "--report": options.report}
+    writers = {"the image": output, **options.records}
     is_image = job.name or options.format == "png"
     streamed = [name for name, path in writers.items() if path == STREAM]
     streamed += ["--json"] * options.json

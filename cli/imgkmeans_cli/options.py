@@ -49,6 +49,8 @@ class RunOptions:
     threads: int | None
     scheduler: str | None
     table: str | None = None
+    coco: str | None = None
+    tolerance: float = 0
     in_place: bool = False
     skip_if_larger: bool = False
     strip: bool = False
@@ -59,6 +61,12 @@ class RunOptions:
         if self.force:
             return "replace"
         return "skip" if self.skip_existing or self.in_place else "refuse"
+
+    @property
+    def records(self) -> dict[str, str]:
+        """The files that cover the whole run, by their options."""
+        paths = {"--table": self.table, "--coco": self.coco, "--report": self.report}
+        return {option: path for option, path in paths.items() if path}
 
     @property
     def only_smaller(self) -> bool:
@@ -81,6 +89,7 @@ class RunOptions:
             "--in-place and --format": self.in_place and self.format not in (None, "png"),
             "--in-place and --frame": self.in_place and self.frame is not None,
             "--in-place and standard input": self.in_place and STREAM in self.inputs,
+            "--coco and standard input": self.coco and STREAM in self.inputs,
             "Standard input and other inputs": STREAM in self.inputs and len(self.inputs) > 1,
         }
         for pair, clash in clashes.items():
@@ -105,7 +114,9 @@ class _Format(click.Choice):
         return value.lower().removeprefix(".")
 
 
-def shared_options(formats: Sequence[str], table: bool, shrinks: bool) -> list[SharedOption]:
+def shared_options(
+    formats: Sequence[str], table: bool, coco: bool, shrinks: bool
+) -> list[SharedOption]:
     """The options behind `RunOptions`."""
     output, reading, running = (
         partial(SharedOption, section) for section in ("Output", "Input", "Running")
@@ -118,13 +129,22 @@ def shared_options(formats: Sequence[str], table: bool, shrinks: bool) -> list[S
         output("--in-place", "Replace each PNG that gets smaller."),
         output("--strip", "Drop metadata with --in-place too."),
     ]
+    tolerance = output(
+        "--tolerance",
+        "Let outlines move so far, for smoother and smaller vector files.",
+        type=click.FloatRange(0),
+        default=0,
+        metavar="PIXELS",
+    )
     return [
         output("-o --output", "A file, a folder, or - for standard output.", type=ANY_PATH),
         output("--format", "Unless -o's suffix says.", type=_Format(formats)),
+        *[tolerance] * ("svg" in formats),
         output("-f --force", "Replace outputs that exist."),
         output("--skip-existing", "Keep outputs that exist, to resume a run."),
         *for_shrinking * shrinks,
         *[output("--table", "Measure every label, into one CSV.", type=new_file)] * table,
+        *[output("--coco", "Annotate every image, in one COCO data set.", type=new_file)] * coco,
         output("--report", "Write an HTML contact sheet.", type=new_file),
         output("--json", "Print a line of JSON per image."),
         output("-q --quiet", "Print no summary and no progress."),

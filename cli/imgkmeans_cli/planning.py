@@ -95,9 +95,8 @@ class Planner:
         self._first_names: dict[Hashable, str] = {}
         if naming.folder:
             self.reserve(os.path.realpath(naming.folder), "the output folder")
-        for option, path in ("--table", options.table), ("--report", options.report):
-            if path:
-                self.reserve(path, f"the {option}")
+        for option, path in options.records.items():
+            self.reserve(path, f"the {option}")
 
     def plan(self, source: str, stem: str) -> Plan:
         """Plan one image, or raise if that would overwrite what must be kept."""

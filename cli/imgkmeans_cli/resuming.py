@@ -78,7 +78,7 @@ class OutdatedOutputs:
 
 
 class Journal:
-    """The rows measured so far, in a file that outlasts a kill.
+    """What was measured so far, in a file that outlasts a kill.
 
     It has lines of JSON: one that describes the run, then one with each image's columns.
     """
@@ -129,14 +129,14 @@ class Journal:
 
 
 @contextmanager
-def journal_of(table: Path) -> Iterator[Journal]:
-    """Hold the journal beside a table against other runs. It is left behind if it has images."""
-    real = Path(os.path.realpath(table))
+def journal_of(record: Path) -> Iterator[Journal]:
+    """Hold the journal beside a table or data set against other runs. It stays if it has images."""
+    real = Path(os.path.realpath(record))
     path = real.with_name(f".{real.name}.journal")
     with path.open("a+b") as file:
         # A run that ended between this one's opening and locking has removed the file.
         if not _lock(file) or not os.fstat(file.fileno()).st_nlink:
-            raise FileError(f"Another run is writing {table}; wait for it, or name another table.")
+            raise FileError(f"Another run is writing {record}; wait for it, or name another file.")
         journal = Journal(file)
         try:
             yield journal

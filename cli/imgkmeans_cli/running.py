@@ -17,6 +17,7 @@ import click
 
 from imgkmeans import batch
 from imgkmeans.errors import Error
+from imgkmeans.io.formats import check_tolerance, format_name
 from imgkmeans_cli.console import Console
 from imgkmeans_cli.job import Job, Outcome
 from imgkmeans_cli.naming import choose_naming, has_many_inputs
@@ -35,6 +36,8 @@ def run(job: Job, options: RunOptions) -> None:
     if options.threads:
         os.environ["IMGKMEANS_THREADS"] = str(options.threads)
     naming = choose_naming(job, options)
+    if not options.coco:
+        check_tolerance(options.tolerance, format_name(naming.format or options.formats[0]))
     inputs = find_inputs(options, naming.folder)
     console = Console(options, many=has_many_inputs(options) and not job.together)
     with ExitStack() as stack:
@@ -75,7 +78,7 @@ class _Run:
             self.fit = shared_fit.StoredFit(job.shared, planner)
             stack.callback(self.fit.outdated.close)
         planner.check_reserved(zip(self.sources, self.stems, strict=True))
-        if options.table or options.report:
+        if options.records:
             from imgkmeans_cli import records
 
             self.records = records.Records(job, planner, stack)

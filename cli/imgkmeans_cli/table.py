@@ -29,7 +29,7 @@ class Table:
         self._read_earlier()
 
     @property
-    def has_new_rows(self) -> bool:
+    def has_news(self) -> bool:
         """Whether any image was measured for it."""
         return bool(self._journal)
 

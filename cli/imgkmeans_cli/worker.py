@@ -14,7 +14,7 @@ import numpy as np
 from imgkmeans.errors import BudgetError, Error, ExistingFileError, InputError, OptionError
 from imgkmeans.io.encoding import encode_frames, encode_picture
 from imgkmeans.io.files import atomic_file, rewrite, write_bytes
-from imgkmeans.io.formats import format_name, is_png, stripped
+from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name, is_png, stripped
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
@@ -125,9 +125,11 @@ class Worker:
         outcome = self._outcome(plan, result, image, reading)
         outputs = self._missing_outputs(plan, result)
         compares_sizes = self.options.only_smaller and outcome.bytes_in is not None
-        if is_chunked(image) and STREAM not in outputs and not compares_sizes:
+        # A cluster may repeat an image, which only `_store` can tell from a clash.
+        is_large = is_chunked(image) or (plan.format in VECTOR_FORMATS and not self.directory)
+        if is_large and STREAM not in outputs and not compares_sizes:
             for name, output in outputs.items():
-                self._write_tiles(name, *output)
+                self._stream(name, *output)
             outcome.bytes_out = self._size(plan.outputs[0])
         elif outputs:
             self._write(plan, outputs, outcome)
@@ -137,6 +139,8 @@ class Worker:
         """Say before the long fit if an output cannot be written tile by tile."""
         if plan.format not in TILED_FORMATS:
             chunks.check_fits(f"Saving as {plan.format}, unlike tiff,")
+        if self.options.coco:
+            chunks.check_fits("--coco")
         for extra in self.job.extras:
             if format_name(Path(extra).suffix) not in TILED_FORMATS:
                 chunks.check_fits(f"The {Path(extra).stem}")
@@ -156,18 +160,24 @@ class Worker:
         )
         if self.options.table and result.table:
             outcome.table = {name: column.tolist() for name, column in result.table().items()}
+        if self.options.coco and result.annotations:
+            outcome.coco = result.annotations(self.options.tolerance)
         if self.options.report:
             from imgkmeans_cli.report import before_and_after
 
             outcome.colors = list(result.colors)
             if not self.job.together and not is_chunked(image):
-                outcome.thumbnails = before_and_after(image, reading, result.picture)
+                after = result.thumbnail or result.picture
+                outcome.thumbnails = before_and_after(image, reading, after)
         return outcome
 
     def _missing_outputs(self, plan: Plan, result: JobResult) -> dict[str, Output]:
         """The outputs that no earlier run wrote, by path."""
         draw = partial(_save_picture, result.picture)
-        saves = [result.save, *(result.extras.get(extra, draw) for extra in self.job.extras)]
+        main = result.save
+        if main and self.options.tolerance and plan.format in OUTLINE_FORMATS:
+            main = partial(main, tolerance=self.options.tolerance)
+        saves = [main, *(result.extras.get(extra, draw) for extra in self.job.extras)]
         formats = [plan.format, *(Path(path).suffix for path in plan.outputs[1:])]
         return {
             path: (save, format_name(format))
@@ -216,7 +226,7 @@ class Worker:
                 if path.read_bytes() != data:
                     raise
 
-    def _write_tiles(self, name: str, save: Save, format: str) -> None:
+    def _stream(self, name: str, save: Save, format: str) -> None:
         """Write what may be too large to hold."""
         make_folder((path := self._path(name)).parent)
         if format == "zarr":

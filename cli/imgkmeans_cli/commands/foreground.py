@@ -1,6 +1,6 @@
 """imgkmeans foreground"""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, get_args
 
 import click
@@ -16,6 +16,7 @@ from imgkmeans_cli.labels import NumberList, overlay_option
 @image_command(
     formats=(*MASK_FORMATS, "jpeg"),
     table=True,
+    coco=True,
     examples=[
         "foreground shoe.jpg --cutout",
         "foreground products/ --fill white --crop --padding 40 -o shop/ --json",
@@ -83,10 +84,21 @@ def separate(
         facts["count"] = count = found.objects.count
         summary = f"{count:,} cell{'s' * (count != 1)}"
 
-    def save(file: Any, format: str) -> None:
-        if cutout:
-            shown.cutout(fill, crop=crop).save(file, format)
-        else:
-            shown.save(file, format, crop=crop)
+    picture = cache(partial(shown.cutout, fill, crop=crop))
 
-    return JobResult(summary, facts, save, found.overlay, table=found.table, doubt=found.doubt)
+    def save(file: Any, format: str, tolerance: float = 0) -> None:
+        if cutout:
+            picture().save(file, format)
+        else:
+            shown.save(file, format, crop=crop, tolerance=tolerance)
+
+    return JobResult(
+        summary,
+        facts,
+        save,
+        found.overlay,
+        table=found.table,
+        annotations=lambda tolerance: found.objects._annotations(tolerance),
+        thumbnail=picture if cutout else shown._filled,
+        doubt=found.doubt,
+    )

@@ -26,7 +26,7 @@ def byte_count(text: str) -> int:
 
 
 @image_command(
-    formats=INDEXED_FORMATS,
+    formats=(*INDEXED_FORMATS, "svg"),
     shrinks=True,
     chunked=True,
     examples=[

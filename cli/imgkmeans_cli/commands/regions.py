@@ -6,16 +6,22 @@ from typing import Any
 import click
 
 import imgkmeans as ik
-from imgkmeans.io.formats import LABEL_FORMATS
 from imgkmeans.segmentation.options import RegionOptions
 from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
-from imgkmeans_cli.labels import gray_option, label_result, overlay_option
+from imgkmeans_cli.labels import (
+    OUTPUT_FORMATS,
+    gray_option,
+    label_result,
+    overlay_option,
+    paint_option,
+)
 
 
 @image_command(
-    formats=LABEL_FORMATS,
+    formats=OUTPUT_FORMATS,
     table=True,
+    coco=True,
     examples=[
         "regions photo.jpg --overlay",
         "regions photos/ --count 12 --format json --table regions.csv -o masks/",
@@ -29,13 +35,16 @@ from imgkmeans_cli.labels import gray_option, label_result, overlay_option
     help="How many; auto by default.",
 )
 @overlay_option
+@paint_option
 @gray_option
 def command(overlay: bool, **options: Any) -> Job:
     """Split images into connected, object-sized regions."""
-    return Job(partial(divide, **options), "regions", ("overlay.png",) * overlay, keeps="tiff")
+    name = "painted" if options["paint"] else "regions"
+    return Job(partial(divide, **options), name, ("overlay.png",) * overlay, keeps="tiff")
 
 
-def divide(image: Any, gray: bool, **options: Any) -> JobResult:
+def divide(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Find one image's regions."""
     result = ik.regions(image, **options)
-    return label_result(result, f"{result.count:,} region{'s' * (result.count != 1)}", gray)
+    summary = f"{result.count:,} region{'s' * (result.count != 1)}"
+    return label_result(result, summary, gray, paint, "region")

@@ -9,15 +9,16 @@ import click
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
-from imgkmeans.io.formats import LABEL_FORMATS
 from imgkmeans.segmentation.options import SegmentOptions, Space
 from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, image_command
 from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
 from imgkmeans_cli.labels import (
+    OUTPUT_FORMATS,
     NumberList,
     gray_option,
     label_result,
     overlay_option,
+    paint_option,
     spacing_option,
 )
 
@@ -34,13 +35,16 @@ def strength_or_auto(text: str) -> float | str:
 
 
 @image_command(
-    formats=LABEL_FORMATS,
+    formats=OUTPUT_FORMATS,
     table=True,
+    coco=True,
     chunked=True,
     examples=[
         "segment photo.jpg --classes 6 --spatial 0.3 --overlay",
         "segment scans/ --classes 4 --shared --table areas.csv -o labels/",
         "segment new-scans/ --model labels/shared-model.json -o new-labels/",
+        "segment scene.tif --classes 6 -o classes.geojson",
+        "segment photo.jpg --classes 8 --min-size 200 --paint --tolerance 1 -o poster.svg",
         "segment landsat.tif --space raw --bands 2,3,4 --algorithm gmm --memberships",
     ],
 )
@@ -75,14 +79,21 @@ def strength_or_auto(text: str) -> float | str:
 @click.option("--model", type=FILE, help="Apply a saved model instead of fitting.")
 @overlay_option
 @click.option("--memberships", is_flag=True, help="Also write a soft algorithm's shares as TIFF.")
+@paint_option
 @gray_option
 def command(
-    shared: bool, model: Path | None, overlay: bool, memberships: bool, gray: bool, **options: Any
+    shared: bool,
+    model: Path | None,
+    overlay: bool,
+    memberships: bool,
+    gray: bool,
+    paint: bool,
+    **options: Any,
 ) -> Job:
     """Sort pixels into classes of similar ones."""
     origin = click.get_current_context().get_parameter_source
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
-    checked, run = SegmentOptions(**options), partial(classify, gray=gray, **options)
+    checked, run = SegmentOptions(**options), partial(classify, gray=gray, paint=paint, **options)
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
     if model:
@@ -95,7 +106,7 @@ def command(
     sharing = SharedFit("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
     return Job(
         run,
-        "labels",
+        "painted" if paint else "labels",
         ("overlay.png",) * overlay + ("memberships.tif",) * memberships,
         keeps="tiff",
         shared=sharing if shared else None,
@@ -103,12 +114,12 @@ def command(
     )
 
 
-def classify(image: Any, gray: bool, **options: Any) -> JobResult:
+def classify(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Segment one image."""
     result = ik.segment(image, **options)
     facts = {"centers": result.centers.tolist()}
     if result.thresholds is not None:
         facts["thresholds"] = result.thresholds.tolist()
     summary = f"{result.count} class{'es' * (result.count != 1)}"
-    product = label_result(result, summary, gray, **facts)
+    product = label_result(result, summary, gray, paint, **facts)
     return product._replace(extras={"memberships.tif": result.save_memberships})

@@ -6,15 +6,22 @@ from typing import Any
 import click
 
 import imgkmeans as ik
-from imgkmeans.io.formats import LABEL_FORMATS
 from imgkmeans.segmentation.options import SuperpixelOptions
 from imgkmeans_cli.command import Job, JobResult, image_command
-from imgkmeans_cli.labels import gray_option, label_result, overlay_option, spacing_option
+from imgkmeans_cli.labels import (
+    OUTPUT_FORMATS,
+    gray_option,
+    label_result,
+    overlay_option,
+    paint_option,
+    spacing_option,
+)
 
 
 @image_command(
-    formats=LABEL_FORMATS,
+    formats=OUTPUT_FORMATS,
     table=True,
+    coco=True,
     examples=[
         "superpixels photo.jpg --count 1000 --overlay",
         "superpixels slides/ --compactness 5 --table areas.csv -o labels/",
@@ -35,13 +42,16 @@ from imgkmeans_cli.labels import gray_option, label_result, overlay_option, spac
 )
 @spacing_option
 @overlay_option
+@paint_option
 @gray_option
 def command(overlay: bool, **options: Any) -> Job:
     """Cut images into small connected areas."""
-    return Job(partial(cut, **options), "superpixels", ("overlay.png",) * overlay, keeps="tiff")
+    name = "painted" if options["paint"] else "superpixels"
+    return Job(partial(cut, **options), name, ("overlay.png",) * overlay, keeps="tiff")
 
 
-def cut(image: Any, gray: bool, **options: Any) -> JobResult:
+def cut(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Cut up one image."""
     result = ik.superpixels(image, **options)
-    return label_result(result, f"{result.count:,} superpixel{'s' * (result.count != 1)}", gray)
+    summary = f"{result.count:,} superpixel{'s' * (result.count != 1)}"
+    return label_result(result, summary, gray, paint, "superpixel")

@@ -1,0 +1,125 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools import mask as coco_mask
+from scipy import ndimage
+
+import imgkmeans as ik
+from imgkmeans_cli.records import Records
+
+SEGMENT = "segment", "photos", "-c", 3, "--min-size", 20, "-o", "out", "--coco", "all.json"
+
+
+def dataset(path="all.json"):
+    return json.loads(Path(path).read_text())
+
+
+def test_a_folder_is_one_data_set_with_an_annotation_per_component(cli, photos):
+    assert cli(*SEGMENT).exit_code == 0
+    data = dataset()
+    assert [image["file_name"] for image in data["images"]] == ["a.png", "b.jpg", "sub/c.png"]
+    assert [category["id"] for category in data["categories"]] == [1, 2, 3]
+    assert len({each["id"] for each in data["annotations"]}) == len(data["annotations"])
+    for image in data["images"]:
+        labels = ik.segment(photos / image["file_name"], 3, min_size=20).labels
+        expected = set()
+        for label in 1, 2, 3:
+            components, count = ndimage.label(labels == label)
+            masks = (np.asfortranarray(components == n + 1, np.uint8) for n in range(count))
+            expected |= {(label, coco_mask.encode(mask)["counts"].decode()) for mask in masks}
+        own = [each for each in data["annotations"] if each["image_id"] == image["id"]]
+        assert {(each["category_id"], each["segmentation"]["counts"]) for each in own} == expected
+
+
+def test_cells_are_one_category_and_a_tolerance_gives_polygons(cli, examples):
+    options = "--scene", "cells", "-o", "mask.png", "--coco", "all.json", "--tolerance", 1
+    assert cli("foreground", examples / "coins.png", *options).exit_code == 0
+    data, found = dataset(), ik.foreground(examples / "coins.png", scene="cells")
+    assert data["categories"] == [{"id": 1, "name": "cell"}]
+    assert [each["area"] for each in data["annotations"]] == found.table()["area"].tolist()
+    assert all(len(each["segmentation"][0]) >= 6 for each in data["annotations"])
+    found.save("one.json")
+    assert dataset("one.json")["categories"] == data["categories"]
+
+
+def test_a_resumed_run_ends_with_the_same_bytes(cli, photos, monkeypatch):
+    cli(*SEGMENT, "--table", "all.csv")
+    unbroken = Path("all.json").read_bytes()
+    shutil.rmtree("out")
+    for name in "all.json", "all.csv":
+        Path(name).unlink()
+    add = Records.add
+
+    def add_until_interrupted(records, outcome):
+        if outcome.source.endswith("c.png"):
+            raise KeyboardInterrupt
+        add(records, outcome)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Records, "add", add_until_interrupted)
+        assert cli(*SEGMENT, "--table", "all.csv").exit_code
+    assert "another --tolerance" in cli(*SEGMENT, "--skip-existing", "--tolerance", 1).stderr
+    assert cli(*SEGMENT, "--table", "all.csv", "--skip-existing").exit_code == 0
+    assert Path("all.json").read_bytes() == unbroken
+    assert not list(Path().glob(".*.journal"))
+
+
+def test_a_later_run_adds_to_a_corrected_data_set(cli, photos):
+    cli(*SEGMENT)
+    data = dataset()
+    data["categories"][0]["name"], data["annotations"][0]["note"] = "sky", "checked"
+    Path("all.json").write_text(json.dumps(data))
+    Path("more").mkdir()
+    shutil.copy(photos / "sub/c.png", "more/a.png")
+    Path("out/a.png").unlink()
+    assert cli(*SEGMENT, "--skip-existing").exit_code == 0
+    assert dataset() == data
+    assert cli("segment", "more", "-o", "out2", *SEGMENT[-2:], "--skip-existing").exit_code == 0
+    later = dataset()
+    names = [image["file_name"] for image in later["images"]]
+    assert names == ["photos/a.png", "photos/b.jpg", "photos/sub/c.png", "more/a.png"]
+    assert later["annotations"][: len(data["annotations"])] == data["annotations"]
+    assert len({each["id"] for each in later["annotations"]}) == len(later["annotations"])
+    assert later["categories"][0]["name"] == "sky"
+
+
+def test_annotations_that_come_out_different_are_kept_in_a_copy(cli, photos):
+    cli(*SEGMENT)
+    before = Path("all.json").read_bytes()
+    Image.open(photos / "b.jpg").save(photos / "a.png")
+    Path("out/a.png").unlink()
+    assert "all-2.json" in cli(*SEGMENT, "--skip-existing").stderr
+    assert Path("all-2.json").read_bytes() == before
+    areas = [[a["area"] for a in dataset()["annotations"] if a["image_id"] == n] for n in (1, 2)]
+    assert areas[0] == areas[1]
+
+
+@pytest.mark.parametrize("text", ["{}", "[1]", "no JSON", None])
+def test_another_file_is_not_added_to(cli, photos, text):
+    if text:
+        Path("all.json").write_text(text)
+    else:
+        cli("regions", "photos/a.png", "-o", "a.png", "--coco", "all.json")
+    before = Path("all.json").read_bytes()
+    assert "exists" in cli(*SEGMENT).stderr
+    assert "Cannot add to all.json" in cli(*SEGMENT, "--skip-existing").stderr
+    assert Path("all.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("command", ["segment", "superpixels", "regions", "foreground", "quantize"])
+def test_every_command_writes_svg_with_a_tolerance(cli, photos, command):
+    for name, tolerance in ("exact.svg", 0), ("smooth.svg", 2):
+        assert cli(command, "photos/a.png", "-o", name, "--tolerance", tolerance).exit_code == 0
+    assert "crispEdges" in Path("exact.svg").read_text()
+    assert "crispEdges" not in Path("smooth.svg").read_text()
+    assert cli(command, "photos/a.png", "--tolerance", 2).exit_code == 2
+
+
+def test_paint_writes_the_picture_and_a_later_run_passes_over_it(cli, photos):
+    assert cli("segment", "photos/a.png", "--paint").exit_code == 0
+    assert (ik.read_image("photos/a-painted.png") == ik.segment("photos/a.png").to_array()).all()
+    assert "painted" not in cli("segment", "photos", "--dry-run").stdout
