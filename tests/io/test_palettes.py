@@ -137,6 +137,8 @@ def test_binary_files_of_other_programs(read):
         ("json", b"[[255, 0, 0], [0, 0.5, 0]]", "both 0.5"),
         ("json", str([9] * 12).encode(), "RGB or RGBA"),
         ("pal", b"JASC-PAL\n0100\n2\n1 2 3 50 shades\n1 2 3\n", "alpha or part of the name"),
+        ("hex", b"facade\n#ff8800\n#000080\n", "line 1.*title or label"),
+        ("hex", b"20240115\n#ff8800\n#000080\n", "line 1.*title or label"),
         ("hex", b"ff8800 facade\n000080 navy\n", "line 1.*title or label"),
         ("hex", b"#ff8800 Orange #bad\n#000080 Navy\n", "line 1.*title or label"),
         ("hex", b"ff8800\nGold\n000080\n", "line 2.*title or label"),
