@@ -12,7 +12,14 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVa
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from imgkmeans.errors import FileError, InputError, OptionError, check_choice, check_integer
+from imgkmeans.errors import (
+    FileError,
+    InputError,
+    OptionError,
+    TooLargeError,
+    check_choice,
+    check_integer,
+)
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.channels import with_inferred_channels
 from imgkmeans.io.codec import MAX_PIXELS, Request, captured_logs, explained, interruptible
@@ -29,6 +36,7 @@ ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FADED_SHARE = 0.01  # alpha holds the weights only if more pixels than this are translucent
+_MAP_SLACK, _SMALL_MAP = 4, 1 << 23  # a map's tiles may overhang it, and count in full
 _RINGING = 16  # 8-bit levels: lossy coding leaves values below this around every edge
 
 
@@ -222,12 +230,11 @@ def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDAr
 
     Missing values are 0. The map may be as large as an image that was let past the size limit.
     """
-    limit = max(image_size, MAX_PIXELS)
     if isinstance(values, Source):
         return _map_from_picture(values, None, False, name, indices)
     if is_pillow_image(values):
         indexed = values if values.mode == "P" else None
-        source = load(values, max_pixels=limit)
+        source = _load_picture(values, name, image_size)
         return _map_from_picture(source, indexed, _may_be_lossy(values), name, indices)
     if not is_file(values):
         if is_chunked(values):
@@ -242,7 +249,7 @@ def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDAr
             with explained(file_name(values), "NPY"):
                 _check_map_size(read_shape(stream), name, image_size)
                 return without_gaps(read_array(stream))
-        source = load(stream, max_pixels=limit)
+        source = _load_picture(stream, name, image_size)
         is_lossy = _is_lossy(stream, source.metadata.format)
         return _map_from_picture(source, open_indexed(stream, source), is_lossy, name, indices)
 
@@ -266,6 +273,20 @@ def open_indexed(stream: Any, source: Source) -> "Image | None":
         if image.mode == "P":
             return image
     return None
+
+
+def _load_picture(picture: Any, name: str, image_size: int) -> Source:
+    """Read a map, unless its header shows that it is far larger than its image."""
+    limit = max(image_size, MAX_PIXELS)
+    if not image_size or (plausible := _MAP_SLACK * max(image_size, _SMALL_MAP)) >= limit:
+        return load(picture, max_pixels=limit)
+    try:
+        return load(picture, max_pixels=plausible)
+    except TooLargeError:
+        raise TooLargeError(
+            f"{name} is far larger than the image's {image_size:,} pixels; "
+            "give one value per pixel."
+        ) from None
 
 
 def _check_map_size(shape: tuple[int, ...], name: str, image_size: int) -> None:

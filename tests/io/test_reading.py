@@ -91,3 +91,10 @@ def test_a_huge_npy_is_refused_from_its_header(tmp_path, option):
         np.lib.format.write_array_header_1_0(file, header)
     with pytest.raises(ik.Error, match="one value per pixel"):
         ik.quantize(GRAY, **{option: tmp_path / "huge.npy"})
+
+
+@pytest.mark.parametrize("opened", [False, True])
+def test_a_mask_far_larger_than_its_image_is_refused_from_its_header(tmp_path, opened):
+    Image.new("1", (6000, 6000)).save(path := tmp_path / "mask.png")
+    with Image.open(path) as picture, pytest.raises(ik.Error, match="far larger than the image"):
+        load(np.eye(9), mask=picture if opened else path)
