@@ -215,12 +215,8 @@ def _is_heading(line: _Line, is_first: bool, styles: Counter) -> bool:
         # As in "#100 greens" or "20240115 export", among codes that are written in another way.
         is_phrase = (word.isalpha() or word.isdecimal()) and (_has_words(line) or word.istitle())
         marked_lines = sum(count for style, count in styles.items() if style.marked)
-        is_phrase |= (
-            is_first
-            and code.could_be_text
-            and not code.marked
-            and marked_lines == styles.total() - 1
-        )
+        is_only_bare = not code.marked and marked_lines == styles.total() - 1
+        is_phrase |= is_first and is_only_bare and code.could_be_text
         is_alone = not others and styles[_style(code)] == 1 < styles.total()
         if is_phrase and is_alone and (not code.marked or marked_lines == 1):
             raise _ambiguous(code.text)
