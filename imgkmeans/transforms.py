@@ -25,6 +25,7 @@ from imgkmeans.masks.options import ForegroundOptions
 from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans.quantization.palette import as_palette
 from imgkmeans.quantization.pipeline import Pipeline
+from imgkmeans.quantization.prepared import Preparation
 from imgkmeans.segmentation.options import RegionOptions, SegmentOptions, SuperpixelOptions
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
@@ -121,7 +122,8 @@ class Quantize(_Transform):
         super().__init__(*arguments, **given, **options)
 
     def _check(self, given: dict[str, Any]) -> None:
-        Pipeline.of(QuantizeOptions(**given))  # which also reads the colours
+        options = QuantizeOptions(**given)
+        Preparation.of(options, Pipeline.of(options).palette)  # these also read the colours
 
 
 class _Labeling(_Transform):

@@ -118,6 +118,11 @@ def _inverses(maps: bytes) -> np.ndarray:
     return np.linalg.inv(weights.astype(float)).transpose(0, 2, 1)
 
 
+def to_linear(values: np.ndarray) -> np.ndarray:
+    """Undo sRGB's gamma for a few floats in 0..1."""
+    return np.where(values > 0.04045, ((values + 0.055) / 1.055) ** 2.4, values / 12.92)
+
+
 def to_gray(pixels: np.ndarray, bands: int, is_color: bool) -> np.ndarray:
     """The `intensity` of colour or grey, and else the float64 mean of the first `bands`."""
     if is_color or bands == 1:

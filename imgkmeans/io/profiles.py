@@ -7,6 +7,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from imgkmeans.imaging.color import to_linear
 from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.runtime import map_blocks
 
@@ -94,7 +95,7 @@ def make_profile(gray: bool, primaries: Sequence[float], curve: float | NDArray 
     white, *corners = ((x, y, 1.0) for x, y in zip(primaries[::2], primaries[1::2], strict=True))
     if curve is None:
         signal = np.linspace(0, 1, 4096)
-        curve = np.where(signal > 0.04045, ((signal + 0.055) / 1.055) ** 2.4, signal / 12.92)
+        curve = to_linear(signal)
     return imagecodecs.cms_profile(
         "gray" if gray else "rgb",
         whitepoint=white,

@@ -4,7 +4,8 @@ Each function summarises the pixels as a histogram of colours, and fits a palett
 weighted k-means. `quantize` then assigns every pixel an entry.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Literal, Unpack
 
 from imgkmeans.core.registry import AlgorithmName, InitName
@@ -25,7 +26,7 @@ from imgkmeans.quantization.options import (
 from imgkmeans.quantization.palette import Palette, listed_colors
 from imgkmeans.quantization.parameters import DOMINANT, FitParameters
 from imgkmeans.quantization.pipeline import Pipeline
-from imgkmeans.quantization.prepared import Preparation, PreparedImage, has_content
+from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated, has_content
 from imgkmeans.quantization.result import Quantized, Target
 from imgkmeans.quantization.summary import pool
 from imgkmeans.runtime import Progress
@@ -43,12 +44,15 @@ def quantize(
     effort: Effort = FitOptions.effort,
     dither: bool | Dither = False,
     dither_strength: float = QuantizeOptions.dither_strength,
+    linear_light: bool = False,
     palette: Colors | None = None,
     keep: Colors = (),
     weights: ImageLike | None = None,
     max_error: float | None = None,
     max_bytes: int | None = None,
     format: str | None = None,
+    matte: Colors | None = None,
+    durations: float | Sequence[float] | None = None,
     keep_profile: bool = False,
     depth: Depth | None = None,
     algorithm: AlgorithmName = FitOptions.algorithm,
@@ -78,6 +82,8 @@ def quantize(
         and `max_bytes` choose their own dithering, unless a method is named.
     dither_strength : float
         From 0 to 1.
+    linear_light : bool
+        Dither by the light that the entries give, as on e-paper, instead of by their sRGB values.
     palette : Palette, file or colours, optional
         Map to these entries, in this order, instead of fitting any.
     keep : colours
@@ -92,6 +98,11 @@ def quantize(
     format : str, optional
         The format for `quality`, `max_bytes` and ``to_bytes()``; by default PNG, or an
         animation's own.
+    matte : colour, optional
+        Lay translucent pixels on this colour. Clear ones stay clear, unless a given `palette` has
+        no clear entry.
+    durations : float or sequence of float, optional
+        Make the image's frames an animation, with these milliseconds for all or for each.
     keep_profile : bool
         Work in the file's own RGB space and embed its profile, instead of converting to sRGB.
     depth : {8, 16}, optional
@@ -152,13 +163,18 @@ def quantize(
         keep_profile=keep_profile,
         depth=depth,
         quality=quality,
+        linear_light=linear_light,
+        matte=matte,
+        durations=durations,
     )
     pipeline = Pipeline.of(options)
     tiles = open_image(image, **reading)
     if reason := options.needs_all_pixels:
         tiles = tiles.loaded(reason)
     tiles.require_pixels(has_content)
-    prepared = PreparedImage.of(tiles, Preparation(keep_profile, depth), weights)
+    if durations is not None:
+        tiles = tiles.converted(partial(animated, durations))
+    prepared = PreparedImage.of(tiles, Preparation.of(options, pipeline.palette), weights)
 
     if colors is None and palette is None:
         pipeline = pipeline.with_room_to_animate(prepared)
@@ -185,6 +201,7 @@ def fit_palette(
     space: Space = FitOptions.space,
     effort: Effort = FitOptions.effort,
     keep: Colors = (),
+    matte: Colors | None = None,
     depth: Depth | None = None,
     algorithm: AlgorithmName = FitOptions.algorithm,
     init: InitName | Colors = FitOptions.init,
@@ -203,7 +220,7 @@ def fit_palette(
         Each image weighs the same. They are read one at a time, a Dask or Zarr array in tiles.
     colors : int or "auto", default 256
         The palette's size, up to 65,536.
-    space, effort, keep, depth, algorithm, init, seed, progress, **reading
+    space, effort, keep, matte, depth, algorithm, init, seed, progress, **reading
         As in `quantize`.
 
     Returns
@@ -225,8 +242,10 @@ def fit_palette(
     >>> palette = ik.fit_palette(paths, 64)
     >>> results = [ik.quantize(path, palette=palette) for path in paths]
     """
-    options = QuantizeOptions(colors, space, effort, keep, algorithm, init, seed, depth=depth)
-    pipeline, preparation = Pipeline.of(options), Preparation(depth=depth)
+    options = QuantizeOptions(
+        colors, space, effort, keep, algorithm, init, seed, depth=depth, matte=matte
+    )
+    pipeline, preparation = Pipeline.of(options), Preparation.of(options)
     opened = (open_image(image, **reading) for image in each_image(images))
     prepared = (PreparedImage.of(tiles, preparation) for tiles in opened)
     palette = pipeline.fit_many(map(pipeline.summarize, prepared))

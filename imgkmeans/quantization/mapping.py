@@ -1,6 +1,6 @@
 """Mapping every pixel of an image to its exactly nearest entry."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Mapper:
         self._caches: dict[int, ColorCache] = {}
         self._seen = 0
         self._gray_tables: dict[np.dtype, np.ndarray] = {}
+        self.mixings: dict[bool, Any] = {}  # what dithering has worked out, by `linear_light`
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ColorSpace]]:
         return Mapper, (self.entries, self.space)

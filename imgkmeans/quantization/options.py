@@ -88,6 +88,9 @@ class QuantizeOptions(FitOptions):
     keep_profile: bool = False
     depth: Depth | None = None
     quality: float | None = None
+    linear_light: bool = False
+    matte: Colors | None = None
+    durations: "float | Sequence[float] | NDArray | None" = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,7 +130,7 @@ class QuantizeOptions(FitOptions):
     @property
     def needs_all_pixels(self) -> str | None:
         """What keeps an image from being quantized tile by tile, if anything does."""
-        for name in "quality", "weights", "max_error", "max_bytes":
+        for name in "quality", "weights", "durations", "max_error", "max_bytes":
             if getattr(self, name) is not None:
                 return name
         is_local = self.dither_method in (None, "bayer", "blue-noise")

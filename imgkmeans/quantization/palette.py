@@ -15,6 +15,7 @@ from imgkmeans.io.palettes.notation import parse_colors, to_hex
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.neutrals import keeping_greys
 from imgkmeans.quantization.options import MOST_COLORS, Colors, Space
 
 _STRIP = 48, 512  # the picture's height and width
@@ -131,7 +132,10 @@ def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:
     """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
     if (space, eight_bit) not in palette._mappers:
         entries = to_rgba(palette.colors if eight_bit else palette.entries)
-        palette._mappers[space, eight_bit] = Mapper(entries, WORKING_SPACES[space])
+        working = WORKING_SPACES[space]
+        if space != "rgb":
+            working = keeping_greys(working, entries)
+        palette._mappers[space, eight_bit] = Mapper(entries, working)
     return palette._mappers[space, eight_bit]
 
 

@@ -47,6 +47,7 @@ class Assignment(NamedTuple):
     strength: float = 0.0
     fills: np.ndarray = np.empty((0, 4), np.uint8)  # colours that adaptive dithering spares
     chosen: np.ndarray | None = None  # the indices of a whole image, if a search has found them
+    linear_light: bool = False
 
     def indices(self, tile: PreparedTile) -> np.ndarray:
         """Each pixel's entry, of shape (depth, height, width)."""
@@ -60,7 +61,13 @@ class Assignment(NamedTuple):
         from imgkmeans.quantization.dithering.methods import dither, hold_still
 
         indices = dither(
-            pixels, self.mapper, self.dither, self.strength, self.fills, self.is_fitted
+            pixels,
+            self.mapper,
+            self.dither,
+            self.strength,
+            self.fills,
+            self.is_fitted,
+            self.linear_light,
         )
         if tile.source.metadata.durations:
             hold_still(pixels, indices)
@@ -74,6 +81,7 @@ class Pipeline(NamedTuple):
     palette: Palette | None
     dither: Dither | None
     strength: float
+    linear_light: bool = False
 
     @classmethod
     def of(cls, options: QuantizeOptions) -> "Pipeline":
@@ -82,7 +90,9 @@ class Pipeline(NamedTuple):
         objective = LEAST_SQUARES if options.space == "rgb" else DITHERED if dither else PERCEPTUAL
         params = FitParameters.of(options, objective)
         palette = None if options.palette is None else as_palette(options.palette)
-        return cls(params, palette, dither, float(options.dither_strength))
+        return cls(
+            params, palette, dither, float(options.dither_strength), bool(options.linear_light)
+        )
 
     def with_colors(self, count: int) -> "Pipeline":
         """The same stages for another number of colours."""
@@ -177,7 +187,9 @@ class Pipeline(NamedTuple):
         fills = find_fills(histogram).colors
         if not plain.is_fitted and len(fills):
             fills = fills[ciede2000(fills, mapper.entries[mapper.indices(fills)]) <= _NEAR_FILL]
-        return plain._replace(dither=self.dither, strength=self.strength, fills=fills)
+        return plain._replace(
+            dither=self.dither, strength=self.strength, fills=fills, linear_light=self.linear_light
+        )
 
 
 def summarize_tile(params: FitParameters, sample_scale: float, tile: PreparedTile) -> ColorSummary:

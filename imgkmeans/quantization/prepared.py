@@ -6,13 +6,16 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from imgkmeans.errors import InputError
-from imgkmeans.imaging.depth import full_scale, to_depth
+from imgkmeans.errors import InputError, OptionError, check_number
+from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.imaging.window import Window
 from imgkmeans.io.reading import ImageLike, load_map
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.image import Tile, TiledImage
+from imgkmeans.quantization.options import QuantizeOptions
+from imgkmeans.quantization.palette import Palette, listed_colors
 
 _LEAST_IMPORTANCE = 1e-6  # of the greatest: colours of no importance still get spare entries
 
@@ -48,6 +51,20 @@ class Preparation(NamedTuple):
     keep_profile: bool = False
     depth: int | None = None
     has_holes: bool = False  # a hole anywhere gives all tiles alpha
+    matte: np.ndarray | None = None  # float RGB
+    keeps_clear: bool = True  # whether clear pixels stay off the matte
+
+    @classmethod
+    def of(cls, options: QuantizeOptions, palette: Palette | None = None) -> "Preparation":
+        """Read the options, for an image that is to be mapped to a given palette or not."""
+        plain = cls(options.keep_profile, options.depth)
+        if options.matte is None:
+            return plain
+        colors = to_depth(listed_colors(options.matte), np.float32)
+        if len(colors) != 1 or colors[0, 3] < 1:
+            raise OptionError('matte must be one opaque colour, such as "white" or "#f4f4f4".')
+        keeps_clear = palette is None or not to_rgba(palette.entries)[:, 3].all()
+        return plain._replace(matte=colors[0, :3], keeps_clear=keeps_clear)
 
     def prepare(self, tile: Tile, weights: ImageLike | None = None) -> PreparedTile:
         """Convert a tile's pixels, and weigh them."""
@@ -55,6 +72,8 @@ class Preparation(NamedTuple):
         if source.hidden is not None:
             source = replace(source.within(~source.hidden.max(axis=-1)), hidden=None)
         pixels = source.srgb(self.keep_profile)
+        if self.matte is not None and pixels.shape[-1] % 2 == 0:
+            pixels = _on_matte(pixels, self.matte, self.keeps_clear)
         if self.depth is not None:
             pixels = to_depth(pixels, f"u{self.depth // 8}")
         present = (source if source.mask is None else replace(source, mask=None)).valid
@@ -113,6 +132,35 @@ def has_content(source: Source) -> bool:
     if source.valid is None or source.valid.any():
         return True
     return source.has_alpha and source.mask is None and not source.pixels[..., -1].any()
+
+
+def animated(durations: ArrayLike, source: Source) -> Source:
+    """The source's planes as the frames of an animation, each shown for so many milliseconds."""
+    if not source.layout.has_depth:
+        raise InputError(
+            "durations need frames, and this is a single picture; give an animation, a stack, "
+            "or an array of shape (frames, height, width, channels)."
+        )
+    given, frames = np.ravel(np.array(durations, object)), len(source.pixels)
+    if len(given) not in (1, frames):
+        raise OptionError(
+            f"Give one duration, or one for each of the {frames:,} frames, not {len(given):,}."
+        )
+    times = tuple(check_number("durations", time, 1) for time in np.resize(given, frames))
+    return replace(source, metadata=source.metadata._replace(durations=times))
+
+
+def _on_matte(pixels: np.ndarray, matte: np.ndarray, keeps_clear: bool) -> np.ndarray:
+    """Blend pixels that have alpha with a colour, as a browser would with its background."""
+    is_gray = pixels.shape[-1] == 2 and matte.min() == matte.max()
+    laid, full = pixels.copy() if is_gray else to_rgba(pixels), full_scale(pixels.dtype)
+    for row in laid.reshape(-1, *laid.shape[2:]):
+        soft = (row[:, -1] < full) & ((row[:, -1] > 0) | (not keeps_clear))
+        colors = to_depth(row[soft], np.float32)
+        ground = matte[: colors.shape[1] - 1]
+        colors[:, :-1], colors[:, -1] = ground + (colors[:, :-1] - ground) * colors[:, -1:], 1
+        row[soft] = to_depth(colors, row.dtype)
+    return laid
 
 
 def _with_holes(pixels: np.ndarray, present: np.ndarray | None) -> np.ndarray:

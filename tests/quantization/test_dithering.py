@@ -3,17 +3,28 @@ from typing import get_args
 import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter
+from scipy.optimize import nnls
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.quantization.appearance import WORKING_SPACES
-from imgkmeans.quantization.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
-from imgkmeans.quantization.dithering.gamut import Gamut
+from imgkmeans.quantization.dithering.diffusion import (
+    ATKINSON,
+    FLOYD_STEINBERG,
+    SECOND_ORDER,
+    Diffusion,
+    diffuse,
+)
+from imgkmeans.quantization.dithering.gamut import project
+from imgkmeans.quantization.dithering.mixing import mixing_of
 from imgkmeans.quantization.dithering.ordered import blue_noise
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import Dither
 
 E_PAPER = "#000 #fff #0a0 #00c #d00 #ee0 #f80"
+SIX_INKS = "#000 #fff #0f0 #00f #f00 #ff0"
+MEASURED_INKS = "#191e21 #e8e8e8 #2157ba #125f20 #b21318 #efde44"
+TRUE_TO_TONE = [name for name in get_args(Dither) if name != "atkinson"]
 RAMP = np.linspace(0, 255, 320).round().astype(np.uint8)[None, :, None].repeat(140, 0).repeat(3, 2)
 
 
@@ -21,14 +32,14 @@ def blurred(image):
     return uniform_filter(image * 1.0, (12, 12, 0))[8:-8, 8:-8]
 
 
-@pytest.mark.parametrize("taps", [FLOYD_STEINBERG, ATKINSON])
+@pytest.mark.parametrize("taps", [FLOYD_STEINBERG, ATKINSON, SECOND_ORDER])
 @pytest.mark.parametrize("shape", [(1, 1), (70, 1), (1, 70), (131, 300)])
 def test_diffusion_equals_a_serial_loop(taps, shape):
     gray = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     entries = to_rgba(np.array([[0], [255]], np.uint8))
     pixels, full = gray[None, ..., None].repeat(3, 3), np.full((1, *shape), 255, np.uint8)
-    diffusion = Diffusion(taps, np.float32(1), Gamut.of(entries, fitted=True))
-    indices = diffuse(pixels, full, Mapper(entries, WORKING_SPACES["rgb"]), diffusion)[0]
+    mixing, mapper = mixing_of(Mapper(entries, WORKING_SPACES["rgb"]), True, False)
+    indices = diffuse(pixels, full, mapper, Diffusion(taps, np.float32(1), mixing))[0]
 
     # Following the kernel's choices, so that a tie within rounding does not part the two.
     values = np.pad(gray / 255, ((0, 2), (2, 2)))
@@ -36,10 +47,10 @@ def test_diffusion_equals_a_serial_loop(taps, shape):
         value = values[y, x + 2]
         assert index == (value > 0.5) or abs(value - 0.5) < 1e-4
         for down, right, share in taps.tolist():
-            values[y + int(down), x + 2 + int(right)] += (value - index) * share
+            values[y + int(down), x + 2 + int(right)] += np.clip(value - index, -1, 1) * share
 
 
-@pytest.mark.parametrize("method", [name for name in get_args(Dither) if name != "atkinson"])
+@pytest.mark.parametrize("method", TRUE_TO_TONE)
 def test_black_and_white_keep_the_tone_of_greys_and_of_colours(method):
     gray = ik.quantize(RAMP, palette="black white", dither=method).to_array()
     assert abs(blurred(gray) - blurred(RAMP)).mean() < 4
@@ -94,3 +105,56 @@ def test_blue_noise_has_every_threshold_and_no_low_frequencies():
     assert len(np.unique(noise)) == noise.size
     power = abs(np.fft.fft2(noise - noise.mean())) ** 2
     assert power[:5, :5].mean() < 0.02 * power.mean()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7, 40])
+def test_projection_equals_constrained_least_squares(count):
+    rng = np.random.default_rng(count)
+    entries, points = rng.random((count, 3), "f4"), rng.random((50, 3), "f4")
+    system = np.vstack([entries.T, np.full(count, 1e4)])  # the last row makes the weights sum to 1
+    nearest = [nnls(system, [*point, 1e4])[0] @ entries for point in points]
+    assert abs(project(points, entries) - nearest).max() < 0.02
+
+
+@pytest.mark.parametrize("method", TRUE_TO_TONE)
+@pytest.mark.parametrize("color", [(0, 128, 128), (200, 150, 120), (90, 120, 200), (255, 128, 0)])
+def test_inks_average_to_a_colour_that_they_can_mix(method, color):
+    image = np.full((64, 64, 3), color, np.uint8)
+    mixed = ik.quantize(image, palette=SIX_INKS, dither=method).to_array()
+    assert abs(mixed[16:].mean((0, 1)) - color).max() < 10
+
+
+@pytest.mark.parametrize("method", get_args(Dither))
+def test_a_colour_out_of_reach_keeps_its_hue_and_leaves_no_trail(method):
+    cyan = np.full((64, 64, 3), (0, 255, 255), np.uint8)
+    red, green, blue = ik.quantize(cyan, palette=SIX_INKS, dither=method).to_array().mean((0, 1))
+    assert min(green, blue) > red + 50
+    sky = np.full((120, 120, 3), (60, 100, 170), np.uint8)
+    sky[10:40, 20:50] = 250, 120, 0
+    is_red = ik.quantize(sky, palette="black white red", dither=method).indices == 2
+    assert is_red[10:40, 20:50].mean() > 0.3
+    assert not is_red[46:].any()
+
+
+@pytest.mark.parametrize("method", [False, *get_args(Dither)])
+@pytest.mark.parametrize("palette", ["black white red", "black white gold", E_PAPER, MEASURED_INKS])
+def test_greys_get_neutral_entries_even_beside_colours(photo, method, palette):
+    image = RAMP.copy()
+    image[:40, :200] = photo[:40, :200]
+    assert ik.quantize(image, palette=palette, dither=method).indices[40:].max() == 1
+
+
+@pytest.mark.parametrize("method", get_args(Dither))
+def test_pixels_that_are_an_ink_keep_it(photo, method):
+    image = photo.copy()
+    image[20:60, ::3], image[70:120, 30:90] = (0x21, 0x57, 0xBA), (0xB2, 0x13, 0x18)
+    indices = ik.quantize(image, palette=MEASURED_INKS, dither=method).indices
+    assert (indices[20:60, ::3] == 2).all()
+    assert (indices[70:120, 30:90] == 4).all()
+
+
+@pytest.mark.parametrize("method", TRUE_TO_TONE)
+def test_linear_light_gives_as_much_light_as_the_original(method):
+    gray = np.full((64, 64), 128, np.uint8)
+    result = ik.quantize(gray, palette="black white", dither=method, linear_light=True)
+    assert result.indices.mean() == pytest.approx(0.216, abs=0.02)

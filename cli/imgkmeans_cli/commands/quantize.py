@@ -14,7 +14,7 @@ from imgkmeans_cli.command import FILE, ColorRequest, Job, JobResult, SharedFit,
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
-_FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth"
+_FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth", "matte"
 
 
 def byte_count(text: str) -> int:
@@ -23,6 +23,14 @@ def byte_count(text: str) -> int:
     if not match or (count := int(float(match[1]) * _UNITS[match[2]])) < 1:
         raise ValueError(f"give a size such as 40000, 40k or 1.5M, not {text!r}.")
     return count
+
+
+def milliseconds(text: str) -> list[float]:
+    """Durations such as 100, or 100,100,500."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"give milliseconds such as 100 or 80,80,500, not {text!r}.") from None
 
 
 @image_command(
@@ -47,6 +55,9 @@ def byte_count(text: str) -> int:
 )
 @click.option("--dither-strength", type=click.FloatRange(0, 1), help="Dither only so much.")
 @click.option(
+    "--linear-light", is_flag=True, help="Dither by the light that inks give, as on e-paper."
+)
+@click.option(
     "--palette",
     type=COLORS,
     metavar="FILE|COLORS",
@@ -60,6 +71,10 @@ def byte_count(text: str) -> int:
 )
 @click.option("--max-bytes", type=byte_count, metavar="SIZE", help="Make the best file that fits.")
 @click.option("--weights", type=FILE, help="An image that is brighter where colour matters more.")
+@click.option("--matte", metavar="COLOR", help="Lay soft edges on this colour, as a GIF needs.")
+@click.option(
+    "--durations", type=milliseconds, metavar="MS[,MS...]", help="Show each frame for so long."
+)
 @fitting_options
 @click.option(
     "--keep-profile", is_flag=True, help="Stay in the file's own gamut, and embed its profile."
@@ -73,15 +88,20 @@ def byte_count(text: str) -> int:
 def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
     """Reduce images to a palette."""
     from imgkmeans.quantization.pipeline import Pipeline
+    from imgkmeans.quantization.prepared import Preparation
 
     strength = options.pop("dither_strength")
-    options["dither"] = dither_method or options["dither"] or strength is not None
+    options["dither"] = (
+        dither_method or options["dither"] or options["linear_light"] or strength is not None
+    )
     options["dither_strength"] = QuantizeOptions.dither_strength if strength is None else strength
     options["keep"] = read_colors(options["keep"], "--keep")
     if options["palette"] is not None:
         options["palette"] = ik.Palette(read_colors((options["palette"],), "--palette"))
     fitting = {name: options[name] for name in _FITTING}
-    Pipeline.of(QuantizeOptions(**options))  # refuses bad options before any file is read
+    # Bad options are refused before any file is read.
+    checked = QuantizeOptions(**options)
+    Preparation.of(checked, Pipeline.of(checked).palette)
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(

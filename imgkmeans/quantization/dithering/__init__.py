@@ -1,1 +1,1 @@
-"""Trading banding for fine noise. Errors are carried in sRGB, and matched in the working space."""
+"""Trading banding for fine noise, and mixing tones from a few inks."""

@@ -11,7 +11,8 @@ import numpy as np
 
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.depth import full_scale
-from imgkmeans.quantization.dithering.gamut import Gamut, add_errors, clip_to_gamut
+from imgkmeans.quantization.dithering.gamut import apply_table
+from imgkmeans.quantization.dithering.mixing import Mixing, add_errors, spare_greys
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.matching import Batch, Matcher, match
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
@@ -21,6 +22,11 @@ from imgkmeans.runtime.lanes import WIDTH
 FLOYD_STEINBERG = np.array([[0, 1, 7 / 16], [1, -1, 3 / 16], [1, 0, 5 / 16], [1, 1, 1 / 16]], "f4")
 ATKINSON = np.array([[0, 1], [0, 2], [1, -1], [1, 0], [1, 1], [2, 0]], "f4")
 ATKINSON = np.column_stack([ATKINSON, np.full(6, 1 / 8, "f4")])
+# Negative shares leave the error less far from its pixel on balance, and so less of it in the low
+# frequencies that show from afar (Krahmer and Veselovska, 2023).
+SECOND_ORDER = np.array(
+    [[0, 1, 10], [0, 2, -2], [1, -1, 5], [1, 0, 8], [1, 1, -1], [2, -1, -2], [2, 0, -2]], "f4"
+) / np.array([1, 1, 16], "f4")
 
 _LAG = 2
 _REACH = 2  # rows
@@ -33,7 +39,7 @@ class Diffusion(NamedTuple):
 
     taps: np.ndarray
     limit: np.float32  # no pixel passes on a larger error in any channel
-    gamut: Gamut
+    mixing: Mixing
 
 
 class _Band(NamedTuple):
@@ -89,7 +95,7 @@ def _advance(
 ) -> None:
     height, width = band.indices.shape
     wanted, carried, strengths = scratch[0], scratch[1], scratch[2, 0]
-    with_alpha = channels % 2 == 0
+    mixing, with_alpha = diffusion.mixing, channels % 2 == 0
     if start == 0:
         for early in range(-_LAG * _REACH, 0):
             _receive(band, early)
@@ -106,9 +112,10 @@ def _advance(
                     np.float32(band.pixels.flat[pixel + np.uint64(channels - 1)]) * scale
                 )
             strengths[row] = band.strengths[row, column]
-        clip_to_gamut(wanted, diffusion.gamut.corners)
         _collect(band.recent, step, diffusion.taps, strengths, carried, 3 + with_alpha)
-        add_errors(wanted, carried, batch, with_alpha)
+        spare_greys(wanted, carried, mixing)
+        apply_table(wanted, mixing.table)
+        add_errors(wanted, carried, mixing, batch, with_alpha)
         match(matcher, batch, TILE)
         for row in range(np.uint64(first), np.uint64(last)):
             band.indices[row, np.uint64(step) - np.uint64(_LAG) * row] = batch.labels[row]
@@ -117,7 +124,7 @@ def _advance(
         for at in range(0, TILE, WIDTH):
             inside = (lanes.numbers() >= first - at) & (lanes.numbers() < last - at)
             for channel in range(3 + with_alpha):
-                shown = lanes.gather(diffusion.gamut.entries[channel], lanes.load(batch.labels, at))
+                shown = lanes.gather(mixing.entries[channel], lanes.load(batch.labels, at))
                 error = lanes.load(carried[channel], at) - shown
                 error = lanes.minimum(lanes.maximum(error, -diffusion.limit), diffusion.limit)
                 lanes.store(errors[channel], WIDTH + at, lanes.where(inside, error, 0))

@@ -1,121 +1,127 @@
-"""What every dithering method needs of a palette: its entries, and the gamut that mixes reach."""
+"""The gamut of a palette: the convex hull of its entries, which is all that mixing can reach.
+
+Dithering toward a colour outside it would carry an error that no mix can cancel. That error grows,
+and comes out far from its cause, as a trail of some wrong entry. So each colour is first moved to
+the nearest one within, by way of a table.
+"""
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.imaging.color import JPEG_LUMA
-from imgkmeans.imaging.depth import to_depth
-from imgkmeans.quantization.appearance import opacity
-from imgkmeans.quantization.matching import Batch
-from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-_PROJECTION_STEPS = 8
-# Distance for clipping to the gamut: luma counts in full and the rest at a quarter, so that
-# a colour that cannot be mixed keeps its brightness.
-_LUMA = np.array(JPEG_LUMA)
-_METRIC = (np.outer(_LUMA, _LUMA) + (np.eye(3) - _LUMA).T @ (np.eye(3) - _LUMA) / 16).astype("f4")
+_CELLS = 32  # of the table, along each channel
+_SIDE = _CELLS + 1
+_GAP = 1e-7  # a projection has settled when its squared distance can fall by no more than this
+_MOST_STEPS = 200
+_BLOCK = 512 * WIDTH
+
+GREY_NODES = slice(None, None, _SIDE**2 + _SIDE + 1)
 
 
-class Gamut(NamedTuple):
-    """A palette's entries for working out errors, and the convex hull of their mixes."""
+def table_nodes() -> np.ndarray:
+    """The (n, 3) sRGB colours for which a table has a row."""
+    return np.indices((_SIDE,) * 3, np.float32).reshape(3, -1).T / np.float32(_CELLS)
 
-    entries: np.ndarray  # rows of red, green and blue times alpha, and alpha
-    corners: np.ndarray  # (n, 3) colours that span what mixing can reach; none if all is in reach
 
-    @classmethod
-    def of(cls, entries: np.ndarray, fitted: bool) -> "Gamut":
-        """Prepare (k, 4) entries; a palette `fitted` to the image reaches nearly all of it."""
-        unit = to_depth(entries, np.float32)
-        rows = np.ascontiguousarray(np.vstack([unit[:, :3].T * unit[:, 3], unit[:, 3]]))
-        if fitted:
-            return cls(rows, np.empty((0, 3), np.float32))
-        kinds = opacity(entries)
-        colors = unit[kinds == kinds.max(), :3]
-        directions = np.array(list(itertools.product(range(-2, 3), repeat=3)), np.float32)
-        return cls(rows, colors[np.unique((directions @ colors.T).argmax(1))])
+def project(points: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """The nearest mix of (k, 3) entries to each of (n, 3) points."""
+    directions = np.array(list(itertools.product(range(-4, 5), repeat=3)), np.float32)
+    farthest = [(entries @ some.T).argmax(0) for some in np.array_split(directions, 27)]
+    corners = np.ascontiguousarray(entries[np.unique(farthest)], np.float32)
+
+    def project_block(block: slice) -> np.ndarray:
+        # Each lane takes a stretch of the points, and starts each from the last one's weights.
+        some = points[block]
+        padded = np.resize(some, (lanes.padded(len(some)), 3)).reshape(WIDTH, -1, 3)
+        groups = np.ascontiguousarray(padded.transpose(1, 2, 0), np.float32)
+        _project(groups, corners, np.full((len(corners), WIDTH), 1 / len(corners), np.float32))
+        return groups.transpose(2, 0, 1).reshape(-1, 3)[: len(some)]
+
+    return np.concatenate(map_blocks(project_block, len(points), _BLOCK))
 
 
 @kernel
-def clip_to_gamut(colors: np.ndarray, corners: np.ndarray) -> None:
-    """Project the colours in the first three rows onto the corners' hull (Gilbert, 1966).
+def _project(groups: np.ndarray, corners: np.ndarray, weights: np.ndarray) -> None:
+    """Move weight from the corner that helps least to the one that helps most, until it settles.
 
-    Outside it their error would grow without end, and swamp the part that could be corrected.
+    Mitchell, Demyanov and Malozemov, "Finding the point of a polyhedron closest to the origin",
+    1974.
     """
-    for at in range(0, colors.shape[1] if len(corners) else 0, WIDTH):
-        red, green, blue = (
-            lanes.load(colors[0], at),
-            lanes.load(colors[1], at),
-            lanes.load(colors[2], at),
-        )
-        # (x, y, z) runs from the colour to the nearest mix found so far.
-        x, y, z = corners[0, 0] - red, corners[0, 1] - green, corners[0, 2] - blue
-        clearance = red
-        for step in range(_PROJECTION_STEPS + 1):
-            pull = _weighed(x, y, z)
-            least, best = lanes.splat(np.float32(np.inf)), lanes.numbers()
+    for group in groups:
+        points = lanes.load(group[0], 0), lanes.load(group[1], 0), lanes.load(group[2], 0)
+        x, y, z = 0 - points[0], 0 - points[1], 0 - points[2]  # from the point to the mix
+        for corner in range(len(corners)):
+            weight = lanes.load(weights[corner], 0)
+            x, y = x + weight * corners[corner, 0], y + weight * corners[corner, 1]
+            z += weight * corners[corner, 2]
+        for _ in range(_MOST_STEPS):
+            least, most = lanes.splat(np.float32(np.inf)), lanes.splat(np.float32(-np.inf))
+            best = worst = lanes.splat(np.int32(0))
             for corner in range(len(corners)):
-                height = _dot(pull, corners[corner, 0], corners[corner, 1], corners[corner, 2])
+                height = x * corners[corner, 0] + y * corners[corner, 1] + z * corners[corner, 2]
                 best, least = (
                     lanes.where(height < least, corner, best),
                     lanes.minimum(height, least),
                 )
-            if step == _PROJECTION_STEPS:
-                clearance = (least - _dot(pull, red, green, blue)) / (_dot(pull, x, y, z) + 1e-12)
+                is_worse = (height > most) & (lanes.load(weights[corner], 0) > 0)
+                worst, most = (
+                    lanes.where(is_worse, corner, worst),
+                    lanes.where(is_worse, height, most),
+                )
+            if lanes.largest(most - least) < _GAP:
                 break
-            dx = lanes.gather(corners, 3 * best) - red - x
-            dy = lanes.gather(corners, 3 * best + 1) - green - y
-            dz = lanes.gather(corners, 3 * best + 2) - blue - z
-            share = (0 - _dot(pull, dx, dy, dz)) / (_dot(_weighed(dx, dy, dz), dx, dy, dz) + 1e-12)
-            share = clipped(share)
-            x, y, z = x + share * dx, y + share * dy, z + share * dz
-        clearance = clipped(clearance)  # 0 for a colour within reach, which so stays exactly
-        lanes.store(colors[0], at, red + clearance * x)
-        lanes.store(colors[1], at, green + clearance * y)
-        lanes.store(colors[2], at, blue + clearance * z)
+            dx = lanes.gather(corners, 3 * best) - lanes.gather(corners, 3 * worst)
+            dy = lanes.gather(corners, 3 * best + 1) - lanes.gather(corners, 3 * worst + 1)
+            dz = lanes.gather(corners, 3 * best + 2) - lanes.gather(corners, 3 * worst + 2)
+            moved = (most - least) / (dx * dx + dy * dy + dz * dz + 1e-12)
+            moved = lanes.minimum(moved, lanes.gather(weights, worst * WIDTH + lanes.numbers()))
+            for corner in range(len(corners)):
+                change = lanes.where(best == corner, moved, 0)
+                change -= lanes.where(worst == corner, moved, 0)
+                lanes.store(weights[corner], 0, lanes.load(weights[corner], 0) + change)
+            x, y, z = x + moved * dx, y + moved * dy, z + moved * dz
+        for axis, offset in enumerate((x, y, z)):
+            lanes.store(group[axis], 0, points[axis] + offset)
+
+
+@kernel
+def apply_table(colors: np.ndarray, table: np.ndarray) -> None:
+    """Look up the sRGB colours in the first three rows, unless the table is empty.
+
+    Interpolation is tetrahedral, so that a grey depends on the table's greys alone.
+    """
+    for at in range(0, colors.shape[1] if len(table) else 0, WIDTH):
+        node, red = _cell(lanes.load(colors[0], at), _SIDE**2)
+        row, green = _cell(lanes.load(colors[1], at), _SIDE)
+        column, blue = _cell(lanes.load(colors[2], at), 1)
+        node += row + column
+        high = lanes.maximum(lanes.maximum(red, green), blue)
+        low = lanes.minimum(lanes.minimum(red, green), blue)
+        middle = red + green + blue - high - low
+        second = lanes.where(green >= high, node + _SIDE, node + 1)
+        second = lanes.where(red >= high, node + _SIDE**2, second)
+        last = node + (_SIDE**2 + _SIDE + 1)
+        third = lanes.where(green <= low, last - _SIDE, last - 1)
+        third = lanes.where(red <= low, last - _SIDE**2, third)
+        for channel in range(3):
+            value = lanes.gather(table, 3 * node + channel) * (1 - high)
+            value += lanes.gather(table, 3 * second + channel) * (high - middle)
+            value += lanes.gather(table, 3 * third + channel) * (middle - low)
+            lanes.store(colors[channel], at, value + lanes.gather(table, 3 * last + channel) * low)
 
 
 @inline
-def add_errors(wanted: np.ndarray, carried: np.ndarray, batch: Batch, with_alpha: bool) -> None:
-    """Add the carried errors to the wanted straight colours, and put the sums up for matching.
-
-    `carried` is left holding the sums, times alpha. Clear and opaque pixels stay so.
-    """
-    for at in range(0, wanted.shape[1], WIDTH):
-        alpha = shown = lanes.splat(np.float32(1))
-        if with_alpha:
-            alpha = lanes.load(wanted[3], at)
-            shifted = lanes.minimum(lanes.maximum(alpha + lanes.load(carried[3], at), 1e-3), 0.999)
-            shown = lanes.where((alpha > 0) & (alpha < 1), shifted, alpha)
-            lanes.store(carried[3], at, shown)
-            lanes.store(batch.colors[3], at, shown)
-        for channel in range(3):
-            total = lanes.load(wanted[channel], at) * alpha + lanes.load(carried[channel], at)
-            if with_alpha:
-                total = lanes.where(alpha > 0, total, 0)
-            lanes.store(carried[channel], at, total)
-            lanes.store(batch.colors[channel], at, clipped(total / lanes.maximum(shown, 1e-3)))
+def _cell(values: lanes.Lanes, stride: int) -> tuple[lanes.Lanes, lanes.Lanes]:
+    """The offset of the node below each value, and how far the value is toward the next."""
+    scaled = clipped(values) * _CELLS
+    below = lanes.convert(lanes.minimum(scaled, _CELLS - 1), np.int32)
+    return below * stride, scaled - lanes.convert(below, np.float32)
 
 
 @inline
 def clipped(values: lanes.Lanes) -> lanes.Lanes:
     """Values held to 0..1."""
     return lanes.minimum(lanes.maximum(values, 0), 1)
-
-
-@inline
-def _weighed(x: lanes.Lanes, y: lanes.Lanes, z: lanes.Lanes) -> tuple[lanes.Lanes, ...]:
-    return (
-        x * _METRIC[0, 0] + y * _METRIC[0, 1] + z * _METRIC[0, 2],
-        x * _METRIC[1, 0] + y * _METRIC[1, 1] + z * _METRIC[1, 2],
-        x * _METRIC[2, 0] + y * _METRIC[2, 1] + z * _METRIC[2, 2],
-    )
-
-
-@inline
-def _dot(
-    first: tuple[lanes.Lanes, ...], x: lanes.Lanes, y: lanes.Lanes, z: lanes.Lanes
-) -> lanes.Lanes:
-    return first[0] * x + first[1] * y + first[2] * z

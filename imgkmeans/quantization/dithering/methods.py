@@ -4,8 +4,14 @@ import numpy as np
 
 from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.imaging.labels import count_labels
-from imgkmeans.quantization.dithering.diffusion import ATKINSON, FLOYD_STEINBERG, Diffusion, diffuse
-from imgkmeans.quantization.dithering.gamut import Gamut
+from imgkmeans.quantization.dithering.diffusion import (
+    ATKINSON,
+    FLOYD_STEINBERG,
+    SECOND_ORDER,
+    Diffusion,
+    diffuse,
+)
+from imgkmeans.quantization.dithering.mixing import mixing_of, spacing_of
 from imgkmeans.quantization.dithering.ordered import bayer, blue_noise, ordered_dither
 from imgkmeans.quantization.keys import look_up
 from imgkmeans.quantization.mapping import Mapper
@@ -28,40 +34,49 @@ def dither(
     method: Dither,
     strength: float,
     fills: np.ndarray,
-    fitted: bool,
+    is_fitted: bool,
+    linear_light: bool,
 ) -> np.ndarray:
-    """Dither (depth, height, width, channels) pixels, to entries that were `fitted` to them or not.
+    """Dither (depth, height, width, channels) pixels, to entries that were fitted to them or not.
 
     The adaptive method leaves alone the pixels that have one of the (n, 4) colours in `fills`.
     """
-    gamut = Gamut.of(mapper.entries, fitted)
+    mixing, matching = mixing_of(mapper, is_fitted, linear_light)
     if method in _MAPS:
-        return ordered_dither(pixels, _MAPS[method](), strength, mapper, gamut)
-    if method in _TAPS:
-        strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
-        diffusion = Diffusion(_TAPS[method], np.float32(1), gamut)
+        indices = ordered_dither(pixels, _MAPS[method](), strength, matching, mixing)
     else:
-        strengths, reach = _adaptive(pixels, mapper, strength, fills)
-        diffusion = Diffusion(FLOYD_STEINBERG, np.float32(reach), gamut)
-    indices = diffuse(pixels, strengths, mapper, diffusion)
-    if fitted:
+        # Inks give tones by mixing alone, and need all the error.
+        taps, limit = _TAPS.get(method, SECOND_ORDER), 1.0
+        if method in _TAPS:
+            strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
+        else:
+            if not mixing.chroma:
+                # An error larger than a gap would scatter specks of some distant entry.
+                taps, limit = FLOYD_STEINBERG, spacing_of(mapper.entries)
+            strengths = _adaptive(pixels, limit, strength, fills)
+        diffusion = Diffusion(taps, np.float32(limit), mixing)
+        indices = diffuse(pixels, strengths, matching, diffusion)
+    if mixing.chroma:
+        _keep_entries(pixels, mapper, indices)
+    if is_fitted and method not in _MAPS:
         _use_every_entry(pixels, mapper, indices)
     return indices
 
 
-def _adaptive(
-    pixels: np.ndarray, mapper: Mapper, strength: float, fills: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Each pixel's strength, and the largest error to pass on."""
-    # Entries as far apart as black and white give tones by mixing alone, and need all the error.
-    spacing = _spacing(mapper.entries)
+def _adaptive(pixels: np.ndarray, spacing: float, strength: float, fills: np.ndarray) -> np.ndarray:
+    """Each pixel's strength, for entries that lie so far apart."""
     most = strength * np.interp(spacing, [0, 0.5], [_SMOOTH_STRENGTH, 1])
     least = strength * np.interp(spacing, [0, 1], [_ROUGH_STRENGTH, 1])
     strengths = _strength_map(pixels, most, least, _HALFWAY_ROUGHNESS * spacing)
     if len(fills):
         look_up(pixels, fills, np.zeros(len(fills)), strengths)
-    # An error larger than a gap would scatter specks of some distant entry.
-    return strengths, spacing
+    return strengths
+
+
+def _keep_entries(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> None:
+    """Give pixels that are an entry that entry, so that text and fills in an ink stay clean."""
+    colors = to_depth(mapper.entries, pixels.dtype)
+    look_up(pixels, colors, mapper.indices(colors), indices)
 
 
 def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> None:
@@ -82,16 +97,6 @@ def hold_still(pixels: np.ndarray, indices: np.ndarray) -> None:
     for frame in range(1, len(pixels)):
         changes = np.moveaxis(pixels[frame] != pixels[frame - 1], -1, 0)
         np.copyto(indices[frame], indices[frame - 1], where=~np.logical_or.reduce(list(changes)))
-
-
-def _spacing(entries: np.ndarray) -> float:
-    """The usual gap between neighbouring entries, in their most different channel."""
-    unit = to_depth(entries, np.float32)
-    some = unit[:: len(unit) // 32 + 1]
-    gaps = np.max(
-        [abs(channel - few[:, None]) for channel, few in zip(unit.T, some.T, strict=True)], 0
-    )
-    return float(np.where(gaps > 0, gaps, 1).min(1).mean())
 
 
 def _strength_map(pixels: np.ndarray, most: float, least: float, halving: float) -> np.ndarray:

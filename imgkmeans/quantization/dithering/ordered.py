@@ -11,7 +11,8 @@ import numpy as np
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.color import intensity
 from imgkmeans.imaging.depth import full_scale
-from imgkmeans.quantization.dithering.gamut import Gamut, add_errors, clip_to_gamut
+from imgkmeans.quantization.dithering.gamut import apply_table
+from imgkmeans.quantization.dithering.mixing import Mixing, add_errors
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.matching import Batch, Matcher, match, unpack_with_alpha
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
@@ -47,7 +48,7 @@ def blue_noise() -> np.ndarray:
 
 
 def ordered_dither(
-    pixels: np.ndarray, thresholds: np.ndarray, strength: float, mapper: Mapper, gamut: Gamut
+    pixels: np.ndarray, thresholds: np.ndarray, strength: float, mapper: Mapper, mixing: Mixing
 ) -> np.ndarray:
     """Dither (depth, height, width, channels) pixels by a map that is a tile wide."""
     height, width, channels = pixels.shape[1:]
@@ -64,7 +65,7 @@ def ordered_dither(
     def order_block(block: slice) -> None:
         maps = thresholds[np.arange(block.start, block.stop) % height % len(thresholds)] * length
         scratch = Batch.of(TILE), np.zeros((2, 4, TILE), "f4"), np.empty((length, TILE), np.int32)
-        palette = mapper.matcher(channels), gamut, *ranking
+        palette = mapper.matcher(channels), mixing, *ranking
         job = rows[block], Fixed(channels), scale, maps, np.float32(strength)
         _order(*job, *palette, *scratch, indices[block])
 
@@ -80,7 +81,7 @@ def _order(
     places: np.ndarray,
     strength: np.float32,
     matcher: Matcher,
-    gamut: Gamut,
+    mixing: Mixing,
     ranks: np.ndarray,
     by_rank: np.ndarray,
     batch: Batch,
@@ -93,16 +94,16 @@ def _order(
         for left in range(0, rows.shape[1], TILE):
             run = rows[y, left : left + TILE]
             unpack_with_alpha(run, channels, scale, wanted)
-            clip_to_gamut(wanted, gamut.corners)
+            apply_table(wanted, mixing.table)
             carried[:] = 0
             for item in range(len(lists)):
-                add_errors(wanted, carried, batch, with_alpha)
+                add_errors(wanted, carried, mixing, batch, with_alpha)
                 match(matcher, batch, TILE)
                 for at in range(0, TILE, WIDTH):
                     labels = lanes.load(batch.labels, at)
                     lanes.store(lists[item], at, lanes.gather(ranks, labels))
                     for channel in range(3 + with_alpha):
-                        shown = lanes.gather(gamut.entries[channel], labels)
+                        shown = lanes.gather(mixing.entries[channel], labels)
                         error = lanes.load(carried[channel], at) - shown
                         lanes.store(carried[channel], at, error * strength)
             for at in range(0, TILE, WIDTH):
