@@ -2,6 +2,7 @@ from . import batch as batch
 from . import features as features
 from . import transforms as transforms
 from .core.api import kmeans as kmeans
+from .core.api import mean_shift as mean_shift
 from .core.clustering import Clustering as Clustering
 from .errors import BudgetError as BudgetError
 from .errors import Error as Error

@@ -1,4 +1,6 @@
-"""K-means for any array of points."""
+"""K-means and mean shift for any array of points."""
+
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,7 @@ from imgkmeans.core.method import Method, Metric
 from imgkmeans.core.points import Points
 from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.core.rule import Rule
-from imgkmeans.errors import InputError, check_integer
+from imgkmeans.errors import InputError, OptionError, check_choice, check_integer, check_number
 from imgkmeans.runtime import Progress
 
 
@@ -141,6 +143,71 @@ def kmeans(
         chosen,
         _rule=rule,
     )
+
+
+def mean_shift(
+    points: ArrayLike,
+    bandwidth: float | Literal["auto"] = "auto",
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+) -> Clustering:
+    """Group points around the peaks of their density, however many there are [1]_.
+
+    Parameters
+    ----------
+    points, weights
+        As in `kmeans`.
+    bandwidth : float or "auto"
+        How far a point's pull reaches, and the least distance between two peaks. ``"auto"`` takes
+        the one around which the number of peaks is steadiest [2]_, and leaves out peaks with under
+        0.5% of the weight.
+    seed : int
+        For the sample on which ``"auto"`` tries bandwidths.
+
+    Returns
+    -------
+    Clustering
+        Its centres are the peaks, the highest first, and each point goes to the nearest.
+
+    Raises
+    ------
+    InputError
+        If the points or weights are not finite numbers of the right shape.
+    OptionError
+        If the bandwidth is not positive, or gives over 10,000 clusters.
+
+    References
+    ----------
+    .. [1] D. Comaniciu and P. Meer, "Mean shift: a robust approach toward feature space analysis",
+       IEEE Trans. PAMI 24, 2002.
+    .. [2] Y. Leung, J. Zhang and Z. Xu, "Clustering by scale-space filtering", IEEE Trans. PAMI 22,
+       2000.
+
+    Examples
+    --------
+    >>> mean_shift([[1], [2], [3], [20], [21]]).labels.tolist()
+    [0, 0, 0, 1, 1]
+    """
+    from imgkmeans.core import peaks
+
+    random = np.random.default_rng(check_integer("seed", seed, 0))
+    dataset, least_share = checked(points, weights), 0.0
+    if isinstance(bandwidth, str):
+        check_choice("bandwidth", bandwidth, ["auto"])
+        whole, least_share = dataset.whole(), peaks.LEAST_SHARE
+        lightest = whole.weights[whole.weights > 0].min()
+        radius = peaks.steadiest_bandwidth(whole, min(lightest, 1 / dataset.weight_unit), random)
+    elif (radius := check_number("bandwidth", bandwidth, 0)) == 0:
+        raise OptionError("bandwidth must be above 0, or 'auto'.")
+    density = peaks.Density(dataset, radius)
+    found = density.peaks()
+    shares = peaks.shares_of(density.bins, found.centers)
+    rule = Rule(found.centers[shares >= min(least_share, shares.max())])
+    labels, inertia = _assign(dataset, rule)
+    inertia *= dataset.weight_unit
+    ending = int(found.steps.max()), peaks.has_converged(found)
+    return Clustering(labels, inertia, inertia, *ending, None, None, radius, _rule=rule)
 
 
 def _assign(data: Data, rule: Rule) -> tuple[np.ndarray, float]:

@@ -1,4 +1,4 @@
-"""The result of `imgkmeans.kmeans`."""
+"""The result of `imgkmeans.kmeans` and `imgkmeans.mean_shift`."""
 
 from dataclasses import dataclass, field
 
@@ -33,6 +33,8 @@ class Clustering:
         For ``fuzzy`` and ``gmm``, how far each point belongs to each cluster. Rows sum to 1.
     medoids : ndarray of shape (k,) or None
         For ``medoids``, the positions of the points that are the centres.
+    bandwidth : float or None
+        For `mean_shift`, the bandwidth that was given or found.
     """
 
     labels: NDArray[np.int32]
@@ -42,6 +44,7 @@ class Clustering:
     converged: bool
     memberships: NDArray | None
     medoids: NDArray | None
+    bandwidth: float | None = None
     _rule: Rule = field(kw_only=True)
 
     @property
