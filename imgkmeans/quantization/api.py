@@ -10,7 +10,7 @@ from typing import Literal, Unpack
 
 from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import InputError
-from imgkmeans.io.reading import ImageLike, ReadOptions, load_reduced, with_read_options
+from imgkmeans.io.reading import ImageLike, ReadOptions, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.quantization.options import (
@@ -22,6 +22,7 @@ from imgkmeans.quantization.options import (
     FitOptions,
     QuantizeOptions,
     Space,
+    Style,
 )
 from imgkmeans.quantization.palette import Palette, listed_colors
 from imgkmeans.quantization.parameters import DOMINANT, FitParameters
@@ -30,8 +31,6 @@ from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated
 from imgkmeans.quantization.result import Quantized, Target
 from imgkmeans.quantization.summary import pool
 from imgkmeans.runtime import Progress
-
-_DECODED_PIXELS = 100_000  # for dominant colours, a JPEG is decoded at a scale that leaves as many
 
 
 @with_read_options
@@ -259,6 +258,7 @@ def extract_palette(
     images: ImageLike | Iterable[ImageLike],
     colors: int | Literal["auto"] = ExtractOptions.colors,
     *,
+    style: Style = ExtractOptions.style,
     space: Space = FitOptions.space,
     effort: Effort = FitOptions.effort,
     keep: Colors = (),
@@ -271,6 +271,7 @@ def extract_palette(
 ) -> Palette:
     """Find the dominant colours, most common first.
 
+    They are colours that the images really have: the peaks of their distribution, by mean shift.
     Clear and masked-out pixels do not count, translucent ones count by their opacity, and the soft
     edges of a graphic count as the colours that they blend.
 
@@ -280,8 +281,12 @@ def extract_palette(
         Each image weighs the same. They are read one at a time.
     colors : int or "auto"
         The most colours to return.
-    space, effort, keep, algorithm, init, seed, progress
+    style : {"dominant", "vivid"}
+        The colours that fill the picture, or the saturated, distinct ones that catch the eye.
+    space, effort, keep, seed, progress
         As in `quantize`.
+    algorithm, init
+        With either, the colours are the centres of that variant of k-means instead of peaks.
     ignore : colours
         Colours to leave out, such as a white background, with those that look the same.
 
@@ -300,17 +305,17 @@ def extract_palette(
     Examples
     --------
     >>> ik.extract_palette("coffee.png", 6).hex
+    >>> ik.extract_palette("coffee.png", style="vivid").roles()["vibrant"].color
     >>> ik.extract_palette(["coffee.png", "chelsea.png"], 8, ignore="black").save("warm.gpl")
     """
     from imgkmeans.quantization.extraction import dominant_colors, visible_colors
 
-    options = ExtractOptions(colors, space, effort, keep, algorithm, init, seed, ignore)
+    options = ExtractOptions(colors, space, effort, keep, algorithm, init, seed, ignore, style)
     params, ignored = FitParameters.of(options, DOMINANT), listed_colors(ignore)
-    sources = (load_reduced(image, _DECODED_PIXELS, **reading) for image in each_image(images))
-    histogram = pool(visible_colors(source, params, ignored) for source in sources)
+    histogram = pool(visible_colors(each, params, ignored, reading) for each in each_image(images))
     if histogram is None:
         raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
-    palette = dominant_colors(histogram, params)
+    palette = dominant_colors(histogram, params, style)
     if progress:
         progress(1.0)
     return palette

@@ -1,54 +1,100 @@
 """The dominant colours of images: a palette to show, as against one to draw the image with."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 
-from imgkmeans.imaging.depth import to_depth
+from imgkmeans.core.nearest import nearest
+from imgkmeans.core.points import from_columns
+from imgkmeans.io.files import is_file, opened
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_reduced
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.image import InMemoryImage
+from imgkmeans.quantization.appearance import OPAQUE, locate, opacity
 from imgkmeans.quantization.difference import ciede2000
-from imgkmeans.quantization.fitting import fit_entries
+from imgkmeans.quantization.fitting import fit_entries, required_entries
 from imgkmeans.quantization.flat_colors import is_graphic, solid_colors
 from imgkmeans.quantization.histogram import Histogram
-from imgkmeans.quantization.keys import keys_of
+from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.options import Style
 from imgkmeans.quantization.palette import Palette
 from imgkmeans.quantization.parameters import FitParameters
+from imgkmeans.quantization.picking import MOST_PICKS, pick_colors
 from imgkmeans.quantization.pipeline import summarize_tile
 from imgkmeans.quantization.prepared import Preparation
+from imgkmeans.quantization.strokes import fills_and_inks
 from imgkmeans.quantization.summary import growing_summaries
 
+_DECODED_PIXELS = 100_000  # a JPEG is decoded at a scale that leaves as many
 _IGNORED_WITHIN = 2.0  # CIEDE2000: takes in the noise that JPEG leaves on a plain background
 
 
-def visible_colors(source: Source, params: FitParameters, ignored: np.ndarray) -> Histogram:
+def visible_colors(
+    image: ImageLike, params: FitParameters, ignored: np.ndarray, reading: ReadOptions
+) -> Histogram:
     """An image's colours without alpha, weighed by how much of each shows, less the ignored."""
-    tile = Preparation().prepare(InMemoryImage(source).template)
-    summary = next(growing_summaries(partial(summarize_tile, params, tile=tile), params.colors))
-    histogram = solid_colors(summary.histogram())
+    with opened(image) if hasattr(image, "read") else nullcontext(image) as rereadable:
+        source = load_reduced(rereadable, _DECODED_PIXELS, **reading)
+        histogram, has_strokes = _solid_colors(source, params)
+        may_be_reduced = source.metadata.format == "jpeg" and is_file(image)
+        if has_strokes and may_be_reduced:  # which leaves thin strokes pale
+            histogram, _ = _solid_colors(load(rereadable, **reading), params)
     for color in ignored[:, :3]:
         differences = ciede2000(histogram.colors[:, :3], np.repeat([color], len(histogram), axis=0))
         histogram = histogram.take(np.flatnonzero(differences > _IGNORED_WITHIN))
     return histogram
 
 
-def dominant_colors(histogram: Histogram, params: FitParameters) -> Palette:
-    """Cluster opaque colours into a palette with shares, the most common first."""
-    mapper = fit_entries(histogram, histogram.take(np.zeros(1, np.intp)), params)
-    entries, labels = mapper.entries, mapper.indices(np.ascontiguousarray(histogram.colors[:, :3]))
-    if is_graphic(histogram) and histogram.flat.any() and params.method.is_default:
-        entries = _commonest_members(entries, histogram, labels, params.keep)
+def _solid_colors(source: Source, params: FitParameters) -> tuple[Histogram, bool]:
+    """The colours without a graphic's blends, and whether they are those of strokes on a ground."""
+    tile = Preparation().prepare(InMemoryImage(source).template)
+    summary = next(growing_summaries(partial(summarize_tile, params, tile=tile), params.colors))
+    everything = summary.histogram()
+    solids = solid_colors(everything)
+    if is_graphic(solids) or len(tile.pixels) > 1 or tile.importance is not None:
+        return solids, False
+    is_opaque = (opacity(everything.colors) == OPAQUE).all()
+    inks = fills_and_inks(tile.pixels[0], everything) if is_opaque else None
+    return inks or solids, inks is not None
+
+
+def dominant_colors(histogram: Histogram, params: FitParameters, style: Style) -> Palette:
+    """A palette of opaque colours with their shares, the most common first."""
+    if params.method.is_default:
+        entries = _real_colors(histogram, params, style)
+    else:
+        entries = _centers(histogram, params)
+    labels = Mapper(entries, params.space).indices(np.ascontiguousarray(histogram.colors[:, :3]))
     shares = np.bincount(labels, histogram.weights, len(entries))
     order = np.argsort(-shares, kind="stable")
     return Palette(entries[order], shares[order])
 
 
-def _commonest_members(
-    entries: np.ndarray, histogram: Histogram, labels: np.ndarray, keep: np.ndarray
-) -> np.ndarray:
-    """Put each entry on its commonest colour: a logo's blue and green must not become a teal."""
-    members, order = entries.copy(), np.argsort(-histogram.weights, kind="stable")
-    used, heaviest = np.unique(labels[order], return_index=True)
-    members[used] = histogram.colors[order[heaviest]]
-    kept = np.isin(keys_of(entries), keys_of(to_depth(keep, entries.dtype)))
-    return np.where(kept[:, None], entries, members)
+def _real_colors(histogram: Histogram, params: FitParameters, style: Style) -> np.ndarray:
+    """The colours to keep, then the picks, then the colours nearest to k-means's centres."""
+    kept = required_entries(histogram.take(np.zeros(1, np.intp)), params)[0]
+    room = min(params.colors - len(kept), MOST_PICKS)
+    if room < 0:
+        return _centers(histogram, params)  # which says that the colours to keep do not fit
+    if is_graphic(histogram) and len(all_of := _joined(kept, histogram.colors)) <= params.colors:
+        return all_of
+    picks = _joined(kept, pick_colors(histogram, kept, room, style, params.automatic))
+    if params.automatic or len(picks) == params.colors:
+        return picks
+    centers = _centers(histogram, params._replace(keep=picks))
+    centers = _joined(picks, centers)[len(picks) :]
+    if not len(centers):
+        return picks
+    places, colors = (locate(each, params.space, False) for each in (centers, histogram.colors))
+    members = histogram.colors[nearest(from_columns(places), colors.T)[0]]
+    return _joined(picks, members, centers)[: params.colors]
+
+
+def _centers(histogram: Histogram, params: FitParameters) -> np.ndarray:
+    return fit_entries(histogram, histogram.take(np.zeros(1, np.intp)), params).entries
+
+
+def _joined(*groups: np.ndarray) -> np.ndarray:
+    colors = np.concatenate(groups)
+    return np.array(list(dict.fromkeys(map(tuple, colors.tolist()))), colors.dtype)

@@ -74,6 +74,11 @@ def solid_colors(histogram: Histogram) -> Histogram:
     return shapes or _without_blends(histogram)
 
 
+def solid_fills(histogram: Histogram) -> Histogram:
+    """The fills that are no artifacts of others, largest first."""
+    return _without_artifacts(find_fills(histogram), histogram.weights.sum())
+
+
 def is_graphic(solids: Histogram) -> bool:
     """Whether `solid_colors` left only a few."""
     return len(solids) <= _MOST_SOLIDS
@@ -82,10 +87,7 @@ def is_graphic(solids: Histogram) -> bool:
 def _without_fringes(histogram: Histogram) -> Histogram | None:
     """The colours of shapes on a clear ground, whose edges rounding or resizing has tinted."""
     rows, total = histogram.grouped(), histogram.weights.sum()
-    unit, areas = (
-        to_depth(rows.colors[:, :3], np.float32),
-        _without_artifacts(find_fills(rows), total),
-    )
+    unit, areas = to_depth(rows.colors[:, :3], np.float32), solid_fills(rows)
     solids = np.searchsorted(keys_of(rows.colors), keys_of(areas.colors)).tolist()
     common = np.flatnonzero(rows.weights >= _SHAPE * total)
     for row in common[np.argsort(-rows.weights[common], kind="stable")]:

@@ -21,6 +21,7 @@ Space = Literal["oklab", "lab", "rgb"]
 Effort = Literal["fast", "default", "max"]
 Dither = Literal["adaptive", "floyd-steinberg", "atkinson", "bayer", "blue-noise"]
 Depth = Literal[8, 16]
+Style = Literal["dominant", "vivid"]
 
 
 class HasEntries(Protocol):
@@ -67,9 +68,14 @@ class ExtractOptions(FitOptions):
 
     colors: int | Literal["auto"] = 6
     ignore: Colors = ()
+    style: Style = "dominant"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_choice("style", self.style, Style)
+        is_default = self.algorithm == "auto" and isinstance(self.init, str) and self.init == "auto"
+        if self.style == "vivid" and not is_default:
+            raise OptionError("The vivid style uses no k-means, so give no algorithm or init.")
         if not self.is_automatic:
             check_integer("colors", self.colors, 1, MOST_COLORS)
 

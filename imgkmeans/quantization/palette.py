@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sized
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,9 @@ from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.neutrals import keeping_greys
 from imgkmeans.quantization.options import MOST_COLORS, Colors, Space
+
+if TYPE_CHECKING:
+    from imgkmeans.quantization.roles import Role
 
 _STRIP = 48, 512  # the picture's height and width
 
@@ -78,13 +81,32 @@ class Palette(ShownAsPicture):
         """The entries as ``#rrggbb``, or ``#rrggbbaa`` where they are not opaque."""
         return to_hex(self.entries)
 
+    def roles(self) -> "dict[str, Role]":
+        """Name colours for a theme.
+
+        Returns
+        -------
+        dict
+            Of ``"vibrant"``, ``"dark-vibrant"``, ``"light-vibrant"``, ``"muted"``, ``"dark-muted"``
+            and ``"light-muted"``, those that some opaque colour suits. Each has its ``color`` and
+            a ``text`` colour that meets WCAG AA on it, both as ``#rrggbb``.
+
+        Examples
+        --------
+        >>> Palette("crimson ivory").roles()["vibrant"]
+        Role(color='#dc143c', text='#ffffff')
+        """
+        from imgkmeans.quantization.roles import assign_roles
+
+        return assign_roles(self.colors, self.shares)
+
     def save(self, file: Destination, format: str | None = None, *, overwrite: bool = True) -> None:
         """Write the palette in the format that the file's suffix names; JSON loses nothing."""
         from imgkmeans.io.palettes import encode_palette
 
         save(
             file,
-            lambda name: encode_palette(self.entries, self.shares, name),
+            lambda name: encode_palette(self.entries, self.shares, name, self.roles),
             format,
             overwrite,
             "json",

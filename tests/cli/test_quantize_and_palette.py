@@ -103,8 +103,16 @@ def test_palette_prints_hex_into_a_pipe(cli, photos):
 def test_palette_shows_swatches_on_a_terminal_unless_asked_not_to(monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.delenv("NO_COLOR", raising=False)
-    assert palette.output_style() == "swatches"
+    assert palette.choose_display() == "swatches"
     orange = np.full((2, 2, 3), (255, 136, 0), np.uint8)
     assert palette.extract(orange, "swatches").text.startswith("\x1b[48;2;255;136;0m")
     monkeypatch.setenv("NO_COLOR", "1")
-    assert palette.extract(orange, palette.output_style()).text == "#ff8800 100.0%"
+    assert palette.extract(orange, palette.choose_display()).text == "#ff8800 100.0%  vibrant"
+
+
+def test_palette_takes_a_style_and_lists_roles(cli, photos):
+    record = json.loads(cli("palette", photos / "a.png", "--style", "vivid", "--json").stdout)
+    vivid = ik.extract_palette(photos / "a.png", style="vivid")
+    assert record["colors"] == vivid.hex
+    assert record["roles"] == {name: role._asdict() for name, role in vivid.roles().items()}
+    assert cli("palette", photos, "--style", "vivid", "--algorithm", "gmm").exit_code == 2

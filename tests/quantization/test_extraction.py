@@ -127,3 +127,85 @@ def test_a_photo_gives_as_many_as_asked_most_common_first(photo):
 def test_nothing_to_see_is_an_error(images):
     with pytest.raises(ik.Error, match="No pixel"):
         ik.extract_palette(images)
+
+
+def noisy(image):
+    noise = np.random.default_rng(0).normal(0, 3, image.shape)
+    return (image + noise).clip(0, 255).astype(np.uint8)
+
+
+def distance(palette, color):
+    return abs(palette.colors * 1.0 - ik.Palette(color).colors).max(1).min()
+
+
+def as_jpeg(image, quality=75):
+    image.convert("RGB").save(file := io.BytesIO(), "jpeg", quality=quality)
+    return file
+
+
+def test_one_colour_is_the_largest_and_no_mean():
+    image = np.full((100, 100, 3), (120, 120, 120))
+    image[:, 60:] = 20, 60, 220
+    assert distance(ik.extract_palette(noisy(image), 1), "#787878") < 5
+    assert distance(ik.extract_palette(noisy(image), 1, style="vivid"), "#143cdc") < 5
+
+
+@pytest.mark.parametrize("style", ["dominant", "vivid"])
+def test_a_small_strong_colour_is_found_among_shades(style):
+    image = np.linspace(0.1, 1, 200)[:, None, None] * np.full((200, 200, 3), (200, 190, 170))
+    image[50:70, 50:70] = 250, 200, 20
+    assert distance(ik.extract_palette(noisy(image), 4, style=style), "#fac814") < 6
+
+
+@pytest.mark.parametrize("style", ["dominant", "vivid"])
+@pytest.mark.parametrize("colors", [1, 6, 40])
+def test_a_photo_gives_colours_that_it_has(photo, style, colors):
+    palette = ik.extract_palette(photo, colors, style=style)
+    assert len(set(palette.hex)) == colors
+    assert set(map(tuple, palette.colors)) <= set(map(tuple, photo.reshape(-1, 3)))
+    assert palette.shares.sum() == pytest.approx(1)
+
+
+def test_auto_counts_the_peaks_of_a_noisy_image():
+    image = ik.Palette(BRAND[1:]).colors[np.arange(120) // 30][None].repeat(100, 0)
+    assert len(ik.extract_palette(noisy(image), "auto")) == 4
+
+
+def test_kept_colours_must_fit(photo):
+    assert set(ik.extract_palette(photo, 2, keep="red blue").hex) == {"#ff0000", "#0000ff"}
+    with pytest.raises(ik.InputError, match="colours to keep"):
+        ik.extract_palette(photo, 1, keep="red blue")
+
+
+@pytest.mark.parametrize("options", [{"style": "loud"}, {"style": "vivid", "algorithm": "lloyd"}])
+def test_a_style_is_checked(photo, options):
+    with pytest.raises(ik.OptionError, match="style"):
+        ik.extract_palette(photo, **options)
+
+
+@pytest.mark.parametrize(("ink", "ground"), [("#1e9bd7", "#ffffff"), ("#ffcc00", "#102040")])
+def test_thin_jpeg_lettering_gives_its_ink_and_no_filler(ink, ground):
+    image = Image.new("RGB", (400, 150), ground)
+    ImageDraw.Draw(image).text((20, 50), "Thin words", ink, font_size=28)
+    palette = ik.extract_palette(as_jpeg(image), ignore=ground)
+    assert len(palette) == 1
+    assert distance(palette, ink) < 35
+
+
+@pytest.mark.parametrize("side", [500, 1500])  # the larger is first read at a quarter of its size
+def test_thin_chart_lines_give_their_inks(side):
+    inks = "#1f77b4", "#ff7f0e", "#2ca02c"
+    image = Image.new("RGB", (2 * side, 2 * side), "white")
+    for number, ink in enumerate(inks):
+        line = 0, side // 2 * number + 50, 2 * side, side // 2 * number + 400
+        ImageDraw.Draw(image).line(line, ink, 4)
+    palette = ik.extract_palette(as_jpeg(image.reduce(2), 90), ignore="white")
+    assert len(palette) == 3
+    assert max(distance(palette, ink) for ink in inks) < 45
+
+
+def test_a_photo_on_a_plain_ground_is_no_drawing(photo):
+    image = np.pad(photo, ((150, 150), (150, 150), (0, 0)), constant_values=255)
+    palette = ik.extract_palette(image)
+    assert len(palette) == 6
+    assert set(map(tuple, palette.colors)) <= set(map(tuple, image.reshape(-1, 3)))

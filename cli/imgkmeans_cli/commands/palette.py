@@ -2,14 +2,15 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
-from imgkmeans.quantization.options import ExtractOptions
+from imgkmeans.quantization.options import ExtractOptions, Style
 from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
@@ -18,6 +19,7 @@ from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options
     formats=PALETTE_FORMATS,
     examples=[
         "palette photo.jpg --colors 6",
+        "palette cover.jpg --style vivid -o theme.css",
         "palette logo.png --ignore white -o brand.gpl",
         "palette holiday/ --shared --colors 8 -o holiday.css",
     ],
@@ -30,6 +32,12 @@ from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options
     metavar="N|auto",
     help=f"At most so many; {ExtractOptions.colors} by default.",
 )
+@click.option(
+    "--style",
+    type=click.Choice(get_args(Style)),
+    default=ExtractOptions.style,
+    help="The colours that fill the picture (the default), or those that catch the eye.",
+)
 @click.option("--ignore", type=COLORS, multiple=True, help="Colours to leave out, such as white.")
 @click.option("--shared", is_flag=True, help="Give one palette for all the images together.")
 @fitting_options
@@ -37,34 +45,40 @@ def command(shared: bool, **options: Any) -> Job:
     """List the dominant colours of images, most common first."""
     for name in "keep", "ignore":
         options[name] = read_colors(options[name], f"--{name}")
+    ExtractOptions(**{name: options[name] for name in ("style", "algorithm", "init")})
     return Job(
-        partial(extract, style=output_style(), **options),
+        partial(extract, display=choose_display(), **options),
         name=None,
         together=shared,
         needs_color=True,
     )
 
 
-def output_style() -> str:
-    """Bare hex lines for a program to read; for a person, shares too, and swatches if welcome."""
+def choose_display() -> str:
+    """Bare hex lines for a program to read; for a person, shares, roles and swatches if welcome."""
     if not sys.stdout.isatty():
         return "bare"
     return "plain" if os.environ.get("NO_COLOR") else "swatches"
 
 
-def extract(images: Any, style: str, **options: Any) -> JobResult:
+def extract(images: Any, display: str, **options: Any) -> JobResult:
     """Find the palette of one image, or of several together."""
     palette = ik.extract_palette(images, **options)
-    lines = palette.hex
-    if style != "bare":
-        lines = [f"{code} {share:6.1%}" for code, share in zip(lines, palette.shares, strict=True)]
-    if style == "swatches":
-        swatches = (click.style(" " * 8, bg=tuple(color[:3])) for color in palette.colors.tolist())
-        lines = [f"{swatch} {line}" for swatch, line in zip(swatches, lines, strict=True)]
+    roles = {name: role._asdict() for name, role in palette.roles().items()}
     return JobResult(
         f"{len(palette)} colour{'s' * (len(palette) != 1)}",
-        {"colors": palette.hex, "shares": palette.shares.round(6).tolist()},
+        {"colors": palette.hex, "shares": palette.shares.round(6).tolist(), "roles": roles},
         save=palette.save,
         colors=palette.hex,
-        text="\n".join(lines),
+        text="\n".join(palette.hex if display == "bare" else describe(palette, display)),
     )
+
+
+def describe(palette: "ik.Palette", display: str) -> Iterator[str]:
+    """A line for each colour, with its share and its role."""
+    names = {role.color: name for name, role in palette.roles().items()}
+    for color, code, share in zip(
+        palette.colors.tolist(), palette.hex, palette.shares, strict=True
+    ):
+        swatch = click.style(" " * 8, bg=tuple(color[:3])) + " " if display == "swatches" else ""
+        yield f"{swatch}{code} {share:6.1%}  {names.get(code, '')}".rstrip()

@@ -1,6 +1,7 @@
 """Palette files, as plain functions between a file and (count, channels) entries."""
 
 import re
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -38,8 +39,16 @@ def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
     return without_opaque_alpha(entries), shares
 
 
-def encode_palette(entries: NDArray, shares: NDArray | None, format: str) -> bytes:
-    """Encode entries of 1 to 4 channels. JSON and PNG keep their depth, and JSON their shares."""
+def encode_palette(
+    entries: NDArray,
+    shares: NDArray | None,
+    format: str,
+    roles: Callable[[], Mapping[str, tuple[str, str]]] = dict,
+) -> bytes:
+    """Encode entries of 1 to 4 channels.
+
+    JSON and PNG keep their depth, JSON their shares, and CSS the roles' colours and text colours.
+    """
     from imgkmeans.io.palettes import binary, json, swatch, text
 
     check_format(format, PALETTE_FORMATS, "a palette")
@@ -55,7 +64,7 @@ def encode_palette(entries: NDArray, shares: NDArray | None, format: str) -> byt
     encoders = {
         "act": binary.encode_act,
         "ase": binary.encode_ase,
-        "css": text.encode_css,
+        "css": lambda colors: text.encode_css(colors, roles()),
         "gpl": text.encode_gimp,
         "hex": text.encode_hex,
         "pal": text.encode_jasc,

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -87,9 +87,11 @@ def encode_hex(colors: NDArray) -> bytes:
     return _join(code[1:] for code in to_hex(colors))
 
 
-def encode_css(colors: NDArray) -> bytes:
-    """Encode custom properties, ``--color-1`` and so on."""
-    properties = (f"  --color-{number}: {code};" for number, code in enumerate(to_hex(colors), 1))
+def encode_css(colors: NDArray, roles: Mapping[str, tuple[str, str]]) -> bytes:
+    """Encode custom properties: ``--color-1`` and so on, then ``--ROLE`` and ``--on-ROLE``."""
+    properties = [f"  --color-{number}: {code};" for number, code in enumerate(to_hex(colors), 1)]
+    for name, (color, text) in roles.items():
+        properties += f"  --{name}: {color};", f"  --on-{name}: {text};"
     return _join([":root {", *properties, "}"])
 
 
