@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import MissingExtraError
-from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.components import Components, find_components
 from imgkmeans.imaging.depth import cast, to_rgba
 from imgkmeans.imaging.outlines import trace_outlines
 from imgkmeans.io.formats import coco, geojson, svg
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 
 class _Measures(NamedTuple):
-    """Sums by polygon, from which each block's properties are made when its turn comes."""
+    """Numbers by polygon, from which each block's properties are made when its turn comes."""
 
     labels: NDArray[np.int32]
     pixels: NDArray[np.int64]
-    values: NDArray[np.float64]
+    means: NDArray[np.float64]
     areas: NDArray[np.float64]
 
 
@@ -40,7 +40,7 @@ def to_geojson(source: Source, labels: NDArray[np.int32], tolerance: float) -> I
     measures = _Measures(
         components.values[1:],
         components.sizes[1:],
-        components.sums(source.pixels)[1:, : source.band_count],
+        _means(source, components),
         scale.areas(components.sizes, summed)[1:] if scale.unit else summed,
     )
     outlines = trace_outlines(labels, tolerance, components)
@@ -88,6 +88,17 @@ def to_annotations(
     }
 
 
+def _means(source: Source, components: Components) -> NDArray[np.float64]:
+    """Each component's mean of the values that each band has; NaN where it has none."""
+    values, counts = source.pixels, components.sizes[1:, None]
+    if source.chosen:
+        gaps = source.gaps()
+        values, counts = np.where(gaps, 0, source.bands), counts - components.sums(gaps)[1:]
+    sums = components.sums(values)[1:, : source.band_count]
+    with np.errstate(invalid="ignore"):
+        return np.divide(sums, counts, out=sums)
+
+
 def _projection(source: Source) -> "Projection | None":
     if not source.metadata.georeferencing:
         return None
@@ -108,7 +119,7 @@ def _properties(
     columns: dict[str, NDArray | str] = {"label": measures.labels[polygons], "area": pixels}
     if scale.unit:
         columns |= {"physical_area": measures.areas[polygons], "area_unit": scale.unit}
-    means = measures.values[polygons] / pixels[:, None]
+    means = measures.means[polygons]
     if source.kind != "rgb" or source.pixels.dtype != np.uint8:  # otherwise the colour says it all
         columns |= numbered("intensity_mean", means)
     if source.kind == "rgb":

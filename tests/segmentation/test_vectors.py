@@ -49,6 +49,13 @@ def test_measurements_are_given_as_means():
     assert [feature["properties"]["intensity_mean"] for feature in features] == [0.375, -3e12]
 
 
+def test_a_gap_in_a_band_that_was_not_classified_spoils_no_mean():
+    bands = np.array([[[1, 5], [1, np.nan], [9, np.nan]]]).repeat(3, -1)
+    result = ik.segment(bands, 2, bands=[0], channel_axis=-1)
+    features = json.loads(saved(result, "geojson"))["features"]
+    assert [feature["properties"]["intensity_mean-5"] for feature in features] == [5, None]
+
+
 @pytest.mark.parametrize("format", ["geojson", "svg", "json"])
 @pytest.mark.parametrize("tolerance", [0, 1])
 def test_a_map_without_labels_gives_an_empty_file(format, tolerance):
