@@ -27,7 +27,7 @@ class _Measures(NamedTuple):
 
     labels: NDArray[np.int32]
     pixels: NDArray[np.int64]
-    means: NDArray[np.float64]
+    means: NDArray
     areas: NDArray[np.float64]
 
 
@@ -57,7 +57,7 @@ def to_svg(
     """Each label in its mean colour: a layer for each, or one for all of a `category`."""
     components, count = find_components(labels), int(labels.max())
     pixels = np.bincount(components.values, components.sizes, count + 1).clip(1)
-    sums = components.sums(to_rgb8(source)).T
+    sums = components.sums(source.pixels if _is_rgb8(source) else to_rgb8(source)).T[:3]
     means = [np.bincount(components.values, channel, count + 1) / pixels for channel in sums]
     rgba = to_rgba(cast(np.column_stack(means), np.uint8))
     present = np.unique(components.values[1:]).tolist()
@@ -88,7 +88,7 @@ def to_annotations(
     }
 
 
-def _means(source: Source, components: Components) -> NDArray[np.float64]:
+def _means(source: Source, components: Components) -> NDArray:
     """Each component's mean of the values that each band has; NaN where it has none."""
     values, counts = source.pixels, components.sizes[1:, None]
     if source.chosen:
@@ -96,7 +96,13 @@ def _means(source: Source, components: Components) -> NDArray[np.float64]:
         values, counts = np.where(gaps, 0, source.bands), counts - components.sums(gaps)[1:]
     sums = components.sums(values)[1:, : source.band_count]
     with np.errstate(invalid="ignore"):
-        return np.divide(sums, counts, out=sums)
+        sums /= counts
+    return np.rint(sums, out=sums).astype(np.uint8) if _is_rgb8(source) else sums
+
+
+def _is_rgb8(source: Source) -> bool:
+    """Whether the pixels are the picture as it is shown, so that a hex colour says it all."""
+    return source.kind == "rgb" and source.pixels.dtype == np.uint8
 
 
 def _projection(source: Source) -> "Projection | None":
@@ -120,7 +126,7 @@ def _properties(
     if scale.unit:
         columns |= {"physical_area": measures.areas[polygons], "area_unit": scale.unit}
     means = measures.means[polygons]
-    if source.kind != "rgb" or source.pixels.dtype != np.uint8:  # otherwise the colour says it all
+    if not _is_rgb8(source):
         columns |= numbered("intensity_mean", means)
     if source.kind == "rgb":
         columns["color"] = hex_colors(means / source.white)

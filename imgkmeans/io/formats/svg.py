@@ -17,6 +17,8 @@ Box = tuple[int, int, int, int]
 
 # Per path. XML parsers refuse attributes of many megabytes, and editors slow down on many paths.
 _PATH_POINTS = 1 << 15
+# Pixel corners stand this far off the edge that they sample. Following them makes curves wobble.
+_STAIR_DEPTH = 0.5
 _BYTES_PER_POINT = 96
 _DECIMALS, _STEPS = 1, 10  # of the points where curves start and end; steps per pixel
 _MOVE, _LINE, _ACROSS, _DOWN, _CURVE, _END, _SPACE = b"Mlhvqz "
@@ -59,7 +61,7 @@ def encode(
     Where two antialiased shapes meet, a viewer lets the background through as a hairline. So pixel
     edges are not antialiased, and under curves lies a clone of each layer with a thin stroke.
     """
-    outlines = trace_outlines(labels, tolerance)
+    outlines = trace_outlines(labels, tolerance and tolerance + _STAIR_DEPTH)
     corners = find_round_corners(labels, outlines, tolerance) if tolerance else rgba[:0].copy()
     drawing = _Drawing(outlines, float(tolerance), corners)
     order = np.argsort(outlines.labels, kind="stable")
