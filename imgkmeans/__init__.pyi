@@ -13,6 +13,7 @@ from .errors import MissingExtraError as MissingExtraError
 from .errors import MissingFileError as MissingFileError
 from .errors import OptionError as OptionError
 from .errors import TooLargeError as TooLargeError
+from .imaging.outlines import Polygon as Polygon
 from .io.picture import Picture as Picture
 from .io.reading import read_image as read_image
 from .masks.api import foreground as foreground

@@ -128,4 +128,5 @@ def _agree(earlier: list[Entry], fresh: list[Entry]) -> bool:
 
 
 def _relative(path: str, folder: str) -> str:
-    return PurePath(os.path.relpath(path, folder)).as_posix()
+    is_reachable = PurePath(path).drive == PurePath(folder).drive
+    return PurePath(os.path.relpath(path, folder) if is_reachable else path).as_posix()

@@ -23,6 +23,7 @@ SIDE_PER_LINE_WIDTH = 1500  # lines widen with the image, to stay visible when i
 # Lines hide the image once they cover this share of it, and outline nothing that the eye can follow
 # once they are this many times as long as those between as many squares.
 _CROWDED_SHARE, _CROWDED_LENGTH = 0.12, 4
+_SAMPLED_ROWS = 256
 
 
 class ShownAsPicture:
@@ -98,10 +99,13 @@ def draw_fill(source: Source, labels: NDArray) -> Picture:
 def is_fine_grained(labels: NDArray, count: int) -> bool:
     """Whether labels are so interspersed that lines between them would only hide the image."""
     planes = labels.reshape(-1, *labels.shape[-2:])
-    plane = planes[len(planes) // 2][None]
-    length = np.count_nonzero(_boundaries(plane, 1))
-    is_tangled = length > _CROWDED_LENGTH * 2 * (count * plane.size) ** 0.5
-    return bool(is_tangled and length * _line_width(plane) > _CROWDED_SHARE * plane.size)
+    plane = planes[len(planes) // 2]
+    step = 1 + len(plane) // _SAMPLED_ROWS
+    rows, below = plane[:-1:step], plane[1::step]
+    changes = (rows[:, :-1] != rows[:, 1:]) | (rows[:, :-1] != below[:, :-1])
+    share = np.count_nonzero(changes) / max(changes.size, 1)
+    is_tangled = share > _CROWDED_LENGTH * 2 * (count / plane.size) ** 0.5
+    return bool(is_tangled and share * _line_width(planes) > _CROWDED_SHARE)
 
 
 def _line_width(planes: NDArray, width: int | None = None) -> int:

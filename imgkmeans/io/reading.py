@@ -321,6 +321,8 @@ def _map_from_picture(
     if indices and indexed:
         return np.asarray(indexed)
     numbers = source.bands.max(axis=-1)
+    if name == "labels" and (source.bands != numbers[..., None]).any():
+        raise InputError("labels are colours, not numbers; save them as a grey or indexed image.")
     if source.has_alpha and not indices and _is_drawn_in_alpha(source, numbers, name):
         numbers = source.pixels[..., -1]
     if source.visible is not None:

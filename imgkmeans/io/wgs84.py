@@ -81,7 +81,7 @@ class Projection:
         self._name = metadata.name
         if (place := Georeference.of(metadata)) is None:
             raise InputError(
-                f"{self._name} is placed by control points, not by a grid; warp it first, as with "
+                f"{self._name} has no grid on the map, at most control points; warp it, as with "
                 "gdalwarp, or pass its pixels as an array for GeoJSON in pixels."
             )
         try:

@@ -180,7 +180,7 @@ class Quantized(ShownAsPicture):
     ) -> None:
         """Write PNG, GIF, lossless WebP, TIFF, BMP, ``.npy`` or SVG, by the suffix or by `format`.
 
-        SVG has a layer per colour, whose outlines are smoothed within `tolerance` pixels. The
+        SVG has a layer per colour, whose outlines are smoothed by `tolerance`, in pixels. The
         result of a Dask or Zarr image can also be written as Zarr.
         """
         name = choose_format(file, format, self._default_format)

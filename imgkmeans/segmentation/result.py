@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,15 +10,10 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_number
 from imgkmeans.forks import cached_property
-from imgkmeans.imaging.depth import cast
-from imgkmeans.imaging.labels import paint as paint_labels
 from imgkmeans.io.encoding import (
-    check_shape,
-    encode_frames,
     encode_labels,
     encode_memberships,
     label_meaning,
-    without_hidden_color,
 )
 from imgkmeans.io.files import Destination, choose_format, save
 from imgkmeans.io.formats import (
@@ -29,7 +23,6 @@ from imgkmeans.io.formats import (
     check_flat,
     check_format,
     check_tolerance,
-    module_for,
 )
 from imgkmeans.io.picture import (
     YELLOW,
@@ -39,13 +32,13 @@ from imgkmeans.io.picture import (
     draw_fill,
     is_fine_grained,
 )
-from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image, write_tiles
 from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign, assign_halo, memberships, merge_small_objects
+from imgkmeans.segmentation.painting import encode_painted, paint_means, stored_pixels, tiff_meaning
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.table import (
     Table,
@@ -321,8 +314,8 @@ class Segmentation(ShownAsPicture):
             encode = partial(self._encode, tolerance=tolerance, gray=gray, paint=paint)
             save(file, encode, format, overwrite)
         elif paint:
-            bands = partial(_paint, self._labeler, self._means())
-            meaning = _painted_meaning(self._image.template.source)
+            bands = partial(_paint_for_file, self._labeler, self._means())
+            meaning = tiff_meaning(self._image.template.source)
             self._write_tiles(file, format, overwrite, bands, **meaning)
         else:
             band = partial(_label_band, self._labeler, self.count)
@@ -383,7 +376,7 @@ class Segmentation(ShownAsPicture):
         whole = self.compute(f"Saving as {format}, unlike tiff,")
         labels, metadata = whole.labels, self._image.template.source.metadata
         if paint:
-            return _encode_painted(whole._painted(), format)
+            return encode_painted(whole._painted(), format)
         if format == "json":
             from imgkmeans.io.formats import coco
 
@@ -393,9 +386,7 @@ class Segmentation(ShownAsPicture):
 
     def _painted(self) -> Source:
         """An image in memory, in its labels' mean colours."""
-        source = self._source
-        pixels = _paint(self._labeler, self._means(), self._image.template)
-        return replace(source, pixels=pixels, mask=source.valid)
+        return paint_means(self._source, self.labels, self._means())
 
     def _annotations(self, tolerance: float, category: str | None = None) -> dict[str, list]:
         """This image's part of a COCO data set of many."""
@@ -476,40 +467,10 @@ def _label_band(labeler: Labeler, count: int, tile: Tile) -> NDArray:
     return labeler(tile).astype(np.min_scalar_type(count))[..., None]
 
 
-def _paint(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
-    """A copy of a tile's pixels, with each label's row of `means` in place of its own bands."""
-    source, labels = tile.trimmed().in_srgb(), labeler(tile)
-    values = source.pixels
-    colors = np.zeros((len(means) + 1, values.shape[-1]), values.dtype)
-    colors[1:, : means.shape[1]] = cast(np.nan_to_num(means), values.dtype)
-    painted = paint_labels(colors, labels).reshape(values.shape)
-    numbers, rows = labels.reshape(-1), painted.reshape(labels.size, -1)
-    if source.has_alpha:
-        painted[..., -1] = values[..., -1]
-    if not numbers.all():
-        np.copyto(rows, values.reshape(rows.shape), where=numbers[:, None] == 0)
-    return painted
-
-
 def _paint_as_input(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
-    return tile.trimmed().layout.restore_values(_paint(labeler, means, tile))
+    painted = paint_means(tile.trimmed(), labeler(tile), means)
+    return painted.layout.restore_values(painted.pixels)
 
 
-def _painted_meaning(source: Source) -> dict[str, Any]:
-    """What `tiff_options` is told of a painted image."""
-    return {"color": source.kind != "bands", "nodata": source.nodata}
-
-
-def _encode_painted(source: Source, format: str) -> bytes:
-    """TIFF and NumPy files keep every band and value. Others show measurements as overlays do."""
-    frames = source.pixels
-    if format == "npy":
-        return module_for(format).encode_array(source.layout.restore_values(frames))
-    if source.has_alpha and source.kind != "bands":
-        frames = without_hidden_color(frames)
-    if format == "tiff":
-        return module_for(format).encode(frames, source.metadata, **_painted_meaning(source))
-    if source.kind == "bands" or frames.dtype not in (np.uint8, np.uint16):
-        frames = to_rgb8(source)
-    check_shape(frames.shape, format, source.metadata)
-    return encode_frames(frames, format, source.metadata, smooth=False)
+def _paint_for_file(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
+    return stored_pixels(paint_means(tile.trimmed(), labeler(tile), means))

@@ -116,7 +116,13 @@ def test_from_labels_copies_them_and_leaves_out_what_the_image_does():
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [(-LABELS, "from 0"), (LABELS / 2, "whole"), (LABELS << 40, "gaps"), (LABELS.T, "shape")],
+    [
+        (-LABELS, "from 0"),
+        (LABELS / 2, "whole"),
+        (LABELS << 40, "gaps"),
+        (LABELS.T, "shape"),
+        (Image.fromarray(IMAGE), "colours"),
+    ],
 )
 def test_from_labels_refuses_what_are_no_labels(labels, message):
     with pytest.raises(ik.Error, match=message):
@@ -172,6 +178,15 @@ def test_tiles_give_the_same_areas_and_painting(tmp_path, monkeypatch):
 def test_paint_writes_the_mean_colours(format):
     result = from_labels(LABELS, IMAGE)
     assert (ik.read_image(io.BytesIO(saved(result, format, paint=True))) == result.to_array()).all()
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.float32(1 / 255)])
+def test_paint_keeps_alpha_and_hides_what_is_transparent(scale):
+    alpha = np.uint8([0, 128, 255, 255])[LABELS]
+    result = from_labels(LABELS, np.dstack([IMAGE, alpha]) * scale)
+    painted = ik.read_image(io.BytesIO(saved(result, "png", paint=True)))
+    assert (painted[..., 3] == alpha).all()
+    assert not painted[alpha == 0].any()
 
 
 def test_bands_are_painted_whole_in_a_tiff_and_as_a_picture_in_a_png():
