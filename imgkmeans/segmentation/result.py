@@ -403,9 +403,10 @@ class Segmentation(ShownAsPicture):
 
     def _labels_in_range(self) -> NDArray[np.int32]:
         """The caller may have edited them."""
-        if not 0 <= self.labels.min() <= self.labels.max() <= self.count:
+        labels = np.ascontiguousarray(self.labels, np.int32)
+        if labels.view(np.uint32).max() > self.count:  # unsigned, a negative one is huge
             raise out_of_range(self.count)
-        return np.ascontiguousarray(self.labels, np.int32)
+        return labels
 
     def _totals(self) -> Totals:
         """Labels in memory are measured afresh, since the caller may have edited them."""

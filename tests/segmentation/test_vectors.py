@@ -90,6 +90,15 @@ def test_flat_formats_refuse_a_volume_and_others_a_tolerance():
         saved(result, "svg", tolerance=np.nan)
 
 
+@pytest.mark.parametrize("label", [-1, 4])
+def test_labels_that_were_edited_out_of_range_are_refused(label):
+    result = from_labels(LABELS, IMAGE)
+    result.labels[0, 0] = label
+    for call in result.polygons, result.adjacency:
+        with pytest.raises(ik.Error, match="from 0 to 3"):
+            call()
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (9, 11), (4, 5, 6)])
 def test_adjacency_counts_shared_sides(shape, monkeypatch):
     monkeypatch.setattr("imgkmeans.segmentation.adjacency._BLOCK_PIXELS", 20)
