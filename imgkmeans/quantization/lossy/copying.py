@@ -20,6 +20,7 @@ from imgkmeans.quantization.lossy.distortion import (
     aim_row,
     coordinates,
     is_allowed,
+    is_exact,
     settle_row,
 )
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
@@ -35,6 +36,7 @@ _SUGGESTED = 4  # groups that follow such suggestions
 _HASH_BITS = 14
 _SPREAD = 0x2545F4914F6CDD1D
 _STRIDE = 32  # pixels between updates of the part of a row that the rest may copy
+_FLAT = 24  # pixels of one exact colour, after which the rest of them are not searched
 _BAND_ROWS, _BAND_PIXELS = 128, 3 << 16  # at least; a band's first row has nothing to copy
 _UNKNOWN = 1e3  # the colour of pixels not chosen yet, too far off to be copied
 _NEVER = 1e30
@@ -172,12 +174,22 @@ def _parse(
         aim_row(channels, strip, y, palette, row)
         _find_repeats(nearest, origin, stream)
         trellis.states[:, 0], trellis.errors[:] = _NEVER, 0
-        best = np.float32(0)
+        best, flat = np.float32(0), 0
         for x in range(width):
             for context in range(len(_CONTEXTS)):
                 if stream.repeats[context, x]:
                     _follow(stream.repeats[context, x], trellis)
-            best = _advance(channels, x, origin, nearest[x], best, literals, trellis, stream, row)
+            flat = flat + 1 if is_exact(strip.weights[y, x]) else 0
+            flat = flat if nearest[x] == nearest[max(x - 1, 0)] else 0
+            if flat > _FLAT:
+                trellis.tokens[0, x], trellis.tokens[1, x] = (
+                    trellis.tokens[0, x - 1],
+                    trellis.tokens[1, x - 1],
+                )
+            else:
+                best = _advance(
+                    channels, x, origin, nearest[x], best, literals, trellis, stream, row
+                )
             if x % _STRIDE == _STRIDE - 1:
                 first = max(x + 1 - 2 * _STRIDE, 0)
                 _write(channels, first, x + 1, origin, nearest, palette, trellis, stream, row)
@@ -333,8 +345,8 @@ def _write(
 ) -> None:
     """Write some pixels of the best parse that ends after them.
 
-    A source is a distance, or an entry negated. A copy within the row may find other pixels than
-    it was judged on, so what must stay exact is checked.
+    A source is a distance, or an entry negated. A copy within the row, or through a flat area,
+    may find other pixels than it was judged on, so what must stay exact is checked.
     """
     starts, last_sources, sources = trellis.tokens[0], trellis.tokens[1], trellis.tokens[2]
     start, source = end, 0
@@ -345,7 +357,7 @@ def _write(
     for x in range(first, end):
         source = sources[x]
         entry = int(stream.indices[origin + x - source]) if source > 0 else -source
-        if 0 < source <= x and not is_allowed(channels, entry, x, palette, row):
+        if not is_allowed(channels, entry, x, palette, row):
             entry = nearest[x]
         stream.indices[origin + x] = entry
         for channel in range(channels):

@@ -12,6 +12,7 @@ import numpy as np
 
 from imgkmeans.imaging.color import XYB, from_space, to_space
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
+from imgkmeans.imaging.filters import dilate
 from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
 from imgkmeans.quantization.keys import look_up
@@ -22,6 +23,7 @@ EXACT = 1e12  # the weight of a value that must not change
 
 # For X, Y, B and alpha: the weight of a squared error, and how much of an error is made up for.
 _SCALES = np.sqrt(np.array([0.07, 1.0, 0.15, 0.2], np.float32))
+_OPAQUE = float(_SCALES[3]) * (1 - 1e-6)
 _FEEDBACK = np.array([0.87, 0.72, 0.87, 0.72])
 _ALONG = 0.66  # of that, by the next pixel; if the next row does more, smooth areas get streaks
 _TAPS = np.outer(_FEEDBACK, [_ALONG, *(1 - _ALONG) * np.array([0.45, 0.2, 0.075])]).astype("f4")
@@ -29,6 +31,7 @@ _MOST_ERROR = 0.06  # passed down; more is a colour that the palette lacks, and 
 _FINE_SHARE = 0.45  # of the masking, by the nearest pixels; the rest is by the wider surroundings
 # Feedback multiplies an entry's offset, so a whole step toward the aims would overshoot.
 _REFIT_STEPS = 2.4 * (1 - _FEEDBACK[:, None])
+_OUTLINE_HUE = 16  # times the weight of hue beside an exact colour, lest text get a tinted fringe
 _IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
 
 
@@ -98,11 +101,13 @@ class Original:
             unmasked *= np.clip(self.importance[frame, rows], *_IMPORTANCE, dtype=np.float32)
         visibility = self._visibilities[frame][rows, columns]
         weights, hue_weights = unmasked * visibility, unmasked * np.sqrt(visibility)
-        is_exact = np.zeros(weights.shape, np.uint8)
-        look_up(pixels, self.exact, np.ones(len(self.exact)), is_exact)
+        pinned = np.zeros(weights.shape, np.uint8)
+        look_up(pixels, self.exact, np.ones(len(self.exact)), pinned)
         if self.channels == 4:
-            is_exact |= pixels[..., -1] == 0
-        weights[is_exact.view(bool)] = EXACT
+            pinned |= pixels[..., -1] == 0
+        if pinned.any():
+            hue_weights[dilate(pinned, 2).view(bool)] *= _OUTLINE_HUE
+            weights[pinned.view(bool)] = EXACT
         colors = coordinates(pixels, self.channels)
         return Strip(colors, weights, nearest[frame, rows], hue_weights)
 
@@ -177,7 +182,7 @@ def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) 
             aims[x] = colors[x] - above - taps[3] * (errors[x] + errors[x + 4])
             carries[x], row.weights[channel, x] = taps[0], own[x]
         for x in range(len(aims)):
-            if weights[x] >= _EXACT or (channel == 3 and colors[x] >= _OPAQUE):
+            if is_exact(weights[x]) or (channel == 3 and colors[x] >= _OPAQUE):
                 aims[x], carries[x] = palette[channel, nearest[x]], 0
                 row.weights[channel, x] = EXACT
 
@@ -188,7 +193,7 @@ def settle_row(channels: int, indices: np.ndarray, palette: np.ndarray, row: Row
     most = np.float32(_MOST_ERROR)
     for x in range(len(indices)):
         entry, weight = indices[x], row.weights[Y, x]
-        weight = weight if weight < _EXACT else np.float32(0)
+        weight = np.float32(0) if is_exact(weight) else weight
         row.pulls[channels, entry] += weight
         for channel in range(channels):
             error = palette[channel, entry] - row.aims[channel, x]
@@ -198,13 +203,15 @@ def settle_row(channels: int, indices: np.ndarray, palette: np.ndarray, row: Row
 
 
 @inline
+def is_exact(weight: float) -> bool:
+    """Whether a weight is `EXACT`, which float32 rounds."""
+    return weight > EXACT / 2
+
+
+@inline
 def is_allowed(channels: int, entry: int, x: int, palette: np.ndarray, row: Row) -> bool:
     """Whether an entry leaves as it is whatever must stay exact in a pixel."""
     for channel in range(channels):
-        if row.weights[channel, x] >= _EXACT and palette[channel, entry] != row.aims[channel, x]:
+        if is_exact(row.weights[channel, x]) and palette[channel, entry] != row.aims[channel, x]:
             return False
     return True
-
-
-_EXACT = EXACT / 2  # safely below it in float32
-_OPAQUE = float(_SCALES[3]) * (1 - 1e-6)
