@@ -63,6 +63,8 @@ class Rewrite:
         self._check_container()
         self._check_colors()
         result = job(self._source, **self._options())
+        if result.doubt:
+            raise KeepOriginal(result.doubt)
         assert result.save
         pixels = encode(result.save, "png")
         self._check_result(pixels)
@@ -121,6 +123,8 @@ class Rewrite:
             if color_type == INDEXED:
                 raise KeepOriginal("it has a palette already; --colors reduces it")
         if self.request.has_palette:
+            if self.request.has_quality and (color_type == INDEXED or self._has_gray_profile):
+                raise KeepOriginal("it may be reduced already; leave out --quality to map it")
             return
         most = count or _PALETTE_SIZE
         if is_gray or color_type == INDEXED or (bits == 16 and depth != 8):

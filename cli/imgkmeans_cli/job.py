@@ -84,6 +84,7 @@ class ColorRequest(NamedTuple):
     depth: int | None = None
     max_bytes: int | None = None
     has_palette: bool = False
+    has_quality: bool = False
     has_weights: bool = False
     names_colors: bool = False
     names_srgb: bool = False

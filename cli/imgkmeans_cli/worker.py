@@ -194,10 +194,11 @@ class Worker:
             if (
                 self.options.only_smaller
                 and outcome.bytes_in
-                and outcome.bytes_out >= outcome.bytes_in
+                and (outcome.doubt or outcome.bytes_out >= outcome.bytes_in)
             ):
                 del files[main]
-                outcome.status, outcome.summary, outcome.outputs = "kept", NO_SMALLER, extras
+                outcome.summary, outcome.doubt = outcome.doubt or NO_SMALLER, None
+                outcome.status, outcome.outputs = "kept", extras
                 outcome.bytes_out = outcome.bytes_in
                 self._copy_original(plan, outcome)
         self._store(files, outcome)

@@ -12,7 +12,7 @@ from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.imaging.sampling import spread_sample
-from imgkmeans.io.encoding import Packing, encode_frames
+from imgkmeans.io.encoding import encode_frames
 from imgkmeans.io.formats import format_name
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.quantization.appearance import CLEAR, opacity
@@ -82,7 +82,9 @@ class _Budgets:
         goal, max_bytes = QualityGoal(quality), self.options.max_bytes
         search = self._search(spares_flats=True)
         found = search.best(goal)
-        found = best_of([found, *self._lossless(search, found)], goal)
+        for copy in self._lossless(search, found):
+            if len(copy.data) <= len(found.data):
+                found = copy
         if max_bytes is not None and len(found.data) > max_bytes:
             raise BudgetError(
                 f"Quality {quality:g} takes {len(found.data):,} bytes, over max_bytes of "
@@ -212,7 +214,7 @@ class _Budgets:
             return []
         pixels, copies = self.whole.pixels, []
         fits = count_colors(pixels, None, self.counts[-1]) is not None
-        if fits:
+        if fits and rival.loss > 0:
             copies.append(search.plain(self.counts[-1]))
         if self.format not in _PREDICTING_FORMATS or not (fits or self.options.colors is None):
             return copies
@@ -229,13 +231,13 @@ class _Budgets:
         colors = colors[np.unique(keys_of(colors), return_index=True)[1]]
         indices = np.zeros(pixels.shape[:3], np.min_scalar_type(len(colors) - 1))
         look_up(pixels, colors, np.arange(len(colors)), indices)
-        return [*copies, replace(rival, indices=indices, entries=colors, is_copy=True)]
+        return [*copies, replace(rival, indices=indices, entries=colors, packing="pixels")]
 
     def _assignment(self, attempt: Attempt) -> Assignment:
         """An attempt, without the fitted entries that it does not use or has twice."""
         indices, entries = attempt.indices, attempt.entries
         is_fitted = self.pipeline.palette is None
-        if is_fitted and not attempt.is_copy:
+        if is_fitted and attempt.packing != "pixels":
             keys = keys_of(entries)
             needed = count_labels(indices, len(entries)) > 0
             needed |= np.isin(keys, keys_of(to_depth(self.pipeline.params.keep, entries.dtype)))
@@ -248,16 +250,12 @@ class _Budgets:
         return Assignment(mapper, is_fitted, has_clear, None, chosen=indices)
 
     def _encode(self, attempt: Attempt) -> bytes:
-        target = Target(self.format, packing=_packing(attempt))
+        target = Target(self.format, packing=attempt.packing)
         return Quantized(self.image, self._assignment(attempt), target).to_bytes()
 
     def _outcome(self, attempt: Attempt, doubt: str | None) -> tuple[Assignment, Target]:
-        file = self.options.format, self.options.max_bytes, _packing(attempt)
+        file = self.options.format, self.options.max_bytes, attempt.packing
         return self._assignment(attempt), Target(*file, doubt, attempt.data)
-
-
-def _packing(attempt: Attempt) -> Packing:
-    return "pixels" if attempt.is_copy else "tight"
 
 
 def _is_8_bit(colors: np.ndarray) -> bool:

@@ -16,6 +16,9 @@ from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth", "matte"
 
+_IN_PLACE_QUALITY = 80
+_CHOOSE_COLORS = "quality", "colors", "palette", "max_error", "max_bytes"
+
 
 def byte_count(text: str) -> int:
     """A size such as 40000, 40k, 1.5MB or 64KiB."""
@@ -33,16 +36,32 @@ def milliseconds(text: str) -> list[float]:
         raise ValueError(f"give milliseconds such as 100 or 80,80,500, not {text!r}.") from None
 
 
+def score(text: str) -> float:
+    """One SSIMULACRA2 score, and not a range such as pngquant takes."""
+    if not re.fullmatch(r"\d+\.?\d*", text) or float(text) > 100:
+        raise ValueError(f"give one score from 0 to 100, such as 80, not {text!r}.")
+    return float(text)
+
+
 @image_command(
     formats=(*INDEXED_FORMATS, "svg"),
     shrinks=True,
     chunked=True,
     examples=[
+        "quantize photo.png --quality 80",
+        "quantize assets/ --quality 80 --in-place",
         "quantize photo.png --colors 16",
-        "quantize photo.jpg --dither --max-bytes 40k -o small.png",
+        "quantize photo.jpg --max-bytes 40k -o small.png",
         "quantize photo.jpg --palette 'black white' --dither-method atkinson",
-        "quantize assets/ --max-error 1.5 --in-place",
     ],
+)
+@click.option(
+    "-Q",
+    "--quality",
+    type=score,
+    metavar="SCORE",
+    help="Make the smallest file that looks this good: 70 is high, 80 very high, 90 visually "
+    f"lossless. {_IN_PLACE_QUALITY} for --in-place with no count, palette or budget.",
 )
 @click.option(
     "-c", "--colors", type=count_or_auto, metavar="N|auto", help="How many; 256 by default."
@@ -86,10 +105,13 @@ def milliseconds(text: str) -> list[float]:
     "--preview", is_flag=True, help="Also write a sheet of before, after, error and palette."
 )
 def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
-    """Reduce images to a palette."""
+    """Make images smaller, or reduce them to a palette."""
     from imgkmeans.quantization.pipeline import Pipeline
     from imgkmeans.quantization.prepared import Preparation
 
+    has_choice = shared or any(options[name] is not None for name in _CHOOSE_COLORS)
+    if click.get_current_context().params["in_place"] and not has_choice:
+        options["quality"] = _IN_PLACE_QUALITY
     strength = options.pop("dither_strength")
     options["dither"] = (
         dither_method or options["dither"] or options["linear_light"] or strength is not None
@@ -104,9 +126,8 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     Preparation.of(checked, Pipeline.of(checked).palette)
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
-    job = job._replace(
-        reduction=_reduction(options, shared), takes_format=options["max_bytes"] is not None
-    )
+    aims_at_file = options["quality"] is not None or options["max_bytes"] is not None
+    job = job._replace(reduction=_reduction(options, shared), takes_format=aims_at_file)
     if not shared:
         return job
     for clash in "palette", "max_error", "weights", "keep_profile":
@@ -125,6 +146,7 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
         depth=options["depth"],
         max_bytes=options["max_bytes"],
         has_palette=has_palette,
+        has_quality=options["quality"] is not None,
         has_weights=options["weights"] is not None,
         names_colors=names_colors,
         names_srgb=names_colors and not options["keep_profile"],
@@ -142,4 +164,5 @@ def reduce(image: Any, **options: Any) -> JobResult:
         picture=result._picture,
         extras={"preview.png": lambda file, format: result.preview().save(file, format)},
         colors=palette.hex,
+        doubt=result.doubt,
     )

@@ -182,6 +182,9 @@ def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) 
             aims[x] = colors[x] - above - taps[3] * (errors[x] + errors[x + 4])
             carries[x], row.weights[channel, x] = taps[0], own[x]
         for x in range(len(aims)):
+            # Thin lines and the edges of flat shapes would turn ragged if they took on errors.
+            if is_exact(weights[max(x - 2, 0)]) or is_exact(weights[min(x + 2, len(aims) - 1)]):
+                aims[x], carries[x] = colors[x], 0
             if is_exact(weights[x]) or (channel == 3 and colors[x] >= _OPAQUE):
                 aims[x], carries[x] = palette[channel, nearest[x]], 0
                 row.weights[channel, x] = EXACT

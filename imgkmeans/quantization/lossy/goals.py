@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from imgkmeans.forks import cached_property
+from imgkmeans.io.encoding import Packing
 from imgkmeans.quantization.lossy.distortion import Original
 from imgkmeans.quantization.ssimulacra import Score
 
@@ -27,7 +28,7 @@ class Attempt:
     encode: Callable[["Attempt"], bytes]
     count: int  # the colours asked of the fit
     strictness: float | None = None  # if the indices were chosen for their bits
-    is_copy: bool = False  # of the original, without loss
+    packing: Packing = "tight"
 
     @cached_property
     def score(self) -> Score:
@@ -63,7 +64,7 @@ class QualityGoal:
 
     def rank(self, attempt: Attempt) -> float:
         """Lower for the better of two attempts that meet the goal."""
-        return len(attempt.data)
+        return len(replace(attempt, packing="quick").data)
 
     def first_strictness(self, pixels: int) -> float:
         """A guess that suits a typical photo."""
