@@ -90,12 +90,12 @@ class _Budgets:
                 f"Quality {quality:g} takes {len(found.data):,} bytes, over max_bytes of "
                 f"{max_bytes:,}; lower the quality, allow more, or give only one of the two."
             )
-        doubt, limit = None, f"with {self.counts[-1]:,} colours"
+        doubt = None
         if goal.drift(found) > 1:
             best = math.floor(found.score.whole)
-            doubt = f"quality {quality:g} is out of reach {limit}, which score {best}"
+            doubt = f"quality {quality:g} is out of reach of its palette, which scores {best}"
         elif goal.excess(found) > 1:
-            doubt = f"a small part of the picture falls far short of quality {quality:g} {limit}"
+            doubt = f"a small part of it falls far short of quality {quality:g}"
         return self._outcome(found, doubt)
 
     def fit_size(self, max_bytes: int, doubt: str | None) -> tuple[Assignment, Target]:

@@ -30,11 +30,10 @@ Coder = Callable[[Draft], Choice]
 MOST_CODED = 256  # entries: an index is a byte
 _STRICTNESS = 10.0, 1e7  # from a smear to plain error diffusion
 _FIRST_BREADTH = 6  # the first pass only measures
-_PASSES, _MOST_PASSES = 4, 9  # after the former, any pass that meets the goal will do
+_PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loosely will do
 _HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
 _MOST_HELP = 300.0
 _COUNT_SLACK = 0.15
-_ROOMY = 2  # times the colours that a plain attempt needs: what a coded one tries besides all
 _LARGE_FILE = 40_000  # bytes, beside which a palette's own are nothing
 _SAMPLED_FROM = 3_000_000  # pixels
 _SAMPLE_SIDE, _SAMPLE_GRID = 256, 4
@@ -131,7 +130,8 @@ class Search:
                 best = attempt if best is None else _closer(best, attempt, goal)
                 if is_met and drift >= 1 - tolerance:
                     break
-                if goal.excess(best) <= 1 and number + 1 >= _PASSES:
+                patience = _PASSES + 2 * (goal.drift(best) < 1 - 3 * tolerance)
+                if goal.excess(best) <= 1 and number + 1 >= patience:
                     break
                 if earlier and earlier[0] == strictness and drift > 0.99 * earlier[1]:
                     break  # at the end of the range, and refitting gains no more
@@ -153,8 +153,9 @@ class Search:
             return found
         plain = self._best_plain(goal)
         attempts = [found, plain]
-        if goal.excess(plain) <= 1 and _ROOMY * plain.count < 0.7 * most:
-            attempts.append(self.coded(_ROOMY * plain.count, goal, found.strictness))
+        between = round(math.sqrt(plain.count * most))
+        if goal.excess(plain) <= 1 and between < 0.6 * most:
+            attempts.append(self.coded(between, goal, found.strictness))
         return best_of(attempts, goal)
 
     def _best_plain(self, goal: Goal) -> Attempt:
