@@ -1,6 +1,6 @@
 """Quantizing beside its peers, on any folder of images.
 
-python benchmarks/quantization.py FOLDER [speed] [quality] [command] [palette] [errors]
+python benchmarks/quantization.py FOLDER [smallest] [speed] [quality] [command] [palette]
 """
 
 import io
@@ -18,6 +18,7 @@ from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 from imgkmeans.quantization.difference import ciede2000
+from imgkmeans.quantization.ssimulacra import Reference
 
 PROGRAMS = Path(sys.executable).parent
 SETTINGS = (16, False), (256, False), (16, True), (256, True)
@@ -48,6 +49,43 @@ def timed_row(races):
     """Each contestant's milliseconds, then how many times ours the fastest other's is."""
     times = [1000 * geomean(result[name] for result in races) for name in races[0]]
     return [*times, min(times[1:]) / times[0]]
+
+
+def smallest(paths):
+    """`quality` beside pngquant followed by oxipng, at the score that ours reached.
+
+    The peers get their best of 8 to 256 colours, dithered or not, and are timed at 256, dithered.
+    Images are cropped to 1024 x 768.
+    """
+    import oxipng
+
+    def peers(png, colors=256, dither=True):
+        reduced = run("pngquant", "--floyd=1" if dither else "--nofs", colors, "-", data=png)
+        return oxipng.optimize_from_memory(reduced, level=2)
+
+    def one(path):
+        image = pixels_of(path, "RGBA")[:768, :1024].copy()
+        png, reference = as_png(image), Reference(image)
+
+        def point(file):
+            return reference.score(pixels_of(io.BytesIO(file), "RGBA")).whole, np.log(len(file))
+
+        def ours(quality):
+            return ik.quantize(io.BytesIO(png), quality=quality).to_bytes()
+
+        curves = [[point(peers(png, 2**n, dither)) for n in range(3, 9)] for dither in (0, 1)]
+        ratios = []
+        for score, size in (point(ours(quality)) for quality in (70, 80)):
+            reaching = [curve for curve in curves if max(curve)[0] >= score] or [
+                max(curves, key=max)
+            ]
+            theirs = min(np.interp(score, *zip(*sorted(curve), strict=True)) for curve in reaching)
+            ratios.append(np.exp(size - theirs))
+        return ratios, race({"ours": partial(ours, 80), "peers": partial(peers, png)}, repeats=1)
+
+    ratios, races = zip(*map(one, paths), strict=True)
+    header = ["bytes over theirs, at 70", "at 80", "ms", "pngquant and oxipng, ms", "times"]
+    print_table(header, [[*map(geomean, zip(*ratios, strict=True)), *timed_row(races)]])
 
 
 def speed(paths):
@@ -128,21 +166,8 @@ def palette(paths):
     print_table(header, [timed_row([one(path) for path in paths])])
 
 
-def errors(paths):
-    """The mean CIEDE2000 that pngquant's quality settings come to, undithered."""
-
-    def one(path, setting):
-        image = pixels_of(path)
-        file = run("pngquant", "--nofs", f"--quality=0-{setting}", "-", data=as_png(image))
-        after = pixels_of(io.BytesIO(file))
-        return float(ciede2000(image.reshape(-1, 3), after.reshape(-1, 3)).mean())
-
-    rows = ([q, statistics.median(one(path, q) for path in paths)] for q in (95, 80, 65, 40, 20))
-    print_table(["--quality", "median CIEDE2000"], rows)
-
-
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (speed, quality, command, palette, errors)}
+    tables = {table.__name__: table for table in (smallest, speed, quality, command, palette)}
     every = {"type": int, "default": 1, "help": "take one image in so many"}
     options = parse_arguments(__doc__, tables, every=every)
     for name in options.tables:

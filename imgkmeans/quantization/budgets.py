@@ -30,6 +30,7 @@ from imgkmeans.quantization.parameters import CODED, LEAST_SQUARES
 from imgkmeans.quantization.pipeline import Assignment, Pipeline, opacities_of
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.result import Quantized, Target
+from imgkmeans.runtime import map_blocks
 
 _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
@@ -38,8 +39,8 @@ _WORST_PART = 3  # times max_error, in any tile
 _SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
 _PREDICTING_FORMATS = "png", "webp", "tiff"  # in which a smooth picture's pixels may beat indices
-_SMALL_FILE = 2000  # bytes, below which headers spoil that estimate
 _PROBE_ROWS, _PROBE_STEP = 8, 64  # the rows that tell what a lossless copy would take
+_SMALL_FILE = 4000  # bytes, below which headers spoil such an estimate
 
 
 def meet_budgets(
@@ -82,9 +83,8 @@ class _Budgets:
         goal, max_bytes = QualityGoal(quality), self.options.max_bytes
         search = self._search(spares_flats=True)
         found = search.best(goal)
-        for copy in self._lossless(search, found):
-            if len(copy.data) <= len(found.data):
-                found = copy
+        if self.pipeline.palette is None:
+            found = self._or_lossless(found, search, goal)
         if max_bytes is not None and len(found.data) > max_bytes:
             raise BudgetError(
                 f"Quality {quality:g} takes {len(found.data):,} bytes, over max_bytes of "
@@ -165,7 +165,8 @@ class _Budgets:
 
     def _coder(self) -> Coder | None:
         """How to choose indices for their bits, unless the options ask for a look of their own."""
-        if isinstance(self.options.dither, str) or self.options.max_error is not None:
+        mixes_inks = self.pipeline.palette is not None and self.pipeline.dither is not None
+        if isinstance(self.options.dither, str) or mixes_inks or self.options.max_error is not None:
             return None
         return choose_for_deflate
 
@@ -208,30 +209,19 @@ class _Budgets:
             self.histogram.flat.sum() > _GRAPHIC * self.histogram.weights.sum(),
         )
 
-    def _lossless(self, search: Search, rival: Attempt) -> list[Attempt]:
-        """The copies without loss that may be smaller than a rival."""
-        if self.pipeline.palette is not None:
-            return []
-        pixels, copies = self.whole.pixels, []
+    def _or_lossless(self, found: Attempt, search: Search, goal: QualityGoal) -> Attempt:
+        """A copy without loss in place of what was found, if that is no larger."""
+        pixels = self.whole.pixels
         fits = count_colors(pixels, None, self.counts[-1]) is not None
-        if fits and rival.loss > 0:
-            copies.append(search.plain(self.counts[-1]))
-        if self.format not in _PREDICTING_FORMATS or not (fits or self.options.colors is None):
-            return copies
-        rows = pixels.reshape(-1, *pixels.shape[2:])
-        probe = rows[np.arange(len(rows)) % _PROBE_STEP < _PROBE_ROWS]
-        if pixels.dtype.kind != "u" or (
-            len(encode_frames(probe[None], "png", NO_METADATA, smooth=True)) / len(probe)
-            > 2 * (len(rival.data) + _SMALL_FILE) / len(rows)
-        ):
-            return copies
-        everything = count_colors(pixels, None, pixels.size)
-        assert everything is not None
-        colors = np.vstack([to_depth(self.pipeline.params.keep, pixels.dtype), everything.colors])
-        colors = colors[np.unique(keys_of(colors), return_index=True)[1]]
-        indices = np.zeros(pixels.shape[:3], np.min_scalar_type(len(colors) - 1))
-        look_up(pixels, colors, np.arange(len(colors)), indices)
-        return [*copies, replace(rival, indices=indices, entries=colors, packing="pixels")]
+        if fits and found.loss > 0:
+            attempts = found, search.plain(self.counts[-1])
+            found = min(attempts, key=lambda each: (max(goal.excess(each), 1), len(each.data)))
+        may_copy = self.format in _PREDICTING_FORMATS and (fits or self.options.colors is None)
+        if not may_copy or pixels.dtype.kind != "u" or _copy_size(pixels) > 2 * len(found.data):
+            return found
+        indices, entries = _index_every_color(pixels, self.pipeline.params.keep)
+        copy = replace(found, indices=indices, entries=entries, packing="pixels")
+        return min(copy, found, key=lambda each: len(each.data))
 
     def _assignment(self, attempt: Attempt) -> Assignment:
         """An attempt, without the fitted entries that it does not use or has twice."""
@@ -256,6 +246,29 @@ class _Budgets:
     def _outcome(self, attempt: Attempt, doubt: str | None) -> tuple[Assignment, Target]:
         file = self.options.format, self.options.max_bytes, attempt.packing
         return self._assignment(attempt), Target(*file, doubt, attempt.data)
+
+
+def _copy_size(pixels: np.ndarray) -> float:
+    """Roughly the bytes that a lossless copy takes beyond a small file's, from some of its rows."""
+    rows = pixels.reshape(-1, *pixels.shape[2:])
+    probe = rows[np.arange(len(rows)) % _PROBE_STEP < _PROBE_ROWS]
+    size = len(encode_frames(probe[None], "png", NO_METADATA, smooth=True))
+    return size * len(rows) / len(probe) - _SMALL_FILE
+
+
+def _index_every_color(pixels: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Indices and entries that lose nothing, however many colours that takes."""
+    histogram = count_colors(pixels, None, pixels.size)
+    assert histogram is not None
+    colors = np.vstack([to_depth(keep, pixels.dtype), histogram.colors])
+    keys, firsts = np.unique(keys_of(colors), return_index=True)
+    rows, index_type = pixels.reshape(-1, pixels.shape[-1]), np.min_scalar_type(len(keys) - 1)
+
+    def index_block(block: slice) -> np.ndarray:
+        return np.searchsorted(keys, keys_of(rows[block])).astype(index_type)
+
+    indices = np.concatenate(map_blocks(index_block, len(rows), _SAMPLE))
+    return indices.reshape(pixels.shape[:3]), colors[firsts]
 
 
 def _is_8_bit(colors: np.ndarray) -> bool:

@@ -213,3 +213,30 @@ def test_a_failed_overwrite_is_undone(tmp_path, monkeypatch):
     with pytest.raises(ik.Error, match="disk failed"):
         files.rewrite(path, b"new")
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"the old bytes"] * 2
+
+
+def test_with_no_count_it_means_quality_80(shrink, pixels):
+    write(pixels)
+    assert shrink()["status"] == "done"
+    assert (
+        np.array(Image.open("a.png").convert("RGB")) == ik.quantize(pixels, quality=80).to_array()
+    ).all()
+
+
+def test_a_quality_out_of_reach_keeps_the_original(shrink, cli, pixels):
+    data = write(pixels)
+    assert "out of reach" in shrink("--quality", 99)["summary"]
+    assert cli("quantize", "a.png", "-Q", 99, "--skip-if-larger", "-o", "out/").exit_code == 0
+    assert Path("a.png").read_bytes() == data
+    assert (np.array(Image.open("out/a.png")) == pixels).all()
+
+
+def test_a_quality_with_a_palette_is_applied_once(shrink, pixels):
+    write(pixels)
+    ik.quantize(pixels).palette.save("p.json")
+    assert shrink("--quality", 60, "--palette", "p.json")["status"] == "done"
+
+
+@pytest.mark.parametrize("text", ["65-80", "101", "nan"])
+def test_a_quality_is_one_score(cli, text):
+    assert "give one score from 0 to 100" in cli("quantize", "a.png", "-Q", text).stderr

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgkmeans.forks import cached_property
 from imgkmeans.imaging.color import XYB, from_space, to_space
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.imaging.filters import dilate
@@ -31,6 +32,7 @@ _MOST_ERROR = 0.06  # passed down; more is a colour that the palette lacks, and 
 _FINE_SHARE = 0.45  # of the masking, by the nearest pixels; the rest is by the wider surroundings
 # Feedback multiplies an entry's offset, so a whole step toward the aims would overshoot.
 _REFIT_STEPS = 2.4 * (1 - _FEEDBACK[:, None])
+_SMOOTHNESS_POWER = 16  # of visibility: grain of two levels halves a tile's smoothness
 _OUTLINE_HUE = 16  # times the weight of hue beside an exact colour, lest text get a tinted fringe
 _IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
 
@@ -81,6 +83,17 @@ class Original:
         self._references = map_tasks(Reference, pixels)
         self.channels = 3 + any(each.has_transparency for each in self._references)
         self._visibilities = map_tasks(_visibility, self._references)
+
+    @cached_property
+    def smoothness(self) -> np.ndarray:
+        """For each tile, 1 if it is a plain gradient, falling to 0 as soon as it has any detail."""
+        height, width = self.pixels.shape[1:3]
+        tops, lefts = np.arange(0, height, TILE), np.arange(0, width, TILE)
+        least = [
+            np.minimum.reduceat(np.minimum.reduceat(each[:height, :width], tops), lefts, axis=1)
+            for each in self._visibilities
+        ]
+        return np.stack(least) ** _SMOOTHNESS_POWER
 
     def score(self, indices: np.ndarray, entries: np.ndarray) -> Score:
         """The frames' mean score, and the tiles' as (frames, rows, columns)."""

@@ -15,6 +15,8 @@ from imgkmeans.quantization.ssimulacra import Score
 # A tile may lose this many times the points that the whole may: 50 is the least at quality 80.
 # In a photo the worst tile loses about twice as many; a subject on a blank page, far more.
 WORST_PART = 2.5
+_TYPICAL_STRICTNESS = 4.5e4  # of a photo at quality 80, where it takes 0.3 bytes a pixel
+_SAMPLE_MARGIN = 0.07  # of the points that may be lost
 _TINY = 1e-6
 
 
@@ -68,11 +70,16 @@ class QualityGoal:
 
     def first_strictness(self, pixels: int) -> float:
         """A guess that suits a typical photo."""
-        return 4.5e4 * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
+        return _TYPICAL_STRICTNESS * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
+
+    @property
+    def smooth_strictness(self) -> float:
+        """The least for a smooth area, which a laxer one would shade with stripes."""
+        return min(self.first_strictness(0), _TYPICAL_STRICTNESS)
 
     def for_part(self, share: float) -> "QualityGoal":
-        """The goal for a sample that is this share of the image."""
-        return self
+        """The goal for a sample that is this share of the image, with a margin for its luck."""
+        return QualityGoal(100 - (100 - self.quality) * (1 - _SAMPLE_MARGIN))
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,7 @@ class SizeGoal:
     max_bytes: float
     slope: ClassVar = 0.27
     tolerance: ClassVar = 0.03
+    smooth_strictness: ClassVar = 0.0
 
     def excess(self, attempt: Attempt) -> float:
         return len(attempt.data) / self.max_bytes
@@ -92,10 +100,10 @@ class SizeGoal:
         return attempt.loss
 
     def first_strictness(self, pixels: int) -> float:
-        return 4.5e4 * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
+        return _TYPICAL_STRICTNESS * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
 
     def for_part(self, share: float) -> "SizeGoal":
-        return SizeGoal(self.max_bytes * share)
+        return SizeGoal(self.max_bytes * share * (1 - self.tolerance))
 
 
 Goal = QualityGoal | SizeGoal

@@ -22,7 +22,6 @@ from imgkmeans.quantization.lossy.distortion import Original, refit
 from imgkmeans.quantization.lossy.goals import Attempt, Goal, best_of, last_within
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedTile
-from imgkmeans.quantization.ssimulacra import TILE
 
 Coder = Callable[[Draft], Choice]
 """One pass of choosing indices for a format."""
@@ -36,7 +35,7 @@ _MOST_HELP = 300.0
 _COUNT_SLACK = 0.15
 _LARGE_FILE = 40_000  # bytes, beside which a palette's own are nothing
 _SAMPLED_FROM = 3_000_000  # pixels
-_SAMPLE_SIDE, _SAMPLE_GRID = 256, 4
+_SAMPLE_SIDE, _SAMPLE_SQUARES = 128, 64  # a palette refitted to fewer would suit only them
 
 
 @dataclass
@@ -87,9 +86,9 @@ class Search:
             found = self.coded(guess.count, goal, guess.strictness, guess.entries)
         else:
             found = self._plain_from(guess.count, goal)
-        if goal.excess(found) <= 1 or goal.for_part(share).excess(guess) > 1:
+        if goal.excess(found) <= 1 or (guess.strictness and guess.count == self.counts[-1]):
             return found
-        return best_of([found, self._searched(goal)], goal)
+        return best_of([found, self._searched(goal)], goal)  # the sample missed something
 
     def plain(self, count: int) -> Attempt:
         """The attempt with so many colours."""
@@ -103,7 +102,7 @@ class Search:
         """Pass over the image until a strictness just meets the goal.
 
         Each pass also refits the palette, learns the symbols' costs, and helps the worst tiles.
-        An earlier search may give a `guess` at the strictness, and refitted entries to `start` from.
+        An earlier search may give a `guess` at the strictness, and entries to `start` from.
         """
         assert self.coder
         assignment = self.fit(count)._replace(dither=None)
@@ -111,17 +110,17 @@ class Search:
         fixed = np.isin(keys_of(entries), keys_of(to_depth(self.exact, entries.dtype)))
         fixed |= not assignment.is_fitted
         shares = np.full(len(entries), 0.5 / len(entries))
-        helps = np.ones((len(nearest), *(-(-side // TILE) for side in nearest.shape[1:])), "f4")
+        helps = np.ones_like(self.original.smoothness)
         strictness, tolerance = guess or goal.first_strictness(nearest.size), goal.tolerance
         if start is not None:
             entries, tolerance = start, 2 * tolerance
+        floor = goal.smooth_strictness * self.original.smoothness
         best, earlier = None, None
         for number in range(int(start is not None), _MOST_PASSES):
             strictness = min(max(strictness, _STRICTNESS[0]), _STRICTNESS[1])
             breadth = self.breadth if number else _FIRST_BREADTH
-            choice = self.coder(
-                Draft(self.original, entries, nearest, helps * strictness, shares, breadth)
-            )
+            by_tile = np.maximum(helps * strictness, floor)
+            choice = self.coder(Draft(self.original, entries, nearest, by_tile, shares, breadth))
             attempt = Attempt(
                 choice.indices, entries, self.original, self.encode, count, strictness
             )
@@ -138,7 +137,9 @@ class Search:
             aim = 1 - tolerance / 2 * max(1, number - _PASSES + 2)
             slope = _slope(goal, earlier, (strictness, drift))
             earlier = strictness, drift
-            strictness *= min(max(aim / drift, 1e-3) ** (1 / slope), 30)
+            step = min(max(aim / drift, 1e-3) ** (1 / slope), 30)
+            # While only a part fails, easing the whole would undo the help that it gets.
+            strictness *= max(step, 1) if not is_met and drift <= 1 else step
             entries, shares = refit(entries, choice.pulls, fixed), choice.shares
             helps = _helped(helps, attempt, goal)
         assert best
@@ -201,8 +202,11 @@ def _helped(helps: np.ndarray, attempt: Attempt, goal: Goal) -> np.ndarray:
 
 
 def _sample(image: PreparedTile) -> PreparedTile | None:
-    """A mosaic of a large still's squares, evenly from the plainest to the busiest."""
-    side, grid = _SAMPLE_SIDE, _SAMPLE_GRID
+    """A mosaic of a large still's squares, evenly from the plainest to the busiest.
+
+    It is as wide as the image, so that copies reach as many rows up.
+    """
+    side = _SAMPLE_SIDE
     frames, height, width = image.pixels.shape[:3]
     rows, columns = height // side, width // side
     if frames > 1 or rows * columns * side**2 < _SAMPLED_FROM:
@@ -214,11 +218,14 @@ def _sample(image: PreparedTile) -> PreparedTile | None:
 
     probes = squares(image.pixels)[:, :, ::8, ::8].astype(np.float32)
     order = np.argsort(np.abs(np.diff(probes, axis=3)).mean(axis=(2, 3, 4)), None, kind="stable")
-    picks = np.divmod(order[(np.arange(grid**2) * 2 + 1) * len(order) // (2 * grid**2)], columns)
+    across = min(columns, _SAMPLE_SQUARES)
+    down = max(round(_SAMPLE_SQUARES / across), 2)
+    picks = order[(np.arange(across * down) * 2 + 1) * len(order) // (2 * across * down)]
+    picks = np.divmod(np.sort(picks), columns)
 
     def mosaic(values: np.ndarray) -> np.ndarray:
-        picked = squares(values)[picks].reshape(grid, grid, side, side, -1)
-        return picked.swapaxes(1, 2).reshape(1, grid * side, grid * side, *values.shape[3:])
+        picked = squares(values)[picks].reshape(down, across, side, side, -1)
+        return picked.swapaxes(1, 2).reshape(1, down * side, across * side, *values.shape[3:])
 
     pixels = mosaic(image.pixels)
     importance = None if image.importance is None else mosaic(image.importance)

@@ -1,0 +1,186 @@
+"""`quality`, and `max_bytes`, which shares its search."""
+
+from io import BytesIO
+
+import dask.array as da
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+from scipy.ndimage import uniform_filter1d
+
+import imgkmeans as ik
+from imgkmeans.errors import BudgetError, OptionError
+from imgkmeans.quantization.lossy import copying, search
+from imgkmeans.quantization.ssimulacra import Reference
+
+
+@pytest.fixture(scope="module")
+def small(photo):
+    return photo[40:160, 60:220]
+
+
+@pytest.fixture(scope="module")
+def poster(photo):
+    """Text and a photo on a flat ground, with a soft edge onto a clear margin."""
+    drawn = Image.new("RGB", (260, 140), "#f4f0e6")
+    drawn.paste(Image.fromarray(photo[:60, :90]), (150, 70))
+    ImageDraw.Draw(drawn).text((10, 5), "Marbles\nfor all", "#0052cc", ImageFont.load_default(36))
+    alpha = np.clip((250 - np.arange(260)) * 32, 0, 255).astype(np.uint8)
+    return np.dstack([drawn, np.tile(alpha, (140, 1))])
+
+
+def decoded(data):
+    return np.asarray(Image.open(BytesIO(data)).convert("RGBA"))
+
+
+def score(image, result):
+    return Reference(image.reshape(*image.shape[:2], -1)).score(decoded(result.to_bytes()))
+
+
+@pytest.mark.parametrize("quality", [50, 70, 80])
+def test_the_file_just_reaches_the_score(photo, quality):
+    result = ik.quantize(photo, quality=quality)
+    assert quality <= score(photo, result).whole < quality + 5
+    assert result.doubt is None and len(result.palette) <= 256
+    assert (decoded(result.to_bytes())[..., :3] == result.to_array()).all()
+    assert len(set(result.palette.hex)) == len(result.palette) and result.palette.shares.all()
+
+
+def test_it_is_much_smaller_than_nearest_entries_at_that_score(photo):
+    plain = ik.quantize(photo, 200)
+    result = ik.quantize(photo, quality=plain.error().ssimulacra2)
+    assert len(result.to_bytes()) < 0.8 * len(plain.to_bytes())
+
+
+@pytest.mark.parametrize("format", ["gif", "webp", "tiff", "bmp"])
+def test_every_format_reaches_it(small, format):
+    result = ik.quantize(small, quality=70, format=format)
+    assert Image.open(BytesIO(result.to_bytes())).format == format.upper()
+    assert score(small, result).whole >= 70
+
+
+def test_grey_stays_grey_and_a_deep_image_gets_a_palette(small):
+    grey = ik.quantize(small[..., 1], quality=75)
+    assert grey.to_array().shape == small.shape[:2] and score(small[..., 1], grey).whole >= 75
+    deep = ik.quantize(image := small * np.uint16(256) + 99, quality=75)
+    assert deep.to_array().dtype == np.uint16 and score(image, deep).whole >= 75
+    assert Image.open(BytesIO(deep.to_bytes())).mode == "P"
+
+
+@pytest.mark.parametrize("quality", [30, 80])
+def test_text_flat_colours_and_whole_alphas_stay_exact(poster, quality):
+    poster = poster.copy()
+    poster[100, 200] = 255, 0, 255, 255
+    after = decoded(ik.quantize(poster, quality=quality, keep="#f0f").to_bytes())
+    for color in (0xF4, 0xF0, 0xE6, 255), (0, 0x52, 0xCC, 255), (255, 0, 255, 255):
+        assert (after[(poster == color).all(-1)] == color).all()
+    whole = np.isin(poster[..., 3], (0, 255))
+    assert (after[whole, 3] == poster[whole, 3]).all()
+
+
+def test_a_small_subject_on_a_blank_page_is_judged_on_its_own(photo):
+    page = np.full((500, 600, 3), 250, np.uint8)
+    page[200:240, 300:340] = photo[80:120, 130:170]
+    assert score(page, ik.quantize(page, quality=80)).tiles.min() >= 50
+
+
+def test_a_gradient_is_not_shaded_with_stripes():
+    y, x = np.mgrid[:240, :320]
+    sky = np.dstack([90 + y / 3 + x / 20, 140 + y / 4, 230 - y / 12]).round().astype(np.uint8)
+    errors = uniform_filter1d(ik.quantize(sky, quality=80).to_array() - sky * 1.0, 31, axis=1)
+    ups, downs = errors[1:-1] - errors[:-2], errors[1:-1] - errors[2:]
+    assert ((np.minimum(ups, downs) > 2.5) | (np.maximum(ups, downs) < -2.5)).mean() < 0.01
+
+
+def test_a_given_palette_is_left_as_it_is(small):
+    palette = ik.quantize(small, 200).palette
+    result = ik.quantize(small, palette=palette, quality=60)
+    assert result.palette == palette and score(small, result).whole >= 60
+
+
+def test_a_mask_spends_the_bytes_inside_it(photo):
+    mask = np.zeros(photo.shape[:2], bool)
+    mask[:, :100] = True
+    masked = ik.quantize(photo, quality=75, mask=mask)
+    assert masked.error().ssimulacra2 >= 75
+    assert len(masked.to_bytes()) < len(ik.quantize(photo, quality=75).to_bytes())
+
+
+def test_out_of_reach_it_gives_its_best_with_a_doubt(small):
+    result = ik.quantize(small, 8, quality=90)
+    assert "quality 90 is out of reach" in result.doubt and len(result.palette) <= 8
+    assert result.error().ssimulacra2 >= ik.quantize(small, 8).error().ssimulacra2 - 1
+
+
+def test_it_is_never_larger_than_a_lossless_copy():
+    y, x = np.mgrid[:256, :300]
+    ramps = np.dstack([x % 256, y, x // 2]).astype(np.uint8)
+    result = ik.quantize(ramps, quality=80)
+    assert len(result.palette) == 256 * 300 and result.doubt is None
+    assert (decoded(result.to_bytes())[..., :3] == ramps).all()
+    assert len(ik.quantize(ramps, 256, quality=80).palette) <= 256
+
+
+def test_quality_100_loses_nothing_if_the_colours_fit(small):
+    image = ik.quantize(small, 100).to_array()
+    result = ik.quantize(image, quality=100)
+    assert (result.to_array() == image).all() and result.doubt is None
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 70), (70, 1), (5, 7)])
+def test_tiny_images(small, shape):
+    image = small[: shape[0], : shape[1]]
+    assert ik.quantize(image, quality=80).error().ssimulacra2 >= 80
+
+
+def test_threads_and_chunks_change_no_byte(small, monkeypatch):
+    monkeypatch.setattr(copying, "_BAND_ROWS", 30)
+    monkeypatch.setattr(copying, "_BAND_PIXELS", 1)
+    files = {ik.quantize(da.from_array(small, (64, 64, 3)), quality=70).to_bytes()}
+    for threads in "13":
+        monkeypatch.setenv("IMGKMEANS_THREADS", threads)
+        files.add(ik.quantize(small, quality=70).to_bytes())
+    assert len(files) == 1
+
+
+@pytest.mark.parametrize("dither", [False, "bayer"])
+def test_a_guess_from_a_sample_is_confirmed_on_the_whole(photo, monkeypatch, dither):
+    for name, value in ("_SAMPLED_FROM", 50_000), ("_SAMPLE_SIDE", 32), ("_SAMPLE_SQUARES", 4):
+        monkeypatch.setattr(search, name, value)
+    assert score(photo, ik.quantize(photo, quality=60, dither=dither)).whole >= 60
+    assert len(ik.quantize(photo, max_bytes=15_000, dither=dither).to_bytes()) <= 15_000
+
+
+def test_changed_indices_are_saved(small):
+    result = ik.quantize(small, quality=70)
+    result.indices[:10] = 0
+    assert (decoded(result.to_bytes())[..., :3] == result.to_array()).all()
+
+
+def test_max_bytes_looks_better_than_fewer_colours(photo):
+    plain = ik.quantize(photo, 24)
+    result = ik.quantize(photo, max_bytes=(size := len(plain.to_bytes())))
+    assert 0.85 * size < len(result.to_bytes()) <= size
+    assert result.error().ssimulacra2 > plain.error().ssimulacra2 + 15
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"quality": -1},
+        {"quality": 101},
+        {"quality": "80"},
+        {"quality": np.nan},
+        {"quality": 80, "max_error": 2},
+        {"quality": 80, "colors": "auto"},
+    ],
+)
+def test_bad_values_are_refused(small, options):
+    with pytest.raises(OptionError, match="quality"):
+        ik.quantize(small, **options)
+
+
+def test_a_size_that_contradicts_it_is_refused(small):
+    assert ik.quantize(small, quality=60, max_bytes=10**6).doubt is None
+    with pytest.raises(BudgetError, match=r"Quality 60 takes [\d,]+ bytes"):
+        ik.quantize(small, quality=60, max_bytes=500)
