@@ -76,7 +76,9 @@ class _Budgets:
 
     @cached_property
     def histogram(self) -> Histogram:
-        return self.pipeline.summarize(self.image).histogram()
+        """The colours, with busy areas counting as much as smooth ones."""
+        params = self.pipeline.params._replace(objective=LEAST_SQUARES)
+        return self.pipeline._replace(params=params).summarize(self.image).histogram()
 
     def reach_quality(self, quality: float) -> tuple[Assignment, Target]:
         """The smallest file with a score, or else the best picture and a doubt."""

@@ -28,7 +28,7 @@ from imgkmeans.quantization.clustering import (
 )
 from imgkmeans.quantization.flat_colors import find_fills
 from imgkmeans.quantization.histogram import Histogram
-from imgkmeans.quantization.keys import keys_of
+from imgkmeans.quantization.keys import distinct
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.parameters import FitParameters
 
@@ -60,7 +60,7 @@ def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameter
         count += int(CLEAR in kinds)
         params = params._replace(colors=max(count, needed))
     if len(histogram) <= params.colors:
-        everything = _distinct(required, histogram.colors)
+        everything = distinct(required, histogram.colors)
         if len(everything) <= params.colors:
             return Mapper(everything[_order(everything)], params.space)
     fit = _Fit(histogram, required, params, with_alpha=TRANSLUCENT in kinds)
@@ -70,7 +70,7 @@ def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameter
 def required_entries(opacities: Histogram, params: FitParameters) -> tuple[np.ndarray, int]:
     """The entries that are given in advance, and the fewest that a palette with them can have."""
     kinds = opacity(opacities.colors)
-    required = _distinct(
+    required = distinct(
         to_depth(params.keep, opacities.colors.dtype), opacities.colors[kinds == CLEAR]
     )
     lacks_opaque = kinds.max() == OPAQUE and OPAQUE not in opacity(required)
@@ -99,14 +99,6 @@ def _visible(histogram: Histogram, opacities: Histogram) -> Histogram:
     return Histogram.join(
         [visible, opacities.take(np.flatnonzero(opacity(opacities.colors) == OPAQUE))]
     )
-
-
-def _distinct(*groups: np.ndarray) -> np.ndarray:
-    """The colours of several groups, each once, in the order given."""
-    colors = np.concatenate(groups)
-    if len(colors) == 0:
-        return colors
-    return colors[np.sort(np.unique(keys_of(colors), return_index=True)[1])]
 
 
 def _order(entries: np.ndarray) -> np.ndarray:
@@ -144,7 +136,7 @@ class _Fit:
         large = min(_LARGE_FILL / count, _ALWAYS_LARGE) * self.histogram.weights.sum()
         fills = find_fills(self.histogram, least_in_all=large)
         room = (count - len(self.required)) // 2
-        fixed = _distinct(self.required, fills.colors[fills.flat >= large][:room])
+        fixed = distinct(self.required, fills.colors[fills.flat >= large][:room])
         pinned, capacity = self._fixed_centers(fixed)
         if len(pinned) == capacity:
             return fixed
@@ -163,7 +155,7 @@ class _Fit:
             errors = np.maximum(errors - points.columns[6, : points.size], 0)
         missed = find_accents(points, centers, errors, self.params.objective.accent_ratio)
         accents = self._rounded(fixed[:0], missed)
-        extra = _distinct(fixed, self._dominant(fills, centers, labels), accents)[:count]
+        extra = distinct(fixed, self._dominant(fills, centers, labels), accents)[:count]
         if len(extra) > len(fixed):
             others, fixed = centers[len(pinned) :], extra
             pinned = self._fixed_centers(fixed)[0]
@@ -194,7 +186,7 @@ class _Fit:
                 continue
             offsets = self._locate(colors) - self._locate(entries[labels])
             worst = colors[np.argsort(-(offsets**2).sum(0) * self.histogram.weights, kind="stable")]
-            entries = _distinct(entries[used], worst)[:count]
+            entries = distinct(entries[used], worst)[:count]
             if len(entries) == used.sum():
                 break
         return Mapper(entries[_order(entries)], self.params.space)

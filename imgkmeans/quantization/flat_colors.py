@@ -7,7 +7,7 @@ import numpy as np
 from imgkmeans.imaging.color import JPEG_LUMA
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.quantization.histogram import Histogram
-from imgkmeans.quantization.keys import keys_of
+from imgkmeans.quantization.keys import distinct, keys_of
 
 _LEAST_SHARE = 0.0005  # of the image, in flat patches; less is as likely a run of JPEG blocks
 _RAMP_REACH = 2.5 / 255  # two steps of an 8-bit gradient
@@ -20,6 +20,7 @@ _BANDS = 0.06  # in flat areas of no solid colour: the mark of a gradient
 _SPECKS = 0.003  # left over only where three colours meet
 _LINE = 0.0005  # of one exact colour that is no blend: thin lines or text
 _SURE_LINE = 0.004  # the same, for a colour that a JPEG could have smeared
+_TEXT = 0.002  # of one exact colour, with none beside it as a photo would have
 _LETTERING = 0.015  # of nearly one colour that is no straight blend: a JPEG's thin shapes
 _FRINGE = 0.05  # in translucent edges, for it to be taken as shapes on a clear ground
 _SHAPE = 0.01  # of one exact colour, in such shapes
@@ -53,12 +54,15 @@ def find_fills(histogram: Histogram, least_in_all: float = 0.0) -> Histogram:
 
 
 def exact_colors(histogram: Histogram) -> np.ndarray:
-    """The colours of flat fills and, in a graphic, of text and lines; the largest fills first."""
-    fills = find_fills(histogram).colors
-    if len(fills) and is_graphic(solids := solid_colors(histogram)):
-        lines = solids.colors[np.isin(keys_of(solids.colors), keys_of(histogram.colors))]
-        fills = np.vstack([fills, lines[~np.isin(keys_of(lines), keys_of(fills))]])
-    return fills[fills[:, 3] > 0]
+    """The visible colours of flat fills and of the text and lines on them, the largest first."""
+    groups = [find_fills(histogram).colors]
+    if len(groups[0]):
+        spikes = find_fills(replace(histogram, flat=histogram.weights))
+        groups.append(spikes.colors[spikes.weights >= _TEXT * histogram.weights.sum()])
+        if is_graphic(solids := solid_colors(histogram)):
+            groups.append(solids.colors[np.isin(keys_of(solids.colors), keys_of(histogram.colors))])
+    colors = distinct(*groups)
+    return colors[colors[:, 3] > 0]
 
 
 def solid_colors(histogram: Histogram) -> Histogram:

@@ -77,6 +77,14 @@ def _keys_of(colors: Words, keys: np.ndarray) -> None:
         keys[position] = key_at(colors, position)
 
 
+def distinct(*groups: np.ndarray) -> np.ndarray:
+    """The colours of several groups, each once, in the order given."""
+    colors = np.concatenate(groups)
+    if len(colors) == 0:
+        return colors
+    return colors[np.sort(np.unique(keys_of(colors), return_index=True)[1])]
+
+
 def empty_table(capacity: int) -> np.ndarray:
     """Slots for this many keys, at most half full."""
     return np.zeros(1 << (2 * capacity).bit_length(), np.uint64)

@@ -4,6 +4,9 @@ Jon Sneyers, "SSIMULACRA 2", version 2.1, 2023. Both pictures are taken to the X
 six scales. Each channel at each scale gives three maps: structure that differs (as in SSIM), edges
 added, and edges lost. The score is a curve of a weighted sum of the maps' 1-norms and 4-norms.
 Most of the published weights are nearly zero, and those maps are never made.
+
+A tile is scored by the same sum. But that hardly minds a small thing that changes its colour, such
+as a green tick that turns grey, so a tile also scores no better than its shift in colour allows.
 """
 
 from collections.abc import Iterable
@@ -46,6 +49,9 @@ _WEIGHTS[B, 3:5] = [
     [95.108, 0.986398, 0.983438, 0, 171.267, 0.980786],
 ]
 
+# A fourth-power mean of the blurred difference, at this scale, counts this much in a tile.
+_SHIFT_SCALE, _SHIFT_WEIGHT = 1, 200.0
+_SUMS = 7  # the six norms above, and the shift
 
 Pyramid = dict[tuple[int, int], np.ndarray]
 """Planes by channel and scale. Their rows are padded with zeros to whole lanes."""
@@ -81,7 +87,9 @@ class Reference:
         # fewer scales, gets other weights.
         self._weights = np.zeros_like(_WEIGHTS)
         self._weights[:, :scales] = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
-        self._planes = np.argwhere((self._weights + _WEIGHTS).any(axis=2)).tolist()
+        needed = (self._weights + _WEIGHTS).any(axis=2)
+        needed[:, _SHIFT_SCALE] = True
+        self._planes = np.argwhere(needed).tolist()
         self._pyramids = {ground: self._pyramid(pixels, ground) for ground in _grounds(pixels)}
         self.has_transparency = len(self._pyramids) > 1
 
@@ -142,22 +150,25 @@ class Reference:
         before = self._pyramids.get(ground) or self._pyramids[1.0]
         after = self._pyramid(pixels, ground)
         tiles = -(-height // TILE), -(-width // TILE)
-        sums = np.zeros((len(before), 6, *tiles))
+        sums = np.zeros((len(before), _SUMS, *tiles))
         areas = np.empty((len(before), 1, *tiles))
 
         def compare_strip(rows: slice) -> None:
             for number, (channel, scale) in enumerate(before):
                 pair = before[channel, scale], after[channel, scale]
                 span = rows.start >> scale, -(-rows.stop >> scale), -(-width >> scale)
-                columns = np.zeros((6, pair[0].shape[1]), np.float32)
+                columns = np.zeros((_SUMS, pair[0].shape[1]), np.float32)
                 totals = sums[number], areas[number, 0]
                 _compare(*pair, *span, TILE >> scale, _lines(pair[0]), columns, *totals)
 
         map_blocks(compare_strip, height, _strip_height(width))
         planes = tuple(np.transpose(list(before)))
         means = sums.sum(axis=(2, 3)) / areas.sum(axis=(2, 3))
-        whole = _score_of(means, self._weights[planes])
-        return Score(float(whole), _score_of(sums / areas, _WEIGHTS[planes]))
+        whole = _score_of(_weighted_norms(means, self._weights[planes]))
+        sums /= areas
+        shifts = _SHIFT_WEIGHT * sums[planes[1] == _SHIFT_SCALE, -1].sum(axis=0) ** 0.25
+        errors = np.maximum(_weighted_norms(sums, _WEIGHTS[planes]), shifts)
+        return Score(float(whole), _score_of(errors))
 
 
 _NO_PLANE = np.empty((0, 0), np.float32)
@@ -184,12 +195,16 @@ def _lines(plane: np.ndarray) -> np.ndarray:
     return np.zeros((4, plane.shape[1] + 2 * _RADIUS), np.float32)
 
 
-def _score_of(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The score from (planes, 6, ...) means of the three maps and of their fourth powers."""
-    norms = np.concatenate([means[:, :3], np.sqrt(np.sqrt(means[:, 3:]))], axis=1)
-    error = 0.95623826 * np.einsum("pn,pn...->...", weights, norms)
-    error = np.polyval([6.2484966e-5, -0.020884521, 2.3267656, 0], error)
-    return 100 - 10 * error**0.62763365
+def _weighted_norms(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The error, from (planes, `_SUMS`, ...) means of the maps and of their fourth powers."""
+    norms = np.concatenate([means[:, :3], means[:, 3:6] ** 0.25], axis=1)
+    return np.einsum("pn,pn...->...", weights, norms)
+
+
+def _score_of(error: np.ndarray) -> np.ndarray:
+    """The published curve, from 100 for no error downward."""
+    curved = np.polyval([6.2484966e-5, -0.020884521, 2.3267656, 0], 0.95623826 * error)
+    return 100 - 10 * curved**0.62763365
 
 
 @kernel
@@ -314,7 +329,7 @@ def _compare(
     sums: np.ndarray,
     areas: np.ndarray,
 ) -> None:
-    """Sum the three maps and their fourth powers over each tile in some rows."""
+    """Sum the three maps, their fourth powers and that of the shift over each tile in some rows."""
     stride = before.shape[1]
     for y in range(start, stop):
         _blur_down(before, after, y, lines)
@@ -332,11 +347,13 @@ def _compare(
                 lanes.store(columns, at, lanes.load(columns, at) + values)
                 at += 3 * stride
                 lanes.store(columns, at, lanes.load(columns, at) + square * square)
+            at, square = (_SUMS - 1) * stride + x, gap * gap
+            lanes.store(columns, at, lanes.load(columns, at) + square * square)
         if (y + 1) % tile == 0 or y + 1 == stop:
             for column in range(areas.shape[1]):
                 left, right = column * tile, min(column * tile + tile, width)
                 areas[y // tile, column] = (y % tile + 1) * (right - left)
-                for kind in range(6):
+                for kind in range(_SUMS):
                     total = 0.0
                     for x in range(left, right):
                         total += columns[kind, x]

@@ -76,7 +76,7 @@ def test_chunks_and_stored_numbers_stay(shrink, pixels, space):
     data = write(pixels, [space, *LOOK, exif(6)], WORDS)
     Path("a.png").write_bytes(data + b"appended")
     before = notes()
-    assert shrink()["status"] == "done"
+    assert shrink("-c", 256)["status"] == "done"
     assert notes() == before
     assert Path("a.png").read_bytes().endswith(b"appended")
     assert np.array_equal(imagecodecs.png_decode(Path("a.png").read_bytes()), pixels)
@@ -86,7 +86,7 @@ def test_chunks_and_stored_numbers_stay(shrink, pixels, space):
 def test_strip_keeps_only_the_look(shrink, pixels, mode):
     write(Image.fromarray(pixels // 64 * 85).convert(mode), [*LOOK, exif(6), (b"prVT", b"")], WORDS)
     shown = ik.read_image("a.png")
-    assert shrink("--strip")["status"] == "done"
+    assert shrink("--strip", "-c", 256)["status"] == "done"
     assert notes()[:-1] == LOOK
     assert b"artist" not in Path("a.png").read_bytes()
     assert np.array_equal(ik.read_image("a.png"), shown)
@@ -225,7 +225,7 @@ def test_with_no_count_it_means_quality_80(shrink, pixels):
 
 def test_a_quality_out_of_reach_keeps_the_original(shrink, cli, pixels):
     data = write(pixels)
-    assert "out of reach" in shrink("--quality", 99)["summary"]
+    assert "out of reach" in str(shrink("--quality", 99))
     assert cli("quantize", "a.png", "-Q", 99, "--skip-if-larger", "-o", "out/").exit_code == 0
     assert Path("a.png").read_bytes() == data
     assert (np.array(Image.open("out/a.png")) == pixels).all()

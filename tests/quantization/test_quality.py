@@ -41,13 +41,15 @@ def score(image, result):
 def test_the_file_just_reaches_the_score(photo, quality):
     result = ik.quantize(photo, quality=quality)
     assert quality <= score(photo, result).whole < quality + 5
-    assert result.doubt is None and len(result.palette) <= 256
+    assert result.doubt is None
+    assert len(result.palette) <= 256
     assert (decoded(result.to_bytes())[..., :3] == result.to_array()).all()
-    assert len(set(result.palette.hex)) == len(result.palette) and result.palette.shares.all()
+    assert len(set(result.palette.hex)) == len(result.palette)
+    assert result.palette.shares.all()
 
 
 def test_it_is_much_smaller_than_nearest_entries_at_that_score(photo):
-    plain = ik.quantize(photo, 200)
+    plain = ik.quantize(photo, 64)
     result = ik.quantize(photo, quality=plain.error().ssimulacra2)
     assert len(result.to_bytes()) < 0.8 * len(plain.to_bytes())
 
@@ -61,9 +63,11 @@ def test_every_format_reaches_it(small, format):
 
 def test_grey_stays_grey_and_a_deep_image_gets_a_palette(small):
     grey = ik.quantize(small[..., 1], quality=75)
-    assert grey.to_array().shape == small.shape[:2] and score(small[..., 1], grey).whole >= 75
+    assert grey.to_array().shape == small.shape[:2]
+    assert score(small[..., 1], grey).whole >= 75
     deep = ik.quantize(image := small * np.uint16(256) + 99, quality=75)
-    assert deep.to_array().dtype == np.uint16 and score(image, deep).whole >= 75
+    assert deep.to_array().dtype == np.uint16
+    assert score(image, deep).whole >= 75
     assert Image.open(BytesIO(deep.to_bytes())).mode == "P"
 
 
@@ -95,7 +99,8 @@ def test_a_gradient_is_not_shaded_with_stripes():
 def test_a_given_palette_is_left_as_it_is(small):
     palette = ik.quantize(small, 200).palette
     result = ik.quantize(small, palette=palette, quality=60)
-    assert result.palette == palette and score(small, result).whole >= 60
+    assert result.palette == palette
+    assert score(small, result).whole >= 60
 
 
 def test_a_mask_spends_the_bytes_inside_it(photo):
@@ -108,7 +113,8 @@ def test_a_mask_spends_the_bytes_inside_it(photo):
 
 def test_out_of_reach_it_gives_its_best_with_a_doubt(small):
     result = ik.quantize(small, 8, quality=90)
-    assert "quality 90 is out of reach" in result.doubt and len(result.palette) <= 8
+    assert "quality 90 is out of reach" in result.doubt
+    assert len(result.palette) <= 8
     assert result.error().ssimulacra2 >= ik.quantize(small, 8).error().ssimulacra2 - 1
 
 
@@ -116,7 +122,8 @@ def test_it_is_never_larger_than_a_lossless_copy():
     y, x = np.mgrid[:256, :300]
     ramps = np.dstack([x % 256, y, x // 2]).astype(np.uint8)
     result = ik.quantize(ramps, quality=80)
-    assert len(result.palette) == 256 * 300 and result.doubt is None
+    assert len(result.palette) == 256 * 300
+    assert result.doubt is None
     assert (decoded(result.to_bytes())[..., :3] == ramps).all()
     assert len(ik.quantize(ramps, 256, quality=80).palette) <= 256
 
@@ -124,7 +131,8 @@ def test_it_is_never_larger_than_a_lossless_copy():
 def test_quality_100_loses_nothing_if_the_colours_fit(small):
     image = ik.quantize(small, 100).to_array()
     result = ik.quantize(image, quality=100)
-    assert (result.to_array() == image).all() and result.doubt is None
+    assert (result.to_array() == image).all()
+    assert result.doubt is None
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 70), (70, 1), (5, 7)])

@@ -33,7 +33,7 @@ _PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loo
 _HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
 _MOST_HELP = 300.0
 _COUNT_SLACK = 0.15
-_LARGE_FILE = 40_000  # bytes, beside which a palette's own are nothing
+_LEAST_PHOTO = 1 << 18  # pixels: in fewer, a full palette's own bytes may not pay
 _SAMPLED_FROM = 3_000_000  # pixels
 _SAMPLE_SIDE, _SAMPLE_SQUARES = 128, 64  # a palette refitted to fewer would suit only them
 
@@ -150,7 +150,8 @@ class Search:
         if self.coder is None or most not in self.counts:
             return self._best_plain(goal)
         found = self.coded(most, goal)
-        if goal.excess(found) <= 1 and not self.is_graphic and len(found.data) > _LARGE_FILE:
+        is_photo = not self.is_graphic and found.indices.size >= _LEAST_PHOTO
+        if goal.excess(found) <= 1 and is_photo:
             return found
         plain = self._best_plain(goal)
         attempts = [found, plain]

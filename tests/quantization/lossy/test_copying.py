@@ -23,7 +23,8 @@ def test_strictness_trades_bytes_for_score(photo):
     chosen = [choose_for_deflate(draft).indices for draft in drafts]
     sizes = [len(zlib.compress(indices)) for indices in chosen]
     scores = [drafts[0].original.score(indices, drafts[0].entries).whole for indices in chosen]
-    assert sizes == sorted(sizes) and scores == sorted(scores)
+    assert sizes == sorted(sizes)
+    assert scores == sorted(scores)
 
 
 @pytest.mark.parametrize("shift", [(9, 0), (0, 150)])
