@@ -105,12 +105,13 @@ def encode_indexed(
     metadata: Metadata = NO_METADATA,
     embed_profile: bool = False,
     packing: Packing = "quick",
+    hints: NDArray | None = None,
 ) -> bytes:
     """Encode (height, width) or (frames, height, width) indices into (count, 1 to 4) entries.
 
     The file has the same indices and palette order. Entries that no palette of the format can
     hold, being too many or too deep, are written as plain pixels. Frames are an animation if the
-    metadata has durations, and a stack otherwise.
+    metadata has durations, and a stack otherwise. For ``hints``, see that module.
     """
     check_format(format, INDEXED_FORMATS, "a quantized image")
     entries = without_hidden_color(entries)
@@ -127,8 +128,8 @@ def encode_indexed(
         _check_gif_alpha(frames, rgba[:, 3], format)
         if format in ("png", "gif") or (format in ("tiff", "bmp") and rgba[:, 3].min() == 255):
             indices = frames.astype(np.uint8, copy=False)
-            tight = {"tight": True} if format == "png" and packing == "tight" else {}
-            return module_for(format).encode_indexed(indices, rgba, metadata, **tight)
+            how = {"tight": packing == "tight", "hints": hints} if format in ("png", "gif") else {}
+            return module_for(format).encode_indexed(indices, rgba, metadata, **how)
     if format == "gif" and len(rgba) > 256:
         raise refusal(format, "more than 256 colours", "PNG or TIFF")
     if format in ("gif", "webp", "bmp") and rgba.dtype != np.uint8:

@@ -1,4 +1,4 @@
-"""GIF. Pillow decodes it and compresses each frame; frames are cut here, to share one palette."""
+"""GIF. Pillow decodes it. It is written here, with one palette for all frames."""
 
 import struct
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import GifImagePlugin, Image
+from PIL import GifImagePlugin
 
 from imgkmeans.io.codec import Request, bounding_box
-from imgkmeans.io.formats import pillow
+from imgkmeans.io.formats import lzw, pillow
+from imgkmeans.io.formats.hints import STORED, UNCHANGED
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
@@ -35,9 +36,16 @@ def has_frames(stream: IO[bytes]) -> bool:
 
 
 def encode_indexed(
-    indices: NDArray[np.uint8], rgba: NDArray[np.uint8], metadata: Metadata
+    indices: NDArray[np.uint8],
+    rgba: NDArray[np.uint8],
+    metadata: Metadata,
+    tight: bool = False,
+    hints: NDArray[np.uint8] | None = None,
 ) -> bytes:
-    """Encode (frames, height, width) indices; an entry is transparent if less than half opaque."""
+    """Encode (frames, height, width) indices; an entry is transparent if less than half opaque.
+
+    In a ``tight`` file, a frame that equals the one before only adds to its time.
+    """
     transparent = None
     hidden = np.flatnonzero(rgba[:, 3] < 128)
     if hidden.size:
@@ -46,8 +54,8 @@ def encode_indexed(
         merged[hidden] = transparent
         indices = merged[indices]
     if len(indices) == 1:
-        options = {} if transparent is None else {"transparency": transparent}
-        frames = [_compress(indices[0], (0, 0), **options)]
+        control = b"" if transparent is None else _control(0, 0, transparent)
+        frames = [control, _image(indices[0], (0, 0), None if hints is None else hints[0])]
         return b"".join([_header(indices, rgba, len(rgba), transparent), *frames, b";"])
 
     entries = min(len(rgba) + (transparent is None), 256)  # one more, for unchanged pixels
@@ -56,8 +64,10 @@ def encode_indexed(
         repeats = min(max(metadata.loop - 1, 0), _MAX_FIELD)
         header += b"!\xff\x0bNETSCAPE2.0" + struct.pack("<BBHx", 3, 1, repeats)
     assert metadata.durations is not None
-    delays = _delays(metadata.durations)
-    return b"".join([header, *_animation(indices, delays, transparent, entries), b";"])
+    delays = frame_delays(metadata.durations)
+    if tight:
+        delays = _without_repeats(indices, delays, transparent)
+    return b"".join([header, *_animation(indices, delays, transparent, entries, hints), b";"])
 
 
 def _header(indices: NDArray, rgba: NDArray, entries: int, transparent: int | None) -> bytes:
@@ -67,7 +77,7 @@ def _header(indices: NDArray, rgba: NDArray, entries: int, transparent: int | No
     return b"GIF89a" + screen + rgba[:, :3].tobytes().ljust(3 << bits, b"\0")
 
 
-def _delays(durations: tuple[float, ...]) -> dict[int, int]:
+def frame_delays(durations: tuple[float, ...]) -> dict[int, int]:
     """Hundredths of a second for each frame that is shown, rounded without drifting.
 
     Browsers play a delay of one hundredth as ten, so above 50 frames a second a frame that would
@@ -85,8 +95,32 @@ def _delays(durations: tuple[float, ...]) -> dict[int, int]:
     return delays
 
 
+def _without_repeats(
+    indices: NDArray, delays: dict[int, int], transparent: int | None
+) -> dict[int, int]:
+    """Add the time of each repeated frame to the one that it repeats.
+
+    A frame stays if it must clear the screen for the next, or if browsers lengthen a delay.
+    """
+    shown = list(delays)
+    last, merged = shown[0], {shown[0]: delays[shown[0]]}
+    for number, following in zip(shown[1:], [*shown[2:], shown[0]][: len(shown) - 1], strict=True):
+        frame, total = indices[number], merged[last] + delays[number]
+        adds_up = min(merged[last], delays[number]) > 1 and total <= _MAX_FIELD
+        is_repeat = adds_up and np.array_equal(frame, indices[last])
+        if is_repeat and not _erased(frame, indices[following], transparent).any():
+            merged[last] = total
+        else:
+            last, merged[number] = number, delays[number]
+    return merged if len(merged) > 1 else delays
+
+
 def _animation(
-    indices: NDArray, delays: dict[int, int], transparent: int | None, entries: int
+    indices: NDArray,
+    delays: dict[int, int],
+    transparent: int | None,
+    entries: int,
+    hints: NDArray | None,
 ) -> Iterator[bytes]:
     """Store what differs from the screen. Drawing cannot erase, so the frame before must clear."""
     shown = list(delays)
@@ -94,23 +128,43 @@ def _animation(
     for number, following in zip(shown, [*shown[1:], shown[0]], strict=True):
         frame = indices[number]
         changed = np.ones(frame.shape, bool) if screen is None else frame != screen
-        erased = np.zeros(frame.shape, bool)
-        if transparent is not None:
-            erased = (indices[following] == transparent) & (frame != transparent)
-        box = bounding_box(changed | erased)
-        corner = box[1].start, box[0].start
-        options = {"duration": 10 * delays[number], "disposal": _CLEAR if erased.any() else _KEEP}
-        if transparent is not None:
-            options["transparency"] = transparent
-        versions = [_compress(frame[box], corner, **options)]
+        erased = _erased(frame, indices[following], transparent)
+        box = planned = bounding_box(changed | erased)
+        if hints is not None:
+            planned = bounding_box(changed | erased | (hints[number] & STORED > 0))
+            box = planned if erased.any() else box
         unchanged = _unused_index(frame[changed], entries) if transparent is None else transparent
+
+        versions = [(frame[box], box, transparent, None)]
         if screen is not None and unchanged is not None:
             patch = np.where(changed[box], frame[box], np.uint8(unchanged))
-            versions.append(_compress(patch, corner, **options | {"transparency": unchanged}))
-        yield min(versions, key=len)
+            versions.append((patch, box, unchanged, None))
+        if hints is not None:
+            flags, patch = hints[number][planned], frame[planned]
+            is_hidden = (flags & UNCHANGED > 0) & ~changed[planned]
+            # The planned symbol is the one after the palette, which no pixel has.
+            hiding = entries - 1 if transparent is None and is_hidden.any() else transparent
+            if is_hidden.any():
+                patch = np.where(is_hidden, np.uint8(hiding), patch)
+            if hiding == transparent or hiding not in frame[planned]:
+                versions.append((patch, planned, hiding, flags))
+
+        disposal = _CLEAR if erased.any() else _KEEP
+        files = (
+            _control(delays[number], disposal, hiding)
+            + _image(patch, (place[1].start, place[0].start), flags)
+            for patch, place, hiding, flags in versions
+        )
+        yield min(files, key=len)
         screen = frame.copy()
-        if options["disposal"] == _CLEAR:
+        if disposal == _CLEAR:
             screen[box] = transparent
+
+
+def _erased(frame: NDArray, following: NDArray, transparent: int | None) -> NDArray[np.bool_]:
+    if transparent is None:
+        return np.zeros(frame.shape, bool)
+    return (following == transparent) & (frame != transparent)
 
 
 def _unused_index(drawn: NDArray, entries: int) -> int | None:
@@ -119,8 +173,14 @@ def _unused_index(drawn: NDArray, entries: int) -> int | None:
     return int(unused[-1]) if len(unused) else None
 
 
-def _compress(patch: NDArray, corner: tuple[int, int], **options: int) -> bytes:
-    return b"".join(GifImagePlugin.getdata(Image.fromarray(patch), corner, **options))
+def _control(delay: int, disposal: int, transparent: int | None) -> bytes:
+    flags = disposal << 2 | (transparent is not None)
+    return b"!\xf9" + struct.pack("<BBHBx", 4, flags, delay, transparent or 0)
+
+
+def _image(patch: NDArray, corner: tuple[int, int], hints: NDArray | None) -> bytes:
+    place = struct.pack("<4Hx", *corner, *patch.shape[::-1])
+    return _IMAGE + place + lzw.compress(patch, hints)
 
 
 def strip(data: bytes) -> bytes:

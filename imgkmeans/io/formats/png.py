@@ -15,6 +15,7 @@ from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.codec import Request, bounding_box, check_file_length
 from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
+from imgkmeans.io.formats.hints import STORED, UNCHANGED
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
 from imgkmeans.io.source import Source
@@ -276,6 +277,7 @@ class _Coding(NamedTuple):
     compress: Callable[[NDArray], bytes]
     rgba: NDArray[np.uint8] | None = None
     clear_index: int | None = None
+    hints: NDArray[np.uint8] | None = None
 
 
 def encode_indexed(
@@ -284,6 +286,7 @@ def encode_indexed(
     metadata: Metadata,
     thorough: bool = True,
     tight: bool = False,
+    hints: NDArray[np.uint8] | None = None,
 ) -> bytes:
     """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order.
 
@@ -296,7 +299,9 @@ def encode_indexed(
         padded = rgba if rgba[:, 3].min() == 0 else np.vstack([rgba, np.zeros(4, np.uint8)])
         if len(padded) <= 256:
             clear = int(padded[:, 3].argmin())
-            codings.append(_indexed_coding(padded, thorough, tight)._replace(clear_index=clear))
+            bits = 1 if hints is None else 8  # copies were planned for whole bytes
+            coding = _indexed_coding(padded, thorough, tight, bits)
+            codings = [*codings * (hints is None), coding._replace(clear_index=clear, hints=hints)]
     return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
 
 
@@ -372,16 +377,22 @@ def _encoded_patch(
     frames: NDArray, coding: _Coding, number: int
 ) -> tuple[tuple[int, ...], bool, bytes]:
     """Return a frame's changed part: its width, height, left and top, if it blends, its data."""
-    patch, left, top, blends = frames[number], 0, 0, False
-    if number:
-        changed = (patch != frames[number - 1]).any(axis=-1)
-        box = bounding_box(changed)
-        patch, left, top = patch[box], box[1].start, box[0].start
-        if coding.rgba is not None and coding.clear_index is not None:
-            blends = bool((coding.rgba[patch[changed[box]], 3] == 255).all())
-            if blends:
-                patch = np.where(changed[box][..., None], patch, np.uint8(coding.clear_index))
-    return (patch.shape[1], patch.shape[0], left, top), blends, coding.compress(patch)
+    frame = frames[number]
+    if not number:
+        return (*frame.shape[1::-1], 0, 0), False, coding.compress(frame)
+    drawn = changed = (frame != frames[number - 1]).any(axis=-1)
+    if coding.hints is not None:
+        drawn = changed | (coding.hints[number] & (STORED | UNCHANGED) == STORED)
+    box = bounding_box(drawn)
+    patch, versions = frame[box], []
+    rgba, clear = coding.rgba, coding.clear_index
+    if rgba is not None and clear is not None and (rgba[patch[drawn[box]], 3] == 255).all():
+        holed = np.where(drawn[box][..., None], patch, np.uint8(clear))
+        versions.append((True, coding.compress(holed)))
+    if not versions or coding.hints is not None:
+        versions.append((False, coding.compress(patch)))
+    blends, stream = min(versions, key=lambda version: len(version[1]))
+    return (*patch.shape[1::-1], box[1].start, box[0].start), blends, stream
 
 
 def _as_seconds(milliseconds: float) -> tuple[int, int]:

@@ -1,0 +1,10 @@
+"""How indices that were chosen for their bits are meant to be stored.
+
+Such indices are cheap only if the writer stores them just as their chooser planned. So a byte of
+these flags may come with each pixel. Hints change a file's size, and never its picture.
+"""
+
+STORED = 1  # the pixel is in its frame's rectangle
+UNCHANGED = 2  # it is stored as transparent, and shows the frame before
+NEW_STRING = 4  # an LZW code starts with it
+NEW_DICTIONARY = 8  # and before that code, the dictionary is cleared
