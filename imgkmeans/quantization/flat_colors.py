@@ -20,6 +20,8 @@ _BANDS = 0.06  # in flat areas of no solid colour: the mark of a gradient
 _SPECKS = 0.003  # left over only where three colours meet
 _LINE = 0.0005  # of one exact colour that is no blend: thin lines or text
 _SURE_LINE = 0.004  # the same, for a colour that a JPEG could have smeared
+_MANY_EXACT = 16
+_POSTERIZED, _CLEAN = 0.3, 0.7  # of a colour's pixels, in flat patches: in a photo, and in a fill
 _TEXT = 0.002  # of one exact colour, with none beside it as a photo would have
 _LETTERING = 0.015  # of nearly one colour that is no straight blend: a JPEG's thin shapes
 _FRINGE = 0.05  # in translucent edges, for it to be taken as shapes on a clear ground
@@ -62,7 +64,22 @@ def exact_colors(histogram: Histogram) -> np.ndarray:
         if is_graphic(solids := solid_colors(histogram)):
             groups.append(solids.colors[np.isin(keys_of(solids.colors), keys_of(histogram.colors))])
     colors = distinct(*groups)
+    if len(colors) > _MANY_EXACT:
+        colors = _without_posterization(colors, histogram)
     return colors[colors[:, 3] > 0]
+
+
+def _without_posterization(colors: np.ndarray, histogram: Histogram) -> np.ndarray:
+    """In a photo that was quantized before, as most GIFs were, every entry looks like text.
+
+    There only clean fills count, and the black and white of captions.
+    """
+    rows = histogram.grouped()
+    rows = rows.take(np.searchsorted(keys_of(rows.colors), keys_of(colors)))
+    if rows.flat.sum() > _POSTERIZED * rows.weights.sum():
+        return colors
+    is_caption = (colors[:, :3] == 0).all(1) | (colors[:, :3] == full_scale(colors.dtype)).all(1)
+    return colors[is_caption | (rows.flat >= _CLEAN * rows.weights)]
 
 
 def solid_colors(histogram: Histogram) -> Histogram:
