@@ -15,15 +15,18 @@ from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.io.encoding import encode_frames
 from imgkmeans.io.formats import format_name
 from imgkmeans.io.metadata import NO_METADATA
-from imgkmeans.quantization.appearance import CLEAR, opacity
+from imgkmeans.quantization.appearance import CLEAR, TRANSLUCENT, opacity
 from imgkmeans.quantization.difference import mean_errors, worst_tile_error
 from imgkmeans.quantization.fitting import required_entries
 from imgkmeans.quantization.flat_colors import exact_colors, find_fills
 from imgkmeans.quantization.histogram import Histogram, count_colors
 from imgkmeans.quantization.keys import keys_of, look_up
+from imgkmeans.quantization.lossy.changes import as_gif_shows
 from imgkmeans.quantization.lossy.copying import choose_for_deflate
 from imgkmeans.quantization.lossy.goals import Attempt, QualityGoal, SizeGoal, best_of, last_within
+from imgkmeans.quantization.lossy.patching import choose_for_apng
 from imgkmeans.quantization.lossy.search import MOST_CODED, Coder, Search
+from imgkmeans.quantization.lossy.walking import choose_for_lzw
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans.quantization.parameters import CODED, LEAST_SQUARES
@@ -35,6 +38,7 @@ from imgkmeans.runtime import map_blocks
 _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
 _GRAPHIC = 0.1  # of the image, in flat areas
+_GIF_LAVISHNESS = 0.25  # LZW learns sooner from fewer colours
 _WORST_PART = 3  # times max_error, in any tile
 _SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
@@ -64,9 +68,15 @@ class _Budgets:
 
     def __init__(self, pipeline: Pipeline, image: PreparedImage, options: QuantizeOptions) -> None:
         self.pipeline, self.image, self.options = pipeline, image, options
-        self.whole = image.template
-        self.format = format_name(Target(options.format).format_for(self.whole.source.metadata))
-        self.opacities = opacities_of(image)
+        metadata = image.template.source.metadata
+        self.format = format_name(Target(options.format).format_for(metadata))
+        self.is_animation = len(metadata.durations or ()) > 1
+        self.opacities, self.loses_edges = opacities_of(image), False
+        if self.format == "gif" and self.is_animation and options.max_error is None:
+            self.loses_edges = TRANSLUCENT in opacity(self.opacities.colors)
+            self.image = image._replace(template=as_gif_shows(image.template, self.loses_edges))
+            self.opacities = opacities_of(self.image)
+        self.whole = self.image.template
         if pipeline.palette is None:
             most = pipeline.params.colors
             fewest = max(2, required_entries(self.opacities, pipeline.params)[1])
@@ -94,10 +104,12 @@ class _Budgets:
             )
         doubt = None
         if goal.drift(found) > 1:
-            best = math.floor(found.score.whole)
+            best = math.floor(min(found.score.frames))
             doubt = f"quality {quality:g} is out of reach of its palette, which scores {best}"
         elif goal.excess(found) > 1:
             doubt = f"a small part of it falls far short of quality {quality:g}"
+        elif self.loses_edges:
+            doubt = "its soft edges turn hard in a GIF, unless they are laid on a matte"
         return self._outcome(found, doubt)
 
     def fit_size(self, max_bytes: int, doubt: str | None) -> tuple[Assignment, Target]:
@@ -167,10 +179,13 @@ class _Budgets:
 
     def _coder(self) -> Coder | None:
         """How to choose indices for their bits, unless the options ask for a look of their own."""
-        mixes_inks = self.pipeline.palette is not None and self.pipeline.dither is not None
+        has_inks = self.pipeline.palette is not None or self.pipeline.linear_light
+        mixes_inks = has_inks and self.pipeline.dither is not None
         if isinstance(self.options.dither, str) or mixes_inks or self.options.max_error is not None:
             return None
-        return choose_for_deflate
+        if self.format == "gif":
+            return choose_for_lzw
+        return choose_for_apng if self.is_animation else choose_for_deflate
 
     def _search(self, dithering: float = 1.0, spares_flats: bool = False) -> Search:
         """Attempts with this part of the dithering asked for.
@@ -209,6 +224,9 @@ class _Budgets:
             coder if len(entries) <= MOST_CODED else None,
             pipeline.params.effort.breadth,
             self.histogram.flat.sum() > _GRAPHIC * self.histogram.weights.sum(),
+            # An animation needs a clear entry, for "unchanged".
+            MOST_CODED - (self.is_animation and CLEAR not in opacity(self.opacities.colors)),
+            _GIF_LAVISHNESS if self.format == "gif" else Search.lavishness,
         )
 
     def _or_lossless(self, found: Attempt, search: Search, goal: QualityGoal) -> Attempt:
@@ -242,8 +260,13 @@ class _Budgets:
         return Assignment(mapper, is_fitted, has_clear, None, chosen=indices)
 
     def _encode(self, attempt: Attempt) -> bytes:
-        target = Target(self.format, packing=attempt.packing)
-        return Quantized(self.image, self._assignment(attempt), target).to_bytes()
+        target = Target(self.format, packing=attempt.packing, hints=attempt.hints)
+        image, source = self.image, self.whole.source
+        if self.is_animation:  # a sample has fewer frames
+            durations = (source.metadata.durations or ())[: len(attempt.indices)]
+            source = replace(source, metadata=source.metadata._replace(durations=durations))
+            image = image._replace(template=self.whole._replace(source=source))
+        return Quantized(image, self._assignment(attempt), target).to_bytes()
 
     def _outcome(self, attempt: Attempt, doubt: str | None) -> tuple[Assignment, Target]:
         file = self.options.format, self.options.max_bytes, attempt.packing

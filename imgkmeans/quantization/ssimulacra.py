@@ -62,12 +62,13 @@ class Score(NamedTuple):
 
     whole: float
     tiles: np.ndarray
+    frames: tuple[float, ...] = ()
 
     @classmethod
     def of_frames(cls, scores: Iterable["Score"]) -> "Score":
-        """The frames' mean score, with their tiles stacked."""
-        wholes, tiles = zip(*scores, strict=True)
-        return cls(float(np.mean(wholes)), np.stack(tiles))
+        """The frames' mean score, with their tiles stacked and their own scores."""
+        wholes, tiles, _ = zip(*scores, strict=True)
+        return cls(float(np.mean(wholes)), np.stack(tiles), wholes)
 
 
 class Reference:
@@ -102,7 +103,9 @@ class Reference:
             )
         pixels = _large_enough(pixels)
         grounds = {*self._pyramids, *_grounds(pixels)}
-        wholes, tiles = zip(*(self._score_over(pixels, ground) for ground in grounds), strict=True)
+        wholes, tiles, _ = zip(
+            *(self._score_over(pixels, ground) for ground in grounds), strict=True
+        )
         return Score(min(wholes), np.min(tiles, axis=0))
 
     def variance(self, channel: int, scale: int) -> np.ndarray:

@@ -60,6 +60,7 @@ class Choice(NamedTuple):
     indices: np.ndarray
     pulls: np.ndarray  # see `Row`
     shares: np.ndarray  # for the next pass
+    hints: np.ndarray | None = None  # for the writer, as in `io.formats.hints`
 
 
 class _Literals(NamedTuple):

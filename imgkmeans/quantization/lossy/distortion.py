@@ -34,6 +34,7 @@ _FINE_SHARE = 0.45  # of the masking, by the nearest pixels; the rest is by the 
 _REFIT_STEPS = 2.4 * (1 - _FEEDBACK[:, None])
 _SMOOTHNESS_POWER = 16  # of visibility: grain of two levels halves a tile's smoothness
 _OUTLINE_HUE = 16  # times the weight of hue beside an exact colour, lest text get a tinted fringe
+_MOST_PREPARED = 30_000_000  # pixels: a longer animation is prepared anew for each score
 _IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
 
 
@@ -80,9 +81,20 @@ class Original:
         self, pixels: np.ndarray, importance: np.ndarray | None, exact: np.ndarray
     ) -> None:
         self.pixels, self.importance, self.exact = pixels, importance, exact
-        self._references = map_tasks(Reference, pixels)
-        self.channels = 3 + any(each.has_transparency for each in self._references)
-        self._visibilities = map_tasks(_visibility, self._references)
+        is_short = len(pixels) == 1 or pixels[..., 0].size <= _MOST_PREPARED
+
+        def prepare(frame: np.ndarray) -> tuple[Reference | None, np.ndarray, bool]:
+            reference = Reference(frame)
+            visibility = _visibility(reference).astype("f4" if is_short else "f2", copy=False)
+            return reference if is_short else None, visibility, reference.has_transparency
+
+        # Recordings often stand still. A frame that repeats shares the work on the one before.
+        self._repeats = [False, *map(np.array_equal, pixels[1:], pixels[:-1])]
+        firsts = np.flatnonzero(np.logical_not(self._repeats))
+        prepared = map_tasks(prepare, (pixels[frame] for frame in firsts))
+        by_frame = (prepared[at] for at in np.cumsum(np.logical_not(self._repeats)) - 1)
+        self._references, self._visibilities, transparent = zip(*by_frame, strict=True)
+        self.channels = 3 + any(transparent)
 
     @cached_property
     def smoothness(self) -> np.ndarray:
@@ -93,26 +105,43 @@ class Original:
             np.minimum.reduceat(np.minimum.reduceat(each[:height, :width], tops), lefts, axis=1)
             for each in self._visibilities
         ]
-        return np.stack(least) ** _SMOOTHNESS_POWER
+        return np.stack(least, dtype=np.float32) ** _SMOOTHNESS_POWER
 
     def score(self, indices: np.ndarray, entries: np.ndarray) -> Score:
         """The frames' mean score, and the tiles' as (frames, rows, columns)."""
 
         def score_frame(frame: int) -> Score:
             counted = None if self.importance is None else self.importance[frame] > 0
-            return self._references[frame].score(paint(entries, indices[frame]), counted)
+            reference = self._references[frame] or Reference(self.pixels[frame])
+            return reference.score(paint(entries, indices[frame]), counted)
 
-        return Score.of_frames(map_tasks(score_frame, range(len(indices))))
+        is_new = [
+            not repeats
+            or self.importance is not None
+            or not np.array_equal(*indices[at - 1 : at + 1])
+            for at, repeats in enumerate(self._repeats)
+        ]
+        scores = map_tasks(score_frame, np.flatnonzero(is_new).tolist())
+        return Score.of_frames(scores[at] for at in np.cumsum(is_new) - 1)
 
-    def strip(self, frame: int, rows: slice, nearest: np.ndarray, strictness: np.ndarray) -> Strip:
-        """Some rows, given all frames' nearest entries and each tile's bits per squared error."""
-        pixels = self.pixels[frame, rows]
+    def strip(
+        self,
+        frame: int,
+        rows: slice,
+        nearest: np.ndarray,
+        strictness: np.ndarray,
+        part: slice | None = None,
+    ) -> Strip:
+        """Part of some rows, given all nearest entries and each tile's bits per squared error."""
+        columns = part or slice(self.pixels.shape[2])
+        pixels = np.ascontiguousarray(self.pixels[frame, rows, columns])
         by_row = strictness[frame, np.arange(rows.start, rows.stop) // TILE]
-        columns = slice(pixels.shape[1])
         unmasked = by_row.repeat(TILE, axis=1)[:, columns]
         if self.importance is not None:
-            unmasked *= np.clip(self.importance[frame, rows], *_IMPORTANCE, dtype=np.float32)
-        visibility = self._visibilities[frame][rows, columns]
+            unmasked *= np.clip(
+                self.importance[frame, rows, columns], *_IMPORTANCE, dtype=np.float32
+            )
+        visibility = self._visibilities[frame][rows, columns].astype(np.float32, copy=False)
         weights, hue_weights = unmasked * visibility, unmasked * np.sqrt(visibility)
         pinned = np.zeros(weights.shape, np.uint8)
         look_up(pixels, self.exact, np.ones(len(self.exact)), pinned)
@@ -122,7 +151,9 @@ class Original:
             hue_weights[dilate(pinned, 2).view(bool)] *= _OUTLINE_HUE
             weights[pinned.view(bool)] = EXACT
         colors = coordinates(pixels, self.channels)
-        return Strip(colors, weights, nearest[frame, rows], hue_weights)
+        return Strip(
+            colors, weights, np.ascontiguousarray(nearest[frame, rows, columns]), hue_weights
+        )
 
 
 def _visibility(reference: Reference) -> np.ndarray:

@@ -15,6 +15,7 @@ from imgkmeans.quantization.ssimulacra import Score
 # A tile may lose this many times the points that the whole may: 50 is the least at quality 80.
 # In a photo the worst tile loses about twice as many; a subject on a blank page, far more.
 WORST_PART = 2.5
+_WORST_FRAME = 1.07  # the same for a frame: 68 is the least at quality 70
 _TYPICAL_STRICTNESS = 4.5e4  # of a photo at quality 80, where it takes 0.3 bytes a pixel
 _SAMPLE_MARGIN = 0.07  # of the points that may be lost
 _TINY = 1e-6
@@ -31,6 +32,7 @@ class Attempt:
     count: int  # the colours asked of the fit
     strictness: float | None = None  # if the indices were chosen for their bits
     packing: Packing = "tight"
+    hints: np.ndarray | None = None
 
     @cached_property
     def score(self) -> Score:
@@ -43,9 +45,14 @@ class Attempt:
         return self.encode(self)
 
     @property
+    def whole_loss(self) -> float:
+        """The points below 100, for the frames' mean or in proportion for the worst frame."""
+        return max(100 - self.score.whole, (100 - min(self.score.frames)) / _WORST_FRAME)
+
+    @property
     def loss(self) -> float:
         """The points below 100, for the whole or in proportion for the worst part."""
-        return max(100 - self.score.whole, (100 - float(self.score.tiles.min())) / WORST_PART)
+        return max(self.whole_loss, (100 - float(self.score.tiles.min())) / WORST_PART)
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class QualityGoal:
 
     def drift(self, attempt: Attempt) -> float:
         """The part of `excess` that the strictness of the whole image answers for."""
-        return max(100 - attempt.score.whole, _TINY) / max(100 - self.quality, _TINY)
+        return max(attempt.whole_loss, _TINY) / max(100 - self.quality, _TINY)
 
     def rank(self, attempt: Attempt) -> float:
         """Lower for the better of two attempts that meet the goal."""

@@ -31,10 +31,12 @@ _STRICTNESS = 10.0, 1e7  # from a smear to plain error diffusion
 _FIRST_BREADTH = 6  # the first pass only measures
 _PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loosely will do
 _HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
-_MOST_HELP = 300.0
+_LEAST_HELP, _MOST_HELP = 0.2, 300.0
 _COUNT_SLACK = 0.15
 _LEAST_PHOTO = 1 << 18  # pixels: in fewer, a full palette's own bytes may not pay
 _SAMPLED_FROM = 3_000_000  # pixels
+_CLIPS, _CLIP_FRAMES = 4, 4
+_CLIPPED_FROM = 10_000_000  # pixels
 _SAMPLE_SIDE, _SAMPLE_SQUARES = 128, 64  # a palette refitted to fewer would suit only them
 
 
@@ -59,6 +61,10 @@ class Search:
         How widely the coder searches.
     is_graphic : bool
         Whether the image has flat areas enough for few colours to be worth trying.
+    most_coded : int
+        The most colours that the coder should get.
+    lavishness : float
+        The coder also tries a count this far from a plain attempt's toward the most.
     """
 
     image: PreparedTile
@@ -69,6 +75,8 @@ class Search:
     coder: Coder | None
     breadth: int
     is_graphic: bool
+    most_coded: int = MOST_CODED
+    lavishness: float = 0.5
 
     @cached_property
     def original(self) -> Original:
@@ -77,7 +85,7 @@ class Search:
 
     def best(self, goal: Goal) -> Attempt:
         """The best attempt that meets a goal, or else the nearest to meeting it."""
-        sample = _sample(self.image)
+        sample = _sample(self.image) or (_clips(self.image) if goal.slope < 0 else None)
         if sample is None:
             return self._searched(goal)
         share = sample.pixels.size / self.image.pixels.size
@@ -122,7 +130,13 @@ class Search:
             by_tile = np.maximum(helps * strictness, floor)
             choice = self.coder(Draft(self.original, entries, nearest, by_tile, shares, breadth))
             attempt = Attempt(
-                choice.indices, entries, self.original, self.encode, count, strictness
+                choice.indices,
+                entries,
+                self.original,
+                self.encode,
+                count,
+                strictness,
+                hints=choice.hints,
             )
             is_met, drift = goal.excess(attempt) <= 1, goal.drift(attempt)
             if number:
@@ -146,16 +160,16 @@ class Search:
         return best
 
     def _searched(self, goal: Goal) -> Attempt:
-        most = min(self.counts[-1], MOST_CODED)
+        most = min(self.counts[-1], max(self.most_coded, self.counts[0]))
         if self.coder is None or most not in self.counts:
             return self._best_plain(goal)
         found = self.coded(most, goal)
         is_photo = not self.is_graphic and found.indices.size >= _LEAST_PHOTO
-        if goal.excess(found) <= 1 and is_photo:
+        if goal.excess(found) <= 1 and (is_photo or _clips(self.image)):
             return found
         plain = self._best_plain(goal)
         attempts = [found, plain]
-        between = round(math.sqrt(plain.count * most))
+        between = round(plain.count * (most / plain.count) ** self.lavishness)
         if goal.excess(plain) <= 1 and between < 0.6 * most:
             attempts.append(self.coded(between, goal, found.strictness))
         return best_of(attempts, goal)
@@ -194,8 +208,10 @@ def _slope(goal: Goal, earlier: tuple[float, float] | None, later: tuple[float, 
 
 
 def _helped(helps: np.ndarray, attempt: Attempt, goal: Goal) -> np.ndarray:
-    """Raise the strictness of the tiles that are far worse than the whole."""
-    whole = 100 - attempt.score.whole
+    """Even out the frames, and raise the strictness of the tiles far worse than the whole."""
+    whole = attempt.whole_loss
+    by_frame = (100 - np.array(attempt.score.frames) + 1e-6) / (whole + 1e-6)
+    helps = np.maximum(helps * by_frame.clip(0.7)[:, None, None] ** 2, _LEAST_HELP)
     if goal.slope < 0:  # with points to spare, no tile needs to be better than the goal asks
         whole = max(whole, 0.7 * whole / goal.drift(attempt))
     ratios = (100 - attempt.score.tiles) / (_HELPED_FROM * whole + 1e-6)
@@ -230,4 +246,16 @@ def _sample(image: PreparedTile) -> PreparedTile | None:
 
     pixels = mosaic(image.pixels)
     importance = None if image.importance is None else mosaic(image.importance)
+    return image._replace(pixels=pixels, importance=importance, window=Window.of(pixels.shape))
+
+
+def _clips(image: PreparedTile) -> PreparedTile | None:
+    """A few runs of a long animation's frames. They tell its score, though not its size."""
+    frames = len(image.pixels)
+    if frames < 3 * _CLIPS * _CLIP_FRAMES or image.pixels[..., 0].size < _CLIPPED_FROM:
+        return None
+    starts = (2 * np.arange(_CLIPS) + 1) * frames // (2 * _CLIPS)
+    picks = np.add.outer(starts, np.arange(_CLIP_FRAMES)).ravel()
+    pixels = image.pixels[picks]
+    importance = None if image.importance is None else image.importance[picks]
     return image._replace(pixels=pixels, importance=importance, window=Window.of(pixels.shape))

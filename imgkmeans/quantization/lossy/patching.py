@@ -1,0 +1,71 @@
+"""Choosing the indices of an APNG, each of whose frames is a patch over the one before.
+
+Squares that look nearly as they should are left clear, and the rest is parsed as a still is.
+"""
+
+import numpy as np
+
+from imgkmeans.io.formats.hints import STORED, UNCHANGED
+from imgkmeans.quantization.lossy.changes import Part, draw_frames
+from imgkmeans.quantization.lossy.copying import Choice, Draft, parse_strip
+from imgkmeans.quantization.lossy.distortion import EXACT, Strip, coordinates
+
+_BAND_PIXELS = 1 << 18
+_SQUARE = 4, 8  # rows and columns: a shorter gap costs more to store than it saves
+_WORTH = 2.0  # bits and weighted error that drawing a pixel takes
+_NOISE, _TINT = 1.0, 8.0  # the weights of a square's squared errors, and of its mean error squared
+
+
+def choose_for_apng(draft: Draft) -> Choice:
+    """Choose the indices of frames that are compressed with deflate, and may have clear gaps."""
+    count, channels = len(draft.entries), draft.original.channels
+    holed = draft
+    if draft.entries[:, 3].all() and count < 256:
+        entries = np.vstack([draft.entries, np.zeros_like(draft.entries[:1])])
+        holed = draft._replace(entries=entries, shares=np.append(draft.shares, 0.05))
+    clear, palette = int(holed.entries[:, 3].argmin()), coordinates(holed.entries, 4)
+
+    def draw(part: Part) -> tuple[np.ndarray, np.ndarray]:
+        strip, is_left = part.strip, np.zeros(part.shown.shape, bool)
+        if part.frame and not part.is_wiped and holed.entries[clear, 3] == 0:
+            is_left = _near_enough(strip, part.shown, palette[:channels])
+            is_left |= draft.entries[strip.nearest, 3] < draft.entries[:, 3].max()
+        if has_gaps := is_left.any():
+            strip = _with_gaps(strip, is_left, clear, palette)
+        indices, pulls, symbols = parse_strip(strip, holed if has_gaps else draft)
+        np.copyto(part.shown, indices, where=~is_left)
+        part.hints[:] = STORED | UNCHANGED * is_left
+        return pulls[[*range(channels), -1], :count], np.append(symbols[:count], symbols[-1])
+
+    rows = max(_BAND_PIXELS // draft.nearest.shape[2], 128)
+    indices, hints, results = draw_frames(draft, False, rows, draw)
+    pulls, symbols = (np.sum(each, axis=0) for each in zip(*results, strict=True))
+    return Choice(indices, pulls, symbols[:-1] / symbols.sum(), hints)
+
+
+def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    """The squares in which the entries shown before cost less than drawing would."""
+    height, width = strip.weights.shape
+    tops, lefts = np.arange(0, height, _SQUARE[0]), np.arange(0, width, _SQUARE[1])
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(np.add.reduceat(values, lefts, axis=-1), tops, axis=-2)
+
+    is_free = strip.weights < EXACT / 2
+    errors = (palette[:, before] - strip.colors) * np.sqrt(strip.weights * is_free)
+    free = sums(is_free.astype(np.float32))
+    costs = _NOISE * sums(np.square(errors).sum(axis=0))
+    costs += _TINT * np.square(sums(errors)).sum(axis=0) / np.maximum(free, 1)
+    is_wrong = sums(~is_free & (strip.nearest != before))
+    is_near = (costs <= _WORTH * free) & (is_wrong == 0)
+    return is_near.repeat(_SQUARE[0], axis=0).repeat(_SQUARE[1], axis=1)[:height, :width]
+
+
+def _with_gaps(strip: Strip, is_left: np.ndarray, clear: int, palette: np.ndarray) -> Strip:
+    """The strip with an alpha channel, and clear where pixels are left."""
+    colors = strip.colors
+    if len(colors) == 3:
+        colors = np.concatenate([colors, np.full_like(colors[:1], palette[3].max())])
+    weights = np.where(is_left, np.float32(EXACT), strip.weights)
+    nearest = np.where(is_left, np.uint8(clear), strip.nearest)
+    return strip._replace(colors=colors, weights=weights, nearest=nearest)
