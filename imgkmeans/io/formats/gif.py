@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ _MAX_FIELD = 0xFFFF
 
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
 # How the extensions for a frame's timing, the loop count and a profile begin.
-_NEEDED = b"!\xf9", b"!\xff\x0bNETSCAPE2.0", b"!\xff\x0bANIMEXTS1.0", b"!\xff\x0bICCRGBG1012"
+_TIMING = b"!\xf9"
+_NEEDED = _TIMING, b"!\xff\x0bNETSCAPE2.0", b"!\xff\x0bANIMEXTS1.0", b"!\xff\x0bICCRGBG1012"
 
 
 def decode(stream: IO[bytes], request: Request) -> Source:
@@ -33,6 +34,22 @@ def decode(stream: IO[bytes], request: Request) -> Source:
 def has_frames(stream: IO[bytes]) -> bool:
     """Whether the file has several frames."""
     return GifImagePlugin.GifImageFile(stream).is_animated
+
+
+class _Patch(NamedTuple):
+    """One way to store a frame."""
+
+    symbols: NDArray[np.uint8]
+    box: tuple[slice, slice]
+    transparent: int | None
+    hints: NDArray[np.uint8] | None = None
+
+    def encode(self, delay: int = 0, disposal: int = 0) -> bytes:
+        """Its timing and transparency, if it has any, and its image."""
+        flags = disposal << 2 | (self.transparent is not None)
+        control = _TIMING + struct.pack("<BBHBx", 4, flags, delay, self.transparent or 0)
+        place = struct.pack("<4Hx", self.box[1].start, self.box[0].start, *self.symbols.shape[::-1])
+        return control * bool(flags) + _IMAGE + place + lzw.compress(self.symbols, self.hints)
 
 
 def encode_indexed(
@@ -54,9 +71,8 @@ def encode_indexed(
         merged[hidden] = transparent
         indices = merged[indices]
     if len(indices) == 1:
-        control = b"" if transparent is None else _control(0, 0, transparent)
-        frames = [control, _image(indices[0], (0, 0), None if hints is None else hints[0])]
-        return b"".join([_header(indices, rgba, len(rgba), transparent), *frames, b";"])
+        still = _Patch(indices[0], np.s_[0:, 0:], transparent, None if hints is None else hints[0])
+        return b"".join([_header(indices, rgba, len(rgba), transparent), still.encode(), b";"])
 
     entries = min(len(rgba) + (transparent is None), 256)  # one more, for unchanged pixels
     header = _header(indices, rgba, entries, transparent)
@@ -133,29 +149,22 @@ def _animation(
         if hints is not None:
             planned = bounding_box(changed | erased | (hints[number] & STORED > 0))
             box = planned if erased.any() else box
+        versions = [_Patch(frame[box], box, transparent)]
         unchanged = _unused_index(frame[changed], entries) if transparent is None else transparent
-
-        versions = [(frame[box], box, transparent, None)]
         if screen is not None and unchanged is not None:
-            patch = np.where(changed[box], frame[box], np.uint8(unchanged))
-            versions.append((patch, box, unchanged, None))
+            holed = np.where(changed[box], frame[box], np.uint8(unchanged))
+            versions.append(_Patch(holed, box, unchanged))
         if hints is not None:
-            flags, patch = hints[number][planned], frame[planned]
-            is_hidden = (flags & UNCHANGED > 0) & ~changed[planned]
-            # The planned symbol is the one after the palette, which no pixel has.
-            hiding = entries - 1 if transparent is None and is_hidden.any() else transparent
-            if is_hidden.any():
-                patch = np.where(is_hidden, np.uint8(hiding), patch)
-            if hiding == transparent or hiding not in frame[planned]:
-                versions.append((patch, planned, hiding, flags))
-
+            flags = hints[number][planned]
+            is_left = (flags & UNCHANGED > 0) & ~changed[planned]
+            if transparent is None:
+                unchanged = _unused_index(frame[planned][~is_left], entries) if number else None
+            holed = np.where(
+                is_left & (unchanged is not None), np.uint8(unchanged or 0), frame[planned]
+            )
+            versions.append(_Patch(holed, planned, unchanged, flags))
         disposal = _CLEAR if erased.any() else _KEEP
-        files = (
-            _control(delays[number], disposal, hiding)
-            + _image(patch, (place[1].start, place[0].start), flags)
-            for patch, place, hiding, flags in versions
-        )
-        yield min(files, key=len)
+        yield min((patch.encode(delays[number], disposal) for patch in versions), key=len)
         screen = frame.copy()
         if disposal == _CLEAR:
             screen[box] = transparent
@@ -171,16 +180,6 @@ def _unused_index(drawn: NDArray, entries: int) -> int | None:
     """An index that a frame does not draw, and so may declare transparent."""
     unused = np.flatnonzero(np.bincount(drawn, minlength=entries) == 0)
     return int(unused[-1]) if len(unused) else None
-
-
-def _control(delay: int, disposal: int, transparent: int | None) -> bytes:
-    flags = disposal << 2 | (transparent is not None)
-    return b"!\xf9" + struct.pack("<BBHBx", 4, flags, delay, transparent or 0)
-
-
-def _image(patch: NDArray, corner: tuple[int, int], hints: NDArray | None) -> bytes:
-    place = struct.pack("<4Hx", *corner, *patch.shape[::-1])
-    return _IMAGE + place + lzw.compress(patch, hints)
 
 
 def strip(data: bytes) -> bytes:

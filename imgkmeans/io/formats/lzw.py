@@ -1,5 +1,7 @@
 """GIF's LZW compression. Unlike Pillow's, it follows hints and has short codes for few colours."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -69,7 +71,7 @@ def _compress(
 
 
 @inline
-def _put(writer: tuple[int, int, int], code: int, width: int, out: np.ndarray) -> tuple[int, ...]:
+def _put(writer: tuple[int, ...], code: Any, width: int, out: np.ndarray) -> tuple[int, ...]:
     """Append a code. A writer is the bytes written, the bits that wait, and how many those are."""
     size, waiting, count = writer
     waiting, count = waiting | code << count, count + width
