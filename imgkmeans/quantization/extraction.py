@@ -23,7 +23,7 @@ from imgkmeans.quantization.parameters import FitParameters
 from imgkmeans.quantization.picking import MOST_PICKS, pick_colors
 from imgkmeans.quantization.pipeline import summarize_tile
 from imgkmeans.quantization.prepared import Preparation
-from imgkmeans.quantization.strokes import fills_and_inks
+from imgkmeans.quantization.strokes import are_clean, fills_and_inks
 from imgkmeans.quantization.summary import growing_summaries
 
 _DECODED_PIXELS = 100_000  # a JPEG is decoded at a scale that leaves as many
@@ -52,7 +52,7 @@ def _solid_colors(source: Source, params: FitParameters) -> tuple[Histogram, boo
     summary = next(growing_summaries(partial(summarize_tile, params, tile=tile), params.colors))
     everything = summary.histogram()
     solids = solid_colors(everything)
-    if is_graphic(solids) or len(tile.pixels) > 1 or tile.importance is not None:
+    if are_clean(solids, everything) or len(tile.pixels) > 1 or tile.importance is not None:
         return solids, False
     is_opaque = (opacity(everything.colors) == OPAQUE).all()
     inks = fills_and_inks(tile.pixels[0], everything) if is_opaque else None

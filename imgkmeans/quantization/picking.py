@@ -50,6 +50,12 @@ _TASTES = {
     "dominant": _Taste(0.5, 5.0, 0.1, 0.15, 0.4, 0.065, 0.0, largest_first=True),
     "vivid": _Taste(0.4, 300.0, 0.25, 0.7, 0.22, 0.055, 0.7, largest_first=False),
 }
+# A graphic's white and black were chosen as much as its other colours.
+_GRAPHIC_TASTES = _TASTES | {
+    "dominant": _TASTES["dominant"]._replace(
+        area_power=0.7, chroma_appeal=1.5, lightness_scale=0.6, reach=0.12
+    )
+}
 
 
 def pick_colors(
@@ -60,7 +66,7 @@ def pick_colors(
     oklab, earlier = (to_space(colors, SPACES["oklab"]) for colors in (histogram.colors, kept))
     points = from_columns(oklab, weights)
     if is_graphic(histogram):
-        turns = _in_turn(points.rows(), weights, points, earlier.T, taste, 0)
+        turns = _in_turn(points.rows(), weights, points, earlier.T, _GRAPHIC_TASTES[style], 0)
         return histogram.colors[list(islice(turns, count))]
     # Climbing where strong colours weigh more keeps a small red thing from sliding into its shadow.
     density = Density(from_columns(oklab, weights * _appeal(oklab.T, taste)), _BANDWIDTH)

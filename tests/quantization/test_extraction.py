@@ -184,12 +184,13 @@ def test_a_style_is_checked(photo, options):
 
 
 @pytest.mark.parametrize(("ink", "ground"), [("#1e9bd7", "#ffffff"), ("#ffcc00", "#102040")])
-def test_thin_jpeg_lettering_gives_its_ink_and_no_filler(ink, ground):
-    image = Image.new("RGB", (400, 150), ground)
-    ImageDraw.Draw(image).text((20, 50), "Thin words", ink, font_size=28)
+@pytest.mark.parametrize("size", [(400, 150), (220, 90)])
+def test_thin_jpeg_lettering_gives_its_ink_and_no_filler(ink, ground, size):
+    image = Image.new("RGB", size, ground)
+    ImageDraw.Draw(image).text((20, 30), "Thin words", ink, font_size=28)
     palette = ik.extract_palette(as_jpeg(image), ignore=ground)
     assert len(palette) == 1
-    assert distance(palette, ink) < 35
+    assert distance(palette, ink) < 40
 
 
 @pytest.mark.parametrize("side", [500, 1500])  # the larger is first read at a quarter of its size

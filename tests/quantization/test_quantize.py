@@ -271,7 +271,7 @@ def test_diffusion_uses_every_fitted_entry(dither):
 
 
 def test_a_deep_palette_leaves_an_8_bit_image_indexed(photo):
-    palette = ik.extract_palette(photo / 255, 4)
+    palette = ik.fit_palette(photo / 255, 4)
     for result in (
         ik.quantize(photo, palette=palette),
         ik.quantize(photo / 255, palette=palette, depth=8),
