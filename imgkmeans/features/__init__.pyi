@@ -6,4 +6,5 @@ from .builders import stack as stack
 from .builders import texture as texture
 from .codebook import Codebook as Codebook
 from .codebook import fit_codebook as fit_codebook
+from .flattening import flatten as flatten
 from .learned import semantic as semantic

@@ -1,0 +1,99 @@
+"""Smoothing away texture and noise while edges stay, before an image is quantized or segmented."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.errors import check_integer, check_number
+from imgkmeans.imaging.bilateral import bilateral
+from imgkmeans.imaging.depth import cast
+from imgkmeans.imaging.ranges import OUTLIERS, RANGE_SAMPLE, robust_range
+from imgkmeans.imaging.sampling import sample_positions
+from imgkmeans.imaging.window import Window
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.source import OVERSHOOT, Source
+
+_MOST_RADIUS, _MOST_STEPS = 256, 100
+
+
+@with_read_options
+def flatten(
+    image: ImageLike,
+    radius: int = 8,
+    *,
+    tolerance: float = 0.1,
+    steps: int = 4,
+    **reading: Unpack[ReadOptions],
+) -> NDArray:
+    """Smooth away texture and noise, and keep edges.
+
+    Each step gives a pixel the mean of the like pixels around it. One step is the bilateral
+    filter [1]_, and several are a mean-shift filter [2]_, which leaves flat patches as in a poster.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+        Each frame or plane of a stack is filtered by itself.
+    radius : int
+        How far a step looks, up to 256 pixels. A wide disc is sampled, so it takes no longer.
+    tolerance : float
+        The root mean square difference of the channels beyond which pixels do not mix, as a share
+        of black to white. For measurements, it is a share of each band's range.
+    steps : int
+        More give flatter patches.
+
+    Returns
+    -------
+    ndarray
+        Of the image's shape and dtype. Alpha is unchanged, and so are pixels that are clear, masked
+        or missing, which do not affect the others.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range.
+
+    References
+    ----------
+    .. [1] C. Tomasi and R. Manduchi, "Bilateral filtering for gray and color images", ICCV, 1998.
+    .. [2] D. Barash and D. Comaniciu, "A common framework for nonlinear diffusion, adaptive
+       smoothing, bilateral filtering and mean shift", Image and Vision Computing 22, 2004.
+
+    Examples
+    --------
+    >>> ik.quantize(ik.features.flatten("coffee.png"), 12).save("poster.png")
+    """
+    radius = check_integer("radius", radius, 1, _MOST_RADIUS)
+    steps = check_integer("steps", steps, 1, _MOST_STEPS)
+    tolerance = check_number("tolerance", tolerance, 0.001, 1)
+    source = load(image, **reading).require_pixels().in_srgb()
+    low, high = (ends[:, None, None] for ends in _band_ranges(source))
+    precise = np.promote_types(source.pixels.dtype, np.float32)
+    unit = (np.where(high > low, high - low, 1) * tolerance * np.sqrt(len(low))).astype(precise)
+    low, result = low.astype(precise), source.pixels.copy()
+    for depth, frame in enumerate(result):
+        planes = np.moveaxis(frame, -1, 0)[: source.band_count]
+        visible = None if source.visible is None else source.visible[depth]
+        with np.errstate(over="ignore", invalid="ignore"):  # in pixels that are left out
+            scaled = np.subtract(planes, low, order="C") / unit
+            flat = cast(bilateral(scaled, visible, radius, steps) * unit + low, result.dtype)
+        for plane, values in zip(planes, flat, strict=True):
+            np.copyto(plane, values, where=True if visible is None else visible)
+    return source.layout.restore_values(result)
+
+
+def _band_ranges(source: Source) -> tuple[NDArray, NDArray]:
+    """Black and white for each band of a picture, and the range of each band of measurements."""
+    rows = source.pixels.reshape(-1, source.pixels.shape[-1])
+    window = Window.of(source.pixels.shape)
+    positions = sample_positions(window, max(int(np.sqrt(len(rows) / RANGE_SAMPLE)), 1), 0)
+    if source.visible is not None:
+        seen = positions[source.visible.reshape(-1)[positions]]
+        positions = seen if len(seen) >= RANGE_SAMPLE / 16 else np.flatnonzero(source.visible)
+    low, high = robust_range(rows[positions, : source.band_count].T.astype(float), OUTLIERS)
+    fits = low.min() >= -OVERSHOOT * source.white and high.max() <= (1 + OVERSHOOT) * source.white
+    is_deep_gray = source.kind == "gray" and source.white > 255  # seldom uses its whole scale
+    if fits and source.kind != "bands" and not is_deep_gray:
+        return np.zeros_like(low), np.full_like(low, source.white)
+    return low, high
