@@ -31,6 +31,7 @@ def recovers(labels, truth=STRIPES):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_task_takes_every_algorithm(algorithm, stripes, tmp_path):
     image, options = stripes[..., 1] if algorithm == "exact" else stripes, {"algorithm": algorithm}
+    image = COLORS[STRIPES].astype(np.uint8) if algorithm == "modes" else image
     assert recovers(ik.quantize(image, 3, **options).indices)
     np.testing.assert_allclose(ik.extract_palette(image, 3, **options).shares, 1 / 3, atol=0.02)
     labels = ik.segment(image, 3, **options).labels
@@ -47,7 +48,7 @@ def test_every_task_takes_every_init(init, stripes):
 
 
 @pytest.mark.parametrize("task", [ik.quantize, ik.extract_palette, ik.segment])
-def test_exact_refuses_colour(task, stripes):
+def test_exact_refuses_many_colours(task, stripes):
     with pytest.raises(OptionError, match="one dimension"):
         task(stripes, 3, algorithm="exact")
 
@@ -67,6 +68,15 @@ def test_medoids_give_colours_that_occur(photo):
     present = set(map(tuple, photo.reshape(-1, 3)))
     assert set(map(tuple, ik.extract_palette(photo, 8, algorithm="medoids").colors)) <= present
     assert set(map(tuple, ik.quantize(photo, 16, algorithm="medoids").palette.colors)) <= present
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_modes_find_the_histories_in_a_stack_of_label_maps(dtype, random):
+    histories, shape = random.integers(9, size=(3, 16)), (60, 60, 16)
+    stack = np.where(random.random(shape) < 0.3, random.integers(9, size=shape), histories[STRIPES])
+    found = ik.segment(stack.astype(dtype), 3, algorithm="modes", channel_axis=-1)
+    assert adjusted_rand_score(STRIPES.ravel(), found.labels.ravel()) > 0.998
+    assert sorted(found.centers.round().tolist()) == sorted(histories.tolist())
 
 
 def test_spherical_classes_ignore_shading(stripes):

@@ -45,9 +45,10 @@ def kmeans(
     algorithm : str
         ``"auto"`` takes plain Lloyd steps [1]_ by the fastest of ``"lloyd"``, ``"elkan"``,
         ``"tiled-elkan"``, ``"hamerly"`` or ``"filtering"``. Other searches are ``"macqueen"``,
-        ``"hartigan-wong"``, ``"bisecting"``, ``"swap"``, ``"breathing"`` and ``"exact"``.
+        ``"hartigan-wong"``, ``"bisecting"``, ``"swap"``, ``"breathing"``, ``"harmonic"`` and
+        ``"exact"``, which beyond one dimension takes at most 200 distinct points.
         ``"minibatch"`` and ``"coreset"`` never copy the points. ``"medians"``, ``"medoids"``,
-        ``"spherical"`` and ``"minkowski"`` have other objectives.
+        ``"spherical"``, ``"minkowski"`` and ``"modes"``, for categories, have other objectives.
         ``"fuzzy"`` and ``"gmm"`` are soft.
     init : str or array-like of shape (k, dimensions)
         The first centres: ``"auto"``, ``"split"``, ``"k-means++"`` [2]_, ``"forgy"``,

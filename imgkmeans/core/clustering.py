@@ -90,7 +90,8 @@ class Clustering:
         """The distances from points to the centres, of shape (n, k).
 
         They are Euclidean, unless the algorithm has its own: Manhattan for ``medians``, the metric
-        for ``medoids``, radians for ``spherical``, and the weighted distance for ``minkowski``.
+        for ``medoids``, radians for ``spherical``, the weighted distance for ``minkowski``, and
+        the number of coordinates that differ for ``modes``.
         """
         return self._rule.distances(self._dataset(points).whole()).T
 

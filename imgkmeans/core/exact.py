@@ -11,7 +11,6 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.points import Points
-from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel
 
 # A first search, which may cut only at every few values, estimates the penalty.
@@ -21,20 +20,20 @@ _MOST_POWER = 12  # to which a guess's shortfall is raised, to correct it
 
 
 class Exact(Steps):
-    """One step, to the optimum."""
+    """One step, to the optimum. In several dimensions that takes a search, for small sets only."""
 
     def __init__(self, points: Points, k: int) -> None:
-        if points.dimensions != 1:
-            raise OptionError(
-                f"algorithm 'exact' needs one dimension, such as grey levels, and these points "
-                f"have {points.dimensions}; 'breathing' comes closest to the optimum in more."
-            )
         self.points, self.k = points, k
 
     def step(self) -> float:
         points = self.points
-        means, _ = kmeans_1d(points.rows(), points.weights[: points.size], self.k)
-        self.centers = np.resize(means, (self.k, 1)).astype(points.columns.dtype)
+        if points.dimensions == 1:
+            means, _ = kmeans_1d(points.rows(), points.weights[: points.size], self.k)
+        else:
+            from imgkmeans.core.variants.branching import optimal_centers
+
+            means = optimal_centers(points, self.k)
+        self.centers = np.resize(means, (self.k, points.dimensions)).astype(points.columns.dtype)
         return 0.0
 
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 AlgorithmName = Literal[
     "auto", "lloyd", "elkan", "tiled-elkan", "hamerly", "filtering",
-    "macqueen", "hartigan-wong", "bisecting", "swap", "breathing", "exact",
+    "macqueen", "hartigan-wong", "bisecting", "swap", "breathing", "harmonic", "exact",
     "minibatch", "coreset",
-    "medians", "medoids", "spherical", "minkowski",
+    "medians", "medoids", "spherical", "minkowski", "modes",
     "fuzzy", "gmm",
 ]  # fmt: skip
 InitName = Literal[
@@ -34,7 +34,7 @@ class Algorithm(NamedTuple):
     options: tuple[str, ...] = ()  # the keywords of `kmeans` that are its own
     start: str | None = "seeding.best_of_trials"  # for init="auto"; None if it takes k instead
     random: bool = False  # takes a generator, as `random`
-    local_search: bool = False  # many short runs: points are sorted first, and Lloyd steps finish
+    local_search: bool = False  # only finds the way: points are sorted first, and Lloyd steps end
     picks_points: bool = False  # its centres are some of the points
     needs_origin: bool = False  # shifting the points changes the clusters
 
@@ -93,7 +93,12 @@ ALGORITHMS = {
         random=True,
         local_search=True,
     ),
-    "exact": Algorithm("exact.Exact", "search", "the optimum, in one dimension", start=None),
+    "harmonic": Algorithm(
+        "variants.harmonic.Harmonic", "search", "recovery from a poor start", local_search=True
+    ),
+    "exact": Algorithm(
+        "exact.Exact", "search", "the optimum, in one dimension or of a small set", start=None
+    ),
     "minibatch": Algorithm(
         "variants.streaming.MiniBatch",
         "beyond memory",
@@ -135,6 +140,12 @@ ALGORITHMS = {
         "bands of which some are noise",
         options=("power",),
         start="variants.minkowski.start",
+    ),
+    "modes": Algorithm(
+        "variants.categorical.Modes",
+        "objective",
+        "categories, such as label maps over time",
+        start="variants.categorical.start",
     ),
     "fuzzy": Algorithm(
         "variants.soft.Fuzzy",

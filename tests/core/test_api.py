@@ -59,7 +59,6 @@ def test_bad_points_are_refused(points, options, message):
         ({"max_iter": 0}, "max_iter"),
         ({"tol": -1}, "tol"),
         ({"seed": -1}, "seed"),
-        ({"algorithm": "exact"}, "one dimension"),
         ({"algorithm": "bisecting", "init": "forgy"}, "needs no start"),
         ({"fuzziness": 2}, "option of algorithm 'fuzzy'"),
         ({"algorithm": "fuzzy", "fuzziness": 1}, "fuzziness"),

@@ -22,12 +22,16 @@ from imgkmeans.errors import InputError
 each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
 
+MEASURING = [name for name in ALGORITHMS if name != "modes"]
+each_that_measures = pytest.mark.parametrize("algorithm", MEASURING)
 each_that_starts = pytest.mark.parametrize(
-    "algorithm", [n for n, a in ALGORITHMS.items() if a.start]
+    "algorithm", [name for name in MEASURING if ALGORITHMS[name].start]
 )
 
 
 def usable(rows, algorithm):
+    if algorithm == "modes":
+        return rows // 32 if rows.max() > 32 else rows
     return rows[:, :1] if algorithm == "exact" else rows
 
 
@@ -35,7 +39,7 @@ def cluster(rows, k, algorithm, **options):
     return ik.kmeans(usable(rows, algorithm), k, algorithm=algorithm, **options)
 
 
-@each_algorithm
+@each_that_measures
 def test_finds_clear_clusters(algorithm, blobs):
     rows, truth = blobs
     found = cluster(rows, 4, algorithm)
@@ -65,7 +69,7 @@ def test_the_result_agrees_with_itself(algorithm, pixels):
         np.testing.assert_array_equal(found.predict_memberships(rows), found.memberships)
 
 
-@each_algorithm
+@each_that_measures
 def test_weights_count(algorithm, blobs):
     rows, truth = blobs
     weights = np.where(truth == 0, 0, np.where(truth == 1, 1e-6, 1e3))
@@ -128,7 +132,9 @@ def test_a_rule_can_be_stored_and_reordered(algorithm, pixels):
     assert costs.min() >= 0
     data = json.loads(json.dumps(rule.to_json()))
     np.testing.assert_array_equal(Rule.from_json(data).assign(points)[0], labels)
-    np.testing.assert_array_equal(rule.reordered(np.arange(4)[::-1]).assign(points)[0], 3 - labels)
+    untied = (costs == costs.min(0)).sum(0) == 1
+    reversed_labels = rule.reordered(np.arange(4)[::-1]).assign(points)[0]
+    np.testing.assert_array_equal(reversed_labels[untied], 3 - labels[untied])
     for field in data:
         for damaged in None, [], [[1.0]] * 9 if field != "centers" else [1.0], "text":
             with pytest.raises(InputError, match="damaged"):
@@ -141,7 +147,7 @@ def test_every_init_leads_to_the_clusters(init, blobs):
     assert adjusted_rand_score(truth, ik.kmeans(rows, 4, init=init, restarts=20).labels) == 1
 
 
-@each_algorithm
+@each_that_measures
 @pytest.mark.parametrize(("scale", "shift"), [(1e-10, 0), (1e9, 0), (1, 1e6)])
 def test_any_scale_and_place_that_float32_can_square(algorithm, scale, shift, blobs):
     rows, truth = blobs
