@@ -1,6 +1,6 @@
 """The k-means variants beside each other and beside their peers, on photos' pixels.
 
-python benchmarks/family.py PHOTOS [algorithms] [peers] [lloyd] [auto] [--photo N]
+python benchmarks/family.py PHOTOS [algorithms] [peers] [relatives] [lloyd] [auto] [--photo N]
 
 The peers are scikit-learn, faiss-cpu, scikit-fuzzy and kmedoids.
 """
@@ -57,7 +57,7 @@ def algorithms(*photos):
     samples, k = [some_of(pixel_points(photo), 100_000) for photo in photos], 32
 
     def measure(name, points):
-        rows = points[:, :1] if name == "exact" else points
+        rows = {"exact": points[:, :1], "modes": points // 8}.get(name, points)
         job = partial(ik.kmeans, rows, k, algorithm=name)
         return job().inertia / ik.kmeans(rows, k).inertia, seconds(job)
 
@@ -67,6 +67,32 @@ def algorithms(*photos):
 
     header = "algorithm", "kind", "use it for", "ms", "inertia"
     print_table(header, (row(*item) for item in ALGORITHMS.items()))
+
+
+def relatives(photo):
+    """Mean shift on points and on pixels beside its peers, and the proof of Iris's optimum."""
+    import cv2
+    from sklearn import cluster, datasets
+
+    blobs = datasets.make_blobs(20_000, 3, centers=7, center_box=(-20, 20), random_state=0)[0]
+    pairs = (
+        {
+            "`mean_shift`": lambda: ik.mean_shift(blobs, 3.0),
+            "MeanShift": lambda: cluster.MeanShift(bandwidth=3.0, bin_seeding=True).fit(blobs),
+        },
+        {
+            "`flatten`": lambda: ik.features.flatten(photo, 8),
+            "pyrMeanShiftFiltering": lambda: cv2.pyrMeanShiftFiltering(photo, 8, 20),
+        },
+    )
+
+    def row(jobs):
+        mine, other = race(jobs, 3).values()
+        return *jobs, 1e3 * mine, other / mine
+
+    print_table(("ours", "peer", "ms", "times faster"), map(row, pairs))
+    proof = partial(ik.kmeans, datasets.load_iris().data, 3, algorithm="exact")
+    print(f"Iris: {proof().inertia:.4f} in {1e3 * seconds(proof):.0f} ms")
 
 
 def peers(photo):
@@ -168,7 +194,7 @@ def _table_by_k(photo, cell, counts=(8, 64, 256)):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (algorithms, peers, lloyd, auto)}
+    tables = {table.__name__: table for table in (algorithms, peers, relatives, lloyd, auto)}
     first = {"type": int, "default": 0, "help": "which of the folder's images"}
     asked = parse_arguments(__doc__, tables, photo=first)
     warnings.filterwarnings("ignore", "Best performing initialization did not converge")
