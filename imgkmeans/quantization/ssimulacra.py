@@ -82,8 +82,7 @@ class Reference:
         self._pixels = pixels
         pixels = _large_enough(pixels)
         self._width = pixels.shape[1]
-        sides = [-(-min(pixels.shape[:2]) >> scale) for scale in range(SCALES)]
-        scales = sum(side >= _LEAST_SIDE for side in sides)
+        scales = scales_of(pixels.shape[:2])
         # The published program deals its weights out in order, so that a small picture, which has
         # fewer scales, gets other weights.
         self._weights = np.zeros_like(_WEIGHTS)
@@ -175,6 +174,11 @@ class Reference:
 
 
 _NO_PLANE = np.empty((0, 0), np.float32)
+
+
+def scales_of(shape: tuple[int, ...]) -> int:
+    """At how many scales a picture of some height and width is scored."""
+    return sum(-(-min(shape) >> scale) >= _LEAST_SIDE for scale in range(SCALES))
 
 
 def _large_enough(pixels: np.ndarray) -> np.ndarray:

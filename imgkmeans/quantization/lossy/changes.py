@@ -86,7 +86,9 @@ class Changes(NamedTuple):
         weights = np.minimum(strip.weights * lasting, np.float32(EXACT))
         weights[is_kept] = EXACT
         nearest = np.where(is_kept, before, strip.nearest)
-        return Strip(strip.colors, weights, nearest, strip.hue_weights * lasting)
+        return strip._replace(
+            weights=weights, nearest=nearest, hue_weights=strip.hue_weights * lasting
+        )
 
 
 class Part(NamedTuple):

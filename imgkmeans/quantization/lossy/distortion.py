@@ -17,7 +17,16 @@ from imgkmeans.imaging.filters import dilate
 from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
 from imgkmeans.quantization.keys import look_up
-from imgkmeans.quantization.ssimulacra import STABILIZER, TILE, Reference, Score, Y
+from imgkmeans.quantization.ssimulacra import (
+    SCALES,
+    STABILIZER,
+    TILE,
+    B,
+    Reference,
+    Score,
+    Y,
+    scales_of,
+)
 from imgkmeans.runtime import inline, kernel, map_tasks
 
 EXACT = 1e12  # the weight of a value that must not change
@@ -35,6 +44,8 @@ _REFIT_STEPS = 2.4 * (1 - _FEEDBACK[:, None])
 _SMOOTHNESS_POWER = 16  # of visibility: grain of two levels halves a tile's smoothness
 _OUTLINE_HUE = 16  # times the weight of hue beside an exact colour, lest text get a tinted fringe
 _MOST_PREPARED = 30_000_000  # pixels: a longer animation is prepared anew for each score
+# In a picture of fewer scales, SSIMULACRA2 gives B's fine detail the weights of Y's coarse detail.
+_SMALL_BLUE_WEIGHT, _SMALL_BLUE_FEEDBACK = 25.0, 0.35
 _IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
 
 
@@ -45,6 +56,7 @@ class Strip(NamedTuple):
     weights: np.ndarray  # (height, width): bits per squared error, or `EXACT`
     nearest: np.ndarray  # (height, width): an entry that is close, and right for an exact pixel
     hue_weights: np.ndarray  # (height, width): for X and B, whose errors are masked less
+    is_small: bool = False  # whether the score of so small a picture minds blue more
 
 
 class Row(NamedTuple):
@@ -151,9 +163,9 @@ class Original:
             hue_weights[dilate(pinned, 2).view(bool)] *= _OUTLINE_HUE
             weights[pinned.view(bool)] = EXACT
         colors = coordinates(pixels, self.channels)
-        return Strip(
-            colors, weights, np.ascontiguousarray(nearest[frame, rows, columns]), hue_weights
-        )
+        nearest = np.ascontiguousarray(nearest[frame, rows, columns])
+        is_small = scales_of(self.pixels.shape[1:3]) < SCALES
+        return Strip(colors, weights, nearest, hue_weights, is_small)
 
 
 def _visibility(reference: Reference) -> np.ndarray:
@@ -221,10 +233,13 @@ def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) 
         colors, errors, taps = strip.colors[channel, y], row.errors[channel], row.taps[channel]
         aims, carries = row.aims[channel], row.carries[channel]
         own = weights if channel % 2 else strip.hue_weights[y]
+        gain = feedback = np.float32(1)
+        if strip.is_small and channel == B:
+            gain, feedback = np.float32(_SMALL_BLUE_WEIGHT), np.float32(_SMALL_BLUE_FEEDBACK)
         for x in range(len(aims)):
             above = taps[1] * errors[x + 2] + taps[2] * (errors[x + 1] + errors[x + 3])
-            aims[x] = colors[x] - above - taps[3] * (errors[x] + errors[x + 4])
-            carries[x], row.weights[channel, x] = taps[0], own[x]
+            aims[x] = colors[x] - feedback * (above + taps[3] * (errors[x] + errors[x + 4]))
+            carries[x], row.weights[channel, x] = feedback * taps[0], gain * own[x]
         for x in range(len(aims)):
             # Thin lines and the edges of flat shapes would turn ragged if they took on errors.
             if is_exact(weights[max(x - 2, 0)]) or is_exact(weights[min(x + 2, len(aims) - 1)]):
