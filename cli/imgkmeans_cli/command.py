@@ -75,6 +75,11 @@ def examples_epilog(examples: Sequence[str]) -> str:
 
 
 def _each(value: object) -> tuple:
+    """An option's values. A folder stands for the images in it."""
+    if isinstance(value, Path) and value.is_dir():
+        from imgkmeans.batch.finding import find
+
+        return tuple(find(value))
     return value if isinstance(value, tuple) else (value,)
 
 

@@ -8,9 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from imgkmeans.errors import Error, OptionError
+
+if TYPE_CHECKING:
+    from imgkmeans.batch.finding import Found
 
 Save = Callable[..., object]
 """Writes to a binary file in a format, named as in `imgkmeans.io.formats`. For a format with
@@ -65,12 +68,14 @@ class SharedFit(NamedTuple):
     """One palette or model for all images, which the job is then given as ``keyword``.
 
     ``fit(images, seed=...)`` goes once through an iterable and returns something with
-    ``save(path)``, which ``load(path)`` reads back.
+    ``save(path)``, which ``load(path)`` reads back. If only some ``images`` are to be fitted on,
+    each of them must be readable.
     """
 
     keyword: str
     fit: Callable[..., Any]
     load: Callable[[Any], Any]
+    images: Sequence[str] | None = None
 
 
 class ColorRequest(NamedTuple):
@@ -117,6 +122,10 @@ class Job(NamedTuple):
         Whether ``run`` is also given the main output's ``format``.
     chunked : bool
         Whether ``run`` takes images in chunks.
+    for_images : callable, optional
+        Completes the job once the images, and any folder for outputs, are known.
+    own_options : mapping, optional
+        By an image's path, what else ``run`` is given for that one.
     """
 
     run: Callable[..., JobResult]
@@ -130,6 +139,8 @@ class Job(NamedTuple):
     needs_color: bool = False
     takes_format: bool = False
     chunked: bool = False
+    for_images: "Callable[[Job, Sequence[Found], str | None], Job] | None" = None
+    own_options: Mapping[str, Mapping[str, Any]] | None = None
 
 
 class KeepOriginal(Error):

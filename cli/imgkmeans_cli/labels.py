@@ -27,6 +27,11 @@ class NumberList(click.ParamType):
         return tuple(self.each.convert(part, param, ctx) for part in parts)
 
 
+features_option = click.option(
+    "--features",
+    type=click.Choice(["semantic"]),
+    help="Go by what a pretrained network sees; needs imgkmeans[semantic].",
+)
 overlay_option = click.option("--overlay", is_flag=True, help="Also draw the result on the image.")
 gray_option = click.option(
     "--gray", is_flag=True, help="Write labels as plain grey values, for OpenCV."

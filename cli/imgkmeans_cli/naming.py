@@ -137,7 +137,7 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
     _check_standard_output(job, options, output)
     if output is None:
         return naming(format, in_place=options.in_place)
-    many = has_many_inputs(options) and not job.together
+    many = has_many_inputs(options.inputs) and not job.together
     suffix = os.path.splitext(output)[1][1:].lower()
     known = format_name(suffix) in map(format_name, options.formats)
     if output != STREAM and _means_folder(output, many and not known):
@@ -157,9 +157,9 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
     return naming(suffix if known else format, file=output)
 
 
-def has_many_inputs(options: RunOptions) -> bool:
+def has_many_inputs(inputs: Sequence[str]) -> bool:
     """Whether the user named a folder or several files, however few images that makes."""
-    return len(options.inputs) > 1 or is_folder(options.inputs[0])
+    return len(inputs) > 1 or is_folder(inputs[0])
 
 
 def _means_folder(output: str, expected: bool) -> bool:

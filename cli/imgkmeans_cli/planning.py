@@ -38,11 +38,16 @@ def find_inputs(options: RunOptions, output_folder: str | None) -> Inputs:
         notes.append(f"Passed over {files}, such as {finder.last_output}; name one to take it.")
     if links := finder.broken_links:
         notes.append(f"Passed over {counted(len(links), 'broken link')}, such as {min(links)}.")
-    if options.guides and has_many_inputs(options):
+    if options.guides and has_many_inputs(options.inputs):
         guides = set(map(file_identity, options.guides))
         passed = {found.path for found in images if file_identity(found.path) in guides}
         images = [found for found in images if found.path not in passed]
-        notes += [f"Passed over {path}, which an option names." for path in sorted(passed)]
+        if len(passed) > 2:
+            notes.append(
+                f"Passed over {len(passed):,} files that options name, such as {min(passed)}."
+            )
+        else:
+            notes += [f"Passed over {path}, which an option names." for path in sorted(passed)]
     if not images and not finder.failures:
         filters = " that --include and --exclude allow" * bool(options.include or options.exclude)
         kind = "PNG files" if options.in_place else "images"

@@ -39,7 +39,9 @@ def run(job: Job, options: RunOptions) -> None:
     if not options.coco:
         check_tolerance(options.tolerance, format_name(naming.format or options.formats[0]))
     inputs = find_inputs(options, naming.folder)
-    console = Console(options, many=has_many_inputs(options) and not job.together)
+    if job.for_images:
+        job = job.for_images(job, inputs.images, naming.folder)
+    console = Console(options, many=has_many_inputs(options.inputs) and not job.together)
     with ExitStack() as stack:
         stack.callback(console.bar.close)
         work = _Run(job, Planner(options, naming, inputs.images), console, stack)
@@ -96,7 +98,9 @@ class _Run:
             make_output_folder(self.options, folder)
         worker = replace(self._worker(), scheduler=client)
         if self.fit:
-            images = self._decoded(worker, failures=[])  # a bad file is named in its own turn
+            chosen = self.fit.shared.images
+            # Of all images, a bad file is named in its own turn.
+            images = map(worker.load, chosen) if chosen else self._decoded(worker, failures=[])
             fitted = self.fit.fit_or_load(images, worker.load, self.console.say)
             worker = replace(worker, keywords={**worker.keywords, self.fit.shared.keyword: fitted})
         self.console.bar.begin("", len(self.paths))

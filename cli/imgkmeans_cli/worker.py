@@ -121,7 +121,8 @@ class Worker:
         elif plan.format == "zarr":
             raise OptionError("Only a Zarr store or a gigapixel TIFF is saved as Zarr; use TIFF.")
         format = {"format": plan.format} if self.job.takes_format else {}
-        result = self.job.run(image, **reading, **self.keywords, **format)
+        own = (self.job.own_options or {}).get(plan.source, {})
+        result = self.job.run(image, **reading, **self.keywords, **format, **own)
         outcome = self._outcome(plan, result, image, reading)
         outputs = self._missing_outputs(plan, result)
         compares_sizes = self.options.only_smaller and outcome.bytes_in is not None

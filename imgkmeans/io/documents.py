@@ -18,7 +18,7 @@ _BYTES_PER_VALUE = 16
 
 
 class Document(NamedTuple):
-    """A kind of JSON file, the version that is written and read, and its size limit."""
+    """A kind of JSON file, its latest version, and its size limit."""
 
     kind: str
     version: int
@@ -67,7 +67,7 @@ class Document(NamedTuple):
             raise InputError(f"it has more than the limit of {most:,} values; use a smaller one.")
 
     def parse(self, text: str, **options: Any) -> Any:
-        """Return the data in any JSON, unless it is of this kind but of another version."""
+        """Return the data in any JSON, unless it is of this kind but of an unknown version."""
         try:
             stored = json.loads(text, **options)
         except json.JSONDecodeError as error:
@@ -76,11 +76,11 @@ class Document(NamedTuple):
             raise InputError(
                 "its JSON nests too deeply or has a huge number; correct it."
             ) from None
-        spellings = str(self.version), f"{self.version}.0"
+        spellings = [f"{n}{end}" for n in range(1, self.version + 1) for end in ("", ".0")]
         if self._is_own(stored) and str(stored.get("version")) not in spellings:
             raise InputError(
                 f"it is a {self.kind} of version {stored.get('version')!r}, and this imgkmeans "
-                f"reads version {self.version}; upgrade imgkmeans, or make it again."
+                f"reads up to version {self.version}; upgrade imgkmeans, or make it again."
             )
         return stored
 
@@ -115,6 +115,14 @@ def _with_integers(fields: dict[str, Any]) -> dict[str, Any]:
         name: [*map(whole, value)] if isinstance(value, list) else whole(value)
         for name, value in fields.items()
     }
+
+
+def finite_numbers(values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A stored array, if it has the shape; else a ValueError, which `Document.read` explains."""
+    array = np.array(values, float)
+    if array.shape != shape or not array.size or not np.isfinite(array).all():
+        raise ValueError(f"expected finite numbers of shape {shape}")
+    return array
 
 
 def read_limited(stream: IO[bytes], most_bytes: int) -> bytes:

@@ -234,7 +234,7 @@ def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDAr
         return _map_from_picture(values, None, False, name, indices)
     if is_pillow_image(values):
         indexed = values if values.mode == "P" else None
-        source = _load_picture(values, name, image_size)
+        source = load_picture(values, name, image_size)
         return _map_from_picture(source, indexed, _may_be_lossy(values), name, indices)
     if not is_file(values):
         if is_chunked(values):
@@ -249,9 +249,9 @@ def read_map(values: Any, name: str, indices: bool, image_size: int = 0) -> NDAr
             with explained(file_name(values), "NPY"):
                 _check_map_size(read_shape(stream), name, image_size)
                 return without_gaps(read_array(stream))
-        source = _load_picture(stream, name, image_size)
-        is_lossy = _is_lossy(stream, source.metadata.format)
-        return _map_from_picture(source, open_indexed(stream, source), is_lossy, name, indices)
+        source = load_picture(stream, name, image_size)
+        lossy = is_lossy(stream, source.metadata.format)
+        return _map_from_picture(source, open_indexed(stream, source), lossy, name, indices)
 
 
 def without_gaps(values: NDArray) -> NDArray:
@@ -275,7 +275,7 @@ def open_indexed(stream: Any, source: Source) -> "Image | None":
     return None
 
 
-def _load_picture(picture: Any, name: str, image_size: int) -> Source:
+def load_picture(picture: Any, name: str, image_size: int) -> Source:
     """Read a map, unless its header shows that it is far larger than its image."""
     limit = max(image_size, MAX_PIXELS)
     if not image_size or (plausible := _MAP_SLACK * max(image_size, _SMALL_MAP)) >= limit:
@@ -297,7 +297,8 @@ def _check_map_size(shape: tuple[int, ...], name: str, image_size: int) -> None:
         )
 
 
-def _is_lossy(stream: IO[bytes], format: str | None) -> bool:
+def is_lossy(stream: IO[bytes], format: str | None) -> bool:
+    """Whether a file of this format was compressed with loss."""
     if format in ("webp", "tiff"):
         stream.seek(0)
         return module_for(format).is_lossy(stream)

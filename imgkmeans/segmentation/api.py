@@ -4,12 +4,12 @@
 `superpixels` clusters colour and position, and `regions` merges its superpixels.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from operator import length_hint
 from os import PathLike
-from typing import Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -34,11 +34,20 @@ from imgkmeans.segmentation.choice import (
 )
 from imgkmeans.segmentation.fitting import fit
 from imgkmeans.segmentation.merging import find_regions
-from imgkmeans.segmentation.options import RegionOptions, SegmentOptions, Space, SuperpixelOptions
+from imgkmeans.segmentation.options import (
+    RegionOptions,
+    SegmentOptions,
+    Space,
+    SuperpixelOptions,
+    feature_kind,
+)
 from imgkmeans.segmentation.result import Segmentation, apply_model
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import merge, summarize_image
 from imgkmeans.segmentation.superpixels import grow_superpixels
+
+if TYPE_CHECKING:
+    from imgkmeans.features.maps import FeaturesLike
 
 
 @with_read_options
@@ -46,6 +55,8 @@ def segment(
     image: ImageLike,
     classes: int | Literal["auto"] | None = None,
     *,
+    hints: ImageLike | None = None,
+    features: "FeaturesLike | None" = None,
     space: Space | None = None,
     spatial: float | None = None,
     texture: float | None = None,
@@ -72,6 +83,16 @@ def segment(
         and its ``labels`` are a Dask array.
     classes : int or "auto", default 5
         How many classes. An image with fewer distinct pixels gives fewer.
+    hints : array or image, optional
+        Examples of the classes, which are then learned from colour and texture at several scales.
+        Whole numbers give each pixel's class, or 0 if it is unknown; in a picture of strokes on a
+        clear or black ground, each colour is a class. Hinted pixels keep their class, and classes
+        their numbers. Beside a `model`, hints only overrule it.
+    features : "semantic", array or callable, optional
+        What to compare instead of colour, by cosine, or with `hints` beside it: a pretrained
+        network's features, which need the ``semantic`` extra; an array of shape ([depth,] rows,
+        columns, dimensions) that covers the image at any resolution; or a function from the
+        image's array to one. Borders are placed along colour edges.
     space : {"auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"}, default "auto"
         What is compared. ``"raw"`` standardises every channel and takes none for alpha. ``"auto"``
         is intensity for one band, raw for bands that are not colour, and for colour luma and chroma
@@ -82,7 +103,7 @@ def segment(
         The weight of local grain. At 1, areas of equal mean colour and different grain separate.
     smooth : float or "auto", default "auto"
         How strongly neighbours pull a pixel into their class, except across edges. 0 gives each
-        pixel its nearest centre. ``"auto"`` is 1 for colour and 0 for intensity and raw.
+        pixel its nearest centre. ``"auto"`` is 1 for colour, hints and features, and otherwise 0.
     min_size : int, default 0
         Connected components of fewer pixels join the most similar class that they touch.
     bands : sequence of int, optional
@@ -92,7 +113,7 @@ def segment(
         says, and when given here is also the table's unit.
     model : Segmenter or path, optional
         Classes from `fit_segmenter`, to apply instead of fitting. It fixes every option but
-        `seed`: one that is given must be the model's own.
+        `seed`: one that is given must be the model's own. Features of your own must be given again.
     algorithm : str, default "auto"
         The variant of k-means; see `kmeans`. Pixels are assigned by that variant's own rule.
     init : str or array of shape (classes, bands), default "auto"
@@ -125,8 +146,11 @@ def segment(
     --------
     >>> segment([[0, 1, 8, 9]], 2).labels
     array([[1, 1, 2, 2]], dtype=int32)
+    >>> segment([[0, 1, 8, 9]], hints=[[7, 0, 0, 3]]).labels
+    array([[7, 7, 3, 3]], dtype=int32)
     """
     given = {
+        "features": features,
         "classes": classes,
         "space": space,
         "spatial": spatial,
@@ -141,6 +165,8 @@ def segment(
     }
     if model is None:
         options = SegmentOptions.of(**given)
+        if hints is not None:
+            options.check_for_hints(classes)
     else:
         model = model if isinstance(model, Segmenter) else Segmenter.load(model)
         options = model.settings
@@ -148,10 +174,14 @@ def segment(
     tiles = open_image(image, **reading)
     if options.min_size > 1:
         tiles = tiles.loaded("min_size")
+    # A lazy image reports each pass over its tiles; in memory, there is one run of two halves.
+    fitting, labeling = (None, progress) if model or tiles.is_lazy else _halves(progress)
 
+    if hints is not None or options.features:
+        from imgkmeans.segmentation.training import guided_model
+
+        tiles, model = guided_model(tiles, options, model, hints, features)
     if model is None:
-        # A lazy image reports each pass over its tiles; in memory, there is one run of two halves.
-        fitting, labeling = (None, progress) if tiles.is_lazy else _halves(progress)
         tiles = tiles.converted(partial(as_measured, options=options))
         summary = summarize_image(tiles, options, progress=progress)
         if not len(summary.sample.values):
@@ -159,9 +189,11 @@ def segment(
         model = fit(summary, options, fitting)
         tiles = tiles.converted(partial(as_read_by, model))
     else:
-        tiles, labeling = tiles.converted(partial(as_read_by, model)), progress
+        tiles = tiles.converted(partial(as_read_by, model))
         tiles.require_pixels(_has_visible_pixels)
     result = apply_model(at_depth_of(model, tiles), tiles, labeling)
+    if model.hints and options.min_size > 1:
+        model.hints.impose(result.labels)
     if progress and not tiles.is_lazy:
         progress(1.0)
     return result
@@ -172,6 +204,8 @@ def fit_segmenter(
     images: ImageLike | Iterable[ImageLike],
     classes: int | Literal["auto"] = 5,
     *,
+    hints: ImageLike | Iterable[ImageLike | None] | None = None,
+    features: "FeaturesLike | Iterable[ArrayLike] | None" = None,
     space: Space = "auto",
     spatial: float = 0.0,
     texture: float = 0.0,
@@ -191,6 +225,11 @@ def fit_segmenter(
     ----------
     images : image, or iterable of images
         They are read once, one at a time, and every pixel weighs the same.
+    hints : hints, or iterable of hints, optional
+        As for `segment`, one for each image. An image whose hints are None is passed over. A number
+        or a colour is the same class in all.
+    features : "semantic", callable, or iterable of arrays, optional
+        As for `segment`; of arrays, one for each image.
     classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
         As for `segment`. The model keeps them, along with ``nodata`` and the features' scaling.
     progress : callable, optional
@@ -220,16 +259,18 @@ def fit_segmenter(
     options = SegmentOptions(
         classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
     )
-    stream, summary = each_image(images), None
-    total = length_hint(stream)
-    for number, image in enumerate(stream):
-        part = summarize_image(open_image(image, **reading), options, number)
-        summary = part if summary is None else merge(summary, part)
-        if progress and number < total:
-            progress((number + 1) / (total + 1))
-    if summary is None:
-        raise InputError("There are no images to fit on; give at least one.")
-    model = fit(summary, replace(options, nodata=reading.get("nodata")))
+    options = replace(options, nodata=reading.get("nodata"), features=feature_kind(features))
+    stream = _reporting(each_image(images), progress)
+    if hints is not None or options.features:
+        from imgkmeans.segmentation.training import train
+
+        model = train(stream, options, hints, features, reading)
+    else:
+        summaries = (
+            summarize_image(open_image(image, **reading), options, number)
+            for number, image in enumerate(stream)
+        )
+        model = fit(reduce(merge, summaries), options)
     if progress:
         progress(1.0)
     return model
@@ -304,6 +345,7 @@ def regions(
     image: ImageLike,
     count: int | Literal["auto"] = "auto",
     *,
+    features: "FeaturesLike | None" = None,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -318,6 +360,8 @@ def regions(
         How many regions. With ``"auto"``, merging stops where people would likely draw a line.
         A number is met exactly, unless the image is constant, has fewer pixels, or has a mask
         with more separate islands.
+    features : "semantic", array or callable, optional
+        As for `segment`. Neighbours whose features differ then tend to stay apart.
     seed : int
         Has no effect, since nothing is random; it lets every task be called alike.
     progress : callable, optional
@@ -342,14 +386,21 @@ def regions(
     >>> regions([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
     array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
-    options = RegionOptions(count)
+    options = RegionOptions(count, feature_kind(features))
     source = load(image, **reading).require_pixels()
     if len(source.pixels) > 1:
         raise InputError(
             f"regions takes one flat image, but {source.metadata.name} has {len(source.pixels)} "
             "planes or frames; pick one with frame, or use superpixels or segment on a volume."
         )
-    labels, found = find_regions(to_planes(source), options, progress)
+    cells = None
+    if features is not None:
+        from imgkmeans.features.maps import feature_map, without_position
+
+        cells = feature_map(features, source).plane(0)
+        if options.features == "semantic":
+            cells = cells._replace(values=without_position(cells.values))
+    labels, found = find_regions(to_planes(source), options, cells, progress)
     if progress:
         progress(1.0)
     return Segmentation(labels, found, source)
@@ -444,6 +495,17 @@ def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None
     if progress is None:
         return None, None
     return (lambda done: progress(done / 2)), (lambda done: progress((1 + done) / 2))
+
+
+def _reporting(images: Iterator[ImageLike], progress: Progress | None) -> Iterator[ImageLike]:
+    """Pass on at least one image, and report when each is done with."""
+    total, done = length_hint(images), 0
+    for done, image in enumerate(images, 1):
+        yield image
+        if progress and done <= total:
+            progress(done / (total + 1))
+    if not done:
+        raise InputError("There are no images to fit on; give at least one.")
 
 
 def _has_visible_pixels(source: Source) -> bool:

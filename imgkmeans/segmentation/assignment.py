@@ -1,6 +1,7 @@
 """Labelling the tiles of an image with fitted classes."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ from imgkmeans.features.encoding import (
 from imgkmeans.features.grid import block_size
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.components import find_components, merge_small_components
-from imgkmeans.imaging.window import Shape, Window, mask_rows
+from imgkmeans.imaging.labels import paint
+from imgkmeans.imaging.window import Shape, mask_rows
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.image import Tile, TiledImage
@@ -25,12 +27,19 @@ from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.smoothing import DILATIONS, ClassCosts, label_pixels, smooth_blocks
 from imgkmeans.segmentation.summary import summary_halo
 
+if TYPE_CHECKING:
+    from imgkmeans.segmentation.classifier import Classifier
+
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
 _MEMBERSHIP_PIXELS = 1 << 16
 
 
 def assign_halo(model: Segmenter, whole: Shape) -> int:
     """The overlap with which `assign` gives a tile the same labels as the whole image."""
+    if model.classifier:
+        from imgkmeans.segmentation.scoring import scoring_halo
+
+        return scoring_halo(block_size(whole), model.smooth)
     reach = (sum(DILATIONS) + 2) * block_size(whole) if model.smooth else 0
     return lanes.padded(reach + summary_halo(model.settings))
 
@@ -40,35 +49,62 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
 
     The tile is `as_read_by` the model, and its rows and columns start at multiples of 16.
     """
-    source, window = tile.source, tile.window
-    selected = _bands_for(model, source)
-    if model.thresholds is not None and not model.smooth:
-        return tile.trim(
-            _label_by_thresholds(selected.pixels[..., 0], selected.visible, model.thresholds)
-        )
-    spacing = voxel_size(source, model.settings.spacing)
-    prepared, blocks = _prepare(model, source, selected, window), None
+    if model.classifier:
+        labels = _label_by_scores(model, model.classifier, tile, progress)
+    elif model.thresholds is not None and not model.smooth:
+        selected = _bands_for(model, tile.source)
+        labels = _label_by_thresholds(selected.pixels[..., 0], selected.visible, model.thresholds)
+    else:
+        labels = _label_by_costs(model, tile, progress)
+    labels = tile.trim(labels)
+    if model.hints:
+        model.hints.impose(labels, tile.place.own)
+    return labels
+
+
+def _label_by_costs(model: Segmenter, tile: Tile, progress: Progress | None) -> NDArray[np.int32]:
+    image, blocks = prepare(model, tile), None
     classes = ClassCosts(*model.rule.compiled(np.dtype(np.float32)), model.count)
     if model.smooth:
-        # An animation's frames are pictures in their own right.
-        depth = 0 if source.metadata.durations else prepared.block * spacing[2] / spacing[0]
-        points, known = model.encoding.blocks(prepared, window, spacing)
+        points, known, depth = _blocks(model, tile, image)
         blocks = smooth_blocks(points, known, classes, model.scatter, model.smooth, depth)
-    return tile.trim(
-        label_pixels(prepared, classes, blocks, model.smooth * model.scatter, progress)
-    )
+    return label_pixels(image, classes, blocks, model.smooth * model.scatter, progress)
+
+
+def _label_by_scores(
+    model: Segmenter, classifier: "Classifier", tile: Tile, progress: Progress | None
+) -> NDArray[np.int32]:
+    from imgkmeans.segmentation.scoring import gather_evidence, smoothing_for
+    from imgkmeans.segmentation.upsampling import follow_edges
+
+    image = prepare(model, tile)
+    evidence = gather_evidence(classifier, image, model.feature_map, progress)
+    if model.smooth:
+        colors, _, depth = _blocks(model, tile, image)
+        follow_edges(evidence, image, colors, smoothing_for(model, image.block, depth))
+    labels = paint(classifier.numbers, evidence.best, out=evidence.best)
+    if len(image.visible):
+        labels *= image.visible.reshape(labels.shape)
+    return labels
+
+
+def _blocks(model: Segmenter, tile: Tile, image: EncodableImage) -> tuple[NDArray, NDArray, float]:
+    """The blocks' points, which are known, and how many planes span the width of a block."""
+    spacing = voxel_size(tile.source, model.settings.spacing)
+    # An animation's frames are pictures in their own right.
+    depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
+    return *model.encoding.blocks(image, tile.window, spacing), depth
 
 
 def memberships(model: Segmenter, tile: Tile) -> NDArray[np.float32]:
     """Under a soft rule, each pixel's share in each class before smoothing; NaN if left out."""
-    selected = _bands_for(model, tile.source)
-    depth, height, width, _ = selected.pixels.shape
-    prepared = _prepare(model, tile.source, selected, tile.window)
+    prepared = prepare(model, tile)
+    depth, height, width, _ = prepared.pixels.shape
     shares = np.empty((depth * height, width, model.count), np.float32)
 
     def share_rows(rows: slice) -> None:
         points = encode_rows(prepared, rows)
-        shown = True if selected.visible is None else prepared.visible[rows].reshape(-1)
+        shown = prepared.visible[rows].reshape(-1) if len(prepared.visible) else True
         found = model.rule.memberships(from_columns(np.where(shown, points, 0)))
         shares[rows] = np.where(shown, found, np.nan).T.reshape(-1, width, model.count)
 
@@ -146,7 +182,10 @@ def _bands_for(model: Segmenter, source: Source) -> Bands:
     return selected
 
 
-def _prepare(model: Segmenter, source: Source, selected: Bands, window: Window) -> EncodableImage:
+def prepare(model: Segmenter, tile: Tile) -> EncodableImage:
+    """The model's bands of a tile that is `as_read_by` it, ready to be encoded."""
+    source, window = tile.source, tile.window
+    selected = _bands_for(model, source)
     if model.encoding.axes and model.encoding.axes != 2 + (window.whole[0] > 1):
         raise InputError(
             f"The model has positions along {model.encoding.axes} axes, unlike "

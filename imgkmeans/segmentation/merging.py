@@ -12,8 +12,10 @@ from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.features.planes import Planes
 from imgkmeans.imaging.components import number_sets
+from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.imaging.labels import label_histograms, paint
 from imgkmeans.imaging.resizing import Halving
+from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import Progress, inline, kernel
 from imgkmeans.segmentation.adjacency import Borders, find_borders
 from imgkmeans.segmentation.options import RegionOptions
@@ -23,7 +25,7 @@ SUPERPIXELS = 600  # more find smaller objects, and know less of each
 SUPERPIXELS_PER_REGION = 4  # at least
 SMALLEST_SUPERPIXEL = 16  # pixels, unless the count asks for less
 # The log-odds from which "auto" keeps a border. A line too many is easier to mend than one too
-# few, and without hue every line shows less.
+# few, and without hue every line shows less. With a feature map, colour needs no such margin.
 KEEP_IN_COLOR, KEEP_IN_GRAY = -0.25, -0.7
 
 # The log-odds that people put two regions apart: a logistic regression on `RegionGraph.cues`,
@@ -37,6 +39,19 @@ CUE_WEIGHTS = {
     "contact": -1.33,
 }
 BIAS = -3.81
+# The same where there is a feature map, fitted with semantic features.
+FEATURE_CUE_WEIGHTS = {
+    "color": 1.47,
+    "texture": 1.72,
+    "edge": 1.1,
+    "local color": 1.28,
+    "size": -0.2,
+    "contact": -0.39,
+    "features": 8.11,
+    "local features": 1.43,
+    "features times size": 0.96,
+}
+FEATURE_BIAS = -9.42
 FAINTEST_EDGE = 0.5  # percent of the range: below this, a fainter edge says nothing more
 ROUND_SHARE = 0.2  # of the regions, merged before the odds are renewed: time against accuracy
 
@@ -49,14 +64,23 @@ PALETTE_SIZE = 48  # the image's own colours that are counted: more tell finer s
 PALETTE_SAMPLE = 2048  # pixels that the palette is picked from
 GRADIENT_STEPS = (0.4, 1.0, 2.5, 6.0)  # percent of the range per pixel; below the first is smooth
 DIRECTIONS = 4
+VECTORS_PER_SUPERPIXEL = 32  # on average: more find its mean better, and take longer
+_VECTORS_AT_ONCE = 4096
 
 
 def find_regions(
-    planes: Planes, options: RegionOptions, progress: Progress | None = None
+    planes: Planes,
+    options: RegionOptions,
+    cells: Grid | None = None,
+    progress: Progress | None = None,
 ) -> tuple[np.ndarray, int]:
-    """Merge a flat image's superpixels; return int32 labels from 1, and how many."""
+    """Merge a flat image's superpixels; return int32 labels from 1, and how many.
+
+    `cells` are those of its feature map.
+    """
     if options.count == "auto":
         fewest, limit = 1, KEEP_IN_GRAY if planes.monochrome else KEEP_IN_COLOR
+        limit -= KEEP_IN_COLOR if cells else 0
     else:
         fewest, limit = options.count, np.inf
     usual = min(SUPERPIXELS, planes.valid_size // SMALLEST_SUPERPIXEL)
@@ -64,7 +88,7 @@ def find_regions(
     labels, count = grow_superpixels(planes, wanted, progress=progress)
     if count <= fewest:
         return labels, count
-    regions = merge_regions(build_graph(labels[0], count, planes), fewest, limit)
+    regions = merge_regions(build_graph(labels[0], count, planes, cells), fewest, limit)
     table = np.concatenate([[0], regions + 1], dtype=np.int32)
     return paint(table, labels, out=labels), int(table.max())
 
@@ -75,38 +99,48 @@ class RegionGraph(NamedTuple):
     sizes: np.ndarray  # as shares of the image
     colors: np.ndarray  # histograms
     textures: np.ndarray  # histograms
+    vectors: np.ndarray  # of the feature map; no columns without one
     pairs: np.ndarray  # (2, borders)
-    borders: np.ndarray  # (3, borders): length, and along it summed edge and colour difference
+    borders: np.ndarray  # (4, borders): length, and summed along it edge, colour and angle
 
     @classmethod
-    def of_superpixels(cls, colors: np.ndarray, textures: np.ndarray, borders: Borders) -> Self:
+    def of_superpixels(
+        cls, colors: np.ndarray, textures: np.ndarray, vectors: np.ndarray, borders: Borders
+    ) -> Self:
         """The graph of superpixels, from their histograms and borders; label 0 is dropped."""
         colors, textures = colors[1:].astype(np.float32), textures[1:].astype(np.float32)
         sizes = colors.sum(1) + 0.5  # a thin superpixel may hold no sample
         pairs = borders.pairs.T.astype(np.intp) - 1
         differences = borders.lengths * _squared_hellinger(colors, pairs)
-        sums = np.array([borders.lengths, borders.strengths, differences])
-        return cls(sizes / sizes.sum(), colors, textures, pairs, sums)
+        angles = borders.lengths * _chords(vectors[1:], pairs)
+        sums = np.array([borders.lengths, borders.strengths, differences, angles])
+        return cls(sizes / sizes.sum(), colors, textures, vectors[1:], pairs, sums)
 
     def cues(self) -> np.ndarray:
-        """The evidence on each border, a row for each of `CUE_WEIGHTS`."""
-        lengths, edges, differences = self.borders
+        """The evidence on each border, a row for each weight."""
+        lengths, edges, differences, angles = self.borders
         sizes = self.sizes[self.pairs]
         outlines = np.bincount(self.pairs.ravel(), np.concatenate([lengths, lengths]))[self.pairs]
-        return np.array(
-            [
-                np.sqrt(_squared_hellinger(self.colors, self.pairs)),
-                np.sqrt(_squared_hellinger(self.textures, self.pairs)),
-                np.log(edges / lengths + FAINTEST_EDGE),
-                differences / lengths,
-                np.log(sizes[0] * sizes[1] / (sizes[0] + sizes[1])),
-                lengths / np.minimum(*outlines),
-            ]
-        )
+        size = np.log(sizes[0] * sizes[1] / (sizes[0] + sizes[1]))
+        cues = [
+            np.sqrt(_squared_hellinger(self.colors, self.pairs)),
+            np.sqrt(_squared_hellinger(self.textures, self.pairs)),
+            np.log(edges / lengths + FAINTEST_EDGE),
+            differences / lengths,
+            size,
+            lengths / np.minimum(*outlines),
+        ]
+        if self.vectors.size:
+            chords = _chords(self.vectors, self.pairs)
+            cues += [chords, angles / lengths, chords * size]
+        return np.array(cues)
 
     def odds(self) -> np.ndarray:
         """For each border, the log-odds that people would draw it."""
-        return np.einsum("c,cb->b", list(CUE_WEIGHTS.values()), self.cues()) + BIAS
+        weights, bias = (
+            (FEATURE_CUE_WEIGHTS, FEATURE_BIAS) if self.vectors.size else (CUE_WEIGHTS, BIAS)
+        )
+        return np.einsum("c,cb->b", list(weights.values()), self.cues()) + bias
 
     def merge(self, odds: np.ndarray, most: int, below: float) -> tuple["RegionGraph", np.ndarray]:
         """Merge across up to `most` borders of lowest odds; also return regions' new numbers."""
@@ -118,13 +152,15 @@ class RegionGraph(NamedTuple):
         return self._contracted(numbers, number_sets(parents, numbers)), numbers
 
     def _contracted(self, numbers: np.ndarray, count: int) -> "RegionGraph":
-        sizes, colors, textures = (_add_by(numbers, count, table) for table in self[:3])
+        sizes, colors, textures, vectors = (_add_by(numbers, count, table) for table in self[:4])
         ends = numbers[self.pairs]
         kept = ends[0] != ends[1]
         keys = np.minimum(*ends) * np.int64(count) + np.maximum(*ends)
         keys, joined = np.unique(keys[kept], return_inverse=True)
         borders = np.array([np.bincount(joined, sums[kept]) for sums in self.borders])
-        return RegionGraph(sizes, colors, textures, np.array(np.divmod(keys, count)), borders)
+        return RegionGraph(
+            sizes, colors, textures, vectors, np.array(np.divmod(keys, count)), borders
+        )
 
 
 def merge_regions(graph: RegionGraph, count: int, limit: float) -> np.ndarray:
@@ -156,9 +192,20 @@ def _squared_hellinger(histograms: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.maximum(1 - np.einsum("ij,ij->i", *roots.take(pairs, axis=0)), 0)
 
 
+def _chords(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The distance between the directions of each pair of vectors; 0 if either has none."""
+    if not vectors.size:
+        return np.zeros(pairs.shape[1])
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[pairs].prod(0)
+    products = np.einsum("ij,ij->i", *vectors.take(pairs, axis=0))
+    cosines = np.divide(products, lengths, np.ones_like(lengths), where=lengths > 0)
+    return np.sqrt(np.maximum(2 - 2 * cosines, 0))
+
+
 def _add_by(numbers: np.ndarray, count: int, table: np.ndarray) -> np.ndarray:
     sums = np.zeros((count, *table.shape[1:]), table.dtype)
-    _add_rows(numbers, table.reshape(len(table), -1), sums.reshape(count, -1))
+    if table.size:
+        _add_rows(numbers, table.reshape(len(table), -1), sums.reshape(count, -1))
     return sums
 
 
@@ -182,7 +229,9 @@ def _join(pairs: np.ndarray, sizes: np.ndarray, settled: np.ndarray, parents: np
             settled[small] = settled[large] = True
 
 
-def build_graph(labels: np.ndarray, count: int, planes: Planes) -> RegionGraph:
+def build_graph(
+    labels: np.ndarray, count: int, planes: Planes, cells: Grid | None = None
+) -> RegionGraph:
     """The graph of a flat image's superpixels, with their histograms and their borders."""
     sharp, soft, halvings = planes, planes, 0
     least, most = (samples * count for samples in SAMPLES_PER_SUPERPIXEL)
@@ -193,8 +242,19 @@ def build_graph(labels: np.ndarray, count: int, planes: Planes) -> RegionGraph:
     return RegionGraph.of_superpixels(
         _histograms(owners[places], count, _color_bins(soft, places)),
         _histograms(owners[places], count, _gradient_bins(sharp, soft, places)),
+        _summed_vectors(labels, count, cells) if cells else np.empty((count + 1, 0), np.float32),
         find_borders(labels, count, soft, halvings),
     )
+
+
+def _summed_vectors(labels: np.ndarray, count: int, cells: Grid) -> np.ndarray:
+    """For each label, the sum of a feature map at a sample of its pixels."""
+    places = spread_positions(labels.size, VECTORS_PER_SUPERPIXEL * count)
+    sums = np.zeros((count + 1, cells.values.shape[2]), np.float32)
+    for part in np.array_split(places, 1 + len(places) // _VECTORS_AT_ONCE):
+        rows, columns = np.array(np.divmod(part, labels.shape[1]), np.int32)
+        _add_rows(labels[rows, columns], cells.at(rows, columns), sums)
+    return sums
 
 
 def _histograms(owners: np.ndarray, count: int, kinds: np.ndarray) -> np.ndarray:

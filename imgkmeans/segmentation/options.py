@@ -14,12 +14,15 @@ if TYPE_CHECKING:
     from imgkmeans.core.method import Method
 
 Space = Literal["auto", "oklab", "lab", "rgb", "hsv", "intensity", "raw"]
+FeatureKind = Literal["semantic", "own"]  # all that options and models keep of `features`
 COLOR_SPACES = "oklab", "lab", "rgb", "hsv"
 
 MOST_CLASSES = 65_535
 MOST_WEIGHT = 1000  # far past any use, and far short of overflowing a float32
 MOST_COMPACTNESS = 1_000_000  # superpixels are plain rectangles long before
 MOST_CANDIDATE = 1024  # for `choose_k`, whose time grows with the square of the largest
+
+_FOR_PLAIN_K_MEANS = "spatial", "texture", "algorithm", "init"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class SegmentOptions:
     init: "InitName | ArrayLike" = "auto"
     seed: int = 0
     nodata: float | None = None
+    features: FeatureKind | None = None
 
     def __post_init__(self) -> None:
         check_choice("space", self.space, Space)
@@ -49,6 +53,7 @@ class SegmentOptions:
             "spacing": _check_spacing(self.spacing),
             "init": _check_init(self.init),
             "seed": check_integer("seed", self.seed, 0),
+            "features": feature_kind(self.features),
         }
         if self.nodata is not None:  # NaN and infinities are left out in any case
             checked["nodata"] = float(self.nodata) if math.isfinite(self.nodata) else None
@@ -61,6 +66,19 @@ class SegmentOptions:
         starts = self.method.init
         if not isinstance(starts, str) and self.classes not in ("auto", len(starts)):
             raise OptionError(f"init has {len(starts)} centres; give one for each class.")
+        if self.features:
+            self._refuse_beside("features", _FOR_PLAIN_K_MEANS)
+
+    def check_for_hints(self, classes: object = None) -> None:
+        """Refuse the options that hints leave no room for, and `classes` if it was given."""
+        if classes is not None or self.classes != SegmentOptions.classes:
+            raise OptionError("The hints say which classes there are; leave classes out.")
+        self._refuse_beside("hints", _FOR_PLAIN_K_MEANS)
+
+    def _refuse_beside(self, cause: str, names: Sequence[str]) -> None:
+        for name in names:
+            if getattr(self, name) != getattr(SegmentOptions, name):
+                raise OptionError(f"{name} does not go with {cause}; leave one of them out.")
 
     @property
     def method(self) -> "Method":
@@ -109,8 +127,10 @@ class RegionOptions:
     """The options of `regions`, which describes each."""
 
     count: int | Literal["auto"] = "auto"
+    features: FeatureKind | None = None
 
     def __post_init__(self) -> None:
+        _store(self, {"features": feature_kind(self.features)})
         if not _is_auto(self.count):
             _store(self, {"count": check_integer("count", self.count, 1)})
 
@@ -129,6 +149,14 @@ def _check_spacing(spacing: object) -> tuple[float, ...] | None:
     from imgkmeans.features.position import check_spacing
 
     return check_spacing(spacing)
+
+
+def feature_kind(features: object) -> FeatureKind | None:
+    """Which kind of features these are."""
+    if not isinstance(features, str) or features == "own":
+        return None if features is None else "own"
+    check_choice("features", features, ["semantic"])
+    return "semantic"
 
 
 def _is_auto(value: object) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from os import PathLike
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,16 @@ from imgkmeans.core.rule import Rule
 from imgkmeans.errors import check_choice, check_integer, check_number
 from imgkmeans.features.encoding import CURVES, Coloring, Encoding
 from imgkmeans.forks import cached_property
-from imgkmeans.io.documents import Document
+from imgkmeans.io.documents import Document, finite_numbers
 from imgkmeans.io.files import Destination
 from imgkmeans.segmentation.options import SegmentOptions
 
-_DOCUMENT = Document("segmenter", version=1)
+if TYPE_CHECKING:
+    from imgkmeans.features.maps import FeatureMap
+    from imgkmeans.io.hints import Color, Hints
+    from imgkmeans.segmentation.classifier import Classifier
+
+_DOCUMENT = Document("segmenter", version=2)  # which only a model with a classifier needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,9 @@ class Segmenter:
     ----------
     centers : ndarray of shape (count, bands)
         Each class's centre, from dark to light, in the units of the images it was fitted on.
+        Hinted classes are in the order of their numbers, with NaN for a number that none has.
+    colors : list of (red, green, blue), or None
+        If the hints were coloured strokes, each class's colour.
     settings : SegmentOptions
         The options that it was fitted with.
     """
@@ -41,6 +49,12 @@ class Segmenter:
     is_color: bool = field(repr=False)
     dtype: str = field(repr=False)
     white: int | None = field(repr=False)
+    # From hints or features. It then assigns pixels; the rule only says which classes are alike.
+    classifier: "Classifier | None" = field(default=None, repr=False)
+    colors: "list[Color] | None" = field(default=None, repr=False)
+    # What came with the image that is being labelled. It is never stored.
+    feature_map: "FeatureMap | None" = field(default=None, repr=False)
+    hints: "Hints | None" = field(default=None, repr=False)
 
     @property
     def count(self) -> int:
@@ -50,7 +64,7 @@ class Segmenter:
     @cached_property
     def thresholds(self) -> NDArray[np.float64] | None:
         """If one band alone decides, the highest value of each class but the last."""
-        if self.encoding.dimensions > 1 or not self.rule.euclidean:
+        if self.classifier or self.encoding.dimensions > 1 or not self.rule.euclidean:
             return None
         lower, upper = self.centers[:-1, 0], self.centers[1:, 0]
         return np.minimum(lower + (upper - lower) / 2, np.nextafter(upper, lower))
@@ -63,7 +77,13 @@ class Segmenter:
             "encoding": asdict(self.encoding),
             "rule": self.rule.to_json(),
         }
-        _DOCUMENT.write(file, fields, overwrite)
+        if self.classifier:
+            centers = np.nan_to_num(self.centers)  # JSON has no NaN
+            fields |= {"centers": centers, "colors": self.colors}
+            _DOCUMENT.write(file, fields | {"classifier": asdict(self.classifier)}, overwrite)
+        else:
+            del fields["settings"]["features"]
+            _DOCUMENT._replace(version=1).write(file, fields, overwrite)
 
     @classmethod
     def load(cls, file: str | PathLike[str] | IO[bytes]) -> Self:
@@ -79,31 +99,44 @@ def _checked_fields(stored: dict[str, Any]) -> dict[str, Any]:
     check_choice("curve", colors["curve"], CURVES if bands == 3 else ["linear"])
     encoding = Encoding(
         Coloring(
-            _numbers(colors["offsets"], (bands,)),
-            _numbers(colors["scales"], (bands,)),
+            finite_numbers(colors["offsets"], (bands,)),
+            finite_numbers(colors["scales"], (bands,)),
             colors["curve"],
-            tuple(_numbers(colors["weights"], (3,)).tolist()),
+            tuple(finite_numbers(colors["weights"], (3,)).tolist()),
         ),
         check_integer("axes", scaling["axes"], 0, 3),
         check_number("position_weight", scaling["position_weight"], 0),
         check_number("texture_weight", scaling["texture_weight"], 0),
     )
-    _numbers(rule.centers, (len(rule.centers), encoding.dimensions))
-    return {
+    finite_numbers(rule.centers, (len(rule.centers), encoding.dimensions))
+    fields: dict[str, Any] = {
         "settings": SegmentOptions(**stored["settings"]),
         "encoding": encoding,
         "rule": rule,
-        "centers": _numbers(stored["centers"], (len(rule.centers), bands)),
+        "centers": finite_numbers(stored["centers"], (len(rule.centers), bands)),
         "smooth": check_number("smooth", stored["smooth"], 0),
         "scatter": check_number("scatter", stored["scatter"], float(np.finfo(np.float32).tiny)),
         "is_color": bool(stored["is_color"]) and bands == 3,
         "dtype": np.dtype(stored["dtype"]).name,
         "white": None if stored["white"] is None else check_integer("white", stored["white"], 1),
     }
+    if fields["settings"].features or "classifier" in stored:
+        fields |= _checked_classifier(stored, **fields)
+    return fields
 
 
-def _numbers(values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = np.array(values, float)
-    if array.shape != shape or not array.size or not np.isfinite(array).all():
-        raise ValueError(f"expected finite numbers of shape {shape}")
-    return array
+def _checked_classifier(
+    stored: dict[str, Any], settings: SegmentOptions, encoding: Encoding, centers: NDArray, **_: Any
+) -> dict[str, Any]:
+    from imgkmeans.segmentation.classifier import Classifier
+
+    classifier = Classifier.from_json(stored["classifier"], encoding.bands, len(centers))
+    takes_vectors = classifier.vector_weights is not None
+    if takes_vectors != bool(settings.features) or encoding.dimensions != encoding.bands:
+        raise ValueError("the classifier takes other features")
+    is_used = np.isin(np.arange(1, len(centers) + 1), classifier.numbers)
+    fields = {"classifier": classifier, "centers": np.where(is_used[:, None], centers, np.nan)}
+    if stored["colors"] is not None:
+        colors = finite_numbers(stored["colors"], (len(centers), 3)).clip(0, 255).astype(int)
+        fields["colors"] = list(map(tuple, colors.tolist()))
+    return fields

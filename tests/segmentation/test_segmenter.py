@@ -130,7 +130,7 @@ def test_images_and_options_that_do_not_fit_are_refused(photo):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "palette"}, "not a segmenter"),
         ({"centers": [[1, 2]]}, "damaged"),
         ({"rule": {"rule": "nearest", "centers": [[0], [1], [2]]}}, "damaged"),

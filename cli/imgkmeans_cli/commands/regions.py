@@ -11,6 +11,7 @@ from imgkmeans_cli.command import Job, JobResult, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
 from imgkmeans_cli.labels import (
     OUTPUT_FORMATS,
+    features_option,
     gray_option,
     label_result,
     overlay_option,
@@ -34,6 +35,7 @@ from imgkmeans_cli.labels import (
     metavar="N|auto",
     help="How many; auto by default.",
 )
+@features_option
 @overlay_option
 @paint_option
 @gray_option

@@ -12,15 +12,18 @@ from imgkmeans.errors import OptionError
 from imgkmeans.segmentation.options import SegmentOptions, Space
 from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, image_command
 from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
+from imgkmeans_cli.hints import with_hints
 from imgkmeans_cli.labels import (
     OUTPUT_FORMATS,
     NumberList,
+    features_option,
     gray_option,
     label_result,
     overlay_option,
     paint_option,
     spacing_option,
 )
+from imgkmeans_cli.naming import has_many_inputs
 
 _DEFAULT = click.core.ParameterSource.DEFAULT
 _NOT_COMPARABLE = (
@@ -42,6 +45,7 @@ def strength_or_auto(text: str) -> float | str:
     examples=[
         "segment photo.jpg --classes 6 --spatial 0.3 --overlay",
         "segment scans/ --classes 4 --shared --table areas.csv -o labels/",
+        "segment tiles/ --hints strokes/ --table areas.csv -o labels/",
         "segment new-scans/ --model labels/shared-model.json -o new-labels/",
         "segment scene.tif --classes 6 -o classes.geojson",
         "segment photo.jpg --classes 8 --min-size 200 --paint --tolerance 1 -o poster.svg",
@@ -56,6 +60,12 @@ def strength_or_auto(text: str) -> float | str:
     help=f"How many; {SegmentOptions.classes} by default.",
 )
 @click.option(
+    "--hints",
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    help="Strokes or labels to learn the classes from: a file, or a folder matched by name.",
+)
+@features_option
+@click.option(
     "--space",
     type=click.Choice(get_args(Space)),
     help="What to compare; by default perceived colour, one band's intensity, or raw bands.",
@@ -66,7 +76,7 @@ def strength_or_auto(text: str) -> float | str:
     "--smooth",
     type=strength_or_auto,
     metavar="X|auto",
-    help="How hard to clean up speckle; by default 1 for colour, else 0.",
+    help="How hard to clean up speckle; by default 1, but 0 for plain grey or bands.",
 )
 @click.option("--min-size", type=click.IntRange(0), help="Absorb components of fewer pixels.")
 @click.option(
@@ -82,6 +92,7 @@ def strength_or_auto(text: str) -> float | str:
 @paint_option
 @gray_option
 def command(
+    hints: Path | None,
     shared: bool,
     model: Path | None,
     overlay: bool,
@@ -91,7 +102,8 @@ def command(
     **options: Any,
 ) -> Job:
     """Sort pixels into classes of similar ones."""
-    origin = click.get_current_context().get_parameter_source
+    context = click.get_current_context()
+    origin, inputs = context.get_parameter_source, context.params["inputs"]
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
     checked, run = SegmentOptions(**options), partial(classify, gray=gray, paint=paint, **options)
     if model and shared:
@@ -100,6 +112,11 @@ def command(
         fitted = ik.Segmenter.load(model)
         fitted.settings.refuse_changes(**options)
         checked, run = fitted.settings, partial(run, model=fitted)
+        if checked.features == "own":
+            raise OptionError(f"{model} needs features of its own kind; apply it from Python.")
+    elif hints:
+        checked.check_for_hints(options.get("classes"))
+        shared = shared or has_many_inputs(inputs)
     if memberships and not checked.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
         raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
@@ -111,15 +128,19 @@ def command(
         keeps="tiff",
         shared=sharing if shared else None,
         note="" if shared or model else _NOT_COMPARABLE,
+        for_images=partial(with_hints, hints) if hints else None,
     )
 
 
 def classify(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Segment one image."""
     result = ik.segment(image, **options)
-    facts = {"centers": result.centers.tolist()}
+    facts: dict[str, Any] = {"centers": result.centers.tolist()}
     if result.thresholds is not None:
         facts["thresholds"] = result.thresholds.tolist()
     summary = f"{result.count} class{'es' * (result.count != 1)}"
+    if result._model and result._model.colors:
+        facts["stroke_colors"] = colors = ["#" + bytes(rgb).hex() for rgb in result._model.colors]
+        summary += f", painted {', '.join(colors)}"
     product = label_result(result, summary, gray, paint, **facts)
     return product._replace(extras={"memberships.tif": result.save_memberships})

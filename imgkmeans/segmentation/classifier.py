@@ -1,0 +1,159 @@
+"""Scoring each pixel for each class: from colour and texture, from a feature map, or from both.
+
+Colour and texture pass through a radial basis function network whose prototypes come from k-means
+(Moody and Darken, "Fast learning in networks of locally-tuned processing units", 1989). A feature
+map's vectors are scored linearly. The two scores add up.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.features.pyramid import feature_count
+from imgkmeans.forks import cached_property
+from imgkmeans.imaging.interpolation import Grid
+from imgkmeans.io.documents import finite_numbers
+from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime.lanes import WIDTH
+
+_GROUP = 4  # rows that are multiplied at once, so that each load of weights serves several
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes:
+    """Typical pixels of the classes. A pixel's likeness to each is ``1 / (1 + distance²)``."""
+
+    offsets: NDArray  # a pyramid's features become ``(value - offset) * scale``
+    scales: NDArray
+    centers: NDArray  # (prototypes, features), so scaled
+
+    def likeness(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Of each row of features to each prototype."""
+        return self.mixed(features, as_weights(np.eye(len(self.centers))))[:, : len(self.centers)]
+
+    def mixed(self, features: NDArray[np.float32], weights: NDArray) -> NDArray[np.float32]:
+        """The `likeness` times weights that are `as_weights`."""
+        out = np.empty((lanes.padded(len(features), _GROUP), weights.shape[1]), np.float32)
+        scaled, likeness = (np.zeros((_GROUP, n), np.float32) for n in self._network.centers.shape)
+        _mix_likeness(features, self._network, weights, scaled, likeness, out)
+        return out[: len(features)]
+
+    @cached_property
+    def _network(self) -> "_Network":
+        squares = as_weights(np.square(self.centers).sum(1)[None])[0]
+        offsets, scales = self.offsets.astype(np.float32), self.scales.astype(np.float32)
+        return _Network(offsets, scales, as_weights(-2 * self.centers.T), squares)
+
+
+class _Network(NamedTuple):
+    offsets: NDArray
+    scales: NDArray
+    centers: NDArray  # times -2, a column each
+    squares: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Weights with a column for each class. A pixel's class is the one that scores highest."""
+
+    numbers: NDArray[np.int32]  # each column's label
+    biases: NDArray
+    prototypes: Prototypes | None = None
+    prototype_weights: NDArray | None = None  # (prototypes, classes)
+    vector_weights: NDArray | None = None  # (a feature map's dimensions, classes)
+
+    def score_pixels(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The scores, in whole vectors, that rows of a pyramid's features earn."""
+        assert self.prototypes
+        return self.prototypes.mixed(features, self._weights[0])
+
+    def score_cells(self, grid: Grid) -> Grid:
+        """The scores, in whole vectors, that a feature map's cells earn."""
+        rows, columns, dimensions = grid.values.shape
+        vectors = np.zeros((lanes.padded(rows * columns, _GROUP), dimensions), np.float32)
+        vectors[: rows * columns] = grid.values.reshape(-1, dimensions)
+        scores = np.empty((len(vectors), self._weights[1].shape[1]), np.float32)
+        _multiply(vectors, self._weights[1], scores)
+        return grid._replace(values=scores[: rows * columns].reshape(rows, columns, -1))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], bands: int, count: int) -> Self:
+        """Undo `dataclasses.asdict`, checking the shapes that kernels take for granted."""
+        classes = len(stored["numbers"])
+        numbers = finite_numbers(stored["numbers"], (classes,))
+        if not np.isin(numbers, range(1, count + 1)).all():
+            raise ValueError("a class has no centre")
+        prototypes = of_prototypes = of_vectors = None
+        if (parts := stored["prototypes"]) is not None:
+            size, length = len(parts["centers"]), feature_count(bands)
+            prototypes = Prototypes(
+                finite_numbers(parts["offsets"], (length,)),
+                finite_numbers(parts["scales"], (length,)),
+                finite_numbers(parts["centers"], (size, length)),
+            )
+            of_prototypes = finite_numbers(stored["prototype_weights"], (size, classes))
+        if (weights := stored["vector_weights"]) is not None or not prototypes:
+            of_vectors = finite_numbers(weights, (len(weights), classes))
+        biases = finite_numbers(stored["biases"], (classes,))
+        return cls(numbers.astype(np.int32), biases, prototypes, of_prototypes, of_vectors)
+
+    @cached_property
+    def _weights(self) -> list[NDArray[np.float32]]:
+        both = self.prototype_weights, self.vector_weights
+        return [as_weights(np.empty((0, 0)) if weights is None else weights) for weights in both]
+
+
+def as_weights(matrix: NDArray) -> NDArray[np.float32]:
+    """A matrix as kernels take it: its rows are filled up with zeros to whole vectors."""
+    weights = lanes.aligned((len(matrix), lanes.padded(matrix.shape[1])), np.float32)
+    weights[:, : matrix.shape[1]], weights[:, matrix.shape[1] :] = matrix, 0
+    return weights
+
+
+@inline
+def _multiply_group(rows: NDArray, weights: NDArray, out: NDArray) -> None:
+    """Four rows' product. Unlike BLAS it starts no threads, and rounds alike in every tile."""
+    width = weights.shape[1]
+    for start in range(0, width, WIDTH):
+        a = b = c = d = lanes.splat(np.float32(0))
+        for inner in range(len(weights)):
+            line = lanes.load(weights, inner * width + start)
+            a += line * rows[0, inner]
+            b += line * rows[1, inner]
+            c += line * rows[2, inner]
+            d += line * rows[3, inner]
+        for row, total in enumerate((a, b, c, d)):
+            lanes.store(out, row * width + start, total)
+
+
+@kernel
+def _multiply(rows: NDArray, weights: NDArray, out: NDArray) -> None:
+    for first in range(0, len(rows), _GROUP):
+        _multiply_group(rows[first:], weights, out[first:])
+
+
+@kernel
+def _mix_likeness(
+    features: NDArray,
+    network: _Network,
+    weights: NDArray,
+    scaled: NDArray,
+    likeness: NDArray,
+    out: NDArray,
+) -> None:
+    for first in range(0, len(features), _GROUP):
+        for row in range(min(_GROUP, len(features) - first)):
+            values, line = features[first + row], scaled[row]
+            for at in range(len(line)):
+                line[at] = (values[at] - network.offsets[at]) * network.scales[at]
+        _multiply_group(scaled, network.centers, likeness)
+        for row in range(_GROUP):
+            square = np.float32(0)
+            for value in scaled[row]:
+                square += value * value
+            for at in range(0, likeness.shape[1], WIDTH):
+                distance = lanes.load(likeness[row], at) + lanes.load(network.squares, at) + square
+                lanes.store(likeness[row], at, 1 / (lanes.maximum(distance, 0) + 1))
+        _multiply_group(likeness, weights, out[first:])
