@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.imaging.interpolation import Grid, interpolate
+from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 
 # Stored models depend on all of these.
@@ -51,7 +51,7 @@ class Pyramid(NamedTuple):
         out = np.empty((len(rows), feature_count(self.grids[0].values.shape[2])), np.float32)
         first = 0
         for grid in self.grids:
-            interpolate(grid, rows, columns, out, first)
+            grid.write(rows, columns, out, first)
             first += grid.values.shape[2]
         return out
 

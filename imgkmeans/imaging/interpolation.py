@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.runtime import inline, kernel
+from imgkmeans.runtime import Fixed, inline, kernel
+
+_MOST_UNROLLED = 16
 
 
 class Grid(NamedTuple):
@@ -18,8 +20,14 @@ class Grid(NamedTuple):
     def at(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.float32]:
         """The bilinear blend of the four cells around each pixel, as (pixels, channels)."""
         out = np.empty((len(rows), self.values.shape[2]), np.float32)
-        interpolate(self, rows, columns, out, 0)
+        self.write(rows, columns, out, 0)
         return out
+
+    def write(self, rows: NDArray, columns: NDArray, out: NDArray, first: int) -> None:
+        """Put what `at` gives into the columns of `out` from `first` on."""
+        channels = self.values.shape[2]
+        count = Fixed(channels) if channels <= _MOST_UNROLLED else channels
+        _interpolate(self, count, rows, columns, out, first)
 
     def around(self, rows: slice, columns: slice) -> "Grid":
         """A copy of just the cells that some pixels need."""
@@ -32,8 +40,9 @@ class Grid(NamedTuple):
 
 
 @kernel
-def interpolate(grid: Grid, rows: NDArray, columns: NDArray, out: NDArray, first: int) -> None:
-    """Write what `Grid.at` gives into the columns of `out` from `first` on."""
+def _interpolate(
+    grid: Grid, channels: int, rows: NDArray, columns: NDArray, out: NDArray, first: int
+) -> None:
     values = grid.values
     for pixel in range(len(rows)):
         top, bottom, down = _between(rows[pixel], grid.steps[0], grid.starts[0], values.shape[0])
@@ -43,7 +52,7 @@ def interpolate(grid: Grid, rows: NDArray, columns: NDArray, out: NDArray, first
         a, b = values[top, left], values[top, right]
         c, d = values[bottom, left], values[bottom, right]
         blend = out[pixel, first:]
-        for channel in range(len(a)):
+        for channel in range(channels):
             upper = a[channel] + across * (b[channel] - a[channel])
             lower = c[channel] + across * (d[channel] - c[channel])
             blend[channel] = upper + down * (lower - upper)

@@ -191,9 +191,9 @@ def _is_painted(source: Source, levels: NDArray) -> bool:
     rim = fading = 0
     for plane in levels:
         beside_ground = (plane > 0) & dilate(plane == 0, 1)
-        rim += np.count_nonzero(beside_ground)
-        fading += np.count_nonzero(beside_ground & (dilate(plane, 1) > plane))
-    changes = np.count_nonzero(levels[..., 1:] != levels[..., :-1])
+        rim += int(np.count_nonzero(beside_ground))
+        fading += int(np.count_nonzero(beside_ground & (dilate(plane, 1) > plane)))
+    changes = int(np.count_nonzero(levels[..., 1:] != levels[..., :-1]))
     return fading > rim / 2 or (changes > levels.size / 2 and len(np.unique(levels)) > _DARKEST)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from os import PathLike
+from types import NoneType
 from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -50,11 +51,11 @@ class Segmenter:
     dtype: str = field(repr=False)
     white: int | None = field(repr=False)
     # From hints or features. It then assigns pixels; the rule only says which classes are alike.
-    classifier: "Classifier | None" = field(default=None, repr=False)
-    colors: "list[Color] | None" = field(default=None, repr=False)
+    classifier: "Classifier | None" = field(default_factory=NoneType, repr=False)
+    colors: "list[Color] | None" = field(default_factory=NoneType, repr=False)
     # What came with the image that is being labelled. It is never stored.
-    feature_map: "FeatureMap | None" = field(default=None, repr=False)
-    hints: "Hints | None" = field(default=None, repr=False)
+    feature_map: "FeatureMap | None" = field(default_factory=NoneType, repr=False)
+    hints: "Hints | None" = field(default_factory=NoneType, repr=False)
 
     @property
     def count(self) -> int:
