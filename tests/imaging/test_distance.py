@@ -13,3 +13,10 @@ def test_depths_are_scipys(shape, share):
     in_planes = np.array([ndimage.distance_transform_edt(plane) for plane in mask])
     assert np.array_equal(squared_depths(mask, (0, 1, 2)), np.rint(in_space**2))
     assert np.array_equal(squared_depths(mask, (1, 2)), np.rint(in_planes**2))
+
+
+@pytest.mark.parametrize("step", [0.5, 2.3, 4])
+def test_planes_may_lie_further_apart_than_pixels(step):
+    mask = np.pad(np.random.default_rng(0).random((9, 14, 20)) < 0.98, 1)
+    exact = ndimage.distance_transform_edt(mask, (step, 1, 1)) ** 2
+    assert np.array_equal(squared_depths(mask, (0, 1, 2), (step, 1, 1)), np.ceil(exact.round(6)))
