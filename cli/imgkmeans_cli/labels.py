@@ -39,6 +39,9 @@ gray_option = click.option(
 paint_option = click.option(
     "--paint", is_flag=True, help="Write the picture in mean colours, not the labels."
 )
+bands_option = click.option(
+    "--bands", type=NumberList(click.IntRange(0)), metavar="N,N,...", help="Use these, from 0."
+)
 spacing_option = click.option(
     "--spacing",
     type=NumberList(click.FloatRange(0, min_open=True)),

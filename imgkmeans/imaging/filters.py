@@ -20,16 +20,16 @@ def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> 
     map_blocks(lambda band: function(band.start, band.stop), shape[0], rows)
 
 
-def smooth(plane: Plane, out: Plane | None = None) -> Plane:
-    """A 3 by 3 binomial blur, into a new plane or into another one, `out`."""
-    out, line = np.empty_like(plane) if out is None else out, plane.shape[1] + 2
+def smooth(plane: Plane) -> Plane:
+    """A 3 by 3 binomial blur."""
+    out, line = np.empty_like(plane), plane.shape[1] + 2
     map_rows(lambda top, end: _smooth(plane, top, end, np.empty(line, np.float32), out), out.shape)
     return out
 
 
-def gradient_magnitude(plane: Plane, out: Plane | None = None) -> Plane:
-    """The length of the gradient, per pixel of distance, with `out` as for `smooth`."""
-    out = np.empty_like(plane) if out is None else out
+def gradient_magnitude(plane: Plane) -> Plane:
+    """The length of the gradient, per pixel of distance."""
+    out = np.empty_like(plane)
     map_rows(lambda top, end: _gradient_magnitude(plane, top, end, out), out.shape)
     return out
 

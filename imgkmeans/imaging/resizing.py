@@ -50,11 +50,11 @@ def shrink(image: NDArray, factor: int) -> NDArray:
     return out
 
 
-def enlarge(plane: Plane, factor: int, shape: tuple[int, ...], out: Plane | None = None) -> Plane:
-    """Undo `shrink` by bilinear interpolation. A plane of that shape, `out`, may be used for it."""
+def enlarge(plane: Plane, factor: int, shape: tuple[int, ...]) -> Plane:
+    """Undo `shrink` by bilinear interpolation."""
     if factor == 1:
         return plane
-    out = np.empty(shape, np.float32) if out is None else out
+    out = np.empty(shape, np.float32)
     across = ((np.arange(shape[1]) + 0.5) / factor - 0.5).clip(0, plane.shape[1] - 1)
     columns, shares = across.astype(np.uint32), (across % 1).astype(np.float32)
 
@@ -77,13 +77,18 @@ def fill_gaps(plane: Plane, known: Mask) -> Plane:
 
 def shrink_mask(mask: Mask, factor: int) -> Mask:
     """Which squares of pixels hold any that is true."""
+    return block_maxima(mask, factor)
+
+
+def block_maxima(values: NDArray, factor: int) -> NDArray:
+    """The greatest value in each square of pixels."""
     for _ in range(2):
-        blocks = mask[::factor].copy()
+        blocks = values[::factor].copy()
         for offset in range(1, factor):
-            rows = mask[offset::factor]
-            blocks[: len(rows)] |= rows
-        mask = blocks.T
-    return np.ascontiguousarray(mask)
+            rows = values[offset::factor]
+            np.maximum(blocks[: len(rows)], rows, out=blocks[: len(rows)])
+        values = blocks.T
+    return np.ascontiguousarray(values)
 
 
 def enlarge_labels(labels: NDArray, shape: tuple[int, ...]) -> NDArray:

@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.features.planes import to_brightness
+from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
 from imgkmeans.io.source import Source
-from imgkmeans.masks.cells import find_cells
-from imgkmeans.masks.documents import find_ink
-from imgkmeans.masks.marks import are_light
+from imgkmeans.masks.marks import find_marks
 from imgkmeans.masks.objects import Box, find_object
 from imgkmeans.masks.options import ForegroundOptions, Polarity, Scene
 from imgkmeans.masks.result import Doubt, Estimate, Foreground
 from imgkmeans.runtime import Progress
+from imgkmeans.segmentation.bands import as_measured, select_bands
+from imgkmeans.segmentation.options import SegmentOptions
 
 NEARLY_FULL = 0.9  # a mask that covers more of what it could is doubtful
 CUT_OUT_BORDER = 2 / 3  # an image whose border is this transparent has been cut out already
@@ -33,6 +34,11 @@ def foreground(
     box: Sequence[float] | None = None,
     hints: ImageLike | None = None,
     polarity: Polarity = "auto",
+    bands: Sequence[int] | None = None,
+    sensitivity: float = 0.5,
+    min_size: int = 0,
+    clear_border: bool = False,
+    spacing: Sequence[float] | None = None,
     seed: int = 0,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
@@ -53,6 +59,18 @@ def foreground(
         obeyed, even outside the box, and in a photo they spread as far as the next edge.
     polarity : {"auto", "dark", "light"}
         Whether ink or cells are darker or lighter than their ground.
+    bands : sequence of int, optional
+        The channels in which to look for ink or cells, counted from 0; several are averaged. The
+        table still measures all. Cells in an image of several bands that are not colour need it.
+    sensitivity : float, default 0.5
+        From 0 to 1: more finds fainter ink or cells, and less leaves them out.
+    min_size : int
+        Leave out objects of fewer pixels.
+    clear_border : bool
+        Leave out objects that touch a side of the image or box, and so are cut off.
+    spacing : sequence of float, optional
+        A pixel's size along each axis, for the table and for parting cells in a volume. By default
+        it is the file's.
     seed : int
         Has no effect, since nothing is random; it lets every task be called alike.
     progress : callable, optional
@@ -68,9 +86,10 @@ def foreground(
     Raises
     ------
     OptionError
-        If an option is unknown or malformed, or `polarity` is given for an object.
+        If an option is unknown or malformed, or one for ink and cells is given for an object.
     InputError
-        If the box lies outside the image, or the hints have another size or other values.
+        If the box lies outside the image, the hints have another size or other values, or `bands`
+        is needed or names one that the image lacks.
     FileError
         If a file cannot be read.
 
@@ -90,17 +109,27 @@ def foreground(
     .. [1] Rother, Kolmogorov and Blake, "GrabCut: interactive foreground extraction using iterated
            graph cuts", 2004.
     .. [2] Jiang, Zhang, Lu, Yang and Yang, "Saliency detection via absorbing Markov chain", 2013.
+    .. [3] Ronneberger, Fischer and Brox, "U-Net: convolutional networks for biomedical image
+           segmentation", 2015.
     """
-    options = ForegroundOptions(scene, box, hints, polarity, seed)
-    source = load(image, **reading).require_pixels()
+    options = ForegroundOptions(
+        scene, box, hints, polarity, seed, bands, sensitivity, min_size, clear_border, spacing
+    )
+    source = load(image, **reading)
+    if options.bands is not None:
+        source = as_measured(source, SegmentOptions(bands=options.bands))
+    source.require_pixels()
+    voxel_size(source, options.spacing)  # a wrong number of axes is refused before the work
     area = None if options.box is None else _box_slices(options.box, source)
     signs = None if hints is None else _hint_signs(hints, source)
+    shape = source.pixels.shape[:-1]
+    depths = np.zeros(shape, np.int8) if scene == "cells" and shape[0] == 1 else None
     if scene == "object":
         estimates = _objects(source, area, signs)
     else:
-        estimates = _marks(source, area, options)
+        estimates = _marks(source, area, options, depths)
 
-    mask, doubts = np.zeros(source.pixels.shape[:-1], bool), []
+    mask, doubts = np.zeros(shape, bool), []
     inside = area or np.s_[:, :]
     for frame, estimate in enumerate(estimates):
         mask[frame][inside] = estimate.mask
@@ -111,8 +140,11 @@ def foreground(
         np.copyto(mask, signs > 0, where=signs != 0)
     if source.visible is not None:
         mask &= source.visible
-    doubt = _doubt_of_size(mask[:, *inside]) or next(filter(None, doubts), None)
-    return Foreground(mask, source, scene, doubt)
+    found = Foreground(mask, source, scene, None, options.spacing, depths)
+    if min_size or clear_border:
+        found = found._sifted(options.min_size, inside if clear_border else None, signs)
+    found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)
+    return found
 
 
 def _objects(source: Source, box: Box | None, signs: NDArray[np.int8] | None) -> Iterator[Estimate]:
@@ -125,17 +157,30 @@ def _objects(source: Source, box: Box | None, signs: NDArray[np.int8] | None) ->
             yield find_object(colors, visible, box, None if signs is None else signs[frame])
 
 
-def _marks(source: Source, box: Box | None, options: ForegroundOptions) -> Iterator[Estimate]:
-    """The ink or the cells of each frame."""
-    find = find_ink if options.scene == "document" else find_cells
-    planes, step = to_brightness(source)
+def _marks(
+    source: Source, box: Box | None, options: ForegroundOptions, depths: NDArray[np.int8] | None
+) -> Iterator[Estimate]:
+    """The ink or the cells of each frame. A flat image's cells also fill `depths`."""
+    planes, step = to_brightness(_searched_bands(source, options))
     inside = box or np.s_[:, :]
     for frame, whole in enumerate(planes):
         plane = np.ascontiguousarray(whole[inside])
         if source.visible is not None:
             plane = fill_gaps(plane, source.visible[frame][inside])
-        light = are_light(plane) if options.polarity == "auto" else options.polarity == "light"
-        yield find(plane, light, step)
+        yield find_marks(plane, step, options, None if depths is None else depths[frame][inside])
+
+
+def _searched_bands(source: Source, options: ForegroundOptions) -> Source:
+    """The image with only the channels in which marks are looked for."""
+    if options.bands is not None:
+        chosen = select_bands(source, SegmentOptions(bands=options.bands))
+        return Source(chosen.pixels, 0, False, source.layout, mask=chosen.visible)
+    if options.scene == "cells" and source.kind == "bands":
+        raise InputError(
+            f"{source.metadata.name} has {source.band_count} bands, which may show different "
+            f"things; set bands to the one with the cells, from 0 to {source.band_count - 1}."
+        )
+    return source
 
 
 def _is_cut_out(source: Source, frame: int) -> bool:

@@ -1,193 +1,157 @@
-"""What ink and cells have in common: many small marks that rise above an uneven ground.
+"""Ink and cells: many marks on an uneven ground, which a network finds pixel by pixel.
 
-The ground is what remains when the marks are opened away. Each mark is then cut at the height of
-its own edges, so that faint marks beside strong ones keep their size, and marks whose outline is
-no steeper than the noise are dropped.
+A network looks for marks of one polarity and of moderate size. Besides those it maps the marks that
+are of the other polarity or too large, so a wrong first guess at either is seen and corrected.
 """
 
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.exact import kmeans_1d
-from imgkmeans.imaging.components import Components, find_components
-from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, map_rows
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, Plane, border_pixels
 from imgkmeans.imaging.resizing import enlarge, shrink
-from imgkmeans.runtime import kernel
+from imgkmeans.imaging.sampling import spread_sample
+from imgkmeans.masks.clumps import LEAST_CORE
+from imgkmeans.masks.contrast import Contrast
+from imgkmeans.masks.network import LEVELS, LOGIT, load_network, predict
+from imgkmeans.masks.options import ForegroundOptions
+from imgkmeans.masks.result import Doubt, Estimate
 
-SAMPLE = 10_000  # pixels that statistics are taken from
-NOISE_MARGIN = 3.2  # an outline must be this many times steeper than the ground's own slopes
-CLEAR_MARGIN = 6.0  # and outlines in general this many times, for a result to be trusted
-# The whole image's edges count in each neighbourhood as if they covered this share of it: less
-# follows faint marks better, and also the noise between marks.
-FAR_EDGES = 0.03
-LEAST_STEPS = 3.5  # marks rise by this many of the image's levels; rounding and JPEG do less
+Maps = NDArray[np.int8]
 
-_BINS = 256
+# A network's maps. The second is solid dark areas on a page, and the depth within a cell.
+MARKS, SECOND, OPPOSITE, OVERSIZE = range(4)
 
+SECOND_LOOK = 0.25  # with this many opposite marks for each one found, both polarities are tried
+CLOSE_CALL = 0.6  # and with this many for each one that is kept, the choice is doubtful
+MOSTLY = 0.6  # with this share of the marks too large, the image is halved
+LEAST_CONFIDENCE = 0.88  # the F-measure that the network must expect of itself
+GRAIN = 0.5  # a page with less is mostly grain
+# The logits that a stroke, one on such a page, and a box must reach somewhere.
+SURE_INK, SURE_IN_GRAIN, SURE_BOX = 1.5 * LOGIT, 3 * LOGIT, 4 * LOGIT
+SURROUND = 0.2  # of the shorter side: a dark area that lines so much of the border is no ink
+EITHER = -2 * LOGIT  # where both kinds of ink pass this, together they are likely enough
+LEAST_FIELD = 0.2  # of the image: a smaller patch on a plain ground is an object, not a field
+LEAST_STEPS = 2  # an image that spans no more of its levels is blank
+SENSITIVE_GAIN = 3.0  # at the highest sensitivity, marks are shown this many times as strong
+SENSITIVE_BIAS = 1.5  # and their logits are raised by this
 
-class Marks(NamedTuple):
-    """Connected marks, and how steep their outlines are."""
-
-    components: Components
-    slopes: NDArray  # by component
-    typical: float  # the slope of the steeper outlines
-    noise: float  # the slope of the ground
-
-    @classmethod
-    def of(cls, mask: Mask, slopes: Plane, step: float) -> "Marks":
-        """Measure the components of a mask where each of their rows begins and ends."""
-        components = find_components(mask, diagonal=True)
-        squares, lengths = np.zeros((2, len(components.sizes)))
-        _add_outlines(components.starts, components.owners, slopes.reshape(-1), squares, lengths)
-        outlines = np.sqrt(squares / np.maximum(lengths, 1))
-        typical = squares.sum() / max((outlines * lengths).sum(), 1e-30)
-        ground = sample(slopes)[~sample(mask)]
-        # The lower quartile, doubled: between crowded marks, most ground lies on their flanks.
-        noise = (
-            2 * float(np.partition(ground, ground.size // 4)[ground.size // 4])
-            if ground.size
-            else np.inf
-        )
-        return cls(components, outlines, typical, max(noise, step / 8))
-
-    @property
-    def are_clear(self) -> bool:
-        """Whether the marks stand out enough to be trusted."""
-        return self.typical >= CLEAR_MARGIN * self.noise
-
-    @property
-    def are_drowned(self) -> bool:
-        """Whether even the typical outline would be dropped as noise."""
-        return self.typical <= NOISE_MARGIN * self.noise
-
-    def steeper_than(self, slope: float) -> NDArray[np.bool_]:
-        """Which components have an outline that is steeper than a slope, and than the noise."""
-        # Among thousands of marks that are noise, a few pass the usual margin by chance.
-        margin = CLEAR_MARGIN if self.are_drowned else NOISE_MARGIN
-        return self.slopes > max(slope, margin * self.noise)
+_LEAST_HALVED = 64  # pixels along the shorter side
+_NEGLIGIBLE = -2 * LOGIT  # or a wide margin would outweigh a few words
+_SAMPLE = 1 << 13  # pixels that the confidence is taken from
+_WEIGHTS = {"document": "documents.npz", "cells": "cells.npz"}
 
 
-def sample(plane: NDArray) -> NDArray:
-    """A copy of evenly spread pixels, at a stride that shares no factor with the width."""
-    step = max(plane.size // SAMPLE, 1)
-    while np.gcd(step, plane.shape[1]) > 1:
-        step += 1
-    return plane.reshape(-1)[::step].copy()
+def find_marks(
+    plane: Plane, step: float, options: ForegroundOptions, depths: Maps | None = None
+) -> Estimate:
+    """Find ink or cells in an image's brightness, from 0 to 1 in steps of `step`.
 
-
-def two_means(values: NDArray) -> float:
-    """The threshold between the two classes of least variance."""
-    low, span = values.min(), float(np.ptp(values))
-    if span == 0:
-        return float(low)
-    counts = np.bincount(((values - low) / span * _BINS).astype(np.intp))
-    levels = np.flatnonzero(counts)
-    split = kmeans_1d(levels, counts[levels], 2)[1].argmax()
-    return float(low + (levels[split - 1] + levels[split] + 1) / 2 * span / _BINS)
-
-
-def are_light(plane: Plane) -> bool:
-    """Whether marks are lighter than the ground: their side of the local mean has the long tail."""
-    small = shrink(plane, 1 + int(plane.size**0.5) // 300)
-    detail = sample(small - box_mean(small, 1 + max(small.shape) // 16)).astype(float)
-    return bool((detail * detail * detail).sum() > 0)
-
-
-def thickness(mask: Mask) -> float:
-    """The width of strokes, or the radius of discs: twice the area over the outline's length."""
-    crossings = np.count_nonzero(mask[1:] != mask[:-1])
-    crossings += np.count_nonzero(mask[:, 1:] != mask[:, :-1])
-    return max(1.0, 8 / np.pi * np.count_nonzero(mask) / max(crossings, mask.size**0.5 / 16))
-
-
-def opening(
-    plane: Plane, radius: float, *, generous: bool = False, out: Plane | None = None
-) -> Plane:
-    """The plane without the peaks that are narrower than twice the radius.
-
-    Beside a cliff the result is blurred; a `generous` one then errs only on the high side. It may
-    take the memory of `out`.
+    `depths` is filled with how deep each pixel lies in its cell.
     """
-    factor = max(1, round(min(radius / 2.6, 4 + radius / 8)))
-    reach = max(1, round(radius / factor))
-    opened = dilate(
-        erode(shrink(plane, factor), reach), reach + generous * (reach // 3 + (factor > 1))
-    )
-    return enlarge(box_mean(opened, reach // 3), factor, plane.shape, out)
+    mask = np.zeros(plane.shape, bool)
+    if np.ptp(plane) <= LEAST_STEPS * step:
+        return Estimate(mask)
+    field = _without_padding(plane) if options.scene == "cells" else np.s_[:, :]
+    maps, doubt = _maps(plane[field], step, options)
+    marks, second = maps[MARKS], maps[SECOND]
+    confidence = _confidence(marks)
+    cut = round(SENSITIVE_BIAS * LOGIT * (1 - 2 * options.sensitivity))
+    if options.scene == "cells":
+        mask[field] = _seeded(marks > cut, second > LEAST_CORE + cut)
+    else:
+        mask = _ink(marks, second, cut, SURE_INK if confidence > GRAIN else SURE_IN_GRAIN)
+    if depths is not None:
+        depths[field] = second
+    return Estimate(mask, doubt if confidence > LEAST_CONFIDENCE else "little contrast")
 
 
-def edge_heights(
-    heights: Plane,
-    slopes: Plane,
-    radius: float,
-    share: float,
-    step: float,
-    out: Plane | None = None,
-) -> tuple[Plane, float]:
-    """A share of the height at which the edges around each pixel are steepest, and their width.
-
-    `step` is the least difference in height that the image can show. `out` is as for `enlarge`.
-    """
-    some = sample(slopes)
-    steep = np.float32(some[some >= two_means(some)].mean() + 1e-30)
-    ratios = (some / steep).astype(float)
-    votes = ratios * ratios * ratios + 1e-30
-    height, slope = ((values * votes).sum() / votes.sum() for values in (sample(heights), some))
-
-    factor = max(1, round(radius / 1.2))
-    sums = np.zeros((2, -(-len(heights) // factor), -(-heights.shape[1] // factor)), np.float32)
-
-    def vote(first: int, end: int) -> None:
-        lines = np.empty((2, sums.shape[2] * factor), np.float32)
-        _vote(heights, slopes, 1 / steep, factor, first, end, lines, sums)
-
-    map_rows(vote, (sums.shape[1], heights.shape[1] * factor))
-    weights, levels = (box_mean(plane, max(1, round(radius / factor))) for plane in sums)
-    levels += FAR_EDGES * float(height)
-    weights += FAR_EDGES
-    levels /= weights
-    levels *= share
-    np.maximum(levels, LEAST_STEPS * step, out=levels)
-    return enlarge(levels, factor, heights.shape, out), float(height / (slope + 1e-30))
+def _without_padding(plane: Plane) -> tuple[slice, slice]:
+    """The field within margins of one value that its own edges lack, as after registration."""
+    padding = plane[0, 0] if plane[0, 0] in (0, 1) else plane[-1, -1]
+    filled = plane != padding
+    rows, columns = (np.flatnonzero(filled.any(axis)) for axis in (1, 0))
+    field = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    is_field = border_pixels(filled[field]).all() and np.ptp(plane[field]) > 0
+    return field if is_field and plane[field].size > LEAST_FIELD * plane.size else np.s_[:, :]
 
 
-@kernel
-def _vote(
-    heights: Plane,
-    slopes: Plane,
-    scale: np.float32,
-    factor: int,
-    first: int,
-    end: int,
-    lines: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """By square of pixels, the mean of the cubed slope, and of that times the height."""
-    for row in range(first, end):
-        lines[:] = 0
-        for y in range(row * factor, min((row + 1) * factor, len(heights))):
-            for x in range(heights.shape[1]):
-                weight = (slopes[y, x] * scale) ** 3
-                lines[0, x] += weight
-                lines[1, x] += weight * heights[y, x]
-        for kind in range(2):
-            for offset in range(factor):
-                line = lines[kind, offset:]
-                for x in range(sums.shape[2]):
-                    sums[kind, row, x] += line[np.uint64(x * factor)] * np.float32(1 / factor**2)
+def _ink(strokes: Maps, solid: Maps, cut: int, sure: float) -> Mask:
+    """Strokes and solid areas, without a scanner's lid or a desk."""
+    ink, seeds = strokes > cut, strokes > sure + cut
+    if solid.max() > 0:
+        # A blot may be taken half for a stroke and half for a solid area.
+        wide = (solid > 0) | (np.minimum(strokes, solid) > EITHER)
+        ink = (ink | wide) & ~_surround(wide)
+        seeds |= solid > SURE_BOX
+    return _seeded(ink, seeds)
 
 
-@kernel
-def _add_outlines(
-    starts: np.ndarray,
-    owners: np.ndarray,
-    slopes: np.ndarray,
-    squares: np.ndarray,
-    ends: np.ndarray,
-) -> None:
-    for run in range(len(owners)):
-        if owners[run]:
-            squares[owners[run]] += slopes[starts[run]] ** 2 + slopes[starts[run + 1] - 1] ** 2
-            ends[owners[run]] += 2
+def _surround(dark: Mask) -> Mask:
+    """The components that run along the border, where a headline would only cross it."""
+    stretches = find_components(border_pixels(dark)[None])
+    along = stretches.at_least(SURROUND * min(dark.shape))[0]
+    areas = find_components(dark, diagonal=True)
+    outer = np.zeros(len(areas.sizes), bool)
+    outer[border_pixels(areas.paint())[along]] = True
+    return areas.paint(outer)
+
+
+def _maps(plane: Plane, step: float, options: ForegroundOptions) -> tuple[Maps, Doubt | None]:
+    """The network's maps, at the scale and the polarity that it finds to be right."""
+    network = load_network(Path(__file__).with_name(_WEIGHTS[options.scene]))
+    gain = SENSITIVE_GAIN ** (2 * options.sensitivity - 1)
+    # The networks learned on whole blocks. A mirror completes a cut cell, but would thin a lid.
+    margins = [(0, -side % (2 << LEVELS)) for side in plane.shape]
+    padded = np.pad(plane, margins, "symmetric" if options.scene == "cells" else "edge")
+
+    def look(light: bool) -> Maps:
+        contrast = Contrast.of(padded if light else 1 - padded, step).amplified(gain)
+        return predict(network, contrast)[:, : len(plane), : plane.shape[1]]
+
+    light = options.polarity == "light"
+    if options.polarity == "auto" and options.scene == "cells":
+        light = _has_long_bright_tail(plane)
+    first = look(light)
+    found, opposite, oversize = (_count(first[kind]) for kind in (MARKS, OPPOSITE, OVERSIZE))
+    if oversize > MOSTLY * max(found, opposite) and min(plane.shape) >= _LEAST_HALVED:
+        halved, halved_doubt = _maps(shrink(np.ascontiguousarray(plane), 2), step, options)
+        return _doubled(halved[: SECOND + 1], plane.shape), halved_doubt
+    if options.polarity != "auto" or opposite < SECOND_LOOK * found:
+        return first, None
+    second = look(not light)
+    votes = found + _count(second[OPPOSITE]), opposite + _count(second[MARKS])
+    doubt: Doubt | None = "unclear polarity" if min(votes) > CLOSE_CALL * max(votes) else None
+    return first if votes[0] >= votes[1] else second, doubt
+
+
+def _doubled(maps: Maps, shape: tuple[int, ...]) -> Maps:
+    planes = (enlarge(logits.astype(np.float32), 2, shape) for logits in maps)
+    return np.array([np.rint(plane, out=plane).astype(np.int8) for plane in planes])
+
+
+def _has_long_bright_tail(plane: Plane) -> bool:
+    some = spread_sample(plane.reshape(-1), 2000)
+    return bool(some.mean() > np.median(some))
+
+
+def _count(logits: Maps) -> int:
+    return int(np.count_nonzero(logits > 0))
+
+
+def _confidence(logits: Maps) -> float:
+    """The F-measure of the mask, if each pixel were a mark with the chance that its logit gives."""
+    some = spread_sample(logits[logits > _NEGLIGIBLE], _SAMPLE)
+    chances = 1 / (1 + np.exp(some * np.float32(-1 / LOGIT)))
+    chosen = chances[some > 0]
+    return float(2 * chosen.sum() / (chosen.size + chances.sum() + 1e-9))
+
+
+def _seeded(mask: Mask, seeds: Mask) -> Mask:
+    """The components that hold a seed."""
+    found = find_components(mask, diagonal=True)
+    kept = np.zeros(len(found.sizes), bool)
+    kept[found.owners[np.logical_or.reduceat(seeds.reshape(-1), found.starts[:-1])]] = True
+    return found.paint(kept & found.values)

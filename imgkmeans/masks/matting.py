@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import cast, full_scale, to_depth, to_rgba
 from imgkmeans.imaging.filters import Mask, dilate, near_outline
+from imgkmeans.imaging.resizing import fill_gaps, shrink
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 from imgkmeans.masks.keying import cut_from_key
@@ -31,6 +32,7 @@ _ALMOST_HALF = 0.49
 _BLOCK_PIXELS = 1 << 16  # pixels, whose steps then stay in the cache
 _TAPS = 4  # samples to either side of a pixel
 _BLOCK_MIXED = 1 << 12
+_PAPER_BLOCK = 8  # pixels along the side of the blocks that the paper's colour is taken from
 _PROBES = 2000  # places on the outline where its contrast is measured
 _INSIDE, _UNSURE = 1, 2  # the bits of a pixel's state in the trimap
 
@@ -43,14 +45,14 @@ class Matte(NamedTuple):
     corrections: NDArray[np.float32]  # (n, 3) levels to add, to take the background out
 
 
-def soft_edge(source: Source, mask: Mask) -> Matte:
+def soft_edge(source: Source, mask: Mask, ink: bool = False) -> Matte:
     """The mixed pixels of all frames. Those in the mask are at least half subject, others less."""
     mattes = []
     for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
-        reach = blur_reach(colors, plane)
-        matte = unmix(colors, plane, reach)
+        reach = 1 if ink else blur_reach(colors, plane)
+        matte = unmix_ink(colors, plane) if ink else unmix(colors, plane, reach)
         if cut_from_key(colors) is not None:  # nothing is mixed
-            matte = Matte(*(column[:0] for column in matte))
+            matte = Matte._make(column[:0] for column in matte)
         elif source.visible is not None:  # beside hidden pixels there is no background to take out
             clear = ~dilate(~source.visible[frame], reach).reshape(-1)[matte.positions]
             matte = Matte(*(column[clear] for column in matte))
@@ -126,6 +128,24 @@ def unmix(colors: NDArray[np.uint8], mask: Mask, reach: int) -> Matte:
 
     map_blocks(unmix_block, len(positions), _BLOCK_MIXED)
     return Matte(positions, alphas, corrections)
+
+
+def unmix_ink(colors: NDArray[np.uint8], mask: Mask) -> Matte:
+    """Work out the mixtures along strokes, which are too thin to have unmixed pixels to sample.
+
+    Only the paper is taken out of a pixel, so each ink keeps its hue and a stroke's middle is kept.
+    """
+    positions, inked = np.flatnonzero(near_outline(mask, 1)), dilate(mask, 1)
+    rows, columns = np.divmod(positions, mask.shape[1])
+    shares = shrink((~inked).astype(np.float32), _PAPER_BLOCK)
+    means = shrink(colors * ~inked[..., None], _PAPER_BLOCK) / shares.clip(0.25)[..., None]
+    paper = np.dstack([fill_gaps(means[..., channel], shares >= 0.25) for channel in range(3)])
+    tints = colors[rows, columns] - paper[rows // _PAPER_BLOCK, columns // _PAPER_BLOCK]
+    strengths = np.zeros(mask.shape, np.uint8)
+    strengths[rows, columns] = own = abs(tints).max(1).clip(0, 255)
+    alphas = (own / dilate(strengths, 1)[rows, columns].clip(1)).clip(0, 1)
+    shown = np.where(mask[rows, columns], alphas.clip(0.5), alphas.clip(FRINGE, _ALMOST_HALF))
+    return Matte(positions, alphas, tints * (1 / shown - 1)[:, None])
 
 
 def snap(colors: NDArray[np.uint8], mask: Mask, reach: int) -> None:

@@ -6,13 +6,15 @@ from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
-from imgkmeans.errors import OptionError, check_choice
+from imgkmeans.errors import OptionError, check_choice, check_number
+from imgkmeans.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
     from imgkmeans.io.reading import ImageLike
 
 Scene = Literal["object", "document", "cells"]
 Polarity = Literal["auto", "dark", "light"]
+MARK_OPTIONS = "polarity", "bands", "sensitivity"  # those that an object has no use for
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,25 @@ class ForegroundOptions:
     hints: "ImageLike | None" = None
     polarity: Polarity = "auto"
     seed: int = 0
+    bands: Sequence[int] | None = None
+    sensitivity: float = 0.5
+    min_size: int = 0
+    clear_border: bool = False
+    spacing: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         check_choice("scene", self.scene, Scene)
         check_choice("polarity", self.polarity, Polarity)
-        if self.scene == "object" and self.polarity != "auto":
-            raise OptionError("polarity is for documents and cells; set scene, or leave it out.")
-        if self.box is not None:
-            object.__setattr__(self, "box", _corners(self.box))
+        shared = SegmentOptions(bands=self.bands, min_size=self.min_size, spacing=self.spacing)
+        checked = {name: getattr(shared, name) for name in ("bands", "min_size", "spacing")} | {
+            "box": None if self.box is None else _corners(self.box),
+            "sensitivity": check_number("sensitivity", self.sensitivity, 0, 1),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        for name in MARK_OPTIONS:
+            if self.scene == "object" and getattr(self, name) != getattr(ForegroundOptions, name):
+                raise OptionError(f"{name} is for documents and cells; set scene, or leave it out.")
 
 
 def _corners(box: object) -> tuple[float, ...]:

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_integer
+from imgkmeans.features.position import voxel_size
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import border_pixels
+from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, check_tolerance
@@ -21,7 +24,7 @@ from imgkmeans.masks.options import Scene
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
 
-Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject"]
+Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject", "unclear polarity"]
 
 
 class Estimate(NamedTuple):
@@ -40,14 +43,22 @@ class Foreground(ShownAsPicture):
         True for the foreground.
     doubt : str or None
         Why a person should look at the result: ``"empty"``, ``"nearly full"``,
-        ``"little contrast"`` or ``"no clear subject"``.
+        ``"little contrast"``, ``"no clear subject"`` or ``"unclear polarity"``.
     """
 
-    def __init__(self, mask: NDArray, source: Source, scene: Scene, doubt: Doubt | None) -> None:
+    def __init__(
+        self,
+        mask: NDArray,
+        source: Source,
+        scene: Scene,
+        doubt: Doubt | None,
+        spacing: Sequence[float] | None = None,
+        depths: NDArray[np.int8] | None = None,
+    ) -> None:
         self.mask = source.layout.restore_map(mask)
         self.doubt = doubt
         self._image = Snapshot(source)
-        self._scene = scene
+        self._scene, self._spacing, self._depths = scene, spacing, depths
 
     @cached_property
     def alpha(self) -> NDArray[np.float32]:
@@ -56,13 +67,13 @@ class Foreground(ShownAsPicture):
 
     @cached_property
     def objects(self) -> Segmentation:
-        """The separate objects, labelled from 1. Touching cells are parted at their necks."""
+        """The separate objects, labelled from 1. Touching cells are parted."""
         if self._scene == "cells":
-            labels = split_clumps(self._frames)
+            between_planes, *sides = voxel_size(self._image.unchecked, self._spacing)
+            labels = split_clumps(self._frames, self._depths, between_planes / min(sides))
         else:
             labels = find_components(self._frames, diagonal=True).paint()
-        category = "cell" if self._scene == "cells" else "object"
-        return Segmentation(labels, labels.max(), self._source, category=category)
+        return self._numbered(labels)
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         """Measure each of the `objects`, as `Segmentation.table` does."""
@@ -75,11 +86,11 @@ class Foreground(ShownAsPicture):
             found = find_components(plane, diagonal=True)
             chosen = np.arange(len(found.sizes)) == (found.sizes * found.values).argmax()
             found.paint(chosen & found.values, out=kept)
-        return Foreground(mask, self._source, self._scene, self.doubt)
+        return Foreground(mask, self._source, self._scene, self.doubt, self._spacing, self._depths)
 
     def inverted(self) -> "Foreground":
         """Swap foreground and background."""
-        return Foreground(~self._frames, self._source, "object", self.doubt)
+        return Foreground(~self._frames, self._source, "object", self.doubt, self._spacing)
 
     def bounds(self, padding: int = 0) -> tuple[int, int, int, int] | None:
         """The foreground's (left, top, right, bottom), padded within the image; None if empty."""
@@ -113,8 +124,9 @@ class Foreground(ShownAsPicture):
         return Picture.of(picture if self.mask.ndim == 3 else picture[0], metadata)
 
     def overlay(self, color: object = YELLOW, width: int | None = None) -> Picture:
-        """Draw the outline on the image, as `Segmentation.overlay` does."""
-        return draw_boundaries(self._source, self.mask, color, width)
+        """Draw the outline on the image, as `Segmentation.overlay` does, also between cells."""
+        labels = self.objects.labels if self._scene == "cells" else self.mask
+        return draw_boundaries(self._source, labels, color, width)
 
     def save(
         self,
@@ -156,7 +168,29 @@ class Foreground(ShownAsPicture):
 
     @cached_property
     def _matte(self) -> Matte:
-        return soft_edge(self._source, self._frames)
+        return soft_edge(self._source, self._frames, ink=self._scene == "document")
+
+    def _numbered(self, labels: NDArray[np.int32]) -> Segmentation:
+        category = "cell" if self._scene == "cells" else "object"
+        count, spacing = labels.max(), self._spacing
+        return Segmentation(labels, count, self._source, spacing=spacing, category=category)
+
+    def _sifted(
+        self, min_size: int, within: tuple[slice, slice] | None, signs: NDArray[np.int8] | None
+    ) -> "Foreground":
+        """Without the objects that are small or touch the sides of a box, unless hinted at."""
+        labels = self.objects.labels.reshape(self._frames.shape)
+        kept = count_labels(labels, self.objects.count + 1) >= min_size
+        if within:
+            kept[border_pixels(np.moveaxis(labels[:, *within], 0, -1))] = False
+        if signs is not None:
+            kept[labels[signs > 0]] = True
+        kept[0] = False
+        labels = paint((kept.cumsum() * kept).astype(np.int32), labels)
+        source, spacing = self._source, self._spacing
+        sifted = Foreground(labels > 0, source, self._scene, self.doubt, spacing, self._depths)
+        sifted.objects = self._numbered(labels)
+        return sifted
 
     def _cropped(self, frames: NDArray, padding: int | None) -> tuple[NDArray, Metadata]:
         metadata = self._image.unchecked.metadata

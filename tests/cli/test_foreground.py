@@ -73,3 +73,29 @@ def test_cells_are_counted_and_measured(cli, scenes, tmp_path):
 def test_wrong_usage_writes_nothing(cli, shoe, options):
     assert cli("foreground", shoe, *options).exit_code == 2
     assert list(shoe.parent.iterdir()) == [shoe]
+
+
+def test_labels_of_one_band_match_the_table_of_all(cli, scenes, tmp_path):
+    nuclei, _, count = scenes.micrograph(side=150)
+    np.save(tmp_path / "well.npy", np.dstack([nuclei[::-1], nuclei]))
+    asked = "foreground", tmp_path / "well.npy", "--scene", "cells", "--labels", "--json"
+    assert "bands" in cli(*asked).output
+    done = cli(*asked, "--bands", 1, "--gray", "--spacing", "2,2", "--table", tmp_path / "t.csv")
+    assert json.loads(done.stdout.splitlines()[0])["count"] == count
+    labels = read_image(tmp_path / "well-labels.png")
+    for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines()):
+        inside = labels == int(row["label"])
+        assert float(row["area"]) == 4 * inside.sum()
+        assert float(row["intensity_mean-0"]) == pytest.approx(nuclei[::-1][inside].mean(), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--labels", "--crop"], "leave out"),
+        (["--gray"], "give both"),
+        (["--sensitivity", 0.8], "give --scene"),
+    ],
+)
+def test_options_that_do_not_go_together_are_explained(cli, shoe, options, message):
+    assert message in cli("foreground", shoe, *options).output

@@ -174,8 +174,85 @@ class TestDocuments:
         page = np.where(ink, (np.indices(ink.shape)[0] > 400) * 150, 255).astype(np.uint8)
         assert iou(ik.foreground(page, scene="document").mask, ink) > 0.95
 
+    @pytest.mark.parametrize("width", [2, 15, 150])
+    @pytest.mark.parametrize("chalk", [False, True])
+    def test_a_surround_does_not_reverse_the_polarity(self, scenes, width, chalk):
+        page, ink = scenes.page(stains=False)
+        framed = np.pad(page, width, constant_values=10)
+        found = ik.foreground(255 - framed if chalk else framed, scene="document")
+        assert iou(found.mask, np.pad(ink, width)) > 0.85
+
+    def test_a_black_box_is_solid(self, scenes):
+        page = scenes.page(scale=2, stains=False)[0]
+        page[200:500, 300:650] = 30
+        assert ik.foreground(page, scene="document").mask[202:498, 302:648].all()
+
+    def test_a_headline_that_the_border_cuts_is_ink(self, scenes):
+        page, ink = (part[110:, 70:] for part in scenes.page(scale=2, headline=True))
+        assert iou(ik.foreground(page, scene="document").mask[:100], ink[:100]) > 0.9
+
+    def test_very_wide_strokes_are_whole(self, scenes):
+        page, ink = (ndimage.zoom(part[:110, :150] * 1.0, 12, order=1) for part in scenes.page())
+        assert iou(ik.foreground(page, scene="document").mask, ink > 0.5) > 0.8
+
+    def test_a_cutout_keeps_the_colours_of_neighbouring_inks(self):
+        red, blue = np.zeros((2, 120, 160), bool)
+        red[20:100, 20:140][:, np.arange(120) % 16 < 2] = True
+        blue[:, 5:] = red[:, :-5]
+        page = painted((240, 235, 170), (red, (190, 30, 30)), (blue, (20, 40, 160)))
+        clean = painted(255, (red, (190, 30, 30)), (blue, (20, 40, 160)))
+        cutout = np.asarray(ik.foreground(page, scene="document").cutout("white"))
+        assert (cutout == clean).all(-1).mean() > 0.995
+
 
 class TestCells:
+    def test_one_bright_cell_does_not_hide_the_rest(self, scenes):
+        image, truth, count = scenes.micrograph(noise=0.01)
+        image[:36, :36][truth[:36, :36]] *= 5
+        assert ik.foreground(image, scene="cells").objects.count == count
+
+    @pytest.mark.parametrize("margins", [60, ((0, 9), (30, 0))])
+    def test_padding_changes_nothing(self, scenes, margins):
+        image = scenes.micrograph()[0] + 9000
+        padded = ik.foreground(np.pad(image, margins), scene="cells").mask
+        assert iou(padded, np.pad(ik.foreground(image, scene="cells").mask, margins)) > 0.99
+
+    def test_very_large_cells_are_whole(self, scenes):
+        image, truth, count = scenes.micrograph(radius=90, side=720)
+        found = ik.foreground(image, scene="cells")
+        assert iou(found.mask, truth) > 0.9
+        assert found.objects.count == count
+
+    def test_bands_choose_where_to_look_and_the_table_measures_all(self, scenes):
+        nuclei, truth, _ = scenes.micrograph()
+        stains = np.dstack([scenes.micrograph(radius=25)[0], nuclei])
+        with pytest.raises(ik.Error, match="has 2 bands"):
+            ik.foreground(stains, scene="cells")
+        with pytest.raises(ik.Error, match="no band 2"):
+            ik.foreground(stains, scene="cells", bands=2)
+        found = ik.foreground(stains, scene="cells", bands=1)
+        assert iou(found.mask, truth) > 0.85
+        assert {"intensity_mean-0", "intensity_mean-1"} <= found.table().keys()
+
+    def test_small_and_cut_off_cells_are_left_out_one_by_one(self):
+        cut_off, its_neighbour, small = disc((100, 8), 15), disc((100, 35), 15), disc((50, 200), 5)
+        image = cut_off | its_neighbour | small
+        assert ik.foreground(image, scene="cells", min_size=150).objects.count == 2
+        found = ik.foreground(image, scene="cells", min_size=150, clear_border=True)
+        assert iou(found.mask, its_neighbour) > 0.85
+        assert np.array_equal(found.objects.labels, found.mask)
+        hinted = ik.foreground(image, scene="cells", min_size=150, hints=disc((50, 200), 2) * 1)
+        assert hinted.objects.count == 3
+
+    def test_overlay_has_a_line_between_touching_cells(self):
+        pair = disc((100, 100), 15) | disc((100, 126), 15)
+        overlay = ik.foreground(pair, scene="cells").overlay("red")
+        assert (overlay[100, 108:118] == (255, 0, 0)).all(-1).any()
+
+    def test_cells_of_both_polarities_are_doubtful(self):
+        image = painted(128, (disc((100, 80), 12), 40), (disc((100, 200), 12), 220))
+        assert ik.foreground(image, scene="cells").doubt == "unclear polarity"
+
     @pytest.mark.parametrize("radius", [4, 9, 25])
     def test_cells_in_uneven_light_are_found_and_counted(self, scenes, radius):
         image, truth, count = scenes.micrograph(radius=radius)
@@ -216,6 +293,17 @@ def test_crowded_cells_are_not_taken_for_noise(radius, pitch):
     grain = np.random.default_rng(0).normal(20, 2, beads.shape)
     image = (ndimage.gaussian_filter(150.0 * beads, 0.7) + grain).astype(np.uint8)
     assert ik.foreground(image, scene="cells").objects.count == (140 // pitch) ** 2
+
+
+@pytest.mark.parametrize("scene", ["document", "cells"])
+def test_sensitivity_finds_more_of_the_fading_marks(scenes, scene):
+    marks = scenes.page()[1] if scene == "document" else scenes.micrograph()[1]
+    depths = np.geomspace(150, 1, len(marks))[:, None] * ndimage.gaussian_filter(marks * 1.0, 0.7)
+    image = np.random.default_rng(0).normal(200 - depths, 3)
+    found = [ik.foreground(image, scene=scene, sensitivity=s).mask for s in (0, 0.5, 1)]
+    least, usual, most = (mask[marks].mean() for mask in found)
+    assert least + 0.03 < usual < most - 0.03
+    assert found[2][~ndimage.binary_dilation(marks, iterations=3)].mean() < 0.02
 
 
 def as_jpeg(pixels):
@@ -306,6 +394,10 @@ class TestEveryScene:
     [
         ({"scene": "sky"}, "scene must be one of"),
         ({"polarity": "dark"}, "documents and cells"),
+        ({"bands": 0}, "documents and cells"),
+        ({"scene": "cells", "sensitivity": 2}, "sensitivity"),
+        ({"min_size": -1}, "min_size"),
+        ({"spacing": (1, 2, 3)}, "one per axis"),
         ({"box": (1, 2, 3)}, "four numbers"),
         ({"box": "1234"}, "four numbers"),
         ({"box": ((1, 2), 3, 4, 5)}, "four numbers"),

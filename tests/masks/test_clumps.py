@@ -38,3 +38,17 @@ def test_a_piece_in_one_plane_of_a_stack_is_parted_like_a_flat_image():
 
 def test_an_empty_mask_has_no_cells():
     assert not split_clumps(np.zeros((2, 3, 4), bool)).any()
+
+
+def test_cells_in_a_volume_of_few_planes_are_parted_given_the_spacing():
+    mask = balls((25, 25, 45), 10, (12, 12, 13), (12, 12, 30))[::6]
+    assert split_clumps(mask, plane_step=6).max() == 2
+
+
+@pytest.mark.parametrize(("dip", "count"), [(-20, 2), (30, 1)])
+def test_a_predicted_seam_parts_cells_that_have_no_neck(dip, count):
+    depths = np.full((1, 10, 21), 40, np.int8)
+    depths[..., 10] = dip
+    labels = split_clumps(np.ones(depths.shape, bool), depths)
+    assert (labels[..., :10] == 1).all()
+    assert (labels[..., 11:] == count).all()

@@ -8,9 +8,15 @@ import click
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import MASK_FORMATS
-from imgkmeans.masks.options import ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.options import MARK_OPTIONS, ForegroundOptions, Polarity, Scene
 from imgkmeans_cli.command import FILE, Job, JobResult, image_command
-from imgkmeans_cli.labels import NumberList, overlay_option
+from imgkmeans_cli.labels import (
+    NumberList,
+    bands_option,
+    gray_option,
+    overlay_option,
+    spacing_option,
+)
 
 
 @image_command(
@@ -22,7 +28,7 @@ from imgkmeans_cli.labels import NumberList, overlay_option
         "foreground products/ --fill white --crop --padding 40 -o shop/ --json",
         "foreground dog.jpg --box 120,40,620,580 --overlay",
         "foreground letter.tif --scene document --invert",
-        "foreground plate/ --scene cells --table cells.csv -o masks/",
+        "foreground plate/ --scene cells --bands 0 --labels --table cells.csv -o masks/",
     ],
 )
 @click.option(
@@ -41,8 +47,25 @@ from imgkmeans_cli.labels import NumberList, overlay_option
     default=ForegroundOptions.polarity,
     help="Whether ink or cells are darker or lighter than their ground.",
 )
+@bands_option
+@click.option(
+    "--sensitivity",
+    type=click.FloatRange(0, 1),
+    default=ForegroundOptions.sensitivity,
+    help="More finds fainter ink or cells.",
+)
+@click.option(
+    "--min-size",
+    type=click.IntRange(0),
+    default=ForegroundOptions.min_size,
+    help="Leave out objects of fewer pixels.",
+)
+@click.option("--clear-border", is_flag=True, help="Leave out objects that touch the border.")
+@spacing_option
 @click.option("--largest", is_flag=True, help="Keep only the largest connected part.")
 @click.option("--invert", is_flag=True, help="Swap foreground and background.")
+@click.option("--labels", is_flag=True, help="Write the objects' numbers, not the mask.")
+@gray_option
 @click.option("--cutout", is_flag=True, help="Write the subject on transparency, not the mask.")
 @click.option("--fill", metavar="COLOR", help="Write the subject on this colour, not the mask.")
 @click.option("--crop", is_flag=True, help="Cut the output to the foreground.")
@@ -54,21 +77,32 @@ def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **opti
         raise OptionError("--padding is the margin of --crop; give both.")
     if options["box"] and len(options["box"]) != 4:
         raise OptionError("--box takes four numbers; give LEFT,TOP,RIGHT,BOTTOM in pixels.")
-    if options["polarity"] != "auto" and options["scene"] == "object":
-        raise OptionError("--polarity is for documents and cells; give --scene too.")
+    for name in MARK_OPTIONS:
+        if options["scene"] == "object" and options[name] != getattr(ForegroundOptions, name):
+            raise OptionError(f"--{name} is for documents and cells; give --scene too.")
+    if options["labels"] and (cutout or crop or options["invert"] or options["fill"] is not None):
+        raise OptionError(
+            "--labels numbers the objects of the whole image; leave out --cutout, --fill, --crop "
+            "and --invert."
+        )
+    if options["gray"] and not options["labels"]:
+        raise OptionError("--gray is a form of --labels; give both.")
     if options["fill"] is not None:
         from imgkmeans.masks.result import opaque_color
 
         options["fill"], cutout = opaque_color(options["fill"]), True
     run = partial(separate, cutout=cutout, crop=(padding or 0) if crop else None, **options)
     extras = ("overlay.png",) * overlay
-    return Job(run, "cutout" if cutout else "mask", extras, keeps=None if cutout else "tiff")
+    name = "cutout" if cutout else "labels" if options["labels"] else "mask"
+    return Job(run, name, extras, keeps=None if cutout else "tiff")
 
 
 def separate(
     image: Any,
     largest: bool,
     invert: bool,
+    labels: bool,
+    gray: bool,
     cutout: bool,
     fill: Any,
     crop: int | None,
@@ -80,14 +114,17 @@ def separate(
     shown = found.inverted() if invert else found
     share = float(shown.mask.mean())
     summary, facts = f"{share:.1%} foreground", {"share": share, "box": shown.bounds()}
-    if options["scene"] == "cells":
+    if options["scene"] == "cells" or labels:
         facts["count"] = count = found.objects.count
-        summary = f"{count:,} cell{'s' * (count != 1)}"
+        noun = "cell" if options["scene"] == "cells" else "object"
+        summary = f"{count:,} {noun}{'s' * (count != 1)}"
 
     picture = cache(partial(shown.cutout, fill, crop=crop))
 
     def save(file: Any, format: str, tolerance: float = 0) -> None:
-        if cutout:
+        if labels:
+            found.objects.save(file, format, gray=gray, tolerance=tolerance)
+        elif cutout:
             picture().save(file, format)
         else:
             shown.save(file, format, crop=crop, tolerance=tolerance)

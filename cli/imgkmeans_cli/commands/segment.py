@@ -15,7 +15,7 @@ from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_
 from imgkmeans_cli.hints import with_hints
 from imgkmeans_cli.labels import (
     OUTPUT_FORMATS,
-    NumberList,
+    bands_option,
     features_option,
     gray_option,
     label_result,
@@ -79,9 +79,7 @@ def strength_or_auto(text: str) -> float | str:
     help="How hard to clean up speckle; by default 1, but 0 for plain grey or bands.",
 )
 @click.option("--min-size", type=click.IntRange(0), help="Absorb components of fewer pixels.")
-@click.option(
-    "--bands", type=NumberList(click.IntRange(0)), metavar="N,N,...", help="Use these, from 0."
-)
+@bands_option
 @spacing_option
 @algorithm_option
 @init_option

@@ -1,0 +1,105 @@
+"""What the page and cell networks are shown: marks' heights above their ground, on three scales.
+
+Each scale fails somewhere: the local one magnifies blank paper, the global one hides dim marks, and
+both lose the inside of a wide area. The network weighs them pixel by pixel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.imaging.filters import Plane, box_mean, dilate, erode
+from imgkmeans.imaging.resizing import block_maxima, shrink
+from imgkmeans.runtime import inline, kernel
+
+CHANNELS = 3
+BLOCK = 8  # pixels along the side of the blocks that the ground is measured on
+GROUND_RADIUS = 7  # in blocks: less follows stains and haze, and hollows out wide marks
+PEAK_RADIUS = 3  # in blocks: less follows dim marks beside strong ones, and also the grain
+LEAST_STEPS = 4  # contrast of fewer of the image's levels is rounding, and is not magnified
+LEAST_SHARE = 0.03  # nor is contrast below this share of the typical mark's
+
+
+class Contrast(NamedTuple):
+    """A plane in which marks are high, with the measures that its heights are divided by."""
+
+    plane: Plane
+    ground: Plane  # by block
+    gain: Plane  # by block: one over the height of the marks nearby
+    typical_height: float
+    typical_ground: float
+
+    @classmethod
+    def of(cls, plane: Plane, step: float) -> "Contrast":
+        """Measure a plane that runs from 0 to 1 in steps of `step`."""
+        halved = shrink(plane, 2)
+        means = shrink(halved, BLOCK // 2)
+        ground = box_mean(dilate(erode(means, GROUND_RADIUS), GROUND_RADIUS), 1)
+        heights = np.maximum(block_maxima(halved, BLOCK // 2) - ground, 0)
+        # Only narrow peaks off the border vote, so that a desk or padding does not.
+        votes = np.square(means - dilate(erode(means, 2), 2), dtype=float) + 1e-30
+        votes[[0, -1]] = votes[:, [0, -1]] = 1e-30
+        height, level = (float((votes * of).sum() / votes.sum()) for of in (heights, ground))
+        floor = LEAST_STEPS * step + LEAST_SHARE * height
+        gain = 1 / (box_mean(dilate(heights, PEAK_RADIUS), PEAK_RADIUS - 1) + np.float32(floor))
+        return cls(plane, ground, gain, height + floor, min(level, 1 - floor))
+
+    def amplified(self, factor: float) -> "Contrast":
+        """The same, with faint marks made stronger beside the typical ones."""
+        gain = self.gain * np.float32(factor**0.5)
+        return self._replace(gain=gain, typical_height=self.typical_height / factor)
+
+    def crop(self, top: int, bottom: int, left: int, right: int) -> "Contrast":
+        """A part whose sides lie between blocks, or beyond the plane."""
+        blocks = np.s_[top // BLOCK : bottom // BLOCK, left // BLOCK : right // BLOCK]
+        plane, ground, gain = map(
+            np.ascontiguousarray,
+            (self.plane[top:bottom, left:right], self.ground[blocks], self.gain[blocks]),
+        )
+        return self._replace(plane=plane, ground=ground, gain=gain)
+
+    def write_channels(self, top: int, out: np.ndarray, left: int = 0) -> None:
+        """Write the rows from `top` into (rows, columns, CHANNELS), from its column `left` on."""
+        lines = np.empty((2, (self.ground.shape[1] + 1) * BLOCK), np.float32)
+        _write_channels(self, top, left, lines, out.reshape(len(out), -1))
+
+
+@kernel
+def _write_channels(
+    contrast: Contrast, top: int, left: int, lines: np.ndarray, out: np.ndarray
+) -> None:
+    height, width = contrast.plane.shape
+    overall, ground = np.float32(1 / contrast.typical_height), np.float32(contrast.typical_ground)
+    to_full = np.float32(1 / (1 - contrast.typical_ground))
+    for y in range(max(top, 0), min(top + len(out), height)):
+        _interpolate_row(contrast.ground, y, lines[0])
+        _interpolate_row(contrast.gain, y, lines[1])
+        grounds, gains = lines[0, BLOCK // 2 :], lines[1, BLOCK // 2 :]
+        values, row = contrast.plane[y], out[y - top, left * CHANNELS :]
+        for x in range(width):
+            rise = values[x] - grounds[x]
+            row[np.uint64(CHANNELS * x)] = _squash(rise * gains[x])
+            row[np.uint64(CHANNELS * x + 1)] = _squash(rise * overall)
+            row[np.uint64(CHANNELS * x + 2)] = _squash((values[x] - ground) * to_full)
+
+
+@inline
+def _interpolate_row(blocks: Plane, y: int, line: np.ndarray) -> None:
+    """A row of pixels between the blocks' centres, from half a block left of the plane."""
+    down = max((y + 0.5) / BLOCK - 0.5, 0.0)
+    upper, lower = blocks[int(down)], blocks[min(int(down) + 1, len(blocks) - 1)]
+    share = np.float32(down - int(down))
+    before = upper[0] + share * (lower[0] - upper[0])
+    for block in range(len(upper) + 1):
+        at = min(block, len(upper) - 1)
+        after = upper[at] + share * (lower[at] - upper[at])
+        for x in range(BLOCK):
+            across = np.float32((x + 0.5) / BLOCK)
+            line[np.uint64(block * BLOCK + x)] = before + across * (after - before)
+        before = after
+
+
+@inline
+def _squash(value: np.float32) -> np.float32:
+    """Keeps 0 and 1, and brings any outlier within 2."""
+    return (value + value) / (np.float32(1) + abs(value))
