@@ -26,6 +26,8 @@ FLAT_RATIO = 8
 OPTIMAL_BYTES = 5 << 20
 # A piece cannot refer back to the one before, which costs bytes, so short data stays whole.
 PIECE, WHOLE = 1 << 20, 3 << 20
+# The optimal search is slow enough to share out sooner.
+TIGHT_PIECE = 3 << 16
 _ZLIB_HEADER = b"\x78\xda"
 
 _STORED, _FIXED = 0, 1
@@ -50,15 +52,16 @@ def deflate(rows: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
 def deflate_tightly(rows: NDArray) -> bytes:
     """Compress with the optimal search, and flat artwork with the deepest ones too."""
     data = rows.ravel().data
-    stream = _in_pieces(data, OPTIMAL)
+    pieces = max(len(data) // TIGHT_PIECE, 1)
+    stream = _in_pieces(data, OPTIMAL, -(-len(data) // pieces))
     if len(stream) * FLAT_RATIO < len(data):
-        levels = [DEEP] + [UTMOST] * (len(data) <= OPTIMAL_BYTES)
+        levels = [DEEP, UTMOST if len(data) <= OPTIMAL_BYTES else OPTIMAL]
         stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
     return stream
 
 
-def _in_pieces(data: Any, level: int) -> bytes:
-    if len(data) <= WHOLE:
+def _in_pieces(data: Any, level: int, size: int | None = None) -> bytes:
+    if len(data) <= (size or WHOLE):
         return bytes(imagecodecs.deflate_encode(data, level))
 
     def compress(piece: slice) -> bytes:
@@ -66,7 +69,7 @@ def _in_pieces(data: Any, level: int) -> bytes:
         return open_ended(stream) if piece.stop < len(data) else stream
 
     checksum = imagecodecs.deflate_adler32(data).to_bytes(4)
-    return b"".join([_ZLIB_HEADER, *map_blocks(compress, len(data), PIECE), checksum])
+    return b"".join([_ZLIB_HEADER, *map_blocks(compress, len(data), size or PIECE), checksum])
 
 
 # --- Splicing ---

@@ -31,7 +31,8 @@ _COPY_BITS = 7.0  # for a copy's length and its distance's code, before the dist
 _RUN_BITS = 6.0  # for repeating a literal
 _MOST_LITERAL_BITS = 14.0
 _SIDEWAYS = 0.4  # how many rows up are as unlikely a source as one pixel to the side
-_CONTEXTS = 6, 24  # pixels: exact repeats of these lengths suggest distances, as text has them
+_CONTEXTS = 22, 6  # pixels: exact repeats of these lengths suggest distances, as text has them
+_REPEATING = 0.02  # of a row, in long repeats, for suggestions to be followed
 _SUGGESTED = 4  # groups that follow such suggestions
 _HASH_BITS = 14
 _SPREAD = 0x2545F4914F6CDD1D
@@ -151,7 +152,8 @@ def _nearby_reaches(width: int, count: int) -> np.ndarray:
 def _literals(palette: np.ndarray, shares: np.ndarray) -> _Literals:
     count = palette.shape[1]
     members = np.arange(lanes.padded(count), dtype=np.int32).reshape(-1, WIDTH) % count
-    distances = np.square(palette[:, :, None, None] - palette[:, None, members]).sum(axis=0)
+    others = palette[:, members]
+    distances = np.square(others).sum(axis=0) - 2 * np.einsum("ck,cij->kij", palette, others)
     entries = members[distances.argmin(axis=1), np.arange(WIDTH)]
     bits = -np.log2(np.maximum(shares, 2**-_MOST_LITERAL_BITS), dtype=np.float32)
     return _Literals(entries, palette[:, entries].swapaxes(0, 1).copy(), bits[entries])
@@ -167,35 +169,34 @@ def _parse(
     stream: _Stream,
     row: Row,
 ) -> None:
-    height, width = strip.nearest.shape
+    (height, width), tokens = strip.nearest.shape, trellis.tokens
     for group in range(len(trellis.reaches)):
         trellis.bits[group] = _copy_bits(trellis.reaches[group])
     for y in range(height):
         origin, nearest = _WINDOW + y * (width + 1) + 1, strip.nearest[y]
         aim_row(channels, strip, y, palette, row)
-        _find_repeats(nearest, origin, stream)
+        # Few rows of a photo have a long repeat, and the others are spared the work on them.
+        repeats = _find_repeats(0, nearest, origin, stream) > width * _REPEATING
+        if repeats:
+            _find_repeats(1, nearest, origin, stream)
         trellis.states[:, 0], trellis.errors[:] = _NEVER, 0
-        best, flat = np.float32(0), 0
+        first_group, best, flat = 0 if repeats else _SUGGESTED, np.float32(0), 0
         for x in range(width):
-            for context in range(len(_CONTEXTS)):
+            for context in range(len(_CONTEXTS) if repeats else 0):
                 if stream.repeats[context, x]:
                     _follow(stream.repeats[context, x], trellis)
-            flat = flat + 1 if is_exact(strip.weights[y, x]) else 0
-            flat = flat if nearest[x] == nearest[max(x - 1, 0)] else 0
+            is_flat = is_exact(strip.weights[y, x]) and nearest[x] == nearest[max(x - 1, 0)]
+            flat = flat + 1 if is_flat else 0
             if flat > _FLAT:
-                trellis.tokens[0, x], trellis.tokens[1, x] = (
-                    trellis.tokens[0, x - 1],
-                    trellis.tokens[1, x - 1],
-                )
+                tokens[0, x], tokens[1, x] = tokens[0, x - 1], tokens[1, x - 1]
             else:
-                best = _advance(
-                    channels, x, origin, nearest[x], best, literals, trellis, stream, row
-                )
-            if x % _STRIDE == _STRIDE - 1:
+                step = x, origin, nearest[x], first_group
+                best = _advance(channels, step, best, literals, trellis, stream, row)
+            if repeats and x % _STRIDE == _STRIDE - 1:
                 first = max(x + 1 - 2 * _STRIDE, 0)
                 _write(channels, first, x + 1, origin, nearest, palette, trellis, stream, row)
         _write(channels, 0, width, origin, nearest, palette, trellis, stream, row)
-        _count_symbols(trellis.tokens, stream.symbols)
+        _count_symbols(tokens, stream.symbols)
         settle_row(channels, stream.indices[origin : origin + width], palette, row)
 
 
@@ -205,22 +206,23 @@ def _copy_bits(distance: int) -> float:
 
 
 @inline
-def _find_repeats(nearest: np.ndarray, origin: int, stream: _Stream) -> None:
-    """For each pixel, the distance to where the pixels from it on last had the same entries."""
-    stream.repeats[:] = 0
-    for context, length in enumerate(_CONTEXTS):
-        key, hashes, edge = 0, stream.hashes[context], -1
-        for end in range(len(nearest)):
-            # Older pixels are shifted out of the key, a few bits at a time.
-            key = (key << -(-64 // length)) + (nearest[end] + 1) * _SPREAD
-            edge = end if nearest[end] != nearest[max(end - 1, 0)] else edge
-            x = end + 1 - length
-            if 0 <= x < edge:
-                slot = key * _SPREAD >> 64 - _HASH_BITS & (1 << _HASH_BITS) - 1
-                distance = origin + x - hashes[slot, 1]
-                if hashes[slot, 0] == key and distance <= _WINDOW:
-                    stream.repeats[context, x] = distance
-                hashes[slot, 0], hashes[slot, 1] = key, origin + x
+def _find_repeats(context: int, nearest: np.ndarray, origin: int, stream: _Stream) -> int:
+    """Note for each pixel how far back those from it on had the same entries; count such pixels."""
+    length, hashes, repeats = _CONTEXTS[context], stream.hashes[context], stream.repeats[context]
+    key, edge, count, shift = 0, -1, 0, -(-64 // length)
+    repeats[:] = 0
+    for end in range(len(nearest)):
+        key = (key << shift) + (nearest[end] + 1) * _SPREAD  # older pixels are shifted out
+        edge = end if nearest[end] != nearest[max(end - 1, 0)] else edge
+        x = end + 1 - length
+        if 0 <= x < edge:
+            slot = key * _SPREAD >> 64 - _HASH_BITS & (1 << _HASH_BITS) - 1
+            distance = origin + x - hashes[slot, 1]
+            if hashes[slot, 0] == key and distance <= _WINDOW:
+                repeats[x] = distance
+                count += 1
+            hashes[slot, 0], hashes[slot, 1] = key, origin + x
+    return count
 
 
 @inline
@@ -253,9 +255,7 @@ def _ranked(costs: Lanes, group: int) -> Lanes:
 @inline
 def _advance(
     channels: int,
-    x: int,
-    origin: int,
-    nearest: int,
+    step: tuple[int, int, int, int],
     best: np.float32,
     literals: _Literals,
     trellis: _Trellis,
@@ -266,13 +266,14 @@ def _advance(
 
     Costs are counted from the `best` one before, so that they stay small.
     """
+    x, origin, nearest, first_group = step
     states, starts, errors = trellis.states, trellis.starts, trellis.errors
     aims, weights = _four(channels, row.aims, x), _four(channels, row.weights, x)
     carries, before = _four(channels, row.carries, x), (errors[0], errors[1], errors[2], errors[3])
     runs, size, length = len(trellis.reaches), (1 + channels) * WIDTH, stream.colors.shape[1]
 
     least = lanes.splat(np.int32(0x7FFFFFFF))
-    for group in range(runs):
+    for group in range(first_group, runs):
         at, source = group * size, origin + x - trellis.reaches[group]
         costs = lanes.load(states, at) - best
         fresh = costs > trellis.bits[group]
