@@ -25,8 +25,8 @@ class EffortLevel(NamedTuple):
 
 
 EFFORTS = {
-    "fast": EffortLevel(0.25, 0.8, 2, rounds=0, breadth=8),
-    "default": EffortLevel(1.0, 1.9, 5, rounds=0, breadth=24),
+    "fast": EffortLevel(0.25, 0.8, 2, rounds=0, breadth=4),
+    "default": EffortLevel(1.0, 1.9, 5, rounds=0, breadth=12),
     "max": EffortLevel(16.0, 4.0, 20, rounds=3, breadth=128),
 }
 

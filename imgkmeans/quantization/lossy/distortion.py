@@ -229,6 +229,9 @@ def _unmasked(fine: np.ndarray, coarse: np.ndarray, coarser: np.ndarray) -> None
 def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) -> None:
     """Set a row's aims, weights and carries. `palette` is the entries' `coordinates`."""
     weights, nearest = strip.weights[y], strip.nearest[y]
+    has_exact = False
+    for x in range(len(weights)):
+        has_exact |= is_exact(weights[x])
     for channel in range(channels):
         colors, errors, taps = strip.colors[channel, y], row.errors[channel], row.taps[channel]
         aims, carries = row.aims[channel], row.carries[channel]
@@ -240,7 +243,7 @@ def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) 
             above = taps[1] * errors[x + 2] + taps[2] * (errors[x + 1] + errors[x + 3])
             aims[x] = colors[x] - feedback * (above + taps[3] * (errors[x] + errors[x + 4]))
             carries[x], row.weights[channel, x] = feedback * taps[0], gain * own[x]
-        for x in range(len(aims)):
+        for x in range(len(aims) if has_exact or channel == 3 else 0):
             # Thin lines and the edges of flat shapes would turn ragged if they took on errors.
             if is_exact(weights[max(x - 2, 0)]) or is_exact(weights[min(x + 2, len(aims) - 1)]):
                 aims[x], carries[x] = colors[x], 0

@@ -61,7 +61,8 @@ class QualityGoal:
 
     quality: float
     slope: ClassVar = -0.32  # of the logarithm of `drift` against that of strictness
-    tolerance: ClassVar = 0.05  # how much of the allowance may go unused
+    tolerance: ClassVar = 0.08  # how much of the allowance may go unused
+    first_gain: ClassVar = 0.93  # what the first refit of the palette does to `drift`
 
     def excess(self, attempt: Attempt) -> float:
         """An attempt's part of what is allowed; at most 1 meets the goal."""
@@ -74,6 +75,10 @@ class QualityGoal:
     def rank(self, attempt: Attempt) -> float:
         """Lower for the better of two attempts that meet the goal."""
         return len(replace(attempt, packing="quick").data)
+
+    def slope_at(self, strictness: float, drift: float) -> float:
+        """The slope ahead. What a strict pass still lacks is mostly colours, and it gains slowly."""
+        return self.slope * (0.4 if drift > 1 and strictness >= _TYPICAL_STRICTNESS else 1)
 
     def first_strictness(self, pixels: int) -> float:
         """A guess that suits a typical photo."""
@@ -96,6 +101,7 @@ class SizeGoal:
     max_bytes: float
     slope: ClassVar = 0.27
     tolerance: ClassVar = 0.03
+    first_gain: ClassVar = 1.0
     smooth_strictness: ClassVar = 0.0
 
     def excess(self, attempt: Attempt) -> float:
@@ -105,6 +111,9 @@ class SizeGoal:
 
     def rank(self, attempt: Attempt) -> float:
         return attempt.loss
+
+    def slope_at(self, strictness: float, drift: float) -> float:
+        return self.slope
 
     def first_strictness(self, pixels: int) -> float:
         return _TYPICAL_STRICTNESS * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)

@@ -28,7 +28,7 @@ Coder = Callable[[Draft], Choice]
 
 MOST_CODED = 256  # entries: an index is a byte
 _STRICTNESS = 10.0, 1e7  # from a smear to plain error diffusion
-_FIRST_BREADTH = 6  # the first pass only measures
+_FIRST_BREADTH = 2  # the first pass only measures
 _PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loosely will do
 _HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
 _LEAST_HELP, _MOST_HELP = 0.2, 300.0
@@ -148,8 +148,9 @@ class Search:
                     break
                 if earlier and earlier[0] == strictness and drift > 0.99 * earlier[1]:
                     break  # at the end of the range, and refitting gains no more
+            drift *= 1 if number else goal.first_gain
             aim = 1 - tolerance / 2 * max(1, number - _PASSES + 2)
-            slope = _slope(goal, earlier, (strictness, drift))
+            slope = _slope(goal.slope_at(strictness, drift), earlier, (strictness, drift))
             earlier = strictness, drift
             step = min(max(aim / drift, 1e-3) ** (1 / slope), 30)
             # While only a part fails, easing the whole would undo the help that it gets.
@@ -199,12 +200,12 @@ def _closer(first: Attempt, second: Attempt, goal: Goal) -> Attempt:
     return min(second, first, key=goal.excess)
 
 
-def _slope(goal: Goal, earlier: tuple[float, float] | None, later: tuple[float, float]) -> float:
+def _slope(usual: float, earlier: tuple[float, float] | None, later: tuple[float, float]) -> float:
     """How drift follows strictness: as two passes show, if that is near the usual."""
     if earlier is None or abs(math.log(later[0] / earlier[0])) < 0.3:
-        return goal.slope
+        return usual
     seen = math.log(later[1] / earlier[1]) / math.log(later[0] / earlier[0])
-    return goal.slope * min(max(seen / goal.slope, 0.4), 1.5)
+    return usual * min(max(seen / usual, 0.5), 1.5)
 
 
 def _helped(helps: np.ndarray, attempt: Attempt, goal: Goal) -> np.ndarray:
