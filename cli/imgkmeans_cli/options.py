@@ -125,7 +125,7 @@ def shared_options(
     new_file = click.Path(dir_okay=False, readable=False)
     natural, positive = click.IntRange(0), click.IntRange(1)
     for_shrinking = [
-        output("--skip-if-larger", "Keep an original that would not shrink."),
+        output("--skip-if-larger", "Keep an original that would not shrink, or if in doubt."),
         output("--in-place", "Replace each PNG that gets smaller."),
         output("--strip", "Drop metadata with --in-place too."),
     ]

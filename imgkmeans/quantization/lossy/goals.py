@@ -77,7 +77,7 @@ class QualityGoal:
         return len(replace(attempt, packing="quick").data)
 
     def slope_at(self, strictness: float, drift: float) -> float:
-        """The slope ahead. What a strict pass still lacks is mostly colours, and it gains slowly."""
+        """The slope ahead. A strict pass lacks mostly colours, and so gains slowly."""
         return self.slope * (0.4 if drift > 1 and strictness >= _TYPICAL_STRICTNESS else 1)
 
     def first_strictness(self, pixels: int) -> float:

@@ -28,6 +28,7 @@ Coder = Callable[[Draft], Choice]
 
 MOST_CODED = 256  # entries: an index is a byte
 _STRICTNESS = 10.0, 1e7  # from a smear to plain error diffusion
+_DITHERING = 4e4  # from this strictness on, most further bytes go to dithering
 _FIRST_BREADTH = 2  # the first pass only measures
 _PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loosely will do
 _HELPED_FROM = 2.0  # times the whole's loss: a tile that loses more is treated more strictly
@@ -153,6 +154,8 @@ class Search:
             slope = _slope(goal.slope_at(strictness, drift), earlier, (strictness, drift))
             earlier = strictness, drift
             step = min(max(aim / drift, 1e-3) ** (1 / slope), 30)
+            if strictness >= _DITHERING and number < _PASSES - 1 and drift < 1.5:
+                step = min(step, 2)  # refitting may yet close the gap, and costs no bytes
             # While only a part fails, easing the whole would undo the help that it gets.
             strictness *= max(step, 1) if not is_met and drift <= 1 else step
             entries, shares = refit(entries, choice.pulls, fixed), choice.shares
