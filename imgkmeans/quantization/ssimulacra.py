@@ -87,7 +87,7 @@ class Reference:
         # fewer scales, gets other weights.
         self._weights = np.zeros_like(_WEIGHTS)
         self._weights[:, :scales] = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
-        needed = (self._weights + _WEIGHTS).any(axis=2)
+        needed = (self._weights + _WEIGHTS).sum(axis=2) > 0
         needed[:, _SHIFT_SCALE] = True
         self._planes = np.argwhere(needed).tolist()
         self._pyramids = {ground: self._pyramid(pixels, ground) for ground in _grounds(pixels)}
