@@ -11,14 +11,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.core.linear import GROUP, as_weights, multiply, multiply_group
 from imgkmeans.features.pyramid import feature_count
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.io.documents import finite_numbers
-from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
-
-_GROUP = 4  # rows that are multiplied at once, so that each load of weights serves several
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +34,8 @@ class Prototypes:
 
     def mixed(self, features: NDArray[np.float32], weights: NDArray) -> NDArray[np.float32]:
         """The `likeness` times weights that are `as_weights`."""
-        out = np.empty((lanes.padded(len(features), _GROUP), weights.shape[1]), np.float32)
-        scaled, likeness = (np.zeros((_GROUP, n), np.float32) for n in self._network.centers.shape)
+        out = np.empty((lanes.padded(len(features), GROUP), weights.shape[1]), np.float32)
+        scaled, likeness = (np.zeros((GROUP, n), np.float32) for n in self._network.centers.shape)
         _mix_likeness(features, self._network, weights, scaled, likeness, out)
         return out[: len(features)]
 
@@ -72,11 +71,8 @@ class Classifier:
     def score_cells(self, grid: Grid) -> Grid:
         """The scores, in whole vectors, that a feature map's cells earn."""
         rows, columns, dimensions = grid.values.shape
-        vectors = np.zeros((lanes.padded(rows * columns, _GROUP), dimensions), np.float32)
-        vectors[: rows * columns] = grid.values.reshape(-1, dimensions)
-        scores = np.empty((len(vectors), self._weights[1].shape[1]), np.float32)
-        _multiply(vectors, self._weights[1], scores)
-        return grid._replace(values=scores[: rows * columns].reshape(rows, columns, -1))
+        scores = multiply(grid.values.reshape(-1, dimensions), self._weights[1])
+        return grid._replace(values=scores.reshape(rows, columns, -1))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], bands: int, count: int) -> Self:
@@ -105,35 +101,6 @@ class Classifier:
         return [as_weights(np.empty((0, 0)) if weights is None else weights) for weights in both]
 
 
-def as_weights(matrix: NDArray) -> NDArray[np.float32]:
-    """A matrix as kernels take it: its rows are filled up with zeros to whole vectors."""
-    weights = lanes.aligned((len(matrix), lanes.padded(matrix.shape[1])), np.float32)
-    weights[:, : matrix.shape[1]], weights[:, matrix.shape[1] :] = matrix, 0
-    return weights
-
-
-@inline
-def _multiply_group(rows: NDArray, weights: NDArray, out: NDArray) -> None:
-    """Four rows' product. Unlike BLAS it starts no threads, and rounds alike in every tile."""
-    width = weights.shape[1]
-    for start in range(0, width, WIDTH):
-        a = b = c = d = lanes.splat(np.float32(0))
-        for inner in range(len(weights)):
-            line = lanes.load(weights, inner * width + start)
-            a += line * rows[0, inner]
-            b += line * rows[1, inner]
-            c += line * rows[2, inner]
-            d += line * rows[3, inner]
-        for row, total in enumerate((a, b, c, d)):
-            lanes.store(out, row * width + start, total)
-
-
-@kernel
-def _multiply(rows: NDArray, weights: NDArray, out: NDArray) -> None:
-    for first in range(0, len(rows), _GROUP):
-        _multiply_group(rows[first:], weights, out[first:])
-
-
 @kernel
 def _mix_likeness(
     features: NDArray,
@@ -143,17 +110,17 @@ def _mix_likeness(
     likeness: NDArray,
     out: NDArray,
 ) -> None:
-    for first in range(0, len(features), _GROUP):
-        for row in range(min(_GROUP, len(features) - first)):
+    for first in range(0, len(features), GROUP):
+        for row in range(min(GROUP, len(features) - first)):
             values, line = features[first + row], scaled[row]
             for at in range(len(line)):
                 line[at] = (values[at] - network.offsets[at]) * network.scales[at]
-        _multiply_group(scaled, network.centers, likeness)
-        for row in range(_GROUP):
+        multiply_group(scaled, network.centers, likeness)
+        for row in range(GROUP):
             square = np.float32(0)
             for value in scaled[row]:
                 square += value * value
             for at in range(0, likeness.shape[1], WIDTH):
                 distance = lanes.load(likeness[row], at) + lanes.load(network.squares, at) + square
                 lanes.store(likeness[row], at, 1 / (lanes.maximum(distance, 0) + 1))
-        _multiply_group(likeness, weights, out[first:])
+        multiply_group(likeness, weights, out[first:])

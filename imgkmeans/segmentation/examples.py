@@ -37,11 +37,19 @@ class Examples(NamedTuple):
         return np.full(len(self.priorities), PRIORITIES / self.limit)
 
     def merged(self, other: "Examples", capacity: int) -> "Examples":
-        """These and the others, thinned to a capacity, in an order that no tiling changes."""
-        tables = [np.concatenate(pair) for pair in zip(self[:4], other[:4], strict=True)]
-        limit = lower_limit(tables[0], min(self.limit, other.limit), capacity)
-        kept = tables[0].argsort(kind="stable")[: np.count_nonzero(tables[0] < limit)]
-        priorities, values, features, vectors = (table[kept] for table in tables)
+        """These and the others, `thinned`."""
+        priorities, values, features, vectors = map(
+            np.concatenate, zip(self[:4], other[:4], strict=True)
+        )
+        return Examples(
+            priorities, values, features, vectors, min(self.limit, other.limit)
+        ).thinned(capacity)
+
+    def thinned(self, capacity: int) -> "Examples":
+        """No more than a capacity, in an order that no tiling changes."""
+        limit = lower_limit(self.priorities, self.limit, capacity)
+        kept = self.priorities.argsort(kind="stable")[: np.count_nonzero(self.priorities < limit)]
+        priorities, values, features, vectors = (table[kept] for table in self[:4])
         return Examples(priorities, values, features, vectors, limit)
 
 
@@ -58,7 +66,7 @@ def collect(
     if tile.source.visible is not None:
         strokes *= tile.source.visible
     samples = {
-        brush: priority_sample(tile.window, under, seed, _capacity(brush, reader))
+        brush: priority_sample(tile.window, under, seed, _capacity(brush))
         for number, brush in enumerate(hints.brushes if hints else [NO_BRUSH], 1)
         if (under := strokes == number).any()
     }
@@ -69,27 +77,22 @@ def collect(
     tables = _describe(tile, reader, features, bool(hints), planes, rows, columns)
     by_brush, start = {}, 0
     for brush, sample in samples.items():
-        order = sample.priorities.argsort(kind="stable")
-        values, of_pixels, vectors = (table[start + order] for table in tables)
-        by_brush[brush] = Examples(
-            sample.priorities[order], values, of_pixels, vectors, sample.limit
-        )
-        start += len(order)
+        end = start + len(sample.rows)
+        values, of_pixels, vectors = (table[start:end] for table in tables)
+        examples = Examples(sample.priorities, values, of_pixels, vectors, sample.limit)
+        by_brush[brush], start = examples.thinned(_capacity(brush)), end
     return by_brush
 
 
-def merge_examples(first: ByBrush, second: ByBrush, reader: Segmenter) -> ByBrush:
+def merge_examples(first: ByBrush, second: ByBrush) -> ByBrush:
     """The examples of two tiles, or of some images and the next."""
     shared = first.keys() & second.keys()
-    both = {brush: first[brush].merged(second[brush], _capacity(brush, reader)) for brush in shared}
+    both = {brush: first[brush].merged(second[brush], _capacity(brush)) for brush in shared}
     return first | second | both
 
 
-def _capacity(brush: Brush, reader: Segmenter) -> int:
-    classes = reader.settings.classes
-    return (
-        PER_BRUSH if brush != NO_BRUSH else max(UNHINTED, 0 if classes == "auto" else 4 * classes)
-    )
+def _capacity(brush: Brush) -> int:
+    return UNHINTED if brush == NO_BRUSH else PER_BRUSH
 
 
 def _describe(

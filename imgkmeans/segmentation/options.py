@@ -18,6 +18,7 @@ FeatureKind = Literal["semantic", "own"]  # all that options and models keep of 
 COLOR_SPACES = "oklab", "lab", "rgb", "hsv"
 
 MOST_CLASSES = 65_535
+MOST_SCORED_CLASSES = 255  # from features, since each class has a map of scores
 MOST_WEIGHT = 1000  # far past any use, and far short of overflowing a float32
 MOST_COMPACTNESS = 1_000_000  # superpixels are plain rectangles long before
 MOST_CANDIDATE = 1024  # for `choose_k`, whose time grows with the square of the largest
@@ -67,6 +68,8 @@ class SegmentOptions:
         if not isinstance(starts, str) and self.classes not in ("auto", len(starts)):
             raise OptionError(f"init has {len(starts)} centres; give one for each class.")
         if self.features:
+            if self.classes != "auto":
+                check_integer("With features, classes", self.classes, 1, MOST_SCORED_CLASSES)
             self._refuse_beside("features", _FOR_PLAIN_K_MEANS)
 
     def check_for_hints(self, classes: object = None) -> None:

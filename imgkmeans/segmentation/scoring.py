@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.core.linear import as_weights
 from imgkmeans.features import pyramid
 from imgkmeans.features.encoding import EncodableImage, encode_rows
 from imgkmeans.features.maps import FeatureMap
 from imgkmeans.features.pyramid import Pyramid
 from imgkmeans.runtime import Progress, lanes, map_blocks
-from imgkmeans.segmentation.classifier import Classifier, as_weights
+from imgkmeans.segmentation.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.upsampling import Evidence, Round, Smoothing
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core import fitting as kmeans
+from imgkmeans.core.linear import ridge_regression
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import from_rows
@@ -38,6 +39,7 @@ from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import summarize_image
 
+MOST_EXAMPLES = 32_768  # of all classes, which bounds the regression's memory
 PROTOTYPES = 128  # shared out among the classes: more draw finer distinctions, and take longer
 PROTOTYPES_PER_CLASS = 4, 32  # the least and the most
 PROTOTYPE_STEPS = 5  # of Lloyd's; the regression makes up for rough prototypes
@@ -140,10 +142,10 @@ class Trainer:
         reader = at_depth_of(first, image)
         seed = (self.options.seed + (self._images << 32)) % (1 << 63)
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
-        by_brush = image.reduce(of_tile, partial(merge_examples, reader=first), pyramid.REACH)
+        by_brush = image.reduce(of_tile, merge_examples, pyramid.REACH)
         gain = (first.white or 1) / (reader.white or 1)
         by_brush = {b: each._replace(values=each.values * gain) for b, each in by_brush.items()}
-        self._by_brush = merge_examples(self._by_brush, by_brush, first)
+        self._by_brush = merge_examples(self._by_brush, by_brush)
         self._images += 1
         if len(self._by_brush) > 4 * MOST_BRUSHES:  # memory must not grow with the images
             _check_classes(len(self._by_brush))
@@ -178,20 +180,21 @@ def _taught(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     """Regress each class's indicator on the likeness to prototypes, and on any vectors."""
     number_of, colors = number_brushes(by_brush)
     brushes = sorted(by_brush, key=lambda brush: (number_of[brush], repr(brush)))
-    parts = [by_brush[brush] for brush in brushes]
+    parts = [by_brush[brush].thinned(MOST_EXAMPLES // len(brushes)) for brush in brushes]
     values, features, vectors = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
     weights = np.concatenate([part.weights for part in parts])
     taught = np.repeat([number_of[b] for b in brushes], [len(part.values) for part in parts])
     numbers, classes = np.unique(taught, return_inverse=True)
     _check_classes(len(numbers))
     prototypes = _prototypes(features, classes, weights)
-    inputs = np.hstack([prototypes.likeness(features), vectors], dtype=float)
+    inputs = np.hstack([prototypes.likeness(features), vectors])
+    indicators = np.eye(len(numbers), dtype=np.float32)[classes]
     size = len(prototypes.centers)
     ridges = np.where(np.arange(inputs.shape[1]) < size, PROTOTYPE_RIDGE, VECTOR_RIDGE)
-    slopes, biases = _ridge_regression(inputs, np.eye(len(numbers))[classes], weights, ridges)
+    slopes, biases = ridge_regression(inputs, indicators, weights, ridges)
     of_vectors = slopes[size:] if vectors.size else None
     classifier = Classifier(numbers.astype(np.int32), biases, prototypes, slopes[:size], of_vectors)
-    settings = replace(reader.settings, classes=int(numbers[-1]))
+    settings = replace(reader.settings, classes="auto")
     model = replace(reader, settings=settings, classifier=classifier, colors=colors)
     return _with_centers(model, taught, values, weights)
 
@@ -224,18 +227,6 @@ def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Protot
         start, ordered = split(points, min(each, points.size))
         centers.append(Lloyd(ordered, start).run(PROTOTYPE_STEPS, 0.0))
     return Prototypes(means, scales, np.concatenate(centers, dtype=float))
-
-
-def _ridge_regression(
-    inputs: NDArray, targets: NDArray, weights: NDArray, ridges: NDArray
-) -> tuple[NDArray, NDArray]:
-    """The slopes and the biases, rounded so that BLAS's order of summing does not show."""
-    shares = weights / weights.sum()
-    middle, roots = np.einsum("n,nd->d", shares, inputs), np.sqrt(shares)[:, None]
-    spread = (inputs - middle) * roots
-    slopes = np.linalg.solve(spread.T @ spread + np.diag(ridges), spread.T @ (targets * roots))
-    biases = np.einsum("n,nk->k", shares, targets) - np.einsum("d,dk->k", middle, slopes)
-    return slopes.round(6), biases.round(6)
 
 
 def _clustered(reader: Segmenter, by_brush: ByBrush) -> Segmenter:

@@ -219,6 +219,7 @@ def test_wrong_hints_and_features_are_explained():
         ({"hints": hints * 0}, "no pixel to learn from"),
         ({"hints": hints == 2}, "only one class"),
         ({"hints": hints, "model": ik.fit_segmenter(image, 3)}, "none of the model's classes"),
+        ({"features": "semantic", "classes": 256}, "255"),
         ({"features": "dino"}, "semantic"),
         ({"features": "semantic", "algorithm": "gmm"}, "does not go with features"),
         ({"features": np.ones((4, 4))}, "rows, columns, dimensions"),

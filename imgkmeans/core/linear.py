@@ -1,0 +1,88 @@
+"""Matrix products and ridge regression without BLAS.
+
+Waking its threads costs more than these small jobs, and its rounding depends on their number and
+on where in a matrix a row lies.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH
+
+GROUP = 4  # rows that are multiplied at once, so that each load of weights serves several
+_SUMMED_ROWS = 512  # in single precision, before the sums are widened
+_BLOCKS = 16  # of rows, side by side; each holds a covariance matrix
+
+
+def as_weights(matrix: NDArray) -> NDArray[np.float32]:
+    """A matrix as kernels take it: its rows are filled up with zeros to whole vectors."""
+    weights = lanes.aligned((len(matrix), lanes.padded(matrix.shape[1])), np.float32)
+    weights[:, : matrix.shape[1]], weights[:, matrix.shape[1] :] = matrix, 0
+    return weights
+
+
+def multiply(rows: NDArray, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The product with a matrix that is `as_weights`."""
+    grouped = np.zeros((lanes.padded(len(rows), GROUP), rows.shape[1]), np.float32)
+    grouped[: len(rows)] = rows
+    out = np.empty((len(grouped), weights.shape[1]), np.float32)
+    _multiply(grouped, weights, out)
+    return out[: len(rows)]
+
+
+def ridge_regression(
+    inputs: NDArray, targets: NDArray, weights: NDArray, ridges: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The slopes and biases of least weighted mean squared error, with a penalty on each slope."""
+    table, shares, size = np.hstack([inputs, targets]), weights / weights.sum(), len(ridges)
+    means = np.einsum("n,nd->d", shares, table)
+
+    def covariance(block: slice) -> NDArray:
+        total = np.zeros((size, table.shape[1]))
+        for first in range(block.start, block.stop, _SUMMED_ROWS):
+            at = slice(first, min(first + _SUMMED_ROWS, block.stop))
+            spread = (table[at] - means) * np.sqrt(shares[at, None])
+            total += multiply(spread.T[:size], as_weights(spread))[:, : table.shape[1]]
+        return total
+
+    system = np.sum(map_blocks(covariance, len(table), 1 + len(table) // _BLOCKS), 0)
+    system[range(size), range(size)] += ridges
+    _eliminate(system)
+    slopes = system[:, size:].copy()
+    return slopes, means[size:] - np.einsum("d,dk->k", means[:size], slopes)
+
+
+@inline
+def multiply_group(rows: NDArray, weights: NDArray, out: NDArray) -> None:
+    """Four rows' product."""
+    width = weights.shape[1]
+    for start in range(0, width, WIDTH):
+        a = b = c = d = lanes.splat(np.float32(0))
+        for inner in range(len(weights)):
+            line = lanes.load(weights, inner * width + start)
+            a += line * rows[0, inner]
+            b += line * rows[1, inner]
+            c += line * rows[2, inner]
+            d += line * rows[3, inner]
+        for row, total in enumerate((a, b, c, d)):
+            lanes.store(out, row * width + start, total)
+
+
+@kernel
+def _multiply(rows: NDArray, weights: NDArray, out: NDArray) -> None:
+    for first in range(0, len(rows), GROUP):
+        multiply_group(rows[first:], weights, out[first:])
+
+
+@kernel
+def _eliminate(system: NDArray) -> None:
+    """Gauss-Jordan elimination, which needs no pivoting for a positive definite matrix."""
+    for pivot in range(len(system)):
+        line, scale = system[pivot, pivot:], 1 / system[pivot, pivot]
+        for at in range(len(line)):
+            line[at] *= scale
+        for row in range(len(system)):
+            other, factor = system[row, pivot:], system[row, pivot]
+            for at in range(len(line) if row != pivot else 0):
+                other[at] -= factor * line[at]
