@@ -5,14 +5,17 @@ Squares that look nearly as they should are left clear, and the rest is parsed a
 
 import numpy as np
 
+from imgkmeans.imaging.filters import box_mean
 from imgkmeans.io.formats.hints import STORED, UNCHANGED
 from imgkmeans.quantization.lossy.changes import Part, draw_frames
 from imgkmeans.quantization.lossy.copying import Choice, Draft, parse_strip
 from imgkmeans.quantization.lossy.distortion import EXACT, Strip, coordinates
 
 _BAND_PIXELS = 1 << 18
-_SQUARE = 4, 8  # rows and columns: a shorter gap costs more to store than it saves
-_WORTH = 2.0  # bits and weighted error that drawing a pixel takes
+_SQUARE = 8, 8  # rows and columns: a shorter gap costs more to store than it saves
+_WORTH = 8.0  # bits and weighted error that drawing a pixel takes
+_NEIGHBORS = 2  # squares each way
+
 _NOISE, _TINT = 1.0, 8.0  # the weights of a square's squared errors, and of its mean error squared
 
 
@@ -57,7 +60,9 @@ def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.nd
     costs = _NOISE * sums(np.square(errors).sum(axis=0))
     costs += _TINT * np.square(sums(errors)).sum(axis=0) / np.maximum(free, 1)
     is_wrong = sums(~is_free & (strip.nearest != before))
-    is_near = (costs <= _WORTH * free) & (is_wrong == 0)
+    # A gap saves the more, the more gaps lie around it. A lone one only breaks up copies.
+    company = box_mean((costs <= _WORTH * free).astype(np.float32), _NEIGHBORS)
+    is_near = (costs <= _WORTH * free * company**3) & (is_wrong == 0)
     return is_near.repeat(_SQUARE[0], axis=0).repeat(_SQUARE[1], axis=1)[:height, :width]
 
 
