@@ -38,7 +38,7 @@ from imgkmeans.runtime import map_blocks
 _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
 _GRAPHIC = 0.1  # of the image, in flat areas
-_GIF_LAVISHNESS = 0.25  # LZW learns sooner from fewer colours
+_GIF_LAVISHNESS = 0.17  # LZW learns sooner from fewer colours
 _WORST_PART = 3  # times max_error, in any tile
 _SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh

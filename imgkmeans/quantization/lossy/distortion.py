@@ -24,6 +24,7 @@ from imgkmeans.quantization.ssimulacra import (
     B,
     Reference,
     Score,
+    X,
     Y,
     scales_of,
 )
@@ -45,7 +46,8 @@ _SMOOTHNESS_POWER = 16  # of visibility: grain of two levels halves a tile's smo
 _OUTLINE_HUE = 16  # times the weight of hue beside an exact colour, lest text get a tinted fringe
 _MOST_PREPARED = 30_000_000  # pixels: a longer animation is prepared anew for each score
 # In a picture of fewer scales, SSIMULACRA2 gives B's fine detail the weights of Y's coarse detail.
-_SMALL_BLUE_WEIGHT, _SMALL_BLUE_FEEDBACK = 25.0, 0.35
+# X counts more as well, lest it take on all the noise.
+_SMALL_RED_WEIGHT, _SMALL_BLUE_WEIGHT, _SMALL_BLUE_FEEDBACK = 4.0, 25.0, 0.35
 _IMPORTANCE = 0.05, 20.0  # the range within which weights and masks count
 
 
@@ -237,7 +239,9 @@ def aim_row(channels: int, strip: Strip, y: int, palette: np.ndarray, row: Row) 
         aims, carries = row.aims[channel], row.carries[channel]
         own = weights if channel % 2 else strip.hue_weights[y]
         gain = feedback = np.float32(1)
-        if strip.is_small and channel == B:
+        if strip.is_small and channel == X:
+            gain = np.float32(_SMALL_RED_WEIGHT)
+        elif strip.is_small and channel == B:
             gain, feedback = np.float32(_SMALL_BLUE_WEIGHT), np.float32(_SMALL_BLUE_FEEDBACK)
         for x in range(len(aims)):
             above = taps[1] * errors[x + 2] + taps[2] * (errors[x + 1] + errors[x + 3])
