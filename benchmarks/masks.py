@@ -1,9 +1,10 @@
 """Foreground masks beside GrabCut, Sauvola and Otsu.
 
-python benchmarks/masks.py DATA [speed] [quality] [products]
+python benchmarks/masks.py DATA [speed] [quality] [products] [semantic]
 
 DATA holds objects/, boxed/, documents/ and cells/, each with images/ and truth/.
 boxed/boxes/ has a text file of "left top right bottom" for each image.
+The semantic table needs that extra, and cars/ too.
 """
 
 from collections.abc import Callable, Iterator
@@ -99,6 +100,21 @@ def speed(folder: Path) -> list[object]:
     return [folder.name, own, peer.__name__, other, other / own]
 
 
+def semantic(folder: Path) -> list[object]:
+    """Objects by colour and by semantic features: the IoU, and the shares of doubts and misses."""
+    found, row = list(cases(folder)), []
+    for features in None, "semantic":
+        results = [ik.foreground(image, box=box, features=features) for image, box, _ in found]
+        scores = np.array([iou(r.mask, case[2]) for r, case in zip(results, found, strict=True)])
+        doubted = np.array([result.doubt is not None for result in results])
+        row += [scores.mean(), doubted.mean(), np.mean((scores < 0.6) & ~doubted)]
+    times = [
+        race({"ours": partial(ik.foreground, image, box=box, features="semantic")}, 1)["ours"]
+        for image, box, _ in found[:TIMED]
+    ]
+    return [folder.name, *row, 1000 * geometric_mean(times)]
+
+
 def products() -> Iterator[list[object]]:
     """Every synthetic shape in every paint, by backdrop."""
     scenes = run_path(str(Path(__file__).parents[1] / "examples" / "scenes.py"))
@@ -111,12 +127,16 @@ def products() -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
-    asked = parse_arguments(__doc__, ["speed", "quality", "products"])
+    asked = parse_arguments(__doc__, ["speed", "quality", "products", "semantic"])
     folders = [asked.folder / kind for kind in KINDS]
     tables = {
         "speed": (["set", "ms", "peer", "peer's ms", "ratio"], map(speed, folders)),
         "quality": (["set", "images", "score", "imgkmeans", "peer"], map(quality, folders)),
         "products": (["backdrop", "median IoU", "worst", "wire frames, median"], products()),
+        "semantic": (
+            ["set", "IoU", "doubted", "missed", "semantic IoU", "doubted", "missed", "ms"],
+            (semantic(asked.folder / kind) for kind in ("objects", "boxed", "cars")),
+        ),
     }
     for name in asked.tables:
         print_table(*tables[name])

@@ -54,7 +54,7 @@ class Console:
         elif outcome.status == "kept" and outcome.summary != NO_SMALLER and not self.options.json:
             self._say_why_kept(outcome)
         if outcome.doubt:
-            self.say(f"Check {name}: {outcome.doubt}")
+            self.say(f"Check {name}: {outcome.doubt}{outcome.advice and f'; {outcome.advice}'}")
         self.bar.advance()
 
     def say(self, message: str) -> None:

@@ -49,6 +49,8 @@ class JobResult(NamedTuple):
         Why a person should look at this result.
     text : str
         Data for standard output.
+    advice : str
+        What to try if the result is doubtful.
     """
 
     summary: str
@@ -62,6 +64,7 @@ class JobResult(NamedTuple):
     colors: Sequence[str] = ()
     doubt: str | None = None
     text: str = ""
+    advice: str = ""
 
 
 class SharedFit(NamedTuple):
@@ -170,6 +173,7 @@ class Outcome:
     colors: Sequence[str] = ()
     thumbnails: Sequence[str] = ()
     wrong_usage: bool = False
+    advice: str = ""
 
     @classmethod
     def failure(cls, source: str, error: Exception) -> Self:

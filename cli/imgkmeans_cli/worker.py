@@ -158,6 +158,7 @@ class Worker:
             result.doubt,
             result.text,
             bytes_in=self._size(plan.source),
+            advice=result.advice,
         )
         if self.options.table and result.table:
             outcome.table = {name: column.tolist() for name, column in result.table().items()}

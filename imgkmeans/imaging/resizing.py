@@ -4,6 +4,7 @@
 a pyramid, for volumes too, and skip invalid pixels. Sizes round up, so no pixel is lost.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +65,21 @@ def enlarge(plane: Plane, factor: int, shape: tuple[int, ...]) -> Plane:
 
     map_rows(enlarge_rows, shape)
     return out
+
+
+def resize(
+    plane: NDArray, shape: tuple[int, ...], part: Sequence[tuple[float, float]] = ()
+) -> Plane:
+    """A plane or mask at any other size, by bicubic interpolation with antialiasing.
+
+    `part` limits it to a range of its rows and one of its columns, as fractions.
+    """
+    from PIL import Image
+
+    (top, bottom), (left, right) = np.array(part or [(0, 1), (0, 1)]) * np.c_[plane.shape,]
+    image = Image.fromarray(plane.astype(np.float32))
+    box = left, top, right, bottom
+    return np.array(image.resize((shape[1], shape[0]), Image.Resampling.BICUBIC, box))
 
 
 def fill_gaps(plane: Plane, known: Mask) -> Plane:

@@ -15,8 +15,8 @@ from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.masks.marks import find_marks
-from imgkmeans.masks.objects import Box, find_object
-from imgkmeans.masks.options import ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.objects import Box, View, find_object
+from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
 from imgkmeans.masks.result import Doubt, Estimate, Foreground
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.bands import as_measured, select_bands
@@ -31,6 +31,7 @@ def foreground(
     image: ImageLike,
     *,
     scene: Scene = "object",
+    features: Features | None = None,
     box: Sequence[float] | None = None,
     hints: ImageLike | None = None,
     polarity: Polarity = "auto",
@@ -52,6 +53,9 @@ def foreground(
     scene : {"object", "document", "cells"}
         What to look for: the main subject or everything on a plain backdrop, writing, or many
         small objects.
+    features : {"semantic"}, optional
+        Find an object by what the photo shows, not by colour alone, which is far more accurate.
+        It needs the extra ``imgkmeans[semantic]``, and downloads a network on first use.
     box : (left, top, right, bottom), optional
         Where the foreground lies, in pixels, as in Pillow.
     hints : integer image, optional
@@ -91,7 +95,9 @@ def foreground(
         If the box lies outside the image, the hints have another size or other values, or `bands`
         is needed or names one that the image lacks.
     FileError
-        If a file cannot be read.
+        If a file cannot be read, or the network's weights cannot be had.
+    MissingExtraError
+        If `features` is given and the extra is not installed.
 
     Examples
     --------
@@ -113,7 +119,17 @@ def foreground(
            segmentation", 2015.
     """
     options = ForegroundOptions(
-        scene, box, hints, polarity, seed, bands, sensitivity, min_size, clear_border, spacing
+        scene,
+        features,
+        box,
+        hints,
+        polarity,
+        seed,
+        bands,
+        sensitivity,
+        min_size,
+        clear_border,
+        spacing,
     )
     source = load(image, **reading)
     if options.bands is not None:
@@ -125,7 +141,7 @@ def foreground(
     shape = source.pixels.shape[:-1]
     depths = np.zeros(shape, np.int8) if scene == "cells" and shape[0] == 1 else None
     if scene == "object":
-        estimates = _objects(source, area, signs)
+        estimates = _objects(source, area, signs, semantic=features is not None)
     else:
         estimates = _marks(source, area, options, depths)
 
@@ -140,21 +156,26 @@ def foreground(
         np.copyto(mask, signs > 0, where=signs != 0)
     if source.visible is not None:
         mask &= source.visible
-    found = Foreground(mask, source, scene, None, options.spacing, depths)
+    found = Foreground(
+        mask, source, "subject" if features else scene, None, options.spacing, depths
+    )
     if min_size or clear_border:
         found = found._sifted(options.min_size, inside if clear_border else None, signs)
     found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)
     return found
 
 
-def _objects(source: Source, box: Box | None, signs: NDArray[np.int8] | None) -> Iterator[Estimate]:
+def _objects(
+    source: Source, box: Box | None, signs: NDArray[np.int8] | None, semantic: bool
+) -> Iterator[Estimate]:
     """The subject of each frame."""
     for frame, colors in enumerate(to_rgb8(source)):
         visible = None if source.visible is None else source.visible[frame]
         if visible is not None and box is None and _is_cut_out(source, frame):
             yield Estimate(visible)
         else:
-            yield find_object(colors, visible, box, None if signs is None else signs[frame])
+            hints = None if signs is None else signs[frame]
+            yield find_object(View(colors, visible, box, hints), semantic)
 
 
 def _marks(

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.depth import cast, full_scale, to_depth, to_rgba
-from imgkmeans.imaging.filters import Mask, dilate, near_outline
+from imgkmeans.imaging.filters import Mask, box_mean, dilate, erode, near_outline
 from imgkmeans.imaging.resizing import fill_gaps, shrink
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
@@ -27,6 +28,11 @@ NOISE = 3.0  # in levels: a smaller difference in colour says nothing of the mix
 GRAIN_MARGIN = 2.0  # nor does one within this many deviations of the background's own texture
 MISFIT_WEIGHT = 2.0  # the higher, the sooner a colour that is no mixture is left as the mask has it
 FRINGE = 0.06  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
+
+STRAND_REACH = 0.025  # of the image's side: how far hair may stand out from the mask,
+LONGEST_STRAND = 48  # up to this many pixels
+FAINTEST_STRAND = 16  # levels by which one differs from what lies to both sides
+SPARSEST_HAIR = 0.016  # of the pixels around: a lone line is a seam in the background
 
 _ALMOST_HALF = 0.49
 _BLOCK_PIXELS = 1 << 16  # pixels, whose steps then stay in the cache
@@ -45,12 +51,14 @@ class Matte(NamedTuple):
     corrections: NDArray[np.float32]  # (n, 3) levels to add, to take the background out
 
 
-def soft_edge(source: Source, mask: Mask, ink: bool = False) -> Matte:
+def soft_edge(source: Source, mask: Mask, ink: bool = False, strands: bool = False) -> Matte:
     """The mixed pixels of all frames. Those in the mask are at least half subject, others less."""
     mattes = []
     for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
         reach = 1 if ink else blur_reach(colors, plane)
         matte = unmix_ink(colors, plane) if ink else unmix(colors, plane, reach)
+        if strands:
+            matte = _with_strands(colors, plane, matte)
         if cut_from_key(colors) is not None:  # nothing is mixed
             matte = Matte._make(column[:0] for column in matte)
         elif source.visible is not None:  # beside hidden pixels there is no background to take out
@@ -62,6 +70,36 @@ def soft_edge(source: Source, mask: Mask, ink: bool = False) -> Matte:
     inside = mask.reshape(-1)[positions]
     alphas = np.where(inside, alphas.clip(0.5, 1), alphas.clip(0, _ALMOST_HALF))
     return Matte(positions, alphas, corrections)
+
+
+def _with_strands(colors: NDArray[np.uint8], mask: Mask, edge: Matte) -> Matte:
+    """Add to an edge the hair and fur that stand out further from the mask.
+
+    Of what a wide band outside it holds of the subject's colour, only thin lines count that grow
+    from the mask in numbers. The rest is shadow, or a background of like colour.
+    """
+    reach = min(max(round(STRAND_REACH * mask.size**0.5), WIDEST_BLUR), LONGEST_STRAND)
+    wide = unmix(colors, mask, reach)
+    inside, width = mask.reshape(-1)[wide.positions], 1 + reach // 16
+    green = np.ascontiguousarray(colors[..., 1])
+    # The top-hat transforms, which leave only what is thin.
+    lines = green - dilate(erode(green, width), width) > FAINTEST_STRAND
+    lines |= erode(dilate(green, width), width) - green > FAINTEST_STRAND
+    strands = np.zeros_like(mask)
+    strands.reshape(-1)[wide.positions] = (wide.alphas > 2 * FRINGE) & ~inside
+    strands &= lines
+    parts = find_components(strands | dilate(mask, 1), diagonal=True)
+    strands &= parts.paint(np.bincount(parts.paint()[mask], minlength=len(parts.sizes)) > 0)
+    crowding = box_mean(shrink((strands & ~dilate(mask, width)).astype(np.float32), reach), 1)
+    rows, columns = np.divmod(wide.positions, mask.shape[1])
+    crowded = crowding[rows // reach, columns // reach] > SPARSEST_HAIR
+    alphas = wide.alphas * (strands.reshape(-1)[wide.positions] & crowded)
+    near = wide.positions.searchsorted(edge.positions)
+    kept = inside[near] | (edge.alphas >= alphas[near])
+    alphas[near[kept]], wide.corrections[near[kept]] = edge.alphas[kept], edge.corrections[kept]
+    mixed = alphas > 0
+    mixed[near] = True
+    return Matte(wide.positions[mixed], alphas[mixed], wide.corrections[mixed])
 
 
 def opacity(source: Source, mask: Mask, matte: Matte) -> NDArray[np.float32]:
@@ -156,6 +194,12 @@ def snap(colors: NDArray[np.uint8], mask: Mask, reach: int) -> None:
 
 def edge_contrasts(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
     """The mean change in colour across the outline, from 1, 2, ... pixels to either side of it."""
+    steps = edge_steps(colors, mask)
+    return steps.sum(0) / max(len(steps), 1)
+
+
+def edge_steps(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
+    """The changes behind `edge_contrasts`, a row for each of some places on the outline."""
     sizes, offsets = [np.empty((0, WIDEST_BLUR + 1))], np.arange(WIDEST_BLUR + 1)
     for image, inside in (colors, mask), (colors.swapaxes(0, 1), mask.T):
         skip = 1 + len(inside) // 256
@@ -164,8 +208,7 @@ def edge_contrasts(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
         before = image[rows * skip, np.maximum(columns - offsets, 0)]
         after = image[rows * skip, np.minimum(columns + 1 + offsets, inside.shape[1] - 1)]
         sizes.append(abs(after.astype(np.int16) - before).max(-1))
-    steps = np.concatenate(sizes)
-    return steps.sum(0) / max(len(steps), 1)
+    return np.concatenate(sizes)
 
 
 def blur_reach(colors: NDArray[np.uint8], mask: Mask) -> int:

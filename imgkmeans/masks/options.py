@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from imgkmeans.io.reading import ImageLike
 
 Scene = Literal["object", "document", "cells"]
+Features = Literal["semantic"]
 Polarity = Literal["auto", "dark", "light"]
 MARK_OPTIONS = "polarity", "bands", "sensitivity"  # those that an object has no use for
 
@@ -22,6 +23,7 @@ class ForegroundOptions:
     """The options of `foreground`. The box and the hints are compared with each image later."""
 
     scene: Scene = "object"
+    features: Features | None = None
     box: Sequence[float] | None = None
     hints: "ImageLike | None" = None
     polarity: Polarity = "auto"
@@ -34,6 +36,10 @@ class ForegroundOptions:
 
     def __post_init__(self) -> None:
         check_choice("scene", self.scene, Scene)
+        if self.features is not None:
+            check_choice("features", self.features, Features)
+            if self.scene != "object":
+                raise OptionError("features is for objects; leave it out for documents and cells.")
         check_choice("polarity", self.polarity, Polarity)
         shared = SegmentOptions(bands=self.bands, min_size=self.min_size, spacing=self.spacing)
         checked = {name: getattr(shared, name) for name in ("bands", "min_size", "spacing")} | {

@@ -25,6 +25,7 @@ from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
 
 Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject", "unclear polarity"]
+Kind = Scene | Literal["subject"]  # a subject is an object that semantic features found
 
 
 class Estimate(NamedTuple):
@@ -50,7 +51,7 @@ class Foreground(ShownAsPicture):
         self,
         mask: NDArray,
         source: Source,
-        scene: Scene,
+        scene: Kind,
         doubt: Doubt | None,
         spacing: Sequence[float] | None = None,
         depths: NDArray[np.int8] | None = None,
@@ -168,7 +169,8 @@ class Foreground(ShownAsPicture):
 
     @cached_property
     def _matte(self) -> Matte:
-        return soft_edge(self._source, self._frames, ink=self._scene == "document")
+        ink, strands = self._scene == "document", self._scene == "subject"
+        return soft_edge(self._source, self._frames, ink, strands)
 
     def _numbered(self, labels: NDArray[np.int32]) -> Segmentation:
         category = "cell" if self._scene == "cells" else "object"

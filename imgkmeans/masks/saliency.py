@@ -26,7 +26,7 @@ from imgkmeans.imaging.graphs import (
 )
 from imgkmeans.imaging.labels import label_histograms, label_sums
 from imgkmeans.io.source import Source
-from imgkmeans.masks.result import Estimate
+from imgkmeans.masks.doubts import Cues, regression
 from imgkmeans.segmentation.adjacency import find_borders
 from imgkmeans.segmentation.superpixels import grow_superpixels
 
@@ -41,9 +41,6 @@ WORDS = 160  # more tell similar colours apart, and are each seen less often
 CHROMA_WEIGHT = 2.0  # shading changes lightness within an object, and leaves its hue alone
 TEXTURE_WEIGHT = 10.0  # CIELAB units that an e-fold change in roughness counts for
 
-# Log-odds for a unit of each cue, from a logistic regression on 100 ECSSD photos, rounded.
-PRIOR = -4.0
-ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH = 2.4, 0.7, -0.8, 0.4
 BOXED_WEIGHT = 0.6  # in a box, cues and coherence count less than the colours known to be outside
 BOXED_PRIOR = -0.3
 HINT_WEIGHT = 12.0  # enough to outvote all other evidence where a hint spreads in full
@@ -56,7 +53,6 @@ LEAK = 3e-4  # the rate across even the strongest border, so that no speck is a 
 ROUNDS = 3
 BIASES = (-0.2, 0.8, 1.8)  # a strict, a fair and a generous cut vote, which steadies the result
 COHERENCE = 5.5  # the cost of an outline as long as a superpixel, where there is no edge
-LEAST_AGREEMENT = 0.5  # between the strict and the generous cut, for a result to be trusted
 
 BAND = 0.012  # of the image's side: how far the last cut may move the outline
 PIXEL_COHERENCE = 8.0  # the cost of a pixel of outline where there is no edge
@@ -118,15 +114,15 @@ class SuperpixelGraph(NamedTuple):
 
 def spread_hints(colors: NDArray[np.uint8], hints: NDArray[np.int8]) -> NDArray:
     """Hints by pixel, from -1 to 1, spread as far as the next edge."""
-    graph = SuperpixelGraph.of(colors, _to_lab(colors))
+    graph = SuperpixelGraph.of(colors, weighted_lab(colors))
     return graph.spread_hints(hints).take(graph.labels)
 
 
 def cut_salient_object(
     colors: NDArray[np.uint8], constraints: Constraints, boxed: bool
-) -> Estimate:
-    """Find the subject of a small RGB image."""
-    lab = _to_lab(colors)
+) -> tuple[Mask, Cues]:
+    """Find the subject of a small RGB image, and say how clear it was."""
+    lab = weighted_lab(colors)
     graph = SuperpixelGraph.of(colors, lab)
     roughness = TEXTURE_WEIGHT * np.log(box_mean(gradient_magnitude(lab[0]), 2) + 0.5)
     words = _visual_words(np.concatenate([lab, roughness[None]]), WORDS)
@@ -134,7 +130,8 @@ def cut_salient_object(
     bags = counts / counts.sum(1, keepdims=True)
 
     excluded = graph.mean(~constraints.allowed)[0]
-    odds = _saliency(graph, bags, excluded)
+    weights, cues = regression("saliency"), saliency_cues(graph, bags, excluded)
+    odds = weights["bias"] + np.sum([weights[name] * cue for name, cue in cues.items()], axis=0)
     if boxed:
         odds = BOXED_PRIOR + BOXED_WEIGHT * odds
     odds[excluded > 0.5] = -np.inf
@@ -149,18 +146,23 @@ def cut_salient_object(
     chosen = votes >= np.clip(votes.max(), 1, len(BIASES) // 2 + 1)
     mask = _place_outline(chosen.take(graph.labels), lab, words, constraints)
     strict, generous = graph.areas[votes == len(BIASES)].sum(), graph.areas[votes > 0].sum()
-    return Estimate(mask, None if strict >= LEAST_AGREEMENT * generous else "no clear subject")
+    shares = [counts[side].sum(0) / max(counts[side].sum(), 1) for side in (chosen, ~chosen)]
+    return mask, {
+        "agreement": strict / max(generous, 1),
+        "shared words": np.minimum(*shares).sum(),
+        "boxed": boxed,
+    }
 
 
-def _to_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
+def weighted_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
     """CIELAB planes, with chroma weighted."""
     lab = to_space(colors, SPACES["lab"])
     lab[1:] *= CHROMA_WEIGHT
     return lab
 
 
-def _saliency(graph: SuperpixelGraph, bags: NDArray, excluded: NDArray) -> NDArray:
-    """Each superpixel's log-odds of being subject, given its share that is surely background.
+def saliency_cues(graph: SuperpixelGraph, bags: NDArray, excluded: NDArray) -> dict[str, NDArray]:
+    """What speaks for each superpixel being subject, given its share of sure background.
 
     The cues are how long a random walker takes to reach the border, how much its words belong to
     the middle rather than the border, how widely they are scattered, and how red it is.
@@ -177,15 +179,12 @@ def _saliency(graph: SuperpixelGraph, bags: NDArray, excluded: NDArray) -> NDArr
     uses = bags * graph.areas[:, None]
     uses /= np.maximum(uses.sum(0), 1e-9)
     scatter = np.sqrt(np.maximum(_weighted_sum(x**2, uses) - _weighted_sum(x, uses) ** 2, 0))
-    cues = np.array(
-        [
-            _standardized(np.log(times)),
-            _evidence(bags, middle, border),
-            _standardized(_weighted_sum(scatter, bags.T)),
-            _standardized(graph.colors[:, 1]),
-        ]
-    )
-    return PRIOR + _weighted_sum(np.array([ENCLOSED, UNLIKE_BORDER, SCATTERED, REDDISH]), cues)
+    return {
+        "enclosed": _standardized(np.log(times)),
+        "unlike border": _evidence(bags, middle, border),
+        "scattered": _standardized(_weighted_sum(scatter, bags.T)),
+        "reddish": _standardized(graph.colors[:, 1]),
+    }
 
 
 def _vote(graph: SuperpixelGraph, bags: NDArray, odds: NDArray, coherence: float) -> NDArray:

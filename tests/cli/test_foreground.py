@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -56,6 +57,17 @@ def test_json_flags_the_doubtful_photo_of_a_folder(cli, shoe, tmp_path):
     result = cli("foreground", tmp_path, "-o", tmp_path / "masks", "--json")
     records = sorted(map(json.loads, result.stdout.splitlines()), key=lambda line: line["share"])
     assert [record.get("doubt") for record in records] == ["empty", None]
+
+
+def test_a_doubtful_mask_names_the_missing_extra(cli, examples, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    said = cli("foreground", examples / "chelsea.png", "-o", "cat.png").stderr
+    assert "no clear subject; try --features semantic after pip install" in said
+
+
+def test_semantic_features_cut_out_a_subject(semantic_extra, cli, shoe):
+    result = cli("foreground", shoe, "--features", "semantic", "--largest", "--json")
+    assert json.loads(result.stdout)["box"] == [20, 30, 70, 90]
 
 
 def test_cells_are_counted_and_measured(cli, scenes, tmp_path):

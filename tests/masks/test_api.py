@@ -393,6 +393,8 @@ class TestEveryScene:
     ("options", "message"),
     [
         ({"scene": "sky"}, "scene must be one of"),
+        ({"features": "deep"}, "features must be one of"),
+        ({"features": "semantic", "scene": "cells"}, "is for objects"),
         ({"polarity": "dark"}, "documents and cells"),
         ({"bands": 0}, "documents and cells"),
         ({"scene": "cells", "sensitivity": 2}, "sensitivity"),

@@ -1,6 +1,7 @@
 """imgkmeans foreground"""
 
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any, get_args
 
 import click
@@ -8,7 +9,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import MASK_FORMATS
-from imgkmeans.masks.options import MARK_OPTIONS, ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.options import MARK_OPTIONS, Features, ForegroundOptions, Polarity, Scene
 from imgkmeans_cli.command import FILE, Job, JobResult, image_command
 from imgkmeans_cli.labels import (
     NumberList,
@@ -26,6 +27,7 @@ from imgkmeans_cli.labels import (
     examples=[
         "foreground shoe.jpg --cutout",
         "foreground products/ --fill white --crop --padding 40 -o shop/ --json",
+        "foreground cars/ --features semantic --cutout -o out/",
         "foreground dog.jpg --box 120,40,620,580 --overlay",
         "foreground letter.tif --scene document --invert",
         "foreground plate/ --scene cells --bands 0 --labels --table cells.csv -o masks/",
@@ -36,6 +38,11 @@ from imgkmeans_cli.labels import (
     type=click.Choice(get_args(Scene)),
     default=ForegroundOptions.scene,
     help="What to look for; an object by default.",
+)
+@click.option(
+    "--features",
+    type=click.Choice(get_args(Features)),
+    help="Find an object with a pretrained network; needs imgkmeans[semantic].",
 )
 @click.option(
     "--box", type=NumberList(click.FLOAT), metavar="LEFT,TOP,RIGHT,BOTTOM", help="Where it lies."
@@ -87,6 +94,8 @@ def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **opti
         )
     if options["gray"] and not options["labels"]:
         raise OptionError("--gray is a form of --labels; give both.")
+    if options["features"] and options["scene"] != "object":
+        raise OptionError("--features is for objects; leave it out for documents and cells.")
     if options["fill"] is not None:
         from imgkmeans.masks.result import opaque_color
 
@@ -138,4 +147,16 @@ def separate(
         annotations=lambda tolerance: found.objects._annotations(tolerance),
         thumbnail=picture if cutout else shown._filled,
         doubt=found.doubt,
+        advice=_advice(options) if found.doubt else "",
     )
+
+
+def _advice(options: dict[str, Any]) -> str:
+    """What may mend a doubtful mask."""
+    if options["scene"] != "object":
+        return ""
+    if options["features"]:
+        return "try --box or --hints"
+    from imgkmeans.features.networks import INSTALL
+
+    return "try --features semantic" + ("" if find_spec("onnxruntime") else f" after {INSTALL}")

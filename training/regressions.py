@@ -1,0 +1,108 @@
+"""Fit the regressions that find objects by colour: python training/regressions.py DATA
+
+One gives a superpixel's saliency, and two say when a mask is doubtful. Each is scored on photos
+that it was not fitted to, then fitted to all and written to imgkmeans/masks/regressions.json.
+"""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+from numpy.typing import NDArray
+from object_views import View, extent, iou, photos, views
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
+
+import imgkmeans as ik
+from imgkmeans.masks import doubts, objects, saliency
+
+FILE = Path(doubts.__file__).with_name("regressions.json")
+CAUTION = 0.5  # log-odds off the saliency, since the cuts that follow are biased toward the subject
+FAILURES = {"saliency": 0.75, "backdrop": 0.85, "semantic": 0.8}  # a mask of a lower IoU
+GOOD = 0.9  # and one of a higher IoU is good
+FALSE_ALARMS = {"saliency": 0.1, "backdrop": 0.03, "semantic": 0.03}  # the share of those flagged
+
+
+class Trial(NamedTuple):
+    """How a method did on one view."""
+
+    method: str
+    cues: doubts.Cues
+    iou: float
+
+
+def store(name: str, cues: Iterable[str], weights: NDArray, bias: float) -> None:
+    """Replace one regression in the package's file."""
+    fitted = dict(zip(["bias", *cues], np.round([bias, *weights], 2).tolist(), strict=True))
+    FILE.write_text(json.dumps(json.loads(FILE.read_text()) | {name: fitted}, indent=2) + "\n")
+    doubts.regression.cache_clear()
+
+
+def trial(image: NDArray, truth: NDArray, **options: object) -> Trial:
+    """Find a mask, and note the cues that its doubt would be judged by."""
+    with mock.patch.object(objects, "is_doubtful", return_value=False) as judge:
+        score = iou(ik.foreground(image, **options).mask, truth)
+    return Trial(*(judge.call_args.args if judge.called else ("", {})), score)
+
+
+def fit_doubt(method: str, trials: list[Trial]) -> None:
+    """Flag as many failures as a few false alarms allow."""
+    trials = [each for each in trials if each.method == method]
+    cues = np.array([list(each.cues.values()) for each in trials])
+    scores = np.array([each.iou for each in trials])
+    failed, model = scores < FAILURES[method], LogisticRegression(C=3)
+    odds = cross_val_predict(model, cues, failed, method="decision_function")
+    threshold = np.quantile(odds[scores > GOOD], 1 - FALSE_ALARMS[method])
+    doubted = odds > threshold
+    print(
+        f"{method}: {len(trials)} masks, IoU {scores.mean():.3f}, {failed.mean():.0%} failures; "
+        f"doubt, AUC {roc_auc_score(failed, odds):.2f}, flags {doubted[failed].mean():.0%} of "
+        f"those, {doubted[scores < 0.6].mean():.0%} of the {np.mean(scores < 0.6):.1%} below 0.6, "
+        f"and {doubted.mean():.0%} of all"
+    )
+    model.fit(cues, failed)
+    store(f"doubt of {method}", trials[0].cues, model.coef_[0], model.intercept_[0] - threshold)
+
+
+def superpixel_examples(image: NDArray, truth: NDArray) -> tuple[dict[str, NDArray], NDArray]:
+    """Each superpixel's cues, and whether it is subject."""
+    anything = objects.View(image, None, None, None).pyramid()[1]
+    with mock.patch.object(saliency, "saliency_cues", wraps=saliency.saliency_cues) as spy:
+        saliency.cut_salient_object(image, anything, boxed=False)
+    return saliency.saliency_cues(*spy.call_args.args), spy.call_args.args[0].mean(truth)[0] > 0.5
+
+
+def fit_saliency(cases: list[View]) -> None:
+    """Each half of the photos is scored with weights fitted to the other."""
+    examples, scores = [superpixel_examples(*case) for case in cases], []
+    for fitted, scored in (
+        (examples[::2], cases[1::2]),
+        (examples[1::2], cases[::2]),
+        (examples, []),
+    ):
+        cues = np.hstack([list(cues.values()) for cues, _ in fitted]).T
+        model = LogisticRegression().fit(cues, np.concatenate([chosen for _, chosen in fitted]))
+        store("saliency", examples[0][0], model.coef_[0], model.intercept_[0] - CAUTION)
+        scores += [trial(*case).iou for case in scored]
+    print(f"held-out IoU {np.mean(scores):.3f}")
+
+
+def main(folder: Path) -> None:
+    cases, trials = list(photos(folder)), []
+    fit_saliency(cases)
+    for number, (image, truth) in enumerate(cases):
+        rows, columns = extent(truth)
+        trials.append(trial(image, truth, box=(columns.start, rows.start, columns.stop, rows.stop)))
+        photo, _, studio, product = views(image, truth, number)
+        trials += [trial(*view) for view in (photo, studio, product)]
+    for method in "saliency", "backdrop":
+        fit_doubt(method, trials)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
