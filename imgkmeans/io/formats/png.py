@@ -16,10 +16,12 @@ from imgkmeans.io.codec import Request, bounding_box, check_file_length
 from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
 from imgkmeans.io.formats.hints import STORED, UNCHANGED
+from imgkmeans.io.formats.png_filters import paeth_rows, unfilter
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
 from imgkmeans.io.source import Source
-from imgkmeans.runtime import kernel, map_blocks, map_tasks
+from imgkmeans.runtime import map_tasks
+from imgkmeans.runtime.lanes import WIDTH
 
 Chunk = tuple[bytes, memoryview]  # its kind and its body
 
@@ -47,7 +49,6 @@ _MAX_PROFILE = 1 << 24
 _WORTH_INFLATING = range(1 << 16, 1 << 27)
 _CLEAR, _RESTORE = 1, 2  # what happens to a frame's rectangle after it was shown
 
-_PAETH = 4
 _MAX_CHUNK = 1 << 30
 
 
@@ -72,6 +73,10 @@ class Header(NamedTuple):
     def read(cls, stream: IO[bytes]) -> "Header":
         """Read the start of a file."""
         return cls.parse(stream.read(_HEADER.stop)[_HEADER])
+
+    def chunk(self) -> bytes:
+        """The whole chunk."""
+        return chunk(b"IHDR", struct.pack(">IIBBxx?", *self))
 
     @property
     def has_color(self) -> bool:
@@ -155,7 +160,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         frames = without_opaque_alpha(np.stack(list(screens)))
     else:
         request.frames(1)
-        frames = imagecodecs.png_decode(_inflated(data, chunks, header))[None]
+        frames = _still(data, chunks, header)[None]
     orientation = read_exif(bytes(by_kind.get(b"eXIf", b""))).orientation
     return request.source(
         frames,
@@ -167,22 +172,36 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     )
 
 
-def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> bytes:
-    """The same image, uncompressed: libdeflate inflates three times as fast as libpng's zlib.
+def _still(data: bytes, chunks: list[Chunk], header: Header) -> NDArray:
+    """The pixels of a single image. libpng takes twice as long, so it gets only what it must."""
+    rows = _inflated(data, chunks, header)
+    if rows is None:
+        return imagecodecs.png_decode(data)
+    before = list(takewhile(lambda each: each[0] != b"IDAT", chunks))
+    start = data[: len(SIGNATURE) + sum(len(body) + 12 for _, body in before)]
+    is_plain = [kind for kind, _ in before if is_critical(kind) or kind == b"tRNS"] == [b"IHDR"]
+    is_direct = header.bits in (8, 16) and header.color_type in _CHANNELS and header.width > 0
+    if is_plain and is_direct and start.startswith(SIGNATURE + header.chunk()):
+        width, height = header.width, header.height
+        values = unfilter(rows, height, header.row_bytes, header.row_bytes // width)
+        size = header.bits // 8
+        pixels = values.view(f">u{size}").astype(f"u{size}", copy=False)
+        return pixels if header.color_type == GRAY else pixels.reshape(height, width, -1)
+    stored = imagecodecs.deflate_encode(rows[:-WIDTH], 0)
+    return imagecodecs.png_decode(b"".join([start, chunk(b"IDAT", stored), chunk(b"IEND", b"")]))
 
-    A file that is at all unusual is left as it is, for libpng to judge.
-    """
+
+def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> NDArray[np.uint8] | None:
+    """The filtered rows and `WIDTH` spare bytes; None for an unusual file, which libpng judges."""
     size = header.height * (1 + header.row_bytes)
     if header.interlaced or size not in _WORTH_INFLATING or size > FLAT_RATIO * len(data):
-        return data
+        return None
+    rows = np.empty(size + WIDTH, np.uint8)
+    packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
     try:
-        packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
-        stored = imagecodecs.deflate_encode(imagecodecs.deflate_decode(packed, out=size), 0)
+        return rows if len(imagecodecs.deflate_decode(packed, out=rows[:size])) == size else None
     except imagecodecs.DeflateError:
-        return data
-    before = takewhile(lambda each: each[0] != b"IDAT", chunks)
-    start = data[: len(SIGNATURE) + sum(len(body) + 12 for _, body in before)]
-    return b"".join([start, chunk(b"IDAT", stored), chunk(b"IEND", b"")])
+        return None
 
 
 def _dpi(by_kind: dict[bytes, memoryview]) -> tuple[float, ...] | None:
@@ -313,7 +332,8 @@ def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True) -> bytes:
     """
 
     def compress(frame: NDArray) -> bytes:
-        return deflate(_paeth_rows(frame) if smooth else _packed_rows(_as_bytes(frame)))
+        values, step = _as_bytes(frame), frame.shape[-1] * frame.itemsize
+        return deflate(paeth_rows(values, step) if smooth else _packed_rows(values))
 
     coding = _Coding(8 * pixels.itemsize, _COLOR_TYPES[pixels.shape[-1]], compress)
     return _assemble(pixels, coding, metadata)
@@ -335,8 +355,7 @@ def _indexed_coding(
 
 def _assemble(frames: NDArray, coding: _Coding, metadata: Metadata) -> bytes:
     height, width = frames.shape[1:3]
-    header = struct.pack(">IIBB3x", width, height, coding.bits, coding.color_type)
-    parts = [SIGNATURE, chunk(b"IHDR", header)]
+    parts = [SIGNATURE, Header(width, height, coding.bits, coding.color_type, False).chunk()]
     if metadata.profile:
         parts.append(chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
     if metadata.dpi:
@@ -417,29 +436,3 @@ def _packed_rows(values: NDArray[np.uint8], bits: int = 8) -> NDArray[np.uint8]:
         part = values[:, place::per_byte]
         rows[:, 1 : 1 + part.shape[1]] |= part * np.uint8(1 << 8 - bits * (place + 1))
     return rows
-
-
-def _paeth_rows(frame: NDArray) -> NDArray[np.uint8]:
-    values = _as_bytes(frame)
-    height, width = values.shape
-    rows = np.empty((height, 1 + width), np.uint8)
-    step = frame.shape[-1] * frame.itemsize
-    map_blocks(lambda block: _paeth(values, block.start, block.stop, step, rows), height, 256)
-    return rows
-
-
-@kernel
-def _paeth(values: NDArray, start: int, stop: int, step: int, rows: NDArray) -> None:
-    """Subtract from each byte the neighbour that is nearest to left + above - corner."""
-    for y in range(start, stop):
-        rows[y, 0] = _PAETH
-        for x in range(values.shape[1]):
-            left = values[y, x - step] if x >= step else 0
-            above = values[y - 1, x] if y else 0
-            corner = values[y - 1, x - step] if y and x >= step else 0
-            to_left, to_above = abs(above - corner), abs(left - corner)
-            to_corner = abs(left + above - 2 * corner)
-            guess = above if to_above <= to_corner else corner
-            if to_left <= to_above and to_left <= to_corner:
-                guess = left
-            rows[y, x + 1] = (values[y, x] - guess) & 0xFF

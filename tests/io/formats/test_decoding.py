@@ -133,6 +133,33 @@ def test_a_png_large_enough_to_be_inflated_ahead(rng, mode):
         ik.read_image(BytesIO(data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]))
 
 
+def png_of(rows, width, bits, color_type, *others):
+    header = chunk(b"IHDR", struct.pack(">II5B", width, len(rows), bits, color_type, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress(rows, 1))
+    return b"".join([SIGNATURE, header, *others, pixels, chunk(b"IEND", b"")])
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize(("color_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+@pytest.mark.parametrize("width", [1, 5, 301])
+def test_every_png_filter_is_undone_as_by_libpng(rng, width, color_type, channels, bits):
+    rows = rng.integers(0, 256, (70_000 // width, 1 + width * channels * bits // 8), np.uint8)
+    rows[:, 0] %= 5
+    data = png_of(rows, width, bits, color_type)
+    pixels, expected = ik.read_image(BytesIO(data)), imagecodecs.png_decode(data)
+    assert pixels.dtype == expected.dtype
+    assert np.array_equal(pixels, expected)
+
+
+def test_a_large_png_keeps_its_clear_color_and_has_only_known_filters(rng):
+    rows = rng.integers(0, 5, (300, 301), np.uint8)
+    data = png_of(rows, 300, 8, 0, chunk(b"tRNS", b"\0\3"))
+    assert np.array_equal(ik.read_image(BytesIO(data)), imagecodecs.png_decode(data))
+    rows[-1, 0] = 5
+    with pytest.raises(ik.Error, match="damaged"):
+        ik.read_image(BytesIO(png_of(rows, 300, 8, 0)))
+
+
 def test_an_interlaced_png_logs_nothing(caplog):
     header = chunk(b"IHDR", struct.pack(">II5B", 1, 1, 8, 0, 0, 0, 1))
     data = SIGNATURE + header + chunk(b"IDAT", zlib.compress(b"\0\x07")) + chunk(b"IEND", b"")
