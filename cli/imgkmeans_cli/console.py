@@ -1,6 +1,5 @@
 """What the user sees: data on standard output; messages and progress on standard error."""
 
-import json
 import math
 import os
 import re
@@ -104,6 +103,8 @@ class Console:
         if outcome.data is not None:
             self._print(outcome.data)
         elif self.options.json:
+            import json
+
             self._print(json.dumps(_record(outcome)) + "\n")
         elif outcome.status == "planned":
             self._print(printable(_route(outcome)) + "\n")

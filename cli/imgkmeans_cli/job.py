@@ -150,7 +150,7 @@ class KeepOriginal(Error):
     """Ends the work on an image without a failure. The message follows "kept, because"."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Outcome:
     """Small and picklable: it holds no pixels but thumbnails, and data bound for a stream.
 

@@ -18,7 +18,7 @@ from imgkmeans_cli.job import Job
 from imgkmeans_cli.options import STREAM, RunOptions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Naming:
     """Names outputs after a file, within a folder, or else beside their inputs.
 

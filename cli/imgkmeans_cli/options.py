@@ -1,10 +1,9 @@
 """The options that every command has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import click
 
@@ -16,8 +15,7 @@ FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path
 ANY_PATH = click.Path(readable=False)  # unchecked: one missing file must not stop the others
 
 
-@dataclass(frozen=True)
-class RunOptions:
+class RunOptions(NamedTuple):
     """The values of the options that every command has.
 
     The first four fields come from the command itself: its output formats, whether it is meant to
@@ -82,7 +80,8 @@ class RunOptions:
             given["channel_axis"] = None if self.channel_axis == "none" else int(self.channel_axis)
         return given
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Refuse options that do not go together."""
         clashes = {
             "--force and --skip-existing": self.force and self.skip_existing,
             "--in-place and -o": self.in_place and self.output is not None,

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 def run(job: Job, options: RunOptions) -> None:
     """Run a job as the options say, and exit with the status."""
+    options.check()
     if options.threads:
         os.environ["IMGKMEANS_THREADS"] = str(options.threads)
     naming = choose_naming(job, options)

@@ -26,7 +26,7 @@ Output = tuple[Save, str]
 """How to write a file, and in which format."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Worker:
     """Turns plans into outcomes, failures too, on a thread, in a forked process or on a cluster.
 
@@ -56,7 +56,7 @@ class Worker:
         if isinstance(plan, Outcome):
             return plan
         if plan.is_outdated and not self.options.force:
-            forced = replace(self.options, force=True, skip_existing=False)
+            forced = self.options._replace(force=True, skip_existing=False)
             return replace(self, options=forced)(plan)
         start = time.perf_counter()
         try:

@@ -64,7 +64,7 @@ def find(
     return paths
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Finder:
     """Walks folders, and keeps note of what a user would want to hear was left out."""
 

@@ -1,11 +1,11 @@
 """The one form in which every task receives its image, and the way back to the caller's."""
 
-import zlib
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import ior
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -386,5 +386,5 @@ class Snapshot:
 
 
 def _checksums(pixels: NDArray) -> list[int]:
-    data = pixels.reshape(-1).view(np.uint8).data
-    return map_blocks(lambda at: zlib.crc32(data[at]), len(data), _CHECKSUM_BLOCK)
+    data: Any = pixels.reshape(-1).view(np.uint8).data
+    return map_blocks(lambda at: imagecodecs.deflate_crc32(data[at]), len(data), _CHECKSUM_BLOCK)

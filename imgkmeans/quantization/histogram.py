@@ -6,12 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
-from imgkmeans.quantization.keys import Words, empty_table, key_at, keys_of, rgba_at, slot_of
+from imgkmeans.quantization.keys import (
+    Words,
+    empty_table,
+    first_slot,
+    key_at,
+    keys_of,
+    rgba_at,
+    slot_of,
+)
 from imgkmeans.runtime import kernel, map_blocks
 
 PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across, is one colour
 _LEAST_WEIGHT = np.float32(0.25)  # on an edge; less would lose thin lines
 _COUNT_BLOCK = 1 << 20
+_PROBED_ROWS = 16  # one in so many is looked at first, since a photo may begin with a plain sky
 _READ_BLOCK = 1 << 15
 _PREFETCHED = 256
 
@@ -68,6 +77,10 @@ def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -
         histogram = _count_grays(pixels)
         return histogram if len(histogram) <= most else None
     words, strips = Words.of(pixels), -(-height // PATCH)
+    if importance is None and depth * height * width > max(_COUNT_BLOCK, _PROBED_ROWS * most):
+        seen = np.zeros(1 << (4 * most).bit_length(), np.uint8)
+        if _has_more_colors(words, depth * height, width, most, seen):
+            return None
     weights = None if importance is None else importance.reshape(-1)
     too_many = False
 
@@ -142,6 +155,20 @@ def first_of_each_opacity(pixels: np.ndarray) -> np.ndarray:
     size = pixels.size // pixels.shape[-1]
     firsts = np.min(map_blocks(search_block, size, _COUNT_BLOCK), axis=0)
     return firsts[firsts < size]
+
+
+@kernel
+def _has_more_colors(words: Words, rows: int, width: int, most: int, seen: np.ndarray) -> bool:
+    """Whether some rows already prove it. Colours that share a hash count as one."""
+    found = 0
+    for row in range(0, rows, _PROBED_ROWS):
+        for position in range(row * width, (row + 1) * width):
+            slot = first_slot(seen, key_at(words, position))
+            found += 1 - seen[slot]
+            seen[slot] = 1
+        if found > most:
+            return True
+    return False
 
 
 @kernel

@@ -91,10 +91,16 @@ def empty_table(capacity: int) -> np.ndarray:
 
 
 @inline
+def first_slot(table: np.ndarray, key: np.uint64) -> np.uint64:
+    """A key's hash, as a position in a table."""
+    return (key * _SPREAD >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32)
+
+
+@inline
 def slot_of(table: np.ndarray, key: np.uint64) -> np.uint64:
     """Where a key is in a table, or the empty slot where it belongs."""
     last = np.uint64(len(table) - 1)
-    slot = (key * _SPREAD >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32)
+    slot = first_slot(table, key)
     while (table[slot] != key) & (table[slot] != _EMPTY):
         slot = (slot + np.uint64(1)) & last
     return slot

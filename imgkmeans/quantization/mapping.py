@@ -11,7 +11,7 @@ from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.keys import look_up
 from imgkmeans.quantization.matching import QUEUE, Matcher, Queue, match_queue, unpack_with_alpha
-from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks, thread_count
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
@@ -85,7 +85,8 @@ class Mapper:
             else:
                 _remap(rows[block], channels, scale, *scratch, indices[block])
 
-        size = min(max(len(rows) // 6, _LEAST_BLOCK), _MOST_WORK // max(len(self.entries), 256))
+        share = len(rows) // (2 * thread_count()) + 1
+        size = min(max(share, _LEAST_BLOCK), _MOST_WORK // max(len(self.entries), 256))
         map_blocks(search_block, len(rows), size)
         return indices.reshape(pixels.shape[:-1])
 

@@ -6,7 +6,7 @@ several images are pooled so that each image weighs the same.
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,7 @@ _IMAGE_WEIGHT = 250_000  # pixels that each image stands for, when judging what 
 _KEPT_ROWS, _KEPT_FILLS = 1 << 17, 1 << 12
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """Rows of a histogram, each with its pixel's flat position in the whole image."""
 
     histogram: Histogram
@@ -54,8 +53,7 @@ class Sample:
         return Sample(self.histogram.take(rows), self.positions[rows])
 
 
-@dataclass(frozen=True)
-class ColorSummary:
+class ColorSummary(NamedTuple):
     """What a palette is fitted to. Weights count pixels.
 
     Attributes

@@ -75,3 +75,11 @@ def test_gray_is_counted_like_the_same_pixels_in_color(dtype):
     for column in "colors", "weights", "flat":
         assert np.array_equal(getattr(histogram, column), getattr(expected, column))
     assert count_colors(gray, None, len(histogram) - 1) is None
+
+
+def test_a_large_image_is_counted_up_to_exactly_the_limit():
+    colors = np.random.default_rng(0).permutation(1 << 16)[:300].astype(np.uint32).view(np.uint8)
+    image = np.resize(colors.reshape(-1, 4)[:, :3], (1, 1100, 1000, 3))
+    assert len(count_colors(image, None, 300)) == 300
+    assert count_colors(image, None, 299) is None
+    assert count_colors(image, None, 100) is None

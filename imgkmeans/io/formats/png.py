@@ -187,7 +187,7 @@ def _still(data: bytes, chunks: list[Chunk], header: Header) -> NDArray:
         size = header.bits // 8
         pixels = values.view(f">u{size}").astype(f"u{size}", copy=False)
         return pixels if header.color_type == GRAY else pixels.reshape(height, width, -1)
-    stored = imagecodecs.deflate_encode(rows[:-WIDTH], 0)
+    stored = imagecodecs.deflate_encode(rows[:-WIDTH], 0)  # type: ignore[arg-type]
     return imagecodecs.png_decode(b"".join([start, chunk(b"IDAT", stored), chunk(b"IEND", b"")]))
 
 
@@ -199,7 +199,9 @@ def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> NDArray[np.ui
     rows = np.empty(size + WIDTH, np.uint8)
     packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
     try:
-        return rows if len(imagecodecs.deflate_decode(packed, out=rows[:size])) == size else None
+        return (
+            rows if len(imagecodecs.deflate_decode(packed, out=rows.data[:size])) == size else None
+        )
     except imagecodecs.DeflateError:
         return None
 

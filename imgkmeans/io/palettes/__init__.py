@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.documents import as_text, read_limited
 from imgkmeans.io.files import file_name, opened
 from imgkmeans.io.formats import PALETTE_FORMATS, check_format, refusal, sniff
 from imgkmeans.io.palettes.notation import MOST_BYTES
@@ -22,6 +21,7 @@ def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
 
     The content decides the format, except where only the suffix can.
     """
+    from imgkmeans.io.documents import read_limited
     from imgkmeans.io.palettes import swatch
 
     name = file_name(file)
@@ -74,6 +74,7 @@ def encode_palette(
 
 
 def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
+    from imgkmeans.io.documents import as_text
     from imgkmeans.io.palettes import binary, json, text
 
     if data.startswith(b"ASEF"):
