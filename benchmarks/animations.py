@@ -22,7 +22,7 @@ import imgkmeans as ik
 from imgkmeans.quantization.difference import ciede2000
 from imgkmeans.quantization.ssimulacra import Reference
 
-QUALITY, FRAMES, MILLISECONDS = 75, 20, 80
+QUALITY, FRAMES, MILLISECONDS = 75, 12, 80
 INKS = {
     2: "000000 ffffff",
     3: "000000 ffffff ff0000",
