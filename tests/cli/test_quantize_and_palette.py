@@ -18,6 +18,11 @@ from imgkmeans_cli.commands import palette, quantize
     [
         ("--colors 16", {"colors": 16}, "a-16colors.png"),
         (
+            "--linear-light --matte white --palette 000,fff",
+            {"palette": "black white", "dither": True, "linear_light": True, "matte": "white"},
+            "a-quantized.png",
+        ),
+        (
             "-c 5 --keep #F0F --keep lime,navy",
             {"colors": 5, "keep": "#f0f lime navy"},
             "a-5colors.png",

@@ -143,3 +143,20 @@ def test_lifetimes_count_the_frames_until_a_pixel_is_drawn_again():
     assert changes.lifetimes[:, 0, 0].tolist() == [3, 0, 0, 2, 0]
     assert changes.lifetimes[:, 8, 8].tolist() == [5, 0, 0, 0, 0]
     assert [box is not None for box in changes.boxes] == [True, False, False, True, False]
+
+
+@formats
+@pytest.mark.parametrize("shape", [(2, 1, 1), (3, 1, 70), (3, 70, 1), (4, 20, 30)])
+@pytest.mark.parametrize("kind", ["opaque", "still", "blinking", "holes"])
+def test_odd_animations_play_as_their_result_says(format, shape, kind):
+    rng = np.random.default_rng(0)
+    frames = to_rgba(rng.integers(90, 130, (*shape, 3), np.uint8))
+    if kind == "still":
+        frames[:] = frames[0]
+    elif kind == "blinking":
+        frames[::2] = 0
+    elif kind == "holes":
+        frames[rng.random(shape) < 0.3] = 0
+    result = ik.quantize(frames, 32, quality=50, format=format, durations=100)
+    assert np.array_equal(played(result.to_bytes()), result.to_array())
+    assert np.array_equal(result.to_array()[..., 3], frames[..., 3])
