@@ -162,3 +162,17 @@ def test_quantize_keeps_its_format(photo):
     lazy.save(file := BytesIO())
     expected = ik.quantize(photo, 8, format="gif").to_bytes()
     assert lazy.to_bytes() == lazy.compute().to_bytes() == file.getvalue() == expected
+
+
+def test_a_volume_taught_by_hints_overlaps_little_in_depth(monkeypatch):
+    monkeypatch.setattr(tiling, "SIDE", 16)
+    random = np.random.default_rng(0)
+    truth = (
+        1 + (np.arange(60)[:, None, None] // 7 + np.arange(32) // 16) % 2 + np.zeros((32, 1), int)
+    )
+    volume = random.normal(truth, 1).astype(np.float32)
+    hints = truth * (random.random(truth.shape) < 0.01)
+    model = ik.fit_segmenter([volume], hints=[hints], channel_axis=None, smooth=1)
+    lazy = ik.segment(da.from_array(volume), model=model, channel_axis=None).labels
+    assert max(lazy.chunks[0]) < 20
+    assert_array_equal(lazy, ik.segment(volume, model=model, channel_axis=None).labels)

@@ -34,7 +34,7 @@ FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary sea
 _MEMBERSHIP_PIXELS = 1 << 16
 
 
-def assign_halo(model: Segmenter, whole: Shape) -> int:
+def assign_halo(model: Segmenter, whole: Shape) -> int | Shape:
     """The overlap with which `assign` gives a tile the same labels as the whole image."""
     if model.classifier:
         from imgkmeans.segmentation.scoring import scoring_halo

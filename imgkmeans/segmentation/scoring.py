@@ -12,6 +12,7 @@ from imgkmeans.features import pyramid
 from imgkmeans.features.encoding import EncodableImage, encode_rows
 from imgkmeans.features.maps import FeatureMap
 from imgkmeans.features.pyramid import Pyramid
+from imgkmeans.imaging.window import Shape
 from imgkmeans.runtime import Progress, lanes, map_blocks
 from imgkmeans.segmentation.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
@@ -86,9 +87,11 @@ def pieces(image: EncodableImage) -> Iterator[Piece]:
         )
 
 
-def scoring_halo(block: int, smooth: float) -> int:
+def scoring_halo(block: int, smooth: float) -> Shape:
     """The overlap with which a tile gets the same labels from colour and texture as the whole."""
-    return lanes.padded(pyramid.REACH + bool(smooth) * block * (1 << ROUNDS), pyramid.ALIGNMENT)
+    reach = bool(smooth) << ROUNDS  # in blocks, which are one plane deep
+    sideways = lanes.padded(pyramid.REACH + block * reach, pyramid.ALIGNMENT)
+    return reach, sideways, sideways
 
 
 def gather_evidence(

@@ -8,7 +8,7 @@ from imgkmeans.io.codec import Request, explained
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, request_for
 from imgkmeans.io.tiles import has_dask, is_chunked, require_dask
-from imgkmeans.io.tiles.image import InMemoryImage, Paint, TiledImage, check_bands
+from imgkmeans.io.tiles.image import Halo, InMemoryImage, Paint, TiledImage, check_bands
 from imgkmeans.runtime import Progress
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def write_tiles(
     paint: Paint,
     metadata: Metadata,
     *,
-    halo: int = 0,
+    halo: Halo = 0,
     progress: Progress | None = None,
     overwrite: bool = True,
     **meaning: Any,

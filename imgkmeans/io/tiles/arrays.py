@@ -25,6 +25,7 @@ from imgkmeans.io.metadata import (
 )
 from imgkmeans.io.source import Layout, Source, as_real_array, find_channels
 from imgkmeans.io.tiles.image import (
+    Halo,
     Paint,
     Region,
     Tile,
@@ -289,7 +290,7 @@ def write_zarr(
     path: Destination,
     image: TiledImage,
     paint: Paint,
-    halo: int,
+    halo: Halo,
     progress: Progress | None,
     overwrite: bool,
 ) -> None:

@@ -16,6 +16,7 @@ from imgkmeans.io.source import Layout, Snapshot, Source, no_pixels
 from imgkmeans.io.tiles import TILED_FORMATS
 from imgkmeans.runtime import Progress
 
+Halo = int | Shape  # how far a tile reads past its edges: along every axis, or along each
 Region = tuple[slice, ...]
 Result = TypeVar("Result")
 
@@ -98,18 +99,19 @@ class Tiling(NamedTuple):
     """The edges between tiles along each axis, and how far a tile reads past them."""
 
     edges: tuple[list[int], ...]
-    halo: int
+    halos: Shape
 
     @classmethod
-    def of(cls, whole: Shape, halo: int = 0) -> "Tiling":
+    def of(cls, whole: Shape, halo: Halo = 0) -> "Tiling":
         """Tiles of about equal cost. A strip narrower than the overlap joins its neighbour."""
-        side = VOLUME_SIDE if halo and whole[0] > 1 else SIDE
-        depth = max(1, halo, SIDE**2 // (min(side, whole[1]) * min(side, whole[2])))
+        halos = (halo, halo, halo) if isinstance(halo, int) else halo
+        side = VOLUME_SIDE if halos[0] and whole[0] > 1 else SIDE
+        depth = max(1, halos[0], SIDE**2 // (min(side, whole[1]) * min(side, whole[2])))
         edges = (
-            [0, *range(step, length - max(halo - 1, 0), step), length]
-            for length, step in zip(whole, (depth, side, side), strict=True)
+            [0, *range(step, length - max(reach - 1, 0), step), length]
+            for length, step, reach in zip(whole, (depth, side, side), halos, strict=True)
         )
-        return cls(tuple(edges), halo)
+        return cls(tuple(edges), halos)
 
     @property
     def lengths(self) -> tuple[tuple[int, ...], ...]:
@@ -122,8 +124,8 @@ class Tiling(NamedTuple):
         for index in product(*(range(len(axis) - 1) for axis in self.edges)):
             own = [slice(*axis[at : at + 2]) for axis, at in zip(self.edges, index, strict=True)]
             read = (
-                slice(max(axis.start - self.halo, 0), min(axis.stop + self.halo, length))
-                for axis, length in zip(own, whole, strict=True)
+                slice(max(axis.start - halo, 0), min(axis.stop + halo, length))
+                for axis, length, halo in zip(own, whole, self.halos, strict=True)
             )
             yield Place(index, tuple(own), tuple(read), (depth, height, width))
 
@@ -162,7 +164,7 @@ class TiledImage(ABC):
 
     @abstractmethod
     def each(
-        self, function: Callable[[Tile], Result], halo: int = 0, progress: Progress | None = None
+        self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
     ) -> Iterator[Result]:
         """Apply a function to every tile, in reading order."""
 
@@ -170,21 +172,21 @@ class TiledImage(ABC):
         self,
         function: Callable[[Tile], Result],
         merge: Callable[[Result, Result], Result],
-        halo: int = 0,
+        halo: Halo = 0,
         progress: Progress | None = None,
     ) -> Result:
         """Apply a function to every tile, and merge the results."""
         return reduce(merge, self.each(function, halo, progress))
 
     @abstractmethod
-    def map(self, function: Callable[[Tile], NDArray], halo: int = 0) -> Any:
+    def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> Any:
         """Join each tile's own (depth, height, width, ...) values into a NumPy or Dask array.
 
         It has no depth axis if the image has none.
         """
 
     @abstractmethod
-    def map_picture(self, function: Callable[[Tile], NDArray], halo: int = 0) -> Any:
+    def map_picture(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> Any:
         """Join pictures, each in the layout of its tile's source, into one in the image's."""
 
     @abstractmethod
@@ -232,15 +234,15 @@ class InMemoryImage(TiledImage):
         return self._tile.source.layout
 
     def each(
-        self, function: Callable[[Tile], Result], halo: int = 0, progress: Progress | None = None
+        self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
     ) -> Iterator[Result]:
         yield function(self._checked())
 
-    def map(self, function: Callable[[Tile], NDArray], halo: int = 0) -> NDArray:
+    def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> NDArray:
         values = function(self._checked())
         return values if self.layout.has_depth else values[0]
 
-    def map_picture(self, function: Callable[[Tile], NDArray], halo: int = 0) -> NDArray:
+    def map_picture(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> NDArray:
         return function(self._checked())
 
     def load(self, reason: str) -> Source:

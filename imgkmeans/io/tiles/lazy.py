@@ -22,7 +22,7 @@ from imgkmeans.io.reading import read_map, request_for, without_gaps
 from imgkmeans.io.source import Layout, Source
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.arrays import ArrayReader, Reader
-from imgkmeans.io.tiles.image import Place, Region, Result, Tile, TiledImage, Tiling
+from imgkmeans.io.tiles.image import Halo, Place, Region, Result, Tile, TiledImage, Tiling
 from imgkmeans.runtime import Progress, run_inline, thread_count
 
 # Tiles computed in one batch: more keep the workers busier, and hold more results. A Dask array's
@@ -101,7 +101,7 @@ class LazyImage(TiledImage):
         return replace(self, conversions=(*self.conversions, function))
 
     def each(
-        self, function: Callable[[Tile], Result], halo: int = 0, progress: Progress | None = None
+        self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
     ) -> Iterator[Result]:
         tiling, (options, workers) = Tiling.of(self.shape, halo), self._scheduling()
         size = max(TILES_PER_WORKER * workers, LAZY_TILES * _is_dask(self.reader))
@@ -112,7 +112,7 @@ class LazyImage(TiledImage):
             if progress:
                 progress(done / math.prod(map(len, tiling.lengths)))
 
-    def map(self, function: Callable[[Tile], NDArray], halo: int = 0) -> da.Array:
+    def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> da.Array:
         tiling, sample = Tiling.of(self.shape, halo), function(self.template)
         blocks = np.empty([*map(len, tiling.lengths), *[1] * (sample.ndim - 3)], object)
         for place, task in zip(tiling.places(), self._tasks(function, tiling), strict=True):
@@ -121,7 +121,7 @@ class LazyImage(TiledImage):
         values = da.block(blocks.tolist())
         return values if self.layout.has_depth else values[0]
 
-    def map_picture(self, function: Callable[[Tile], NDArray], halo: int = 0) -> da.Array:
+    def map_picture(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> da.Array:
         picture = self.map(partial(_with_all_axes, function), halo)
         if self.layout.channel_axis is None:
             return picture[..., 0] if picture.shape[-1] == 1 else picture
@@ -206,5 +206,5 @@ def _blocks(reader: Any, tiling: Tiling) -> NDArray | None:
     if not _is_dask(reader):
         return None
     array = reader.select((slice(None),) * 3).rechunk((*tiling.lengths, -1))
-    depths = {axis: tiling.halo * (count > 1) for axis, count in enumerate(array.numblocks)}
+    depths = {axis: halo * (array.numblocks[axis] > 1) for axis, halo in enumerate(tiling.halos)}
     return da.overlap.overlap(array, depths, "none", allow_rechunk=False).to_delayed()

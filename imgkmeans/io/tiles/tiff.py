@@ -21,7 +21,7 @@ from imgkmeans.io.formats import tiff, tiff_pages
 from imgkmeans.io.formats.tiff import source_of, tiff_options
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Layout, Source
-from imgkmeans.io.tiles.image import Paint, Place, Region, Tile, TiledImage
+from imgkmeans.io.tiles.image import Halo, Paint, Place, Region, Tile, TiledImage
 from imgkmeans.runtime import Progress
 
 TIFF_SIDE = 256  # of the tiles written; it divides the side of those that are worked on
@@ -167,7 +167,7 @@ def write_tiff(
     file: Destination,
     image: TiledImage,
     paint: Paint,
-    halo: int,
+    halo: Halo,
     progress: Progress | None,
     overwrite: bool,
     metadata: Metadata,
