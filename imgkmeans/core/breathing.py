@@ -42,9 +42,9 @@ class Breathing(Steps):
     ) -> None:
         self.points, self.random, self.pinned = points, random, pinned
         self.weights = points.weights[: points.size].astype(np.float64)
-        self.error = self._errors(centers).sum()
+        self.error = cluster_errors(self.points, centers).sum()
         self.centers = self.latest = self._settle(centers)
-        self.error = self._errors(self.centers).sum()
+        self.error = cluster_errors(self.points, self.centers).sum()
         free = len(centers) - pinned
         depth = max(_LEAST_DEPTH, free // _CENTERS_PER_DEPTH)
         self.depth = self.deepest = min(depth, free, points.size - len(centers))
@@ -57,7 +57,7 @@ class Breathing(Steps):
             return 0.0
         crowded = self._settle(self._add_centers(self.latest))
         self.latest = self._settle(drop_least_useful(self.points, crowded, self.depth, self.pinned))
-        error = self._errors(self.latest).sum()
+        error = cluster_errors(self.points, self.latest).sum()
         if error > self.error * (1 - _SETTLED):
             self.depth -= 1 + self.depth // (2 * _LEAST_DEPTH)
         if error < self.error:
@@ -68,12 +68,8 @@ class Breathing(Steps):
         tolerance = _SETTLED * self.error / self.weights.sum() * len(centers)
         return Lloyd(self.points, centers, self.pinned).run(_SETTLING_STEPS, tolerance)
 
-    def _errors(self, centers: np.ndarray) -> np.ndarray:
-        labels, distances = nearest(self.points, centers)
-        return np.bincount(labels, distances * self.weights, len(centers))
-
     def _add_centers(self, centers: np.ndarray) -> np.ndarray:
-        errors = self._errors(centers)
+        errors = cluster_errors(self.points, centers)
         if self.randomized:  # or a later round would retrace the first
             errors *= self.random.uniform(_LEAST_FACTOR, 1, len(errors))
         parents = centers[np.argsort(-errors, kind="stable")[: self.depth]]
@@ -84,6 +80,13 @@ class Breathing(Steps):
 def thorough(points: Points, centers: np.ndarray, random: np.random.Generator) -> Breathing:
     """Enough rounds to beat ten restarts, all but always."""
     return Breathing(points, centers, random, rounds=_ROUNDS)
+
+
+def cluster_errors(points: Points, centers: np.ndarray) -> np.ndarray:
+    """Each cluster's weighted sum of squared distances."""
+    labels, distances = nearest(points, centers)
+    weights = points.weights[: points.size].astype(np.float64)
+    return np.bincount(labels, distances * weights, len(centers))
 
 
 def drop_least_useful(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgkmeans.core.breathing import Breathing, drop_least_useful
+from imgkmeans.core.breathing import Breathing, cluster_errors, drop_least_useful
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.exact import kmeans_1d
 from imgkmeans.core.lloyd import Lloyd
@@ -16,6 +16,8 @@ from imgkmeans.runtime import Fixed, kernel
 
 _RELAXATION = 1.7  # overshooting each mean halves the steps needed
 _MOST_BREATHS = 60  # cycles of breathing k-means (Fritzke, 2020)
+_RESEATED_SHARES = 0.3, 0.2  # of the free centres, in each hurried breath
+_NUDGE = np.float32(1e-3)  # parts a new centre from its twin
 _PINNING = 1e4  # times the image's weight: holds a grey level in place in the exact solution
 
 # Accents.
@@ -23,6 +25,7 @@ _LEAST_ERROR = 0.14  # of the way from black to white: with less error, an objec
 _EXACT = 0.002  # an error this small counts as none
 _LEAST_PIXELS = 6  # fewer are specks
 _FAINT_PIXELS = 100  # are needed of a colour that only just stands out
+_FEW_COLORS = 16  # with so few, that is per megapixel, or a large photo's glints would take entries
 _COLORS_PER_ACCENT = 5
 
 # Bins. The pilot is a rough fit, only to learn how spread out the colours are. It samples by the
@@ -64,7 +67,25 @@ def find_centers(
     for attempt in range(params.effort.rounds):
         random = np.random.default_rng([params.seed, attempt])
         centers = iterate(Breathing(points, centers, random, len(fixed)), _MOST_BREATHS).centers
-    return refine(points, centers, len(fixed), params.steps)
+    centers = refine(points, centers, len(fixed), params.steps)
+    return _reseated(points, centers, len(fixed), params.steps) if params.reseats else centers
+
+
+def _reseated(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.ndarray:
+    """The best centres on the way through two hurried breaths, which find most of what many do."""
+    best, errors = centers, cluster_errors(points, centers)
+    least = errors.sum()
+    for share in _RESEATED_SHARES:
+        moved = min(round(share * (len(centers) - pinned)), points.size - len(centers))
+        if moved <= 0:
+            break
+        twins = centers[np.argsort(-errors, kind="stable")[:moved]] + _NUDGE
+        crowded = refine(points, np.vstack([centers, twins]), pinned, steps)
+        centers = refine(points, drop_least_useful(points, crowded, moved, pinned), pinned, steps)
+        errors = cluster_errors(points, centers)
+        if errors.sum() < least:
+            best, least = centers, errors.sum()
+    return best
 
 
 def centers_by_method(
@@ -128,22 +149,23 @@ def _separate_opacities(centers: np.ndarray) -> None:
 
 
 def find_accents(
-    points: Points, centers: np.ndarray, errors: np.ndarray, ratio: float
+    points: Points, centers: np.ndarray, errors: np.ndarray, params: FitParameters
 ) -> np.ndarray:
     """Centres for small objects of a distinct colour, which weigh too little for k-means.
 
     `errors` are the points' squared distances from the centres, and weights count pixels. A point
-    is missed if it is `ratio` times as far as is typical. The most missed accent comes first.
+    is missed if it is several times as far as is typical. The most missed accent comes first.
     """
     weights = points.weights[: points.size]
     inexact = weights[errors > _EXACT**2].sum()  # a white page must not make all else stand out
     typical = max(float((errors * weights).sum() / max(inexact, weights.sum() / 20)), 1e-12) ** 0.5
-    threshold = max(_LEAST_ERROR, ratio * typical) ** 2
+    threshold = max(_LEAST_ERROR, params.objective.accent_ratio * typical) ** 2
+    faint = _FAINT_PIXELS * max(params.megapixels * min(_FEW_COLORS / len(centers), 1), 1)
     accents = centers[:0]
     for _ in range((len(centers) + 2) // _COLORS_PER_ACCENT):
         missed = np.flatnonzero(errors > threshold)
         salience = weights[missed] * np.square(errors[missed] / threshold)
-        if weights[missed].sum() < _LEAST_PIXELS or salience.sum() < _FAINT_PIXELS:
+        if weights[missed].sum() < _LEAST_PIXELS or salience.sum() < faint:
             break
         points, errors, weights = points.take(missed), errors[missed], weights[missed]
         groups = split(points, 4)[0]

@@ -153,7 +153,7 @@ class _Fit:
         labels, errors = nearest(points, centers)
         if self.with_alpha:
             errors = np.maximum(errors - points.columns[6, : points.size], 0)
-        missed = find_accents(points, centers, errors, self.params.objective.accent_ratio)
+        missed = find_accents(points, centers, errors, self.params)
         accents = self._rounded(fixed[:0], missed)
         extra = distinct(fixed, self._dominant(fills, centers, labels), accents)[:count]
         if len(extra) > len(fixed):

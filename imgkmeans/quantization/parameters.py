@@ -12,6 +12,9 @@ from imgkmeans.quantization.options import FitOptions, Space
 from imgkmeans.quantization.palette import listed_colors
 
 _MOST_AUTOMATIC = 32
+# A few centres can settle badly, by luck of the start. Among many the luck evens out.
+_MOST_RESEATED = 64
+_RESEATING_MEGAPIXELS = 2  # from here on, its millisecond is little beside the mapping
 
 
 class EffortLevel(NamedTuple):
@@ -58,6 +61,7 @@ class FitParameters(NamedTuple):
     keep: np.ndarray  # (n, 4) at any depth
     method: Method  # an array as its start holds RGBA colours
     seed: int
+    megapixels: float = 0.0  # of one picture; 0 for a pool of several
 
     @classmethod
     def of(cls, options: FitOptions, objective: Objective) -> "FitParameters":
@@ -79,6 +83,12 @@ class FitParameters(NamedTuple):
     def steps(self) -> int:
         """How many Lloyd steps to take; many centres take longer to settle."""
         return self.effort.steps + min(self.colors // 64, 2)
+
+    @property
+    def reseats(self) -> bool:
+        """Whether to try moving the least useful centres to where the error is."""
+        is_worth_it = self.colors <= _MOST_RESEATED and self.megapixels >= _RESEATING_MEGAPIXELS
+        return is_worth_it and self.effort == EFFORTS["default"]
 
     @property
     def space(self) -> ColorSpace:

@@ -5,6 +5,7 @@ Only the first and last look at pixels, and they do so tile by tile.
 
 from collections.abc import Iterable
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -155,10 +156,11 @@ class Pipeline(NamedTuple):
     ) -> tuple[Mapper, ColorSummary]:
         """Fit to ever larger samples, until one has enough colours to fill the palette."""
         summarize = partial(self.summarize, image, progress=progress)
-        for summary in growing_summaries(summarize, self.params.colors):
+        params = self.params._replace(megapixels=prod(image.tiles.shape[1:]) / 1e6)
+        for summary in growing_summaries(summarize, params.colors):
             histogram, opacities = summary.histogram(), summary.opacities.histogram
-            mapper = fit_entries(histogram, opacities, self.params)
-            if len(mapper.entries) == self.params.colors or self.params.automatic:
+            mapper = fit_entries(histogram, opacities, params)
+            if len(mapper.entries) == params.colors or params.automatic:
                 break
         only_clear = summary.is_exact and not histogram.colors[:, 3].any()
         if len(mapper.entries) == 0 or (only_clear and opacities.colors[:, 3].any()):

@@ -168,6 +168,31 @@ def test_small_distinct_things_survive(ground, noise, thing, place):
     assert abs(ik.quantize(image, 8).to_array()[place] * 1.0 - thing).max() <= 12
 
 
+def test_a_large_image_spends_an_entry_on_a_marker_but_not_on_a_glint():
+    grain = np.random.default_rng(0).normal(0, (12, 3, 3), (500, 500, 3)).cumsum(2)
+    image = np.tile((128 + grain).clip(0, 255).astype(np.uint8), (4, 6, 1))
+    marker, glint = np.s_[300:320, 200:220], np.s_[900:912, 1500:1512]
+    image[marker], image[glint] = (220, 30, 30), (60, 150, 150)
+    after = ik.quantize(image, 16).to_array()
+    assert abs(after[marker] * 1.0 - image[marker]).max() <= 12
+    assert abs(after[glint] * 1.0 - image[glint]).max() > 12
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_reseating_keeps_fixed_entries_and_lowers_the_error(photo, channels, monkeypatch):
+    image = np.dstack([photo, np.maximum(photo[..., 0], 200)])[..., :channels]
+
+    def error(colors):
+        result = ik.quantize(image, colors, space="rgb", keep="#ff00ff")
+        assert len(result.palette) == colors
+        assert result.palette.hex.count("#ff00ff") == 1
+        return np.square(result.to_array() * 1.0 - image).mean()
+
+    before = sum(map(error, range(2, 20, 3)))
+    monkeypatch.setattr("imgkmeans.quantization.parameters._RESEATING_MEGAPIXELS", 0)
+    assert sum(map(error, range(2, 20, 3))) < before
+
+
 def test_a_given_palette_keeps_its_entries_and_gains_a_clear_one(photo):
     given = ["#ff00ff", "#000000", "#ffffff", "#000000"]
     result = ik.quantize(photo, palette=given)

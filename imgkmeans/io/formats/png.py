@@ -199,11 +199,10 @@ def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> NDArray[np.ui
     rows = np.empty(size + WIDTH, np.uint8)
     packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
     try:
-        return (
-            rows if len(imagecodecs.deflate_decode(packed, out=rows.data[:size])) == size else None
-        )
+        filled = len(imagecodecs.deflate_decode(packed, out=rows.data[:size]))
     except imagecodecs.DeflateError:
         return None
+    return rows if filled == size else None
 
 
 def _dpi(by_kind: dict[bytes, memoryview]) -> tuple[float, ...] | None:
