@@ -31,6 +31,7 @@ LEAST_CONFIDENCE = 0.88  # the F-measure that the network must expect of itself
 GRAIN = 0.5  # a page with less is mostly grain
 # The logits that a stroke, one on such a page, and a box must reach somewhere.
 SURE_INK, SURE_IN_GRAIN, SURE_BOX = 1.5 * LOGIT, 3 * LOGIT, 4 * LOGIT
+DARK = 0.55  # of the paper's brightness
 SURROUND = 0.2  # of the shorter side: a dark area that lines so much of the border is no ink
 EITHER = -2 * LOGIT  # where both kinds of ink pass this, together they are likely enough
 LEAST_FIELD = 0.2  # of the image: a smaller patch on a plain ground is an object, not a field
@@ -55,14 +56,15 @@ def find_marks(
     if np.ptp(plane) <= LEAST_STEPS * step:
         return Estimate(mask)
     field = _without_padding(plane) if options.scene == "cells" else np.s_[:, :]
-    maps, doubt = _maps(plane[field], step, options)
+    maps, light, doubt = _maps(plane[field], step, options)
     marks, second = maps[MARKS], maps[SECOND]
     confidence = _confidence(marks)
     cut = round(SENSITIVE_BIAS * LOGIT * (1 - 2 * options.sensitivity))
     if options.scene == "cells":
         mask[field] = _seeded(marks > cut, second > LEAST_CORE + cut)
     else:
-        mask = _ink(marks, second, cut, SURE_INK if confidence > GRAIN else SURE_IN_GRAIN)
+        sure = SURE_INK if confidence > GRAIN else SURE_IN_GRAIN
+        mask = _ink(marks, second, 1 - plane if light else plane, cut, sure)
     if depths is not None:
         depths[field] = second
     return Estimate(mask, doubt if confidence > LEAST_CONFIDENCE else "little contrast")
@@ -78,13 +80,15 @@ def _without_padding(plane: Plane) -> tuple[slice, slice]:
     return field if is_field and plane[field].size > LEAST_FIELD * plane.size else np.s_[:, :]
 
 
-def _ink(strokes: Maps, solid: Maps, cut: int, sure: float) -> Mask:
+def _ink(strokes: Maps, solid: Maps, page: Plane, cut: int, sure: float) -> Mask:
     """Strokes and solid areas, without a scanner's lid or a desk."""
     ink, seeds = strokes > cut, strokes > sure + cut
     if solid.max() > 0:
         # A blot may be taken half for a stroke and half for a solid area.
         wide = (solid > 0) | (np.minimum(strokes, solid) > EITHER)
-        ink = (ink | wide) & ~_surround(wide)
+        # A patterned desk is solid only in places, but dark all the way to the border.
+        dark = wide | (page < DARK * np.percentile(spread_sample(page.reshape(-1), _SAMPLE), 90))
+        ink = (ink | wide) & ~(wide & _surround(dark))
         seeds |= solid > SURE_BOX
     return _seeded(ink, seeds)
 
@@ -99,8 +103,8 @@ def _surround(dark: Mask) -> Mask:
     return areas.paint(outer)
 
 
-def _maps(plane: Plane, step: float, options: ForegroundOptions) -> tuple[Maps, Doubt | None]:
-    """The network's maps, at the scale and the polarity that it finds to be right."""
+def _maps(plane: Plane, step: float, options: ForegroundOptions) -> tuple[Maps, bool, Doubt | None]:
+    """The network's maps, at the scale that it finds right, and whether the marks are light."""
     network = load_network(Path(__file__).with_name(_WEIGHTS[options.scene]))
     gain = SENSITIVE_GAIN ** (2 * options.sensitivity - 1)
     # The networks learned on whole blocks. A mirror completes a cut cell, but would thin a lid.
@@ -117,14 +121,14 @@ def _maps(plane: Plane, step: float, options: ForegroundOptions) -> tuple[Maps, 
     first = look(light)
     found, opposite, oversize = (_count(first[kind]) for kind in (MARKS, OPPOSITE, OVERSIZE))
     if oversize > MOSTLY * max(found, opposite) and min(plane.shape) >= _LEAST_HALVED:
-        halved, halved_doubt = _maps(shrink(np.ascontiguousarray(plane), 2), step, options)
-        return _doubled(halved[: SECOND + 1], plane.shape), halved_doubt
+        halved, light, halved_doubt = _maps(shrink(np.ascontiguousarray(plane), 2), step, options)
+        return _doubled(halved[: SECOND + 1], plane.shape), light, halved_doubt
     if options.polarity != "auto" or opposite < SECOND_LOOK * found:
-        return first, None
+        return first, light, None
     second = look(not light)
     votes = found + _count(second[OPPOSITE]), opposite + _count(second[MARKS])
     doubt: Doubt | None = "unclear polarity" if min(votes) > CLOSE_CALL * max(votes) else None
-    return first if votes[0] >= votes[1] else second, doubt
+    return (first, light, doubt) if votes[0] >= votes[1] else (second, not light, doubt)
 
 
 def _doubled(maps: Maps, shape: tuple[int, ...]) -> Maps:

@@ -26,7 +26,7 @@ HALO = 128  # no pixel further away has a say, so tiles with this margin join wi
 
 _GROUP = 6  # places that are summed at once: as many as AVX2 has registers for
 _SPARE = 2 * _GROUP + 2  # columns of zeros, which a row's last group may run into
-_BAND_PLACES = 1 << 13  # a band of this many stays in the cache from one layer to the next
+_BAND_PLACES = 1 << 12  # a band of this many stays in the cache from one layer to the next
 
 
 class Layer(NamedTuple):

@@ -182,6 +182,14 @@ class TestDocuments:
         found = ik.foreground(255 - framed if chalk else framed, scene="document")
         assert iou(found.mask, np.pad(ink, width)) > 0.85
 
+    def test_a_patterned_desk_is_no_box(self, scenes):
+        page, ink = scenes.page(stains=False)
+        photo = ndimage.zoom(data.gravel()[:380, :440], 2, order=1) // 3
+        photo[200:-200, 200:-200] = page
+        mask = ik.foreground(photo, scene="document").mask
+        assert iou(mask[200:-200, 200:-200], ink) > 0.85
+        assert mask[np.pad(np.zeros_like(ink), 200, constant_values=True)].mean() < 0.03
+
     def test_a_black_box_is_solid(self, scenes):
         page = scenes.page(scale=2, stains=False)[0]
         page[200:500, 300:650] = 30
