@@ -67,6 +67,8 @@ def find_marks(
         mask = _ink(marks, second, 1 - plane if light else plane, cut, sure)
     if depths is not None:
         depths[field] = second
+    if not mask.any():  # a blank page or plane casts no doubt on the rest of a stack
+        return Estimate(mask)
     return Estimate(mask, doubt if confidence > LEAST_CONFIDENCE else "little contrast")
 
 

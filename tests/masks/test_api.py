@@ -225,6 +225,12 @@ class TestCells:
         padded = ik.foreground(np.pad(image, margins), scene="cells").mask
         assert iou(padded, np.pad(ik.foreground(image, scene="cells").mask, margins)) > 0.99
 
+    def test_a_blank_plane_casts_no_doubt_on_a_volume(self):
+        cell = disc((100, 100), 15)
+        volume = np.random.default_rng(0).normal(np.array([0 * cell, cell, cell]) * 200 + 100, 3)
+        found = ik.foreground(volume, scene="cells", channel_axis=None)
+        assert (found.objects.count, found.doubt) == (1, None)
+
     def test_very_large_cells_are_whole(self, scenes):
         image, truth, count = scenes.micrograph(radius=90, side=720)
         found = ik.foreground(image, scene="cells")
