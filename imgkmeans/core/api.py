@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from imgkmeans.core.clustering import Clustering
 from imgkmeans.core.dataset import LARGEST_FLOAT32, Data, checked, each_part, working_dtype
-from imgkmeans.core.fitting import fit, objective
+from imgkmeans.core.fitting import fit, laid_out, objective
 from imgkmeans.core.method import Method, Metric
 from imgkmeans.core.points import Points
 from imgkmeans.core.registry import AlgorithmName, InitName
@@ -44,7 +44,8 @@ def kmeans(
         The number of clusters, at most n. If fewer points are distinct, some clusters stay empty.
     algorithm : str
         ``"auto"`` takes plain Lloyd steps [1]_ by the fastest of ``"lloyd"``, ``"elkan"``,
-        ``"tiled-elkan"``, ``"hamerly"`` or ``"filtering"``. Other searches are ``"macqueen"``,
+        ``"tiled-elkan"``, ``"yinyang"``, ``"hamerly"`` or ``"filtering"``.
+        Other searches are ``"macqueen"``,
         ``"hartigan-wong"``, ``"bisecting"``, ``"swap"``, ``"breathing"``, ``"harmonic"`` and
         ``"exact"``, which beyond one dimension takes at most 200 distinct points.
         ``"minibatch"`` and ``"coreset"`` never copy the points. ``"medians"``, ``"medoids"``,
@@ -129,10 +130,13 @@ def kmeans(
         raise InputError(f"{k:,} clusters cannot be made of {usable:,} {which}; ask for fewer.")
     if isinstance(method.init, np.ndarray) and np.abs(method.init).max() > LARGEST_FLOAT32:
         dataset = dataset._replace(dtype=working_dtype("init's centres", method.init))
-    data = dataset if method.variant.streams else dataset.whole()
+    data = laid_out(dataset, k, method)
 
-    rule, iterations, converged, chosen = fit(data, k, method, seed, progress)
-    labels, inertia = _assign(data, rule)
+    rule, iterations, converged, chosen, assignment = fit(data, k, method, seed, progress)
+    if assignment is None:
+        labels, inertia = _assign(data, rule)
+    else:
+        labels, inertia = assignment
     cost = inertia if type(rule) is Rule else objective(data, rule)
     return Clustering(
         labels,

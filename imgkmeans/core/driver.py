@@ -25,6 +25,10 @@ class Steps:
         before, self.centers = self.centers, np.array(centers, self.centers.dtype, order="C")
         return np.square(self.centers - before, dtype=float).sum()
 
+    def assignment(self) -> tuple[np.ndarray, float] | None:
+        """The labels and the inertia, if the variant has a shortcut to them."""
+        return None
+
     def rule(self) -> "Rule":
         """How the variant, as it stands, assigns points."""
         from imgkmeans.core.rule import Rule

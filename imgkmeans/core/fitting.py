@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from imgkmeans.core import seeding
-from imgkmeans.core.dataset import Data, each_part
+from imgkmeans.core.dataset import Data, Dataset, each_part
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.kdtree import kd_sorted
 from imgkmeans.core.lloyd import Lloyd
@@ -17,11 +17,13 @@ from imgkmeans.core.rule import Rule
 from imgkmeans.core.sampling import coreset, drop_weightless, moments_of
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress
+from imgkmeans.runtime.lanes import WIDTH
 
 _POLISH = 0.01  # of the tolerance, for the Lloyd steps after a local search, which cost little
 
 _MAX_ITER, _TOL = 300, 1e-4  # the defaults of `kmeans`
 _MOST_BOUNDS = 1 << 28  # a gigabyte or two
+_LEAST_GROUPED = 1 << 21  # points times centres; with fewer, a bound for each pair is quicker
 
 
 class Fit(NamedTuple):
@@ -31,6 +33,7 @@ class Fit(NamedTuple):
     iterations: int
     converged: bool
     chosen: np.ndarray | None  # the positions of the points that are centres, for medoids
+    assignment: tuple[np.ndarray, float] | None  # a `Dataset`'s, if the steps had it at hand
 
 
 def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | None = None) -> Fit:
@@ -61,6 +64,15 @@ def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | 
     return best if best.chosen is None or kept is None else best._replace(chosen=kept[best.chosen])
 
 
+def laid_out(dataset: Dataset, k: int, method: Method) -> Data:
+    """The points as the method reads them: copied into columns, unless it can take their rows."""
+    name = method.algorithm
+    if name == "auto":
+        name = fastest_algorithm(dataset.size, dataset.dimensions, k)
+    takes_rows = name == "yinyang" and (dataset.weights is None or dataset.weights.all())
+    return dataset if takes_rows or method.variant.streams else dataset.whole()
+
+
 def objective(data: Data, rule: Rule) -> float:
     """What the rule's variant makes small, over all the points."""
     return sum(each_part(data, lambda points, place: rule.objective(points)))
@@ -83,7 +95,8 @@ def _run(
     if variant.local_search:
         steps = fastest_lloyd(cast(Points, data), steps.centers)
         iterate(steps, method.max_iter, tolerance * _POLISH)
-    return Fit(steps.rule(), iterations, converged, steps.chosen)
+    assignment = steps.assignment() if isinstance(data, Dataset) else None
+    return Fit(steps.rule(), iterations, converged, steps.chosen, assignment)
 
 
 def _start(data: Data, k: int, method: Method, random: np.random.Generator, run: int) -> np.ndarray:
@@ -91,6 +104,8 @@ def _start(data: Data, k: int, method: Method, random: np.random.Generator, run:
         return method.init[:k]
     if method.variant.streams:
         data = coreset(data, seeding.sample_size(k), random)
+    elif isinstance(data, Dataset) and not method.starts_itself:
+        data = data.whole()
     seeder = (
         seeding.sampled_plus_plus
         if run and method.starts_itself
@@ -114,8 +129,8 @@ def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
     if dimensions <= 6:
         pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"
-    if dimensions >= (128 if k >= 32 else 192) and size * k <= _MOST_BOUNDS:
-        return "elkan"
+    if dimensions >= (128 if k >= 32 else 192) and size * k <= _MOST_BOUNDS * WIDTH:
+        return "elkan" if k > WIDTH and size * k < _LEAST_GROUPED else "yinyang"
     if k < 32:
         return "lloyd"
     return "tiled-elkan" if size // TILE * k <= _MOST_BOUNDS else "hamerly"

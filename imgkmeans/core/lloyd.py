@@ -87,12 +87,14 @@ class Lloyd(Steps):
             work(block, Accumulator(found, self.labels, self.origins, changes))
             return changes
 
+        for changes in map_blocks(changes_in, len(self.labels), block or self._block_size()):
+            self.sums += changes
+
+    def _block_size(self) -> int:
         k = len(self.centers)
         # A block must be long enough to be worth its own copy of the sums.
         shortest = min(16 * k, _LONGEST_BLOCK // self.centers.size)
-        block = block or max(block_size(self.points, k), lanes.padded(shortest, TILE))
-        for changes in map_blocks(changes_in, len(self.labels), block):
-            self.sums += changes
+        return max(block_size(self.points, k), lanes.padded(shortest, TILE))
 
     def _move(self, unless_drained: bool = False) -> float:
         state = self.sums, self.max_weights, self.origins
@@ -103,8 +105,10 @@ class Lloyd(Steps):
         empty = self.pinned + np.flatnonzero(self.sums[self.pinned :, -1] == 0)
         if len(empty) == 0:
             return 0.0
-        distances = nearest(self.points, self.centers)[1]
-        return np.inf if refill_empty(self.centers, empty, self.points, distances) else 0.0
+        return np.inf if refill_empty(self.centers, empty, self.points, self._errors()) else 0.0
+
+    def _errors(self) -> np.ndarray:
+        return nearest(self.points, self.centers)[1]
 
 
 def refill_empty(centers: np.ndarray, empty: np.ndarray, points: Points, costs: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 AlgorithmName = Literal[
-    "auto", "lloyd", "elkan", "tiled-elkan", "hamerly", "filtering",
+    "auto", "lloyd", "elkan", "tiled-elkan", "yinyang", "hamerly", "filtering",
     "macqueen", "hartigan-wong", "bisecting", "swap", "breathing", "harmonic", "exact",
     "minibatch", "coreset",
     "medians", "medoids", "spherical", "minkowski", "modes",
@@ -58,12 +58,13 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "auto": Algorithm("fitting.fastest_lloyd", "exact", "the fastest of the next five"),
+    "auto": Algorithm("fitting.fastest_lloyd", "exact", "the fastest of the next six"),
     "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters"),
     "elkan": Algorithm("variants.elkan.Elkan", "exact", "hundreds of dimensions"),
     "tiled-elkan": Algorithm(
         "variants.elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
     ),
+    "yinyang": Algorithm("variants.yinyang.Yinyang", "exact", "embeddings and other wide points"),
     "hamerly": Algorithm(
         "variants.hamerly.Hamerly", "exact", "long runs, with no copy of the points"
     ),
