@@ -1,5 +1,6 @@
 """Mapping every pixel of an image to its exactly nearest entry."""
 
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Mapper:
     def __init__(self, entries: np.ndarray, space: ColorSpace) -> None:
         self.entries, self.space = entries, space
         self.index_type = np.uint8 if len(entries) <= 256 else np.uint16
-        self._matchers: dict[bool, Matcher] = {}
+        self._matchers: dict[tuple[bool, int], Matcher] = {}  # by alpha and thread
         self._caches: dict[int, ColorCache] = {}
         self._seen = 0
         self._gray_tables: dict[np.dtype, np.ndarray] = {}
@@ -42,11 +43,11 @@ class Mapper:
         return Mapper, (self.entries, self.space)
 
     def matcher(self, channels: int) -> Matcher:
-        """A matcher for one thread, for pixels of so many channels."""
+        """The calling thread's matcher, for pixels of so many channels."""
         with_alpha = channels % 2 == 0
-        if with_alpha not in self._matchers:
-            self._matchers[with_alpha] = Matcher.of(self.entries, self.space, with_alpha)
-        return self._matchers[with_alpha].copy()
+        if (key := (with_alpha, get_ident())) not in self._matchers:
+            self._matchers[key] = Matcher.of(self.entries, self.space, with_alpha)
+        return self._matchers[key]
 
     def indices(self, pixels: np.ndarray) -> np.ndarray:
         """The nearest entry of each of the C-contiguous sRGB pixels ``(..., channels)``."""

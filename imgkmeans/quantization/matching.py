@@ -1,8 +1,8 @@
 """The exactly nearest entry of each colour in a batch: the kernels of mapping and dithering.
 
 Opaque pixels choose among the opaque entries. Others choose among all, by how they look over black
-and over white, which sends a clear pixel to a clear entry. A long queue of colours is first sorted,
-so that those searched together are alike and few entries compete for them.
+and over white, which sends a clear pixel to a clear entry. Where no grid lists `Candidates`, a
+queue of colours is first sorted, so that those searched together are alike and few entries compete.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from imgkmeans.core.nearest import Search, search_tile
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.color import ColorSpace, convert_rows, unpack
 from imgkmeans.quantization.appearance import locate, opacity
+from imgkmeans.quantization.candidates import Candidates, search_cells
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -42,11 +43,12 @@ class Batch(NamedTuple):
 
 
 class Matcher(NamedTuple):
-    """A palette made ready for searching."""
+    """A palette made ready for searching by one thread."""
 
     space: ColorSpace
     opaque: Search
     opaque_labels: np.ndarray
+    candidates: Candidates  # among the opaque entries
     every: Search | None  # None if the pixels have no alpha
 
     @classmethod
@@ -56,11 +58,8 @@ class Matcher(NamedTuple):
         labels = np.flatnonzero(kinds == kinds.max()).astype(np.uint32)
         located, single = locate(entries, space, with_alpha=False).T, np.dtype(np.float32)
         every = Search.among(locate(entries, space, True).T, single) if with_alpha else None
-        return cls(space, Search.among(located[labels], single), labels, every)
-
-    def copy(self) -> "Matcher":
-        """The same matcher for another thread."""
-        return self._replace(opaque=self.opaque.copy(), every=self.every and self.every.copy())
+        opaque = Search.among(located[labels], single)
+        return cls(space, opaque, labels, Candidates.empty(opaque), every)
 
 
 @kernel
@@ -69,9 +68,13 @@ def match(matcher: Matcher, batch: Batch, count: int) -> None:
     for start in range(0, count, TILE):
         _blend(matcher.space, matcher.every, batch, start)
     convert_rows(batch.colors, 0, count, matcher.space)
+    is_listed = len(matcher.candidates.slots) > 0
+    if is_listed:
+        search_cells(batch.colors, count, matcher.opaque, matcher.candidates, batch.labels)
     for start in range(0, count, TILE):
         labels = batch.labels[start : start + TILE]
-        search_tile(batch.colors, start, 3, matcher.opaque, labels, batch.distances)
+        if not is_listed:
+            search_tile(batch.colors, start, 3, matcher.opaque, labels, batch.distances)
         if matcher.opaque_labels[matcher.opaque.size - 1] >= matcher.opaque.size:
             for pixel in range(TILE):
                 labels[pixel] = matcher.opaque_labels[labels[pixel]]
@@ -143,7 +146,8 @@ def match_queue(matcher: Matcher, queue: Queue, count: int) -> None:
     padded = (count + TILE - 1) // TILE * TILE
     for row in range(rows):
         queue.colors[row, count:padded] = queue.colors[row, max(count - 1, 0)]
-    is_sorted = matcher.opaque.size >= _FEWEST_SORTED or rows == 4
+    is_listed = len(matcher.candidates.slots) > 0
+    is_sorted = (matcher.opaque.size >= _FEWEST_SORTED and not is_listed) or rows == 4
     if is_sorted:
         _sort(queue, padded, rows == 4)
     for start in range(0, padded, _BATCH):

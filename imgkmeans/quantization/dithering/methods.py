@@ -26,6 +26,7 @@ _TAPS = {"floyd-steinberg": FLOYD_STEINBERG, "atkinson": ATKINSON}
 _MAPS = {"bayer": bayer, "blue-noise": blue_noise}
 
 _BLOCK_PIXELS = 1 << 17
+_PROBED_ROWS = 8  # one in so many nearly always shows that every entry is used
 
 
 def dither(
@@ -81,6 +82,8 @@ def _keep_entries(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> No
 
 def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) -> None:
     """Give each entry that diffusion left unused to the first pixel that is nearest to it."""
+    if count_labels(indices[:, ::_PROBED_ROWS], len(mapper.entries)).all():
+        return
     counts = count_labels(indices, len(mapper.entries))
     if counts.all():
         return
