@@ -26,10 +26,10 @@ from .quantization.palette import Palette as Palette
 from .quantization.result import Quantized as Quantized
 from .segmentation.api import choose_k as choose_k
 from .segmentation.api import fit_segmenter as fit_segmenter
-from .segmentation.api import regions as regions
 from .segmentation.api import segment as segment
-from .segmentation.api import superpixels as superpixels
 from .segmentation.choice import KChoice as KChoice
+from .segmentation.partitions import regions as regions
+from .segmentation.partitions import superpixels as superpixels
 from .segmentation.result import Segmentation as Segmentation
 from .segmentation.segmenter import Segmenter as Segmenter
 

@@ -37,9 +37,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image, write_tiles
 from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
 from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.assignment import assign, assign_halo, memberships, merge_small_objects
 from imgkmeans.segmentation.painting import encode_painted, paint_means, stored_pixels, tiff_meaning
-from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.table import (
     Table,
     Totals,
@@ -54,6 +52,7 @@ if TYPE_CHECKING:
 
     from imgkmeans.imaging.outlines import Polygon
     from imgkmeans.io.formats.svg import Box
+    from imgkmeans.segmentation.segmenter import Segmenter
 
 _MOST_SPARE_LABELS = 1 << 20  # beyond one per pixel: each takes a row of every table
 
@@ -82,7 +81,7 @@ class Segmentation(ShownAsPicture):
         image: Source | TiledImage,
         *,
         spacing: Sequence[float] | None = None,
-        model: Segmenter | None = None,
+        model: "Segmenter | None" = None,
         progress: Progress | None = None,
         category: str | None = None,
     ) -> None:
@@ -92,7 +91,7 @@ class Segmentation(ShownAsPicture):
         if labels is not None:
             self.labels = self._image.layout.restore_map(labels)
         self._spacing, self._model, self._progress = spacing, model, progress
-        self._halo = assign_halo(model, self._image.shape) if model else 0
+        self._halo = _assignment().assign_halo(model, self._image.shape) if model else 0
         self.count = int(count)
         self.thresholds = copy(model.thresholds) if model else None
         if model:
@@ -159,7 +158,7 @@ class Segmentation(ShownAsPicture):
         """Under a soft algorithm, each pixel's share in each class, along an added last axis."""
         if self._model is None or not self._model.rule.soft:
             return None
-        return self._image.map(partial(memberships, self._model), self._halo)
+        return self._image.map(partial(_assignment().memberships, self._model), self._halo)
 
     def compute(self, reason: str = "compute()") -> "Segmentation":
         """Return the result with all pixels in memory, if ``max_pixels`` allows."""
@@ -329,7 +328,7 @@ class Segmentation(ShownAsPicture):
             raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
         format = choose_format(file, format, "tiff") if self._image.is_lazy else format
         if format and self._image.streams(format):
-            bands = partial(memberships, self._model)
+            bands = partial(_assignment().memberships, self._model)
             self._write_tiles(file, format, overwrite, bands, color=False, nodata=np.nan)
             return
         shares = np.asarray(self.compute(f"Saving as {format}").memberships)
@@ -352,7 +351,7 @@ class Segmentation(ShownAsPicture):
     @property
     def _labeler(self) -> Labeler:
         if self._model and self._image.is_lazy:
-            return partial(assign, self._model)
+            return partial(_assignment().assign, self._model)
         return lambda tile: self.labels
 
     def _encode(
@@ -432,9 +431,11 @@ class Segmentation(ShownAsPicture):
 
 
 def apply_model(
-    model: Segmenter, image: TiledImage, progress: Progress | None = None
+    model: "Segmenter", image: TiledImage, progress: Progress | None = None
 ) -> Segmentation:
     """Label an image that is `as_read_by` the model: at once if it is in memory, else on demand."""
+    from imgkmeans.segmentation.assignment import assign, merge_small_objects
+
     options = model.settings
     if image.is_lazy:
         labels, later_progress = None, progress
@@ -445,6 +446,13 @@ def apply_model(
     return Segmentation(
         labels, model.count, image, spacing=options.spacing, model=model, progress=later_progress
     )
+
+
+def _assignment() -> Any:
+    """The code that applies a model, which superpixels, regions and masks start quicker without."""
+    from imgkmeans.segmentation import assignment
+
+    return assignment
 
 
 def _checked_labels(values: NDArray) -> NDArray[np.int32]:
