@@ -35,15 +35,20 @@ class Candidates(NamedTuple):
     @classmethod
     def empty(cls, search: Search) -> "Candidates":
         """Room for the lists of a search in three dimensions."""
-        scale, slots, groups = 1.0, 0, 0
-        if search.size in _WORTH_LISTING:
-            centers = search.centers[:, : search.size]
-            gaps = np.square(centers[:, :: search.size // 16, None] - centers[:, None]).sum(0)
-            gap = np.sqrt(np.where(gaps > 0, gaps, 1).min(1)).mean()
-            scale = 1 / max(_GAPS_PER_CELL * gap, _NARROWEST)
-            slots, groups = _SLOTS, _GROUPS
+        if search.size not in _WORTH_LISTING:
+            return UNLISTED
+        centers = search.centers[:, : search.size]
+        gaps = np.square(centers[:, :: search.size // 16, None] - centers[:, None]).sum(0)
+        gap = np.sqrt(np.where(gaps > 0, gaps, 1).min(1)).mean()
+        return cls._sized(1 / max(_GAPS_PER_CELL * gap, _NARROWEST), _SLOTS, _GROUPS)
+
+    @classmethod
+    def _sized(cls, scale: float, slots: int, groups: int) -> "Candidates":
         room = np.zeros((slots, 3), np.uint32), lanes.aligned((groups * _GROUP,), np.float32)
         return cls(np.float32(scale), *room, np.zeros(1, np.int64))
+
+
+UNLISTED = Candidates._sized(1, 0, 0)
 
 
 @kernel

@@ -19,6 +19,7 @@ _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
 _MOST_WORK = 1 << 27  # pixels times entries in one
 # Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
 _WORTH_CACHING = 200_000_000
+_WORTH_LISTING = 1_500_000  # pixels; fewer are quicker to sort than their cells are to list
 
 # Bits of a slot's number, by the pixel count from which that size pays: 512 kB stay in a core's
 # own cache, 8 MB hold a large photo's colours, and 32 MB those of a film.
@@ -33,7 +34,8 @@ class Mapper:
     def __init__(self, entries: np.ndarray, space: ColorSpace) -> None:
         self.entries, self.space = entries, space
         self.index_type = np.uint8 if len(entries) <= 256 else np.uint16
-        self._matchers: dict[tuple[bool, int], Matcher] = {}  # by alpha and thread
+        self._matchers: dict[bool, Matcher] = {}
+        self._copies: dict[tuple[bool, bool, int], Matcher] = {}  # each thread keeps its own
         self._caches: dict[int, ColorCache] = {}
         self._seen = 0
         self._gray_tables: dict[np.dtype, np.ndarray] = {}
@@ -42,12 +44,14 @@ class Mapper:
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ColorSpace]]:
         return Mapper, (self.entries, self.space)
 
-    def matcher(self, channels: int) -> Matcher:
+    def matcher(self, channels: int, listed: bool = True) -> Matcher:
         """The calling thread's matcher, for pixels of so many channels."""
         with_alpha = channels % 2 == 0
-        if (key := (with_alpha, get_ident())) not in self._matchers:
-            self._matchers[key] = Matcher.of(self.entries, self.space, with_alpha)
-        return self._matchers[key]
+        if with_alpha not in self._matchers:
+            self._matchers[with_alpha] = Matcher.of(self.entries, self.space, with_alpha)
+        if (key := (with_alpha, listed, get_ident())) not in self._copies:
+            self._copies[key] = self._matchers[with_alpha].copy(listed)
+        return self._copies[key]
 
     def indices(self, pixels: np.ndarray) -> np.ndarray:
         """The nearest entry of each of the C-contiguous sRGB pixels ``(..., channels)``."""
@@ -80,7 +84,7 @@ class Mapper:
             )
 
         def search_block(block: slice) -> None:
-            scratch = self.matcher(channels), Queue.empty()
+            scratch = self.matcher(channels, self._seen >= _WORTH_LISTING), Queue.empty()
             if cache:
                 _remap_cached(rows[block], channels, cache, *scratch, indices[block])
             else:

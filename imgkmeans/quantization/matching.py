@@ -13,7 +13,7 @@ from imgkmeans.core.nearest import Search, search_tile
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.color import ColorSpace, convert_rows, unpack
 from imgkmeans.quantization.appearance import locate, opacity
-from imgkmeans.quantization.candidates import Candidates, search_cells
+from imgkmeans.quantization.candidates import UNLISTED, Candidates, search_cells
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -59,7 +59,13 @@ class Matcher(NamedTuple):
         located, single = locate(entries, space, with_alpha=False).T, np.dtype(np.float32)
         every = Search.among(locate(entries, space, True).T, single) if with_alpha else None
         opaque = Search.among(located[labels], single)
-        return cls(space, opaque, labels, Candidates.empty(opaque), every)
+        return cls(space, opaque, labels, UNLISTED, every)
+
+    def copy(self, listed: bool) -> "Matcher":
+        """The same matcher for another thread, which keeps `Candidates` if it is `listed`."""
+        opaque, every = self.opaque.copy(), self.every and self.every.copy()
+        candidates = Candidates.empty(opaque) if listed else UNLISTED
+        return self._replace(opaque=opaque, candidates=candidates, every=every)
 
 
 @kernel
