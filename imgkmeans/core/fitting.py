@@ -23,7 +23,8 @@ _POLISH = 0.01  # of the tolerance, for the Lloyd steps after a local search, wh
 
 _MAX_ITER, _TOL = 300, 1e-4  # the defaults of `kmeans`
 _MOST_BOUNDS = 1 << 28  # a gigabyte or two
-_LEAST_GROUPED = 1 << 21  # points times centres; with fewer, a bound for each pair is quicker
+# Points times centres. With fewer, or with half a group empty, a bound for each pair is quicker.
+_LEAST_IN_ONE_GROUP, _LEAST_GROUPED = 1 << 19, 1 << 21
 
 
 class Fit(NamedTuple):
@@ -129,8 +130,12 @@ def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
     if dimensions <= 6:
         pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"
-    if dimensions >= (128 if k >= 32 else 192) and size * k <= _MOST_BOUNDS * WIDTH:
-        return "elkan" if k > WIDTH and size * k < _LEAST_GROUPED else "yinyang"
+    if dimensions >= (128 if k >= 32 else 192):
+        least = _LEAST_IN_ONE_GROUP if k <= WIDTH else _LEAST_GROUPED
+        if k > WIDTH // 2 and least <= size * k <= _MOST_BOUNDS * WIDTH:
+            return "yinyang"
+        if size * k <= _MOST_BOUNDS:
+            return "elkan"
     if k < 32:
         return "lloyd"
     return "tiled-elkan" if size // TILE * k <= _MOST_BOUNDS else "hamerly"

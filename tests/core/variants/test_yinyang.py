@@ -81,9 +81,9 @@ def test_points_are_projected_only_if_that_rules_centres_out(rows, random):
 def test_read_only_rows_are_not_copied(random):
     rows = random.standard_normal((10_000, 256), np.float32)
     rows.flags.writeable = False
-    ik.kmeans(rows[:100], 8, init=rows[:8], max_iter=2, tol=0)
+    ik.kmeans(rows[:100], 8, algorithm="yinyang", init=rows[:8], max_iter=2, tol=0)
     tracemalloc.start()
-    ik.kmeans(rows, 8, init=rows[:8], max_iter=2, tol=0)
+    ik.kmeans(rows, 8, algorithm="yinyang", init=rows[:8], max_iter=2, tol=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 2
