@@ -24,7 +24,7 @@ def stored(model):
 
 def tiles(image, mask, side, halo):
     edges = [0, 1], *([*range(0, length, side), length] for length in mask.shape)
-    for place in Tiling(edges, halo).places():
+    for place in Tiling(edges, (halo,) * 3).places():
         yield Tile(load(image[place.read[1:]], mask=mask[place.read[1:]]), place)
 
 
