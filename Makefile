@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
+PREBUILT := imgkmeans/runtime/prebuilt
 IMAGES ?= examples/images
 
-.PHONY: demo test test-shipped test-torch lint benchmark wheel clean
+.PHONY: demo test test-shipped test-compile test-torch lint benchmark wheel clean
 
 demo: $(VENV)/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
@@ -18,6 +19,9 @@ test: $(VENV)/installed-dev
 test-shipped: $(VENV)/installed-dev
 	IMGKMEANS_BOUNDS_CHECKS=0 $(PYTEST) --cross-compile \
 		tests/quantization tests/segmentation tests/masks tests/core/test_every_algorithm.py
+
+test-compile: $(VENV)/installed-dev
+	$(BIN)/pytest -q --compile tests/cli/test_compile.py
 
 test-torch: $(VENV)/installed-dev
 	$(BIN)/python -m pip install -q torch==2.13.0 transformers
@@ -33,13 +37,18 @@ benchmark: | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[benchmarks]"
 	$(BIN)/python benchmarks/quantization.py "$(IMAGES)"
 
-# Builds the wheel, installs it into a clean environment, and runs the main job away from the source.
-wheel: | $(BIN)/python
-	rm -rf dist build/wheel
+# Builds the wheel with the everyday kernels in it, installs it into a clean environment, and checks
+# that the main job, away from the source, compiles nothing.
+wheel: $(VENV)/installed
+	rm -rf dist build/wheel $(PREBUILT)
+	IMGKMEANS_CODE=portable IMGKMEANS_CACHE_DIR="$(CURDIR)/$(PREBUILT)" $(BIN)/imgkmeans compile
 	$(BIN)/python -m pip wheel -q --no-deps -w dist .
+	rm -rf $(PREBUILT)
 	$(PYTHON) -m venv build/wheel
 	build/wheel/bin/python -m pip install -q dist/*.whl
-	cd build/wheel && bin/imgkmeans quantize ../../examples/images -c 16 -o out/ --report out/report.html
+	cd build/wheel && IMGKMEANS_CACHE_DIR=cache \
+		bin/imgkmeans quantize ../../examples/images -c 16 -o out/ --report out/report.html
+	test ! -e build/wheel/cache
 
 clean:
 	rm -rf $(VENV) build dist

@@ -32,6 +32,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="also build each kernel that a test reaches for arm64 and Windows",
     )
+    parser.addoption("--compile", action="store_true", help="run `imgkmeans compile` in full")
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ COMMANDS = {
     "regions": "Cut images into object-sized regions.",
     "foreground": "Separate the subject, ink or cells from the background.",
     "choose-k": "Suggest a number of colours or classes.",
+    "compile": "Compile for everyday jobs now, so that no first run waits.",
     "completion": "Set up Tab completion in a shell.",
 }
 EXAMPLES = [

@@ -145,11 +145,11 @@ class ProgressBar:
         self._label, self._total, self._done = label, total, 0
         self._due = time.monotonic() + BAR_DELAY
 
-    def advance(self) -> None:
-        """Count one image."""
+    def advance(self, unit: str = "image") -> None:
+        """Count one more."""
         self._done += 1
         if self._total > 1:
-            self._move_to(self._done, self._total, unit="image")
+            self._move_to(self._done, self._total, unit=unit)
 
     def reach(self, fraction: float) -> None:
         """Show how far the only image is, in this pass over it."""

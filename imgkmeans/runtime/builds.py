@@ -1,21 +1,26 @@
-"""Finding a kernel's machine code: in the cache if it is there, else from the compiler."""
+"""Finding a kernel's machine code: in the cache, else in the wheel, else from the compiler."""
 
 import contextlib
 import functools
 import gc
 import logging
+import os
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from imgkmeans.errors import check_choice
 from imgkmeans.forks import compiling
 from imgkmeans.runtime import cache, machine
 from imgkmeans.runtime.definitions import BOUNDS_CHECKS, Definition, Native, Signature
 
+Code = Literal["any", "native", "portable"]
+
+PREBUILT = Path(__file__).with_name("prebuilt")  # only a wheel from `make wheel` has it
 _CODE_GENERATORS = "definitions", "export", "jit", "lane_lowering", "lanes", "machine"
 
 _log = logging.getLogger("imgkmeans")
@@ -24,18 +29,30 @@ _log = logging.getLogger("imgkmeans")
 def build(kernel: Definition, signature: Signature) -> Native:
     """Return the kernel's machine code for one combination of argument types."""
     with compiling:
-        recipe = "\n".join([_toolchain(), *_describe((kernel, signature), {})])
-        return _build(kernel, signature, cache.key(recipe))
+        return _build(kernel, signature)
 
 
 @functools.cache
-def _build(kernel: Definition, signature: Signature, key: str) -> Native:
-    name = f"{kernel.function.__name__}_{key}"
+def _build(kernel: Definition, signature: Signature) -> Native:
+    chosen = os.environ.get("IMGKMEANS_CODE") or "any"
+    check_choice("IMGKMEANS_CODE", chosen, Code)
+    portable = chosen == "portable"
+    name = _name(kernel, signature, portable)
     try:
-        return machine.load(cache.read(name) or _export(kernel, signature, name), name)
+        code = cache.read(name)
+        if code is None and chosen == "any" and _has_prebuilt():
+            prebuilt = _name(kernel, signature, portable=True)
+            if code := cache.read(prebuilt, PREBUILT):
+                name = prebuilt
+        return machine.load(code or _export(kernel, signature, name, portable), name)
     except Exception:
         _log.debug("could not export %s", name, exc_info=True)
         return _fall_back(kernel, signature)
+
+
+@functools.cache
+def _has_prebuilt() -> bool:
+    return PREBUILT.is_dir() and machine.runs_portable_code()
 
 
 def _fall_back(kernel: Definition, signature: Signature) -> Native:
@@ -46,13 +63,13 @@ def _fall_back(kernel: Definition, signature: Signature) -> Native:
         return compile_in_process(kernel, signature)
 
 
-def _export(kernel: Definition, signature: Signature, name: str) -> bytes:
-    _announce("compiling for this machine, which takes a few seconds, once")
+def _export(kernel: Definition, signature: Signature, name: str, portable: bool) -> bytes:
+    _announce("compiling for this kind of job; `imgkmeans compile` does all kinds at once")
     with _collector_paused():
         from imgkmeans.runtime import export  # Numba takes half a second to load
 
         export.prove()
-        code = export.export(kernel, signature, name, machine.target())
+        code = export.export(kernel, signature, name, machine.target(portable))
     cache.write(name, code)
     cache.prune()
     return code
@@ -75,31 +92,58 @@ def _announce(message: str) -> None:
     _log.warning("imgkmeans: %s", message)
 
 
+def _name(kernel: Definition, signature: Signature, portable: bool) -> str:
+    """A file name that changes with all that shapes the code.
+
+    Portable code must match under any Python and Numba, so its source stands for it. Other code
+    goes by the bytecode that is running, since the source on disk may have been edited since.
+    """
+    describe_code = _source_of if portable else _bytecode_of
+    parts = _describe((kernel, signature), describe_code, {})
+    return f"{kernel.function.__name__}_{cache.key(repr([_toolchain(portable), *parts]))}"
+
+
 @functools.cache
-def _toolchain() -> str:
+def _toolchain(portable: bool) -> list[object]:
     """All that shapes machine code besides the kernel itself."""
-    # Numba's files stand for its version, which takes 20 ms to look up and 500 to import.
-    numba: Any = find_spec("numba")
-    sources = [Path(numba.origin), *Path(numba.origin).parent.glob("_version.py")]
-    sources += [Path(__file__).with_name(f"{name}.py") for name in _CODE_GENERATORS]
-    parts = [cache.key(path.read_text("utf-8")) for path in sources]
-    return repr([parts, machine.identity(), BOUNDS_CHECKS])
+    sources = [Path(__file__).with_name(f"{name}.py") for name in _CODE_GENERATORS]
+    if not portable:
+        # Numba's files stand for its version, which takes 20 ms to look up and 500 to import.
+        numba: Any = find_spec("numba")
+        sources += [Path(numba.origin), *Path(numba.origin).parent.glob("_version.py")]
+    return [*map(_file_key, sources), machine.identity(portable), BOUNDS_CHECKS]
 
 
-def _describe(value: object, seen: dict[Definition, int]) -> Iterator[str]:
+@functools.cache
+def _file_key(path: Path) -> str:
+    return cache.key(path.read_text("utf-8"))
+
+
+def _source_of(code: types.CodeType) -> tuple[object, ...]:
+    return _file_key(Path(code.co_filename)), code.co_qualname, code.co_firstlineno
+
+
+def _bytecode_of(code: types.CodeType) -> tuple[object, ...]:
+    return code.co_code, code.co_names, code.co_consts, code.co_argcount
+
+
+def _describe(
+    value: object,
+    describe_code: Callable[[types.CodeType], tuple[object, ...]],
+    seen: dict[Definition, int],
+) -> Iterator[str]:
     """Spell out a value, following kernels into every helper and constant that they name."""
     if isinstance(value, Definition):
         is_new = value not in seen
         yield f"kernel {seen.setdefault(value, len(seen))} {value.always_inline}"
         if is_new:
-            yield from _describe(_ingredients(value.function), seen)
+            yield from _describe(_ingredients(value.function), describe_code, seen)
     elif isinstance(value, types.CodeType):
-        parts = value.co_code, value.co_names, value.co_consts, value.co_argcount
-        yield from _describe(parts, seen)
+        yield from _describe(describe_code(value), describe_code, seen)
     elif isinstance(value, tuple):
         yield f"{len(value)} {getattr(value, '_fields', '')}"
         for item in value:
-            yield from _describe(item, seen)
+            yield from _describe(item, describe_code, seen)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
     elif isinstance(value, (type, types.FunctionType, types.ModuleType)):
@@ -111,7 +155,7 @@ def _describe(value: object, seen: dict[Definition, int]) -> Iterator[str]:
 def _ingredients(function: object) -> tuple[object, ...]:
     """A function's code, and the globals, module attributes and free variables that it reads."""
     assert isinstance(function, types.FunctionType)
-    names = list(_names(function.__code__))
+    names = sorted(set(_names(function.__code__)))
     found = [function.__globals__[name] for name in names if name in function.__globals__]
     for module in [item for item in found if isinstance(item, types.ModuleType)]:
         if module.__name__.startswith("imgkmeans"):

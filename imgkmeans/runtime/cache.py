@@ -27,14 +27,15 @@ def key(recipe: str) -> str:
     return _digest(recipe.encode()).hex()
 
 
-def read(name: str) -> bytes | None:
-    """The code stored under a name, if it is intact."""
+def read(name: str, shipped: Path | None = None) -> bytes | None:
+    """The code stored under a name, in the cache or a `shipped` folder, if it is intact."""
     try:
-        stored = (path := folder() / name).read_bytes()
+        stored = (path := (shipped or folder()) / name).read_bytes()
     except OSError:
         return None
-    with contextlib.suppress(OSError):
-        os.utime(path)
+    if not shipped:
+        with contextlib.suppress(OSError):
+            os.utime(path)
     return _verified(name, stored)
 
 

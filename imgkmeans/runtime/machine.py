@@ -26,6 +26,8 @@ _RESULT_TYPES: dict[str, Any] = {
 PROTOTYPE = "i32 (ptr, ptr, i64)"
 _FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
 _RETURNED, _RETURNED_NONE = 0, -2
+_PORTABLE_CPU = "x86-64-v3"
+_PORTABLE_FEATURES = {"+avx2", "+bmi", "+bmi2", "+f16c", "+fma", "+lzcnt", "+movbe"}
 # What every process has, from the C library and, for a large stack frame, from Windows itself.
 _ALWAYS_PRESENT = re.compile(
     r"mem(set|cpy|move|cmp|set_pattern16)|bzero|__chkstk"
@@ -34,18 +36,26 @@ _ALWAYS_PRESENT = re.compile(
 )
 
 
-def identity() -> tuple[str, ...]:
+def identity(portable: bool = False) -> tuple[object, ...]:
     """What must match for stored code to run here."""
     # Kernels read NumPy's structs, past a header that free-threaded and debug builds enlarge.
-    python = f"{sys.implementation.cache_tag} {object.__basicsize__}"
-    return llvmlite.__version__, python, llvm.get_process_triple(), *_cpu()
+    header = object.__basicsize__
+    if portable:
+        return header, sys.platform, _PORTABLE_CPU
+    tools = llvmlite.__version__, sys.implementation.cache_tag
+    return header, *tools, llvm.get_process_triple(), *_cpu()
 
 
-def target() -> llvm.TargetMachine:
-    """A code generator for this processor."""
+def runs_portable_code() -> bool:
+    """Whether this is an x86-64 processor with AVX2, and all that came with it."""
+    return set(_cpu()[1].split(",")) >= _PORTABLE_FEATURES
+
+
+def target(portable: bool = False) -> llvm.TargetMachine:
+    """A code generator for this processor, or for any that `runs_portable_code`."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    name, features = _cpu()
+    name, features = (_PORTABLE_CPU, "") if portable else _cpu()
     host = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if host.name.startswith("x86") else "default"
     return host.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)

@@ -57,10 +57,11 @@ def test_the_tests_run_with_bounds_checks():
         last_is_positive(np.zeros(2))
 
 
-def test_the_cache_key_follows_helpers_and_their_constants(monkeypatch):
-    before = list(builds._describe(last_is_positive, {}))
+@pytest.mark.parametrize("portable", [False, True])
+def test_the_cache_key_follows_helpers_and_their_constants(monkeypatch, portable):
+    before = builds._name(last_is_positive, (), portable)
     monkeypatch.setitem(globals(), "STEP", 4)
-    assert list(builds._describe(last_is_positive, {})) != before
+    assert builds._name(last_is_positive, (), portable) != before
 
 
 def test_plain_numba_takes_every_kind_of_argument():

@@ -1,0 +1,135 @@
+"""imgkmeans compile
+
+Which kernels a job needs depends on its options and its image, so the everyday commands are run on
+drawn images of the everyday kinds. Numba compiles on one thread, so each job gets a process.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import click
+
+from imgkmeans.errors import Error, FileError
+from imgkmeans_cli.command import examples_epilog
+from imgkmeans_cli.console import ProgressBar, duration, printable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Neighbours share few kernels, since they run at the same time.
+JOBS = (
+    "quantize",
+    "foreground --cutout",
+    "segment --overlay",
+    "quantize --colors 16 --dither",
+    "regions",
+    "foreground --scene document",
+    "quantize --quality 80",
+    "palette",
+    "foreground --scene cells",
+    "superpixels",
+    "quantize --colors 16",
+)
+
+
+@click.command(epilog=examples_epilog(["compile"]))
+@click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
+def command(quiet: bool) -> None:
+    """Compile for everyday jobs on this processor, so that no first run waits.
+
+    Run it once after installing, as in a Dockerfile. Anything rarer still compiles on first use.
+    """
+    from imgkmeans import batch
+    from imgkmeans.runtime import cache
+
+    start, folder = time.perf_counter(), cache.folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        TemporaryDirectory(dir=folder).cleanup()
+    except OSError as error:
+        raise FileError(
+            f"Cannot write to {folder} ({error.strerror}); set IMGKMEANS_CACHE_DIR elsewhere."
+        ) from error
+    bar = ProgressBar(shown=sys.stderr.isatty() and not quiet)
+    bar.begin("compiling", len(JOBS))
+    with TemporaryDirectory() as scratch:
+        draw_samples(Path(scratch, "samples"))
+        for _ in batch.map(partial(_run, Path(scratch)), list(enumerate(JOBS))):
+            bar.advance("job")
+    bar.close()
+    if not quiet:
+        taken = duration(time.perf_counter() - start)
+        click.echo(f"Compiled into {printable(str(folder))} in {taken}.", err=True)
+
+
+def draw_samples(folder: Path) -> None:
+    """Save photos, graphics and grey images, of the sizes and depths that take their own paths."""
+    import numpy as np
+    from PIL import Image
+
+    folder.mkdir()
+    photo, graphic = _photo(640, 480), _graphic(640, 480)
+    gray = photo.convert("L")
+    samples = {
+        "photo.png": photo,
+        "large.jpg": _photo(3000, 2200),
+        "product.png": Image.composite(photo, Image.new("RGB", photo.size, "white"), graphic),
+        "cutout.png": Image.merge("RGBA", [*photo.split(), graphic.getchannel("A")]),
+        "glow.png": Image.merge("RGBA", [*photo.split(), gray]).resize((1400, 1050)),
+        "scan.png": gray.resize((2000, 900)),
+        "logo.png": graphic,
+        "icon.png": graphic.resize((48, 36), Image.Resampling.NEAREST),
+        "screenshot.png": Image.alpha_composite(
+            Image.new("RGBA", graphic.size, "white"), graphic
+        ).convert("RGB"),
+        "gray.png": gray,
+        "deep.png": Image.fromarray(np.asarray(gray) * np.uint16(200)),
+    }
+    for name, image in samples.items():
+        image.save(folder / name, compress_level=1)
+
+
+def _photo(width: int, height: int) -> "Image":
+    import numpy as np
+    from PIL import Image
+
+    random = np.random.default_rng(0)
+    coarse, fine = (
+        Image.fromarray(random.integers(0, 256, (rows, rows, 3), np.uint8)).resize((width, height))
+        for rows in (6, 400)
+    )
+    return Image.blend(coarse, fine, 0.2)
+
+
+def _graphic(width: int, height: int) -> "Image":
+    """Flat shapes and text with soft edges, on a clear ground."""
+    from PIL import Image, ImageDraw
+
+    image = Image.new("RGBA", (4 * width, 4 * height))
+    draw = ImageDraw.Draw(image)
+    for number, color in enumerate(("crimson", "teal", "orange")):
+        draw.circle(((1 + number) * width, 2 * height), 0.55 * width, color)
+        draw.text((width, (3 + number / 5) * height), "imgkmeans", color, font_size=height / 5)
+    return image.reduce(4)
+
+
+def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
+    number, job = numbered_job
+    # "native" passes over the code that a wheel brings, which is for any processor.
+    environment = {"IMGKMEANS_CODE": "native", **os.environ, "IMGKMEANS_THREADS": "1"}
+    files = [str(scratch / "samples"), "--output", str(scratch / str(number))]
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "imgkmeans_cli", *job.split(), *files, "--quiet"],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise Error(f"Compiling for `imgkmeans {job}` failed: {cause}")
