@@ -176,6 +176,7 @@ def auto(photo, steps=50):
     def cell(points, k):
         dimensions = points.shape[1]
         names = "lloyd", "hamerly", "tiled-elkan", "filtering" if dimensions < 12 else "elkan"
+        names += ("yinyang",) * (dimensions >= 128)
         options = {"init": some_of(points, k), "max_iter": steps, "tol": 0}
         jobs = {name: partial(ik.kmeans, points, k, algorithm=name, **options) for name in names}
         taken, times = fastest_algorithm(len(points), dimensions, k), race(jobs, 1)

@@ -109,7 +109,8 @@ class Quantize(_Transform):
 
     Examples
     --------
-    >>> Compose([Resize(224), ik.transforms.Quantize(16), ToTensor()])
+    >>> ik.transforms.Quantize(16)(ik.read_image("coffee.png")).shape
+    (400, 600, 3)
     """
 
     _task = "quantize"

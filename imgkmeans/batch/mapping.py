@@ -51,7 +51,7 @@ def map(
 
     Examples
     --------
-    >>> for palette in ik.batch.map(ik.extract_palette, "photos", colors=5):
+    >>> for palette in ik.batch.map(ik.extract_palette, ".", colors=5):
     ...     print(palette.hex)
     """
     check_choice("errors", errors, ("raise", "return"))

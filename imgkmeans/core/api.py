@@ -99,7 +99,7 @@ def kmeans(
 
     Examples
     --------
-    >>> found = kmeans([[0, 0], [0, 1], [9, 9], [9, 10]], 2)
+    >>> found = ik.kmeans([[0, 0], [0, 1], [9, 9], [9, 10]], 2)
     >>> sorted(found.centers.tolist())
     [[0.0, 0.5], [9.0, 9.5]]
     >>> found.inertia
@@ -107,7 +107,7 @@ def kmeans(
 
     A median is not drawn towards an outlier:
 
-    >>> kmeans([[1], [2], [3], [4], [100]], 1, algorithm="medians").centers.tolist()
+    >>> ik.kmeans([[1], [2], [3], [4], [100]], 1, algorithm="medians").centers.tolist()
     [[3.0]]
     """
     method = Method.of(
@@ -191,7 +191,7 @@ def mean_shift(
 
     Examples
     --------
-    >>> mean_shift([[1], [2], [3], [20], [21]]).labels.tolist()
+    >>> ik.mean_shift([[1], [2], [3], [20], [21]]).labels.tolist()
     [0, 0, 0, 1, 1]
     """
     from imgkmeans.core import peaks

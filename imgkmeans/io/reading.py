@@ -103,7 +103,7 @@ def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
 
     Examples
     --------
-    >>> read_image("coffee.png").shape
+    >>> ik.read_image("coffee.png").shape
     (400, 600, 3)
     """
     image = load(source, **reading).in_srgb()

@@ -93,7 +93,7 @@ class Palette(ShownAsPicture):
 
         Examples
         --------
-        >>> Palette("crimson ivory").roles()["vibrant"]
+        >>> ik.Palette("crimson ivory").roles()["vibrant"]
         Role(color='#dc143c', text='#ffffff')
         """
         from imgkmeans.quantization.roles import assign_roles

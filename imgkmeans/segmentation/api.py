@@ -137,9 +137,9 @@ def segment(
 
     Examples
     --------
-    >>> segment([[0, 1, 8, 9]], 2).labels
+    >>> ik.segment([[0, 1, 8, 9]], 2).labels
     array([[1, 1, 2, 2]], dtype=int32)
-    >>> segment([[0, 1, 8, 9]], hints=[[7, 0, 0, 3]]).labels
+    >>> ik.segment([[0, 1, 8, 9]], hints=[[7, 0, 0, 3]]).labels
     array([[7, 7, 3, 3]], dtype=int32)
     """
     given = {
@@ -245,8 +245,8 @@ def fit_segmenter(
     Examples
     --------
     >>> import numpy as np
-    >>> model = fit_segmenter([np.array([[0, 1]]), np.array([[8, 9]])], 2)
-    >>> segment([[9, 7]], model=model).labels
+    >>> model = ik.fit_segmenter([np.array([[0, 1]]), np.array([[8, 9]])], 2)
+    >>> ik.segment([[9, 7]], model=model).labels
     array([[2, 2]], dtype=int32)
     """
     options = SegmentOptions(
@@ -325,7 +325,7 @@ def choose_k(
 
     Examples
     --------
-    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5)).k
+    >>> ik.choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5)).k
     3
     """
     check_choice("method", method, CriterionName)

@@ -74,7 +74,7 @@ def superpixels(
 
     Examples
     --------
-    >>> superpixels([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
+    >>> ik.superpixels([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
     array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
     options = SuperpixelOptions(count, compactness, spacing)
@@ -131,7 +131,7 @@ def regions(
 
     Examples
     --------
-    >>> regions([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
+    >>> ik.regions([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
     array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
     options = RegionOptions(count, feature_kind(features))

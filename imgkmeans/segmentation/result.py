@@ -130,7 +130,7 @@ class Segmentation(ShownAsPicture):
 
         Examples
         --------
-        >>> Segmentation.from_labels([[1, 1, 2]], [[10, 20, 90]]).centers
+        >>> ik.Segmentation.from_labels([[1, 1, 2]], [[10, 20, 90]]).centers
         array([[15.],
                [90.]])
         """
@@ -213,7 +213,7 @@ class Segmentation(ShownAsPicture):
 
         Examples
         --------
-        >>> Segmentation.from_labels([[0, 1]], [[0, 9]]).polygons()[0].shell.tolist()
+        >>> ik.Segmentation.from_labels([[0, 1]], [[0, 9]]).polygons()[0].shell.tolist()
         [[1, 0], [2, 0], [2, 1], [1, 1], [1, 0]]
         """
         from imgkmeans.imaging.outlines import trace_outlines
@@ -232,7 +232,7 @@ class Segmentation(ShownAsPicture):
 
         Examples
         --------
-        >>> Segmentation.from_labels([[1, 2], [1, 2]], [[0, 9], [0, 9]]).adjacency().toarray()
+        >>> ik.Segmentation.from_labels([[1, 2], [1, 2]], [[0, 9], [0, 9]]).adjacency().toarray()
         array([[0, 2],
                [2, 0]])
         """
