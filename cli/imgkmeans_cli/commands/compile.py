@@ -124,6 +124,7 @@ def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
     # "native" passes over the code that a wheel brings, which is for any processor.
     environment = {"IMGKMEANS_CODE": "native", **os.environ, "IMGKMEANS_THREADS": "1"}
     files = [str(scratch / "samples"), "--output", str(scratch / str(number))]
+    files += ["--report", str(scratch / f"{number}.html")]
     done = subprocess.run(
         [sys.executable, "-P", "-m", "imgkmeans_cli", *job.split(), *files, "--quiet"],
         env=environment,
