@@ -2,13 +2,12 @@
 
 python benchmarks/animations.py PHOTOS [TABLE ...]
 
-The animations are made from the folder's first photo, which needs 640 by 400 pixels.
+The animations are made from the folder's last photo, which needs 640 by 400 pixels.
 """
 
 import inspect
 import statistics
 import subprocess
-import time
 from collections.abc import Iterator
 from io import BytesIO
 from itertools import pairwise
@@ -103,14 +102,13 @@ def gifs(photos: list[np.ndarray]) -> None:
         first, file = frames[0], BytesIO()
         first.save(file, "gif", save_all=True, append_images=frames[1:], duration=MILLISECONDS)
         references = list(map(Reference, played(file.getvalue())))
-        start = time.process_time()
         ours = ik.quantize(BytesIO(file.getvalue()), quality=QUALITY).to_bytes()
-        seconds, score = time.process_time() - start, mean_score(references, ours)
+        score = mean_score(references, ours)
         peer = gifsicle_bytes(file.getvalue(), references, min(score, QUALITY + 2))
-        return name, score, f"{len(ours):,}", f"{peer:,}", len(ours) / peer, seconds
+        return name, score, f"{len(ours):,}", f"{peer:,}", f"{len(ours) / peer:.2f}"
 
-    header = "animation", "score", "bytes", "gifsicle's", "ratio", "CPU seconds"
-    print_table(header, (row(*scene) for scene in scenes(photos[0])))
+    header = "animation", "score", "bytes", "gifsicle's", "ratio"
+    print_table(header, (row(*scene) for scene in scenes(photos[-1])))
 
 
 def inks(photos: list[np.ndarray]) -> None:

@@ -4,7 +4,8 @@
     python benchmarks/breadth.py PHOTO --through command --inputs icon photo
 
 Cells are milliseconds, and in brackets the peer's time over ours. A dash is a refusal, such as of
-100 bands as colours. Inputs have 0.4 MP unless their names say otherwise.
+100 bands as colours. Inputs have 0.4 MP unless their names say otherwise. The peers of GIFs and the
+semantic jobs need gifsicle and that extra.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import tifffile
 from breadth_inputs import INPUTS, Input
 from breadth_jobs import JOBS, Call, Job
@@ -25,22 +27,35 @@ from timing import print_table, seconds
 
 import imgkmeans as ik
 
-PATIENCE = 0.05  # seconds for which a quick job is repeated
+PATIENCE = 0.3  # seconds for which a quick job is repeated
 SLOW_PEER_PIXELS = 1_000_000
 
 COMMANDS = {
     "quantize": "pngquant --nofs 256 -f -o out.png",
     "quantize --colors 16": "pngquant --nofs 16 -f -o out.png",
     "quantize --dither": "pngquant 256 -f -o out.png",
+    "quantize --quality 80": "pngquant --quality 65-80 -f -o out.png",
+    "quantize --quality 75 --format gif": None,
+    "quantize --palette black,white,red --dither": None,
+    "quantize --colors 8 --tolerance 1 --format svg": None,
     "palette": None,
+    "palette --style vivid --format css": None,
     "segment": None,
     "segment --spatial 0.3 --overlay --table table.csv": None,
+    "segment --hints hints.npy": None,
+    "segment --features semantic": None,
+    "segment --format geojson": None,
+    "segment --paint --tolerance 1 --format svg": None,
+    "segment --coco coco.json": None,
     "superpixels --overlay": None,
     "regions": None,
     "foreground": None,
     "foreground --cutout": None,
+    "foreground --features semantic --cutout": None,
     "foreground --scene document": None,
+    "foreground --scene document --fill white": None,
     "foreground --scene cells": None,
+    "foreground --scene cells --labels --table table.csv --coco coco.json": None,
     "choose-k": None,
 }
 
@@ -51,8 +66,8 @@ def fastest(call: Call) -> float:
     return min([first, *timeit.repeat(call, number=1, repeat=min(int(PATIENCE / first), 20))])
 
 
-def cell(ours: Call, peer: Call | None) -> str:
-    ours()
+def cell_of(ours: Call, peer: Call | None) -> str:
+    """The milliseconds of a job that is warm, and the peer's over those."""
     own = fastest(ours)
     shown = f"{1000 * own:,.{1 if own < 0.01 else 0}f}"
     if not peer:
@@ -61,12 +76,19 @@ def cell(ours: Call, peer: Call | None) -> str:
     return f"{shown} ({ratio:.{0 if ratio >= 10 else 1 if ratio >= 0.1 else 2}f}x)"
 
 
+def cell(ours: Call, peer: Call | None) -> str:
+    ours()
+    return cell_of(ours, peer)
+
+
+def peer_for(job: Job, given: Input) -> Call | None:
+    too_slow = job.slow_peer and given.pixels > SLOW_PEER_PIXELS
+    return job.peer(given) if job.peer and not too_slow else None
+
+
 def through_library(job: Job, given: Input, peers: bool) -> str:
-    too_slow = job.slow_peer and given.channels[..., 0].size > SLOW_PEER_PIXELS
     try:
-        return cell(
-            job.ours(given), job.peer(given) if job.peer and peers and not too_slow else None
-        )
+        return cell(job.ours(given), peer_for(job, given) if peers else None)
     except ik.Error:
         return "-"
 
@@ -86,13 +108,19 @@ def through_command(options: str, file: Path, peers: bool, cold: bool) -> str:
         return "-"
 
 
-def as_file(given: Input, stem: Path) -> Path:
-    """A PNG, or a TIFF for bands and volumes."""
+def as_file(given: Input, folder: Path) -> Path:
+    """A PNG, a GIF for frames, or a TIFF for bands and volumes, in a new folder with its hints."""
+    folder.mkdir()
+    np.save(folder / "hints.npy", given.hints)
+    if given.array.ndim == 4:
+        first, *rest = map(Image.fromarray, given.array)
+        first.save(path := folder / "input.gif", save_all=True, append_images=rest, duration=80)
+        return path
     if not given.reading:
-        Image.fromarray(given.array).save(path := stem.with_suffix(".png"), compress_level=1)
+        Image.fromarray(given.array).save(path := folder / "input.png", compress_level=1)
         return path
     planar = None if given.reading["channel_axis"] is None else "contig"
-    path = stem.with_suffix(".tif")
+    path = folder / "input.tif"
     tifffile.imwrite(path, given.array, photometric="minisblack", planarconfig=planar)
     return path
 

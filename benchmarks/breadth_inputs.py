@@ -24,6 +24,10 @@ class Input:
         is_gray = self.array.ndim == 2 or self.reading.get("channel_axis", -1) is None
         return self.array[..., None] if is_gray else self.array
 
+    @property
+    def pixels(self) -> int:
+        return self.channels[..., 0].size
+
     @cached_property
     def points(self) -> np.ndarray:
         return self.channels.reshape(-1, self.channels.shape[-1]).astype(np.float32)
@@ -40,6 +44,14 @@ class Input:
     def rgb(self) -> np.ndarray:
         return np.array(self.picture.convert("RGB"))
 
+    @cached_property
+    def hints(self) -> np.ndarray:
+        """A stroke of 1 in the middle, and one of 2 along the top."""
+        hints = np.zeros(self.channels.shape[:-1], np.uint8)
+        height, width = hints.shape[-2:]
+        hints[..., height // 2, width // 3 : width // 2], hints[..., 2, :] = 1, 2
+        return hints
+
 
 def resized(photo: Image.Image, width: int = WIDTH, height: int = HEIGHT) -> np.ndarray:
     return np.array(photo.resize((width, height), Image.Resampling.BICUBIC))
@@ -49,9 +61,9 @@ def grain(shape: tuple[int, ...], levels: int, dtype: type = np.uint8) -> np.nda
     return np.random.default_rng(0).integers(levels, size=shape, dtype=dtype)
 
 
-def large(photo: Image.Image) -> Input:
-    """Enlarged, so with a sensor's grain put back."""
-    return Input(resized(photo, 6000, 4000).clip(0, 251) + grain((4000, 6000, 3), 5))
+def enlarged(photo: Image.Image, width: int, height: int) -> Input:
+    """With a sensor's grain put back."""
+    return Input(resized(photo, width, height).clip(0, 251) + grain((height, width, 3), 5))
 
 
 def gradient(photo: Image.Image) -> Input:
@@ -92,6 +104,12 @@ def volume(photo: Image.Image) -> Input:
     return Input(np.stack([gray[at : at + 128, :128] for at in range(24)]), {"channel_axis": None})
 
 
+def film(photo: Image.Image) -> Input:
+    """A pan of eight frames."""
+    scene = resized(photo, 312, 208)
+    return Input(np.stack([scene[:192, 8 * at :][:, :256] for at in range(8)]))
+
+
 def two_colors(photo: Image.Image) -> Input:
     gray = resized(photo.convert("L"))
     return Input(np.array([[20, 30, 90], [250, 240, 200]], np.uint8)[1 * (gray > gray.mean())])
@@ -106,7 +124,8 @@ def many_colors(photo: Image.Image) -> Input:
 INPUTS: dict[str, Callable[[Image.Image], Input]] = {
     "icon": lambda photo: Input(resized(photo, 64, 64)),
     "photo": lambda photo: Input(resized(photo)),
-    "24mp": large,
+    "4mp": lambda photo: enlarged(photo, 2448, 1632),
+    "24mp": lambda photo: enlarged(photo, 6000, 4000),
     "noise": lambda photo: Input(grain((HEIGHT, WIDTH, 3), 256)),
     "gradient": gradient,
     "screenshot": screenshot,
@@ -114,6 +133,7 @@ INPUTS: dict[str, Callable[[Image.Image], Input]] = {
     "rgba": rgba,
     "bands": bands,
     "volume": volume,
+    "film": film,
     "2-colours": two_colors,
     "4096-colours": many_colors,
 }

@@ -1,5 +1,7 @@
 """Everything a user can call, each with the fastest peer that does the same, for breadth.py."""
 
+import json
+import subprocess
 from collections.abc import Callable
 from copy import copy
 from functools import partial
@@ -9,13 +11,17 @@ from typing import Any, NamedTuple
 import cv2
 import imagequant
 import numpy as np
+import rasterio.features
 from breadth_inputs import Input
 from fast_slic.avx2 import SlicAvx2
-from masks import grabcut, otsu, sauvola
+from masks import doxa, grabcut, watershed
 from PIL import Image
+from pycocotools import mask as coco
+from quantization import as_png, pngquant_and_oxipng
 from scipy import ndimage
-from skimage import color, measure, morphology, segmentation
+from skimage import color, graph, measure, morphology, segmentation
 from sklearn.cluster import KMeans
+from strokes import forest
 
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS, INITS
@@ -46,8 +52,19 @@ def then(first: Setup, use: Callable[[Any], object]) -> Setup:
     return lambda given: partial(use, first(given)())
 
 
-def saved(format: str) -> Callable[[Any], object]:
-    return lambda result: result.save(BytesIO(), format)
+def saved(format: str, **options: Any) -> Callable[[Any], object]:
+    return lambda result: result.save(BytesIO(), format, **options)
+
+
+def smallest(format: str, **options: Any) -> Setup:
+    """The search and the file that it was for."""
+
+    def setup(given: Input) -> Call:
+        durations = 80 if given.array.ndim == 4 else None
+        search = task(ik.quantize, quality=75, format=format, durations=durations, **options)(given)
+        return lambda: search().save(BytesIO(), format)
+
+    return setup
 
 
 def afresh(use: Callable[[Any], object]) -> Callable[[Any], object]:
@@ -61,6 +78,22 @@ def libimagequant(colors: int, dither: float = 0.0) -> Setup:
         return partial(imagequant.quantize_raw_rgba_bytes, raw, *size, dither, colors)
 
     return setup
+
+
+def png_peers(given: Input) -> Call:
+    return partial(pngquant_and_oxipng, as_png(np.asarray(given.picture)))
+
+
+def gifsicle(given: Input) -> Call:
+    """Pillow makes the GIF that it needs."""
+    first, *rest = map(Image.fromarray, given.rgb.reshape(-1, *given.channels.shape[-3:-1], 3))
+
+    def shrink() -> object:
+        first.save(file := BytesIO(), "gif", save_all=True, append_images=rest)
+        command = ["gifsicle", "-O3", "--lossy=20"]
+        return subprocess.run(command, input=file.getvalue(), capture_output=True, check=True)
+
+    return shrink
 
 
 def pillow_quantize(*arguments: Any, **options: Any) -> Setup:
@@ -110,7 +143,16 @@ def mark_boundaries(given: Input, labels: np.ndarray) -> object:
     return segmentation.mark_boundaries(given.rgb, labels.reshape(given.rgb.shape[:2]))
 
 
-def watershed(given: Input) -> Call:
+def gdal_polygons(given: Input, labels: np.ndarray) -> object:
+    return json.dumps(list(rasterio.features.shapes(labels)))
+
+
+def run_lengths(given: Input, labels: np.ndarray) -> object:
+    masks = (labels == label for label in range(1, labels.max() + 1))
+    return [coco.encode(np.asfortranarray(mask, np.uint8)) for mask in masks]
+
+
+def parted(given: Input) -> Call:
     """scikit-image's recipe for parting and measuring cells."""
     mask = MARKS(given)().mask
 
@@ -140,11 +182,16 @@ def boxed(given: Input) -> Call:
     return task(ik.foreground, box=(width / 5, height / 5, width * 0.8, height * 0.8))(given)
 
 
-def hinted(given: Input) -> Call:
-    hints = np.zeros(given.channels.shape[:-1], np.uint8)
-    height, width = hints.shape[-2:]
-    hints[..., height // 2, width // 3 : width // 2], hints[..., 2, :] = 1, 2
-    return task(ik.foreground, hints=hints)(given)
+def hinted(function: Callable, **options: Any) -> Setup:
+    return lambda given: task(function, hints=given.hints, **options)(given)
+
+
+def random_forest(given: Input) -> Call:
+    return partial(forest, [given.rgb], [given.hints.reshape(given.rgb.shape[:2])], [given.rgb])
+
+
+def from_labels(given: Input) -> Call:
+    return partial(ik.Segmentation.from_labels, CELLS(given)().labels, given.array, **given.reading)
 
 
 def with_fitted(fit: Setup, function: Callable, keyword: str) -> Setup:
@@ -165,9 +212,12 @@ def as_picture(array: np.ndarray) -> Image.Image:
 
 WEB_COLORS = Image.new("RGB", (1, 1)).convert("P")
 WEB_PALETTE = np.array(WEB_COLORS.getpalette(), np.uint8).reshape(-1, 3)
+INKS = "000000 ffffff 00ff00 0000ff ff0000 ffff00"
+(PILLOW_INKS := Image.new("P", (1, 1))).putpalette(bytes.fromhex(INKS))
 QUANTIZED, CLASSES = task(ik.quantize, 256), task(ik.segment, 5)
 CELLS, SUBJECT = task(ik.superpixels), task(ik.foreground)
 MARKS, OVERLAY = task(ik.foreground, scene="cells"), then(CELLS, ik.Segmentation.overlay)
+LABEL_PEERS = {"json": run_lengths, "geojson": gdal_polygons}
 
 JOBS = {
     **{f"quantize {n}": Job(task(ik.quantize, n), libimagequant(n)) for n in (2, 16, 256)},
@@ -184,11 +234,20 @@ JOBS = {
     ),
     "quantize keep": Job(task(ik.quantize, 16, keep=["white"])),
     "quantize max_error": Job(task(ik.quantize, max_error=3)),
-    "quantize max_bytes": Job(
-        lambda given: task(ik.quantize, max_bytes=len(given.points) // 4)(given)
+    "quantize max_bytes": Job(lambda given: task(ik.quantize, max_bytes=given.pixels // 4)(given)),
+    "quantize quality png": Job(smallest("png"), png_peers, slow_peer=True),
+    "quantize quality gif": Job(smallest("gif", matte="white"), gifsicle, slow_peer=True),
+    "quantize quality webp": Job(smallest("webp")),
+    "quantize inks": Job(
+        task(ik.quantize, palette=INKS, dither=True), pillow_quantize(palette=PILLOW_INKS)
     ),
+    "quantize linear_light": Job(task(ik.quantize, palette=INKS, dither=True, linear_light=True)),
+    "quantize matte": Job(task(ik.quantize, 256, matte="white"), libimagequant(256)),
+    "fit_palette": Job(task(ik.fit_palette, 256), libimagequant(256)),
     "extract_palette 6": Job(task(ik.extract_palette), libimagequant(6)),
     "extract_palette auto": Job(task(ik.extract_palette, "auto")),
+    "extract_palette vivid": Job(task(ik.extract_palette, style="vivid"), libimagequant(6)),
+    "Palette roles": Job(then(task(ik.extract_palette), ik.Palette.roles)),
     "segment 5": Job(CLASSES, opencv_kmeans, slow_peer=True),
     **{f"segment {n}": Job(task(ik.segment, n)) for n in (64, "auto")},
     **{
@@ -199,14 +258,32 @@ JOBS = {
         ]
     },
     "segment model": Job(with_fitted(task(ik.fit_segmenter), ik.segment, "model")),
+    "segment hints": Job(hinted(ik.segment), random_forest, slow_peer=True),
+    "segment hints model": Job(with_fitted(hinted(ik.fit_segmenter), ik.segment, "model")),
+    "semantic features": Job(task(ik.features.semantic)),
+    "semantic segment": Job(task(ik.segment, 5, features="semantic")),
+    "semantic hints": Job(hinted(ik.segment, features="semantic"), random_forest, slow_peer=True),
+    "semantic regions": Job(task(ik.regions, features="semantic")),
+    "semantic foreground": Job(
+        task(ik.foreground, features="semantic"), on_rgb(grabcut), slow_peer=True
+    ),
+    "semantic cutout": Job(
+        then(task(ik.foreground, features="semantic"), afresh(ik.Foreground.cutout))
+    ),
     "fit_segmenter": Job(task(ik.fit_segmenter)),
     **{f"superpixels {n}": Job(task(ik.superpixels, n), slic(n)) for n in (400, 4000)},
     "regions": Job(task(ik.regions), on_rgb(segmentation.felzenszwalb, 300), slow_peer=True),
-    "foreground object": Job(SUBJECT, on_rgb(grabcut, None), slow_peer=True),
+    "foreground object": Job(SUBJECT, on_rgb(grabcut), slow_peer=True),
     "foreground box": Job(boxed),
-    "foreground hints": Job(hinted),
-    "foreground document": Job(task(ik.foreground, scene="document"), on_rgb(sauvola, None)),
-    "foreground cells": Job(MARKS, on_rgb(otsu, None)),
+    "foreground hints": Job(hinted(ik.foreground)),
+    "foreground document": Job(task(ik.foreground, scene="document"), on_rgb(doxa, "ISAUVOLA")),
+    "foreground cells": Job(
+        lambda given: lambda: MARKS(given)().objects, on_rgb(watershed), slow_peer=True
+    ),
+    "foreground cells cleared": Job(
+        task(ik.foreground, scene="cells", min_size=20, clear_border=True)
+    ),
+    "mean_shift": Job(lambda given: partial(ik.mean_shift, given.points)),
     "kmeans": Job(
         lambda given: partial(ik.kmeans, given.points, 16),
         lambda given: partial(KMeans(16, random_state=0).fit, given.points),
@@ -218,6 +295,9 @@ JOBS = {
         for name in ("intensity", "bands", "positions", "texture", "fit_codebook")
     },
     "features colors": Job(task(ik.features.colors, "lab"), on_rgb(color.rgb2lab)),
+    "features flatten": Job(
+        task(ik.features.flatten), on_rgb(cv2.pyrMeanShiftFiltering, 8, 20), slow_peer=True
+    ),
     "features stack": Job(then(task(ik.features.bands), ik.features.stack)),
     "features textons": Job(textons),
     **{
@@ -238,7 +318,30 @@ JOBS = {
     "Quantized to_pil": Job(then(QUANTIZED, ik.Quantized.to_pil)),
     "Quantized preview": Job(then(QUANTIZED, ik.Quantized.preview)),
     "Quantized error": Job(then(QUANTIZED, afresh(ik.Quantized.error)), skimage_error, True),
-    **{f"Segmentation {f}": Job(then(CELLS, saved(f))) for f in formats.LABEL_FORMATS},
+    "Quantized svg": Job(then(task(ik.quantize, 8), saved("svg", tolerance=1))),
+    **{
+        f"Segmentation {format}": Job(
+            then(CELLS, saved(format)),
+            on_labels(CELLS, LABEL_PEERS[format]) if format in LABEL_PEERS else None,
+            slow_peer=format == "json",
+        )
+        for format in formats.LABEL_FORMATS
+    },
+    **{
+        f"Segmentation {format} tolerance": Job(then(CLASSES, saved(format, tolerance=1)))
+        for format in formats.OUTLINE_FORMATS
+    },
+    "Segmentation polygons": Job(
+        then(CLASSES, ik.Segmentation.polygons),
+        on_labels(CLASSES, lambda given, labels: list(rasterio.features.shapes(labels))),
+    ),
+    "Segmentation adjacency": Job(
+        then(CELLS, ik.Segmentation.adjacency),
+        on_labels(CELLS, lambda given, labels: graph.RAG(labels)),
+        slow_peer=True,
+    ),
+    "Segmentation paint": Job(then(CLASSES, afresh(saved("png", paint=True)))),
+    "Segmentation from_labels": Job(from_labels),
     "Segmentation to_array": Job(then(CELLS, afresh(ik.Segmentation.to_array))),
     "Segmentation table": Job(
         then(CELLS, afresh(ik.Segmentation.table)), on_labels(CELLS, regionprops)
@@ -255,7 +358,11 @@ JOBS = {
     "Foreground fill": Job(then(SUBJECT, afresh(lambda mask: mask.cutout("white", crop=8)))),
     "Foreground overlay": Job(then(SUBJECT, ik.Foreground.overlay)),
     "Foreground largest": Job(then(SUBJECT, ik.Foreground.largest)),
-    "Foreground table": Job(then(MARKS, afresh(ik.Foreground.table)), watershed, True),
+    "Foreground table": Job(then(MARKS, afresh(ik.Foreground.table)), parted, True),
+    "Foreground cells json": Job(then(MARKS, saved("json"))),
+    "Foreground ink cutout": Job(
+        then(task(ik.foreground, scene="document"), afresh(lambda ink: ink.cutout("white")))
+    ),
     **{
         f"Palette {f}": Job(then(task(ik.extract_palette), saved(f)))
         for f in formats.PALETTE_FORMATS

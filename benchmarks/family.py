@@ -1,8 +1,9 @@
 """The k-means variants beside each other and beside their peers, on photos' pixels.
 
-python benchmarks/family.py PHOTOS [algorithms] [peers] [relatives] [lloyd] [auto] [--photo N]
+python benchmarks/family.py PHOTOS [algorithms] [peers] [lloyd] [embeddings] [auto] [--photo N]
 
-The peers are scikit-learn, faiss-cpu, scikit-fuzzy and kmedoids.
+The peers are scikit-learn, faiss-cpu, SuperKMeans, scikit-fuzzy and kmedoids. The embeddings
+need the semantic extra.
 """
 
 import warnings
@@ -17,7 +18,8 @@ import imgkmeans as ik
 from imgkmeans.core.fitting import fastest_algorithm
 from imgkmeans.core.registry import ALGORITHMS
 
-PHOTOS = 4  # for the table of algorithms; the other tables use the first
+PHOTOS = 2  # for the table of algorithms; most others use the first
+WIDE = 128  # dimensions, from which the methods for embeddings are in the race
 POSITION_WEIGHT = 0.05  # CIELAB units per pixel
 
 
@@ -42,19 +44,17 @@ def inertia(points, centers):
 
 
 def data_sets(photo):
-    pixels = pixel_points(photo)
     return {
-        "pixels": pixels,
-        "shuffled pixels": some_of(pixels, len(pixels)),
+        "pixels": pixel_points(photo),
         "4 x 4 patches": patch_points(photo, 4, 50_000),
         "8 x 8 patches": patch_points(photo, 8, 30_000),
         "16 x 16 patches": patch_points(photo, 16, 20_000),
     }
 
 
-def algorithms(*photos):
+def algorithms(photos):
     """The table of docs/algorithms.md: means over the photos."""
-    samples, k = [some_of(pixel_points(photo), 100_000) for photo in photos], 32
+    samples, k = [some_of(pixel_points(photo), 100_000) for photo in photos[:PHOTOS]], 32
 
     def measure(name, points):
         rows = {"exact": points[:, :1], "modes": points // 8}.get(name, points)
@@ -69,39 +69,13 @@ def algorithms(*photos):
     print_table(header, (row(*item) for item in ALGORITHMS.items()))
 
 
-def relatives(photo):
-    """Mean shift on points and on pixels beside its peers, and the proof of Iris's optimum."""
-    import cv2
-    from sklearn import cluster, datasets
-
-    blobs = datasets.make_blobs(20_000, 3, centers=7, center_box=(-20, 20), random_state=0)[0]
-    pairs = (
-        {
-            "`mean_shift`": lambda: ik.mean_shift(blobs, 3.0),
-            "MeanShift": lambda: cluster.MeanShift(bandwidth=3.0, bin_seeding=True).fit(blobs),
-        },
-        {
-            "`flatten`": lambda: ik.features.flatten(photo, 8),
-            "pyrMeanShiftFiltering": lambda: cv2.pyrMeanShiftFiltering(photo, 8, 20),
-        },
-    )
-
-    def row(jobs):
-        mine, other = race(jobs, 3).values()
-        return *jobs, 1e3 * mine, other / mine
-
-    print_table(("ours", "peer", "ms", "times faster"), map(row, pairs))
-    proof = partial(ik.kmeans, datasets.load_iris().data, 3, algorithm="exact")
-    print(f"Iris: {proof().inertia:.4f} in {1e3 * seconds(proof):.0f} ms")
-
-
-def peers(photo):
+def peers(photos):
     """Each variant beside the package that specialises in it."""
     import kmedoids
     import skfuzzy
     from sklearn import cluster, mixture
 
-    points = some_of(pixel_points(photo), 50_000).astype(float)
+    points = some_of(pixel_points(photos[0]), 50_000).astype(float)
     few = points[:4000]
 
     def fuzzy_cost(rows, centers):
@@ -122,13 +96,13 @@ def peers(photo):
     def row(name, rows, k, cost, peer, theirs):
         ours = partial(ik.kmeans, rows, k, algorithm=name)
         ratio = cost(rows, ours().centers) / cost(rows, theirs())
-        mine, other = race({name: ours, peer: theirs}, 1 + 2 * (name != "fuzzy")).values()
+        mine, other = race({name: ours, peer: theirs}).values()
         return f"`{name}`", peer, 1e3 * mine, other / mine, f"{ratio:.3f}"
 
     def mixture_row():
         ours = partial(ik.kmeans, points, 8, algorithm="gmm", max_iter=20, tol=0)
         theirs = mixture.GaussianMixture(8, max_iter=20, tol=0, random_state=0)
-        mine, other = race({"gmm": ours, "peer": lambda: theirs.fit(points)}, 1).values()
+        mine, other = race({"gmm": ours, "peer": lambda: theirs.fit(points)}).values()
         ratio = ours().cost / -theirs.score(points) / len(points)
         return "`gmm`, 20 steps", "GaussianMixture", 1e3 * mine, other / mine, f"{ratio:.3f}"
 
@@ -151,55 +125,67 @@ def peers(photo):
     print_table(header, [*(row(*each) for each in races), mixture_row()])
 
 
-def lloyd(photo, steps=50):
-    """Exact steps from the same centres, beside scikit-learn and faiss."""
+def race_steps(points, k, steps):
+    """Exact steps from the same centres, beside the fastest peer. SuperKMeans picks its own."""
     import faiss
     from sklearn.cluster import KMeans
+    from superkmeans import SuperKMeans
 
-    def cell(points, k):
-        start = some_of(points, k)
-        with_faiss = faiss.Kmeans(points.shape[1], k, niter=steps, max_points_per_centroid=10**8)
-        jobs = {
-            "ours": lambda: ik.kmeans(points, k, init=start, max_iter=steps, tol=0),
-            "sklearn": lambda: KMeans(k, init=start, n_init=1, max_iter=steps, tol=0).fit(points),
-            "faiss": lambda: with_faiss.train(points, init_centroids=start),
-        }
-        ours, *others = race(jobs, 1).values()
-        return f"{1e3 * ours:.0f} ms, {min(others) / ours:.1f} times"
+    start, width = some_of(points, k), points.shape[1]
+    with_faiss = faiss.Kmeans(width, k, niter=steps, max_points_per_centroid=10**8)
+    jobs = {
+        "ours": lambda: ik.kmeans(points, k, init=start, max_iter=steps, tol=0),
+        "sklearn": lambda: KMeans(k, init=start, n_init=1, max_iter=steps, tol=0).fit(points),
+        "faiss": lambda: with_faiss.train(points, init_centroids=start),
+    }
+    if width >= WIDE:
+        options = {"iters": steps, "sampling_fraction": 1.0, "early_termination": False}
+        jobs["SuperKMeans"] = lambda: SuperKMeans(k, width, **options).train(points)
+    ours, *others = race(jobs).values()
+    return f"{1e3 * ours:,.0f} ({min(others) / ours:.1f}x)"
 
-    _table_by_k(photo, cell)
+
+def lloyd(photos):
+    """Twenty steps on pixels and patches."""
+    _table_by_k(data_sets(photos[0]), partial(race_steps, steps=20))
 
 
-def auto(photo, steps=50):
+def embeddings(photos):
+    """Ten steps on the semantic features of the photos and their mirror images."""
+    maps = [ik.features.semantic(photo[:, ::way]) for photo in photos for way in (1, -1)]
+    points = np.vstack([features.reshape(-1, features.shape[-1]) for features in maps])
+    _table_by_k({"semantic features": points}, partial(race_steps, steps=10), (16, 256, 1024))
+
+
+def auto(photos, steps=50):
     """Milliseconds by each exact algorithm, with the one that `auto` takes in bold."""
 
     def cell(points, k):
         dimensions = points.shape[1]
         names = "lloyd", "hamerly", "tiled-elkan", "filtering" if dimensions < 12 else "elkan"
-        names += ("yinyang",) * (dimensions >= 128)
+        names += ("yinyang",) * (dimensions >= WIDE)
         options = {"init": some_of(points, k), "max_iter": steps, "tol": 0}
         jobs = {name: partial(ik.kmeans, points, k, algorithm=name, **options) for name in names}
-        taken, times = fastest_algorithm(len(points), dimensions, k), race(jobs, 1)
+        taken, times = fastest_algorithm(len(points), dimensions, k), race(jobs)
         marks = {name: "**" * (name == taken) for name in names}
         return ", ".join(f"{marks[n]}{n} {1e3 * times[n]:.0f}{marks[n]}" for n in names)
 
-    _table_by_k(photo, cell)
+    _table_by_k(data_sets(photos[0]), cell)
 
 
-def _table_by_k(photo, cell, counts=(8, 64, 256)):
+def _table_by_k(sets, cell, counts=(8, 64, 256)):
     rows = (
         [name, "{:,} x {}".format(*points.shape), *(cell(points, k) for k in counts)]
-        for name, points in data_sets(photo).items()
+        for name, points in sets.items()
     )
-    print_table(["points", "shape", *(f"k = {k}" for k in counts)], rows)
+    print_table(["points", "shape", *(f"k = {k:,}" for k in counts)], rows)
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (algorithms, peers, relatives, lloyd, auto)}
+    tables = {table.__name__: table for table in (algorithms, peers, lloyd, embeddings, auto)}
     first = {"type": int, "default": 0, "help": "which of the folder's images"}
     asked = parse_arguments(__doc__, tables, photo=first)
     warnings.filterwarnings("ignore", "Best performing initialization did not converge")
-    paths = images_in(asked.folder)[asked.photo :][:PHOTOS]
-    photos = [ik.read_image(path)[..., :3] for path in paths]
+    photos = [ik.read_image(path)[..., :3] for path in images_in(asked.folder)]
     for name in asked.tables:
-        tables[name](*(photos if name == "algorithms" else photos[:1]))
+        tables[name](photos[asked.photo :] + photos[: asked.photo])

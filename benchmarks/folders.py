@@ -59,9 +59,9 @@ def speed(photos: list[Path], scratch: Path) -> None:
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         ours = partial(command, "quantize", folder, "--colors", 64, "-o", scratch / "out")
-        times = race({"ours": ours, "peer": lambda: list(pool.map(pngquant, copies))}, 2)
+        times = race({"ours": ours, "peer": lambda: list(pool.map(pngquant, copies))})
     row = times["ours"], times["peer"], times["peer"] / times["ours"]
-    print_table(["imgkmeans, s", "pngquant, s", "ratio"], [row])
+    print_table(["s", "pngquant, s", "times pngquant"], [row])
 
 
 def files(photos: list[Path], scratch: Path) -> None:
@@ -76,21 +76,19 @@ def files(photos: list[Path], scratch: Path) -> None:
             (folder / f"{number}.png").write_bytes(data)
         return f"{count:,}", *measured(*quantize, folder, "-o", f"{folder}-out")
 
-    print_table(["files", "s", "MB"], map(row, (10_000, 100_000)))
+    print_table(["files", "s", "MB"], map(row, (2_000, 20_000)))
 
 
 def frames(photos: list[Path], _: Path) -> None:
     """The cost of one call in a loop."""
     small = [resized(path, 224, 224) for path in photos]
-    palette, model = ik.extract_palette(small, 16), ik.fit_segmenter(small, 5)
+    palette, model = ik.fit_palette(small, 16), ik.fit_segmenter(small, 5)
     transforms = {
-        "`quantize` to 16 colours, indices only": lambda image: ik.quantize(image, 16).indices,
         "16 colours, fitted each time": ik.transforms.Quantize(16),
         "a fitted palette of 16": ik.transforms.Quantize(palette=palette),
-        "a fitted palette of 256": ik.transforms.Quantize(palette=ik.extract_palette(small, 256)),
         "a fitted model of 5 classes": ik.transforms.Segment(model=model),
     }
-    sizes = (224, 224), (1280, 720), (1920, 1080)
+    sizes = (224, 224), (1920, 1080)
     batches = [[resized(path, *size) for path in photos] for size in sizes]
 
     def milliseconds(transform: object, images: list[np.ndarray]) -> float:
@@ -98,10 +96,10 @@ def frames(photos: list[Path], _: Path) -> None:
             for image in images:
                 transform(image)
 
-        return 1000 * race({"ours": loop}, 5)["ours"] / len(images)
+        return 1000 * race({"ours": loop})["ours"] / len(images)
 
     rows = ([name, *(milliseconds(each, b) for b in batches)] for name, each in transforms.items())
-    print_table(["ms per image", *(f"{width} x {height}" for width, height in sizes)], rows)
+    print_table(["ms a frame", *(f"{width} x {height}" for width, height in sizes)], rows)
 
 
 def gigapixel(photos: list[Path], scratch: Path) -> None:
@@ -111,14 +109,14 @@ def gigapixel(photos: list[Path], scratch: Path) -> None:
         command(name, photos[0], "-o", scratch / "out.tif")
     order = np.random.default_rng(0)
     rows = []
-    for down, across in (26, 30), (78, 100):
+    for down, across in (20, 20), (50, 80):
         path, shape = scratch / "mosaic.tif", (down * TILE, across * TILE, 3)
         chosen = (tiles[at] for at in order.integers(len(tiles), size=down * across))
         options = {"tile": (TILE, TILE), "compression": "jpeg", "photometric": "rgb"}
         tifffile.imwrite(path, chosen, shape=shape, dtype=np.uint8, **options)
         for name in "segment", "quantize":
             cost = measured(name, path, "-o", scratch / "out.tif")
-            rows.append((name, shape[0] * shape[1] / 1e9, *cost))
+            rows.append((f"`{name}`", shape[0] * shape[1] / 1e9, *cost))
     print_table(["command", "gigapixels", "s", "MB"], sorted(rows))
 
 

@@ -1,32 +1,38 @@
-"""Foreground masks beside GrabCut, Sauvola and Otsu.
+"""Foreground masks beside GrabCut, Doxa's binarizers and a watershed.
 
-python benchmarks/masks.py DATA [speed] [quality] [products] [semantic]
+python benchmarks/masks.py DATA [objects] [marks] [speed] [products]
 
-DATA holds objects/, boxed/, documents/ and cells/, each with images/ and truth/.
+DATA holds objects/, boxed/, cars/, documents/ and cells/, each with images/ and truth/.
 boxed/boxes/ has a text file of "left top right bottom" for each image.
-The semantic table needs that extra, and cars/ too.
+The first and third tables need the semantic extra.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from runpy import run_path
 from statistics import geometric_mean, mean, median
 
 import cv2
+import doxapy
 import numpy as np
+from berkeley import overlaps
 from PIL import Image
-from skimage import filters
+from scipy import ndimage
+from skimage import feature, filters, measure, segmentation
+from strokes import iou
 from timing import images_in, parse_arguments, print_table, race
 
 import imgkmeans as ik
 
 Box = tuple[int, ...] | None
 TIMED = 6  # images of each kind
+GRABCUT_WIDTH = 640  # wider photos are reduced for it, or it takes a minute for each
 
 
-def grabcut(image: np.ndarray, box: Box) -> np.ndarray:
+def grabcut(image: np.ndarray, box: Box = None) -> np.ndarray:
     """Five rounds; without a box, from a frame 4% inside the image."""
     height, width = image.shape[:2]
     across, down = width // 25, height // 25
@@ -39,80 +45,105 @@ def grabcut(image: np.ndarray, box: Box) -> np.ndarray:
     return (labels == cv2.GC_FGD) | (labels == cv2.GC_PR_FGD)
 
 
-def sauvola(image: np.ndarray, box: Box) -> np.ndarray:
+def doxa(image: np.ndarray, method: str) -> np.ndarray:
     gray = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    return gray <= filters.threshold_sauvola(gray, 51)
+    binarizer = doxapy.Binarization(getattr(doxapy.Binarization.Algorithms, method))
+    binarizer.initialize(gray)
+    binarizer.to_binary(paper := np.empty_like(gray), {})
+    return paper == 0
 
 
-def otsu(image: np.ndarray, box: Box) -> np.ndarray:
-    """The side of the threshold that has less of the border."""
-    gray = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    light = gray > filters.threshold_otsu(gray)
-    return light ^ (np.concatenate([*light[[0, -1]], *light.T[[0, -1]]]).mean() > 0.5)
-
-
-def iou(mask: np.ndarray, truth: np.ndarray) -> float:
-    return float((mask & truth).sum() / (mask | truth).sum())
+def watershed(image: np.ndarray) -> np.ndarray:
+    """scikit-image's recipe for cells: the lesser side of Li's threshold, parted at its necks."""
+    gray = filters.gaussian(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 1)
+    light = gray > filters.threshold_li(gray)
+    mask = ndimage.binary_opening(light ^ (light.mean() > 0.5))
+    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(mask), 1)
+    peaks = feature.peak_local_max(depth, 6, labels=measure.label(mask), exclude_border=False)
+    markers = np.zeros(mask.shape, int)
+    markers[*peaks.T] = 1 + np.arange(len(peaks))
+    return segmentation.watershed(-depth, markers, mask=mask)
 
 
 def f_measure(mask: np.ndarray, truth: np.ndarray) -> float:
     return float(2 * (mask & truth).sum() / (mask.sum() + truth.sum()))
 
 
-KINDS = {
-    "objects": ("object", grabcut, iou),
-    "boxed": ("object", grabcut, iou),
-    "documents": ("document", sauvola, f_measure),
-    "cells": ("cells", otsu, iou),
-}
+def matched(labels: np.ndarray, truth: np.ndarray) -> float:
+    """The F1 of objects that match a true one with an IoU above a half."""
+    joint = overlaps(labels, truth)
+    unions = joint.sum(1, keepdims=True) + joint.sum(0) - joint
+    counts = (np.count_nonzero(joint.sum(axis)[1:]) for axis in (0, 1))
+    return float(2 * (2 * joint > unions)[1:, 1:].sum() / sum(counts))
+
+
+def subject(image: np.ndarray, features: str | None = None) -> np.ndarray:
+    return ik.foreground(image, features=features).mask
+
+
+def ink(image: np.ndarray) -> np.ndarray:
+    return ik.foreground(image, scene="document").mask
+
+
+def nuclei(image: np.ndarray) -> np.ndarray:
+    return ik.foreground(image, scene="cells").objects.labels
 
 
 def cases(folder: Path) -> Iterator[tuple[np.ndarray, Box, np.ndarray]]:
     for path in images_in(folder / "images"):
         drawn = Image.open(next((folder / "truth").glob(f"{path.stem}.*")))
+        is_white = np.array(drawn.convert("L")) > 127
         truth = (
-            np.array(drawn) > 0 if folder.name == "cells" else np.array(drawn.convert("L")) > 127
+            np.array(drawn) if folder.name == "cells" else is_white ^ (folder.name == "documents")
         )
         corners = folder / "boxes" / f"{path.stem}.txt"
         box = tuple(map(int, corners.read_text().split())) if corners.exists() else None
-        yield np.array(Image.open(path).convert("RGB")), box, truth ^ (folder.name == "documents")
+        yield np.array(Image.open(path).convert("RGB")), box, truth
 
 
-def ours(image: np.ndarray, box: Box, scene: str = "object") -> np.ndarray:
-    return ik.foreground(image, scene=scene, box=box).mask
-
-
-def quality(folder: Path) -> list[object]:
-    scene, peer, score = KINDS[folder.name]
-    found = list(cases(folder))
-    methods: list[Callable] = [partial(ours, scene=scene), peer]
-    scores = [mean(score(run(image, box), truth) for image, box, truth in found) for run in methods]
-    return [folder.name, len(found), score.__name__, *scores]
-
-
-def speed(folder: Path) -> list[object]:
-    scene, peer, _ = KINDS[folder.name]
-    times = [
-        race({"ours": partial(ours, image, box, scene), "peer": partial(peer, image, box)}, 1)
-        for image, box, _ in list(cases(folder))[:TIMED]
-    ]
-    own, other = (1000 * geometric_mean(row[name] for row in times) for name in ("ours", "peer"))
-    return [folder.name, own, peer.__name__, other, other / own]
-
-
-def semantic(folder: Path) -> list[object]:
-    """Objects by colour and by semantic features: the IoU, and the shares of doubts and misses."""
+def objects(folder: Path) -> list[object]:
+    """The IoU by each method, and the shares with a doubt and of misses without one."""
     found, row = list(cases(folder)), []
     for features in None, "semantic":
         results = [ik.foreground(image, box=box, features=features) for image, box, _ in found]
         scores = np.array([iou(r.mask, case[2]) for r, case in zip(results, found, strict=True)])
         doubted = np.array([result.doubt is not None for result in results])
-        row += [scores.mean(), doubted.mean(), np.mean((scores < 0.6) & ~doubted)]
-    times = [
-        race({"ours": partial(ik.foreground, image, box=box, features="semantic")}, 1)["ours"]
-        for image, box, _ in found[:TIMED]
+        row += [scores.mean(), f"{doubted.mean():.0%}", f"{np.mean((scores < 0.6) & ~doubted):.0%}"]
+
+    def by_grabcut(image: np.ndarray, box: Box, truth: np.ndarray) -> float:
+        step = 1 if box else math.ceil(image.shape[1] / GRABCUT_WIDTH)
+        return iou(grabcut(image[::step, ::step].copy(), box), truth[::step, ::step])
+
+    return [folder.name, *row, mean(by_grabcut(*case) for case in found)]
+
+
+def marks(folder: Path) -> Iterator[list[object]]:
+    def means(kind: str, score: Callable, *methods: Callable) -> Iterator[float]:
+        return (
+            mean(score(run(x), truth) for x, _, truth in cases(folder / kind)) for run in methods
+        )
+
+    def covered(labels: np.ndarray, truth: np.ndarray) -> float:
+        return iou(labels > 0, truth > 0)
+
+    isauvola = partial(doxa, method="ISAUVOLA")
+    yield ["documents", "F-measure of the ink", *means("documents", f_measure, ink, isauvola)]
+    yield ["cells", "IoU", *means("cells", covered, nuclei, watershed)]
+    yield ["cells", "F1 of nuclei matched at IoU 0.5", *means("cells", matched, nuclei, watershed)]
+
+
+def speed(folder: Path) -> Iterator[list[object]]:
+    races = [
+        ("objects", "objects", subject, "GrabCut", grabcut),
+        ("objects, semantic", "objects", partial(subject, features="semantic"), "GrabCut", grabcut),
+        ("documents", "documents", ink, "Gatos", partial(doxa, method="GATOS")),
+        ("cells", "cells", nuclei, "watershed", watershed),
     ]
-    return [folder.name, *row, 1000 * geometric_mean(times)]
+    for title, kind, ours, name, peer in races:
+        images = [image for image, _, _ in islice(cases(folder / kind), TIMED)]
+        times = [race({"ours": partial(ours, x), "peer": partial(peer, x)}) for x in images]
+        own, other = (geometric_mean(row[who] for row in times) for who in ("ours", "peer"))
+        yield [title, 1000 * own, name, other / own]
 
 
 def products() -> Iterator[list[object]]:
@@ -122,21 +153,21 @@ def products() -> Iterator[list[object]]:
         scores: dict[bool, list[float]] = {False: [], True: []}
         for shape, paint in product(scenes["SHAPES"], scenes["PAINTS"]):
             photo, alpha = scenes["product_photo"](shape, paint, backdrop)
-            scores[shape == "glasses"].append(iou(ours(photo, None), alpha > 0.5))
+            scores[shape == "glasses"].append(iou(subject(photo), alpha > 0.5))
         yield [backdrop, median(scores[False]), min(scores[False]), median(scores[True])]
 
 
 if __name__ == "__main__":
-    asked = parse_arguments(__doc__, ["speed", "quality", "products", "semantic"])
-    folders = [asked.folder / kind for kind in KINDS]
+    asked = parse_arguments(__doc__, ["objects", "marks", "speed", "products"])
+    doubts = "doubted", "missed"
     tables = {
-        "speed": (["set", "ms", "peer", "peer's ms", "ratio"], map(speed, folders)),
-        "quality": (["set", "images", "score", "imgkmeans", "peer"], map(quality, folders)),
-        "products": (["backdrop", "median IoU", "worst", "wire frames, median"], products()),
-        "semantic": (
-            ["set", "IoU", "doubted", "missed", "semantic IoU", "doubted", "missed", "ms"],
-            (semantic(asked.folder / kind) for kind in ("objects", "boxed", "cars")),
+        "objects": (
+            ["set", "IoU by colour", *doubts, "IoU, semantic", *doubts, "IoU of GrabCut"],
+            (objects(asked.folder / kind) for kind in ("cars", "objects", "boxed")),
         ),
+        "marks": (["set", "score", "imgkmeans", "peer"], marks(asked.folder)),
+        "speed": (["set", "ms", "peer", "times the peer"], speed(asked.folder)),
+        "products": (["backdrop", "median IoU", "worst", "wire frames, median"], products()),
     }
     for name in asked.tables:
         print_table(*tables[name])

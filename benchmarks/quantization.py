@@ -1,6 +1,6 @@
 """Quantizing beside its peers, on any folder of images.
 
-python benchmarks/quantization.py FOLDER [smallest] [speed] [quality] [command] [palette]
+python benchmarks/quantization.py FOLDER [smallest] [quality] [speed] [command] [palette]
 """
 
 import io
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import imagequant
 import numpy as np
+import oxipng
 from PIL import Image
 from timing import images_in, parse_arguments, print_table, race
 
@@ -22,7 +23,6 @@ from imgkmeans.quantization.ssimulacra import Reference
 
 PROGRAMS = Path(sys.executable).parent
 SETTINGS = (16, False), (256, False), (16, True), (256, True)
-MOST_JUDGED_PIXELS = 2_000_000  # SSIMULACRA2 in Python takes minutes on larger images
 geomean = statistics.geometric_mean
 
 
@@ -41,27 +41,29 @@ def run(program, *words, data=None):
     return subprocess.run(command, input=data, capture_output=True, check=True).stdout
 
 
+def pngquant(png, colors, dither):
+    return run("pngquant", "--floyd=1" if dither else "--nofs", colors, "-", data=png)
+
+
+def pngquant_and_oxipng(png, colors=256, dither=True):
+    return oxipng.optimize_from_memory(pngquant(png, colors, dither), level=2)
+
+
 def label(colors, dither):
     return f"{colors}, dithered" if dither else colors
 
 
-def timed_row(races):
-    """Each contestant's milliseconds, then how many times ours the fastest other's is."""
-    times = [1000 * geomean(result[name] for result in races) for name in races[0]]
-    return [*times, min(times[1:]) / times[0]]
+def timed(races):
+    """Our milliseconds, and how many times that the fastest other's are."""
+    ours, *others = (1000 * geomean(result[name] for result in races) for name in races[0])
+    return ours, min(others) / ours
 
 
 def smallest(paths):
     """`quality` beside pngquant followed by oxipng, at the score that ours reached.
 
-    The peers get their best of 8 to 256 colours, dithered or not, and are timed at 256, dithered.
-    Images are cropped to 1024 x 768.
+    The peers get their best of 8 to 256 colours, dithered or not. Images are cropped to 1024 x 768.
     """
-    import oxipng
-
-    def peers(png, colors=256, dither=True):
-        reduced = run("pngquant", "--floyd=1" if dither else "--nofs", colors, "-", data=png)
-        return oxipng.optimize_from_memory(reduced, level=2)
 
     def one(path):
         image = pixels_of(path, "RGBA")[:768, :1024].copy()
@@ -70,22 +72,26 @@ def smallest(paths):
         def point(file):
             return reference.score(pixels_of(io.BytesIO(file), "RGBA")).whole, np.log(len(file))
 
-        def ours(quality):
-            return ik.quantize(io.BytesIO(png), quality=quality).to_bytes()
+        def ratio(quality):
+            score, size = point(ik.quantize(io.BytesIO(png), quality=quality).to_bytes())
+            reaching = [curve for curve in curves if max(curve)[0] >= score]
+            theirs = min(
+                np.interp(score, *zip(*sorted(curve), strict=True))
+                for curve in reaching or [max(curves, key=max)]
+            )
+            return np.exp(size - theirs)
 
-        curves = [[point(peers(png, 2**n, dither)) for n in range(3, 9)] for dither in (0, 1)]
-        ratios = []
-        for score, size in (point(ours(quality)) for quality in (70, 80)):
-            reaching = [curve for curve in curves if max(curve)[0] >= score] or [
-                max(curves, key=max)
-            ]
-            theirs = min(np.interp(score, *zip(*sorted(curve), strict=True)) for curve in reaching)
-            ratios.append(np.exp(size - theirs))
-        return ratios, race({"ours": partial(ours, 80), "peers": partial(peers, png)}, repeats=1)
+        curves = [
+            [point(pngquant_and_oxipng(png, 2**n, dither)) for n in range(3, 9)]
+            for dither in (False, True)
+        ]
+        return ratio(70), ratio(80)
 
-    ratios, races = zip(*map(one, paths), strict=True)
-    header = ["bytes over theirs, at 70", "at 80", "ms", "pngquant and oxipng, ms", "times"]
-    print_table(header, [[*map(geomean, zip(*ratios, strict=True)), *timed_row(races)]])
+    def spread(ratios):
+        return f"{geomean(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+    by_quality = zip(*map(one, paths), strict=True)
+    print_table(["bytes over theirs, at 70", "at 80"], [map(spread, by_quality)])
 
 
 def speed(paths):
@@ -100,34 +106,28 @@ def speed(paths):
         )
         return race({"ours": partial(ik.quantize, image, colors, dither=dither), "peer": peer})
 
-    rows = ([label(*s), *timed_row([one(image, *s) for image in images])] for s in SETTINGS)
-    print_table(["colours", "ms", "libimagequant, ms", "times"], rows)
+    rows = ([label(*s), *timed([one(image, *s) for image in images])] for s in SETTINGS)
+    print_table(["colours", "ms", "times libimagequant"], rows)
 
 
 def quality(paths):
-    """Saved files beside pngquant's; with alpha, CIEDE2000 is over black and over white.
-
-    SSIMULACRA2 is of the opaque images only.
-    """
-    from ssimulacra2.ssimulacra2 import compute_ssimulacra2
+    """Saved files beside pngquant's. With alpha, they are judged over black and over white."""
 
     def one(path, colors, dither):
         image = pixels_of(path, "RGBA")
         original = as_png(image)
-        theirs = run("pngquant", "--floyd=1" if dither else "--nofs", colors, "-", data=original)
+        theirs = pngquant(original, colors, dither)
         files = ik.quantize(image, colors, dither=dither).to_bytes(), theirs
-        flat = [pixels_of(io.BytesIO(file), "RGBA").reshape(-1, 4)[::3] for file in files]
-        errors = [ciede2000(image.reshape(-1, 4)[::3], after).mean() + 0.01 for after in flat]
-        scores = [np.nan] * 2
-        if image[..., 0].size <= MOST_JUDGED_PIXELS and image[..., 3].min() == 255:
-            scores = [compute_ssimulacra2(io.BytesIO(original), io.BytesIO(file)) for file in files]
+        results, reference = [pixels_of(io.BytesIO(f), "RGBA") for f in files], Reference(image)
+        before, *afters = (pixels.reshape(-1, 4)[::3] for pixels in (image, *results))
+        errors = [ciede2000(before, after).mean() + 0.01 for after in afters]
+        scores = [reference.score(result).whole for result in results]
         return errors[0] / errors[1], len(files[0]) / len(files[1]), scores[0] - scores[1]
 
     def row(*setting):
         errors, sizes, gains = zip(*(one(path, *setting) for path in paths), strict=True)
-        judged = [gain for gain in gains if not np.isnan(gain)]
-        gain = f"{statistics.mean(judged):+.1f}" if judged else ""
-        return [label(*setting), geomean(errors), geomean(sizes), gain]
+        gain = f"{statistics.mean(gains):+.1f}"
+        return [label(*setting), f"{geomean(errors):.2f}", f"{geomean(sizes):.2f}", gain]
 
     header = ["colours", "CIEDE2000 over pngquant's", "size over pngquant's", "SSIMULACRA2 above"]
     print_table(header, (row(*setting) for setting in SETTINGS))
@@ -136,16 +136,20 @@ def quality(paths):
 def command(paths):
     """Whole processes, from a PNG file to a PNG file."""
 
-    def one(path, colors):
+    def one(path, options, peer):
         with tempfile.TemporaryDirectory() as folder:
             source, out = Path(folder, "in.png"), Path(folder, "out.png")
-            source.write_bytes(as_png(pixels_of(path)))
-            ours = partial(run, "imgkmeans", "quantize", source, "-c", colors, "-f", "-o", out)
-            peer = partial(run, "pngquant", "--nofs", "-f", "-o", out, colors, source)
-            return race({"ours": ours, "peer": peer})
+            source.write_bytes(png := as_png(pixels_of(path)))
+            ours = partial(run, "imgkmeans", "quantize", source, *options.split(), "-f", "-o", out)
+            return race({"ours": ours, "peer": partial(peer, png)})
 
-    rows = ([colors, *timed_row([one(path, colors) for path in paths])] for colors in (16, 256))
-    print_table(["colours", "ms", "pngquant, ms", "times"], rows)
+    peers = {
+        "--colors 16": partial(pngquant, colors=16, dither=False),
+        "--colors 256": partial(pngquant, colors=256, dither=False),
+        "--quality 80": pngquant_and_oxipng,
+    }
+    rows = ([f"`{o}`", *timed([one(path, o, peer) for path in paths])] for o, peer in peers.items())
+    print_table(["options", "ms", "times the peer"], rows)
 
 
 def palette(paths):
@@ -162,12 +166,11 @@ def palette(paths):
             }
         )
 
-    header = ["ms", "Pylette, ms", "Color Thief, ms", "times"]
-    print_table(header, [timed_row([one(path) for path in paths])])
+    print_table(["ms", "times the faster peer"], [timed([one(path) for path in paths])])
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (smallest, speed, quality, command, palette)}
+    tables = {table.__name__: table for table in (smallest, quality, speed, command, palette)}
     every = {"type": int, "default": 1, "help": "take one image in so many"}
     options = parse_arguments(__doc__, tables, every=every)
     for name in options.tables:

@@ -1,9 +1,9 @@
 """Classes from strokes and from semantic features, beside scikit-image's random forest.
 
-python benchmarks/strokes.py DATA [strokes] [others] [shared]
+python benchmarks/strokes.py DATA [strokes] [shared]
 
 DATA holds ``streets/`` (CamVid: classes 0 to 10, and 11 for unlabelled), and ``cells/``,
-``documents/`` and ``objects/``. Each has ``images/NAME.*`` and ``truth/NAME.png``.
+``documents/``, ``objects/`` and ``cars/``. Each has ``images/NAME.*`` and ``truth/NAME.*``.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.optimize import linear_sum_assignment
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
-from timing import images_in, parse_arguments, print_table, race
+from timing import images_in, parse_arguments, print_table
 
 import imgkmeans as ik
 
@@ -28,7 +28,7 @@ def cases(folder: Path, count: int = 30) -> Iterator[tuple[np.ndarray, np.ndarra
     """Up to so many images, with their truths."""
     paths = images_in(folder / "images")
     for path in paths[:: max(len(paths) // count, 1)][:count]:
-        truth = Image.open(folder / "truth" / f"{path.stem}.png")
+        truth = Image.open(next((folder / "truth").glob(f"{path.stem}.*")))
         truth = truth if truth.mode in ("P", "I", "I;16") else truth.convert("L")
         yield np.array(Image.open(path).convert("RGB")), np.array(truth)
 
@@ -67,31 +67,46 @@ def streets(folder: Path) -> tuple[list, np.ndarray]:
     return list(images), np.array(truths) + 1
 
 
-def strokes(folder: Path) -> None:
-    """Strokes on three frames teach the classes of six others; then the time for four."""
-    (images, truths), rows = streets(folder), []
+def iou(found: np.ndarray, truth: np.ndarray) -> float:
+    return float((found & truth).sum() / (found | truth).sum())
+
+
+def across_streets(folder: Path) -> list:
+    """Strokes on three frames teach the classes of six others."""
+    (images, truths), scores = streets(folder), []
     for trial in range(TRIALS):
         rng, taught, scored = np.random.default_rng(100 + trial), np.s_[trial::10], np.s_[4::5]
         given = images[taught], [paint(truth, rng) for truth in truths[taught]]
         hits = [method(*given, images[scored]) == truths[scored] for method in METHODS.values()]
-        rows.append([trial + 1, *(hit[truths[scored] < UNLABELED].mean() for hit in hits)])
-    times = race({name: partial(job, *given, images[:4]) for name, job in METHODS.items()}, 1)
-    print_table(["accuracy in trial", *METHODS], [*rows, ["seconds", *times.values()]])
+        scores.append([hit[truths[scored] < UNLABELED].mean() for hit in hits])
+    return ["streets, accuracy", *np.mean(scores, 0)]
 
 
-def others(folder: Path) -> None:
+def across_cars(folder: Path) -> list:
+    """Strokes on every fifth photo teach the others, all at a quarter of their width."""
+    small = [(image[::4, ::4], truth[::4, ::4] > 0) for image, truth in cases(folder / "cars")]
+    rng, taught = np.random.default_rng(100), small[::5]
+    images, masks = zip(*(case for at, case in enumerate(small) if at % 5), strict=True)
+    given = [image for image, _ in taught], [paint(mask + 1, rng) for _, mask in taught], images
+    found = (np.array(method(*given)) == 2 for method in METHODS.values())
+    return ["cars, IoU", *(np.mean(list(map(iou, each, masks))) for each in found)]
+
+
+def within(folder: Path, kind: str) -> list:
     """Strokes on an image teach the rest of it. Pages and fields are cropped."""
-    rows, rng = [], np.random.default_rng(100)
-    for kind in "cells", "documents", "objects":
-        scores = []
-        for image, truth in cases(folder / kind, 10):
-            mask = (truth > 0 if kind == "cells" else (truth > 127) != (kind == "documents"))[CROP]
-            if mask.sum() > 400:
-                given = [image[CROP]], [paint(mask + 1, rng)], [image[CROP]]
-                found = [method(*given)[0] == 2 for method in METHODS.values()]
-                scores.append([(each & mask).sum() / (each | mask).sum() for each in found])
-        rows.append([f"{len(scores)} {kind}", *np.mean(scores, 0)])
-    print_table(["IoU", *METHODS], rows)
+    scores, rng = [], np.random.default_rng(100)
+    for image, truth in cases(folder / kind, 10):
+        mask = (truth > 0 if kind == "cells" else (truth > 127) != (kind == "documents"))[CROP]
+        if mask.sum() > 400:
+            given = [image[CROP]], [paint(mask + 1, rng)], [image[CROP]]
+            scores.append([iou(method(*given)[0] == 2, mask) for method in METHODS.values()])
+    return [f"{kind}, IoU", *np.mean(scores, 0)]
+
+
+def strokes(folder: Path) -> None:
+    rows = [partial(within, kind=kind) for kind in ("objects", "cells", "documents")]
+    header = "set", "`hints`", "with semantic features", "random forest"
+    print_table(header, (row(folder) for row in (across_cars, *rows, across_streets)))
 
 
 def shared(folder: Path) -> None:
@@ -109,7 +124,7 @@ def shared(folder: Path) -> None:
     print_table(["features", "accuracy"], rows)
 
 
-TABLES = {"strokes": strokes, "others": others, "shared": shared}
+TABLES = {"strokes": strokes, "shared": shared}
 
 if __name__ == "__main__":
     asked = parse_arguments(__doc__, TABLES)

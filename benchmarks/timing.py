@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 SETTLE_SECONDS = 0.03  # lets the previous job's worker threads stop spinning
+TURNS = 3
+ENOUGH_SECONDS = 0.5  # a job that has run this long takes no further turn
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 
@@ -38,11 +40,15 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def race(jobs: dict[str, Callable[[], object]], repeats: int = 3) -> dict[str, float]:
+def race(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
     """Each job's median seconds, the jobs taking turns. The first, ours, is warmed up."""
     next(iter(jobs.values()))()
-    rounds = [[seconds(job) for job in jobs.values()] for _ in range(repeats)]
-    return dict(zip(jobs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(TURNS):
+        for name, job in jobs.items():
+            if sum(times[name]) < ENOUGH_SECONDS:
+                times[name].append(seconds(job))
+    return {name: statistics.median(turns) for name, turns in times.items()}
 
 
 def images_in(folder: Path) -> list[Path]:
