@@ -4,9 +4,8 @@ libdeflate always ends a stream, so pieces that were compressed side by side can
 joined. Their last block must be unmarked and padded to a whole byte, and only walking through
 the codes (RFC 1951) tells where that block starts and ends.
 
-That splicing is what lets threads share the work. The indices of a 12-megapixel photo take 150 ms
-as one stream, on one thread. In pieces they take 200 ms of CPU time, divided among all threads,
-and come out 0.1% larger.
+That splicing is what lets threads share the work. The indices of a 10-megapixel photo take 125 ms
+as one stream. In pieces they take 90 ms on two cores, and come out 0.1% larger.
 """
 
 from typing import Any
@@ -17,9 +16,10 @@ from numpy.typing import NDArray
 
 from imgkmeans.runtime import inline, kernel, map_blocks, map_tasks
 
-# On photos, each level above QUICK takes a quarter longer to save 0.5% at most. Long runs reward
-# the deeper searches, of which neither always wins.
-QUICK, DEEP, OPTIMAL, UTMOST = 5, 9, 10, 12
+# On photos, each level above QUICK takes a quarter longer to save 0.5% at most, which is worth it
+# up to PACKED if several pixels share a byte. Long runs reward the deeper searches, of which neither
+# always wins.
+QUICK, PACKED, DEEP, OPTIMAL, UTMOST = 5, 7, 9, 10, 12
 # Data that shrinks this many times is flat artwork.
 FLAT_RATIO = 8
 # The optimal search takes about 30 ms per megabyte of flat artwork.
@@ -43,10 +43,9 @@ def deflate(rows: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
     """Compress C-contiguous uint8; if ``thorough``, spend more time on it where that pays."""
     data = rows.ravel().data
     stream = _in_pieces(data, level)
-    if thorough and len(stream) * FLAT_RATIO < len(data):
-        levels = [DEEP] * (level < DEEP) + [OPTIMAL] * (len(data) <= OPTIMAL_BYTES)
-        stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
-    return stream
+    if not thorough:
+        return stream
+    return _deeper_if_flat(stream, data, [DEEP, OPTIMAL] if len(data) <= OPTIMAL_BYTES else [DEEP])
 
 
 def deflate_tightly(rows: NDArray) -> bytes:
@@ -54,10 +53,14 @@ def deflate_tightly(rows: NDArray) -> bytes:
     data = rows.ravel().data
     pieces = max(len(data) // TIGHT_PIECE, 1)
     stream = _in_pieces(data, OPTIMAL, -(-len(data) // pieces))
-    if len(stream) * FLAT_RATIO < len(data):
-        levels = [DEEP, UTMOST if len(data) <= OPTIMAL_BYTES else OPTIMAL]
-        stream = min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
-    return stream
+    return _deeper_if_flat(stream, data, [DEEP, UTMOST if len(data) <= OPTIMAL_BYTES else OPTIMAL])
+
+
+def _deeper_if_flat(stream: bytes, data: Any, levels: list[int]) -> bytes:
+    """The shortest of this stream and, if it shows the data to be flat, those of other levels."""
+    if len(stream) * FLAT_RATIO >= len(data):
+        return stream
+    return min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
 
 
 def _in_pieces(data: Any, level: int, size: int | None = None) -> bytes:

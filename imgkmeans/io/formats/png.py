@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice, takewhile
+from os import SEEK_END
 from typing import IO, Any, NamedTuple
 
 import imagecodecs
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.codec import Request, bounding_box, check_file_length
-from imgkmeans.io.formats.deflate import DEEP, FLAT_RATIO, QUICK, deflate, deflate_tightly
+from imgkmeans.io.formats.deflate import FLAT_RATIO, PACKED, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
 from imgkmeans.io.formats.hints import STORED, UNCHANGED
 from imgkmeans.io.formats.png_filters import paeth_rows, unfilter
@@ -142,8 +143,9 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode a PNG file."""
     width, height = struct.unpack(">16xII", stream.read(24))
     request.check_size(width * height)
+    length = stream.seek(0, SEEK_END)
     stream.seek(0)
-    data = stream.read()
+    data = stream.read(length)  # without a length, a buffered file copies everything twice
     header = Header.parse(data[_HEADER])
     check_file_length(stream, "png", height * header.row_bytes)
     chunks = list(read_chunks(data))
@@ -197,10 +199,11 @@ def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> NDArray[np.ui
     if header.interlaced or size not in _WORTH_INFLATING or size > FLAT_RATIO * len(data):
         return None
     rows = np.empty(size + WIDTH, np.uint8)
-    packed = b"".join(body for kind, body in chunks if kind == b"IDAT")
+    parts = [np.frombuffer(body, np.uint8) for kind, body in chunks if kind == b"IDAT"]
     try:
-        filled = len(imagecodecs.deflate_decode(packed, out=rows.data[:size]))
-    except imagecodecs.DeflateError:
+        packed = np.concatenate(parts)  # NumPy asks for huge pages, so it joins faster than bytes
+        filled = len(imagecodecs.deflate_decode(packed.data, out=rows.data[:size]))
+    except (ValueError, imagecodecs.DeflateError):
         return None
     return rows if filled == size else None
 
@@ -349,7 +352,7 @@ def _indexed_coding(
         rows = _packed_rows(frame[..., 0], bits)
         if tight:
             return deflate_tightly(rows)
-        return deflate(rows, DEEP if bits < 8 else QUICK, thorough)
+        return deflate(rows, PACKED if bits < 8 else QUICK, thorough)
 
     return _Coding(bits, INDEXED, compress, rgba)
 
@@ -433,7 +436,9 @@ def _packed_rows(values: NDArray[np.uint8], bits: int = 8) -> NDArray[np.uint8]:
     per_byte = 8 // bits
     height, width = values.shape
     rows = np.zeros((height, 1 + -(-width // per_byte)), np.uint8)
-    for place in range(per_byte):
+    rows[:, 1:] = values[:, ::per_byte]
+    for place in range(1, per_byte):
         part = values[:, place::per_byte]
-        rows[:, 1 : 1 + part.shape[1]] |= part * np.uint8(1 << 8 - bits * (place + 1))
+        rows *= 1 << bits
+        rows[:, 1 : 1 + part.shape[1]] |= part
     return rows
