@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import ColorRequest, Job, JobResult, SharedFit
 from imgkmeans_cli.options import ANY_PATH, FILE, RunOptions, shared_options
 
@@ -15,6 +16,7 @@ __all__ = [
     "Job",
     "JobResult",
     "SharedFit",
+    "counted",
     "examples_epilog",
     "image_command",
 ]

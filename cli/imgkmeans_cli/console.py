@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -25,7 +26,7 @@ _NAMED_PER_REASON = 20
 BAR_DELAY = 0.4  # seconds before the bar shows, so that a quick job neither flickers nor loads tqdm
 
 # Control codes, marks that reorder text, and the stand-ins for a file name's undecodable bytes.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 class Console:
@@ -38,7 +39,7 @@ class Console:
         self.start = time.perf_counter()
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
-        self.doubts = self.usage_errors = self.bytes_in = self.bytes_out = 0
+        self.doubts = self.grown = self.usage_errors = self.bytes_in = self.bytes_out = 0
 
     def show(self, outcome: Outcome) -> None:
         """Tell of one image: always if it is the only one, otherwise if it needs attention."""
@@ -77,6 +78,14 @@ class Console:
         parts += [duration(time.perf_counter() - self.start)]
         return f"{counted(self.statuses.total(), 'image')}: {', '.join(parts)}"
 
+    def conclude(self, notes: Sequence[str]) -> None:
+        """End a run over many images with these notes, and the summary."""
+        for note in notes:
+            self.say(note)
+        if self.grown and self.options.shrinks:
+            self.say(f"{counted(self.grown, 'file')} grew; --skip-if-larger keeps such originals.")
+        (self.warn if self.statuses["failed"] else self.say)(self.summary())
+
     def exit_status(self) -> int:
         """0 if all is done, 2 if the options suited no image, else 1."""
         if not self.statuses["failed"]:
@@ -97,6 +106,7 @@ class Console:
         if outcome.bytes_in and outcome.bytes_out:
             self.bytes_in += outcome.bytes_in
             self.bytes_out += outcome.bytes_out
+            self.grown += outcome.status == "done" and outcome.bytes_out > outcome.bytes_in
 
     def _print_data(self, outcome: Outcome) -> None:
         name = _name(outcome.source)
@@ -185,7 +195,9 @@ class ProgressBar:
 
 def printable(text: str) -> str:
     """Spell out whatever in a file's name a terminal would obey instead of showing."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    if text.isprintable():
+        return text
+    return re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def file_size(size: float) -> str:
@@ -207,7 +219,8 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     """A count with its noun, such as "1,200 images"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{plural * (count != 1)}"
 
 
 def _name(source: str) -> str:

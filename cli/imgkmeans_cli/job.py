@@ -111,6 +111,8 @@ class Job(NamedTuple):
         Further outputs, by what they add to the main one's stem, such as "overlay.png".
     keeps : {"animation", "tiff"} or None
         The inputs whose own format is the default for their output.
+    unsuitable : mapping, optional
+        The command's formats that this output cannot have, each with what follows "cannot hold".
     shared : SharedFit, optional
         What to fit on all images first.
     together : bool
@@ -135,6 +137,7 @@ class Job(NamedTuple):
     name: str | None
     extras: Sequence[str] = ()
     keeps: Literal["animation", "tiff"] | None = None
+    unsuitable: Mapping[str, str] | None = None
     shared: SharedFit | None = None
     together: bool = False
     note: str = ""

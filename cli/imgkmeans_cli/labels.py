@@ -1,17 +1,23 @@
 """What the commands that make label maps share."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from imgkmeans.io.formats import LABEL_FORMATS, PAINTED_FORMATS
-from imgkmeans_cli.command import JobResult
+from imgkmeans_cli.command import Job, JobResult
 
 if TYPE_CHECKING:
     from imgkmeans.segmentation.result import Segmentation
 
 OUTPUT_FORMATS = tuple(dict.fromkeys(LABEL_FORMATS + PAINTED_FORMATS))
+_NEED_PAINT = {
+    format: "labels; add --paint, or save as PNG or TIFF"
+    for format in PAINTED_FORMATS
+    if format not in LABEL_FORMATS
+}
 
 
 class NumberList(click.ParamType):
@@ -48,6 +54,12 @@ spacing_option = click.option(
     metavar="[Z,]Y,X",
     help="A pixel's size along each axis.  [default: the file's]",
 )
+
+
+def label_job(run: Callable[..., JobResult], name: str, paint: bool, overlay: bool) -> Job:
+    """The job that writes labels under this name, or else their painted picture."""
+    extras, unsuitable = ("overlay.png",) * overlay, None if paint else _NEED_PAINT
+    return Job(run, "painted" if paint else name, extras, "tiff", unsuitable)
 
 
 def label_result(

@@ -13,7 +13,7 @@ from imgkmeans.batch.finding import Found, is_folder
 from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity
-from imgkmeans.io.formats import TIFF_SUFFIXES, format_name, has_planes, is_animated
+from imgkmeans.io.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, format_name, has_planes, is_animated
 from imgkmeans_cli.job import Job
 from imgkmeans_cli.options import STREAM, RunOptions
 
@@ -140,19 +140,27 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
     many = has_many_inputs(options.inputs) and not job.together
     suffix = os.path.splitext(output)[1][1:].lower()
     known = format_name(suffix) in map(format_name, options.formats)
-    if output != STREAM and _means_folder(output, many and not known):
+    is_file_name = known or f".{suffix}" in IMAGE_SUFFIXES
+    if output != STREAM and _means_folder(output, many and not is_file_name):
         if any(file_identity(output) == file_identity(path) for path in options.inputs):
             raise OptionError(
                 f"-o {output} is also an input; name another folder, or leave it out."
             )
         return naming(format, folder=output)
     if many:
+        # More likely than a second image is an option's second value, or a name with a space.
+        if missing := [path for path in options.inputs if not os.path.exists(path)]:
+            raise OptionError(
+                f"{missing[0]} does not exist; put quotes around a name with spaces, and commas "
+                "between an option's numbers."
+            )
         taker = "Standard output" if output == STREAM else output
         raise OptionError(f"{taker} takes one image; for several, name a folder with -o.")
     if known and format and format_name(format) != format_name(suffix):
         raise OptionError(f"--format {format} contradicts the suffix of {output}; leave one out.")
     if suffix and not known and not format:
-        suffixes = ", ".join(f".{name}" for name in options.formats)
+        unsuitable = job.unsuitable or {}
+        suffixes = ", ".join(f".{name}" for name in options.formats if name not in unsuitable)
         raise OptionError(f"Cannot write .{suffix} files here; use one of {suffixes}.")
     return naming(suffix if known else format, file=output)
 

@@ -13,6 +13,7 @@ from imgkmeans.io.formats import format_name
 STREAM = "-"  # in place of a path: standard input or output
 FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 ANY_PATH = click.Path(readable=False)  # unchecked: one missing file must not stop the others
+_TABLE_SUFFIXES = ".csv", ".tsv", ".xls", ".xlsx", ".ods"
 
 
 class RunOptions(NamedTuple):
@@ -113,6 +114,13 @@ class _Format(click.Choice):
         return value.lower().removeprefix(".")
 
 
+def _no_table(context: click.Context, _: click.Parameter, output: str | None) -> str | None:
+    """Refuse an ``-o`` that was meant for ``--table``, and would become a folder."""
+    if output and output.lower().endswith(_TABLE_SUFFIXES) and not Path(output).is_dir():
+        raise OptionError(f"-o writes no table; give --table {Path(output).with_suffix('.csv')}.")
+    return output
+
+
 def shared_options(
     formats: Sequence[str], table: bool, coco: bool, shrinks: bool
 ) -> list[SharedOption]:
@@ -122,6 +130,7 @@ def shared_options(
     )
     axis = click.Choice(["none", *map(str, range(-1, 4))])
     new_file = click.Path(dir_okay=False, readable=False)
+    destination = {"type": ANY_PATH, "callback": _no_table if table else None}
     natural, positive = click.IntRange(0), click.IntRange(1)
     for_shrinking = [
         output("--skip-if-larger", "Keep an original that would not shrink, or if in doubt."),
@@ -136,13 +145,13 @@ def shared_options(
         metavar="PIXELS",
     )
     return [
-        output("-o --output", "A file, a folder, or - for standard output.", type=ANY_PATH),
+        output("-o --output", "A file, a folder, or - for standard output.", **destination),
         output("--format", "Unless -o's suffix says.", type=_Format(formats)),
         *[tolerance] * ("svg" in formats),
         output("-f --force", "Replace outputs that exist."),
         output("--skip-existing", "Keep outputs that exist, to resume a run."),
         *for_shrinking * shrinks,
-        *[output("--table", "Measure every label, into one CSV.", type=new_file)] * table,
+        *[output("--table", "Write one CSV for all the images.", type=new_file)] * table,
         *[output("--coco", "Annotate every image, in one COCO data set.", type=new_file)] * coco,
         output("--report", "Write an HTML contact sheet.", type=new_file),
         output("--json", "Print a line of JSON per image."),

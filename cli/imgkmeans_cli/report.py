@@ -132,7 +132,7 @@ def _row(outcome: Outcome) -> str:
 
 def _caption(outcome: Outcome) -> str:
     if outcome.status == "kept":
-        return "kept the original, which would not shrink"
+        return f"kept the original, because {outcome.summary}"
     if outcome.bytes_in and outcome.bytes_out:
         return f"{outcome.summary}, {file_size(outcome.bytes_in)} to {file_size(outcome.bytes_out)}"
     return outcome.summary

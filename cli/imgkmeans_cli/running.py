@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from imgkmeans import batch
-from imgkmeans.errors import Error
+from imgkmeans.errors import Error, OptionError
 from imgkmeans.io.formats import check_tolerance, format_name
 from imgkmeans_cli.console import Console
 from imgkmeans_cli.job import Job, Outcome
@@ -37,8 +37,11 @@ def run(job: Job, options: RunOptions) -> None:
     if options.threads:
         os.environ["IMGKMEANS_THREADS"] = str(options.threads)
     naming = choose_naming(job, options)
+    format = format_name(naming.format or options.formats[0])
+    if job.unsuitable and format in job.unsuitable:
+        raise OptionError(f"{format.upper()} cannot hold {job.unsuitable[format]}.")
     if not options.coco:
-        check_tolerance(options.tolerance, format_name(naming.format or options.formats[0]))
+        check_tolerance(options.tolerance, format)
     inputs = find_inputs(options, naming.folder)
     if job.for_images:
         job = job.for_images(job, inputs.images, naming.folder)
@@ -55,9 +58,7 @@ def run(job: Job, options: RunOptions) -> None:
         if work.records:
             work.records.finish(console.summary(), console.say)
     if console.many:
-        for note in inputs.notes:
-            console.say(note)
-        (console.warn if console.statuses["failed"] else console.say)(console.summary())
+        console.conclude(inputs.notes)
         if job.note and len(inputs.images) > 1:
             console.say(job.note)
     click.get_current_context().exit(console.exit_status())

@@ -131,7 +131,7 @@ def _read(path: Path | None) -> Iterator[list[str]]:
         reader = csv.reader(file, strict=True)
         try:
             header = next(reader, [])
-            if header[:1] != ["file"] or (header[1:] and {"label", "k"}.isdisjoint(header)):
+            if header[:1] != ["file"] or (header[1:] and {"label", "k", "rank"}.isdisjoint(header)):
                 start = ",".join(header)[:20]
                 raise csv.Error(f"it begins {start!r} where a run's table has 'file,label'")
             yield list(header)

@@ -161,7 +161,9 @@ class Worker:
             advice=result.advice,
         )
         if self.options.table and result.table:
-            outcome.table = {name: column.tolist() for name, column in result.table().items()}
+            outcome.table = {
+                name: np.asarray(values).tolist() for name, values in result.table().items()
+            }
         if self.options.coco and result.annotations:
             outcome.coco = result.annotations(self.options.tolerance)
         if self.options.report:
@@ -273,7 +275,6 @@ def _stripped_copy(original: bytes, path: str, max_pixels: int | None) -> tuple[
 
     A file that cannot be stripped gives its pixels to a PNG or TIFF.
     """
-
     if (copy := stripped(original)) is not None:
         return path, copy
     source = load(BytesIO(original), max_pixels=max_pixels)

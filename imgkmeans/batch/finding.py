@@ -23,7 +23,7 @@ STORE_SUFFIX = ".zarr"
 OUTPUT_MARKER = ".imgkmeans-output"
 
 # The stem of an output that a command writes beside its input.
-_OUTPUT_STEM = re.compile(
+_OUTPUT_STEM = (
     r"(?P<origin>.+)-(\d+colors|quantized|labels|painted|superpixels|regions|mask|cutout|scores)"
     r"(-(overlay|preview|memberships))?"
 )
@@ -130,7 +130,7 @@ class Finder:
             found = Found(os.path.join(folder, name), root)
             if not self._wanted(found.relative):
                 continue
-            output = _OUTPUT_STEM.fullmatch(os.path.splitext(name)[0])
+            output = re.fullmatch(_OUTPUT_STEM, os.path.splitext(name)[0])
             if output and output["origin"] in stems and not _is_artwork(found.path):
                 self.earlier_outputs, self.last_output = self.earlier_outputs + 1, found.path
             else:
@@ -169,9 +169,7 @@ def is_folder(path: str) -> bool:
 
 def _is_artwork(path: str) -> bool:
     """Whether this is someone's own picture, like icon-mask.png: a mask of ours is plain grey."""
-    if not path.endswith("-mask.png"):
-        return False
-    return not is_gray_png(path)
+    return path.endswith("-mask.png") and not is_gray_png(path)
 
 
 def _stems(name: str) -> tuple[str, str]:

@@ -106,7 +106,8 @@ def test_labels_of_one_band_match_the_table_of_all(cli, scenes, tmp_path):
     [
         (["--labels", "--crop"], "leave out"),
         (["--gray"], "give both"),
-        (["--sensitivity", 0.8], "give --scene"),
+        (["--sensitivity", 0.8], "is for documents and cells"),
+        (["--cutout", "--format", "jpg"], "add --fill white"),
     ],
 )
 def test_options_that_do_not_go_together_are_explained(cli, shoe, options, message):

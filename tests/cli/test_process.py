@@ -38,9 +38,10 @@ def test_help_imports_nothing_heavy():
     assert not imported("--help") & {"numpy", "PIL"}
 
 
-def test_a_warm_run_imports_no_compiler(cli, photos):
+def test_a_warm_run_imports_only_what_it_uses(cli, photos):
     cli("quantize", "photos/a.png")
-    heavy = {"numba", "scipy", "skimage", "tifffile", "dask", "tqdm"}
+    heavy = {"numba", "scipy", "skimage", "tifffile", "dask", "tqdm", "PIL", "numpy.ma"}
+    heavy |= {"json", "multiprocessing", "imgkmeans.segmentation", "imgkmeans.features"}
     assert not imported("quantize", "photos/a.png", "--force") & heavy
 
 

@@ -1,3 +1,4 @@
+import csv
 import json
 import sys
 from typing import get_args
@@ -121,3 +122,26 @@ def test_palette_takes_a_style_and_lists_roles(cli, photos):
     assert record["colors"] == vivid.hex
     assert record["roles"] == {name: role._asdict() for name, role in vivid.roles().items()}
     assert cli("palette", photos, "--style", "vivid", "--algorithm", "gmm").exit_code == 2
+
+
+def test_palettes_go_into_one_table_that_a_later_run_adds_to(cli, photos, tmp_path):
+    for name in "a.png", "b.jpg":
+        assert (
+            cli("palette", f"photos/{name}", "--table", "t.csv", "--skip-existing").exit_code == 0
+        )
+    rows = list(csv.DictReader((tmp_path / "t.csv").read_text().splitlines()))
+    first = ik.extract_palette(photos / "a.png")
+    assert {row["file"] for row in rows} == {"photos/a.png", "photos/b.jpg"}
+    assert [row["color"] for row in rows[: len(first)]] == first.hex
+    assert (rows[0]["rank"], float(rows[0]["share"])) == ("1", round(first.shares[0], 6))
+
+
+def test_files_that_grew_are_counted(cli, photos):
+    assert "1 file grew; --skip-if-larger" in cli("quantize", photos, "-o", "out").stderr
+    assert "grew" not in cli("quantize", photos, "-o", "kept", "--skip-if-larger").stderr
+
+
+def test_the_report_says_why_an_original_was_kept(cli, photos, tmp_path):
+    cli("quantize", photos / "a.png", "--colors", 16, "--in-place")
+    cli("quantize", photos / "a.png", "--in-place", "--report", "report.html")
+    assert "because it has a palette already" in (tmp_path / "report.html").read_text()

@@ -1,6 +1,5 @@
 """imgkmeans choose-k"""
 
-import math
 from functools import partial
 from typing import Any, get_args
 
@@ -55,20 +54,15 @@ def command(least: int, most: int, plot: bool, **options: Any) -> Job:
 
 def choose(image: Any, **options: Any) -> JobResult:
     """Score one image."""
-    import numpy as np
-
     choice = ik.choose_k(image, **options)
     scores = choice.scores
-    counts, values = np.array(list(scores)), np.array(list(scores.values()))
+    best = [int(k == choice.k) for k in scores]
     lines = [f"{k}\t{score:.6g}" + "\tbest" * (k == choice.k) for k, score in scores.items()]
     return JobResult(
         f"{choice.k} by {choice.method}",
-        {
-            "k": choice.k,
-            "scores": {str(k): s if math.isfinite(s) else None for k, s in scores.items()},
-        },
+        {"k": choice.k, "scores": dict(scores)},
         save=lambda file, format: choice.plot().save(file, format),
         picture=choice.plot,
-        table=lambda: {"k": counts, "score": values, "best": (counts == choice.k).astype(int)},
+        table=lambda: {"k": list(scores), "score": list(scores.values()), "best": best},
         text="\n".join(lines),
     )

@@ -9,8 +9,8 @@ import click
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import MASK_FORMATS
-from imgkmeans.masks.options import MARK_OPTIONS, Features, ForegroundOptions, Polarity, Scene
-from imgkmeans_cli.command import FILE, Job, JobResult, image_command
+from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
+from imgkmeans_cli.command import FILE, Job, JobResult, counted, image_command
 from imgkmeans_cli.labels import (
     NumberList,
     bands_option,
@@ -18,6 +18,9 @@ from imgkmeans_cli.labels import (
     overlay_option,
     spacing_option,
 )
+
+_FINDING = ForegroundOptions.__annotations__
+_NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or save as PNG")
 
 
 @image_command(
@@ -80,13 +83,9 @@ from imgkmeans_cli.labels import (
 @overlay_option
 def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **options: Any) -> Job:
     """Separate subjects, ink or cells from their background."""
+    ForegroundOptions(**{name: options[name] for name in options.keys() & _FINDING})
     if padding is not None and not crop:
         raise OptionError("--padding is the margin of --crop; give both.")
-    if options["box"] and len(options["box"]) != 4:
-        raise OptionError("--box takes four numbers; give LEFT,TOP,RIGHT,BOTTOM in pixels.")
-    for name in MARK_OPTIONS:
-        if options["scene"] == "object" and options[name] != getattr(ForegroundOptions, name):
-            raise OptionError(f"--{name} is for documents and cells; give --scene too.")
     if options["labels"] and (cutout or crop or options["invert"] or options["fill"] is not None):
         raise OptionError(
             "--labels numbers the objects of the whole image; leave out --cutout, --fill, --crop "
@@ -94,8 +93,7 @@ def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **opti
         )
     if options["gray"] and not options["labels"]:
         raise OptionError("--gray is a form of --labels; give both.")
-    if options["features"] and options["scene"] != "object":
-        raise OptionError("--features is for objects; leave it out for documents and cells.")
+    unsuitable = _NEED_FILL if cutout and options["fill"] is None else {}
     if options["fill"] is not None:
         from imgkmeans.masks.result import opaque_color
 
@@ -103,7 +101,7 @@ def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **opti
     run = partial(separate, cutout=cutout, crop=(padding or 0) if crop else None, **options)
     extras = ("overlay.png",) * overlay
     name = "cutout" if cutout else "labels" if options["labels"] else "mask"
-    return Job(run, name, extras, keeps=None if cutout else "tiff")
+    return Job(run, name, extras, keeps=None if cutout else "tiff", unsuitable=unsuitable)
 
 
 def separate(
@@ -125,8 +123,7 @@ def separate(
     summary, facts = f"{share:.1%} foreground", {"share": share, "box": shown.bounds()}
     if options["scene"] == "cells" or labels:
         facts["count"] = count = found.objects.count
-        noun = "cell" if options["scene"] == "cells" else "object"
-        summary = f"{count:,} {noun}{'s' * (count != 1)}"
+        summary = counted(count, "cell" if options["scene"] == "cells" else "object")
 
     picture = cache(partial(shown.cutout, fill, crop=crop))
 

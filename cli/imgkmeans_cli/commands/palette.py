@@ -11,16 +11,18 @@ import click
 import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
 from imgkmeans.quantization.options import ExtractOptions, Style
-from imgkmeans_cli.command import Job, JobResult, image_command
+from imgkmeans_cli.command import Job, JobResult, counted, image_command
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 
 @image_command(
     formats=PALETTE_FORMATS,
+    table=True,
     examples=[
         "palette photo.jpg --colors 6",
         "palette cover.jpg --style vivid -o theme.css",
         "palette logo.png --ignore white -o brand.gpl",
+        "palette products/ --table colours.csv",
         "palette holiday/ --shared --colors 8 -o holiday.css",
     ],
 )
@@ -65,10 +67,12 @@ def extract(images: Any, display: str, **options: Any) -> JobResult:
     """Find the palette of one image, or of several together."""
     palette = ik.extract_palette(images, **options)
     roles = {name: role._asdict() for name, role in palette.roles().items()}
+    shares = palette.shares.round(6).tolist()
     return JobResult(
-        f"{len(palette)} colour{'s' * (len(palette) != 1)}",
-        {"colors": palette.hex, "shares": palette.shares.round(6).tolist(), "roles": roles},
+        counted(len(palette), "colour"),
+        {"colors": palette.hex, "shares": shares, "roles": roles},
         save=palette.save,
+        table=lambda: {"rank": range(1, len(palette) + 1), "color": palette.hex, "share": shares},
         colors=palette.hex,
         text="\n".join(palette.hex if display == "bare" else describe(palette, display)),
     )

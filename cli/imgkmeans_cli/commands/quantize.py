@@ -10,7 +10,15 @@ import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import INDEXED_FORMATS
 from imgkmeans.quantization.options import Depth, Dither, QuantizeOptions
-from imgkmeans_cli.command import FILE, ColorRequest, Job, JobResult, SharedFit, image_command
+from imgkmeans_cli.command import (
+    FILE,
+    ColorRequest,
+    Job,
+    JobResult,
+    SharedFit,
+    counted,
+    image_command,
+)
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
@@ -158,7 +166,7 @@ def reduce(image: Any, **options: Any) -> JobResult:
     result = ik.quantize(image, **options)
     palette = result.palette
     return JobResult(
-        f"{len(palette)} colour{'s' * (len(palette) != 1)}",
+        counted(len(palette), "colour"),
         {"colors": len(palette), "palette": palette.hex},
         save=result.save,
         picture=result._picture,

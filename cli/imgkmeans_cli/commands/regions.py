@@ -7,12 +7,13 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.segmentation.options import RegionOptions
-from imgkmeans_cli.command import Job, JobResult, image_command
+from imgkmeans_cli.command import Job, JobResult, counted, image_command
 from imgkmeans_cli.fitting_options import count_or_auto
 from imgkmeans_cli.labels import (
     OUTPUT_FORMATS,
     features_option,
     gray_option,
+    label_job,
     label_result,
     overlay_option,
     paint_option,
@@ -41,12 +42,10 @@ from imgkmeans_cli.labels import (
 @gray_option
 def command(overlay: bool, **options: Any) -> Job:
     """Split images into connected, object-sized regions."""
-    name = "painted" if options["paint"] else "regions"
-    return Job(partial(divide, **options), name, ("overlay.png",) * overlay, keeps="tiff")
+    return label_job(partial(divide, **options), "regions", options["paint"], overlay)
 
 
 def divide(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Find one image's regions."""
     result = ik.regions(image, **options)
-    summary = f"{result.count:,} region{'s' * (result.count != 1)}"
-    return label_result(result, summary, gray, paint, "region")
+    return label_result(result, counted(result.count, "region"), gray, paint, "region")

@@ -10,7 +10,7 @@ import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
 from imgkmeans.segmentation.options import SegmentOptions, Space
-from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, image_command
+from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, counted, image_command
 from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
 from imgkmeans_cli.hints import with_hints
 from imgkmeans_cli.labels import (
@@ -18,6 +18,7 @@ from imgkmeans_cli.labels import (
     bands_option,
     features_option,
     gray_option,
+    label_job,
     label_result,
     overlay_option,
     paint_option,
@@ -119,11 +120,9 @@ def command(
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
         raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
     sharing = SharedFit("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
-    return Job(
-        run,
-        "painted" if paint else "labels",
-        ("overlay.png",) * overlay + ("memberships.tif",) * memberships,
-        keeps="tiff",
+    job = label_job(run, "labels", paint, overlay)
+    return job._replace(
+        extras=(*job.extras, *["memberships.tif"] * memberships),
         shared=sharing if shared else None,
         note="" if shared or model else _NOT_COMPARABLE,
         for_images=partial(with_hints, hints) if hints else None,
@@ -136,7 +135,7 @@ def classify(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     facts: dict[str, Any] = {"centers": result.centers.tolist()}
     if result.thresholds is not None:
         facts["thresholds"] = result.thresholds.tolist()
-    summary = f"{result.count} class{'es' * (result.count != 1)}"
+    summary = counted(result.count, "class")
     if result._model and result._model.colors:
         facts["stroke_colors"] = colors = ["#" + bytes(rgb).hex() for rgb in result._model.colors]
         summary += f", painted {', '.join(colors)}"

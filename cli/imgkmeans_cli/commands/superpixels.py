@@ -7,10 +7,11 @@ import click
 
 import imgkmeans as ik
 from imgkmeans.segmentation.options import SuperpixelOptions
-from imgkmeans_cli.command import Job, JobResult, image_command
+from imgkmeans_cli.command import Job, JobResult, counted, image_command
 from imgkmeans_cli.labels import (
     OUTPUT_FORMATS,
     gray_option,
+    label_job,
     label_result,
     overlay_option,
     paint_option,
@@ -46,12 +47,10 @@ from imgkmeans_cli.labels import (
 @gray_option
 def command(overlay: bool, **options: Any) -> Job:
     """Cut images into small connected areas."""
-    name = "painted" if options["paint"] else "superpixels"
-    return Job(partial(cut, **options), name, ("overlay.png",) * overlay, keeps="tiff")
+    return label_job(partial(cut, **options), "superpixels", options["paint"], overlay)
 
 
 def cut(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Cut up one image."""
     result = ik.superpixels(image, **options)
-    summary = f"{result.count:,} superpixel{'s' * (result.count != 1)}"
-    return label_result(result, summary, gray, paint, "superpixel")
+    return label_result(result, counted(result.count, "superpixel"), gray, paint, "superpixel")

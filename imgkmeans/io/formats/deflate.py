@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from imgkmeans.runtime import inline, kernel, map_blocks, map_tasks
 
 # On photos, each level above QUICK takes a quarter longer to save 0.5% at most, which is worth it
-# up to PACKED if several pixels share a byte. Long runs reward the deeper searches, of which neither
-# always wins.
+# up to PACKED if several pixels share a byte. Long runs reward the deeper searches, of which
+# neither always wins.
 QUICK, PACKED, DEEP, OPTIMAL, UTMOST = 5, 7, 9, 10, 12
 # Data that shrinks this many times is flat artwork.
 FLAT_RATIO = 8

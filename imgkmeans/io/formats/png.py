@@ -201,8 +201,8 @@ def _inflated(data: bytes, chunks: list[Chunk], header: Header) -> NDArray[np.ui
     rows = np.empty(size + WIDTH, np.uint8)
     parts = [np.frombuffer(body, np.uint8) for kind, body in chunks if kind == b"IDAT"]
     try:
-        packed = np.concatenate(parts)  # NumPy asks for huge pages, so it joins faster than bytes
-        filled = len(imagecodecs.deflate_decode(packed.data, out=rows.data[:size]))
+        packed: Any = np.concatenate(parts)  # in huge pages, and so faster than joining bytes
+        filled = len(imagecodecs.deflate_decode(packed, out=rows.data[:size]))
     except (ValueError, imagecodecs.DeflateError):
         return None
     return rows if filled == size else None
