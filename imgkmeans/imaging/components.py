@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 _WORD = 64  # pixels
@@ -44,19 +44,6 @@ class Components(NamedTuple):
     def at_least(self, size: float) -> np.ndarray:
         """A mask of the components that have `size` pixels or more."""
         return self.paint((self.values != 0) & (self.sizes >= size))
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Each component's sum of the pixels' `values`, which have channels last, as float64."""
-        rows = values.reshape(-1, values.shape[-1])
-        sums = np.zeros((len(self.sizes), rows.shape[1]))
-        channels, zero = (
-            Fixed(rows.shape[1]),
-            0 if rows.dtype.kind != "f" and rows.itemsize < 8 else 0.0,
-        )
-        for first in range(0, len(self.owners), _BLOCK_RUNS):
-            owners = self.owners[first : first + _BLOCK_RUNS]
-            _add_runs(self.starts[first:], owners, _as_numbers(rows), channels, zero, sums)
-        return sums
 
 
 class _Groups(NamedTuple):
@@ -297,24 +284,6 @@ def _paint(
                 lanes.store(out, at + WIDTH, lanes.splat(value))
         else:
             out[begin:end] = value
-
-
-@kernel
-def _add_runs(
-    starts: np.ndarray,
-    owners: np.ndarray,
-    rows: np.ndarray,
-    channels: int,
-    zero: float,
-    sums: np.ndarray,
-) -> None:
-    """A run is summed in the type of `zero`: integers add up several times faster."""
-    for run, owner in enumerate(owners):
-        for channel in range(channels):
-            total = zero
-            for pixel in range(starts[run], starts[run + 1]):
-                total += rows.flat[np.uint64(pixel * channels + channel)]
-            sums[owner, channel] += total
 
 
 @kernel

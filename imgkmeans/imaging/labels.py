@@ -1,5 +1,7 @@
 """Maps of labels or palette indices: counting them, summing by them, and looking them up."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,7 @@ from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 
 _BLOCK_PIXELS = 1 << 20
 _PAINT_PIXELS = 1 << 18
+_PIXELS_PER_LABEL = 256  # each block has sums of its own, which must stay small beside it
 
 
 def count_labels(labels: NDArray, count: int, visible: NDArray | None = None) -> NDArray[np.int64]:
@@ -23,16 +26,33 @@ def count_labels(labels: NDArray, count: int, visible: NDArray | None = None) ->
     return np.reshape(blocks, (-1, count)).sum(0, np.int64)
 
 
-def label_sums(labels: np.ndarray, count: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels ``(count + 1,)`` and sums ``(count + 1, planes)`` by label, as float64.
+def label_sums(labels: NDArray, count: int, values: NDArray) -> NDArray[np.float64]:
+    """The sum of the values for each label below `count`. Others count as the nearest one.
 
-    `values` is ``(planes, ...)``, with each plane's pixels in the labels' order.
+    The values have the labels' shape, or also a last axis of channels, which the sums then keep.
     """
-    flat, rows = labels.reshape(-1), values.reshape(len(values), -1)
-    sizes, sums = np.zeros(count + 1), np.zeros((count + 1, len(rows)))
-    for first in range(0, len(flat), _BLOCK_PIXELS):
-        _add_runs(flat, rows, first, min(first + _BLOCK_PIXELS, len(flat)), sizes, sums)
-    return sizes, sums
+    flat, channels = np.ascontiguousarray(labels, np.int32).ravel(), values.shape[labels.ndim :]
+    rows = np.ascontiguousarray(values).reshape(len(flat), *channels or [1])
+
+    def add_block(block: slice) -> NDArray:
+        sums = np.zeros((count, rows.shape[1]))
+        _add_rows(flat[block], rows[block], sums)
+        return sums
+
+    blocks = map_blocks(add_block, max(len(flat), 1), summing_block(count))
+    return reduce(np.add, blocks).reshape(count, *channels)
+
+
+def label_means(labels: NDArray, count: int, rows: NDArray, weights: NDArray) -> NDArray:
+    """The weighted mean of the rows for each label below `count`; NaN for one that has none."""
+    masses = np.bincount(labels, weights, count)
+    sums = label_sums(labels, count, rows * weights.astype(float)[:, None])
+    return sums / np.where(masses, masses, np.nan)[:, None]
+
+
+def summing_block(count: int) -> int:
+    """How many pixels a thread sums at a time, for so many labels."""
+    return max(_BLOCK_PIXELS, _PIXELS_PER_LABEL * count)
 
 
 def label_histograms(labels: NDArray, count: int, values: NDArray, bins: int) -> NDArray[np.int64]:
@@ -77,23 +97,8 @@ def _paint(rows: NDArray, width: int, labels: NDArray, out: NDArray) -> None:
 
 
 @kernel
-def _add_runs(
-    labels: np.ndarray,
-    values: np.ndarray,
-    first: int,
-    last: int,
-    sizes: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    start = first
-    while start < last:
-        label, end = labels[start], start + 1
-        while end < last and labels[end] == label:
-            end += 1
-        sizes[label] += end - start
-        for plane in range(len(values)):
-            total = 0.0
-            for value in values[plane, start:end]:
-                total += value
-            sums[label, plane] += total
-        start = end
+def _add_rows(labels: NDArray, rows: NDArray, sums: NDArray) -> None:
+    for pixel in range(len(labels)):
+        label = _clipped(labels[pixel], len(sums))
+        for channel in range(rows.shape[1]):
+            sums[label, channel] += rows[pixel, channel]

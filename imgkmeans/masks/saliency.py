@@ -24,7 +24,7 @@ from imgkmeans.imaging.graphs import (
     minimum_cut,
     shortest_paths,
 )
-from imgkmeans.imaging.labels import label_histograms, label_sums
+from imgkmeans.imaging.labels import count_labels, label_histograms, label_sums
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Cues, regression
 from imgkmeans.segmentation.adjacency import find_borders
@@ -77,7 +77,8 @@ class SuperpixelGraph(NamedTuple):
         planes = to_planes(Source.from_array(colors))
         labels, count = grow_superpixels(planes, SUPERPIXELS)
         borders = find_borders(labels, count, planes)
-        sizes, sums = label_sums(labels, count, lab)
+        sizes = count_labels(labels, count + 1)
+        sums = np.column_stack([label_sums(labels, count + 1, plane) for plane in lab])
         labels, pairs, means = labels[0] - 1, borders.pairs - 1, sums[1:] / sizes[1:, None]
         lines = labels[0], labels[:, 0], labels[:, -1], labels[-1]
         sides = np.array([np.bincount(line, minlength=count) / len(line) for line in lines])
@@ -91,8 +92,8 @@ class SuperpixelGraph(NamedTuple):
     def mean(self, *planes: NDArray) -> NDArray:
         """Each plane's mean over each superpixel, as (planes, superpixels)."""
         values = np.array(np.broadcast_arrays(self.labels, *planes)[1:], np.float32)
-        sizes, sums = label_sums(self.labels, len(self.areas) - 1, values)
-        return sums.T / sizes
+        sums = [label_sums(self.labels, len(self.areas), plane) for plane in values]
+        return np.array(sums) / count_labels(self.labels, len(self.areas))
 
     def holding(self, pixels: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The superpixels that hold any of some pixels."""

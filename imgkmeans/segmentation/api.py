@@ -20,7 +20,7 @@ from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.assignment import as_read_by, at_depth_of
+from imgkmeans.segmentation.assignment import as_read_by, assign, at_depth_of
 from imgkmeans.segmentation.bands import as_measured
 from imgkmeans.segmentation.choice import (
     KChoice,
@@ -35,7 +35,7 @@ from imgkmeans.segmentation.options import (
     Space,
     feature_kind,
 )
-from imgkmeans.segmentation.result import Segmentation, apply_model
+from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import merge, summarize_image
 
@@ -184,12 +184,15 @@ def segment(
     else:
         tiles = tiles.converted(partial(as_read_by, model))
         tiles.require_pixels(_has_visible_pixels)
-    result = apply_model(at_depth_of(model, tiles), tiles, labeling)
-    if model.hints and options.min_size > 1:
-        model.hints.impose(result.labels)
-    if progress and not tiles.is_lazy:
+    model = at_depth_of(model, tiles)
+    if tiles.is_lazy:
+        from imgkmeans.segmentation.lazy import LazySegmentation
+
+        return LazySegmentation(model, tiles, progress)
+    labels = assign(model, tiles.template, labeling)
+    if progress:
         progress(1.0)
-    return result
+    return Segmentation(labels, model.count, tiles, spacing=options.spacing, model=model)
 
 
 @with_read_options

@@ -45,9 +45,10 @@ def assign_halo(model: Segmenter, whole: Shape) -> int | Shape:
 
 
 def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> NDArray[np.int32]:
-    """Label a tile's own pixels from 1, with 0 for those left out. `min_size` is not applied.
+    """Label a tile's own pixels from 1, with 0 for those left out.
 
-    The tile is `as_read_by` the model, and its rows and columns start at multiples of 16.
+    The tile is `as_read_by` the model, and its rows and columns start at multiples of 16. Under a
+    `min_size` it is the whole image.
     """
     if model.classifier:
         labels = _label_by_scores(model, model.classifier, tile, progress)
@@ -59,6 +60,10 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
     labels = tile.trim(labels)
     if model.hints:
         model.hints.impose(labels, tile.place.own)
+    if model.settings.min_size > 1:
+        _merge_small_objects(labels, model.rule.centers, model.settings.min_size)
+        if model.hints:  # hints outrank size
+            model.hints.impose(labels, tile.place.own)
     return labels
 
 
@@ -156,7 +161,7 @@ def _label_by_thresholds(
     return labels.reshape(band.shape)
 
 
-def merge_small_objects(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
+def _merge_small_objects(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
     """In place, give each component under `min_size` pixels to its most similar neighbour."""
     components = find_components(labels)
     colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])

@@ -19,6 +19,7 @@ from imgkmeans.core.rule import Rule
 from imgkmeans.core.splitting import split
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.features.encoding import Coloring, Encoding
+from imgkmeans.imaging.labels import label_means
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.rare_classes import with_objects_emphasized, with_small_objects
@@ -141,12 +142,10 @@ def _dark_to_light(rule: Rule, features: Features) -> tuple[Rule, NDArray]:
     """Drop unused classes and sort the rest; also give their centres in the image's units."""
     encoding, points, sample = features
     labels, weights = rule.assign(points)[0], points.weights[: points.size]
-    sizes = np.bincount(labels, weights, len(rule.centers))
-    used = np.flatnonzero(sizes)
+    used = np.flatnonzero(points.masses(labels, len(rule.centers)))
     centers = encoding.coloring.decode(rule.centers[used, : encoding.bands])
     if centers is None:  # a curved space has no one inverse, so take each class's mean
-        sums = [np.bincount(labels, band * weights.astype(float))[used] for band in sample.values.T]
-        centers = np.stack(sums, 1) / sizes[used, None]
+        centers = label_means(labels, len(rule.centers), sample.values, weights)[used]
     order = centers.mean(1).argsort(kind="stable")
     return rule.reordered(used[order]), centers[order]
 

@@ -13,7 +13,7 @@ from imgkmeans.core.points import from_columns
 from imgkmeans.features.planes import Planes
 from imgkmeans.imaging.components import number_sets
 from imgkmeans.imaging.interpolation import Grid
-from imgkmeans.imaging.labels import label_histograms, paint
+from imgkmeans.imaging.labels import label_histograms, label_sums, paint
 from imgkmeans.imaging.resizing import Halving
 from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import Progress, inline, kernel
@@ -152,7 +152,9 @@ class RegionGraph(NamedTuple):
         return self._contracted(numbers, number_sets(parents, numbers)), numbers
 
     def _contracted(self, numbers: np.ndarray, count: int) -> "RegionGraph":
-        sizes, colors, textures, vectors = (_add_by(numbers, count, table) for table in self[:4])
+        sizes, colors, textures, vectors = (
+            label_sums(numbers, count, table).astype(np.float32) for table in self[:4]
+        )
         ends = numbers[self.pairs]
         kept = ends[0] != ends[1]
         keys = np.minimum(*ends) * np.int64(count) + np.maximum(*ends)
@@ -202,21 +204,6 @@ def _chords(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(2 - 2 * cosines, 0))
 
 
-def _add_by(numbers: np.ndarray, count: int, table: np.ndarray) -> np.ndarray:
-    sums = np.zeros((count, *table.shape[1:]), table.dtype)
-    if table.size:
-        _add_rows(numbers, table.reshape(len(table), -1), sums.reshape(count, -1))
-    return sums
-
-
-@kernel
-def _add_rows(numbers: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(table)):
-        total = sums[numbers[row]]
-        for column in range(len(total)):
-            total[column] += table[row, column]
-
-
 @kernel
 def _join(pairs: np.ndarray, sizes: np.ndarray, settled: np.ndarray, parents: np.ndarray) -> None:
     """Join smaller regions to larger. One that has changed must wait, or it would bridge two."""
@@ -253,7 +240,7 @@ def _summed_vectors(labels: np.ndarray, count: int, cells: Grid) -> np.ndarray:
     sums = np.zeros((count + 1, cells.values.shape[2]), np.float32)
     for part in np.array_split(places, 1 + len(places) // _VECTORS_AT_ONCE):
         rows, columns = np.array(np.divmod(part, labels.shape[1]), np.int32)
-        _add_rows(labels[rows, columns], cells.at(rows, columns), sums)
+        sums += label_sums(labels[rows, columns], count + 1, cells.at(rows, columns))
     return sums
 
 

@@ -15,8 +15,11 @@ from imgkmeans.io.source import Source
 
 
 def paint_means(source: Source, labels: NDArray[np.int32], means: NDArray) -> Source:
-    """A copy of an image or tile, with each label's row of `means` in place of its own bands."""
-    source = source.in_srgb()
+    """A copy of an image or tile, with each label's row of `means` in place of its own bands.
+
+    Missing values stay missing.
+    """
+    gaps, source = source.gaps() if source.chosen else None, source.in_srgb()
     values = source.pixels
     colors = np.zeros((len(means) + 1, values.shape[-1]), values.dtype)
     colors[1:, : means.shape[1]] = cast(np.nan_to_num(means), values.dtype)
@@ -26,7 +29,14 @@ def paint_means(source: Source, labels: NDArray[np.int32], means: NDArray) -> So
         painted[..., -1] = values[..., -1]
     if not numbers.all():
         np.copyto(rows, values.reshape(rows.shape), where=numbers[:, None] == 0)
+    if gaps is not None:
+        np.copyto(painted[..., : source.band_count], source.bands, where=gaps)
     return replace(source, pixels=painted)
+
+
+def as_input(painted: Source) -> NDArray:
+    """The pixels in the caller's axes, order and dtype."""
+    return painted.layout.restore_values(painted.pixels)
 
 
 def stored_pixels(painted: Source) -> NDArray:

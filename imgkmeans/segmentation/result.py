@@ -1,9 +1,9 @@
 """A label map, with what can be measured, drawn and saved from it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from imgkmeans.forks import cached_property
 from imgkmeans.io.encoding import (
     encode_labels,
     encode_memberships,
-    label_meaning,
 )
 from imgkmeans.io.files import Destination, choose_format, save
 from imgkmeans.io.formats import (
@@ -34,10 +33,13 @@ from imgkmeans.io.picture import (
 )
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
 from imgkmeans.io.source import Source
-from imgkmeans.io.tiles.api import open_image, write_tiles
-from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
-from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.painting import encode_painted, paint_means, stored_pixels, tiff_meaning
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.image import TiledImage
+from imgkmeans.segmentation.painting import (
+    as_input,
+    encode_painted,
+    paint_means,
+)
 from imgkmeans.segmentation.table import (
     Table,
     Totals,
@@ -56,9 +58,6 @@ if TYPE_CHECKING:
 
 _MOST_SPARE_LABELS = 1 << 20  # beyond one per pixel: each takes a row of every table
 
-Labeler = Callable[[Tile], NDArray[np.int32]]
-"""Gives the labels of a tile's own pixels."""
-
 
 class Segmentation(ShownAsPicture):
     """The result of `segment`, `superpixels` and `regions`.
@@ -68,6 +67,8 @@ class Segmentation(ShownAsPicture):
 
     Attributes
     ----------
+    labels : int32 ndarray of shape ([depth,] height, width)
+        Each pixel's label from 1, or 0 if it is left out.
     count : int
         The highest label. Under a shared model an image may lack some of them.
     thresholds : ndarray of shape (count - 1,) or None
@@ -76,26 +77,18 @@ class Segmentation(ShownAsPicture):
 
     def __init__(
         self,
-        labels: NDArray[np.int32] | None,
+        labels: NDArray[np.int32],
         count: int,
         image: Source | TiledImage,
         *,
         spacing: Sequence[float] | None = None,
         model: "Segmenter | None" = None,
-        progress: Progress | None = None,
         category: str | None = None,
     ) -> None:
-        """Without `labels`, the `model` labels each tile whenever it is needed."""
-        self._category = category
         self._image = open_image(image).snapshot()
-        if labels is not None:
-            self.labels = self._image.layout.restore_map(labels)
-        self._spacing, self._model, self._progress = spacing, model, progress
-        self._halo = _assignment().assign_halo(model, self._image.shape) if model else 0
-        self.count = int(count)
+        self._spacing, self._model, self._category = spacing, model, category
+        self.labels, self.count = self._image.layout.restore_map(labels), int(count)
         self.thresholds = copy(model.thresholds) if model else None
-        if model:
-            self.centers = model.centers.copy()
 
     @classmethod
     @with_read_options
@@ -144,26 +137,22 @@ class Segmentation(ShownAsPicture):
         return cls(numbers, count, source, category=category)
 
     @cached_property
-    def labels(self) -> NDArray[np.int32]:
-        """Each pixel's label from 1, or 0 if it is left out, as ([depth,] height, width)."""
-        return self._image.map(self._labeler, self._halo)
-
-    @cached_property
     def centers(self) -> NDArray:
         """Each class's centre, or each region's mean, as (count, bands) in the image's units."""
-        return self._means()
+        return self._model.centers.copy() if self._model else self._means()
 
     @cached_property
     def memberships(self) -> NDArray[np.float32] | None:
         """Under a soft algorithm, each pixel's share in each class, along an added last axis."""
         if self._model is None or not self._model.rule.soft:
             return None
-        return self._image.map(partial(_assignment().memberships, self._model), self._halo)
+        from imgkmeans.segmentation.assignment import assign_halo, memberships
+
+        halo = assign_halo(self._model, self._image.shape)
+        return self._image.map(partial(memberships, self._model), halo)
 
     def compute(self, reason: str = "compute()") -> "Segmentation":
         """Return the result with all pixels in memory, if ``max_pixels`` allows."""
-        if self._model and self._image.is_lazy:
-            return apply_model(self._model, self._image.loaded(reason))
         return self
 
     def table(self, properties: Sequence[str] = ()) -> Table:
@@ -184,12 +173,12 @@ class Segmentation(ShownAsPicture):
             the centroid as ``physical_centroid-*`` or as ``map_x`` and ``map_y``.
             A class that the image lacks has area 0 and NaN for its means.
         """
-        if not properties:
+        names = [str(name) for name in np.ravel(() if properties is None else properties)]
+        if not names:
             return region_table(self._totals(), self._image.template.source, self._spacing)
         whole = self.compute("A table with further properties")
-        names = [properties] if isinstance(properties, str) else properties
-        more = more_columns(whole._source, whole.labels, self.count, names, self._spacing)
-        return whole.table() | more
+        table = whole.table()
+        return table | more_columns(whole._source, whole.labels, self.count, names, self._spacing)
 
     def polygons(self, tolerance: float = 0) -> "list[Polygon]":
         """Outline each connected component of each label. Pixels connect through their sides.
@@ -274,9 +263,7 @@ class Segmentation(ShownAsPicture):
 
         Alpha, and pixels that were left out, stay as they are.
         """
-        return self._image.map_picture(
-            partial(_paint_as_input, self._labeler, self._means()), self._halo
-        )
+        return as_input(self._painted())
 
     def save(
         self,
@@ -307,18 +294,9 @@ class Segmentation(ShownAsPicture):
         overwrite : bool
             Whether to replace a file that exists.
         """
-        format = choose_format(file, format, "tiff" if self._image.is_lazy else "png")
+        format = choose_format(file, format)
         tolerance = check_tolerance(tolerance, format)
-        if not self._image.streams(format):
-            encode = partial(self._encode, tolerance=tolerance, gray=gray, paint=paint)
-            save(file, encode, format, overwrite)
-        elif paint:
-            bands = partial(_paint_for_file, self._labeler, self._means())
-            meaning = tiff_meaning(self._image.template.source)
-            self._write_tiles(file, format, overwrite, bands, **meaning)
-        else:
-            band = partial(_label_band, self._labeler, self.count)
-            self._write_tiles(file, format, overwrite, band, **label_meaning(self.count, gray))
+        save(file, lambda to: self._encode(to, tolerance, gray, paint), format, overwrite)
 
     def save_memberships(
         self, file: Destination, format: str | None = None, *, overwrite: bool = True
@@ -326,11 +304,6 @@ class Segmentation(ShownAsPicture):
         """Write the `memberships` as a TIFF with a band per class, or as ``.npy``."""
         if self._model is None or not self._model.rule.soft:
             raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
-        format = choose_format(file, format, "tiff") if self._image.is_lazy else format
-        if format and self._image.streams(format):
-            bands = partial(_assignment().memberships, self._model)
-            self._write_tiles(file, format, overwrite, bands, color=False, nodata=np.nan)
-            return
         shares = np.asarray(self.compute(f"Saving as {format}").memberships)
         metadata = self._image.template.source.metadata
         save(file, lambda to: encode_memberships(shares, to, metadata), format, overwrite, "tif")
@@ -338,21 +311,12 @@ class Segmentation(ShownAsPicture):
     def __repr__(self) -> str:
         return f"Segmentation(count={self.count}, shape={self._image.layout.shape})"
 
-    def _repr_png_(self) -> bytes | None:
-        return None if self._image.is_lazy else super()._repr_png_()
-
     def _picture(self) -> NDArray:
         return np.asarray(self.overlay())
 
     @property
     def _source(self) -> Source:
         return self._image.load("This result").in_srgb()
-
-    @property
-    def _labeler(self) -> Labeler:
-        if self._model and self._image.is_lazy:
-            return partial(_assignment().assign, self._model)
-        return lambda tile: self.labels
 
     def _encode(
         self,
@@ -408,51 +372,11 @@ class Segmentation(ShownAsPicture):
         return labels
 
     def _totals(self) -> Totals:
-        """Labels in memory are measured afresh, since the caller may have edited them."""
-        return self._cached_totals if self._image.is_lazy else self._measure()
-
-    @cached_property
-    def _cached_totals(self) -> Totals:
-        return self._measure()
-
-    def _measure(self) -> Totals:
-        of_tile = partial(_measure_tile, self._labeler, self.count)
-        return self._image.reduce(of_tile, Totals.merge, self._halo, self._progress)
+        """Labels are measured afresh, since the caller may have edited them."""
+        return measure(self._source, self.labels, self.count)
 
     def _means(self) -> NDArray:
-        return self._totals().means()
-
-    def _write_tiles(
-        self, file: Destination, format: str, overwrite: bool, values: Paint, **meaning: Any
-    ) -> None:
-        metadata = self._image.template.source.metadata._replace(profile=None)
-        write = partial(write_tiles, file, format, self._image, values, metadata)
-        write(halo=self._halo, progress=self._progress, overwrite=overwrite, **meaning)
-
-
-def apply_model(
-    model: "Segmenter", image: TiledImage, progress: Progress | None = None
-) -> Segmentation:
-    """Label an image that is `as_read_by` the model: at once if it is in memory, else on demand."""
-    from imgkmeans.segmentation.assignment import assign, merge_small_objects
-
-    options = model.settings
-    if image.is_lazy:
-        labels, later_progress = None, progress
-    else:
-        labels, later_progress = assign(model, image.template, progress), None
-        if options.min_size > 1:
-            merge_small_objects(labels, model.rule.centers, options.min_size)
-    return Segmentation(
-        labels, model.count, image, spacing=options.spacing, model=model, progress=later_progress
-    )
-
-
-def _assignment() -> Any:
-    """The code that applies a model, which superpixels, regions and masks start quicker without."""
-    from imgkmeans.segmentation import assignment
-
-    return assignment
+        return self._totals().sums.means()
 
 
 def _checked_labels(values: NDArray) -> NDArray[np.int32]:
@@ -466,20 +390,3 @@ def _checked_labels(values: NDArray) -> NDArray[np.int32]:
             "as skimage.segmentation.relabel_sequential does."
         )
     return values.astype(np.int32)
-
-
-def _measure_tile(labeler: Labeler, count: int, tile: Tile) -> Totals:
-    return measure(tile.trimmed(), labeler(tile), count, [axis.start for axis in tile.place.own])
-
-
-def _label_band(labeler: Labeler, count: int, tile: Tile) -> NDArray:
-    return labeler(tile).astype(np.min_scalar_type(count))[..., None]
-
-
-def _paint_as_input(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
-    painted = paint_means(tile.trimmed(), labeler(tile), means)
-    return painted.layout.restore_values(painted.pixels)
-
-
-def _paint_for_file(labeler: Labeler, means: NDArray, tile: Tile) -> NDArray:
-    return stored_pixels(paint_means(tile.trimmed(), labeler(tile), means))

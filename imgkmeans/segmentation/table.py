@@ -9,38 +9,31 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import OptionError
 from imgkmeans.imaging.depth import to_depth
+from imgkmeans.imaging.labels import label_sums, summing_block
 from imgkmeans.io.source import OVERSHOOT, Source
-from imgkmeans.runtime import Fixed, kernel, map_blocks
+from imgkmeans.runtime import kernel, map_blocks
 from imgkmeans.segmentation.units import Scale
 
 Table = dict[str, NDArray]
 
-BLOCK_PIXELS = 1 << 20
-BLOCK_PIXELS_PER_LABEL = 256  # each block has totals of its own, which must stay small beside it
 _FAR = np.iinfo(np.int64).max
 
 
-class Totals(NamedTuple):
-    """Sums over the pixels of each label, a row per label from 0. Tiles' totals merge."""
+class Extents(NamedTuple):
+    """Each label's pixels, the sum of their positions, and their bounding box; a row from 0."""
 
     pixels: NDArray[np.int64]
     positions: NDArray[np.int64]
     starts: NDArray[np.int64]
     stops: NDArray[np.int64]
-    values: NDArray[np.float64]
-    gaps: NDArray[np.int64]  # values that are missing, in bands that were not classified
-    areas: NDArray[np.float64]  # empty unless a pixel's area varies, as it does with latitude
 
-    def merge(self, other: "Totals") -> "Totals":
-        """The totals of two parts of an image together."""
-        return Totals(
+    def merge(self, other: "Extents") -> "Extents":
+        """The extents in two parts of an image together."""
+        return Extents(
             self.pixels + other.pixels,
             self.positions + other.positions,
             np.minimum(self.starts, other.starts),
             np.maximum(self.stops, other.stops),
-            self.values + other.values,
-            self.gaps + other.gaps,
-            self.areas + other.areas,
         )
 
     def centroids(self) -> NDArray[np.float64]:
@@ -48,48 +41,62 @@ class Totals(NamedTuple):
         with np.errstate(invalid="ignore"):
             return self.positions[1:] / self.pixels[1:, None]
 
+
+class Sums(NamedTuple):
+    """The sums of each label's bands and areas, a row from 0."""
+
+    values: NDArray[np.float64]
+    counts: NDArray  # of those values; a band that was not classified may have gaps
+    areas: NDArray[np.float64]  # empty unless a pixel's area varies, as it does with latitude
+
     def means(self) -> NDArray[np.float64]:
         """The mean of the values that each band has, from label 1 on; NaN where it has none."""
         with np.errstate(invalid="ignore"):
-            return self.values[1:] / (self.pixels[1:, None] - self.gaps[1:])
+            return self.values[1:] / self.counts[1:]
+
+
+class Totals(NamedTuple):
+    """All that a table is made from. Tiles' totals merge."""
+
+    extents: Extents
+    sums: Sums
+
+    def merge(self, other: "Totals") -> "Totals":
+        """The totals of two parts of an image together."""
+        return Totals(self.extents.merge(other.extents), Sums(*map(np.add, self.sums, other.sums)))
 
 
 def measure(
     source: Source, labels: NDArray[np.int32], count: int, origin: Sequence[int] = (0, 0, 0)
 ) -> Totals:
     """Add up an image, or a tile that starts at `origin`, by labels from 1 to `count`."""
-    values = source.in_srgb().pixels
-    gaps = source.gaps() if source.chosen else None
-    if gaps is not None:
-        values = np.where(gaps, 0, values[..., : source.band_count])
-    _, height, width, channels = values.shape
-    value_rows = values.reshape(-1, width, channels)
-    label_rows = np.ascontiguousarray(labels, np.int32).reshape(-1, width)
+    _, height, width, _ = source.pixels.shape
+    lines = np.ascontiguousarray(labels, np.int32).reshape(-1, width)
 
-    def measure_block(rows: slice) -> Totals:
-        totals = Totals(
-            np.zeros(count + 1, np.int64),
-            np.zeros((count + 1, 3), np.int64),
-            np.full((count + 1, 3), _FAR),
-            np.zeros((count + 1, 3), np.int64),
-            np.zeros((count + 1, source.band_count)),
-            np.zeros((count + 1, source.band_count), np.int64),
-            np.zeros(0),
-        )
-        place = rows.start, height, (origin[0], origin[1], origin[2])
-        if not _add_rows(label_rows[rows], value_rows[rows], Fixed(channels), *place, totals):
+    def measure_block(rows: slice) -> Extents:
+        positions, starts, stops = (np.full((count + 1, 3), at, np.int64) for at in (0, _FAR, 0))
+        extents = Extents(np.zeros(count + 1, np.int64), positions, starts, stops)
+        if not _add_runs(lines[rows], rows.start, height, np.array(origin), extents):
             raise out_of_range(count)
-        if gaps is not None:
-            for band, missing in enumerate(gaps.reshape(value_rows.shape)[rows].transpose(2, 0, 1)):
-                totals.gaps[:, band] = np.bincount(label_rows[rows][missing], minlength=count + 1)
-        return totals
+        return extents
 
-    block = 1 + max(BLOCK_PIXELS, BLOCK_PIXELS_PER_LABEL * count) // width
-    totals = reduce(Totals.merge, map_blocks(measure_block, len(label_rows), block))
-    if (scale := Scale.of(source)).varies:
-        planes = label_rows.reshape(-1, height, width)
-        return totals._replace(areas=scale.sum_areas(planes, count, origin))
-    return totals
+    blocks = map_blocks(measure_block, len(lines), 1 + summing_block(count) // width)
+    extents = reduce(Extents.merge, blocks)
+    return Totals(extents, sum_labels(source, lines, extents.pixels, origin))
+
+
+def sum_labels(
+    source: Source, labels: NDArray, pixels: NDArray, origin: Sequence[int] = (0, 0, 0)
+) -> Sums:
+    """Sum the bands and areas of labels, given how many `pixels` each has."""
+    values, counts = source.in_srgb().pixels, pixels[:, None]
+    labels, scale = labels.reshape(values.shape[:-1]), Scale.of(source)
+    if source.chosen:
+        gaps = source.gaps()
+        values = np.where(gaps, 0, values[..., : source.band_count])
+        counts = counts - label_sums(labels, len(pixels), gaps.view(np.uint8))
+    areas = scale.sum_areas(labels, len(pixels) - 1, origin) if scale.varies else np.zeros(0)
+    return Sums(label_sums(labels, len(pixels), values)[:, : source.band_count], counts, areas)
 
 
 def out_of_range(count: int) -> OptionError:
@@ -99,16 +106,14 @@ def out_of_range(count: int) -> OptionError:
 
 def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None = None) -> Table:
     """Columns with a row per label. `source` is the image that was measured, or any tile of it."""
-    axes = len(source.layout.shape)
-    steps = np.ones(axes) if spacing is None else np.asarray(spacing, float)[-axes:]
-    pixels = totals.pixels[1:]
-    boxes = np.hstack([totals.starts[1:, -axes:], totals.stops[1:, -axes:]])
-    means = totals.means()
+    extents, axes = totals.extents, len(source.layout.shape)
+    steps, pixels, means = _steps(spacing, axes), extents.pixels[1:], totals.sums.means()
+    boxes = np.hstack([extents.starts[1:, -axes:], extents.stops[1:, -axes:]])
     table = {
         "label": np.arange(1, len(pixels) + 1),
         "area": pixels.copy() if spacing is None else pixels * steps.prod(),
         "fraction": pixels / max(1, pixels.sum()),
-        **numbered("centroid", totals.centroids()[:, -axes:] * steps),
+        **numbered("centroid", extents.centroids()[:, -axes:] * steps),
         **numbered("bbox", boxes * (pixels > 0)[:, None]),
         **numbered("intensity_mean", means),
     }
@@ -117,11 +122,16 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
     return table | _real_columns(totals, Scale.of(source))
 
 
+def _steps(spacing: Sequence[float] | None, axes: int) -> NDArray[np.float64]:
+    """A model's spacing may be a volume's where the image is flat, or the other way round."""
+    return np.array((1.0, 1.0, 1.0, *(spacing or ()))[-axes:])
+
+
 def _real_columns(totals: Totals, scale: Scale) -> Table:
     """Areas and centroids in the units that the file states."""
-    table, pixels, centroids = {}, totals.pixels[1:], totals.centroids()
+    table, pixels, centroids = {}, totals.extents.pixels[1:], totals.extents.centroids()
     if scale.unit:
-        areas = scale.areas(pixels, totals.areas[1:])
+        areas = scale.areas(pixels, totals.sums.areas[1:])
         table = {"physical_area": areas, "area_unit": np.full(len(pixels), scale.unit)}
     if scale.place:
         table["map_x"], table["map_y"] = scale.place.to_map(*(centroids[:, :0:-1].T + 0.5))
@@ -139,11 +149,24 @@ def more_columns(
     spacing: Sequence[float] | None = None,
 ) -> Table:
     """Any of scikit-image's region properties, with a row per label and NaN for an absent one."""
-    from skimage.measure import regionprops_table
-
     bands = source.in_srgb().bands
     bands = bands.reshape(labels.shape if source.kind == "gray" else (*labels.shape, -1))
-    steps = None if spacing is None else tuple(spacing[-labels.ndim :])
+    steps = None if spacing is None else tuple(_steps(spacing, labels.ndim))
+    table = _region_properties(labels, count, bands, properties, steps)
+    of_values = [name for name in properties if "intensity" in name or "weighted" in name]
+    if of_values and source.chosen:
+        gaps = source.gaps().reshape(*labels.shape, -1) & (labels > 0)[..., None]
+        for band in np.flatnonzero(gaps.reshape(labels.size, -1).any(0)):
+            known = _region_properties(labels * ~gaps[..., band], count, bands, of_values, steps)
+            table |= {name: known[name] for name in known if name.endswith(f"-{band}")}
+    return table
+
+
+def _region_properties(
+    labels: NDArray, count: int, bands: NDArray, properties: Sequence[str], steps: tuple | None
+) -> Table:
+    from skimage.measure import regionprops_table
+
     try:
         found = regionprops_table(labels, bands, ["label", *properties], spacing=steps)
     except (AttributeError, KeyError, NotImplementedError) as error:
@@ -176,38 +199,26 @@ def hex_colors(colors: NDArray) -> NDArray:
 
 
 @kernel
-def _add_rows(
-    labels: NDArray,
-    values: NDArray,
-    channels: int,
-    first_row: int,
-    height: int,
-    origin: tuple[int, int, int],
-    totals: Totals,
+def _add_runs(
+    labels: NDArray, first_row: int, height: int, origin: NDArray, extents: Extents
 ) -> bool:
-    """Add each run of equal labels to the totals; False on meeting a label that has no row."""
+    """Add each run of equal labels to the extents; False on meeting a label that has no row."""
     width = labels.shape[1]
     for row in range(len(labels)):
         z = origin[0] + (first_row + row) // height
         y = origin[1] + (first_row + row) % height
-        line, flat = labels[row], values[row].flat
-        stop = 0
+        line, stop = labels[row], 0
         while stop < width:
             start, label = stop, line[stop]
             while stop < width and line[stop] == label:
                 stop += 1
-            if not 0 <= label < len(totals.pixels):
+            if not 0 <= label < len(extents.pixels):
                 return False
             length = stop - start
-            totals.pixels[label] += length
+            extents.pixels[label] += length
             lows, highs = (z, y, origin[2] + start), (z + 1, y + 1, origin[2] + stop)
             for axis in range(3):
-                totals.positions[label, axis] += length * (lows[axis] + highs[axis] - 1) // 2
-                totals.starts[label, axis] = min(totals.starts[label, axis], lows[axis])
-                totals.stops[label, axis] = max(totals.stops[label, axis], highs[axis])
-            for band in range(totals.values.shape[1]):
-                run = 0.0
-                for x in range(start, stop):
-                    run += flat[x * channels + band]
-                totals.values[label, band] += run
+                extents.positions[label, axis] += length * (lows[axis] + highs[axis] - 1) // 2
+                extents.starts[label, axis] = min(extents.starts[label, axis], lows[axis])
+                extents.stops[label, axis] = max(extents.stops[label, axis], highs[axis])
     return True

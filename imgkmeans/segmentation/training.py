@@ -26,6 +26,7 @@ from imgkmeans.features.maps import (
     unit_vectors,
     without_position,
 )
+from imgkmeans.imaging.labels import label_means
 from imgkmeans.io.hints import MOST_BRUSHES, Hints, number_brushes, read_hints
 from imgkmeans.io.reading import ImageLike, ReadOptions
 from imgkmeans.io.sequences import each_image
@@ -216,7 +217,7 @@ def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Protot
     means, count = np.average(features, 0, weights), 1 + classes.max()
     total, within = (
         np.maximum(np.average((features - middle) ** 2, 0, weights), LEAST_VARIANCE)
-        for middle in (means, _class_means(features, classes, weights)[classes])
+        for middle in (means, label_means(classes, count, features, weights)[classes])
     )
     relevance = np.minimum(total / within, MOST_RELEVANCE)
     scales = SPREAD * relevance / np.sqrt(total * np.square(relevance).sum())
@@ -259,19 +260,12 @@ def _with_centers(
     model: Segmenter, labels: NDArray, values: NDArray, weights: NDArray
 ) -> Segmenter:
     """Add each class's mean bands, and the scatter of colour around them."""
-    colors = model.encoding.coloring.encode(values).T
-    encoded = np.nan_to_num(_class_means(colors, labels - 1, weights))
+    colors, count = model.encoding.coloring.encode(values).T, labels.max()
+    encoded = np.nan_to_num(label_means(labels - 1, count, colors, weights))
     within, total = (
         float(np.average(np.square(colors - middle).sum(1), weights=weights))
         for middle in (encoded[labels - 1], np.average(colors, 0, weights))
     )
     scatter = max(within, _LEAST_SCATTER_SHARE * total, LEAST_SCATTER)
-    centers = _class_means(values, labels - 1, weights)
+    centers = label_means(labels - 1, count, values, weights)
     return replace(model, rule=Rule(encoded), centers=centers, scatter=scatter)
-
-
-def _class_means(rows: NDArray, classes: NDArray, weights: NDArray) -> NDArray:
-    """A row for each number up to the highest; NaN for one that is unused."""
-    sizes = np.bincount(classes, weights)
-    sums = np.array([np.bincount(classes, column * weights) for column in rows.T]).T
-    return sums / np.where(sizes, sizes, np.nan)[:, None]

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import MissingExtraError
-from imgkmeans.imaging.components import Components, find_components
+from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.depth import cast, to_rgba
+from imgkmeans.imaging.labels import count_labels, label_sums
 from imgkmeans.imaging.outlines import trace_outlines
 from imgkmeans.io.formats import coco, geojson, svg
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
-from imgkmeans.segmentation.table import hex_colors, numbered
+from imgkmeans.segmentation.table import hex_colors, numbered, sum_labels
 from imgkmeans.segmentation.units import Scale
 
 if TYPE_CHECKING:
@@ -35,14 +36,10 @@ def to_geojson(source: Source, labels: NDArray[np.int32], tolerance: float) -> I
     """A feature for each connected component, with properties named as the table's columns."""
     projection, scale = _projection(source), Scale.of(source)
     components = find_components(labels)
-    count = len(components.sizes) - 1
-    summed = scale.sum_areas(components.paint(), count) if scale.varies else np.zeros(0)
-    measures = _Measures(
-        components.values[1:],
-        components.sizes[1:],
-        _means(source, components),
-        scale.areas(components.sizes, summed)[1:] if scale.unit else summed,
-    )
+    sums = sum_labels(source, components.paint(), components.sizes)
+    means = np.rint(sums.means()).astype(np.uint8) if _is_rgb8(source) else sums.means()
+    areas = scale.areas(components.sizes, sums.areas)[1:] if scale.unit else sums.areas
+    measures = _Measures(components.values[1:], components.sizes[1:], means, areas)
     outlines = trace_outlines(labels, tolerance, components)
     return geojson.encode(outlines, partial(_properties, source, scale, measures), projection)
 
@@ -55,12 +52,10 @@ def to_svg(
     box: svg.Box | None = None,
 ) -> Iterator[bytes]:
     """Each label in its mean colour: a layer for each, or one for all of a `category`."""
-    components, count = find_components(labels), int(labels.max())
-    pixels = np.bincount(components.values, components.sizes, count + 1).clip(1)
-    sums = components.sums(source.pixels if _is_rgb8(source) else to_rgb8(source)).T[:3]
-    means = [np.bincount(components.values, channel, count + 1) / pixels for channel in sums]
-    rgba = to_rgba(cast(np.column_stack(means), np.uint8))
-    present = np.unique(components.values[1:]).tolist()
+    pixels = count_labels(labels, labels.max() + 1)
+    colors = source.pixels if _is_rgb8(source) else to_rgb8(source)
+    means = label_sums(labels, len(pixels), colors[0])[:, :3] / pixels.clip(1)[:, None]
+    rgba, present = to_rgba(cast(means, np.uint8)), (1 + np.flatnonzero(pixels[1:])).tolist()
     if category:
         layers = [svg.Layer(category, present)]
     else:
@@ -86,18 +81,6 @@ def to_annotations(
         "categories": coco.categories(range(1, count + 1), category),
         "annotations": [coco.annotation(label, category, shape) for label, shape in shapes],
     }
-
-
-def _means(source: Source, components: Components) -> NDArray:
-    """Each component's mean of the values that each band has; NaN where it has none."""
-    values, counts = source.pixels, components.sizes[1:, None]
-    if source.chosen:
-        gaps = source.gaps()
-        values, counts = np.where(gaps, 0, source.bands), counts - components.sums(gaps)[1:]
-    sums = components.sums(values)[1:, : source.band_count]
-    with np.errstate(invalid="ignore"):
-        sums /= counts
-    return np.rint(sums, out=sums).astype(np.uint8) if _is_rgb8(source) else sums
 
 
 def _is_rgb8(source: Source) -> bool:

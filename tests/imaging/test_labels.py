@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from imgkmeans.imaging.labels import count_labels, label_histograms, label_sums, paint
+from imgkmeans.imaging.labels import count_labels, label_histograms, label_means, label_sums, paint
 
 
 @pytest.fixture
@@ -10,11 +10,17 @@ def labels(monkeypatch):
     return np.random.default_rng(0).integers(0, 3, (14, 19), np.int32)
 
 
-def test_sums_are_those_of_bincount(labels):
-    values = np.random.default_rng(1).random((2, *labels.shape), np.float32)
-    sizes, sums = label_sums(labels, labels.max(), values)
-    np.testing.assert_array_equal(sizes, np.bincount(labels.ravel()))
-    np.testing.assert_allclose(sums.T, [np.bincount(labels.ravel(), v.ravel()) for v in values])
+def test_sums_are_those_of_bincount(labels, monkeypatch):
+    monkeypatch.setattr("imgkmeans.imaging.labels._PIXELS_PER_LABEL", 1)
+    values = np.random.default_rng(1).random((*labels.shape, 2))
+    expected = [np.bincount(labels.ravel(), v, 4) for v in values.reshape(-1, 2).T]
+    np.testing.assert_allclose(label_sums(labels, 4, values).T, expected)
+    np.testing.assert_allclose(label_sums(labels, 4, values[..., 1]), expected[1])
+
+
+def test_means_are_weighted_and_nan_for_an_absent_label():
+    means = label_means(np.array([0, 2, 0]), 3, np.array([[1], [5], [4]]), np.array([2, 1, 1]))
+    np.testing.assert_array_equal(means, [[2], [np.nan], [5]])
 
 
 def test_only_visible_labels_are_counted(labels):

@@ -55,8 +55,7 @@ def test_an_absent_label_has_a_zero_row():
 def test_the_totals_of_tiles_merge():
     left = measure(load(IMAGE[:, :11]), LABELS[:, :11], 3)
     right = measure(load(IMAGE[:, 11:]), LABELS[:, 11:], 3, (0, 0, 11))
-    for merged, whole in zip(left.merge(right), measure(load(IMAGE), LABELS, 3), strict=True):
-        assert np.array_equal(merged, whole)
+    np.testing.assert_equal(left.merge(right), measure(load(IMAGE), LABELS, 3))
 
 
 def test_to_array_paints_means_in_the_inputs_own_layout():
@@ -117,3 +116,34 @@ def test_a_gap_in_a_band_that_is_left_out_does_not_enter_its_mean(gap):
     assert table["area"].tolist() == [32, 32]
     assert table["intensity_mean-3"].tolist() == [7, 7]
     np.testing.assert_array_equal(table["intensity_mean-4"], [np.nan, 7])
+
+
+@pytest.fixture
+def with_gaps():
+    image = np.dstack([HALVES * 100, HALVES * 10 + np.arange(4)[:, None], HALVES]).astype("i2")
+    image[0, :, 1] = image[:, :3, 2] = -9999
+    return ik.segment(image, 2, bands=[0], nodata=-9999)
+
+
+def test_further_properties_skip_the_gaps_in_a_band(with_gaps):
+    table = with_gaps.table(np.array(["intensity_mean", "intensity_min", "area"]))
+    np.testing.assert_array_equal(table["intensity_mean-1"], [12, 22])
+    np.testing.assert_array_equal(table["intensity_min-1"], [11, 21])
+    np.testing.assert_array_equal(table["intensity_min-2"], [np.nan, 2])
+    np.testing.assert_array_equal(table["area"], [12, 12])
+
+
+def test_painting_invents_no_values_for_gaps(with_gaps):
+    painted = with_gaps.to_array()
+    assert painted[:2, 0].tolist() == [[100, -9999, -9999], [100, 12, -9999]]
+
+
+def test_a_stray_label_gets_no_further_properties():
+    with pytest.raises(OptionError, match="Labels must lie"):
+        segmentation(count=2).table(["perimeter"])
+
+
+def test_a_flat_models_spacing_serves_a_stack():
+    model = ik.fit_segmenter(HALVES, 2, spacing=(2, 3))
+    table = ik.segment(np.stack([HALVES] * 2), model=model, channel_axis=None).table()
+    np.testing.assert_array_equal(table["area"], [144, 144])

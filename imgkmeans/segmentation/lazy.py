@@ -1,0 +1,116 @@
+"""The classes of an image that is read tile by tile, and labelled whenever they are needed."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.forks import cached_property
+from imgkmeans.io.encoding import label_meaning
+from imgkmeans.io.files import Destination, choose_format
+from imgkmeans.io.formats import check_tolerance
+from imgkmeans.io.source import Source
+from imgkmeans.io.tiles.api import write_tiles
+from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
+from imgkmeans.runtime import Progress
+from imgkmeans.segmentation.assignment import assign, assign_halo, memberships
+from imgkmeans.segmentation.painting import as_input, paint_means, stored_pixels, tiff_meaning
+from imgkmeans.segmentation.result import Segmentation
+from imgkmeans.segmentation.segmenter import Segmenter
+from imgkmeans.segmentation.table import Totals, measure
+
+
+class LazySegmentation(Segmentation):
+    """A `Segmentation` that holds a model and an image that is `as_read_by` it, but no labels."""
+
+    _model: Segmenter
+
+    def __init__(self, model: Segmenter, image: TiledImage, progress: Progress | None) -> None:
+        self._image, self._model, self._progress = image, model, progress
+        self._spacing, self._category = model.settings.spacing, None
+        self._halo = assign_halo(model, image.shape)
+        self.count, self.thresholds = model.count, copy(model.thresholds)
+
+    @cached_property
+    def labels(self) -> NDArray[np.int32]:
+        """A Dask array."""
+        return self._image.map(partial(assign, self._model), self._halo)
+
+    def compute(self, reason: str = "compute()") -> Segmentation:
+        image = self._image.loaded(reason)
+        labels = assign(self._model, image.template)
+        return Segmentation(labels, self.count, image, spacing=self._spacing, model=self._model)
+
+    def to_array(self) -> NDArray:
+        return self._image.map_picture(self._painter(as_input), self._halo)
+
+    def save(
+        self,
+        file: Destination,
+        format: str | None = None,
+        *,
+        gray: bool = False,
+        tolerance: float = 0,
+        paint: bool = False,
+        overwrite: bool = True,
+    ) -> None:
+        format = choose_format(file, format, "tiff")
+        check_tolerance(tolerance, format)
+        write = partial(self._write_tiles, file, format, overwrite)
+        if not self._image.streams(format):
+            super().save(
+                file, format, gray=gray, tolerance=tolerance, paint=paint, overwrite=overwrite
+            )
+        elif paint:
+            write(self._painter(stored_pixels), **tiff_meaning(self._image.template.source))
+        else:
+            write(partial(_label_band, self._model), **label_meaning(self.count, gray))
+
+    def save_memberships(
+        self, file: Destination, format: str | None = None, *, overwrite: bool = True
+    ) -> None:
+        format = choose_format(file, format, "tiff")
+        if self._model.rule.soft and self._image.streams(format):
+            shares = partial(memberships, self._model)
+            self._write_tiles(file, format, overwrite, shares, color=False, nodata=np.nan)
+        else:
+            super().save_memberships(file, format, overwrite=overwrite)
+
+    def _repr_png_(self) -> None:
+        return None
+
+    def _totals(self) -> Totals:
+        return self._measured
+
+    @cached_property
+    def _measured(self) -> Totals:
+        of_tile = partial(_measure_tile, self._model)
+        return self._image.reduce(of_tile, Totals.merge, self._halo, self._progress)
+
+    def _painter(self, to_array: Callable[[Source], NDArray]) -> Paint:
+        return partial(_paint_tile, self._model, self._means(), to_array)
+
+    def _write_tiles(
+        self, file: Destination, format: str, overwrite: bool, values: Paint, **meaning: Any
+    ) -> None:
+        metadata = self._image.template.source.metadata._replace(profile=None)
+        write = partial(write_tiles, file, format, self._image, values, metadata)
+        write(halo=self._halo, progress=self._progress, overwrite=overwrite, **meaning)
+
+
+def _measure_tile(model: Segmenter, tile: Tile) -> Totals:
+    origin = [axis.start for axis in tile.place.own]
+    return measure(tile.trimmed(), assign(model, tile), model.count, origin)
+
+
+def _label_band(model: Segmenter, tile: Tile) -> NDArray:
+    return assign(model, tile).astype(np.min_scalar_type(model.count))[..., None]
+
+
+def _paint_tile(
+    model: Segmenter, means: NDArray, to_array: Callable[[Source], NDArray], tile: Tile
+) -> NDArray:
+    return to_array(paint_means(tile.trimmed(), assign(model, tile), means))
