@@ -24,10 +24,10 @@ from .quantization.api import quantize as quantize
 from .quantization.difference import Difference as Difference
 from .quantization.palette import Palette as Palette
 from .quantization.result import Quantized as Quantized
-from .segmentation.api import choose_k as choose_k
 from .segmentation.api import fit_segmenter as fit_segmenter
 from .segmentation.api import segment as segment
 from .segmentation.choice import KChoice as KChoice
+from .segmentation.choice import choose_k as choose_k
 from .segmentation.partitions import regions as regions
 from .segmentation.partitions import superpixels as superpixels
 from .segmentation.result import Segmentation as Segmentation

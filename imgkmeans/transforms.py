@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields
 from inspect import signature
-from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
@@ -66,13 +65,17 @@ class _Transform:
         return _to_pillow(self._extract(self._function(still, *self._arguments, **options)), image)
 
     def __repr__(self) -> str:
-        options = (f"{name}={value!r}" for name, value in self._options.items())
+        options = (f"{name}={value!r}" for name, value in self._keywords.items())
         return f"{type(self).__name__}({', '.join([*map(repr, self._arguments), *options])})"
 
     @property
     def _gives_colors(self) -> bool:
         """Whether the result is an image like the input, rather than a map of it."""
         raise NotImplementedError
+
+    @property
+    def _keywords(self) -> dict[str, Any]:
+        return self._options
 
     @property
     def _function(self) -> Callable[..., Any]:
@@ -137,6 +140,10 @@ class _Labeling(_Transform):
     def _gives_colors(self) -> bool:
         return self._output == "colors"
 
+    @property
+    def _keywords(self) -> dict[str, Any]:
+        return self._options | ({"output": "colors"} if self._gives_colors else {})
+
 
 class Segment(_Labeling):
     """Give each pixel's class, or with ``output="colors"`` its class's mean colour."""
@@ -145,15 +152,17 @@ class Segment(_Labeling):
     _options_type = SegmentOptions
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        if isinstance(options.get("model"), str | PathLike):
+        if not isinstance(options.get("model"), ik.Segmenter | None):
             options["model"] = ik.Segmenter.load(options["model"])
         super().__init__(*arguments, **options)
 
     def _check(self, given: dict[str, Any]) -> None:
-        if (model := self._options.get("model")) is None:
-            super()._check(given)
-        else:
+        if (model := self._options.get("model")) is not None:
             model.settings.refuse_changes(**given)
+        elif self._options.get("hints") is not None:
+            SegmentOptions(**given).check_for_hints(given.get("classes"))
+        else:
+            super()._check(given)
 
 
 class Superpixels(_Labeling):

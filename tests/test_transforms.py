@@ -63,11 +63,17 @@ def test_a_model_file_is_read_once(photo, tmp_path):
         (Superpixels, {"compactness": -1}, "compactness"),
         (Regions, {"count": 0}, "count"),
         (Foreground, {"scene": "street"}, "scene"),
+        (Segment, {"classes": 4, "hints": [[1, 2]]}, "leave classes out"),
+        (Segment, {"model": 3}, "give its file"),
     ],
 )
 def test_a_wrong_option_is_refused_when_the_transform_is_made(transform, options, cause):
     with pytest.raises(ik.Error, match=cause):
         transform(**options)
+
+
+def test_a_transform_shows_how_it_was_made():
+    assert repr(Segment(4, smooth=0, output="colors")) == "Segment(4, smooth=0, output='colors')"
 
 
 def test_a_positional_option_is_checked_too():

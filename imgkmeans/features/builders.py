@@ -23,14 +23,13 @@ from imgkmeans.io.source import Source, as_real_array
 from imgkmeans.runtime import map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-FeatureMap = NDArray[np.float32]
 ColorFeatures = Literal["oklab", "lab", "rgb", "hsv"]
 
 _BLOCK_VALUES = 1 << 16  # turning a block between rows and columns then stays in the cache
 
 
 @with_read_options
-def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
+def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
     """One feature in the image's units: its grey value, its luma, or the mean of its bands.
 
     Parameters
@@ -44,7 +43,7 @@ def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
 @with_read_options
 def colors(
     image: ImageLike, space: ColorFeatures = "oklab", **reading: Unpack[ReadOptions]
-) -> FeatureMap:
+) -> NDArray[np.float32]:
     """Three colour coordinates.
 
     Parameters
@@ -65,7 +64,7 @@ def colors(
 
 
 @with_read_options
-def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
+def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
     """Every channel, none taken for alpha, standardised to mean 0 and variance 1.
 
     Parameters
@@ -84,7 +83,7 @@ def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
 @with_read_options
 def positions(
     image: ImageLike, spacing: Sequence[float] | None = None, **reading: Unpack[ReadOptions]
-) -> FeatureMap:
+) -> NDArray[np.float32]:
     """A coordinate per axis, from the image's middle, with variances that add up to 1.
 
     Parameters
@@ -100,7 +99,7 @@ def positions(
 
 
 @with_read_options
-def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
+def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
     """Four measures of local grain, in the image's units.
 
     They are the mean differences between pixels 1 apart across, 1 down, 3 across and 3 down.
@@ -125,7 +124,7 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> FeatureMap:
     return _left_out(features, source)
 
 
-def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMap:
+def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> NDArray[np.float32]:
     """Join feature maps, each centred and scaled to a total variance of its weight squared.
 
     Parameters
@@ -142,8 +141,10 @@ def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> FeatureMa
     """
     arrays = [as_real_array(values, "a feature map") for values in maps]
     weights = [1.0] * len(arrays) if weights is None else weights
-    if not arrays or len(weights) != len(arrays):
+    if not arrays or np.shape(weights) != (len(arrays),):
         raise OptionError("Give at least one feature map, and one weight for each or none.")
+    if not all(array.size for array in arrays):
+        raise InputError("A feature map is empty; give at least one feature for each pixel.")
     shape = arrays[0].shape[:-1]
     if not shape or any(shape not in (array.shape, array.shape[:-1]) for array in arrays):
         shapes = ", ".join(str(array.shape) for array in arrays)
@@ -180,7 +181,7 @@ def _moments(rows: NDArray, known: NDArray | None) -> tuple[NDArray, NDArray]:
     return origin + shifts, np.maximum(squares - shifts**2, 0)
 
 
-def _rescale(rows: NDArray, means: NDArray, scales: NDArray, out: FeatureMap) -> None:
+def _rescale(rows: NDArray, means: NDArray, scales: NDArray, out: NDArray[np.float32]) -> None:
     def rescale_block(at: slice) -> None:
         columns = rows[at].T.astype(float, order="C")
         with np.errstate(invalid="ignore", over="ignore"):  # in rows that are left out
@@ -195,12 +196,12 @@ def _by_block(function: Callable[[slice], Any], rows: NDArray) -> list[Any]:
     return map_blocks(function, len(rows), 1 + _BLOCK_VALUES // rows.shape[1])
 
 
-def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> FeatureMap:
+def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> NDArray[np.float32]:
     planes = [feature.reshape(source.layout.shape) for feature in features]
     return _left_out(np.stack(planes, -1, dtype=np.float32, casting="unsafe"), source)
 
 
-def _left_out(features: FeatureMap, source: Source) -> FeatureMap:
+def _left_out(features: NDArray[np.float32], source: Source) -> NDArray[np.float32]:
     """In the image's shape, with NaN for the pixels that are left out."""
     features = features.reshape(*source.layout.shape, -1)
     if (visible := source.require_pixels().visible) is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.grid import TEXTURE_SHIFTS, block_means, block_size, block_texture
+from imgkmeans.features.blocks import TEXTURE_SHIFTS, block_means, block_size, block_texture
 from imgkmeans.features.position import Spacing, coordinates
 from imgkmeans.imaging.color import JPEG_LUMA, SPACES, ColorSpace, convert
 from imgkmeans.imaging.window import Window, mask_rows
@@ -32,7 +32,7 @@ class Conversion(NamedTuple):
 
     offsets: NDArray
     scales: NDArray
-    spread: Callable[..., None]
+    deinterleave: Callable[..., None]
     space: ColorSpace
     weights: NDArray  # none leaves the bands as they are
     convert: Callable[..., None]
@@ -79,7 +79,7 @@ class Coloring:
         return Conversion(
             self.offsets.astype(precision),
             self.scales.astype(precision),
-            _spreader(channels),
+            _deinterleaver(channels),
             SPACES.get(self.curve, SPACES["rgb"]),
             np.array(() if self.curve == "linear" else self.weights, np.float32),
             _converter(_ycbcr if self.curve in ("linear", "ycbcr") else _curved),
@@ -185,7 +185,7 @@ def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: 
     """Encode one row's pixels from `start`, a multiple of `RUN`, to `stop`."""
     plane, y = divmod(row, image.pixels.shape[1])
     conversion = image.conversion
-    conversion.spread(
+    conversion.deinterleave(
         image.pixels[plane, y, start:stop], conversion.offsets, conversion.scales, columns, 0
     )
     conversion.convert(columns, 0, stop - start, conversion.space, conversion.weights)
@@ -240,23 +240,25 @@ def _encode_rows(image: EncodableImage, first: int, columns: NDArray, points: ND
 def _encode(pixels: NDArray, conversion: Conversion, columns: NDArray, first: int) -> None:
     for start in range(0, len(pixels), RUN):
         run = pixels[start : start + RUN]
-        conversion.spread(run, conversion.offsets, conversion.scales, columns, first + start)
+        conversion.deinterleave(run, conversion.offsets, conversion.scales, columns, first + start)
         conversion.convert(columns, first + start, len(run), conversion.space, conversion.weights)
 
 
 @cache
-def _spreader(channels: int) -> Callable[..., None]:
+def _deinterleaver(channels: int) -> Callable[..., None]:
     """A kernel that scales pixels into a row per band. It vectorises only for a literal stride."""
 
     @kernel
-    def spread(pixels: NDArray, offsets: NDArray, scales: NDArray, rows: NDArray, at: int) -> None:
+    def deinterleave(
+        pixels: NDArray, offsets: NDArray, scales: NDArray, rows: NDArray, at: int
+    ) -> None:
         flat = pixels.flat
         for band in range(len(offsets)):
             line, offset, scale = rows[band, at:], offsets[band], scales[band]
             for pixel in range(len(pixels)):
                 line[pixel] = (flat[pixel * channels + band] - offset) * scale
 
-    return spread
+    return deinterleave
 
 
 @cache

@@ -10,7 +10,7 @@ from imgkmeans.errors import check_integer
 from imgkmeans.features.dinov2 import LAYERS, PATCH, transformer
 from imgkmeans.imaging.filters import Mask
 from imgkmeans.io.ranges import to_rgb8
-from imgkmeans.io.reading import ImageLike, ReadOptions, load
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 
 PATCHES = 600  # more show smaller things, and take more than proportionally longer
@@ -21,6 +21,7 @@ _MEANS = np.array([123.675, 116.28, 103.53], np.float32)
 _DEVIATIONS = np.array([58.395, 57.12, 57.375], np.float32)
 
 
+@with_read_options
 def semantic(
     image: ImageLike, patches: int = PATCHES, **reading: Unpack[ReadOptions]
 ) -> NDArray[np.float32]:

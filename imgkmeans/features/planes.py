@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.imaging.color import to_gray
 from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS, RANGE_SAMPLE
 from imgkmeans.imaging.resizing import Halving, halve
 from imgkmeans.imaging.sampling import visible_positions
@@ -16,7 +15,6 @@ from imgkmeans.runtime.lanes import WIDTH
 
 # Shading changes brightness within an object and leaves hue alone, so chroma counts for more.
 CHROMA_WEIGHT = 4.0
-FEWEST_LEVELS = 50  # an image with coarser steps is a drawing, not a dim exposure
 
 # Luma, red against green and yellow against blue, each a byte: weights of R, G, B and an offset.
 # On superpixels this is nearly as good as CIELAB, and several times faster to work out.
@@ -66,13 +64,6 @@ class Planes(NamedTuple):
         return Planes(values, self.scales, step.coarse, valid)
 
 
-class Brightness(NamedTuple):
-    """Brightness from 0, which is no light unless the image has negative numbers, to 1."""
-
-    planes: np.ndarray  # float32 (depth, height, width)
-    step: float  # the least difference that the stored numbers can show
-
-
 def to_planes(source: Source) -> Planes:
     """Convert an image. The result does not depend on the type or range of its numbers."""
     source = source.in_srgb()
@@ -93,29 +84,6 @@ def to_planes(source: Source) -> Planes:
         1 + _BLOCK_VALUES // stride,
     )
     return Planes(values, np.array(scales, np.float32), (depth, height, width), source.visible)
-
-
-def to_brightness(source: Source) -> Brightness:
-    """Luma for colour, and the mean of any other bands. Hidden pixels count for nothing."""
-    source = source.in_srgb()
-    planes = to_gray(source.pixels, source.band_count, source.kind == "rgb")
-    planes = planes.astype(np.float32, copy=False)
-    shown = planes.reshape(-1) if source.visible is None else planes[source.visible]
-    low, high = float(shown.min()), float(shown.max())
-    chosen = visible_positions(planes.size, source.visible, RANGE_SAMPLE)
-    usual = float(np.sort(planes.take(chosen))[int((1 - OUTLIERS) * (len(chosen) - 1))])
-    gaps = np.diff(np.unique(source.pixels.reshape(planes.size, -1)[chosen, 0]).astype(float))
-    step = gaps[gaps > 0].min(initial=high - min(low, 0))
-    ceiling = low + max(HEADROOM * (usual - low), FEWEST_LEVELS * step)
-    if ceiling < high or source.visible is not None:
-        high = min(high, ceiling)
-        planes.clip(low, high, out=planes)
-    black = min(low, 0)
-    span = high - black or 1
-    if black:
-        planes -= black
-    planes /= span
-    return Brightness(planes, min(float(step / span), 1 / FEWEST_LEVELS))
 
 
 def _useful_range(source: Source) -> np.ndarray:

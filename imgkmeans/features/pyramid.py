@@ -18,7 +18,7 @@ from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 LEVELS = 5  # halvings: more see wider surroundings, and widen the overlap of tiles
 CONTRASTS = 3  # across, down, and against the four neighbours
 AVERAGINGS = 2, 4  # halvings over which a level's contrasts are averaged
-ALIGNMENT = 1 << LEVELS  # a piece of an image has the whole's pyramid if it starts at a multiple,
+ALIGNMENT = 1 << LEVELS  # a chunk of an image has the whole's pyramid if it starts at a multiple,
 REACH = 3 * ALIGNMENT  # and reaches this far past the pixels that are read from it
 
 _BLOCK_VALUES = 1 << 18

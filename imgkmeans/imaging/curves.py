@@ -10,7 +10,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.outlines import Outlines, is_node, ring_point
+from imgkmeans.imaging.corners import is_node, ring_point
+from imgkmeans.imaging.outlines import Outlines
 from imgkmeans.runtime import inline, kernel
 
 SHARP, ROUND = 1, 2

@@ -1,4 +1,4 @@
-"""How deep each pixel lies in a mask.
+"""The Euclidean distance transform: how deep each pixel lies in a mask.
 
 Felzenszwalb and Huttenlocher, "Distance transforms of sampled functions", 2012. Squared distances
 add up over the axes, and along one they are the lowest of a row of parabolas.
@@ -18,7 +18,7 @@ _UNREACHED = np.int32(2**31 - 1)
 _BLOCK_PIXELS = 1 << 20
 
 
-def squared_depths(
+def squared_distance_transform(
     mask: NDArray[np.bool_], axes: tuple[int, ...], steps: tuple[float, ...] | None = None
 ) -> NDArray[np.int32]:
     """Squared distances from the nearest false pixel, along axes that begin and end with one.

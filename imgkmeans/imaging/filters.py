@@ -87,10 +87,8 @@ def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
         rows = np.arange(band.start - down, band.stop + down)
         padded = np.empty((len(rows) + 1, pitch), values.dtype)  # a spare row keeps the last whole
         padded[:-1, across : across + width], padded[-1] = values.take(rows, 0, mode="clip"), 0
-        padded[:, :across], padded[:, across + width :] = (
-            padded[:, across, None],
-            padded[:, across + width - 1, None],
-        )
+        padded[:, :across] = padded[:, across, None]
+        padded[:, across + width :] = padded[:, across + width - 1, None]
         flat = padded.reshape(-1)
         for reach, stride in (down, pitch), (across, 1):
             window = 1

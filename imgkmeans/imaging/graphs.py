@@ -32,7 +32,7 @@ class _Network(NamedTuple):
     starts: np.ndarray  # a node's arcs are starts[node]:starts[node + 1]
     heads: np.ndarray  # by arc: the node it leads to
     twins: np.ndarray  # by arc: the arc back
-    room: np.ndarray  # by arc: the capacity left
+    residual: np.ndarray  # by arc: the capacity left
     excess: np.ndarray  # by node: the capacity left from the source, or to the sink if negative
     trees: np.ndarray  # 1 in the source's tree, -1 in the sink's, 0 in neither
     parents: np.ndarray
@@ -138,7 +138,7 @@ def _build(network: _Network, pairs: np.ndarray, costs: np.ndarray) -> None:
         there, back = starts[one], starts[other]
         network.heads[there], network.heads[back] = other, one
         network.twins[there], network.twins[back] = back, there
-        network.room[there] = network.room[back] = costs[pair]
+        network.residual[there] = network.residual[back] = costs[pair]
     for node in range(len(network.trees)):
         if network.trees[node]:
             network.parents[node] = _ROOT
@@ -158,9 +158,9 @@ def _flow(network: _Network) -> None:
             network.following[node] = _IDLE
             continue
         state[2] += 1
-        waiting = _push(network, bridge)
-        while waiting:
-            waiting = _adopt(network, network.orphans[waiting - 1], waiting - 1)
+        orphan_count = _push(network, bridge)
+        while orphan_count:
+            orphan_count = _adopt(network, network.orphans[orphan_count - 1], orphan_count - 1)
 
 
 @inline
@@ -180,7 +180,7 @@ def _grow(network: _Network, node: int) -> int:
     tree, stamps, depths = network.trees[node], network.stamps, network.depths
     for arc in range(network.starts[node], network.starts[node + 1]):
         downstream = arc if tree > 0 else network.twins[arc]
-        if network.room[downstream] > 0:
+        if network.residual[downstream] > 0:
             other = network.heads[arc]
             if network.trees[other] == -tree:
                 return downstream
@@ -199,13 +199,13 @@ def _push(network: _Network, bridge: int) -> int:
     """Send all that fits along the path through an arc. Return how many nodes it orphans."""
     back = network.twins[bridge]
     upper, lower = network.heads[back], network.heads[bridge]
-    amount = min(network.room[bridge], _narrowest(network, upper), _narrowest(network, lower))
-    network.room[bridge] -= amount
-    network.room[back] += amount
-    waiting = 0
-    for end in upper, lower:
-        waiting = _send(network, end, amount, np.int64(waiting))  # a literal gets its own build
-    return waiting
+    amount = min(network.residual[bridge], _narrowest(network, upper), _narrowest(network, lower))
+    network.residual[bridge] -= amount
+    network.residual[back] += amount
+    orphan_count = 0
+    for end in upper, lower:  # the cast spares a second build, for the literal 0
+        orphan_count = _send(network, end, amount, np.int64(orphan_count))
+    return orphan_count
 
 
 @kernel
@@ -214,58 +214,63 @@ def _narrowest(network: _Network, node: int) -> np.float32:
     tree, least = network.trees[node], np.float32(np.inf)
     while network.parents[node] != _ROOT:
         arc = network.parents[node]
-        least = min(least, network.room[network.twins[arc] if tree > 0 else arc])
+        least = min(least, network.residual[network.twins[arc] if tree > 0 else arc])
         node = network.heads[arc]
     return min(least, abs(network.excess[node]))
 
 
 @kernel
-def _send(network: _Network, node: int, amount: np.float32, waiting: Any) -> int:
+def _send(network: _Network, node: int, amount: np.float32, orphan_count: Any) -> int:
     """Use up capacity between a node and its terminal, orphaning those whose link is full."""
-    tree, room = network.trees[node], network.room
+    tree, residual = network.trees[node], network.residual
     while network.parents[node] != _ROOT:
         arc = network.parents[node]
         downstream = network.twins[arc] if tree > 0 else arc
-        room[downstream] -= amount
-        room[network.twins[downstream]] += amount
-        if room[downstream] == 0:
-            waiting = _orphan(network.parents, network.orphans, node, waiting)
+        residual[downstream] -= amount
+        residual[network.twins[downstream]] += amount
+        if residual[downstream] == 0:
+            orphan_count = _orphan(network.parents, network.orphans, node, orphan_count)
         node = network.heads[arc]
     network.excess[node] -= amount if tree > 0 else -amount
     if network.excess[node] == 0:
-        waiting = _orphan(network.parents, network.orphans, node, waiting)
-    return waiting
+        orphan_count = _orphan(network.parents, network.orphans, node, orphan_count)
+    return orphan_count
 
 
 @inline
-def _orphan(parents: np.ndarray, orphans: np.ndarray, node: int, waiting: int) -> int:
-    parents[node], orphans[waiting] = _NONE, node
-    return waiting + 1
+def _orphan(parents: np.ndarray, orphans: np.ndarray, node: int, orphan_count: int) -> int:
+    parents[node], orphans[orphan_count] = _NONE, node
+    return orphan_count + 1
 
 
 @kernel
-def _adopt(network: _Network, node: int, waiting: int) -> int:
-    """Give an orphan a parent, or free it and orphan its children. Return how many now wait."""
-    heads, twins, room, parents = network.heads, network.twins, network.room, network.parents
+def _adopt(network: _Network, node: int, orphan_count: int) -> int:
+    """Give an orphan a parent, or free it and orphan its children. Return the orphan count."""
+    heads, twins, residual, parents = (
+        network.heads,
+        network.twins,
+        network.residual,
+        network.parents,
+    )
     tree, best, least = network.trees[node], _NONE, len(parents)
     for arc in range(network.starts[node], network.starts[node + 1]):
-        if network.trees[heads[arc]] == tree and room[twins[arc] if tree > 0 else arc] > 0:
+        if network.trees[heads[arc]] == tree and residual[twins[arc] if tree > 0 else arc] > 0:
             depth = _depth(network, heads[arc])
             if 0 <= depth < least:
                 best, least = arc, depth
     if best != _NONE:
         parents[node] = best
         network.stamps[node], network.depths[node] = network.state[2], least + 1
-        return waiting
+        return orphan_count
     network.trees[node] = 0
     for arc in range(network.starts[node], network.starts[node + 1]):
         other = heads[arc]
         if network.trees[other] == tree:
-            if room[twins[arc] if tree > 0 else arc] > 0:
+            if residual[twins[arc] if tree > 0 else arc] > 0:
                 _activate(network.following, network.state, other)
             if parents[other] == twins[arc]:
-                waiting = _orphan(parents, network.orphans, other, waiting)
-    return waiting
+                orphan_count = _orphan(parents, network.orphans, other, orphan_count)
+    return orphan_count
 
 
 @kernel

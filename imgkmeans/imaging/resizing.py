@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, Plane, map_rows
+from imgkmeans.imaging.window import Shape
 from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-Triple = tuple[int, int, int]
 Lines = tuple[int, int, int, int]  # where a block's rows of pixels start
 
 _BLOCK_VALUES = 1 << 19
@@ -23,12 +23,12 @@ _BLOCK_VALUES = 1 << 19
 class Halving(NamedTuple):
     """How a grid relates to a coarser one."""
 
-    fine: Triple
-    coarse: Triple
-    halved: Triple  # 1 for each axis that is halved, else 0
+    fine: Shape
+    coarse: Shape
+    halved: Shape  # 1 for each axis that is halved, else 0
 
     @classmethod
-    def down(cls, fine: Triple, halved: Triple) -> "Halving":
+    def down(cls, fine: Shape, halved: Shape) -> "Halving":
         """The step from a shape that halves some of its axes, rounding up."""
         depth, height, width = ((n + half) >> half for n, half in zip(fine, halved, strict=True))
         return cls(fine, (depth, height, width), halved)
@@ -89,11 +89,6 @@ def fill_gaps(plane: Plane, known: Mask) -> Plane:
     shares = shrink(known.astype(np.float32), 2)
     means = shrink(np.where(known, plane, np.float32(0)), 2) / np.maximum(shares, 0.25)
     return np.where(known, plane, enlarge(fill_gaps(means, shares > 0), 2, plane.shape))
-
-
-def shrink_mask(mask: Mask, factor: int) -> Mask:
-    """Which squares of pixels hold any that is true."""
-    return block_maxima(mask, factor)
 
 
 def block_maxima(values: NDArray, factor: int) -> NDArray:

@@ -99,6 +99,11 @@ def priority_sample(
     return PrioritySample(found[0], found[1], found[2], limit)
 
 
+def image_seed(seed: int, image: int) -> int:
+    """The seed for one of several images, so that each is sampled at other places."""
+    return (seed + (image << 32)) % (1 << 63)
+
+
 def lower_limit(priorities: NDArray, limit: int, capacity: int) -> int:
     """Halve the limit until no more than `capacity` priorities lie below it."""
     while limit > 1 and np.count_nonzero(priorities < limit) > capacity:

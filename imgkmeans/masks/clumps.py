@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.components import find_components, find_root
-from imgkmeans.imaging.distance import squared_depths
+from imgkmeans.imaging.distance import squared_distance_transform
 from imgkmeans.imaging.filters import Mask
 from imgkmeans.masks.network import LOGIT
 from imgkmeans.runtime import kernel
@@ -89,12 +89,12 @@ def _no_seam() -> NDArray[np.int32]:
 
 def _distances(components: NDArray[np.int32], plane_step: float) -> tuple[NDArray[np.int32], ...]:
     """Squared distances, and their `no_neck`. What lies in one plane is measured within it."""
-    depths = squared_depths(components > 0, (1, 2))
+    depths = squared_distance_transform(components > 0, (1, 2))
     if len(components) > 1:
         spans = np.zeros(components.max() + 1, np.int32)
         for plane in components:
             spans[plane[plane > 0]] += 1  # once for each component, however often it is named
-        in_volume = squared_depths(components > 0, (0, 1, 2), (plane_step, 1, 1))
+        in_volume = squared_distance_transform(components > 0, (0, 1, 2), (plane_step, 1, 1))
         depths = np.where(spans[components] == 1, depths, in_volume)
     widths = np.sqrt(np.arange(depths.max() + 1)) + 3 * ROUGHNESS
     return depths, np.square(widths * np.exp(NECK) - 3 * ROUGHNESS).astype(np.int32)

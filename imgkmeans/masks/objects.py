@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, dilate, erode, rms_difference
 from imgkmeans.imaging.graphs import Constraints
-from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, resize, shrink, shrink_mask
+from imgkmeans.imaging.resizing import block_maxima, enlarge_labels, fill_gaps, resize, shrink
 from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
 from imgkmeans.masks.doubts import Cues, is_doubtful, mask_cues
 from imgkmeans.masks.keying import cut_from_key
@@ -73,11 +73,11 @@ class View(NamedTuple):
         if self.box is not None:
             allowed[*(slice(s.start // factor, -(-s.stop // factor)) for s in self.box)] = True
         if self.visible is not None:
-            shown = ~shrink_mask(~self.visible, factor)
+            shown = ~block_maxima(~self.visible, factor)
             small, allowed = _inpainted(small, shown), allowed & shown
         if self.hints is not None:  # a hint of any size takes its whole block
-            signs += shrink_mask(self.hints > 0, factor)
-            signs -= shrink_mask(self.hints < 0, factor)
+            signs += block_maxima(self.hints > 0, factor)
+            signs -= block_maxima(self.hints < 0, factor)
         return small, Constraints(allowed, signs), levels[::-1]
 
     def boxed(self) -> Mask | None:

@@ -104,10 +104,10 @@ def _step(
         return 0.0
     total = np.float32(0)
     for plane in range(channels):
-        difference = np.float32(planes.values[plane, here]) - np.float32(
-            planes.values[plane, there]
-        )
-        total += (difference * planes.scales[plane]) ** 2
+        values = planes.values[plane]
+        total += (
+            (np.float32(values[here]) - np.float32(values[there])) * planes.scales[plane]
+        ) ** 2
     return np.sqrt(total)
 
 

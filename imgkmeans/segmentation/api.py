@@ -12,29 +12,18 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from numpy.typing import ArrayLike
 
-from imgkmeans.core.choosing import USUAL_CANDIDATES, choose_for_image, choose_for_points
-from imgkmeans.core.registry import AlgorithmName, CriterionName, InitName
-from imgkmeans.errors import InputError, OptionError, check_choice, check_integer
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.core.registry import AlgorithmName, InitName
+from imgkmeans.errors import InputError
+from imgkmeans.io.reading import ImageLike, ReadOptions, request_for, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.assignment import as_read_by, assign, at_depth_of
+from imgkmeans.segmentation.assignment import assign
 from imgkmeans.segmentation.bands import as_measured
-from imgkmeans.segmentation.choice import (
-    KChoice,
-    checked_counts,
-    is_points,
-    sample_pixels,
-    sample_rows,
-)
 from imgkmeans.segmentation.fitting import fit
-from imgkmeans.segmentation.options import (
-    SegmentOptions,
-    Space,
-    feature_kind,
-)
+from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
+from imgkmeans.segmentation.options import SegmentOptions, Space, feature_kind
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import merge, summarize_image
@@ -255,6 +244,7 @@ def fit_segmenter(
     options = SegmentOptions(
         classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
     )
+    request_for(nodata=reading.get("nodata"))  # checks it, before the options keep it
     options = replace(options, nodata=reading.get("nodata"), features=feature_kind(features))
     stream = _reporting(each_image(images), progress)
     if hints is not None or options.features:
@@ -270,90 +260,6 @@ def fit_segmenter(
     if progress:
         progress(1.0)
     return model
-
-
-@with_read_options
-def choose_k(
-    data: ImageLike,
-    candidates: Iterable[int] = USUAL_CANDIDATES,
-    *,
-    method: CriterionName = "silhouette",
-    space: Space = "auto",
-    points: bool = False,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> KChoice:
-    """Score several numbers of clusters, and choose one.
-
-    Parameters
-    ----------
-    data : array of shape (n, dimensions), or an image
-        A 2-D array is points, or a grey image with ``channel_axis=None``. One that looks like an
-        image is refused until that or `points` says which it is. In an image of flat colours, the
-        blends along soft edges are left out.
-    candidates : iterable of int
-        The numbers to try; by default 1 to 16.
-    method : {"silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"}
-        ``"silhouette"`` wants tight clusters far apart; for an image, also that they explain much
-        of its variance. ``"xmeans"`` takes the best BIC of round Gaussians, and ``"xmeans-aic"``
-        the best AIC. ``"gmeans"`` takes the fewest clusters that all pass for Gaussian.
-        ``"elbow"`` takes the sharpest bend in the mean squared error.
-    space : str
-        What is compared in an image, as for `segment`.
-    points : bool
-        Take the rows of a 2-D array for points even if it looks like a grey image.
-    seed : int
-        Decides the sample, and the starts.
-    progress : callable, optional
-        Called with the fraction done.
-
-    Returns
-    -------
-    KChoice
-        With ``k``, ``scores`` (a dict by candidate) and ``plot()``.
-
-    Raises
-    ------
-    OptionError
-        If an option is out of range, or does not suit this kind of data.
-    InputError
-        If it is unclear whether the data are an image, or there are too few points.
-
-    References
-    ----------
-    .. [1] P. Rousseeuw, "Silhouettes", Journal of Computational and Applied Mathematics 20, 1987.
-    .. [2] D. Pelleg and A. Moore, "X-means", ICML 2000.
-    .. [3] G. Hamerly and C. Elkan, "Learning the k in k-means", NIPS 2003.
-
-    Examples
-    --------
-    >>> ik.choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5)).k
-    3
-    """
-    check_choice("method", method, CriterionName)
-    counts, seed = checked_counts(candidates), check_integer("seed", seed, 0)
-    if is_points(data) and not reading:
-        if space != "auto":
-            raise OptionError(
-                "space is for images, and a 2-D array is points; pass channel_axis=None if it is "
-                "a grey image."
-            )
-        sample = sample_rows(data, counts, seed, points)
-        possible = [count for count in counts if count <= sample.size]
-        if not possible:
-            raise InputError(
-                f"{counts[0]:,} clusters cannot be made of {sample.size:,} points; try fewer."
-            )
-        choice = choose_for_points(sample, possible, method, seed, progress)
-    elif points:
-        raise OptionError("points=True is for a 2-D array, and takes none of an image's options.")
-    else:
-        sample = sample_pixels(load(data, **reading), SegmentOptions("auto", space, seed=seed))
-        choice = choose_for_image(sample, counts, method, seed, progress)
-    if progress:
-        progress(1.0)
-    return KChoice(*choice, method)
 
 
 def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None]:

@@ -1,28 +1,21 @@
 """Labelling the tiles of an image with fitted classes."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import from_columns
-from imgkmeans.errors import InputError
-from imgkmeans.features.encoding import (
-    RUN,
-    EncodableImage,
-    encode_rows,
-)
-from imgkmeans.features.grid import block_size
+from imgkmeans.features.blocks import block_size
+from imgkmeans.features.encoding import RUN, EncodableImage, encode_rows
 from imgkmeans.features.position import voxel_size
-from imgkmeans.imaging.components import find_components, merge_small_components
+from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.labels import paint
+from imgkmeans.imaging.small_components import merge_small_components
 from imgkmeans.imaging.window import Shape, mask_rows
-from imgkmeans.io.ranges import value_range
-from imgkmeans.io.source import Source
-from imgkmeans.io.tiles.image import Tile, TiledImage
+from imgkmeans.io.tiles.image import Tile
 from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
-from imgkmeans.segmentation.bands import Bands, as_measured, select_bands, white_of
+from imgkmeans.segmentation.inputs import bands_for, prepare
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.smoothing import DILATIONS, ClassCosts, label_pixels, smooth_blocks
 from imgkmeans.segmentation.summary import summary_halo
@@ -53,7 +46,7 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
     if model.classifier:
         labels = _label_by_scores(model, model.classifier, tile, progress)
     elif model.thresholds is not None and not model.smooth:
-        selected = _bands_for(model, tile.source)
+        selected = bands_for(model, tile.source)
         labels = _label_by_thresholds(selected.pixels[..., 0], selected.visible, model.thresholds)
     else:
         labels = _label_by_costs(model, tile, progress)
@@ -79,15 +72,15 @@ def _label_by_costs(model: Segmenter, tile: Tile, progress: Progress | None) -> 
 def _label_by_scores(
     model: Segmenter, classifier: "Classifier", tile: Tile, progress: Progress | None
 ) -> NDArray[np.int32]:
-    from imgkmeans.segmentation.scoring import gather_evidence, smoothing_for
+    from imgkmeans.segmentation.scoring import score_image, smoothing_for
     from imgkmeans.segmentation.upsampling import follow_edges
 
     image = prepare(model, tile)
-    evidence = gather_evidence(classifier, image, model.feature_map, progress)
+    maps = score_image(classifier, image, model.feature_map, progress)
     if model.smooth:
         colors, _, depth = _blocks(model, tile, image)
-        follow_edges(evidence, image, colors, smoothing_for(model, image.block, depth))
-    labels = paint(classifier.numbers, evidence.best, out=evidence.best)
+        follow_edges(maps, image, colors, smoothing_for(model, image.block, depth))
+    labels = paint(classifier.numbers, maps.best, out=maps.best)
     if len(image.visible):
         labels *= image.visible.reshape(labels.shape)
     return labels
@@ -117,31 +110,6 @@ def memberships(model: Segmenter, tile: Tile) -> NDArray[np.float32]:
     return tile.trim(shares.reshape(depth, height, width, model.count))
 
 
-def as_read_by(model: Segmenter, source: Source) -> Source:
-    """The image as the model reads it, which is also how its labels are to be measured."""
-    if source.nodata is None and model.settings.nodata is not None:
-        source = replace(source, nodata=model.settings.nodata)
-    all_bands = source.pixels.shape[-1] == model.encoding.bands and not model.settings.bands
-    if source.has_alpha and all_bands:
-        source = replace(source, has_alpha=False)
-    elif not all_bands and not model.settings.bands:
-        source = source.as_picture()
-    return as_measured(source, model.settings)
-
-
-def at_depth_of(model: Segmenter, image: TiledImage) -> Segmenter:
-    """The same classes in the image's units, if it is a picture saved at another depth."""
-    dtype = image.template.source.pixels.dtype
-    if model.white is None or dtype == model.dtype:
-        return model
-    # Whether floats are a picture's depends on their range, which no one tile may decide.
-    ends = np.concatenate(list(image.each(_value_range))) if dtype.kind == "f" else np.zeros(1)
-    white = white_of(dtype, ends.min(), ends.max()) or model.white
-    gain = white / model.white
-    encoding, centers = model.encoding.rescaled(gain), model.centers * gain
-    return replace(model, encoding=encoding, centers=centers, dtype=dtype.name, white=white)
-
-
 def _label_by_thresholds(
     band: NDArray, visible: NDArray | None, thresholds: NDArray[np.float64]
 ) -> NDArray[np.int32]:
@@ -167,37 +135,6 @@ def _merge_small_objects(labels: NDArray[np.int32], centers: NDArray, min_size: 
     colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])
     hosts = merge_small_components(components, colors, min_size=min_size).hosts
     components.paint(components.values[hosts], out=labels)
-
-
-def _value_range(tile: Tile) -> NDArray:
-    return np.concatenate(value_range(tile.source))
-
-
-def _bands_for(model: Segmenter, source: Source) -> Bands:
-    selected, bands = select_bands(source, model.settings), model.encoding.bands
-    if model.is_color and selected.size == 1:
-        return selected.as_color()
-    if selected.is_color and bands == 1:
-        return selected.as_intensity()
-    if selected.size != bands:
-        raise InputError(
-            f"The model was fitted on {bands} bands but {source.metadata.name} has "
-            f"{selected.size}; fit one on images of this kind."
-        )
-    return selected
-
-
-def prepare(model: Segmenter, tile: Tile) -> EncodableImage:
-    """The model's bands of a tile that is `as_read_by` it, ready to be encoded."""
-    source, window = tile.source, tile.window
-    selected = _bands_for(model, source)
-    if model.encoding.axes and model.encoding.axes != 2 + (window.whole[0] > 1):
-        raise InputError(
-            f"The model has positions along {model.encoding.axes} axes, unlike "
-            f"{source.metadata.name}; fit one on images of this kind, or with spatial=0."
-        )
-    spacing = voxel_size(source, model.settings.spacing)
-    return model.encoding.prepare(selected.pixels, selected.visible, window, spacing)
 
 
 @kernel

@@ -1,35 +1,35 @@
-"""What `choose_k` scores, and its result with the plot."""
+"""Choosing the number of clusters for points or for an image."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.choosing import (
+    USUAL_CANDIDATES,
+    choose_for_image,
+    choose_for_points,
     sample_size,
 )
 from imgkmeans.core.dataset import checked, real_array
 from imgkmeans.core.points import Points
-from imgkmeans.core.registry import CRITERIA
-from imgkmeans.errors import InputError, OptionError, TooLargeError, check_integer
+from imgkmeans.core.registry import CRITERIA, CriterionName
+from imgkmeans.errors import InputError, OptionError, TooLargeError, check_choice, check_integer
 from imgkmeans.io.codec import MAX_PIXELS
 from imgkmeans.io.files import is_file, is_pillow_image
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.picture import Picture, ShownAsPicture
-from imgkmeans.io.source import Source
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.image import InMemoryImage
-from imgkmeans.segmentation.fitting import countable_points, scaled_features
-from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions
+from imgkmeans.runtime import Progress
+from imgkmeans.segmentation.fitting import countable_points
+from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions, Space
+from imgkmeans.segmentation.scaling import scaled_features
 from imgkmeans.segmentation.summary import summarize_image
-
-_WIDTH, _HEIGHT = 720, 440
-_LEFT, _TOP, _RIGHT, _BOTTOM = 84, 64, _WIDTH - 32, _HEIGHT - 64  # of the curve
-_ZOOM = 3  # drawn larger and then reduced, since Pillow's lines are jagged
-_MOST_TICKS = 16, 6  # across and up
-_INK, _GRID, _CURVE, _CHOSEN = "#222222", "#e4e4e4", "#2b6cb0", "#d9480f"
 
 _LEAST_IMAGE_SIDE = 16  # a 2-D array with a shorter side is points, whatever it holds
 _SMOOTH = 1.5  # variances between neighbours; a photo has under 0.5
@@ -56,57 +56,100 @@ class KChoice(ShownAsPicture):
 
     def plot(self) -> Picture:
         """Draw the scores, as an RGB array that has ``save(path)`` and shows in a notebook."""
-        from PIL import Image, ImageDraw, ImageFont
+        from imgkmeans.segmentation.plotting import plot_scores
 
-        scores = {k: score for k, score in self.scores.items() if np.isfinite(score)}
-        counts = _ticks(min(self.scores), max(self.scores), _MOST_TICKS[0], least_step=1)
-        values = list(scores.values()) or [0.0]
-        levels = _ticks(min(values), max(values), _MOST_TICKS[1])
-        image = Image.new("RGB", (_ZOOM * _WIDTH, _ZOOM * _HEIGHT), "white")
-        draw, font = ImageDraw.Draw(image), ImageFont.load_default(14 * _ZOOM)
-
-        def across(k: float) -> float:
-            return float(np.interp(k, counts[[0, -1]], [_LEFT, _RIGHT]))
-
-        def up(score: float) -> float:
-            return float(np.interp(score, levels[[0, -1]], [_BOTTOM, _TOP]))
-
-        def write(x: float, y: float, text: str, anchor: str) -> None:
-            draw.text((_ZOOM * x, _ZOOM * y), text, _INK, font, anchor)
-
-        def join(places: list[tuple[float, float]], color: str, width: int) -> None:
-            draw.line([(_ZOOM * x, _ZOOM * y) for x, y in places], color, _ZOOM * width)
-
-        write(_LEFT, _TOP / 2, f"{self.method} chooses {self.k}: {CRITERIA[self.method]}", "lm")
-        write((_LEFT + _RIGHT) / 2, _BOTTOM + 44, "clusters", "mm")
-        for level in levels:
-            join([(_LEFT, up(level)), (_RIGHT, up(level))], _GRID, 1)
-            write(_LEFT - 12, up(level), f"{level:.6g}", "rm")
-        for count in counts:
-            write(across(count), _BOTTOM + 18, f"{count:.0f}", "mm")
-        join([(across(self.k), _TOP), (across(self.k), _BOTTOM)], _CHOSEN, 1)
-        join([(across(k), up(score)) for k, score in scores.items()], _CURVE, 2)
-        for k, score in scores.items():
-            radius, color = (6, _CHOSEN) if k == self.k else (3, _CURVE)
-            draw.circle((_ZOOM * across(k), _ZOOM * up(score)), _ZOOM * radius, color)
-        return Picture.of(np.array(image.reduce(_ZOOM)), NO_METADATA)
+        title = f"{self.method} chooses {self.k}: {CRITERIA[self.method]}"
+        return Picture.of(plot_scores(self.scores, self.k, title), NO_METADATA)
 
     def _picture(self) -> NDArray:
         return np.asarray(self.plot())
 
 
-def _ticks(low: float, high: float, most: int, least_step: float = 0.0) -> NDArray:
-    """Round numbers that span a range."""
-    if low == high:
-        margin = max(1, abs(low) / 1000)
-        low, high = low - margin, high + margin
-    rough = max((high - low) / most, least_step)
-    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
-    step = steps[np.argmax(steps >= rough)]
-    return np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step + 0.0  # no "-0"
+@with_read_options
+def choose_k(
+    data: ImageLike,
+    candidates: Iterable[int] = USUAL_CANDIDATES,
+    *,
+    method: CriterionName = "silhouette",
+    space: Space = "auto",
+    points: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> KChoice:
+    """Score several numbers of clusters, and choose one.
+
+    Parameters
+    ----------
+    data : array of shape (n, dimensions), or an image
+        A 2-D array is points, or a grey image with ``channel_axis=None``. One that looks like an
+        image is refused until that or `points` says which it is. In an image of flat colours, the
+        blends along soft edges are left out.
+    candidates : iterable of int
+        The numbers to try; by default 1 to 16.
+    method : {"silhouette", "xmeans", "xmeans-aic", "gmeans", "elbow"}
+        ``"silhouette"`` wants tight clusters far apart; for an image, also that they explain much
+        of its variance. ``"xmeans"`` takes the best BIC of round Gaussians, and ``"xmeans-aic"``
+        the best AIC. ``"gmeans"`` takes the fewest clusters that all pass for Gaussian.
+        ``"elbow"`` takes the sharpest bend in the mean squared error.
+    space : str
+        What is compared in an image, as for `segment`.
+    points : bool
+        Take the rows of a 2-D array for points even if it looks like a grey image.
+    seed : int
+        Decides the sample, and the starts.
+    progress : callable, optional
+        Called with the fraction done.
+
+    Returns
+    -------
+    KChoice
+        With ``k``, ``scores`` (a dict by candidate) and ``plot()``.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range, or does not suit this kind of data.
+    InputError
+        If it is unclear whether the data are an image, or there are too few points.
+
+    References
+    ----------
+    .. [1] P. Rousseeuw, "Silhouettes", Journal of Computational and Applied Mathematics 20, 1987.
+    .. [2] D. Pelleg and A. Moore, "X-means", ICML 2000.
+    .. [3] G. Hamerly and C. Elkan, "Learning the k in k-means", NIPS 2003.
+
+    Examples
+    --------
+    >>> ik.choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5)).k
+    3
+    """
+    check_choice("method", method, CriterionName)
+    counts, seed = _checked_counts(candidates), check_integer("seed", seed, 0)
+    if _is_points(data) and not reading:
+        if space != "auto":
+            raise OptionError(
+                "space is for images, and a 2-D array is points; pass channel_axis=None if it is "
+                "a grey image."
+            )
+        sample = _sample_rows(data, counts, seed, points)
+        possible = [count for count in counts if count <= sample.size]
+        if not possible:
+            raise InputError(
+                f"{counts[0]:,} clusters cannot be made of {sample.size:,} points; try fewer."
+            )
+        choice = choose_for_points(sample, possible, method, seed, progress)
+    elif points:
+        raise OptionError("points=True is for a 2-D array, and takes none of an image's options.")
+    else:
+        sample = _sample_pixels(load(data, **reading), SegmentOptions("auto", space, seed=seed))
+        choice = choose_for_image(sample, counts, method, seed, progress)
+    if progress:
+        progress(1.0)
+    return KChoice(*choice, method)
 
 
-def is_points(data: Any) -> bool:
+def _is_points(data: Any) -> bool:
     """Whether this is an array of at most two axes."""
     if isinstance(data, Source) or is_file(data) or is_pillow_image(data):
         return False
@@ -115,7 +158,7 @@ def is_points(data: Any) -> bool:
     return real_array("data", np.ma.getdata(data) if np.ma.isMaskedArray(data) else data).ndim <= 2
 
 
-def sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) -> Points:
+def _sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) -> Points:
     """Enough of an array's rows to score the counts, unless it may be a grey image."""
     if is_chunked(data) and data.size > MAX_PIXELS:
         raise TooLargeError(
@@ -134,15 +177,15 @@ def sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) ->
     return dataset.take(np.sort(rows))
 
 
-def sample_pixels(source: Source, options: SegmentOptions) -> Points:
+def _sample_pixels(source: Source, options: SegmentOptions) -> Points:
     """The points that `segment` would cluster."""
     summary = summarize_image(InMemoryImage(source), options)
     if not len(summary.sample.values):
-        raise InputError("Every pixel is masked out, transparent or nodata; give some to look at.")
+        raise no_pixels(summary.name)
     return countable_points(scaled_features(summary, options, False), summary)
 
 
-def checked_counts(candidates: Any) -> list[int]:
+def _checked_counts(candidates: Any) -> list[int]:
     """The distinct candidates, in ascending order."""
     numbers = candidates if isinstance(candidates, Iterable) else ()
     counts = sorted({check_integer("Each candidate", k, 1, MOST_CANDIDATE) for k in numbers})

@@ -22,21 +22,21 @@ from imgkmeans.runtime.lanes import WIDTH
 
 @dataclass(frozen=True, eq=False)
 class Prototypes:
-    """Typical pixels of the classes. A pixel's likeness to each is ``1 / (1 + distance²)``."""
+    """Typical pixels of the classes. A pixel's similarity to each is ``1 / (1 + distance²)``."""
 
     offsets: NDArray  # a pyramid's features become ``(value - offset) * scale``
     scales: NDArray
     centers: NDArray  # (prototypes, features), so scaled
 
-    def likeness(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def similarity(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """Of each row of features to each prototype."""
         return self.mixed(features, as_weights(np.eye(len(self.centers))))[:, : len(self.centers)]
 
     def mixed(self, features: NDArray[np.float32], weights: NDArray) -> NDArray[np.float32]:
-        """The `likeness` times weights that are `as_weights`."""
+        """The `similarity` times weights that are `as_weights`."""
         out = np.empty((lanes.padded(len(features), GROUP), weights.shape[1]), np.float32)
-        scaled, likeness = (np.zeros((GROUP, n), np.float32) for n in self._network.centers.shape)
-        _mix_likeness(features, self._network, weights, scaled, likeness, out)
+        scaled, similarity = (np.zeros((GROUP, n), np.float32) for n in self._network.centers.shape)
+        _mix_similarity(features, self._network, weights, scaled, similarity, out)
         return out[: len(features)]
 
     @cached_property
@@ -102,12 +102,12 @@ class Classifier:
 
 
 @kernel
-def _mix_likeness(
+def _mix_similarity(
     features: NDArray,
     network: _Network,
     weights: NDArray,
     scaled: NDArray,
-    likeness: NDArray,
+    similarity: NDArray,
     out: NDArray,
 ) -> None:
     for first in range(0, len(features), GROUP):
@@ -115,12 +115,14 @@ def _mix_likeness(
             values, line = features[first + row], scaled[row]
             for at in range(len(line)):
                 line[at] = (values[at] - network.offsets[at]) * network.scales[at]
-        multiply_group(scaled, network.centers, likeness)
+        multiply_group(scaled, network.centers, similarity)
         for row in range(GROUP):
             square = np.float32(0)
             for value in scaled[row]:
                 square += value * value
-            for at in range(0, likeness.shape[1], WIDTH):
-                distance = lanes.load(likeness[row], at) + lanes.load(network.squares, at) + square
-                lanes.store(likeness[row], at, 1 / (lanes.maximum(distance, 0) + 1))
-        multiply_group(likeness, weights, out[first:])
+            for at in range(0, similarity.shape[1], WIDTH):
+                distance = (
+                    lanes.load(similarity[row], at) + lanes.load(network.squares, at) + square
+                )
+                lanes.store(similarity[row], at, 1 / (lanes.maximum(distance, 0) + 1))
+        multiply_group(similarity, weights, out[first:])

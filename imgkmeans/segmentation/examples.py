@@ -13,8 +13,8 @@ from imgkmeans.features.pyramid import feature_count
 from imgkmeans.imaging.sampling import PRIORITIES, lower_limit, priority_sample
 from imgkmeans.io.hints import Brush, Hints
 from imgkmeans.io.tiles.image import Tile
-from imgkmeans.segmentation.assignment import prepare
-from imgkmeans.segmentation.scoring import pieces
+from imgkmeans.segmentation.inputs import prepare
+from imgkmeans.segmentation.scoring import chunks
 from imgkmeans.segmentation.segmenter import Segmenter
 
 PER_BRUSH = 1024  # at most: neighbours in a stroke say much the same
@@ -115,9 +115,9 @@ def _describe(
     if not with_pyramid:
         return values, reader.encoding.coloring.encode(values).T, vectors
     described = np.empty((len(rows), feature_count(bands)), np.float32)
-    for piece in pieces(image):
-        at = (planes == piece.plane) & (piece.rows.start <= rows) & (rows < piece.rows.stop)
-        at &= (piece.columns.start <= columns) & (columns < piece.columns.stop)
+    for chunk in chunks(image):
+        at = (planes == chunk.plane) & (chunk.rows.start <= rows) & (rows < chunk.rows.stop)
+        at &= (chunk.columns.start <= columns) & (columns < chunk.columns.stop)
         if at.any():
-            described[at] = piece.pyramid(image).at(rows[at], columns[at])
+            described[at] = chunk.pyramid(image).at(rows[at], columns[at])
     return values, described, vectors

@@ -71,16 +71,16 @@ _VECTORS_AT_ONCE = 4096
 def find_regions(
     planes: Planes,
     options: RegionOptions,
-    cells: Grid | None = None,
+    grid: Grid | None = None,
     progress: Progress | None = None,
 ) -> tuple[np.ndarray, int]:
     """Merge a flat image's superpixels; return int32 labels from 1, and how many.
 
-    `cells` are those of its feature map.
+    `grid` is its feature map.
     """
     if options.count == "auto":
         fewest, limit = 1, KEEP_IN_GRAY if planes.monochrome else KEEP_IN_COLOR
-        limit -= KEEP_IN_COLOR if cells else 0
+        limit -= KEEP_IN_COLOR if grid else 0
     else:
         fewest, limit = options.count, np.inf
     usual = min(SUPERPIXELS, planes.valid_size // SMALLEST_SUPERPIXEL)
@@ -88,7 +88,7 @@ def find_regions(
     labels, count = grow_superpixels(planes, wanted, progress=progress)
     if count <= fewest:
         return labels, count
-    regions = merge_regions(build_graph(labels[0], count, planes, cells), fewest, limit)
+    regions = merge_regions(build_graph(labels[0], count, planes, grid), fewest, limit)
     table = np.concatenate([[0], regions + 1], dtype=np.int32)
     return paint(table, labels, out=labels), int(table.max())
 
@@ -217,7 +217,7 @@ def _join(pairs: np.ndarray, sizes: np.ndarray, settled: np.ndarray, parents: np
 
 
 def build_graph(
-    labels: np.ndarray, count: int, planes: Planes, cells: Grid | None = None
+    labels: np.ndarray, count: int, planes: Planes, grid: Grid | None = None
 ) -> RegionGraph:
     """The graph of a flat image's superpixels, with their histograms and their borders."""
     sharp, soft, halvings = planes, planes, 0
@@ -229,18 +229,18 @@ def build_graph(
     return RegionGraph.of_superpixels(
         _histograms(owners[places], count, _color_bins(soft, places)),
         _histograms(owners[places], count, _gradient_bins(sharp, soft, places)),
-        _summed_vectors(labels, count, cells) if cells else np.empty((count + 1, 0), np.float32),
+        _summed_vectors(labels, count, grid) if grid else np.empty((count + 1, 0), np.float32),
         find_borders(labels, count, soft, halvings),
     )
 
 
-def _summed_vectors(labels: np.ndarray, count: int, cells: Grid) -> np.ndarray:
+def _summed_vectors(labels: np.ndarray, count: int, grid: Grid) -> np.ndarray:
     """For each label, the sum of a feature map at a sample of its pixels."""
     places = spread_positions(labels.size, VECTORS_PER_SUPERPIXEL * count)
-    sums = np.zeros((count + 1, cells.values.shape[2]), np.float32)
+    sums = np.zeros((count + 1, grid.values.shape[2]), np.float32)
     for part in np.array_split(places, 1 + len(places) // _VECTORS_AT_ONCE):
         rows, columns = np.array(np.divmod(part, labels.shape[1]), np.int32)
-        sums += label_sums(labels[rows, columns], count + 1, cells.at(rows, columns))
+        sums += label_sums(labels[rows, columns], count + 1, grid.at(rows, columns))
     return sums
 
 
@@ -288,10 +288,8 @@ def _bin_gradients(
     for sample in range(len(places)):
         y, x = places[sample] // places_width * stride, places[sample] % places_width * stride
         at = y * width + x
-        right, below = (
-            _if_valid(valid, at, x < width - 1),
-            _if_valid(valid, at, width * (y < height - 1)),
-        )
+        right = _if_valid(valid, at, x < width - 1)
+        below = _if_valid(valid, at, width * (y < height - 1))
         across = down = magnitude = np.float32(0)
         for plane in range(channels):
             here = np.float32(values[plane, at])

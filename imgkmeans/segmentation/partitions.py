@@ -12,11 +12,7 @@ from imgkmeans.features.position import voxel_size
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.merging import find_regions
-from imgkmeans.segmentation.options import (
-    RegionOptions,
-    SuperpixelOptions,
-    feature_kind,
-)
+from imgkmeans.segmentation.options import RegionOptions, SuperpixelOptions, feature_kind
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.superpixels import grow_superpixels
 
@@ -141,14 +137,14 @@ def regions(
             f"regions takes one flat image, but {source.metadata.name} has {len(source.pixels)} "
             "planes or frames; pick one with frame, or use superpixels or segment on a volume."
         )
-    cells = None
+    grid = None
     if features is not None:
         from imgkmeans.features.maps import feature_map, without_position
 
-        cells = feature_map(features, source).plane(0)
+        grid = feature_map(features, source).plane(0)
         if options.features == "semantic":
-            cells = cells._replace(values=without_position(cells.values))
-    labels, found = find_regions(to_planes(source), options, cells, progress)
+            grid = grid._replace(values=without_position(grid.values))
+    labels, found = find_regions(to_planes(source), options, grid, progress)
     if progress:
         progress(1.0)
     return Segmentation(labels, found, source)

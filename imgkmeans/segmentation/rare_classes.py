@@ -19,9 +19,8 @@ from imgkmeans.core.splitting import split
 from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
-Neighbors = Callable[
-    [NDArray], NDArray
-]  # the colours, (bands, n), of the pixels beside some points
+Neighbors = Callable[[NDArray], NDArray]
+"""Gives the colours, (bands, n), of the pixels beside some points."""
 
 _LEAST_PIXELS = 16  # fewer are specks
 _SMALL = 0.02  # of the pixels
@@ -75,9 +74,8 @@ def with_objects_emphasized(points: Points, neighbors: Neighbors) -> Points:
     weights = points.weights.copy()
     background = _background(points, centers)[0]
     for found in _find(points, neighbors, centers):
-        if not blended(found.center[None], background, 0)[
-            0
-        ]:  # a blend is only the soft edge of a flat fill
+        is_soft_edge = blended(found.center[None], background, 0)[0]
+        if not is_soft_edge:
             weights[found.members] *= max(1, _EMPHASIS * points.weights.sum() / found.pixels)
     return points._replace(weights=weights)
 
@@ -87,8 +85,7 @@ def _background(points: Points, centers: NDArray) -> tuple[NDArray, NDArray]:
     some = points.take(np.linspace(0, points.size - 1, _BACKGROUND_SAMPLE, dtype=int))
     weights = some.weights[: some.size]
     labels, errors = nearest(some, centers)
-    masses = np.bincount(labels, weights, len(centers))
-    large = masses >= _SMALL * weights.sum()
+    large = some.masses(labels, len(centers)) >= _SMALL * weights.sum()
     last = int((1 - _SMALL) * some.size)
     weights = weights * large[labels] * (errors <= np.partition(errors, last)[last])
     offsets = some.rows() - centers[labels]
@@ -155,7 +152,7 @@ def _mergeable_pair(
 ) -> tuple[int, int] | None:
     """Of the pairs of classes with no gap between them, the cheapest to merge (Ward, 1963)."""
     weights = points.weights[: points.size]
-    masses = np.bincount(labels, weights, len(centers))
+    masses = points.masses(labels, len(centers))
     free = [label for label in np.flatnonzero(masses).tolist() if label not in taken]
 
     def cost(pair: tuple[int, int]) -> float:

@@ -1,4 +1,4 @@
-"""Labelling an image with a classifier, a piece at a time, so that its features stay small."""
+"""Labelling an image with a classifier, a chunk at a time, so that its features stay small."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -16,7 +16,7 @@ from imgkmeans.imaging.window import Shape
 from imgkmeans.runtime import Progress, lanes, map_blocks
 from imgkmeans.segmentation.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.upsampling import Evidence, Round, Smoothing
+from imgkmeans.segmentation.upsampling import Round, ScoreMaps, Smoothing
 
 ROUNDS = 3  # of smoothing, each reaching twice as far: more clean larger blotches and blur texture
 EDGE = 0.25  # of the variance of colour within classes: less protects weaker edges
@@ -24,20 +24,20 @@ FAR_ROUNDS, FAR_EDGE = 2, 0.03  # the same for the rounds that keep to plain are
 WIDEST_BLUR = 0.05  # of the image's side; a coarser map would be smoothed into one class
 OWN_WEIGHT = 0.05  # of a pixel's own scores at smooth=1: more keeps finer detail, and more speckle
 
-_PIECE_VALUES = 3 << 20  # pixels times bands: a larger piece wastes less on its overlap
+_CHUNK_VALUES = 3 << 20  # pixels times bands: a larger chunk wastes less on its overlap
 _LEAST_SIDE = 256
 _RUN_VALUES = 1 << 17  # scores that are worked out at once
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     """A rectangle of one plane."""
 
     plane: int
     rows: slice
     columns: slice
 
-    def pyramid(self, image: EncodableImage) -> "PiecePyramid":
-        """The pyramid of this piece and of its surroundings."""
+    def pyramid(self, image: EncodableImage) -> "ChunkPyramid":
+        """The pyramid of this chunk and of its surroundings."""
         _, height, width, _ = image.pixels.shape
         rows, columns = (
             slice(max(axis.start - pyramid.REACH, 0), min(axis.stop + pyramid.REACH, length))
@@ -46,10 +46,10 @@ class Piece(NamedTuple):
         pixels = np.ascontiguousarray(image.pixels[None, self.plane, rows, columns])
         points = encode_rows(image._replace(pixels=pixels), slice(0, pixels.shape[1]))
         colors = np.ascontiguousarray(points.T).reshape(*pixels.shape[1:3], -1)
-        visible = Piece(self.plane, rows, columns).visible(image)
+        visible = Chunk(self.plane, rows, columns).visible(image)
         if visible is not None:
             colors[~visible] = 0
-        return PiecePyramid(Pyramid.of(colors, visible), rows.start, columns.start)
+        return ChunkPyramid(Pyramid.of(colors, visible), rows.start, columns.start)
 
     def visible(self, image: EncodableImage) -> NDArray[np.bool_] | None:
         """Which of its pixels count, unless all of the image's do."""
@@ -64,7 +64,7 @@ class Piece(NamedTuple):
         return rows[visible.ravel()], columns[visible.ravel()]
 
 
-class PiecePyramid(NamedTuple):
+class ChunkPyramid(NamedTuple):
     """A pyramid, and the row and column of the image at which it starts."""
 
     pyramid: Pyramid
@@ -76,13 +76,13 @@ class PiecePyramid(NamedTuple):
         return self.pyramid.at(rows - self.top, columns - self.left)
 
 
-def pieces(image: EncodableImage) -> Iterator[Piece]:
-    """Cut an image into pieces whose pyramids agree with that of the whole."""
+def chunks(image: EncodableImage) -> Iterator[Chunk]:
+    """Cut an image into chunks whose pyramids agree with that of the whole."""
     depth, height, width, _ = image.pixels.shape
-    side = max(int((_PIECE_VALUES / image.dimensions) ** 0.5), _LEAST_SIDE)
+    side = max(int((_CHUNK_VALUES / image.dimensions) ** 0.5), _LEAST_SIDE)
     side = lanes.padded(side, pyramid.ALIGNMENT)
     for plane, top, left in product(range(depth), range(0, height, side), range(0, width, side)):
-        yield Piece(
+        yield Chunk(
             plane, slice(top, min(top + side, height)), slice(left, min(left + side, width))
         )
 
@@ -94,20 +94,20 @@ def scoring_halo(block: int, smooth: float) -> Shape:
     return reach, sideways, sideways
 
 
-def gather_evidence(
+def score_image(
     classifier: Classifier,
     image: EncodableImage,
     features: FeatureMap | None,
     progress: Progress | None = None,
-) -> Evidence:
+) -> ScoreMaps:
     """Score every visible pixel."""
-    evidence = Evidence.blank(image.pixels.shape[:3], image.block, len(classifier.numbers))
-    every = list(pieces(image))
-    for done, piece in enumerate(every, 1):
-        _score_piece(classifier, image, features, piece, evidence)
+    maps = ScoreMaps.blank(image.pixels.shape[:3], image.block, len(classifier.numbers))
+    every = list(chunks(image))
+    for done, chunk in enumerate(every, 1):
+        _score_chunk(classifier, image, features, chunk, maps)
         if progress:
             progress(done / (len(every) + 1))
-    return evidence
+    return maps
 
 
 def smoothing_for(model: Segmenter, block: int, depth: float) -> Smoothing:
@@ -125,27 +125,27 @@ def smoothing_for(model: Segmenter, block: int, depth: float) -> Smoothing:
     return Smoothing(rounds, depth, OWN_WEIGHT / model.smooth)
 
 
-def _score_piece(
+def _score_chunk(
     classifier: Classifier,
     image: EncodableImage,
     features: FeatureMap | None,
-    piece: Piece,
-    evidence: Evidence,
+    chunk: Chunk,
+    maps: ScoreMaps,
 ) -> None:
-    levels = piece.pyramid(image) if classifier.prototypes else None
+    levels = chunk.pyramid(image) if classifier.prototypes else None
     biases = as_weights(classifier.biases[None])
 
     def score(run: slice) -> None:
-        top = piece.rows.start
-        part = piece._replace(rows=slice(top + run.start, top + run.stop))
+        top = chunk.rows.start
+        part = chunk._replace(rows=slice(top + run.start, top + run.stop))
         rows, columns = part.pixels(image)
         scores = biases
         if levels:
             scores = scores + classifier.score_pixels(levels.at(rows, columns))
         if features:
-            cells = classifier.score_cells(features.plane(piece.plane).around(*part[1:]))
+            cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
             scores = scores + cells.at(rows, columns)
-        evidence.add(piece.plane, rows, columns, scores)
+        maps.add(chunk.plane, rows, columns, scores)
 
-    height, width = (axis.stop - axis.start for axis in piece[1:])
+    height, width = (axis.stop - axis.start for axis in chunk[1:])
     map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), image.block))

@@ -53,17 +53,19 @@ class Bins(NamedTuple):
         _bin_rows(pixels, self, unrolled(self.joint), found)
         return found
 
-    def pooled(self, values: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
-        """Like `tabulated`, for pixels that each stand for counts (n, histograms)."""
-        bins, firsts = self.of(values), np.full(self.size, _NOWHERE)
+    def merged(self, values: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
+        """Like `representatives`, for pixels that each stand for counts (n, histograms)."""
+        bins, first_pixels = self.of(values), np.full(self.size, _NOWHERE)
         rows, histograms = np.nonzero(counts)
-        np.minimum.at(firsts, bins[rows, histograms], rows)
-        return self.tabulated(firsts, np.bincount(bins.ravel(), counts.ravel(), self.size))
+        np.minimum.at(first_pixels, bins[rows, histograms], rows)
+        return self.representatives(
+            first_pixels, np.bincount(bins.ravel(), counts.ravel(), self.size)
+        )
 
-    def tabulated(self, firsts: NDArray, totals: NDArray) -> tuple[NDArray, NDArray]:
+    def representatives(self, first_pixels: NDArray, totals: NDArray) -> tuple[NDArray, NDArray]:
         """The bins' distinct first pixels, ascending, with the totals (n, histograms) of each."""
         filled = np.flatnonzero(totals)
-        positions, rows = np.unique(firsts[filled], return_inverse=True)
+        positions, rows = np.unique(first_pixels[filled], return_inverse=True)
         counts = np.zeros((len(positions), self.histograms))
         counts[rows, filled // _BINS**self.joint] = totals[filled]
         return positions, counts
@@ -72,7 +74,7 @@ class Bins(NamedTuple):
 def scan_lattice(
     pixels: NDArray, bands: int, visible: NDArray | None, window: Window
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Bin a lattice of pixels; give the flat positions and counts of `tabulated`, and the range."""
+    """Bin a lattice of pixels; give the `representatives`, at flat positions, and the range."""
     step = _STEP if window.whole[1] * window.whole[2] < _LARGE_PLANE else _LARGE_STEP
     depth, height, width = window.shape
     rows = (np.arange(depth)[:, None] * height + np.arange(0, height, step)).ravel()
@@ -81,18 +83,20 @@ def scan_lattice(
 
     def measure(block: slice) -> NDArray:
         ends = np.repeat([[np.inf], [-np.inf]], bands, 1)
-        _measure(lines, shown, rows[block], step, ends)
+        _widen_range(lines, shown, rows[block], step, ends)
         return ends
 
     def count(block: slice) -> tuple[NDArray, NDArray]:
-        firsts, totals = np.full(bins.size, _NOWHERE), np.zeros(bins.size, np.int64)
-        _count(lines, shown, rows[block], step, bins, unrolled(bins.joint), firsts, totals)
-        return firsts, totals
+        first_pixels, totals = np.full(bins.size, _NOWHERE), np.zeros(bins.size, np.int64)
+        _count_bins(
+            lines, shown, rows[block], step, bins, unrolled(bins.joint), first_pixels, totals
+        )
+        return first_pixels, totals
 
     ends = widest(map_blocks(measure, len(rows), size))
     bins = Bins.spanning(ends)
-    firsts, totals = zip(*map_blocks(count, len(rows), size), strict=True)
-    return *bins.tabulated(np.min(firsts, 0), np.sum(totals, 0) * step**2), ends
+    first_pixels, totals = zip(*map_blocks(count, len(rows), size), strict=True)
+    return *bins.representatives(np.min(first_pixels, 0), np.sum(totals, 0) * step**2), ends
 
 
 def widest(ranges: list[NDArray]) -> NDArray[np.float64]:
@@ -118,7 +122,7 @@ def _bin_rows(pixels: NDArray, bins: Bins, joint: int, found: NDArray) -> None:
 
 
 @kernel
-def _measure(lines: NDArray, visible: NDArray, rows: NDArray, step: int, ends: NDArray) -> None:
+def _widen_range(lines: NDArray, visible: NDArray, rows: NDArray, step: int, ends: NDArray) -> None:
     for row in rows:
         for band in range(ends.shape[1]):
             low, high = ends[0, band], ends[1, band]
@@ -130,14 +134,14 @@ def _measure(lines: NDArray, visible: NDArray, rows: NDArray, step: int, ends: N
 
 
 @kernel
-def _count(
+def _count_bins(
     lines: NDArray,
     visible: NDArray,
     rows: NDArray,
     step: int,
     bins: Bins,
     joint: int,
-    firsts: NDArray,
+    first_pixels: NDArray,
     totals: NDArray,
 ) -> None:
     for row in rows:
@@ -146,5 +150,5 @@ def _count(
                 if len(visible) == 0 or visible[row, x]:
                     number = _bin(lines[row, x], histogram, bins, joint)
                     if totals[number] == 0:
-                        firsts[number] = row * lines.shape[1] + x
+                        first_pixels[number] = row * lines.shape[1] + x
                     totals[number] += 1

@@ -11,10 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.grid import LARGEST_BLOCK, TEXTURE_BLURS, block_size, block_texture
+from imgkmeans.features.blocks import LARGEST_BLOCK, TEXTURE_BLURS, block_size, block_texture
 from imgkmeans.features.position import Spacing, coordinates, voxel_size
 from imgkmeans.imaging.histogram import BandHistogram, band_histogram
-from imgkmeans.imaging.sampling import PRIORITIES, PrioritySample, lower_limit, priority_sample
+from imgkmeans.imaging.sampling import (
+    PRIORITIES,
+    PrioritySample,
+    image_seed,
+    lower_limit,
+    priority_sample,
+)
 from imgkmeans.imaging.window import Window
 from imgkmeans.io.tiles.image import Region, Tile, TiledImage
 from imgkmeans.runtime import Progress
@@ -111,14 +117,11 @@ def summarize(tile: Tile, options: SegmentOptions, image: int = 0) -> Summary:
     selected = select_bands(as_measured(source, options), options)
     counted = _counted(selected, tile.place.inner)
     capacity = _capacity(window.whole_size // PIXELS_PER_SAMPLE, options)
-    seed = (options.seed + (image << 32)) % (1 << 63)
-    chosen = priority_sample(window, counted, seed, capacity)
+    chosen = priority_sample(window, counted, image_seed(options.seed, image), capacity)
     one_band = selected.size == 1 and not options.spatial and not options.texture
     histogram = band_histogram(selected.pixels[..., 0], counted) if one_band else None
-    read, strata = (
-        _sample_reader(selected, window, options, voxel_size(source, options.spacing)),
-        None,
-    )
+    read = _sample_reader(selected, window, options, voxel_size(source, options.spacing))
+    strata = None
     if window.whole_size > _WELL_SAMPLED and not one_band:
         positions, counts, ends = scan_lattice(selected.pixels, selected.size, counted, window)
         rows, columns = np.divmod(positions, window.shape[2])
@@ -166,7 +169,7 @@ def _merge_strata(first: Strata, second: Strata, one_image: bool) -> Strata:
         order = sample.order.argsort()
         sample, counts = sample.take(order), counts[order]
     ends = widest([first.ends, second.ends])
-    rows, counts = Bins.spanning(ends).pooled(sample.values, counts)
+    rows, counts = Bins.spanning(ends).merged(sample.values, counts)
     return Strata(sample.take(rows), counts, ends)
 
 
@@ -205,9 +208,8 @@ def _sample(
     _, height, width = window.shape
     starts = chosen.rows * width
     positions = starts + chosen.columns
-    neighbors = starts + np.minimum(
-        chosen.columns ^ 1, width - 1
-    )  # a pair never straddles two tiles
+    # Columns pair up, so that no pair straddles two tiles.
+    neighbors = starts + np.minimum(chosen.columns ^ 1, width - 1)
     if selected.visible is not None:
         neighbors = np.where(selected.visible.reshape(-1)[neighbors], neighbors, positions)
     pixels = selected.pixels.reshape(-1, selected.pixels.shape[-1])

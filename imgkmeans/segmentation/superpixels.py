@@ -15,8 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.features.planes import Planes
-from imgkmeans.imaging.components import find_components, merge_small_components
-from imgkmeans.imaging.resizing import Halving, Triple, double_labels
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.resizing import Halving, double_labels
+from imgkmeans.imaging.small_components import merge_small_components
+from imgkmeans.imaging.window import Shape
 from imgkmeans.runtime import Fixed, Progress, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -142,14 +144,14 @@ def _costs(extents: list[float], length: float, compactness: float) -> Costs:
     return Costs(np.array(steps, np.float32), position, np.array(border, np.float32))
 
 
-def _relative_steps(shape: Triple, spacing: Sequence[float]) -> list[float]:
+def _relative_steps(shape: Shape, spacing: Sequence[float]) -> list[float]:
     """The pixels' sides in units of their shortest; 0 along an axis of length 1."""
     axes = list(zip(shape, spacing, strict=True))
     shortest = min(step for n, step in axes if n > 1)
     return [min(step / shortest, _MOST_ANISOTROPY) * (n > 1) for n, step in axes]
 
 
-def _typical_size(shape: Triple, volume: float, steps: list[float]) -> tuple[float, list[float]]:
+def _typical_size(shape: Shape, volume: float, steps: list[float]) -> tuple[float, list[float]]:
     """The length of a cube that holds `volume` pixels of the image, and its sides in pixels."""
     axes = list(zip(shape, steps, strict=True))
     low, high = 1.0, max(n * step for n, step in axes)
@@ -173,7 +175,7 @@ def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> li
     return levels
 
 
-def _seed(current: LabelLevel, count: int, shape: Triple, sides: list[float]) -> int:
+def _seed(current: LabelLevel, count: int, shape: Shape, sides: list[float]) -> int:
     """Seed equal superpixels in rows, like bricks, cut to the valid blocks; return how many."""
     layers = min(count, round(shape[0] / sides[0]))
     _number_seeds(current.labels, count, layers, min(count // layers, round(shape[1] / sides[1])))
@@ -229,7 +231,7 @@ def _refine(
     values: np.ndarray,
     channels: int,
     scales: np.ndarray,
-    shape: Triple,
+    shape: Shape,
     sides: int,
     padded: np.ndarray,
     clusters: Clusters,
@@ -256,7 +258,7 @@ def _sum_clusters(
     values: np.ndarray,
     channels: int,
     scales: np.ndarray,
-    shape: Triple,
+    shape: Shape,
     padded: np.ndarray,
     steps: np.ndarray,
     sums: np.ndarray,
@@ -303,9 +305,8 @@ def _update_centers(
             continue
         total, share = total + count, 1 / count
         for axis in range(AXES):
-            clusters.places[cluster, axis] = (clusters.sums[cluster, axis] * share + 0.5) * steps[
-                axis
-            ]
+            middle = clusters.sums[cluster, axis] * share + 0.5
+            clusters.places[cluster, axis] = middle * steps[axis]
         for plane in range(len(scales)):
             mean = clusters.sums[cluster, AXES + plane] * share * scales[plane]
             clusters.colors[cluster, plane] = mean
@@ -321,7 +322,7 @@ def _refine_row(
     values: np.ndarray,
     channels: int,
     scales: np.ndarray,
-    shape: Triple,
+    shape: Shape,
     sides: int,
     padded: np.ndarray,
     clusters: Clusters,

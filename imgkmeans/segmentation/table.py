@@ -12,7 +12,7 @@ from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.labels import label_sums, summing_block
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.runtime import kernel, map_blocks
-from imgkmeans.segmentation.units import Scale
+from imgkmeans.segmentation.units import Calibration
 
 Table = dict[str, NDArray]
 
@@ -90,12 +90,16 @@ def sum_labels(
 ) -> Sums:
     """Sum the bands and areas of labels, given how many `pixels` each has."""
     values, counts = source.in_srgb().pixels, pixels[:, None]
-    labels, scale = labels.reshape(values.shape[:-1]), Scale.of(source)
+    labels, calibration = labels.reshape(values.shape[:-1]), Calibration.of(source)
     if source.chosen:
         gaps = source.gaps()
         values = np.where(gaps, 0, values[..., : source.band_count])
         counts = counts - label_sums(labels, len(pixels), gaps.view(np.uint8))
-    areas = scale.sum_areas(labels, len(pixels) - 1, origin) if scale.varies else np.zeros(0)
+    areas = (
+        calibration.sum_areas(labels, len(pixels) - 1, origin)
+        if calibration.varies
+        else np.zeros(0)
+    )
     return Sums(label_sums(labels, len(pixels), values)[:, : source.band_count], counts, areas)
 
 
@@ -119,7 +123,7 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
     }
     if source.kind == "rgb":
         table["color"] = hex_colors(means / source.white)
-    return table | _real_columns(totals, Scale.of(source))
+    return table | _real_columns(totals, Calibration.of(source))
 
 
 def _steps(spacing: Sequence[float] | None, axes: int) -> NDArray[np.float64]:
@@ -127,17 +131,17 @@ def _steps(spacing: Sequence[float] | None, axes: int) -> NDArray[np.float64]:
     return np.array((1.0, 1.0, 1.0, *(spacing or ()))[-axes:])
 
 
-def _real_columns(totals: Totals, scale: Scale) -> Table:
+def _real_columns(totals: Totals, calibration: Calibration) -> Table:
     """Areas and centroids in the units that the file states."""
     table, pixels, centroids = {}, totals.extents.pixels[1:], totals.extents.centroids()
-    if scale.unit:
-        areas = scale.areas(pixels, totals.sums.areas[1:])
-        table = {"physical_area": areas, "area_unit": np.full(len(pixels), scale.unit)}
-    if scale.place:
-        table["map_x"], table["map_y"] = scale.place.to_map(*(centroids[:, :0:-1].T + 0.5))
-    elif scale.sides:
-        first = 3 - len(scale.sides)
-        table |= numbered("physical_centroid", centroids[:, first:] * scale.sides)
+    if calibration.unit:
+        areas = calibration.areas(pixels, totals.sums.areas[1:])
+        table = {"physical_area": areas, "area_unit": np.full(len(pixels), calibration.unit)}
+    if calibration.place:
+        table["map_x"], table["map_y"] = calibration.place.to_map(*(centroids[:, :0:-1].T + 0.5))
+    elif calibration.sides:
+        first = 3 - len(calibration.sides)
+        table |= numbered("physical_centroid", centroids[:, first:] * calibration.sides)
     return table
 
 

@@ -27,16 +27,18 @@ from imgkmeans.features.maps import (
     without_position,
 )
 from imgkmeans.imaging.labels import label_means
+from imgkmeans.imaging.sampling import image_seed
 from imgkmeans.io.hints import MOST_BRUSHES, Hints, number_brushes, read_hints
 from imgkmeans.io.reading import ImageLike, ReadOptions
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
-from imgkmeans.segmentation.assignment import as_read_by, at_depth_of
 from imgkmeans.segmentation.classifier import Classifier, Prototypes
 from imgkmeans.segmentation.examples import NO_BRUSH, ByBrush, collect, merge_examples
-from imgkmeans.segmentation.fitting import LEAST_SCATTER, scaled_features
+from imgkmeans.segmentation.fitting import LEAST_SCATTER
+from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
 from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.scaling import scaled_features
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import summarize_image
 
@@ -63,17 +65,17 @@ def guided_model(
     """The image, and a model that carries its hints and features: this one, or one fitted to it."""
     if features is None and options.features == "own":
         raise OptionError("The model was fitted on features of your own; pass features again.")
-    image, strokes, cells = _guides(
+    image, strokes, vectors = _read_guides(
         image, hints, options.features if features is None else features
     )
     if model is None:
-        trainer = Trainer(options)
-        trainer.add(image, strokes, cells)
+        trainer = _Trainer(options)
+        trainer.add(image, strokes, vectors)
         model = trainer.fit()
-    elif cells and model.classifier and model.classifier.vector_weights is not None:
-        cells.require(len(model.classifier.vector_weights))
+    elif vectors and model.classifier and model.classifier.vector_weights is not None:
+        vectors.require(len(model.classifier.vector_weights))
     strokes = strokes and strokes.as_classes(model.count, model.colors)
-    return image, replace(model, feature_map=cells, hints=strokes)
+    return image, replace(model, feature_map=vectors, hints=strokes)
 
 
 def train(
@@ -88,10 +90,10 @@ def train(
         options.check_for_hints()
     pairs: Iterable[Any] = _paired(images, hints, hints is None, "hints")
     for_all = features is None or isinstance(features, str) or callable(features)
-    trainer = Trainer(options)
+    trainer = _Trainer(options)
     for (image, own_hints), own_features in _paired(pairs, features, for_all, "features"):
         if hints is None or own_hints is not None:
-            trainer.add(*_guides(open_image(image, **reading), own_hints, own_features))
+            trainer.add(*_read_guides(open_image(image, **reading), own_hints, own_features))
     return trainer.fit()
 
 
@@ -107,7 +109,7 @@ def _paired(images: Iterable[Any], given: Any, for_all: bool, name: str) -> Iter
         raise mismatch
 
 
-def _guides(
+def _read_guides(
     image: TiledImage, hints: Any, features: Any
 ) -> tuple[TiledImage, Hints | None, FeatureMap | None]:
     """Read an image's hints and work out its features, for which it must be in memory."""
@@ -118,7 +120,7 @@ def _guides(
     return image, strokes, feature_map(features, image.template.source)
 
 
-class Trainer:
+class _Trainer:
     """Takes images one at a time, and keeps a bounded sample of their pixels.
 
     The first image that it can use settles how bands are read and scaled.
@@ -141,7 +143,7 @@ class Trainer:
             features.require(self._dimensions)
         image = image.converted(partial(as_read_by, first))
         reader = at_depth_of(first, image)
-        seed = (self.options.seed + (self._images << 32)) % (1 << 63)
+        seed = image_seed(self.options.seed, self._images)
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
         by_brush = image.reduce(of_tile, merge_examples, pyramid.REACH)
         gain = (first.white or 1) / (reader.white or 1)
@@ -159,8 +161,8 @@ class Trainer:
                 "pixels are not all masked out, transparent or nodata."
             )
         if NO_BRUSH in self._by_brush:
-            return _clustered(self._reader, self._by_brush)
-        return _taught(self._reader, self._by_brush)
+            return _fit_to_features(self._reader, self._by_brush)
+        return _fit_to_hints(self._reader, self._by_brush)
 
 
 def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
@@ -177,18 +179,18 @@ def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
     return Segmenter(options, encoding, Rule(none), none, smooth, LEAST_SCATTER, *facts)
 
 
-def _taught(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
-    """Regress each class's indicator on the likeness to prototypes, and on any vectors."""
+def _fit_to_hints(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
+    """Regress each class's indicator on the similarity to prototypes, and on any vectors."""
     number_of, colors = number_brushes(by_brush)
     brushes = sorted(by_brush, key=lambda brush: (number_of[brush], repr(brush)))
     parts = [by_brush[brush].thinned(MOST_EXAMPLES // len(brushes)) for brush in brushes]
     values, features, vectors = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
     weights = np.concatenate([part.weights for part in parts])
-    taught = np.repeat([number_of[b] for b in brushes], [len(part.values) for part in parts])
-    numbers, classes = np.unique(taught, return_inverse=True)
+    labels = np.repeat([number_of[b] for b in brushes], [len(part.values) for part in parts])
+    numbers, classes = np.unique(labels, return_inverse=True)
     _check_classes(len(numbers))
     prototypes = _prototypes(features, classes, weights)
-    inputs = np.hstack([prototypes.likeness(features), vectors])
+    inputs = np.hstack([prototypes.similarity(features), vectors])
     indicators = np.eye(len(numbers), dtype=np.float32)[classes]
     size = len(prototypes.centers)
     ridges = np.where(np.arange(inputs.shape[1]) < size, PROTOTYPE_RIDGE, VECTOR_RIDGE)
@@ -197,7 +199,7 @@ def _taught(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     classifier = Classifier(numbers.astype(np.int32), biases, prototypes, slopes[:size], of_vectors)
     settings = replace(reader.settings, classes="auto")
     model = replace(reader, settings=settings, classifier=classifier, colors=colors)
-    return _with_centers(model, taught, values, weights)
+    return _with_centers(model, labels, values, weights)
 
 
 def _check_classes(count: int) -> None:
@@ -230,7 +232,7 @@ def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Protot
     return Prototypes(means, scales, np.concatenate(centers, dtype=float))
 
 
-def _clustered(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
+def _fit_to_features(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     """Cluster the vectors by cosine, and number the classes from dark to light."""
     examples, options = by_brush[NO_BRUSH], reader.settings
     # Centres that have no part along some axes ignore those in any vector that they score.

@@ -15,7 +15,7 @@ _BLOCK_PIXELS = 1 << 20
 _PLAIN_UNIT = re.compile(r"\w[\w /.]*")
 
 
-class Scale(NamedTuple):
+class Calibration(NamedTuple):
     """An image's pixels in the world.
 
     Attributes
@@ -35,7 +35,7 @@ class Scale(NamedTuple):
     place: Georeference | None = None
 
     @classmethod
-    def of(cls, source: Source) -> "Scale":
+    def of(cls, source: Source) -> "Calibration":
         """What an image's file says, or any tile's."""
         metadata = source.metadata
         if place := Georeference.of(metadata):

@@ -21,7 +21,7 @@ from imgkmeans.runtime.lanes import WIDTH
 _BLOCK_PIXELS = 1 << 15
 
 
-class Evidence(NamedTuple):
+class ScoreMaps(NamedTuple):
     """What is kept of the pixels' scores."""
 
     best: NDArray[np.int32]  # each pixel's class, from 0
@@ -61,11 +61,11 @@ class Smoothing(NamedTuple):
 
 
 def follow_edges(
-    evidence: Evidence, image: EncodableImage, colors: NDArray, smoothing: Smoothing
+    maps: ScoreMaps, image: EncodableImage, colors: NDArray, smoothing: Smoothing
 ) -> None:
     """Replace each pixel's best class, given the blocks' colours (bands, depth, rows, columns)."""
     guide, bands = np.ascontiguousarray(np.moveaxis(colors, 0, -1)), unrolled(len(colors))
-    counts, scores, spare = evidence.counts, evidence.sums, np.empty_like(evidence.sums)
+    counts, scores, spare = maps.counts, maps.sums, np.empty_like(maps.sums)
     scores /= np.maximum(counts, 1)[..., None]
     for dilation, edge, is_walled in smoothing.rounds:
         couplings = np.float32(1 / edge), np.float32(min(1, smoothing.depth * dilation))
@@ -74,14 +74,14 @@ def follow_edges(
         )
         _map_lines(spread, counts.shape)
         scores, spare = spare, scores
-    smoothed = evidence._replace(sums=scores)
+    smoothed = maps._replace(sums=scores)
     weights = np.float32(1 / smoothing.rounds[0].edge), np.float32(smoothing.own_weight)
 
     def decide(first: int, end: int) -> None:
         pixels, totals = encode_rows(image, slice(first, end)), np.empty_like(scores[0, 0, 0])
         _decide(smoothed, guide, bands, *weights, first, end, pixels, totals)
 
-    _map_lines(decide, evidence.best.shape)
+    _map_lines(decide, maps.best.shape)
 
 
 def _map_lines(function: Callable[[int, int], None], shape: tuple[int, ...]) -> None:
@@ -115,14 +115,14 @@ def _coupling(one: NDArray, other: NDArray, bands: int, sensitivity: np.float32)
 
 
 @kernel
-def _add(evidence: Evidence, plane: int, rows: NDArray, columns: NDArray, scores: NDArray) -> None:
+def _add(maps: ScoreMaps, plane: int, rows: NDArray, columns: NDArray, scores: NDArray) -> None:
     for pixel in range(len(rows)):
         y, x = rows[pixel], columns[pixel]
-        best, margin = _two_best(scores[pixel], evidence.classes)
-        evidence.best[plane, y, x], evidence.margins[plane, y, x] = best, margin
-        row, column = y // evidence.block, x // evidence.block
-        _add_scaled(scores[pixel], np.float32(1), evidence.sums[plane, row, column])
-        evidence.counts[plane, row, column] += 1
+        best, margin = _two_best(scores[pixel], maps.classes)
+        maps.best[plane, y, x], maps.margins[plane, y, x] = best, margin
+        row, column = y // maps.block, x // maps.block
+        _add_scaled(scores[pixel], np.float32(1), maps.sums[plane, row, column])
+        maps.counts[plane, row, column] += 1
 
 
 @kernel
@@ -167,7 +167,7 @@ def _spread(
 
 @kernel
 def _decide(
-    evidence: Evidence,
+    maps: ScoreMaps,
     guide: NDArray,
     bands: int,
     sensitivity: np.float32,
@@ -178,23 +178,23 @@ def _decide(
     totals: NDArray,
 ) -> None:
     """`pixels` are these rows' colours, (bands, n). Nearness fades over a block and a half."""
-    _, height, width = evidence.best.shape
-    _, rows, columns = evidence.counts.shape
-    block, colors = evidence.block, pixels.T
+    _, height, width = maps.best.shape
+    _, rows, columns = maps.counts.shape
+    block, colors = maps.block, pixels.T
     for line in range(first, end):
         plane, y = divmod(line, height)
         for x in range(width):
             totals[:] = 0
-            totals[evidence.best[plane, y, x]] = own_weight * evidence.margins[plane, y, x]
+            totals[maps.best[plane, y, x]] = own_weight * maps.margins[plane, y, x]
             color = colors[(line - first) * width + x]
             for row in range(max(y // block - 1, 0), min(y // block + 2, rows)):
                 down = _nearness(y, row, block)
                 for column in range(max(x // block - 1, 0), min(x // block + 2, columns)):
-                    if evidence.counts[plane, row, column]:
+                    if maps.counts[plane, row, column]:
                         weight = down * _nearness(x, column, block)
                         weight *= _coupling(color, guide[plane, row, column], bands, sensitivity)
-                        _add_scaled(evidence.sums[plane, row, column], weight, totals)
-            evidence.best[plane, y, x] = _two_best(totals, evidence.classes)[0]
+                        _add_scaled(maps.sums[plane, row, column], weight, totals)
+            maps.best[plane, y, x] = _two_best(totals, maps.classes)[0]
 
 
 @inline

@@ -17,7 +17,7 @@ from imgkmeans.io.formats import coco, geojson, svg
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 from imgkmeans.segmentation.table import hex_colors, numbered, sum_labels
-from imgkmeans.segmentation.units import Scale
+from imgkmeans.segmentation.units import Calibration
 
 if TYPE_CHECKING:
     from imgkmeans.io.wgs84 import Projection
@@ -34,14 +34,14 @@ class _Measures(NamedTuple):
 
 def to_geojson(source: Source, labels: NDArray[np.int32], tolerance: float) -> Iterator[bytes]:
     """A feature for each connected component, with properties named as the table's columns."""
-    projection, scale = _projection(source), Scale.of(source)
+    projection, calibration = _projection(source), Calibration.of(source)
     components = find_components(labels)
     sums = sum_labels(source, components.paint(), components.sizes)
     means = np.rint(sums.means()).astype(np.uint8) if _is_rgb8(source) else sums.means()
-    areas = scale.areas(components.sizes, sums.areas)[1:] if scale.unit else sums.areas
+    areas = calibration.areas(components.sizes, sums.areas)[1:] if calibration.unit else sums.areas
     measures = _Measures(components.values[1:], components.sizes[1:], means, areas)
     outlines = trace_outlines(labels, tolerance, components)
-    return geojson.encode(outlines, partial(_properties, source, scale, measures), projection)
+    return geojson.encode(outlines, partial(_properties, source, calibration, measures), projection)
 
 
 def to_svg(
@@ -102,12 +102,12 @@ def _projection(source: Source) -> "Projection | None":
 
 
 def _properties(
-    source: Source, scale: Scale, measures: _Measures, polygons: NDArray[np.intp]
+    source: Source, calibration: Calibration, measures: _Measures, polygons: NDArray[np.intp]
 ) -> dict[str, NDArray | str]:
     pixels = measures.pixels[polygons]
     columns: dict[str, NDArray | str] = {"label": measures.labels[polygons], "area": pixels}
-    if scale.unit:
-        columns |= {"physical_area": measures.areas[polygons], "area_unit": scale.unit}
+    if calibration.unit:
+        columns |= {"physical_area": measures.areas[polygons], "area_unit": calibration.unit}
     means = measures.means[polygons]
     if not _is_rgb8(source):
         columns |= numbered("intensity_mean", means)

@@ -5,7 +5,7 @@ from skimage.transform import resize
 
 import imgkmeans as ik
 from imgkmeans import features
-from imgkmeans.features.grid import block_texture
+from imgkmeans.features.blocks import block_texture
 
 
 def test_colours_agree_with_scikit_image(photo):
@@ -49,3 +49,12 @@ def test_a_map_of_ones_own_stacks_and_clusters(photo):
     np.testing.assert_allclose([variances[:3].sum(), variances[3]], [1, 9], rtol=1e-4)
     with pytest.raises(ik.Error, match="differ"):
         features.stack(features.colors(photo), depth[1:])
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights", "cause"),
+    [((0, 3), None, "empty"), ((4, 0), None, "empty"), ((4, 3), 2, "weight")],
+)
+def test_stack_names_what_is_wrong(shape, weights, cause):
+    with pytest.raises(ik.Error, match=cause):
+        features.stack(np.zeros(shape), weights=weights)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from imgkmeans.features.planes import to_brightness, to_planes
+from imgkmeans.features.brightness import to_brightness
+from imgkmeans.features.planes import to_planes
 from imgkmeans.imaging.ranges import RANGE_SAMPLE
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.reading import load

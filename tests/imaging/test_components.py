@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from skimage.measure import label
 
 from imgkmeans.imaging import components as connectivity
-from imgkmeans.imaging.components import find_components, merge_small_components
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.small_components import merge_small_components
 
 shapes = st.tuples(st.integers(1, 4), st.integers(1, 9), st.integers(2, 90))
 
@@ -63,7 +64,7 @@ def test_exactly_as_many_connected_components_are_kept_as_asked(keep, monkeypatc
     result = merge_small_components(found, COLORS, keep=keep)
     labels = found.paint(result.numbers)
     assert result.left == labels.max() == label(labels, connectivity=1).max() == keep
-    monkeypatch.setattr(connectivity, "_BLOCK_TURNS", 17)
+    monkeypatch.setattr("imgkmeans.imaging.small_components._BLOCK_TURNS", 17)
     np.testing.assert_array_equal(
         merge_small_components(found, COLORS, keep=keep).hosts, result.hosts
     )

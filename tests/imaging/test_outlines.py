@@ -68,7 +68,7 @@ def test_blocks_change_nothing_and_hold_every_polygon_once(monkeypatch):
     labels = np.random.default_rng(0).integers(0, 3, (30, 30))
     whole = trace_outlines(labels, 1)
     monkeypatch.setattr(outlines, "_BLOCK_RUNS", 7)
-    monkeypatch.setattr(outlines, "_BLOCK_RINGS", 3)
+    monkeypatch.setattr("imgkmeans.imaging.simplifying._BLOCK_RINGS", 3)
     for ours, theirs in zip(trace_outlines(labels, 1), whole, strict=True):
         assert np.array_equal(ours, theirs)
     blocks = list(whole.blocks(50))

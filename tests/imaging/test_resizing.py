@@ -61,7 +61,7 @@ def test_gaps_are_filled_from_known_pixels_alone(plane):
 
 @pytest.mark.parametrize("factor", [2, 4])
 def test_masks_shrink_by_any_and_enlarge_by_repeating(plane, factor):
-    small = resizing.shrink_mask(plane > 0.9, factor)
+    small = resizing.block_maxima(plane > 0.9, factor)
     np.testing.assert_array_equal(small, block_reduce(plane > 0.9, factor, np.any))
     repeated = small.repeat(factor, 0).repeat(factor, 1)[: len(plane), : plane.shape[1]]
     np.testing.assert_array_equal(resizing.enlarge_labels(small, plane.shape), repeated)

@@ -149,3 +149,8 @@ def test_a_pickle_or_a_missing_file_is_no_model(tmp_path):
         ik.Segmenter.load(io.BytesIO(pickle.dumps({})))
     with pytest.raises(FileNotFoundError, match="check the path"):
         ik.Segmenter.load(tmp_path / "absent.json")
+
+
+def test_nodata_is_checked_before_a_model_keeps_it():
+    with pytest.raises(ik.Error, match="nodata must be a number"):
+        ik.fit_segmenter([[0, 9]], 2, nodata="none")

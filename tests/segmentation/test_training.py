@@ -41,7 +41,9 @@ def test_likeness_matches_the_formula():
     offsets, scales, centers = rng.random(7), rng.random(7), rng.random((19, 7))
     rows = rng.random((10, 7), np.float32)
     expected = 1 / (1 + np.square(((rows - offsets) * scales)[:, None] - centers).sum(2))
-    np.testing.assert_allclose(Prototypes(offsets, scales, centers).likeness(rows), expected, 1e-5)
+    np.testing.assert_allclose(
+        Prototypes(offsets, scales, centers).similarity(rows), expected, 1e-5
+    )
 
 
 def test_strokes_teach_textures_and_classes_keep_their_numbers():
@@ -112,7 +114,7 @@ def test_tiles_pieces_and_threads_change_nothing(monkeypatch):
     image, hints, _ = textured(0, (70, 900))
     expected, model = ik.segment(image, hints=hints).labels, ik.fit_segmenter(image, hints=hints)
     monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 256)
-    monkeypatch.setattr(scoring, "_PIECE_VALUES", 1)
+    monkeypatch.setattr(scoring, "_CHUNK_VALUES", 1)
     monkeypatch.setenv("IMGKMEANS_THREADS", "3")
     lazy = da.from_array(image, 100)
     assert stored(ik.fit_segmenter(lazy, hints=hints)) == stored(model)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.corners import ring_point
 from imgkmeans.imaging.curves import ROUND, curve_ends, find_round_corners
-from imgkmeans.imaging.outlines import Outlines, ring_point, trace_outlines
+from imgkmeans.imaging.outlines import Outlines, trace_outlines
 from imgkmeans.io.formats.numerals import put_byte, put_decimal
 from imgkmeans.runtime import inline, kernel, stream_tasks
 

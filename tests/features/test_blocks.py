@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
 
-from imgkmeans.features.grid import (
+from imgkmeans.features.blocks import (
     TEXTURE_BLURS,
     TEXTURE_SHIFTS,
     block_means,

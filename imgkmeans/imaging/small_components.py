@@ -1,0 +1,141 @@
+"""Merging small connected components into the neighbours that they are most like."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.imaging.components import Components, find_root, number_sets, run_at
+from imgkmeans.runtime import inline, kernel
+
+_BLOCK_TURNS = 1 << 18
+
+
+class _Groups(NamedTuple):
+    """Components as they merge: a union-find forest, and each root's size and chain of runs."""
+
+    parents: np.ndarray
+    sizes: np.ndarray
+    first_runs: np.ndarray
+    last_runs: np.ndarray
+    next_runs: np.ndarray
+
+
+class Merged(NamedTuple):
+    """What became of each component, the background included."""
+
+    hosts: np.ndarray  # the component that it is now part of
+    numbers: np.ndarray  # the same, numbered without gaps
+    left: int  # how many components remain
+
+
+def merge_small_components(
+    components: Components, colors: np.ndarray, *, min_size: int | None = None, keep: int = 0
+) -> Merged:
+    """Merge components, the smallest first, each into the neighbour that is closest in colour.
+
+    It ends when no component that has a neighbour is under `min_size`, or only `keep` are left.
+    `colors` has a float32 row for each value of the map.
+    """
+    count, pixels = len(components.sizes), int(components.starts[-1])
+    parents, first_runs, last_runs = np.empty((3, count), np.int32)
+    next_runs = np.empty(len(components.owners), np.int32)
+    groups = _Groups(parents, components.sizes.copy(), first_runs, last_runs, next_runs)
+    volume = components._replace(shape=(1, *components.shape)[-3:])
+    largest = pixels if min_size is None else min(min_size - 1, pixels)
+    surplus, turns = count - 1 - keep, count * max(1, largest.bit_length())
+    for first in range(0, turns, _BLOCK_TURNS):
+        span = first, min(first + _BLOCK_TURNS, turns)
+        surplus = _merge_small(volume, colors, groups, *span, largest, surplus)
+    numbers = np.empty(count, np.int32)
+    return Merged(parents, numbers, number_sets(parents, numbers) - 1)
+
+
+@kernel
+def _merge_small(
+    components: Components,
+    colors: np.ndarray,
+    groups: _Groups,
+    first_turn: int,
+    last_turn: int,
+    largest: int,
+    surplus: int,
+) -> int:
+    """Merge while there is a surplus, and return what is left of it.
+
+    Each has a turn in every round, and the size that counts as small doubles.
+    """
+    if first_turn == 0:
+        _chain_runs(components.owners, groups)
+    count = len(groups.parents)
+    doublings, component = first_turn // count, first_turn % count
+    for _ in range(first_turn, last_turn):
+        if surplus <= 0:
+            break
+        small, limit = component, min((2 << doublings) - 1, largest)
+        while surplus and small and groups.parents[small] == small and groups.sizes[small] <= limit:
+            host = _closest_neighbor(components, colors, groups, small)
+            if host == 0:
+                break
+            groups.parents[small] = host
+            groups.sizes[host] += groups.sizes[small]
+            groups.next_runs[groups.last_runs[host]] = groups.first_runs[small]
+            groups.last_runs[host] = groups.last_runs[small]
+            small, surplus = host, surplus - 1
+        component += 1
+        if component == count:
+            doublings, component = doublings + 1, 0
+    return surplus
+
+
+@inline
+def _chain_runs(owners: np.ndarray, groups: _Groups) -> None:
+    for component in range(len(groups.parents)):
+        groups.parents[component], groups.first_runs[component] = component, -1
+    for run in range(len(owners)):
+        owner = np.uint32(owners[run])
+        if groups.first_runs[owner] < 0:
+            groups.last_runs[owner] = run
+        groups.next_runs[run] = groups.first_runs[owner]
+        groups.first_runs[owner] = run
+
+
+@inline
+def _closest_neighbor(
+    components: Components, colors: np.ndarray, groups: _Groups, small: int
+) -> int:
+    depth, height, width = components.shape
+    closest, least = 0, np.inf
+    run = groups.first_runs[small]
+    while run >= 0:
+        start, end = components.starts[run], components.starts[run + 1]
+        row = start // width
+        x, y, z = start - row * width, row % height, row // height
+        stretches = (  # of neighbouring pixels, each empty beyond the edge
+            (start - 1, start - (x == 0)),
+            (end, end + (end < (row + 1) * width)),
+            (start - width, (end - width) * (y > 0)),
+            (start + width, (end + width) * (y < height - 1)),
+            (start - height * width, (end - height * width) * (z > 0)),
+            (start + height * width, (end + height * width) * (z < depth - 1)),
+        )
+        for begin, stop in stretches:
+            if not 0 <= begin < stop:
+                continue
+            for touching in range(
+                run_at(components.run_bits, begin), run_at(components.run_bits, stop - 1) + 1
+            ):
+                other = find_root(groups.parents, components.owners[touching])
+                if other != 0 and other != small and other != closest:
+                    distance = _distance(colors, components.values[small], components.values[other])
+                    if distance < least:
+                        closest, least = other, distance
+        run = groups.next_runs[run]
+    return closest
+
+
+@inline
+def _distance(colors: np.ndarray, first: int, second: int) -> float:
+    total = 0.0
+    for channel in range(colors.shape[1]):
+        total += (colors[first, channel] - colors[second, channel]) ** 2
+    return total
