@@ -44,6 +44,13 @@ class Components(NamedTuple):
         """A mask of the components that have `size` pixels or more."""
         return self.paint((self.values != 0) & (self.sizes >= size))
 
+    def holding(self, seeds: np.ndarray) -> np.ndarray:
+        """By component, whether it holds a true pixel of `seeds`. The background does not."""
+        held = np.zeros(len(self.sizes), bool)
+        held[self.owners[np.logical_or.reduceat(seeds.reshape(-1), self.starts[:-1])]] = True
+        held[0] = False
+        return held
+
 
 def find_components(labels: np.ndarray, *, diagonal: bool = False) -> Components:
     """Find the connected components of equal, non-zero value in a 2-D or 3-D map or mask.

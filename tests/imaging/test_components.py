@@ -33,6 +33,12 @@ def test_masks_connect_across_blocks(diagonal, monkeypatch):
     np.testing.assert_array_equal(found.paint(large), large[expected])
 
 
+def test_components_that_hold_a_seed_are_told():
+    found = find_components(np.array([[1, 1, 0, 2], [0, 0, 0, 2], [3, 0, 0, 0]], np.int32))
+    seeds = np.array([[0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 0, 0]], bool)
+    assert found.holding(seeds).tolist() == [False, True, False, True]
+
+
 COLORS = np.array([[0], [10], [20], [22]], np.float32)
 small_shapes = st.tuples(st.integers(1, 3), st.integers(2, 9), st.integers(3, 40))
 
