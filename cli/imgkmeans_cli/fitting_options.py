@@ -7,7 +7,8 @@ import click
 
 from imgkmeans.core.registry import ALGORITHMS, INITS
 from imgkmeans.errors import InputError
-from imgkmeans.quantization.options import MOST_COLORS, Effort, FitOptions, Space
+from imgkmeans.io.formats import MOST_COLORS
+from imgkmeans.quantization.options import Effort, FitOptions, Space
 
 
 class _Colors(click.ParamType):

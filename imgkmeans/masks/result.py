@@ -234,5 +234,8 @@ def opaque_color(color: object) -> NDArray:
     except InputError as error:
         raise OptionError(str(error)) from None
     if colors.shape != (1, 3):
-        raise OptionError(f"fill must be one opaque colour, such as 'white', not {color!r}.")
+        raise OptionError(
+            f"fill must be one opaque colour, such as 'white', not {color!r}; a cut-out (--cutout) "
+            "without a fill is transparent."
+        )
     return colors[0]

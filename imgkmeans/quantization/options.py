@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING, Literal, Protocol, TypeAlias, Union
 
 from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import OptionError, check_choice, check_integer, check_number
+from imgkmeans.io.formats import MOST_COLORS
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
     from imgkmeans.io.reading import ImageLike
 
-MOST_COLORS = 1 << 16  # an index has at most 16 bits
 
 Space = Literal["oklab", "lab", "rgb"]
 Effort = Literal["fast", "default", "max"]

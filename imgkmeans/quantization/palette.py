@@ -11,12 +11,13 @@ from imgkmeans.errors import InputError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.files import Destination, is_file, save
+from imgkmeans.io.formats import MOST_COLORS
 from imgkmeans.io.palettes.notation import parse_colors, to_hex
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.neutrals import keeping_greys
-from imgkmeans.quantization.options import MOST_COLORS, Colors, Space
+from imgkmeans.quantization.options import Colors, Space
 
 if TYPE_CHECKING:
     from imgkmeans.quantization.roles import Role

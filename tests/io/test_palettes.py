@@ -1,6 +1,7 @@
 import struct
 from io import BytesIO
 
+import dask.array as da
 import numpy as np
 import pytest
 from PIL import Image
@@ -86,6 +87,12 @@ def test_css():
         ("hex", "rgb(255, 136, 0) Orange\nrgb(0, 0, 128) Navy"),
         ("pal", "JASC-PAL\n0100\n2\n255 136 0 Orange\n0 0 128 Navy 2"),
         ("pal", "JASC-PAL\n0100\n2\n255 136 0 255 Dark orange\n0 0 128 900"),
+        ("hex", '"Brand colours"\n"#ff8800"\n"#000080"'),
+        ("csv", '"name","hex"\n"Dark\norange","#ff8800"\n,\n"Navy","000080"'),
+        ("csv", "sep=;\nOur colours;\n\nColour ; Hex code\nRed ; #F80\nBlue ; #000080"),
+        ("csv", "file,rank,color\n100234.png,1,#ff8800\nfacade.png,2,#000080"),
+        ("tsv", "hex\tarticle\nff8800\t100234\n000080\t100235"),
+        ("csv", "color,code\nOrange,#ff8800\nNavy,#000080"),
         ("json", "[[1, 0.533, 0], [0, 0, 0.502, 1]]"),
         ("json", "[[255.0, 136.0, 0.0, 1.0], [0, 0, 128, 1]]"),
         ("json", "[255, 136, 0, 0, 0, 128]"),
@@ -126,6 +133,8 @@ def test_binary_files_of_other_programs(read):
         ("txt", b"255 128 100\n", "hex codes or RGB numbers"),
         ("gpl", b"GIMP Palette\n1 2 300\n", "line 2"),
         ("pal", b"JASC-PAL\n0100\n3\n1 2 3\n", "count"),
+        ("csv", b"name,hex\nSun,ff8800\nNavy,1122\n", "line 3, '1122' is no hex code"),
+        ("csv", b"file,share\nshoe.png,0.512345\n", "line 2"),
         ("act", bytes(700), "cut short"),
         ("ase", b"ASEF\0\1\0\0\0\0\0\4", "cut short"),
         ("json", b'{"colors": [}', "line 1"),
@@ -235,10 +244,18 @@ def test_an_open_file_needs_no_name():
         np.array([[255, 136, 0, 255], [0, 0, 128, 255]]),
         np.array([[255, 136, 0], [0, 0, 128]]) / 255,
         np.uint16([[255, 136, 0], [0, 0, 128]]) * 257,
+        da.from_array(np.array([[255, 136, 0], [0, 0, 128]])),
     ],
 )
 def test_colours_as_people_type_them(colors):
     assert to_hex(parse_colors(colors)) == TWO
+
+
+@pytest.mark.parametrize("shape", [(70_000, 3), (4000, 4000, 3), (10**6,)])
+def test_a_huge_lazy_array_is_refused_without_being_computed(shape):
+    lazy = da.zeros(shape).map_blocks(pytest.fail, meta=np.empty(0))
+    with pytest.raises(InputError, match="65,536 colours"):
+        ik.Palette(lazy)
 
 
 def test_single_colours_and_alpha():

@@ -66,6 +66,8 @@ PAINTED_FORMATS = (*PICTURE_FORMATS, "svg")
 MEMBERSHIP_FORMATS = ("tiff", "npy")
 PALETTE_FORMATS = ("json", "gpl", "hex", "pal", "act", "ase", "txt", "css", "png")
 
+MOST_COLORS = 1 << 16  # in a palette: an index has at most 16 bits
+
 TIFF_SUFFIXES = tuple(f".{name}" for name in ("tif", "tiff", *_TIFF_KINDS))
 # For finding images in a folder. When a file is read, its content decides.
 IMAGE_SUFFIXES = frozenset(

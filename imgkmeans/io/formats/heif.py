@@ -65,7 +65,8 @@ def _decode_heic(stream: IO[bytes], request: Request) -> Source:
 
     file = pillow_heif.open_heif(stream, convert_hdr_to_8bit=False)
     images = [file[number] for number in request.frames(len(file))]
-    request.check_alike([(image.size, image.mode) for image in images])
+    if len({(image.size, image.mode) for image in images}) > 1:  # no stack: show what a viewer does
+        images = [file[file.primary_index]]
     first = images[0]
     request.check_size(first.size[0] * first.size[1] * len(images))
     # Rows may be padded, which an image's array shows as extra columns.

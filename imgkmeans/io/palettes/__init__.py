@@ -75,7 +75,7 @@ def encode_palette(
 
 def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
     from imgkmeans.io.documents import as_text
-    from imgkmeans.io.palettes import binary, json, text
+    from imgkmeans.io.palettes import binary, json, table, text
 
     if data.startswith(b"ASEF"):
         return binary.read_ase(data), None
@@ -93,6 +93,8 @@ def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
         return binary.read_act(data), None
     if suffix == ".json" or start.startswith(("{", "[")):
         return json.read(data)
+    if suffix in (".csv", ".tsv") and (colors := table.read_table(content)) is not None:
+        return colors, None
     return text.read_list(content, suffix == ".txt" or "paint.net" in start), None
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
+from imgkmeans.io.formats import MOST_COLORS
 
-MOST_ENTRIES = 1 << 16
 MOST_BYTES = 16_000_000  # of a file: the longest that is written has about 11 MB
 
 # A call such as rgb(1, 2, 3), or a word between commas, semicolons, spaces, quotes or brackets.
@@ -28,6 +29,9 @@ def parse_colors(colors: Any) -> NDArray:
     sequence or array of either. Whole numbers run to 255 and floats to 1; a uint16 array keeps its
     depth.
     """
+    if shape := getattr(colors, "shape", ()):  # a lazy array is judged before it is computed
+        check_count(max(prod(shape[:-1]), prod(shape) // 4))
+        colors = np.asarray(colors)
     if isinstance(colors, str) or not isinstance(colors, Iterable) or _is_one_color(colors):
         colors = [colors] if not isinstance(colors, np.ndarray) else colors[None]
     colors = _on_one_scale(list(colors))
@@ -46,8 +50,8 @@ def to_hex(entries: NDArray) -> list[str]:
 
 def check_count(count: int) -> None:
     """Refuse more colours than a palette can have."""
-    if count > MOST_ENTRIES:
-        raise InputError(f"there are more than {MOST_ENTRIES:,} colours; give fewer.")
+    if count > MOST_COLORS:
+        raise InputError(f"there are more than {MOST_COLORS:,} colours; give fewer.")
 
 
 def _on_one_scale(colors: list[Any]) -> list[Any]:
@@ -72,7 +76,7 @@ def _from_text(text: str) -> NDArray[np.uint8]:
 
 def words_of(text: str) -> list[str]:
     """Split text into a lower-case word for each colour."""
-    words = [match[0] for match in islice(_WORD.finditer(text.lower()), MOST_ENTRIES + 1)]
+    words = [match[0] for match in islice(_WORD.finditer(text.lower()), MOST_COLORS + 1)]
     check_count(len(words))
     # Three-digit codes need no "#", so "255 128 000" could be one colour or three.
     numbers = [word for word in words if word.isdecimal() and len(word) <= 3]

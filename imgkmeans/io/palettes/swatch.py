@@ -12,7 +12,7 @@ from imgkmeans.errors import InputError, TooLargeError
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.encoding import encode_indexed
 from imgkmeans.io.files import file_name
-from imgkmeans.io.palettes.notation import MOST_ENTRIES
+from imgkmeans.io.formats import MOST_COLORS
 from imgkmeans.io.profiles import to_srgb
 from imgkmeans.io.reading import load, open_indexed
 from imgkmeans.io.source import Source
@@ -39,7 +39,7 @@ def read(stream: IO[bytes]) -> NDArray:
     as_wide_as_ours = stream.read(4) == (COLUMNS * SQUARE).to_bytes(4)
     try:
         source = load(
-            stream, max_pixels=MOST_ENTRIES * SQUARE**2 if as_wide_as_ours else MOST_PIXELS
+            stream, max_pixels=MOST_COLORS * SQUARE**2 if as_wide_as_ours else MOST_PIXELS
         )
     except TooLargeError:
         raise InputError(
@@ -72,12 +72,12 @@ def _distinct_colors(source: Source) -> NDArray:
         distinct, first_seen, counts = np.unique(packed, return_index=True, return_counts=True)
         order = np.argsort(first_seen)
         areas.update(dict(zip(distinct[order].tolist(), counts[order].tolist(), strict=True)))
-        if len(areas) > MOST_ENTRIES:
+        if len(areas) > MOST_COLORS:
             break
     is_row = source.pixels.shape[1] == 1
     patchy = len(areas) <= FEW_COLORS or is_row or min(areas.values()) >= PATCH
-    if not 0 < len(areas) <= MOST_ENTRIES or not patchy:
-        count = f"over {MOST_ENTRIES:,}" if len(areas) > MOST_ENTRIES else f"{len(areas):,}"
+    if not 0 < len(areas) <= MOST_COLORS or not patchy:
+        count = f"over {MOST_COLORS:,}" if len(areas) > MOST_COLORS else f"{len(areas):,}"
         raise InputError(
             f"{source.metadata.name} shows {count} colours, so it is no swatch; "
             "extract a palette from it first."

@@ -11,20 +11,24 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_rgba
-from imgkmeans.io.palettes.notation import MOST_ENTRIES, check_count, color_of, to_hex, words_of
+from imgkmeans.io.formats import MOST_COLORS
+from imgkmeans.io.palettes.notation import check_count, color_of, to_hex, words_of
 
 _MOST_CHARACTERS = 8_000_000
-_MOST_LINES = 3 * MOST_ENTRIES  # room for a comment and a blank line with each colour
+_MOST_LINES = 3 * MOST_COLORS  # room for a comment and a blank line with each colour
 
 # In a hex list "#" also starts a code, so it opens a comment only before a space or a sentence.
 _COMMENT = re.compile(r"(^|\s)(;.*|#+(\s.*)?$)|//.*|^#(?![0-9a-f]{3,8}\b)\S*[\s:].*", re.I)
 _CODE = re.compile(
-    r"#\w+|\b(?:0x)?(?:[0-9a-f]{2}){3,4}\b|\b(?:rgba?|hs[lvb])\s*\([^)]{0,60}\)", re.I
+    r"#\w+"
+    r"|(?<!\b0\.)\b(?:0x)?(?:[0-9a-f]{2}){3,4}\b"  # but not the digits of a share, 0.512345
+    r"|\b(?:rgba?|hs[lvb])\s*\([^)]{0,60}\)",
+    re.I,
 )
 _WORD = re.compile(r"\w")
 _ENDS_IN_WORD = re.compile(r"\w[\s(]*$")
 # Words and small numbers, the first word too long or plain to be a mistyped code.
-_TITLE = re.compile(r"(?![0-9a-f]+\b)[^\W\d]{2,}\b(\W+([^\W\d]+|v?\d{1,4})\b)*\W*", re.I)
+_TITLE = re.compile(r"\"?(?![0-9a-f]+\b)[^\W\d]{2,}\b(\W+([^\W\d]+|v?\d{1,4})\b)*\W*", re.I)
 _SHORT_CODE_AND_WORD = re.compile(r"[0-9a-f]{3,4}\s+(?![0-9a-f]{3,4}\b)[a-z]", re.I)
 
 
@@ -101,7 +105,7 @@ def _numbered_lines(content: str) -> Iterator[tuple[int, str]]:
     if len(lines) > _MOST_LINES or len(content) > _MOST_CHARACTERS:
         raise InputError(
             f"it is over the limit of {_MOST_LINES:,} lines or {_MOST_CHARACTERS:,} characters; "
-            f"give at most {MOST_ENTRIES:,} colours."
+            f"give at most {MOST_COLORS:,} colours."
         )
     for number, line in enumerate(lines, 1):
         if line.strip():
@@ -192,7 +196,7 @@ def _scanned(content: str) -> Iterator[_Line]:
     count = 0
     for number, line in _numbered_lines(content):
         text, codes, end = _COMMENT.sub("", line), [], 0
-        for match in islice(_CODE.finditer(text), MOST_ENTRIES + 1):
+        for match in islice(_CODE.finditer(text), MOST_COLORS + 1):
             codes.append(_Code(match[0], text[end : match.start()]))
             end = match.end()
         if text:

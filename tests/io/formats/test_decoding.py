@@ -212,6 +212,15 @@ def test_heic():
     assert distance(ik.read_image(p3)[0, 0], np.array([215, 93, 31])) < 1
 
 
+def test_a_heic_of_unlike_images_gives_its_primary_one():
+    small, large = Image.new("RGB", (16, 16)), Image.new("RGB", (32, 16))
+    images = pillow_heif.from_pillow(small)
+    images.add_from_pillow(large)
+    images.save(file := BytesIO(), primary_index=1)
+    assert ik.read_image(file).shape == (16, 32, 3)
+    assert {ik.read_image(file, frame=frame).shape[1] for frame in (0, 1)} == {16, 32}
+
+
 def test_jpeg_kinds(saved):
     picture = Image.fromarray(BLOCKS)
     for file in (
