@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import Error, FileError, InputError, OptionError, TooLargeError
-from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.metadata import NO_METADATA, Metadata
 from imgkmeans.io.source import ChannelAxis, Source
 
 MAX_PIXELS = 500_000_000
@@ -47,11 +47,11 @@ LONG_BYTES = 4 << 20
 class Request(NamedTuple):
     """The reading options. A decoder may scale an image down to no fewer than ``min_pixels``."""
 
-    name: str
-    channel_axis: ChannelAxis
-    bgr: bool
-    frame: int | None
-    max_pixels: int
+    name: str = NO_METADATA.name
+    channel_axis: ChannelAxis = "auto"
+    bgr: bool = False
+    frame: int | None = None
+    max_pixels: int = MAX_PIXELS
     min_pixels: int | None = None
     format: str | None = None
 
@@ -257,7 +257,7 @@ def interruptible(call: Callable[[], Result], size: int) -> Result:
     return result
 
 
-# --- Writing and stripping ---
+# --- Animations ---
 
 
 def bounding_box(changed: NDArray[np.bool_]) -> tuple[slice, slice]:
@@ -267,22 +267,3 @@ def bounding_box(changed: NDArray[np.bool_]) -> tuple[slice, slice]:
         return slice(0, 1), slice(0, 1)
     columns = np.flatnonzero(changed.any(axis=0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
-
-
-class SparseCopy:
-    """Parts of a file at their old offsets, which thus stay valid, with zeros between them."""
-
-    def __init__(self, original: bytes) -> None:
-        self.original = original
-        self.data = bytearray()
-
-    def keep(self, start: int, length: int) -> None:
-        """Take over a part of the original."""
-        if start + length > len(self.original):
-            raise ValueError("it is cut short")
-        self.put(start, self.original[start : start + length])
-
-    def put(self, start: int, part: bytes) -> None:
-        """Write other bytes in a part's place."""
-        self.data += bytes(max(0, start - len(self.data)))
-        self.data[start : start + len(part)] = part

@@ -1,7 +1,7 @@
-"""Encoding each kind of result in a format. What it cannot hold is refused, never cut."""
+"""Encoding pictures and indexed images in a format. What it cannot hold is refused, never cut."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from imgkmeans.imaging.labels import paint
 from imgkmeans.io.formats import (
     FORMATS,
     INDEXED_FORMATS,
-    MEMBERSHIP_FORMATS,
     PICTURE_FORMATS,
     check_flat,
     check_format,
@@ -24,9 +23,6 @@ from imgkmeans.io.profiles import space_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-# Steps by this part of the colour wheel keep any few consecutive hues far apart.
-_GOLDEN_ANGLE = 0.381966
 
 # Half a step at 16 bits: floats this near an 8-bit level came from it.
 _SAME_LEVEL = 0.5 / 65535
@@ -125,7 +121,8 @@ def encode_indexed(
     if packing == "pixels" and format != "gif":
         return encode_frames(paint(entries, frames), format, metadata, smooth=True)
     if rgba.dtype == np.uint8 and len(rgba) <= 256 and not has_gray_profile(metadata):
-        _check_gif_alpha(frames, rgba[:, 3], format)
+        if format == "gif":
+            _check_gif_alpha(frames, rgba[:, 3])
         if format in ("png", "gif") or (format in ("tiff", "bmp") and rgba[:, 3].min() == 255):
             indices = frames.astype(np.uint8, copy=False)
             how = {"tight": packing == "tight", "hints": hints} if format in ("png", "gif") else {}
@@ -143,20 +140,20 @@ def encode_indexed(
 def indexed_to_svg(indices: NDArray, entries: NDArray, tolerance: float) -> Iterator[bytes]:
     """Encode one frame as SVG, in parts, with a layer for each entry, named by its colour."""
     from imgkmeans.io.formats import svg
+    from imgkmeans.io.palettes.notation import to_hex
 
     check_flat(indices.shape, "SVG")
     rgba = to_rgba(to_depth(entries, np.uint8))
-    names = (f"#{color[: 3 + (color[3] < 255)].tobytes().hex()}" for color in rgba)
-    layers = [svg.Layer(name, [label]) for label, name in enumerate(names, 1)]
+    layers = [svg.Layer(name, [label]) for label, name in enumerate(to_hex(rgba), 1)]
     numbers = np.arange(1, len(rgba) + 1, dtype=np.int32) * (rgba[:, 3] > 0)
     labels = paint(numbers, indices.reshape(indices.shape[-2:]))
     return svg.encode(labels, np.pad(rgba, [(1, 0), (0, 0)]), layers, tolerance)
 
 
-def _check_gif_alpha(frames: NDArray, alpha: NDArray, format: str) -> None:
+def _check_gif_alpha(frames: NDArray, alpha: NDArray) -> None:
     """An animation is often wanted as a GIF whatever its edges lose; a still has no such need."""
-    if format == "gif" and len(frames) == 1 and ((alpha > 0) & (alpha < 255))[frames].any():
-        raise refusal(format, "partial transparency", "PNG or WebP")
+    if len(frames) == 1 and ((alpha > 0) & (alpha < 255))[frames].any():
+        raise refusal("gif", "partial transparency", "PNG or WebP")
 
 
 def indexed_to_pil(indices: NDArray, entries: NDArray) -> "Image":
@@ -175,70 +172,6 @@ def indexed_to_pil(indices: NDArray, entries: NDArray) -> "Image":
     image = Image.fromarray(indices.astype(np.uint8))
     image.putpalette(colors.tobytes(), "RGBA"[: colors.shape[1]])
     return image
-
-
-# --- Labels and memberships ---
-
-
-def encode_labels(
-    labels: NDArray, format: str, metadata: Metadata = NO_METADATA, gray: bool = False
-) -> bytes:
-    """Encode (height, width) or (depth, height, width) labels in a type that holds them all.
-
-    Up to 255 labels get distinct colours in a PNG or TIFF, unless ``gray`` asks for plain numbers.
-    """
-    check_format(format, ("png", "tiff", "npy"), "labels")
-    if format == "npy":
-        return module_for(format).encode_array(labels)
-    planes = labels.reshape(-1, *labels.shape[-2:])
-    metadata = metadata._replace(profile=None)
-    highest = int(labels.max())
-    planes = planes.astype(np.min_scalar_type(highest))
-    if format == "tiff":
-        return module_for(format).encode(
-            planes[..., None], metadata, **label_meaning(highest, gray)
-        )
-
-    check_shape(planes.shape, format, metadata)
-    if planes.itemsize > 2:
-        raise refusal(format, f"labels up to {highest:,}", "TIFF or .npy")
-    if gray or highest > 255:
-        return module_for(format).encode(planes[..., None], metadata, smooth=False)
-    # A full palette makes the file 8-bit, the only indexed depth that every data loader takes.
-    rgba = np.full((256, 4), 255, np.uint8)
-    rgba[:, :3] = label_colors(255)
-    return module_for(format).encode_indexed(planes, rgba, metadata, thorough=False)
-
-
-def label_meaning(highest: int, gray: bool) -> dict[str, Any]:
-    """What `tiff_options` is told of labels."""
-    return {"nodata": 0, "lookup": None if gray or highest > 255 else label_colors(255)}
-
-
-def label_colors(count: int) -> NDArray[np.uint8]:
-    """Return black for label 0, then well-separated RGB colours for labels 1 to ``count``."""
-    steps = np.arange(-1, count)[:, None]
-    hue = (0.58 + steps * _GOLDEN_ANGLE) % 1
-    saturation = np.array([0.75, 0.5, 0.9])[steps // 5 % 3]
-    brightness = np.array([0.95, 0.7])[steps // 8 % 2]
-    pure = np.clip(np.abs((6 * hue + [0, 4, 2]) % 6 - 3) - 1, 0, 1)
-    colors = np.rint(255 * brightness * (1 - saturation * (1 - pure))).astype(np.uint8)
-    colors[0] = 0
-    return colors
-
-
-def encode_memberships(
-    memberships: NDArray, format: str, metadata: Metadata = NO_METADATA
-) -> bytes:
-    """Encode ([depth,] height, width, classes) shares as float32, a band per class."""
-    check_format(format, MEMBERSHIP_FORMATS, "memberships")
-    memberships = memberships.astype(np.float32, copy=False)
-    if format == "npy":
-        return module_for(format).encode_array(memberships)
-    pages = memberships.reshape(-1, *memberships.shape[-3:])
-    return module_for(format).encode(
-        pages, metadata._replace(profile=None), color=False, nodata=np.nan
-    )
 
 
 # --- What a format can hold ---

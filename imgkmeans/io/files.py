@@ -9,7 +9,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from io import BytesIO, TextIOBase
 from os import PathLike, fspath
 from pathlib import Path
@@ -109,10 +109,14 @@ def choose_format(file: Destination, format: str | None, default: str = "png") -
 
 def write_bytes(file: Destination, data: bytes | Iterator[bytes], overwrite: bool = True) -> None:
     """Write bytes, or their parts, to an open binary file, or to a path in one step."""
-    opened = atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
-    with opened as stream:
+    with writing_to(file, overwrite) as stream:
         for part in data if isinstance(data, Iterator) else [data]:
             stream.write(part)
+
+
+def writing_to(file: Destination, overwrite: bool) -> AbstractContextManager[IO[bytes]]:
+    """Give an open file as it is, and a path as an `atomic_file`."""
+    return atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
 
 
 @contextmanager

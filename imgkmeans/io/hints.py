@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.imaging.depth import to_depth
+from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.imaging.filters import dilate
-from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
-from imgkmeans.io.formats import sniff
-from imgkmeans.io.reading import is_lossy, load_picture, open_indexed, read_map
+from imgkmeans.io.files import file_name, is_file
+from imgkmeans.io.maps import MapImage, indices_of, open_map
 from imgkmeans.io.source import Layout, Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 
@@ -68,13 +67,15 @@ def read_hints(hints: Any, layout: Layout) -> Hints:
     """Read an array or a picture of the image's size."""
     name = file_name(hints) if is_file(hints) else "hints"
     size = prod(layout.shape)
-    if is_pillow_image(hints):
-        indexed = hints if hints.mode == "P" else None
-        strokes, brushes = _from_picture(load_picture(hints, name, size), indexed, name)
-    elif is_file(hints):
-        strokes, brushes = _from_file(hints, layout, size, name)
-    else:
-        strokes, brushes = _from_array(read_map(hints, name, True, 4 * size), layout, name)
+    with open_map(hints, name, size) as given:
+        if not isinstance(given, MapImage):
+            strokes, brushes = _from_array(given, layout, name)
+        elif given.is_lossy and is_file(hints):
+            raise InputError(
+                f"{name} is stored with lossy compression, which blurs its colours; save it as PNG."
+            )
+        else:
+            strokes, brushes = _from_picture(given.source, given.indexed, name)
     if strokes.shape not in (layout.shape, (1, *layout.shape)):
         raise InputError(
             f"{name} has shape {strokes.shape[strokes.shape[:1] == (1,) :]} but its image has "
@@ -86,7 +87,7 @@ def read_hints(hints: Any, layout: Layout) -> Hints:
             raise InputError(
                 f"{name} is mostly white, which would be a class; paint on a clear or black ground."
             )
-    return Hints(strokes.reshape((1, *layout.shape)[-3:]), brushes, name)
+    return Hints(strokes.reshape(layout.canonical_shape), brushes, name)
 
 
 def number_brushes(brushes: Iterable[Brush]) -> tuple[dict[Brush, int], list[Color] | None]:
@@ -117,18 +118,6 @@ def nearest_color(color: Color | None, colors: Iterable[Color]) -> int:
     return 1 + gaps.index(min(gaps)) if gaps and min(gaps) <= TOLERANCE else 0
 
 
-def _from_file(file: Any, layout: Layout, size: int, name: str) -> tuple[NDArray, list[Brush]]:
-    with opened(file) as stream:
-        if sniff(stream) == "npy":
-            return _from_array(read_map(stream, name, True, 4 * size), layout, name)
-        source = load_picture(stream, name, size)
-        if is_lossy(stream, source.metadata.format):
-            raise InputError(
-                f"{name} is stored with lossy compression, which blurs its colours; save it as PNG."
-            )
-        return _from_picture(source, open_indexed(stream, source), name)
-
-
 def _from_array(values: NDArray, layout: Layout, name: str) -> tuple[NDArray, list[Brush]]:
     if values.shape[:-1] == layout.shape and values.shape[-1] <= 4:
         return _from_picture(Source.from_array(values, -1, layout.bgr), None, name)
@@ -156,8 +145,8 @@ def _from_picture(source: Source, indexed: Any, name: str) -> tuple[NDArray, lis
     levels = reduce(np.maximum, bands) * (True if source.visible is None else source.visible)
     is_gray = all(np.array_equal(band, bands[0]) for band in bands[1:])
     if (indexed or is_gray) and not _is_painted(source, levels):
-        if indexed and not source.layout.has_depth:
-            indices = np.asarray(indexed)
+        if indexed:
+            indices = indices_of(indexed)
             if np.array_equal(indices == 0, levels[0] == 0):
                 return _from_indices(indices, _rgba(source), name)
             if levels.all():
@@ -199,12 +188,8 @@ def _is_painted(source: Source, levels: NDArray) -> bool:
 
 def _rgba(source: Source) -> NDArray[np.uint8]:
     """The stored colours, with alpha. An opaque picture's black is its ground."""
-    stored = to_depth(source.srgb(keep_profile=True), np.uint8)
-    rgba = np.empty((*stored.shape[:-1], 4), np.uint8)
-    rgba[..., :3] = stored[..., : source.color_channels]
-    if source.has_alpha and stored[..., -1].min() == 0:
-        rgba[..., 3] = stored[..., -1]
-    else:
+    rgba = to_rgba(to_depth(source.srgb(keep_profile=True), np.uint8))
+    if not source.has_alpha or rgba[..., 3].min() > 0:
         brightest = np.maximum(np.maximum(rgba[..., 0], rgba[..., 1]), rgba[..., 2])
         rgba[..., 3] = (brightest >= _DARKEST) * np.uint8(255)
     return rgba

@@ -50,6 +50,12 @@ class Layout(NamedTuple):
         """Whether the image is a volume, a stack or an animation."""
         return len(self.shape) == 3
 
+    @property
+    def canonical_shape(self) -> tuple[int, int, int]:
+        """The (depth, height, width), with a depth of 1 for a flat image."""
+        depth, height, width = (1, *self.shape)[-3:]
+        return depth, height, width
+
     def without_depth(self) -> "Layout":
         """Return the layout of one frame of this stack."""
         axis = self.channel_axis and self.channel_axis - 1

@@ -11,8 +11,9 @@ from imgkmeans.features.brightness import to_brightness
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
+from imgkmeans.io.maps import load_map
 from imgkmeans.io.ranges import to_rgb8
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.masks.marks import find_marks
 from imgkmeans.masks.objects import Box, View, find_object
@@ -230,7 +231,7 @@ def _box_slices(corners: Sequence[float], source: Source) -> Box:
 
 def _hint_signs(hints: ImageLike, source: Source) -> NDArray[np.int8]:
     """Hints as 1 for foreground and -1 for background."""
-    values = load_map(hints, source.layout, "hints", indices=True)
+    values = load_map(hints, source.layout, "hints")
     wanted, unwanted = values == 1, values == 2
     strays = values[(values != 0) & ~wanted & ~unwanted]
     if strays.size:

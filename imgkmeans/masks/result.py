@@ -16,7 +16,8 @@ from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, check_tolerance
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.picture import YELLOW, Picture, ShownAsPicture, draw_boundaries, draw_fill
+from imgkmeans.io.overlays import YELLOW, draw_boundaries, draw_fill
+from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.clumps import split_clumps
 from imgkmeans.masks.matting import Matte, composite, cut_out, opacity, soft_edge

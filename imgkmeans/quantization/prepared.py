@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from imgkmeans.errors import InputError, OptionError, check_number
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.imaging.window import Window
-from imgkmeans.io.reading import ImageLike, load_map
+from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.image import Tile, TiledImage
 from imgkmeans.quantization.options import QuantizeOptions
@@ -176,6 +176,8 @@ def _with_holes(pixels: np.ndarray, present: np.ndarray | None) -> np.ndarray:
 
 def _importance(source: Source, weights: ImageLike) -> np.ndarray:
     """Weights with a mean of about 1, so that they still count pixels."""
+    from imgkmeans.io.maps import load_map
+
     given = load_map(weights, source.layout, "weights")
     greatest = given.max()
     if not (given.min() >= 0 and 0 < greatest < np.inf):

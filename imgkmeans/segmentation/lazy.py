@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.forks import cached_property
-from imgkmeans.io.encoding import label_meaning
 from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.formats import check_tolerance
+from imgkmeans.io.labels import label_meaning
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Paint, Tile, TiledImage

@@ -10,10 +10,6 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_number
 from imgkmeans.forks import cached_property
-from imgkmeans.io.encoding import (
-    encode_labels,
-    encode_memberships,
-)
 from imgkmeans.io.files import Destination, choose_format, save
 from imgkmeans.io.formats import (
     LABEL_FORMATS,
@@ -23,15 +19,11 @@ from imgkmeans.io.formats import (
     check_format,
     check_tolerance,
 )
-from imgkmeans.io.picture import (
-    YELLOW,
-    Picture,
-    ShownAsPicture,
-    draw_boundaries,
-    draw_fill,
-    is_fine_grained,
-)
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_map, with_read_options
+from imgkmeans.io.labels import encode_labels, encode_memberships
+from imgkmeans.io.maps import load_map
+from imgkmeans.io.overlays import YELLOW, draw_boundaries, draw_fill, is_fine_grained
+from imgkmeans.io.picture import Picture, ShownAsPicture
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
@@ -130,7 +122,7 @@ class Segmentation(ShownAsPicture):
         if category is not None and not (isinstance(category, str) and category.isprintable()):
             raise OptionError(f"category must be a word such as 'cell', not {category!r}.")
         source = load(image, **reading)
-        numbers = _checked_labels(load_map(labels, source.layout, "labels", indices=True))
+        numbers = _checked_labels(load_map(labels, source.layout, "labels"))
         count = int(numbers.max())
         if source.visible is not None:
             numbers *= source.visible

@@ -62,7 +62,7 @@ def test_the_size_limit(rgb, saved, format):
 
 
 def test_a_raised_limit_covers_the_mask_too(rgb, saved, monkeypatch):
-    monkeypatch.setattr("imgkmeans.io.reading.MAX_PIXELS", 50)
+    monkeypatch.setattr("imgkmeans.io.maps.MAX_PIXELS", 50)
     mask = np.zeros_like(rgb)
     mask[:2] = 255
     assert load(saved(rgb, "png"), mask=saved(mask, "png"), max_pixels=60).valid.sum() == 20
@@ -116,3 +116,8 @@ def test_ctrl_c_does_not_wait_for_a_codec():
     released.set()
     with pytest.raises(ZeroDivisionError):
         interruptible(lambda: 1 / 0, LONG_BYTES)
+
+
+def test_an_unknown_option_names_its_function(rgb):
+    with pytest.raises(TypeError, match=r"segment\(\) got an unexpected keyword argument 'k'"):
+        ik.segment(rgb, k=4)

@@ -11,16 +11,10 @@ from PIL import Image
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.io.encoding import (
-    encode_indexed,
-    encode_labels,
-    encode_memberships,
-    encode_picture,
-    indexed_to_pil,
-    label_colors,
-)
+from imgkmeans.io.encoding import encode_indexed, encode_picture, indexed_to_pil
 from imgkmeans.io.formats import INDEXED_FORMATS
 from imgkmeans.io.formats.png import read_chunks
+from imgkmeans.io.labels import encode_labels, encode_memberships, label_colors
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 

@@ -134,7 +134,7 @@ def test_binary_files_of_other_programs(read):
         ("gpl", b"GIMP Palette\n1 2 300\n", "line 2"),
         ("pal", b"JASC-PAL\n0100\n3\n1 2 3\n", "count"),
         ("csv", b"name,hex\nSun,ff8800\nNavy,1122\n", "line 3, '1122' is no hex code"),
-        ("csv", b"file,share\nshoe.png,0.512345\n", "line 2"),
+        ("hex", b"#ff8800\nshoe.png,0.512345\n", "line 2"),
         ("act", bytes(700), "cut short"),
         ("ase", b"ASEF\0\1\0\0\0\0\0\4", "cut short"),
         ("json", b'{"colors": [}', "line 1"),

@@ -9,7 +9,8 @@ from PIL import Image
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.imaging.depth import cast, to_depth
-from imgkmeans.io.reading import load, load_map
+from imgkmeans.io.maps import load_map
+from imgkmeans.io.reading import load
 
 DTYPES = ["?", "u1", "i1", "<u2", ">u2", ">i2", "u4", "i8", "u8", "f2", "<f4", ">f4", "f8", "g"]
 
@@ -152,7 +153,7 @@ def test_maps_fit_stacks_and_keep_indices(saved, tmp_path):
     hints.putpalette([0, 0, 0, 255, 0, 0, 0, 0, 255])
     np.save(tmp_path / "hints.npy", [[[0, 1, 2, 1, 0]]] * 2)
     for given_as in hints, saved(hints, "png"), tmp_path / "hints.npy":
-        assert load_map(given_as, layout, "hints", indices=True).tolist() == [[[0, 1, 2, 1, 0]]] * 2
+        assert load_map(given_as, layout, "hints").tolist() == [[[0, 1, 2, 1, 0]]] * 2
     with pytest.raises(InputError, match=r"weights has shape \(5, 1\)"):
         load_map(np.ones((5, 1)), layout, "weights")
 

@@ -14,8 +14,8 @@ from pycocotools import mask as coco_mask
 from rasterio.transform import Affine
 
 import imgkmeans as ik
-from imgkmeans.io.encoding import label_colors
 from imgkmeans.io.formats import geojson
+from imgkmeans.io.labels import label_colors
 from imgkmeans.io.tiles import image as tiles
 from imgkmeans.io.tiles.api import open_large_file
 

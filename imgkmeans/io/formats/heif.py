@@ -10,9 +10,10 @@ import imagecodecs
 import numpy as np
 
 from imgkmeans.imaging.depth import straight_alpha, stretch
-from imgkmeans.io.codec import Request, SparseCopy, check_file_length
+from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.formats.pillow import from_pillow, open_image
+from imgkmeans.io.formats.sparse import SparseCopy
 from imgkmeans.io.profiles import coded_profile
 from imgkmeans.io.source import Source
 

@@ -17,9 +17,9 @@ from tifffile import COMPRESSION, TIFF, TiffFile, TiffPage, TiffTag, imwrite
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.io.codec import Request, SparseCopy, captured_logs, upright
+from imgkmeans.io.codec import Request, captured_logs, upright
 from imgkmeans.io.formats import tiff_pages
-from imgkmeans.io.formats.tiff_pages import interpret
+from imgkmeans.io.formats.sparse import SparseCopy
 from imgkmeans.io.metadata import Metadata, is_associated_image
 from imgkmeans.io.source import Source, find_channels
 
@@ -41,7 +41,7 @@ _STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 292, 293
 _TILES = {322, 323, 324, 325, 32997, 32998, 50674}
 _COLOR = {262, 280, 281, 301, 318, 319, 320, 332, 338, 339, 340, 341, 529, 530, 531, 532, 34675}
 _GEOMETRY = {274, 282, 283, 296, 297}
-_GEOREFERENCING = {33550, 33922, 34264, 34735, 34736, 34737, 42113}
+_GEOREFERENCING = {*tiff_pages.GEO_TAGS, GDAL_NODATA}
 _NEEDED = _STORAGE | _TILES | _COLOR | _GEOMETRY | _GEOREFERENCING
 _IMAGEJ_LAYOUT = re.compile(
     r"(ImageJ|images|channels|slices|frames|hyperstack|mode|z?unit|spacing|finterval|min|max)="
@@ -183,7 +183,7 @@ def source_of(
     page = series.keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     nodata = tiff_pages.unify_nodata(samples, page)
-    pixels, channels = interpret(samples, page)
+    pixels, channels = tiff_pages.interpret(samples, page)
     if nodata is not None and pixels is not samples:
         present = (np.any if channels[0] else np.all)(samples != nodata, axis=-1)
         mask, nodata = present if mask is None else mask & present, None

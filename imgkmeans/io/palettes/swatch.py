@@ -13,8 +13,9 @@ from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.encoding import encode_indexed
 from imgkmeans.io.files import file_name
 from imgkmeans.io.formats import MOST_COLORS
+from imgkmeans.io.maps import open_indexed
 from imgkmeans.io.profiles import to_srgb
-from imgkmeans.io.reading import load, open_indexed
+from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 
 SQUARE, COLUMNS = 32, 16
@@ -46,7 +47,7 @@ def read(stream: IO[bytes]) -> NDArray:
             f"{file_name(stream)} is over the limit of {MOST_PIXELS:,} pixels for a swatch; "
             "extract a palette from it first."
         ) from None
-    image = None if source.layout.has_depth else open_indexed(stream, source)
+    image = open_indexed(stream, source)
     if image is None:
         return _distinct_colors(source)
     entries = _own_palette(image)

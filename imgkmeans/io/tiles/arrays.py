@@ -32,7 +32,6 @@ from imgkmeans.io.tiles.image import (
     TiledImage,
     Tiling,
     check_bands,
-    whole_shape,
 )
 from imgkmeans.runtime import Progress
 
@@ -140,7 +139,7 @@ def read_whole(array: Any, request: Request) -> Source:
     """All pixels of a Dask or Zarr array, which like a file is first held to the size limit."""
     reader = ArrayReader.of(array, request)
     request.check_size(math.prod(reader.layout.shape), reader.channels)
-    region = tuple(slice(0, length) for length in whole_shape(reader.layout))
+    region = tuple(slice(0, length) for length in reader.layout.canonical_shape)
     return replace(reader.read(region), layout=reader.layout)
 
 

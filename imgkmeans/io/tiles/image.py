@@ -130,12 +130,6 @@ class Tiling(NamedTuple):
             yield Place(index, tuple(own), tuple(read), (depth, height, width))
 
 
-def whole_shape(layout: Layout) -> Shape:
-    """An image's (depth, height, width)."""
-    depth, height, width = (1, *layout.shape)[-3:]
-    return depth, height, width
-
-
 class TiledImage(ABC):
     """An image with its reading options applied, which is worked on a tile at a time.
 
@@ -160,7 +154,7 @@ class TiledImage(ABC):
     @property
     def shape(self) -> Shape:
         """The image's (depth, height, width)."""
-        return whole_shape(self.layout)
+        return self.layout.canonical_shape
 
     @abstractmethod
     def each(
@@ -222,7 +216,7 @@ class InMemoryImage(TiledImage):
     is_lazy = False
 
     def __init__(self, source: Source, snapshot: Snapshot | None = None) -> None:
-        shape = whole_shape(source.layout)
+        shape = source.layout.canonical_shape
         self._tile, self._snapshot = Tile(source, Place.first(shape, shape)), snapshot
 
     @property

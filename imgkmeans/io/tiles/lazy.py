@@ -18,7 +18,7 @@ from imgkmeans.errors import InputError, OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.io.channels import ChannelSample, is_ambiguous
 from imgkmeans.io.codec import SAMPLES_PER_PIXEL, Request
-from imgkmeans.io.reading import read_map, request_for, without_gaps
+from imgkmeans.io.maps import read_map, without_gaps
 from imgkmeans.io.source import Layout, Source
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.arrays import ArrayReader, Reader
@@ -65,14 +65,14 @@ class LazyImage(TiledImage):
         if mask is None:
             return image
         shape = self.layout.shape
-        values = mask if is_chunked(mask) else read_map(mask, "mask", False, math.prod(shape))
+        values = mask if is_chunked(mask) else read_map(mask, "mask", math.prod(shape))
         if values.shape == shape[-2:] != shape:
             values = da.broadcast_to(da.asarray(values), shape)
         if values.shape != shape:
             raise InputError(
                 f"mask has shape {values.shape} but the image has {shape}; give a value per pixel."
             )
-        return replace(image, mask=ArrayReader.of(values, request_for(None)))
+        return replace(image, mask=ArrayReader.of(values, Request(channel_axis=None)))
 
     @property
     def layout(self) -> Layout:

@@ -2,11 +2,9 @@
 
 import weakref
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, product
-from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,9 +14,8 @@ import tifffile
 from numpy.typing import NDArray
 
 from imgkmeans.io.codec import Request, captured_logs, explained
-from imgkmeans.io.files import Destination, atomic_file
+from imgkmeans.io.files import Destination, writing_to
 from imgkmeans.io.formats import tiff, tiff_pages
-from imgkmeans.io.formats.tiff import source_of, tiff_options
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Layout, Source
 from imgkmeans.io.tiles.image import Halo, Paint, Place, Region, Tile, TiledImage
@@ -42,7 +39,7 @@ class TiffReader:
             self.channels = tiff.size(self._series)[1]
             tiff_pages.prepare(self._series)
             self._pages = _pages_by_plane(self._series, request)
-            height, width = _size(self._series.keyframe)
+            height, width = self._series.keyframe.shaped[2:4]
             masks = (s.keyframe for s in file.series if s.keyframe.is_mask)
             self._mask = next((_Page.of(m) for m in masks if m.shape == (height, width)), None)
         # The first read loads the tags' values, which threads must not do through one handle.
@@ -69,7 +66,7 @@ class TiffReader:
                 axis=0,
             )
             mask = self._mask.read(stream, *window)[..., 0] != 0 if self._mask else None
-            return source_of(samples, self._series, self._request, len(self._pages) > 1, mask)
+            return tiff.source_of(samples, self._series, self._request, len(self._pages) > 1, mask)
 
 
 def tiled_pixels(path: Path | str) -> int:
@@ -155,10 +152,6 @@ def _pages_by_plane(series: Any, request: Request) -> list[list[_Page]]:
     return [[_Page.of(series[n]) for n in planes[at]] for at in request.frames(len(planes))]
 
 
-def _size(page: Any) -> tuple[int, int]:
-    return page.imagelength, page.imagewidth
-
-
 def _joined(parts: list[NDArray], axis: int) -> NDArray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
@@ -175,10 +168,9 @@ def write_tiff(
 ) -> None:
     """Write a tiled TIFF, whose `meaning` is as for `tiff_options`. The workers compress."""
     sample = paint(image.template)
-    options = tiff_options((*image.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
+    options = tiff.tiff_options((*image.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
     pieces = _in_file_order(image.each(partial(_compressed, paint), halo, progress))
-    opened = atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
-    with opened as stream:
+    with writing_to(file, overwrite) as stream:
         tifffile.imwrite(stream, pieces, tile=(TIFF_SIDE, TIFF_SIDE), **options)
 
 

@@ -6,7 +6,8 @@ import tifffile
 
 import imgkmeans as ik
 from imgkmeans.errors import FileError, InputError
-from imgkmeans.io.encoding import encode_labels
+from imgkmeans.io.formats import stripped
+from imgkmeans.io.labels import encode_labels
 from imgkmeans.io.reading import load
 
 
@@ -201,3 +202,10 @@ def test_a_stack_that_is_cut_short_never_loses_pages_silently(tiff, rng, options
         except FileError:
             continue
         assert np.array_equal(pixels, stack)
+
+
+def test_a_stripped_copy_keeps_the_georeferencing_that_results_keep():
+    polynomials = 50844, "d", 92, tuple(range(92)), True
+    tifffile.imwrite(file := BytesIO(), np.eye(8, dtype=np.uint8), extratags=[polynomials])
+    kept = load(BytesIO(stripped(file.getvalue()))).metadata.georeferencing
+    assert kept == load(file).metadata.georeferencing != ()

@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import imgkmeans as ik
-from imgkmeans.io.reading import load, read_map
+from imgkmeans.io.maps import read_map
+from imgkmeans.io.reading import load
 
 DISC = np.hypot(*(np.indices((64, 64)) - 30)) < 20
 GRAY = DISC * np.uint8(255)
@@ -30,7 +31,7 @@ def test_a_stray_translucent_pixel_changes_nothing(saved, stray):
     rgba = np.dstack([GRAY] * 3 + [np.full_like(GRAY, 255)])
     rgba[0, 0, 3] = stray
     assert_array_equal(selected(saved(rgba, "png")), DISC)
-    assert_array_equal(read_map(saved(rgba, "png"), "weights", False), GRAY)
+    assert_array_equal(read_map(saved(rgba, "png"), "weights", GRAY.size), GRAY)
 
 
 def test_a_cut_out_counts_by_alpha_even_where_it_is_black(rng, saved):
@@ -45,6 +46,15 @@ def test_index_0_is_the_background_unless_another_is_black(saved, format):
         assert_array_equal(selected(image), DISC)
 
 
+@pytest.mark.parametrize("format", ["png", "tiff"])
+def test_indices_are_turned_upright_like_colours(saved, format):
+    labels, exif = np.triu(np.full((8, 8), 2)), Image.Exif()
+    exif[0x0112] = 6
+    file = saved(indexed(labels, PURPLE + PURPLE + YELLOW), format, exif=exif)
+    for given in file, Image.open(file):
+        assert_array_equal(read_map(given, "labels", labels.size), np.rot90(labels, -1))
+
+
 def test_an_unclear_background_is_refused():
     for image in indexed(DISC, PURPLE + YELLOW).convert("RGB"), indexed(~DISC, YELLOW + PURPLE):
         with pytest.raises(ik.Error, match="white on black"):
@@ -55,7 +65,7 @@ def test_missing_values_are_outside(tmp_path):
     np.save(tmp_path / "mask.npy", holed := np.where(DISC, 1, np.nan))
     for values in holed, tmp_path / "mask.npy", np.ma.array(np.ones((64, 64)), mask=~DISC):
         for name in "mask", "weights", "hints":
-            assert_array_equal(read_map(values, name, name == "hints"), DISC)
+            assert_array_equal(read_map(values, name, DISC.size), DISC)
     tiled = ik.segment(da.from_array(GRAY), mask=da.from_array(holed))
     assert_array_equal(tiled.labels > 0, DISC)
 
@@ -69,7 +79,7 @@ def test_a_lossy_mask_gains_no_specks(saved, format, white):
     assert_array_equal(selected(Image.open(file)), DISC)
     assert_array_equal(selected(Image.open(file).convert("L")), DISC)
     with pytest.raises(ik.Error, match="lossy"):
-        read_map(file, "hints", True)
+        read_map(file, "hints", DISC.size)
 
 
 def test_a_heic_mask_gains_no_specks():

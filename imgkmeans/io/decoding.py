@@ -1,0 +1,65 @@
+"""From a file, a Pillow image or an array to a `Source`."""
+
+from dataclasses import replace
+from os import SEEK_END
+from typing import IO, Any
+
+import numpy as np
+
+from imgkmeans.errors import (
+    FileError,
+)
+from imgkmeans.io.channels import with_inferred_channels
+from imgkmeans.io.codec import Request, captured_logs, explained, interruptible
+from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
+from imgkmeans.io.formats import FORMATS, module_for, sniff
+from imgkmeans.io.source import Source, as_real_array
+from imgkmeans.io.tiles import is_chunked
+
+
+def decode(image: Any, request: Request) -> Source:
+    """Read an image of any kind, with the meaning that its channels seem to have."""
+    return with_inferred_channels(_to_source(image, request))
+
+
+def _to_source(image: Any, request: Request) -> Source:
+    if is_file(image):
+        with opened(image) as stream:
+            return _decode_file(stream, request._replace(name=file_name(image)))
+    if is_pillow_image(image):
+        from imgkmeans.io.formats.pillow import from_pillow
+
+        with explained(request.name, "Pillow"):
+            return from_pillow(image, request)
+    if is_chunked(image):
+        from imgkmeans.io.tiles.arrays import read_whole
+
+        return read_whole(image, request)
+    return _from_array(image, request)
+
+
+def _from_array(image: Any, request: Request) -> Source:
+    array = as_real_array(image, "an image")
+    source = request.array_source(array)
+    source = replace(source, borrowed=np.may_share_memory(source.pixels, array))
+    if type(image) is not np.ndarray and np.ma.is_masked(image):
+        return replace(source, hidden=request.array_source(np.ma.getmaskarray(image)).pixels > 0)
+    return source
+
+
+def _decode_file(stream: IO[bytes], request: Request) -> Source:
+    """Decode a seekable file of any format."""
+    format = sniff(stream)
+    if format is None:
+        state = "is not an image in a known format" if stream.read(1) else "is empty"
+        known = ", ".join(map(str.upper, FORMATS))
+        raise FileError(f"{request.name} {state}; give one of {known}.")
+    decoder = module_for(format)
+
+    def run() -> Source:
+        with explained(request.name, format.upper()), captured_logs():
+            stream.seek(0)
+            return decoder.decode(stream, request._replace(format=format))
+
+    stream.seek(0, SEEK_END)
+    return interruptible(run, stream.tell())

@@ -1,0 +1,79 @@
+"""Encoding label maps and memberships, and the colour that each label has in a file."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.io.encoding import check_shape
+from imgkmeans.io.formats import (
+    MEMBERSHIP_FORMATS,
+    check_format,
+    module_for,
+    refusal,
+)
+from imgkmeans.io.metadata import NO_METADATA, Metadata
+
+# Steps by this part of the colour wheel keep any few consecutive hues far apart.
+_GOLDEN_ANGLE = 0.381966
+
+
+def encode_labels(
+    labels: NDArray, format: str, metadata: Metadata = NO_METADATA, gray: bool = False
+) -> bytes:
+    """Encode (height, width) or (depth, height, width) labels in a type that holds them all.
+
+    Up to 255 labels get distinct colours in a PNG or TIFF, unless ``gray`` asks for plain numbers.
+    """
+    check_format(format, ("png", "tiff", "npy"), "labels")
+    if format == "npy":
+        return module_for(format).encode_array(labels)
+    planes = labels.reshape(-1, *labels.shape[-2:])
+    metadata = metadata._replace(profile=None)
+    highest = int(labels.max())
+    planes = planes.astype(np.min_scalar_type(highest))
+    if format == "tiff":
+        return module_for(format).encode(
+            planes[..., None], metadata, **label_meaning(highest, gray)
+        )
+
+    check_shape(planes.shape, format, metadata)
+    if planes.itemsize > 2:
+        raise refusal(format, f"labels up to {highest:,}", "TIFF or .npy")
+    if gray or highest > 255:
+        return module_for(format).encode(planes[..., None], metadata, smooth=False)
+    # A full palette makes the file 8-bit, the only indexed depth that every data loader takes.
+    rgba = np.full((256, 4), 255, np.uint8)
+    rgba[:, :3] = label_colors(255)
+    return module_for(format).encode_indexed(planes, rgba, metadata, thorough=False)
+
+
+def label_meaning(highest: int, gray: bool) -> dict[str, Any]:
+    """What `tiff_options` is told of labels."""
+    return {"nodata": 0, "lookup": None if gray or highest > 255 else label_colors(255)}
+
+
+def label_colors(count: int) -> NDArray[np.uint8]:
+    """Return black for label 0, then well-separated RGB colours for labels 1 to ``count``."""
+    steps = np.arange(-1, count)[:, None]
+    hue = (0.58 + steps * _GOLDEN_ANGLE) % 1
+    saturation = np.array([0.75, 0.5, 0.9])[steps // 5 % 3]
+    brightness = np.array([0.95, 0.7])[steps // 8 % 2]
+    pure = np.clip(np.abs((6 * hue + [0, 4, 2]) % 6 - 3) - 1, 0, 1)
+    colors = np.rint(255 * brightness * (1 - saturation * (1 - pure))).astype(np.uint8)
+    colors[0] = 0
+    return colors
+
+
+def encode_memberships(
+    memberships: NDArray, format: str, metadata: Metadata = NO_METADATA
+) -> bytes:
+    """Encode ([depth,] height, width, classes) shares as float32, a band per class."""
+    check_format(format, MEMBERSHIP_FORMATS, "memberships")
+    memberships = memberships.astype(np.float32, copy=False)
+    if format == "npy":
+        return module_for(format).encode_array(memberships)
+    pages = memberships.reshape(-1, *memberships.shape[-3:])
+    return module_for(format).encode(
+        pages, metadata._replace(profile=None), color=False, nodata=np.nan
+    )
