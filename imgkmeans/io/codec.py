@@ -114,9 +114,9 @@ class Request(NamedTuple):
         layout = source.layout
         if layout.has_depth:
             layout = layout.without_depth()
-        return replace(
-            source, pixels=source.pixels[self.frames(len(source.pixels))[0], None], layout=layout
-        )
+        frame = self.frames(len(source.pixels))[0], None
+        hidden = None if source.hidden is None else source.hidden[frame]
+        return replace(source, pixels=source.pixels[frame], hidden=hidden, layout=layout)
 
     def source(
         self,

@@ -13,7 +13,7 @@ from imgkmeans.io.channels import with_inferred_channels
 from imgkmeans.io.codec import Request, captured_logs, explained, interruptible
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import FORMATS, module_for, sniff
-from imgkmeans.io.source import Source, as_real_array
+from imgkmeans.io.source import Source, as_real_array, is_masked
 from imgkmeans.io.tiles import is_chunked
 
 
@@ -40,11 +40,8 @@ def _to_source(image: Any, request: Request) -> Source:
 
 def _from_array(image: Any, request: Request) -> Source:
     array = as_real_array(image, "an image")
-    source = request.array_source(array)
-    source = replace(source, borrowed=np.may_share_memory(source.pixels, array))
-    if type(image) is not np.ndarray and np.ma.is_masked(image):
-        return replace(source, hidden=request.array_source(np.ma.getmaskarray(image)).pixels > 0)
-    return source
+    source = request.array_source(image if is_masked(image) else array)
+    return replace(source, borrowed=np.may_share_memory(source.pixels, array))
 
 
 def _decode_file(stream: IO[bytes], request: Request) -> Source:

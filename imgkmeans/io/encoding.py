@@ -24,6 +24,8 @@ from imgkmeans.io.profiles import space_of
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_ANIMATED = "png", "gif", "webp"
+
 # Half a step at 16 bits: floats this near an 8-bit level came from it.
 _SAME_LEVEL = 0.5 / 65535
 
@@ -115,6 +117,11 @@ def encode_indexed(
     if format == "npy":
         colors = entries[frames if len(frames) > 1 else frames[0]]
         return module_for(format).encode_array(colors if colors.shape[-1] > 1 else colors[..., 0])
+    if len(frames) > 1 and metadata.durations is None and format in _ANIMATED:
+        raise InputError(
+            f"{format.upper()} cannot hold a stack of {len(frames)} images; quantize with "
+            "durations (--durations) for an animation, or save as TIFF or .npy."
+        )
     metadata = carried(metadata, format, embed_profile)
     check_shape(frames.shape, format, metadata)
     rgba = narrowed(to_rgba(entries))
@@ -183,7 +190,7 @@ def check_shape(shape: tuple[int, ...], format: str, metadata: Metadata) -> None
     if frames > 1 and format not in ("tiff", "npy"):
         if metadata.durations is None:
             raise refusal(format, f"a stack of {frames} images", "TIFF or .npy")
-        if format not in ("png", "gif", "webp"):
+        if format not in _ANIMATED:
             raise refusal(format, "an animation", "PNG or WebP")
     longest = FORMATS[format].longest_side
     if longest and max(height, width) > longest:

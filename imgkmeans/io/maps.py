@@ -19,8 +19,8 @@ from imgkmeans.io.decoding import decode
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import module_for, sniff
 from imgkmeans.io.formats.exif import read_exif
-from imgkmeans.io.source import Layout, Source, as_real_array, working_dtype
-from imgkmeans.io.tiles import is_chunked
+from imgkmeans.io.source import Layout, Source, as_real_array, is_masked, working_dtype
+from imgkmeans.io.tiles import computed, is_chunked
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -80,9 +80,8 @@ def open_map(values: Any, name: str, image_size: int) -> Iterator[NDArray | MapI
     else:
         if is_chunked(values):
             _check_size(values.shape, name, image_size)
-        if type(values) is not np.ndarray and np.ma.is_masked(values):
-            values = values.filled(0)
-        yield without_gaps(as_real_array(values, name))
+            values = computed(values)
+        yield without_gaps(as_real_array(values.filled(0) if is_masked(values) else values, name))
 
 
 def without_gaps(values: NDArray) -> NDArray:

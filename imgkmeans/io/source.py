@@ -131,6 +131,11 @@ def as_real_array(values: object, name: str) -> NDArray:
     return array
 
 
+def is_masked(values: object) -> bool:
+    """Whether a NumPy masked array hides any value. A plain one is spared importing those."""
+    return type(values) is not np.ndarray and bool(np.ma.is_masked(values))
+
+
 def find_channels(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
     """Return the axis of an array's channels, if it has one."""
     if channel_axis is None or len(shape) < 2:
@@ -209,10 +214,13 @@ class Source:
         metadata: Metadata = NO_METADATA,
     ) -> Self:
         """Take 1 to 4 channels as grey, grey and alpha, RGB and RGBA, and more as other bands."""
-        pixels, layout = to_canonical(array, channel_axis, bgr)
+        pixels, layout = to_canonical(np.asarray(array), channel_axis, bgr)
+        hidden = None
+        if is_masked(array):
+            hidden = to_canonical(np.ma.getmaskarray(array), channel_axis, bgr)[0] > 0
         channels = pixels.shape[-1]
         color_channels = 1 if channels < 3 else 3 if channels < 5 else 0
-        return cls(pixels, color_channels, channels in (2, 4), layout, metadata)
+        return cls(pixels, color_channels, channels in (2, 4), layout, metadata, hidden=hidden)
 
     @property
     def bands(self) -> NDArray:

@@ -193,3 +193,8 @@ def test_colour_under_transparency_does_not_leak(format):
     ):
         assert ik.read_image(BytesIO(data)).tolist() == [[[9, 8, 7, 255], [0, 0, 0, 0]]]
     assert colors[1, 0] == 1
+
+
+def test_a_stack_saved_as_an_animation_asks_for_durations():
+    with pytest.raises(InputError, match="durations"):
+        encode_indexed(np.zeros((3, 4, 4), np.uint8), np.uint8([[0, 0, 0]]), "gif")

@@ -108,3 +108,17 @@ def test_a_mask_far_larger_than_its_image_is_refused_from_its_header(tmp_path, o
     Image.new("1", (6000, 6000)).save(path := tmp_path / "mask.png")
     with Image.open(path) as picture, pytest.raises(ik.Error, match="far larger than the image"):
         load(np.eye(9), mask=picture if opened else path)
+
+
+@pytest.mark.parametrize("smooth", [0, 1])
+def test_a_dask_array_of_masked_chunks_keeps_its_mask(rng, monkeypatch, smooth):
+    monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 32)
+    values = np.ma.masked_equal(np.where(DISC, rng.integers(1, 200, DISC.shape), 255), 255)
+    values = values.astype(np.uint8)
+    lazy = da.from_array(values, chunks=24, asarray=False)
+    tiled, whole = (ik.segment(each, 2, smooth=smooth) for each in (lazy, values))
+    assert_array_equal(tiled.labels > 0, DISC)
+    assert_array_equal(tiled.table()["area"], whole.table()["area"])
+    assert_array_equal(load(lazy).valid[0], DISC)
+    assert_array_equal(selected(lazy), DISC)
+    assert_array_equal(ik.segment(da.from_array(GRAY), mask=lazy).labels > 0, DISC)

@@ -3,6 +3,8 @@
 A task calls `api.open_image` and works through the `image.TiledImage` that it returns.
 """
 
+from typing import Any
+
 from imgkmeans.errors import OptionError
 from imgkmeans.io.formats import TIFF_SUFFIXES
 
@@ -16,6 +18,11 @@ def is_chunked(image: object) -> bool:
     return home.startswith(("dask.array", "zarr.", __name__))
 
 
+def computed(array: Any) -> Any:
+    """A Dask array's values, with the mask that ``np.asarray`` would drop; others as they are."""
+    return array.compute() if hasattr(array, "compute") else array
+
+
 def require_dask(purpose: str) -> None:
     """Say how to get the optional packages, if they are missing."""
     if not has_dask():
@@ -23,6 +30,7 @@ def require_dask(purpose: str) -> None:
 
 
 def has_dask() -> bool:
+    """Whether the optional packages are installed."""
     from importlib.util import find_spec
 
     return all(map(find_spec, ("dask", "distributed", "zarr")))

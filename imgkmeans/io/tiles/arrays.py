@@ -24,6 +24,7 @@ from imgkmeans.io.metadata import (
     unit_name,
 )
 from imgkmeans.io.source import Layout, Source, as_real_array, find_channels
+from imgkmeans.io.tiles import computed
 from imgkmeans.io.tiles.image import (
     Halo,
     Paint,
@@ -124,7 +125,7 @@ class ArrayReader:
     def read(self, region: Region) -> Source:
         with explained(self.request.name, "Zarr"):
             block = self.select(region)
-        return self.source_of(np.asarray(block))
+        return self.source_of(computed(block))
 
     def source_of(self, block: NDArray) -> Source:
         """Give what `select` selected its meaning."""

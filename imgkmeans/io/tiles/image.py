@@ -87,8 +87,9 @@ class Tile(NamedTuple):
         if self.place.own == self.place.read:
             return source
         layout = source.layout._replace(shape=self.place.shape[-len(source.layout.shape) :])
-        mask = None if source.mask is None else self.trim(source.mask)
-        return replace(source, pixels=self.trim(source.pixels), layout=layout, mask=mask)
+        mask, hidden = (m if m is None else self.trim(m) for m in (source.mask, source.hidden))
+        pixels = self.trim(source.pixels)
+        return replace(source, pixels=pixels, layout=layout, mask=mask, hidden=hidden)
 
 
 Paint = Callable[[Tile], NDArray]

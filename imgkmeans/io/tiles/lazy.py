@@ -159,8 +159,9 @@ class LazyImage(TiledImage):
     def _tile(self, place: Place, pixels: Any = None, mask: Any = None) -> Tile:
         source = replace(_read(self.reader, place.read, pixels), **self.findings)
         if self.mask:
-            values = _read(self.mask, place.read, mask).pixels[..., 0]
-            source = source.within(without_gaps(values) != 0)
+            given = _read(self.mask, place.read, mask)
+            values = given.pixels if given.hidden is None else given.pixels * ~given.hidden
+            source = source.within(without_gaps(values[..., 0]) != 0)
         if self.nodata is not None:
             source = replace(source, nodata=float(self.nodata))
         for convert in self.conversions:
