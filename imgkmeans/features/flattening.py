@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from imgkmeans.errors import check_integer, check_number
 from imgkmeans.imaging.bilateral import bilateral
 from imgkmeans.imaging.depth import cast
-from imgkmeans.imaging.ranges import OUTLIERS, RANGE_SAMPLE, robust_range
-from imgkmeans.imaging.sampling import sample_positions
-from imgkmeans.imaging.window import Window
+from imgkmeans.imaging.ranges import OUTLIERS
+from imgkmeans.io.ranges import value_range
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import OVERSHOOT, Source
 
@@ -85,13 +84,7 @@ def flatten(
 
 def _band_ranges(source: Source) -> tuple[NDArray, NDArray]:
     """Black and white for each band of a picture, and the range of each band of measurements."""
-    rows = source.pixels.reshape(-1, source.pixels.shape[-1])
-    window = Window.of(source.pixels.shape)
-    positions = sample_positions(window, max(int(np.sqrt(len(rows) / RANGE_SAMPLE)), 1), 0)
-    if source.visible is not None:
-        seen = positions[source.visible.reshape(-1)[positions]]
-        positions = seen if len(seen) >= RANGE_SAMPLE / 16 else np.flatnonzero(source.visible)
-    low, high = robust_range(rows[positions, : source.band_count].T.astype(float), OUTLIERS)
+    low, high = value_range(source, OUTLIERS)
     fits = low.min() >= -OVERSHOOT * source.white and high.max() <= (1 + OVERSHOOT) * source.white
     is_deep_gray = source.kind == "gray" and source.white > 255  # seldom uses its whole scale
     if fits and source.kind != "bands" and not is_deep_gray:

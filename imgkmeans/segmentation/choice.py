@@ -17,6 +17,7 @@ from imgkmeans.core.dataset import checked, real_array
 from imgkmeans.core.points import Points
 from imgkmeans.core.registry import CRITERIA, CriterionName
 from imgkmeans.errors import InputError, OptionError, TooLargeError, check_choice, check_integer
+from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.io.codec import MAX_PIXELS
 from imgkmeans.io.files import is_file, is_pillow_image
 from imgkmeans.io.metadata import NO_METADATA
@@ -200,7 +201,7 @@ def _looks_like_image(array: np.ndarray) -> bool:
         return False
     if array.dtype.kind in "biu" and array.itemsize <= 2:
         return True
-    rows, columns = (np.linspace(0, side - 2, _PROBE_SIDE, dtype=int) for side in array.shape)
+    rows, columns = (spread_positions(side - 1, _PROBE_SIDE) for side in array.shape)
     with np.errstate(all="ignore"):
         here, below, beside = (
             array[np.ix_(rows + down, columns + across)].astype(float)

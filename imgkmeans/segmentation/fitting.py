@@ -12,6 +12,7 @@ from imgkmeans.core.splitting import split
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.features.encoding import Encoding
 from imgkmeans.imaging.labels import label_means
+from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.rare_classes import with_objects_emphasized, with_small_objects
@@ -146,6 +147,6 @@ def _excess_cost(rule: Rule, points: Points) -> float:
 
 def _margin(rule: Rule, points: Points) -> float:
     """The typical step from a point's lowest cost to its next."""
-    some = points.take(np.arange(0, points.size, 1 + points.size // _MARGIN_SAMPLE))
+    some = points.take(spread_positions(points.size, _MARGIN_SAMPLE))
     lowest, following = np.partition(rule.costs(some), 1, axis=0)[:2]
     return float(np.median(following - lowest))

@@ -15,7 +15,7 @@ from imgkmeans.imaging.components import number_sets
 from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.imaging.labels import label_histograms, label_sums, paint
 from imgkmeans.imaging.resizing import Halving
-from imgkmeans.imaging.sampling import spread_positions
+from imgkmeans.imaging.sampling import spread_positions, spread_sample
 from imgkmeans.runtime import Progress, inline, kernel
 from imgkmeans.segmentation.adjacency import Borders, find_borders
 from imgkmeans.segmentation.options import RegionOptions
@@ -254,7 +254,7 @@ def _color_bins(planes: Planes, places: np.ndarray) -> np.ndarray:
     if not len(places):
         return places
     colors = planes.values.take(places, axis=1) * planes.scales[:, None]
-    sample = colors[:, :: len(places) // PALETTE_SAMPLE | 1]
+    sample = spread_sample(colors, PALETTE_SAMPLE, axis=1)
     ranked = sample.T[np.lexsort(sample[::-1])]
     distinct = ranked[np.diff(ranked, axis=0, prepend=-1).any(1)]
     size = min(PALETTE_SIZE, len(distinct))

@@ -16,6 +16,7 @@ from imgkmeans.core.modes import blended
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
 from imgkmeans.core.splitting import split
+from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -82,7 +83,7 @@ def with_objects_emphasized(points: Points, neighbors: Neighbors) -> Points:
 
 def _background(points: Points, centers: NDArray) -> tuple[NDArray, NDArray]:
     """The large classes' centres, and the matrix that whitens the points around them."""
-    some = points.take(np.linspace(0, points.size - 1, _BACKGROUND_SAMPLE, dtype=int))
+    some = points.take(spread_positions(points.size, _BACKGROUND_SAMPLE))
     weights = some.weights[: some.size]
     labels, errors = nearest(some, centers)
     large = some.masses(labels, len(centers)) >= _SMALL * weights.sum()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.points import Points, from_columns
 from imgkmeans.features.encoding import Coloring, Encoding
+from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.summary import Sample, Summary
 
@@ -87,7 +88,7 @@ def _with_noise_downweighted(coloring: Coloring, sample: Sample) -> Coloring:
     varying = coloring.scales > 0
     if varying.sum() < 2:
         return coloring
-    some = slice(None, None, 1 + len(sample.values) // _NOISE_SAMPLE)
+    some = spread_positions(len(sample.values), _NOISE_SAMPLE)
     steps = coloring.encode(sample.values[some]) - coloring.encode(sample.neighbors[some])
     # A normal deviation, as a share of the band's, from the mean step, which edges hardly raise.
     noise = abs(steps[varying]).mean(1, float) * (math.pi * varying.sum()) ** 0.5 / 2
@@ -107,7 +108,7 @@ def _perceptual_coloring(sample: Sample, space: str, keep_origin: bool) -> tuple
     colors = coloring.encode(sample.values)
     variances, weights = colors.var(1).astype(float), np.ones(3)
     if space == "auto" and not keep_origin:
-        some = slice(None, None, 1 + len(sample.values) // _NOISE_SAMPLE)
+        some = spread_positions(len(sample.values), _NOISE_SAMPLE)
         steps = colors[1:, some] - coloring.encode(sample.neighbors[some])[1:]
         noise_share = np.square(steps).mean(1) / 2 / np.maximum(variances[1:], 1e-30)
         weights[1:] = np.maximum(CHROMA_WEIGHT * (1 - noise_share.clip(0, 1)) ** 2, NOISY_WEIGHT)

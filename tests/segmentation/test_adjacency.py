@@ -9,6 +9,7 @@ from imgkmeans.imaging.resizing import Halving
 from imgkmeans.io.reading import load
 from imgkmeans.segmentation import adjacency
 from imgkmeans.segmentation.adjacency import find_borders
+from imgkmeans.segmentation.merging import build_graph
 
 
 @pytest.fixture
@@ -39,3 +40,10 @@ def test_a_step_is_as_strong_on_a_halved_copy():
     planes = to_planes(load(np.dstack([labels.astype(np.uint8)] * 3)))
     halved = planes.halved(Halving.down(planes.shape, (0, 1, 1)))
     assert find_borders(labels, 2, halved, 1).strengths == pytest.approx([6 * 100])
+
+
+def test_every_colour_of_a_periodic_image_is_counted():
+    stripes = np.tile(np.eye(3, dtype="u1") * 255, (78, 27, 1))
+    labels = np.arange(1, 1 + 78 * 81, dtype="i4").reshape(78, 81)
+    graph = build_graph(labels, labels.size, to_planes(load(stripes)))
+    assert graph.colors.sum(0).tolist() == [labels.size / 3] * 3

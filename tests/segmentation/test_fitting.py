@@ -139,3 +139,10 @@ def test_a_model_refuses_a_default_that_is_not_its_own(option):
             ik.segment(each, model=model, **option)
     with pytest.raises(ik.Error, match="fitted with"):
         ik.transforms.Segment(model=model, **option)(image)
+
+
+def test_noise_is_judged_in_every_column():
+    image = np.random.default_rng(0).integers(100, 156, (120, 128, 3), "u1")
+    image[:, 1::8] = image[:, ::8]  # a stride of 8 would see only these pairs, and no noise
+    luma, *chroma = ik.fit_segmenter(image, 2).encoding.coloring.weights
+    assert max(chroma) < luma
