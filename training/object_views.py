@@ -11,17 +11,19 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-View = tuple[NDArray[np.uint8], NDArray[np.bool_]]  # an RGB image and its mask
+from imgkmeans.imaging.window import bounding_box
+
+Sample = tuple[NDArray[np.uint8], NDArray[np.bool_]]  # an RGB image and its mask
 
 
-def photos(folder: Path) -> Iterator[View]:
+def photos(folder: Path) -> Iterator[Sample]:
     """Each photo with its mask, in order of name."""
     for path in sorted((folder / "images").iterdir()):
         truth = Image.open(folder / "truth" / f"{path.stem}.png").convert("L")
         yield np.array(Image.open(path).convert("RGB")), np.array(truth) > 127
 
 
-def views(image: NDArray, truth: NDArray, seed: int) -> list[View]:
+def views(image: NDArray, truth: NDArray, seed: int) -> list[Sample]:
     """A photo, its close-up, its subject in a studio, and a harder studio close-up."""
     rng = np.random.default_rng(seed)
     found = [(image, truth), close_up(image, truth, rng), in_studio(image, truth, rng)]
@@ -33,22 +35,17 @@ def iou(mask: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float:
     return np.count_nonzero(mask & truth) / max(np.count_nonzero(mask | truth), 1)
 
 
-def extent(mask: NDArray[np.bool_]) -> tuple[slice, slice]:
-    """The rows and columns that a mask spans."""
-    return ndimage.find_objects(mask.view(np.uint8))[0]
-
-
-def close_up(image: NDArray, truth: NDArray, rng: np.random.Generator) -> View:
+def close_up(image: NDArray, truth: NDArray, rng: np.random.Generator) -> Sample:
     """The subject with a narrow margin, mirrored, as a box or a second look shows it."""
-    margins = (rng.uniform(0.04, 0.2, (2, 2)) * truth[extent(truth)].size ** 0.5).astype(int)
+    margins = (rng.uniform(0.04, 0.2, (2, 2)) * truth[bounding_box(truth)].size ** 0.5).astype(int)
     around = tuple(
         slice(max(side.start - before, 0), side.stop + after)
-        for side, (before, after) in zip(extent(truth), margins, strict=True)
+        for side, (before, after) in zip(bounding_box(truth), margins, strict=True)
     )
     return image[around][:, ::-1].copy(), truth[around][:, ::-1].copy()
 
 
-def as_product(image: NDArray, truth: NDArray, rng: np.random.Generator) -> View:
+def as_product(image: NDArray, truth: NDArray, rng: np.random.Generator) -> Sample:
     """The subject, perhaps pale or grey, with shadows on itself and with wires."""
     colors, side = image.astype(float), truth.sum() ** 0.5
     if rng.random() < 0.5:
@@ -68,9 +65,9 @@ def as_product(image: NDArray, truth: NDArray, rng: np.random.Generator) -> View
     return colors.astype(np.uint8), truth | np.array(wires)
 
 
-def in_studio(image: NDArray, truth: NDArray, rng: np.random.Generator) -> View:
+def in_studio(image: NDArray, truth: NDArray, rng: np.random.Generator) -> Sample:
     """The subject, once or twice, on a plain backdrop, with shadows, reflections and lettering."""
-    subject, shape = image[extent(truth)], truth[extent(truth)]
+    subject, shape = image[bounding_box(truth)], truth[bounding_box(truth)]
     copies = 1 + (rng.random() < 0.2)
     height, width = (np.array(shape.shape) * rng.uniform(1.25, 2.1, 2) * [1, copies]).astype(int)
     scene, mask = _backdrop(height, width, rng), np.zeros((height, width), bool)

@@ -124,9 +124,7 @@ class Pages:
         if rng.random() < 0.15:  # chalk and pencil
             laid = laid * (0.8 + 0.2 * grain(rng, SIDE)).clip(0.2, 1)
         page = rng.choice([1, *rng.uniform(0.5, 1, 2)]).astype(np.float32) * (1 - darkness * laid)
-        if (
-            rng.random() < 0.25 and strongest > 0.5 and ink.any()
-        ):  # ruling is ink unless it is faint
+        if rng.random() < 0.25 and strongest > 0.5 and ink.any():  # ruling is ink unless faint
             lines, strength = _ruling(rng), rng.choice([0.06, 0.3]) * rng.uniform(0.7, 1.5)
             page *= 1 - strength * blur(lines, rng.uniform(0.4, 1.3))
             ink = np.maximum(ink, lines) if strength > 0.2 else ink

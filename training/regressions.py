@@ -13,13 +13,15 @@ from unittest import mock
 
 import numpy as np
 from numpy.typing import NDArray
-from object_views import View, extent, iou, photos, views
+from object_views import Sample, iou, photos, views
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import imgkmeans as ik
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.masks import doubts, objects, saliency
+from imgkmeans.masks.views import View
 
 FILE = Path(doubts.__file__).with_name("regressions.json")
 CAUTION = 0.5  # log-odds off the saliency, since the cuts that follow are biased toward the subject
@@ -71,13 +73,13 @@ def fit_doubt(method: str, trials: list[Trial]) -> None:
 
 def superpixel_examples(image: NDArray, truth: NDArray) -> tuple[dict[str, NDArray], NDArray]:
     """Each superpixel's cues, and whether it is subject."""
-    anything = objects.View(image, None, None, None).pyramid()[1]
+    anything = View(image, None, None, None).pyramid()[1]
     with mock.patch.object(saliency, "saliency_cues", wraps=saliency.saliency_cues) as spy:
         saliency.cut_salient_object(image, anything, boxed=False)
     return saliency.saliency_cues(*spy.call_args.args), spy.call_args.args[0].mean(truth)[0] > 0.5
 
 
-def fit_saliency(cases: list[View]) -> None:
+def fit_saliency(cases: list[Sample]) -> None:
     """Each half of the photos is scored with weights fitted to the other."""
     examples, scores = [superpixel_examples(*case) for case in cases], []
     for fitted, scored in (
@@ -96,7 +98,7 @@ def main(folder: Path) -> None:
     cases, trials = list(photos(folder)), []
     fit_saliency(cases)
     for number, (image, truth) in enumerate(cases):
-        rows, columns = extent(truth)
+        rows, columns = bounding_box(truth)
         trials.append(trial(image, truth, box=(columns.start, rows.start, columns.stop, rows.stop)))
         photo, _, studio, product = views(image, truth, number)
         trials += [trial(*view) for view in (photo, studio, product)]

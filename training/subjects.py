@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from object_views import extent, photos, views
+from object_views import photos, views
 from regressions import fit_doubt, trial
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,6 +20,7 @@ from torch.nn import functional
 from imgkmeans.features.dinov2 import Activations, transformer
 from imgkmeans.features.learned import PATCHES, network_input
 from imgkmeans.imaging.resizing import resize
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.masks import subjects
 from imgkmeans.masks.subjects import LAYERS, POINTS, ROUNDS, head_cues, head_inputs
 
@@ -79,8 +80,10 @@ def examples_of(number: int, image: NDArray, truth: NDArray, cache: Path) -> lis
 
 def drawn_box(truth: NDArray, rng: np.random.Generator) -> NDArray:
     """A box as people draw it: mostly tight, and sometimes loose."""
-    slack = rng.uniform(-0.015, 0.15, (2, 2)) * rng.random() * truth[extent(truth)].size ** 0.5
-    box, (rows, columns) = np.zeros_like(truth), extent(truth)
+    slack = (
+        rng.uniform(-0.015, 0.15, (2, 2)) * rng.random() * truth[bounding_box(truth)].size ** 0.5
+    )
+    box, (rows, columns) = np.zeros_like(truth), bounding_box(truth)
     (up, down), (left, right) = slack.astype(int)
     box[
         max(rows.start - up, 0) : rows.stop + down,

@@ -61,9 +61,7 @@ class ChannelSample(NamedTuple):
         dtype = source.pixels.dtype
         if _is_wide_integer(dtype) and self.highest <= 0xFFFF:
             found["color_dtype"] = dtype = np.min_scalar_type(self.highest)
-        elif (
-            _is_wide_integer(dtype) and self.highest < full_scale(dtype) >> 8
-        ):  # it would show as black
+        elif _is_wide_integer(dtype) and self.highest < full_scale(dtype) >> 8:  # as good as black
             found["color_dtype"] = dtype = np.dtype(np.int64)
         if not _alpha_in_doubt(source) or dtype == np.uint8:
             return found

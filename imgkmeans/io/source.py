@@ -246,8 +246,7 @@ class Source:
     @cached_property
     def valid(self) -> NDArray[np.bool_] | None:
         """False where a pixel is masked out, nodata or not finite; None if none is."""
-        valid = self.mask
-        bands = np.moveaxis(self.pixels, -1, 0)
+        valid, bands = self.mask, self.pixels.transpose(3, 0, 1, 2)
         counted = self.chosen or range(self.band_count)
         with_alpha = [*counted, *[-1] * self.has_alpha]
         if self.hidden is not None:
@@ -255,10 +254,10 @@ class Source:
         if self.pixels.dtype.kind == "f" and not _all_finite(self.pixels):
             for band in with_alpha:
                 valid = _both(valid, np.isfinite(bands[band]))
-        with np.errstate(over="ignore"):
-            if self.nodata is not None and self._is_color_level(self.nodata):
-                valid = _both(valid, reduce(ior, (band != self.nodata for band in bands)))
-            elif self.nodata is not None:
+        if self.nodata is not None and self._is_color_level(self.nodata):
+            valid = _both(valid, reduce(ior, (band != self.nodata for band in bands)))
+        elif self.nodata is not None:
+            with np.errstate(over="ignore"):
                 for band in counted:
                     valid = _both(valid, bands[band] != self.nodata)
         return None if valid is None or valid.all() else valid

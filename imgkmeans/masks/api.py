@@ -15,10 +15,12 @@ from imgkmeans.io.maps import load_map
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
+from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks import find_marks
-from imgkmeans.masks.objects import Box, View, find_object
+from imgkmeans.masks.objects import find_object
 from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
-from imgkmeans.masks.result import Doubt, Estimate, Foreground
+from imgkmeans.masks.result import Foreground
+from imgkmeans.masks.views import Box, View
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.bands import as_measured, select_bands
 from imgkmeans.segmentation.options import SegmentOptions
@@ -161,7 +163,7 @@ def foreground(
         mask, source, "subject" if features else scene, None, options.spacing, depths
     )
     if min_size or clear_border:
-        found = found._sifted(options.min_size, inside if clear_border else None, signs)
+        found = found._filtered(options.min_size, inside if clear_border else None, signs)
     found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)
     return found
 

@@ -23,15 +23,16 @@ from imgkmeans.imaging.filters import (
     smooth,
 )
 from imgkmeans.imaging.graphs import Constraints, cut_pixels
-from imgkmeans.imaging.resizing import enlarge, enlarge_labels, fill_gaps, shrink
-from imgkmeans.masks.result import Estimate
+from imgkmeans.imaging.resizing import enlarge, enlarge_labels, shrink
+from imgkmeans.masks.doubts import Estimate
+from imgkmeans.masks.holes import find_holes
 
 # Colour distances are in 8-bit levels, as the root mean square over red, green and blue.
 LEAST_TOLERANCE, MOST_TOLERANCE = 2.0, 8.0  # how far a backdrop may stray from a smooth surface
 LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
 LEAST_BOTTOM = 0.15  # and of the bottom edge, or it is sky above land or a wall above a table
 BARRIER = 0.001  # a cut this cheap blocks a path from the border, like an edge
-CALM = 0.3  # a block where cuts cost less than this on average is texture
+FLAT = 0.3  # a block where cuts cost less than this on average is texture
 
 BLEEDING = 0.4  # JPEG bleeds colour by this share of the contrast
 DEEPEST_SHADE = 0.3  # of the backdrop's brightness; anything darker is subject
@@ -46,7 +47,7 @@ SPECK = 1e-4  # of the image: smaller parts are dust, and smaller holes print or
 LONGEST_SHADOW = 0.12  # of the side: shade further from the mask may be a pale subject, lost;
 UNEXPLAINED = 0.1  # the result is doubtful if there is more of it than this share of the mask
 
-_BLOCK = 4  # calm squares of this side are sampled, and cut, as one
+_BLOCK = 4  # flat squares of this side are sampled, and cut, as one
 
 # The surface. Each fit leaves out what lay far from the one before. High degrees follow spotlights,
 # but would follow subjects and shadows too if they came first.
@@ -66,23 +67,13 @@ LEAST_EDGE = 40  # pixels: shorter edges are noise
 _SPAN = 3  # pixels between the steps that are compared
 _PATCH = 16  # the side of the squares that noise is measured in
 
-# Holes.
-SHADOW_SLACK = 1.5  # a hole may miss the continued backdrop by this many times its own variation
-SHADOW_TINT = 0.1  # the share of that miss that may be in hue
-WALL_REACH = 4  # pixels from a hole's rim at which its wall is measured
-WALL_CONTRAST = 1.5  # a wall misses the backdrop by this many times as much as the rim
-WALL_SHARE = 0.4  # of the rim that must have one
-SHARP_WALL = 0.45  # the share of its full height that a wall reaches that soon
-PRINT_LETTERS = 4  # this many islands make a label,
-LEAST_LETTER = 8  # if each has this many pixels
-
 
 class _Surface(NamedTuple):
     """A fitted backdrop."""
 
     planes: NDArray[np.float32]
     misfit: float  # how far the backdrop typically lies from it
-    reached: Mask  # the calm areas that it was fitted to
+    reached: Mask  # the flat areas that it was fitted to
 
 
 class Backdrop(NamedTuple):
@@ -93,8 +84,8 @@ class Backdrop(NamedTuple):
     tolerance: float  # a pixel this near the surface matches it
     costs: Plane  # of cutting at each pixel, from 0 to 1
     edges: Mask
-    calm: Mask  # by block: whether it holds no edge
-    reached: Mask  # by block: whether calm blocks lead to it from the backdrop's border
+    flat: Mask  # by block: whether it holds no edge
+    reached: Mask  # by block: whether flat blocks lead to it from the backdrop's border
 
 
 def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
@@ -104,28 +95,28 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     planes = np.array([smooth(colors[..., channel].astype(np.float32)) for channel in range(3)])
     edges, costs = _find_edges(planes)
     blocked = (edges | (costs < BARRIER)).astype(np.float32)
-    calm = (shrink(blocked, _BLOCK) == 0) & (shrink(costs, _BLOCK) > CALM)
+    flat = (shrink(blocked, _BLOCK) == 0) & (shrink(costs, _BLOCK) > FLAT)
     means = np.array([shrink(plane, _BLOCK) for plane in planes])
-    fitted, misfit, reached = _fit_surface(means, calm)
+    fitted, misfit, reached = _fit_surface(means, flat)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
     plain = reached & _is_shade(means, fitted, tolerance)
     too_little = border_pixels(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
     if too_little or tolerance > MOST_TOLERANCE:
         return None
     surface = np.array([enlarge(plane, _BLOCK, edges.shape) for plane in fitted])
-    return Backdrop(planes, surface, tolerance, costs, edges, calm, reached)
+    return Backdrop(planes, surface, tolerance, costs, edges, flat, reached)
 
 
 def cut_from_backdrop(
-    backdrop: Backdrop, constraints: Constraints, leaning: NDArray | None
+    backdrop: Backdrop, constraints: Constraints, hint_map: NDArray | None
 ) -> Estimate:
-    """Find all that stands on a backdrop. `leaning` is the hints, spread, from -1 to 1."""
-    planes, surface, tolerance, costs, edges, calm, reached = backdrop
+    """Find all that stands on a backdrop. `hint_map` is the hints, spread, from -1 to 1."""
+    planes, surface, tolerance, costs, edges, flat, reached = backdrop
     offsets = rms_difference(planes, surface)
     same_hue = _is_shade(planes, surface, tolerance)
     contrast = dilate(offsets, RIPPLE_REACH)
     shade = same_hue | (offsets < BLEEDING * contrast)
-    bare = enlarge_labels(_open_backdrop(calm, reached), edges.shape) & (offsets <= tolerance)
+    bare = enlarge_labels(_open_backdrop(flat, reached), edges.shape) & (offsets <= tolerance)
 
     # The gain of taking each pixel for subject: high for another hue, and faint for shade.
     faint = np.float32(1 / (THICKEST_SHADE * edges.size**0.5))
@@ -136,16 +127,16 @@ def cut_from_backdrop(
     gains[bare] = -faint
     gains[erode(bare, OPEN_REACH)] = -np.inf
     gains[erode(~shade, 1)] = np.inf
-    if leaning is not None:
-        gains[dilate(leaning < -0.5, _BLOCK)] = -1  # superpixels only roughly follow the edges
-        gains[(leaning > 0.5) & ~bare] = 1
+    if hint_map is not None:
+        gains[dilate(hint_map < -0.5, _BLOCK)] = -1  # superpixels only roughly follow the edges
+        gains[(hint_map > 0.5) & ~bare] = 1
     constraints.enforce(gains)
-    numbers = np.cumsum(calm, dtype=np.int32).reshape(calm.shape) * calm
+    numbers = np.cumsum(flat, dtype=np.int32).reshape(flat.shape) * flat
     mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], enlarge_labels(numbers, edges.shape))
 
     # Backdrop that shows through the subject, and dust.
     candidates = (same_hue | (offsets < BLEEDING / 2 * contrast)) & ~edges & (gains <= faint)
-    mask &= ~_find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
+    mask &= ~find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
     parts = find_components(mask, diagonal=True)
     mask = parts.at_least(min(SPECK * mask.size, parts.sizes[1:].max(initial=0) / 20))
 
@@ -154,9 +145,9 @@ def cut_from_backdrop(
     return Estimate(mask, "little contrast" if unexplained > UNEXPLAINED * mask.sum() else None)
 
 
-def _open_backdrop(calm: Mask, reached: Mask) -> Mask:
+def _open_backdrop(flat: Mask, reached: Mask) -> Mask:
     """The blocks that the border reaches without squeezing through a gap in an outline."""
-    components = find_components(erode(calm, 1) & reached)
+    components = find_components(erode(flat, 1) & reached)
     on_border = np.bincount(border_pixels(components.paint()), minlength=len(components.sizes)) > 0
     return dilate(components.paint(on_border & components.values), 1)
 
@@ -181,14 +172,14 @@ def _is_shade(planes: NDArray, surface: NDArray, tolerance: float) -> Mask:
     return same_hue & (change > DEEPEST_SHADE - 1) & ((change < 0) | (squares < BRIGHTEST_GLOW**2))
 
 
-def _fit_surface(planes: NDArray[np.float32], calm: Mask) -> _Surface:
-    """Fit the calm area that takes most of the border, and others on the border that agree."""
-    components = find_components(calm)
+def _fit_surface(planes: NDArray[np.float32], flat: Mask) -> _Surface:
+    """Fit the flat area that takes most of the border, and others on the border that agree."""
+    components = find_components(flat)
     areas, count = components.paint(), len(components.sizes)
     contact = np.bincount(border_pixels(areas), minlength=count) * components.values
-    reached = calm & (areas == contact.argmax())
-    margin = np.ones_like(calm)
-    rows, columns = (1 + int(MARGIN * side) for side in calm.shape)
+    reached = flat & (areas == contact.argmax())
+    margin = np.ones_like(flat)
+    rows, columns = (1 + int(MARGIN * side) for side in flat.shape)
     margin[rows:-rows, columns:-columns] = False
     used = reached & margin
     fitted, misfit = np.zeros_like(planes), np.inf
@@ -254,59 +245,7 @@ def _add_steps_and_kinks(planes: NDArray[np.float32], steps: Plane, kinks: Plane
 
 
 def _noise_level(brightness: Plane, kinks: Plane) -> float:
-    """The usual kink in the calmer patches, other than those burnt out to pure white or black."""
+    """The usual kink in the flatter patches, other than those burnt out to pure white or black."""
     levels = shrink(brightness, _PATCH)
     exposed = shrink(kinks, _PATCH)[(levels > 2) & (levels < 253)]
     return float(np.clip(np.quantile(exposed, 0.3) ** 0.5 if exposed.size else 0, *NOISE_RANGE))
-
-
-def _find_holes(
-    planes: NDArray[np.float32],
-    surface: NDArray[np.float32],
-    tolerance: float,
-    mask: Mask,
-    candidates: Mask,
-    least_area: float,
-) -> Mask:
-    """Which candidates, smooth areas of the backdrop's hue, are holes, as in a mug's handle.
-
-    A hole continues the backdrop, shadows included, and has a sharp wall all around. A pale part of
-    the subject has no wall, a highlight has a soft one, and a white label has print on it.
-    """
-    components = find_components(erode(candidates & mask, 1))  # no leaking through gaps in a wall
-    is_hole = components.values & (components.sizes >= least_area)
-    if not is_hole.any():
-        return np.zeros_like(mask)
-    labels = components.paint(np.arange(len(is_hole), dtype=np.int32) * is_hole)
-    inner, outside = labels > 0, erode(~mask, WALL_REACH)
-    rim = inner & ~erode(inner, 1)
-
-    def mean(values: NDArray, where: Mask = inner) -> NDArray:
-        owners = labels[where]
-        counts = np.bincount(owners, minlength=len(is_hole))
-        return np.bincount(owners, values[where], len(is_hole)) / np.maximum(counts, 1)
-
-    shading = (planes.mean(0) + 1) / (surface.mean(0) + 1)
-    misses = rms_difference(planes, surface * fill_gaps(shading, outside))
-    np.minimum(misses, rms_difference(planes, surface), out=misses)
-    variation = np.sqrt(np.maximum(mean(shading**2) - mean(shading) ** 2, 0))
-    deepest_shadow = 1 - shading[outside & dilate(mask, 4 * WALL_REACH)].min(initial=1)
-    slack = np.minimum(SHADOW_SLACK * variation, deepest_shadow) * surface.mean()
-    is_hole &= mean(misses) <= tolerance + slack
-    tints = np.array([mean(plane) for plane in planes - surface * shading])
-    is_hole &= rms_difference(tints, np.zeros(1)) <= tolerance + SHADOW_TINT * slack
-
-    walls = dilate(misses, WALL_REACH)
-    is_hole &= mean(walls > WALL_CONTRAST * misses + 2 * tolerance, rim) > WALL_SHARE
-    is_hole &= mean(walls, rim) >= SHARP_WALL * mean(dilate(walls, 2 * WALL_REACH), rim)
-    is_hole &= _count_islands(components.paint(is_hole), labels, len(is_hole)) < PRINT_LETTERS
-    holes = components.paint(is_hole)
-    return holes | dilate(holes, WALL_REACH) & (misses < walls / 2)
-
-
-def _count_islands(holes: Mask, labels: NDArray, count: int) -> NDArray:
-    """By label, how many separate areas lie within it."""
-    islands = find_components(~holes, diagonal=True)
-    numbers, first_runs = np.unique(islands.owners, return_index=True)
-    firsts = islands.starts[first_runs[(numbers > 0) & (islands.sizes[numbers] >= LEAST_LETTER)]]
-    return np.bincount(labels.reshape(-1)[firsts - 1], minlength=count)  # the pixel to the left

@@ -1,4 +1,4 @@
-"""Whether an object's mask is likely to be wrong: a logistic regression for each method.
+"""Whether a mask is likely to be wrong. For objects, each method has a logistic regression.
 
 The scripts in ``training/`` fit them to the methods' failures on photos with known masks.
 """
@@ -7,16 +7,25 @@ import functools
 import json
 from importlib.resources import files
 from math import log
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, border_pixels
-from imgkmeans.masks.matting import edge_steps
+from imgkmeans.masks.edge_profiles import edge_steps
 
+Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject", "unclear polarity"]
 Cues = dict[str, float]
 
 FAINT = 16  # levels: a smaller step across the outline is hardly an edge
+
+
+class Estimate(NamedTuple):
+    """One frame's mask, and the reason to distrust it if there is one."""
+
+    mask: NDArray[np.bool_]
+    doubt: Doubt | None = None
 
 
 def is_doubtful(method: str, cues: Cues) -> bool:

@@ -13,20 +13,21 @@ from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels
 from imgkmeans.imaging.resizing import enlarge, shrink
 from imgkmeans.imaging.sampling import spread_sample
-from imgkmeans.masks.clumps import LEAST_CORE
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.masks.contrast import Contrast
+from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.network import LEVELS, LOGIT, load_network, predict
 from imgkmeans.masks.options import ForegroundOptions
-from imgkmeans.masks.result import Doubt, Estimate
+from imgkmeans.masks.watershed import LEAST_CORE
 
 Maps = NDArray[np.int8]
 
 # A network's maps. The second is solid dark areas on a page, and the depth within a cell.
 MARKS, SECOND, OPPOSITE, OVERSIZE = range(4)
 
-SECOND_LOOK = 0.25  # with this many opposite marks for each one found, both polarities are tried
+RETRY_POLARITY = 0.25  # with this many opposite marks for each one found, both polarities are tried
 CLOSE_CALL = 0.6  # and with this many for each one that is kept, the choice is doubtful
-MOSTLY = 0.6  # with this share of the marks too large, the image is halved
+MOST_OVERSIZE = 0.6  # with this share of the marks too large, the image is halved
 LEAST_CONFIDENCE = 0.88  # the F-measure that the network must expect of itself
 GRAIN = 0.5  # a page with less is mostly grain
 # The logits that a stroke, one on such a page, and a box must reach somewhere.
@@ -61,7 +62,7 @@ def find_marks(
     confidence = _confidence(marks)
     cut = round(SENSITIVE_BIAS * LOGIT * (1 - 2 * options.sensitivity))
     if options.scene == "cells":
-        mask[field] = _seeded(marks > cut, second > LEAST_CORE + cut)
+        mask[field] = _hysteresis(marks > cut, second > LEAST_CORE + cut)
     else:
         sure = SURE_INK if confidence > GRAIN else SURE_IN_GRAIN
         mask = _ink(marks, second, 1 - plane if light else plane, cut, sure)
@@ -76,8 +77,7 @@ def _without_padding(plane: Plane) -> tuple[slice, slice]:
     """The field within margins of one value that its own edges lack, as after registration."""
     padding = plane[0, 0] if plane[0, 0] in (0, 1) else plane[-1, -1]
     filled = plane != padding
-    rows, columns = (np.flatnonzero(filled.any(axis)) for axis in (1, 0))
-    field = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    field = bounding_box(filled)
     is_field = border_pixels(filled[field]).all() and np.ptp(plane[field]) > 0
     return field if is_field and plane[field].size > LEAST_FIELD * plane.size else np.s_[:, :]
 
@@ -92,7 +92,7 @@ def _ink(strokes: Maps, solid: Maps, page: Plane, cut: int, sure: float) -> Mask
         dark = wide | (page < DARK * np.percentile(spread_sample(page.reshape(-1), _SAMPLE), 90))
         ink = (ink | wide) & ~(wide & _surround(dark))
         seeds |= solid > SURE_BOX
-    return _seeded(ink, seeds)
+    return _hysteresis(ink, seeds)
 
 
 def _surround(dark: Mask) -> Mask:
@@ -113,21 +113,21 @@ def _maps(plane: Plane, step: float, options: ForegroundOptions) -> tuple[Maps, 
     margins = [(0, -side % (2 << LEVELS)) for side in plane.shape]
     padded = np.pad(plane, margins, "symmetric" if options.scene == "cells" else "edge")
 
-    def look(light: bool) -> Maps:
+    def maps_for(light: bool) -> Maps:
         contrast = Contrast.of(padded if light else 1 - padded, step).amplified(gain)
         return predict(network, contrast)[:, : len(plane), : plane.shape[1]]
 
     light = options.polarity == "light"
     if options.polarity == "auto" and options.scene == "cells":
         light = _has_long_bright_tail(plane)
-    first = look(light)
+    first = maps_for(light)
     found, opposite, oversize = (_count(first[kind]) for kind in (MARKS, OPPOSITE, OVERSIZE))
-    if oversize > MOSTLY * max(found, opposite) and min(plane.shape) >= _LEAST_HALVED:
+    if oversize > MOST_OVERSIZE * max(found, opposite) and min(plane.shape) >= _LEAST_HALVED:
         halved, light, halved_doubt = _maps(shrink(np.ascontiguousarray(plane), 2), step, options)
         return _doubled(halved[: SECOND + 1], plane.shape), light, halved_doubt
-    if options.polarity != "auto" or opposite < SECOND_LOOK * found:
+    if options.polarity != "auto" or opposite < RETRY_POLARITY * found:
         return first, light, None
-    second = look(not light)
+    second = maps_for(not light)
     votes = found + _count(second[OPPOSITE]), opposite + _count(second[MARKS])
     doubt: Doubt | None = "unclear polarity" if min(votes) > CLOSE_CALL * max(votes) else None
     return (first, light, doubt) if votes[0] >= votes[1] else (second, not light, doubt)
@@ -155,9 +155,7 @@ def _confidence(logits: Maps) -> float:
     return float(2 * chosen.sum() / (chosen.size + chances.sum() + 1e-9))
 
 
-def _seeded(mask: Mask, seeds: Mask) -> Mask:
-    """The components that hold a seed."""
+def _hysteresis(mask: Mask, seeds: Mask) -> Mask:
+    """Hysteresis thresholding: the components that hold a seed."""
     found = find_components(mask, diagonal=True)
-    kept = np.zeros(len(found.sizes), bool)
-    kept[found.owners[np.logical_or.reduceat(seeds.reshape(-1), found.starts[:-1])]] = True
-    return found.paint(kept & found.values)
+    return found.paint(found.holding(seeds))

@@ -1,4 +1,4 @@
-"""Alpha matting: a mask's soft edge, and the subject cut out along it.
+"""Alpha matting: a mask's soft edge, and the colours that are mixed along it.
 
 A pixel near the outline is a mixture, ``alpha * subject + (1 - alpha) * background``. The two
 colours are sampled from the unmixed pixels nearby, as in Wang and Cohen, "Optimized color sampling
@@ -11,19 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.components import find_components
-from imgkmeans.imaging.depth import cast, full_scale, to_depth, to_rgba
 from imgkmeans.imaging.filters import Mask, box_mean, dilate, erode, near_outline
 from imgkmeans.imaging.resizing import fill_gaps, shrink
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
+from imgkmeans.masks.edge_profiles import WIDEST_BLUR, blur_reach
 from imgkmeans.masks.keying import cut_from_key
 from imgkmeans.runtime import inline, kernel, map_blocks
 
 Color = tuple[float, float, float]
 
-WIDEST_BLUR = 8  # pixels to either side of the outline that a soft edge may take
-SIDE_PER_BLUR = 700  # a small image gets less: what goes on changing there is texture
-SETTLED = 0.93  # an edge ends where this much of its step is done: more is softer and noisier
 NOISE = 3.0  # in levels: a smaller difference in colour says nothing of the mixture
 GRAIN_MARGIN = 2.0  # nor does one within this many deviations of the background's own texture
 MISFIT_WEIGHT = 2.0  # the higher, the sooner a colour that is no mixture is left as the mask has it
@@ -35,11 +32,9 @@ FAINTEST_STRAND = 16  # levels by which one differs from what lies to both sides
 SPARSEST_HAIR = 0.016  # of the pixels around: a lone line is a seam in the background
 
 _ALMOST_HALF = 0.49
-_BLOCK_PIXELS = 1 << 16  # pixels, whose steps then stay in the cache
 _TAPS = 4  # samples to either side of a pixel
 _BLOCK_MIXED = 1 << 12
 _PAPER_BLOCK = 8  # pixels along the side of the blocks that the paper's colour is taken from
-_PROBES = 2000  # places on the outline where its contrast is measured
 _INSIDE, _UNSURE = 1, 2  # the bits of a pixel's state in the trimap
 
 
@@ -53,15 +48,15 @@ class Matte(NamedTuple):
 
 def soft_edge(source: Source, mask: Mask, ink: bool = False, strands: bool = False) -> Matte:
     """The mixed pixels of all frames. Those in the mask are at least half subject, others less."""
-    mattes = []
+    mattes = [Matte(np.empty(0, np.intp), np.empty(0, np.float32), np.empty((0, 3), np.float32))]
     for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
+        if cut_from_key(colors) is not None:  # nothing is mixed
+            continue
         reach = 1 if ink else blur_reach(colors, plane)
         matte = unmix_ink(colors, plane) if ink else unmix(colors, plane, reach)
         if strands:
             matte = _with_strands(colors, plane, matte)
-        if cut_from_key(colors) is not None:  # nothing is mixed
-            matte = Matte._make(column[:0] for column in matte)
-        elif source.visible is not None:  # beside hidden pixels there is no background to take out
+        if source.visible is not None:  # beside hidden pixels there is no background to take out
             clear = ~dilate(~source.visible[frame], reach).reshape(-1)[matte.positions]
             matte = Matte(*(column[clear] for column in matte))
         mattes.append(matte._replace(positions=matte.positions + frame * plane.size))
@@ -89,7 +84,7 @@ def _with_strands(colors: NDArray[np.uint8], mask: Mask, edge: Matte) -> Matte:
     strands.reshape(-1)[wide.positions] = (wide.alphas > 2 * FRINGE) & ~inside
     strands &= lines
     parts = find_components(strands | dilate(mask, 1), diagonal=True)
-    strands &= parts.paint(np.bincount(parts.paint()[mask], minlength=len(parts.sizes)) > 0)
+    strands &= parts.paint(parts.holding(mask))
     crowding = box_mean(shrink((strands & ~dilate(mask, width)).astype(np.float32), reach), 1)
     rows, columns = np.divmod(wide.positions, mask.shape[1])
     crowded = crowding[rows // reach, columns // reach] > SPARSEST_HAIR
@@ -100,55 +95,6 @@ def _with_strands(colors: NDArray[np.uint8], mask: Mask, edge: Matte) -> Matte:
     mixed = alphas > 0
     mixed[near] = True
     return Matte(wide.positions[mixed], alphas[mixed], wide.corrections[mixed])
-
-
-def opacity(source: Source, mask: Mask, matte: Matte) -> NDArray[np.float32]:
-    """How much of each pixel is subject, times the image's own alpha."""
-    alpha = mask.astype(np.float32)
-    alpha.reshape(-1)[matte.positions] = matte.alphas
-    if source.visible is not None:
-        alpha *= source.visible
-    if source.has_alpha:
-        alpha *= np.nan_to_num(source.pixels[..., -1] / np.float32(source.white)).clip(0, 1)
-    return alpha
-
-
-def cut_out(source: Source, alpha: NDArray[np.float32], matte: Matte) -> NDArray:
-    """RGBA at the image's depth, unmixed along the edge and black where it is transparent."""
-    pixels = source.srgb()
-    colors, alphas = pixels.reshape(alpha.size, -1), alpha.reshape(-1)
-    rgba, white = np.empty((alpha.size, 4), colors.dtype), full_scale(colors.dtype)
-
-    def cut_block(at: slice) -> None:
-        block = to_rgba(colors[at])
-        block[:, 3] = to_depth(alphas[at], block.dtype)
-        start, stop = matte.positions.searchsorted([at.start, at.stop])
-        mixed = matte.positions[start:stop] - at.start
-        unmixed = block[mixed, :3] + matte.corrections[start:stop] * (white / 255)
-        block[mixed, :3] = cast(unmixed.clip(0, white), block.dtype)
-        block.view(f"V{4 * block.itemsize}")[block[:, 3:] == 0] = bytes(4 * block.itemsize)
-        rgba[at] = block
-
-    map_blocks(cut_block, len(rgba), _BLOCK_PIXELS)
-    return rgba.reshape(*pixels.shape[:-1], 4)
-
-
-def composite(rgba: NDArray, color: NDArray) -> NDArray:
-    """RGBA on an opaque colour, as RGB."""
-    white, fill = full_scale(rgba.dtype), to_depth(color, rgba.dtype)
-    rows = rgba.reshape(-1, 4)
-    rgb = np.empty((len(rows), 3), rgba.dtype)
-
-    def composite_block(at: slice) -> None:
-        block, alpha = rgb[at], rows[at, 3].copy()
-        for channel in range(3):
-            block[:, channel] = np.where(alpha == 0, fill[channel], rows[at, channel])
-        mixed = np.flatnonzero((alpha > 0) & (alpha < white))
-        shares = alpha[mixed, None] / white
-        block[mixed] = cast(shares * block[mixed] + (1 - shares) * fill, rgb.dtype)
-
-    map_blocks(composite_block, len(rgb), _BLOCK_PIXELS)
-    return rgb.reshape(*rgba.shape[:-1], 3)
 
 
 def unmix(colors: NDArray[np.uint8], mask: Mask, reach: int) -> Matte:
@@ -190,32 +136,6 @@ def snap(colors: NDArray[np.uint8], mask: Mask, reach: int) -> None:
     """Move the outline, by up to `reach` pixels, to where the mixture is even."""
     matte = unmix(colors, mask, reach)
     mask.reshape(-1)[matte.positions] = matte.alphas > 0.5
-
-
-def edge_contrasts(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
-    """The mean change in colour across the outline, from 1, 2, ... pixels to either side of it."""
-    steps = edge_steps(colors, mask)
-    return steps.sum(0) / max(len(steps), 1)
-
-
-def edge_steps(colors: NDArray[np.uint8], mask: Mask) -> NDArray:
-    """The changes behind `edge_contrasts`, a row for each of some places on the outline."""
-    sizes, offsets = [np.empty((0, WIDEST_BLUR + 1))], np.arange(WIDEST_BLUR + 1)
-    for image, inside in (colors, mask), (colors.swapaxes(0, 1), mask.T):
-        skip = 1 + len(inside) // 256
-        found = np.argwhere(inside[::skip, 1:] != inside[::skip, :-1])
-        rows, columns = found[:: 1 + len(found) // _PROBES].T[..., None]
-        before = image[rows * skip, np.maximum(columns - offsets, 0)]
-        after = image[rows * skip, np.minimum(columns + 1 + offsets, inside.shape[1] - 1)]
-        sizes.append(abs(after.astype(np.int16) - before).max(-1))
-    return np.concatenate(sizes)
-
-
-def blur_reach(colors: NDArray[np.uint8], mask: Mask) -> int:
-    """How many pixels to either side of the outline are mixtures."""
-    steps = edge_contrasts(colors, mask)
-    settled = np.append(steps[:-1] >= SETTLED * steps[1:], True)
-    return min(int(settled.argmax()) + 1, WIDEST_BLUR, 3 + max(mask.shape) // SIDE_PER_BLUR)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import border_pixels
 from imgkmeans.imaging.labels import count_labels, paint
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, check_tolerance
@@ -19,21 +20,16 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.overlays import YELLOW, draw_boundaries, draw_fill
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot, Source
-from imgkmeans.masks.clumps import split_clumps
-from imgkmeans.masks.matting import Matte, composite, cut_out, opacity, soft_edge
+from imgkmeans.masks.compositing import composite, cut_out, opacity
+from imgkmeans.masks.doubts import Doubt
+from imgkmeans.masks.matting import Matte, soft_edge
 from imgkmeans.masks.options import Scene
+from imgkmeans.masks.views import Box, widened
+from imgkmeans.masks.watershed import split_clumps
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
 
-Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject", "unclear polarity"]
 Kind = Scene | Literal["subject"]  # a subject is an object that semantic features found
-
-
-class Estimate(NamedTuple):
-    """One frame's mask, and the reason to distrust it if there is one."""
-
-    mask: NDArray[np.bool_]
-    doubt: Doubt | None = None
 
 
 class Foreground(ShownAsPicture):
@@ -97,12 +93,10 @@ class Foreground(ShownAsPicture):
     def bounds(self, padding: int = 0) -> tuple[int, int, int, int] | None:
         """The foreground's (left, top, right, bottom), padded within the image; None if empty."""
         padding = check_integer("padding", padding, 0)
-        rows, columns = (np.flatnonzero(self._frames.any((0, axis))).tolist() for axis in (2, 1))
-        if not rows:
+        if not self.mask.any():
             return None
-        height, width = self.mask.shape[-2:]
-        left, top = max(columns[0] - padding, 0), max(rows[0] - padding, 0)
-        return left, top, min(columns[-1] + 1 + padding, width), min(rows[-1] + 1 + padding, height)
+        rows, columns = widened(bounding_box(self._frames.max(0)), padding, self.mask.shape[-2:])
+        return columns.start, rows.start, columns.stop, rows.stop
 
     def cutout(self, fill: object = None, *, crop: int | None = None) -> Picture:
         """Lift the foreground off its background, whose colour is taken out of the soft edge.
@@ -178,8 +172,8 @@ class Foreground(ShownAsPicture):
         count, spacing = labels.max(), self._spacing
         return Segmentation(labels, count, self._source, spacing=spacing, category=category)
 
-    def _sifted(
-        self, min_size: int, within: tuple[slice, slice] | None, signs: NDArray[np.int8] | None
+    def _filtered(
+        self, min_size: int, within: Box | None, signs: NDArray[np.int8] | None
     ) -> "Foreground":
         """Without the objects that are small or touch the sides of a box, unless hinted at."""
         labels = self.objects.labels.reshape(self._frames.shape)
@@ -191,9 +185,9 @@ class Foreground(ShownAsPicture):
         kept[0] = False
         labels = paint((kept.cumsum() * kept).astype(np.int32), labels)
         source, spacing = self._source, self._spacing
-        sifted = Foreground(labels > 0, source, self._scene, self.doubt, spacing, self._depths)
-        sifted.objects = self._numbered(labels)
-        return sifted
+        filtered = Foreground(labels > 0, source, self._scene, self.doubt, spacing, self._depths)
+        filtered.objects = self._numbered(labels)
+        return filtered
 
     def _cropped(self, frames: NDArray, padding: int | None) -> tuple[NDArray, Metadata]:
         metadata = self._image.unchecked.metadata

@@ -6,39 +6,26 @@ others, 2013). Then, as in GrabCut (Rother and others, 2004), learning the two s
 turns with a graph cut. A last cut places the outline among pixels.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.core.splitting import split
-from imgkmeans.features.planes import to_planes
-from imgkmeans.imaging.color import SPACES, to_space
 from imgkmeans.imaging.filters import Mask, box_mean, gradient_magnitude, mean_square, near_outline
 from imgkmeans.imaging.graphs import (
     Constraints,
     cut_pixels,
     escape_times,
     minimum_cut,
-    shortest_paths,
 )
-from imgkmeans.imaging.labels import count_labels, label_histograms, label_sums
-from imgkmeans.io.source import Source
+from imgkmeans.imaging.labels import label_histograms
 from imgkmeans.masks.doubts import Cues, regression
-from imgkmeans.segmentation.adjacency import find_borders
-from imgkmeans.segmentation.superpixels import grow_superpixels
+from imgkmeans.masks.superpixel_graph import SuperpixelGraph, weighted_lab
 
-SUPERPIXELS = 500  # more follow the outline better and gather less evidence each
 WORD_SAMPLE = 5000  # pixels that the words are clustered from
-MEANS_WEIGHT = 0.7  # in a border's contrast: the mean colours against the step between them
 UNSEEN = 0.05  # the probability kept for unseen words: more weakens the evidence of rare ones
-FLAT = 6.0  # in CIELAB units, a step that a hint crosses freely
-HINT_REACH = 15.0  # in CIELAB units, the further steps over which a hint fades
-
 WORDS = 160  # more tell similar colours apart, and are each seen less often
-CHROMA_WEIGHT = 2.0  # shading changes lightness within an object, and leaves its hue alone
 TEXTURE_WEIGHT = 10.0  # CIELAB units that an e-fold change in roughness counts for
 
 BOXED_WEIGHT = 0.6  # in a box, cues and coherence count less than the colours known to be outside
@@ -57,66 +44,6 @@ COHERENCE = 5.5  # the cost of an outline as long as a superpixel, where there i
 BAND = 0.012  # of the image's side: how far the last cut may move the outline
 PIXEL_COHERENCE = 8.0  # the cost of a pixel of outline where there is no edge
 INERTIA = 1.0  # log-odds for a pixel to stay on its superpixel's side
-
-
-class SuperpixelGraph(NamedTuple):
-    """A region adjacency graph: superpixels, numbered from 0, and the borders between them."""
-
-    labels: NDArray[np.int32]  # by pixel
-    areas: NDArray  # 1 on average
-    colors: NDArray  # (superpixels, 3)
-    sides: NDArray  # (4, superpixels): each one's share of the top, left, right and bottom
-    pairs: NDArray[np.int32]
-    lengths: NDArray  # in sides of an average superpixel
-    differences: NDArray  # between the pair's mean colours
-    contrasts: NDArray  # 1 on average
-
-    @classmethod
-    def of(cls, colors: NDArray[np.uint8], lab: NDArray[np.float32]) -> "SuperpixelGraph":
-        """The graph of an RGB image, given also as CIELAB planes."""
-        planes = to_planes(Source.from_array(colors))
-        labels, count = grow_superpixels(planes, SUPERPIXELS)
-        borders = find_borders(labels, count, planes)
-        sizes = count_labels(labels, count + 1)
-        sums = np.column_stack([label_sums(labels, count + 1, plane) for plane in lab])
-        labels, pairs, means = labels[0] - 1, borders.pairs - 1, sums[1:] / sizes[1:, None]
-        lines = labels[0], labels[:, 0], labels[:, -1], labels[-1]
-        sides = np.array([np.bincount(line, minlength=count) / len(line) for line in lines])
-        differences = np.linalg.norm(means[pairs[:, 0]] - means[pairs[:, 1]], axis=1)
-        contrasts = MEANS_WEIGHT * _relative(differences)
-        contrasts += (1 - MEANS_WEIGHT) * _relative(borders.strengths / borders.lengths)
-        area = labels.size / count
-        lengths = borders.lengths / area**0.5
-        return cls(labels, sizes[1:] / area, means, sides, pairs, lengths, differences, contrasts)
-
-    def mean(self, *planes: NDArray) -> NDArray:
-        """Each plane's mean over each superpixel, as (planes, superpixels)."""
-        values = np.array(np.broadcast_arrays(self.labels, *planes)[1:], np.float32)
-        sums = [label_sums(self.labels, len(self.areas), plane) for plane in values]
-        return np.array(sums) / count_labels(self.labels, len(self.areas))
-
-    def holding(self, pixels: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The superpixels that hold any of some pixels."""
-        return np.bincount(self.labels[pixels], minlength=len(self.areas)) > 0
-
-    def spread_hints(self, hints: NDArray[np.int8]) -> NDArray:
-        """Hints by superpixel, from -1 to 1, fading with geodesic distance and so at edges.
-
-        A hint on the background at large, which reaches two sides of the image, does not spread.
-        """
-        steps = np.maximum(self.differences - FLAT, 0) / HINT_REACH
-        starts = self.holding(hints > 0), self.holding(hints < 0), *(self.sides > 0)
-        wanted, unwanted, *sides = (np.exp(-shortest_paths(self.pairs, steps, s)) for s in starts)
-        outside = np.sort(sides, axis=0)[-2]
-        return np.sign(wanted - unwanted) * np.maximum(
-            np.maximum(wanted, unwanted) - np.maximum(np.minimum(wanted, unwanted), outside), 0
-        )
-
-
-def spread_hints(colors: NDArray[np.uint8], hints: NDArray[np.int8]) -> NDArray:
-    """Hints by pixel, from -1 to 1, spread as far as the next edge."""
-    graph = SuperpixelGraph.of(colors, weighted_lab(colors))
-    return graph.spread_hints(hints).take(graph.labels)
 
 
 def cut_salient_object(
@@ -138,10 +65,7 @@ def cut_salient_object(
     odds[excluded > 0.5] = -np.inf
     if constraints.hints.any():
         odds += HINT_WEIGHT * graph.spread_hints(constraints.hints)
-        wanted, unwanted = (
-            graph.holding(constraints.hints > 0),
-            graph.holding(constraints.hints < 0),
-        )
+        wanted, unwanted = (graph.holding(constraints.hints == sign) for sign in (1, -1))
         odds[wanted & ~unwanted], odds[unwanted & ~wanted] = np.inf, -np.inf
     votes = _vote(graph, bags, odds, COHERENCE * (BOXED_WEIGHT if boxed else 1))
     chosen = votes >= np.clip(votes.max(), 1, len(BIASES) // 2 + 1)
@@ -155,13 +79,6 @@ def cut_salient_object(
     }
 
 
-def weighted_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """CIELAB planes, with chroma weighted."""
-    lab = to_space(colors, SPACES["lab"])
-    lab[1:] *= CHROMA_WEIGHT
-    return lab
-
-
 def saliency_cues(graph: SuperpixelGraph, bags: NDArray, excluded: NDArray) -> dict[str, NDArray]:
     """What speaks for each superpixel being subject, given its share of sure background.
 
@@ -170,9 +87,8 @@ def saliency_cues(graph: SuperpixelGraph, bags: NDArray, excluded: NDArray) -> d
     """
     height, width = graph.labels.shape
     x, y = graph.mean(np.linspace(-1, 1, width), np.linspace(-1, 1, height)[:, None])
-    border = _weighted_sum(SIDE_TRUST, graph.sides) + excluded * (
-        len(SIDE_TRUST) / max(excluded.sum(), 1)
-    )
+    border = _weighted_sum(SIDE_TRUST, graph.sides)
+    border += excluded * (len(SIDE_TRUST) / max(excluded.sum(), 1))
     middle = np.exp(-3 * (x**2 + y**2)) * graph.areas * (1 - excluded)
     rates = graph.lengths * np.exp(-RESISTANCE * graph.contrasts) + LEAK
     times = escape_times(graph.pairs, rates, EXIT_RATE * border)
@@ -240,7 +156,3 @@ def _log_odds(subject: NDArray, background: NDArray) -> NDArray:
     """How much each word speaks for the subject, given the two sides' word counts."""
     shares = [counts / max(counts.sum(), 1e-9) for counts in (subject, background)]
     return np.log((shares[0] + UNSEEN / len(subject)) / (shares[1] + UNSEEN / len(subject)))
-
-
-def _relative(values: NDArray) -> NDArray:
-    return values * (len(values) / max(values.sum(), 1e-9))

@@ -19,7 +19,7 @@ from imgkmeans.forks import compiling
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels
 from imgkmeans.imaging.graphs import shortest_paths
 from imgkmeans.imaging.resizing import resize
-from imgkmeans.masks.saliency import SuperpixelGraph, weighted_lab
+from imgkmeans.masks.superpixel_graph import SuperpixelGraph, weighted_lab
 
 LAYERS = (3, 6, 9, 12)  # early ones know where edges lie, late ones what things are
 POINTS = 4  # along a patch's side
@@ -27,9 +27,7 @@ ROUNDS = 2  # of messages
 SELECTIVITY = 10.0  # e-folds by which a message weakens as two patches' cosine falls by 1
 
 HINTED = 8.0  # the log-odds where a hint spreads in full
-ALIKE = (
-    0.5  # the likeness down to which a hint floods freely: less takes more of a thing, and leaks
-)
+ALIKE = 0.5  # the likeness down to which a hint floods freely: less takes more, and leaks
 FLOOD_REACH = 0.02  # the further shortfall over which it fades
 
 _LIKENESS = f"""
@@ -64,21 +62,23 @@ head (float[1, 1536, H, W] features, float[1, 7, H, W] cues, float[H, W, H, W] s
 }}"""
 
 
-class Look(NamedTuple):
+class Prediction(NamedTuple):
     """What the networks make of a view."""
 
     odds: Plane  # log-odds of being subject, on a coarse grid that covers the view
     features: NDArray[np.float32]  # (rows, columns, 384)
 
-    def mirrored(self) -> "Look":
+    def mirrored(self) -> "Prediction":
         """The same from right to left."""
-        return Look(self.odds[:, ::-1], self.features[:, ::-1])
+        return Prediction(self.odds[:, ::-1], self.features[:, ::-1])
 
 
-def look_at(colors: NDArray[np.uint8], visible: Mask | None, boxed: Mask | None) -> Look:
-    """Look for the subject of an RGB image. `boxed`, at any resolution, is where it must lie."""
+def predict_subject(
+    colors: NDArray[np.uint8], visible: Mask | None, boxed: Mask | None
+) -> Prediction:
+    """Find the subject of an RGB image. `boxed`, at any resolution, is where it must lie."""
     seen = transformer()(network_input(colors, PATCHES, visible), LAYERS)
-    return Look(_networks()[1](*head_inputs(seen, boxed))[0, 0], seen.layers[-1])
+    return Prediction(_networks()[1](*head_inputs(seen, boxed))[0, 0], seen.layers[-1])
 
 
 def head_inputs(seen: Activations, boxed: Mask | None) -> tuple[NDArray, NDArray, NDArray]:
@@ -112,7 +112,7 @@ def follow_hints(
     Any hint spreads to the next edge. One that corrects the odds also floods what is like it.
     """
     graph = SuperpixelGraph.of(colors, weighted_lab(colors))
-    leaning = graph.spread_hints(hints)
+    hint_map = graph.spread_hints(hints)
     likeness = {
         sign: graph.mean(resize(_likeness(features, hints == sign), odds.shape))[0]
         for sign in (1, -1)
@@ -121,9 +121,9 @@ def follow_hints(
         shortfalls = np.maximum(np.maximum(likeness[-sign], ALIKE) - own, 0)
         starts = graph.holding((hints == sign) & (sign * odds < 0))
         steps = shortfalls[graph.pairs].max(1) / FLOOD_REACH
-        leaning += sign * np.exp(-shortest_paths(graph.pairs, steps, starts))
-    leaning = leaning.clip(-1, 1).astype(np.float32).take(graph.labels)
-    return odds + HINTED * leaning - abs(leaning) * odds
+        hint_map += sign * np.exp(-shortest_paths(graph.pairs, steps, starts))
+    hint_map = hint_map.clip(-1, 1).astype(np.float32).take(graph.labels)
+    return odds + HINTED * hint_map - abs(hint_map) * odds
 
 
 def _likeness(features: NDArray, pixels: Mask) -> NDArray:

@@ -8,7 +8,8 @@ from skimage import data, draw
 
 import imgkmeans as ik
 from imgkmeans.io.reading import load
-from imgkmeans.masks.matting import opacity, soft_edge
+from imgkmeans.masks.compositing import opacity
+from imgkmeans.masks.matting import soft_edge
 
 pytestmark = pytest.mark.usefixtures("semantic_extra")
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import GifImagePlugin
 
-from imgkmeans.io.codec import Request, bounding_box
+from imgkmeans.imaging.window import bounding_box
+from imgkmeans.io.codec import Request
 from imgkmeans.io.formats import lzw, pillow
 from imgkmeans.io.formats.hints import STORED, UNCHANGED
 from imgkmeans.io.metadata import Metadata

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
-from imgkmeans.io.codec import Request, bounding_box, check_file_length
+from imgkmeans.imaging.window import bounding_box
+from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats.deflate import FLAT_RATIO, PACKED, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
 from imgkmeans.io.formats.hints import STORED, UNCHANGED

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from html import escape
+from itertools import chain, groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +43,28 @@ class _Drawing(NamedTuple):
     tolerance: float
     corners: NDArray[np.uint8]  # empty without a tolerance
 
-    def path(self, task: tuple[bytes, NDArray[np.intp]]) -> bytes:
-        """The path of some polygons, with the given attributes."""
-        attributes, polygons = task
-        rings = self.outlines.rings(polygons)
+    def paths(self, polygons: NDArray[np.intp]) -> list[tuple[int, bytes]]:
+        """Each label with its path data, for polygons that are grouped by label."""
+        rings, labels = self.outlines.rings(polygons), self.outlines.labels[polygons]
         out = np.empty(len(rings.points) * _BYTES_PER_POINT, np.uint8)
-        end = _put_rings(rings.points, rings.starts, self.corners, self.tolerance, out)
-        return b'<path %b d="%b"/>\n' % (attributes, out[:end].tobytes())
+        offsets = np.zeros(len(rings.starts), np.int64)
+        _put_rings(rings.points, rings.starts, self.corners, self.tolerance, out, offsets)
+        firsts = np.flatnonzero(np.diff(labels, prepend=0, append=0))
+        spans = pairwise(offsets[rings.shells[firsts]].tolist())
+        return [
+            (label, out[start:end].tobytes())
+            for label, (start, end) in zip(labels[firsts[:-1]].tolist(), spans, strict=True)
+        ]
+
+    def paths_by_label(self, labels: list[int], count: int) -> Iterator[Iterator[bytes]]:
+        """The path data of each of these labels in turn. Small ones are worked on together."""
+        ranks = np.zeros(count, np.intp)
+        ranks[labels] = 1 + np.arange(len(labels))
+        ranks = ranks[self.outlines.labels]
+        polygons = np.argsort(ranks, kind="stable")[np.count_nonzero(ranks == 0) :]
+        blocks = stream_tasks(self.paths, self.outlines.blocks(_PATH_POINTS, polygons))
+        for _, own in groupby(chain.from_iterable(blocks), itemgetter(0)):
+            yield (data for _, data in own)
 
 
 def encode(
@@ -65,9 +82,7 @@ def encode(
     outlines = trace_outlines(labels, tolerance and tolerance + _STAIR_DEPTH)
     corners = find_round_corners(labels, outlines, tolerance) if tolerance else rgba[:0].copy()
     drawing = _Drawing(outlines, float(tolerance), corners)
-    order = np.argsort(outlines.labels, kind="stable")
-    ends = np.bincount(outlines.labels, minlength=len(rgba)).cumsum()
-    is_drawn = np.diff(ends, prepend=0) > 0
+    is_drawn = np.bincount(outlines.labels, minlength=len(rgba)) > 0
     layers = [Layer(name, [label for label in own if is_drawn[label]]) for name, own in layers]
     layers = [layer for layer in layers if layer.labels]
     has_seams = tolerance > 0 and is_drawn.sum() > 1
@@ -89,6 +104,7 @@ def encode(
         yield b"</g>\n"
     # The stroke stays one screen pixel wide at any zoom.
     effect = b'vector-effect="non-scaling-stroke"' if has_seams else b""
+    paths = drawing.paths_by_label([label for _, own in layers for label in own], len(rgba))
     for number, (name, own) in enumerate(layers, 1):
         if len(own) > 1:
             yield _group(f"layer-{number}", name)
@@ -96,8 +112,7 @@ def encode(
             fill = f' fill="{_hex(rgba[label])}"'
             fill += f' fill-opacity="{rgba[label, 3] / 255:.3g}"' * bool(rgba[label, 3] < 255)
             yield _group(f"label-{label}", name if len(own) == 1 else None, fill)
-            blocks = outlines.blocks(_PATH_POINTS, order[ends[label - 1] : ends[label]])
-            yield from stream_tasks(drawing.path, ((effect, block) for block in blocks))
+            yield from (b'<path %b d="%b"/>\n' % (effect, data) for data in next(paths))
             yield b"</g>\n"
         yield b"</g>\n" * (len(own) > 1)
     yield b"</svg>\n"
@@ -114,9 +129,14 @@ def _hex(color: NDArray[np.uint8]) -> str:
 
 @kernel
 def _put_rings(
-    points: NDArray, starts: NDArray, corners: NDArray, tolerance: float, out: NDArray
-) -> int:
-    """Write path data. All but each ring's first point are relative to the pen."""
+    points: NDArray,
+    starts: NDArray,
+    corners: NDArray,
+    tolerance: float,
+    out: NDArray,
+    offsets: NDArray,
+) -> None:
+    """Write path data, and where each ring's ends. All points but its first are relative."""
     at = 0
     for number in range(len(starts) - 1):
         ring = points[starts[number] : starts[number + 1] - 1]
@@ -139,8 +159,7 @@ def _put_rings(
             if x0 or y0 or x1 or y1:
                 at = _put_pair(out, _put_pair(out, at, _CURVE, -x0, -y0), _SPACE, x1 - x0, y1 - y0)
             pen_x, pen_y = x * _STEPS + x1, y * _STEPS + y1
-        at = put_byte(out, at, _END)
-    return at
+        at = offsets[number + 1] = put_byte(out, at, _END)
 
 
 @inline

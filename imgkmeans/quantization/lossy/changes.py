@@ -8,7 +8,7 @@ import numpy as np
 
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.filters import dilate
-from imgkmeans.io.codec import bounding_box
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.formats.gif import frame_delays
 from imgkmeans.quantization.lossy.copying import Draft
 from imgkmeans.quantization.lossy.distortion import EXACT, Original, Strip

@@ -5,7 +5,7 @@ import pytest
 
 from imgkmeans.imaging.graphs import Constraints
 from imgkmeans.imaging.resizing import shrink
-from imgkmeans.masks import refining
+from imgkmeans.masks import banded_cuts
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -26,7 +26,7 @@ def test_the_bands_cut_is_the_best_of_all_on_a_flat_image(seed):
         return gains @ sides - (straight + diagonal / 2**0.5) / 2
 
     best = with_sides(max(product([False, True], repeat=8), key=worth))
-    refining._cut_band(np.zeros((4, 5, 3), np.uint8), mask, band, gains, 1.0)
+    banded_cuts._cut_band(np.zeros((4, 5, 3), np.uint8), mask, band, gains, 1.0)
     assert (mask == best).all()
 
 
@@ -37,4 +37,6 @@ def test_misplaced_odds_end_on_the_edge_at_twice_the_size():
     small = shrink(image, 2)
     odds = (60 - np.hypot(y - 101, x - 152)[:200, :301]).astype(np.float32)
     free = Constraints(np.ones(odds.shape, bool), np.zeros(odds.shape, np.int8))
-    assert (refining.cut_larger(image, refining.cut_by_odds(small, odds, free)) != truth).sum() < 10
+    assert (
+        banded_cuts.cut_doubled(image, banded_cuts.cut_by_odds(small, odds, free)) != truth
+    ).sum() < 10

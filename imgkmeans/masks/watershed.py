@@ -34,7 +34,7 @@ class _Relief(NamedTuple):
 
     components: np.ndarray
     depths: np.ndarray  # whole numbers from 1
-    no_neck: np.ndarray  # by depth: the deepest basin that a meeting there does not part
+    merge_limits: np.ndarray  # by depth: the deepest basin that a meeting there does not part
     neighbors: np.ndarray  # the steps to them
 
 
@@ -58,13 +58,17 @@ def split_clumps(
     padded = np.pad(mask, widths)
     components = find_components(padded, diagonal=True).paint()
     if predicted is None:
-        depths, no_neck = _distances(components, plane_step)
+        depths, merge_limits = _distances(components, plane_step)
     else:
-        depths, no_neck = np.pad(predicted, widths) + np.int32(128), _no_seam()
-    relief = _Relief(components.reshape(-1), depths.reshape(-1), no_neck, _neighbors(padded.shape))
+        depths, merge_limits = np.pad(predicted, widths) + np.int32(128), _seam_limits()
+    relief = _Relief(
+        components.reshape(-1), depths.reshape(-1), merge_limits, _neighbors(padded.shape)
+    )
     pixels = np.flatnonzero(padded)
     # NumPy sorts narrow integers by radix.
-    ranks = (len(no_neck) - relief.depths[pixels]).astype(np.min_scalar_type(len(no_neck)))
+    ranks = (len(merge_limits) - relief.depths[pixels]).astype(
+        np.min_scalar_type(len(merge_limits))
+    )
     order = pixels[np.argsort(ranks, kind="stable")]
     basins = _Basins(np.zeros(padded.size, np.int32), *np.zeros((2, len(pixels) + 1), np.int32))
     count = 0
@@ -81,14 +85,14 @@ def _neighbors(shape: tuple[int, ...]) -> NDArray[np.int64]:
     return np.array(sorted(steps, key=np.count_nonzero)[1:]) @ (shape[1] * shape[2], shape[2], 1)
 
 
-def _no_seam() -> NDArray[np.int32]:
-    """`_Relief.no_neck` for the network's bytes, counted from their lowest."""
+def _seam_limits() -> NDArray[np.int32]:
+    """`_Relief.merge_limits` for the network's bytes, counted from their lowest."""
     depths = 1 / (1 + np.exp(-np.arange(-128, 128) / LOGIT))
     return np.maximum(depths.searchsorted(depths + SEAM) - 1, 128 + LEAST_CORE).astype(np.int32)
 
 
 def _distances(components: NDArray[np.int32], plane_step: float) -> tuple[NDArray[np.int32], ...]:
-    """Squared distances, and their `no_neck`. What lies in one plane is measured within it."""
+    """Squared distances, and their `merge_limits`. What lies in one plane is measured within it."""
     depths = squared_distance_transform(components > 0, (1, 2))
     if len(components) > 1:
         spans = np.zeros(components.max() + 1, np.int32)
@@ -103,7 +107,7 @@ def _distances(components: NDArray[np.int32], plane_step: float) -> tuple[NDArra
 @kernel
 def _flood(relief: _Relief, order: np.ndarray, basins: _Basins, count: int) -> int:
     """Take more pixels, and return how many basins there now are."""
-    (components, depths, no_neck, neighbors), (owners, parents, peaks) = relief, basins
+    (components, depths, merge_limits, neighbors), (owners, parents, peaks) = relief, basins
     for pixel in order:
         own = deepest = 0
         for step in neighbors:
@@ -119,7 +123,7 @@ def _flood(relief: _Relief, order: np.ndarray, basins: _Basins, count: int) -> i
             if owners[near] not in (0, own) and components[near] == components[pixel]:
                 other = find_root(parents, owners[near])
                 deeper, shallower = min(own, other), max(own, other)
-                if peaks[shallower] <= no_neck[depths[pixel]]:
+                if peaks[shallower] <= merge_limits[depths[pixel]]:
                     parents[shallower] = own = deeper
     return count
 

@@ -21,7 +21,7 @@ from imgkmeans.imaging.filters import (
 from imgkmeans.imaging.graphs import Constraints, minimum_cut
 from imgkmeans.imaging.resizing import enlarge_labels
 from imgkmeans.masks.matting import unmix
-from imgkmeans.masks.saliency import weighted_lab
+from imgkmeans.masks.superpixel_graph import weighted_lab
 
 SURE = 4.0  # log-odds from which a pixel keeps its side, unless it is within
 BAND = 0.009  # this share of the image's side from the outline
@@ -53,7 +53,7 @@ def cut_by_odds(colors: NDArray[np.uint8], odds: Plane, constraints: Constraints
     return mask | _false_holes(colors, mask, ~fixed)
 
 
-def cut_larger(colors: NDArray[np.uint8], mask: Mask) -> Mask:
+def cut_doubled(colors: NDArray[np.uint8], mask: Mask) -> Mask:
     """Carry a mask over to an image of twice its size."""
     mask = enlarge_labels(mask, colors.shape)
     band, alphas, _ = unmix(colors, mask, FINE_REACH)
@@ -90,11 +90,9 @@ def _color_evidence(colors: NDArray[np.uint8], odds: Plane) -> Plane:
         distance = 3 * mean_square(lab - moments[1:]) / variance
         return -2.5 * np.log1p(distance / 2) - 1.5 * np.log(variance), total > 1e-3
 
-    (subject, one), (background, other) = (
-        log_likelihood(odds > SAMPLED),
-        log_likelihood(odds < -SAMPLED),
-    )
-    return (subject - background).clip(-MOST_EVIDENCE, MOST_EVIDENCE) * (one & other)
+    subject, has_subject = log_likelihood(odds > SAMPLED)
+    background, has_background = log_likelihood(odds < -SAMPLED)
+    return (subject - background).clip(-MOST_EVIDENCE, MOST_EVIDENCE) * has_subject * has_background
 
 
 def _cut_band(
