@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.window import mask_rows
-from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH
 
 _BLOCK_PIXELS = 1 << 20
 _PAINT_PIXELS = 1 << 18
+_FEW_CHANNELS = 4  # more vectorise across a pixel, and fewer along a run
 _PIXELS_PER_LABEL = 256  # each block has sums of its own, which must stay small beside it
 
 
@@ -33,10 +35,13 @@ def label_sums(labels: NDArray, count: int, values: NDArray) -> NDArray[np.float
     """
     flat, channels = np.ascontiguousarray(labels, np.int32).ravel(), values.shape[labels.ndim :]
     rows = np.ascontiguousarray(values).reshape(len(flat), *channels or [1])
+    width = Fixed(rows.shape[1]) if rows.shape[1] <= _FEW_CHANNELS else rows.shape[1]
+    by_runs = rows.dtype.kind != "f" and rows.itemsize < 8 and width <= _FEW_CHANNELS
+    add = _add_runs if by_runs else _add_rows
 
     def add_block(block: slice) -> NDArray:
-        sums = np.zeros((count, rows.shape[1]))
-        _add_rows(flat[block], rows[block], sums)
+        sums = np.zeros((count, width))
+        add(flat[block], rows[block], width, sums)
         return sums
 
     blocks = map_blocks(add_block, max(len(flat), 1), summing_block(count))
@@ -96,9 +101,37 @@ def _paint(rows: NDArray, width: int, labels: NDArray, out: NDArray) -> None:
             out.flat[pixel * width + byte] = rows.flat[first + np.uint64(byte)]
 
 
+@inline
+def run_end(labels: NDArray, start: int) -> int:
+    """Where the run of equal labels that begins at `start` ends, in a flat array."""
+    label, end = labels[start], start + 1
+    while end + WIDTH <= len(labels):
+        others = lanes.bits(lanes.load(labels, end) != label)
+        if others:
+            return end + lanes.lowest_bit(others)
+        end += WIDTH
+    while end < len(labels) and labels[end] == label:
+        end += 1
+    return end
+
+
 @kernel
-def _add_rows(labels: NDArray, rows: NDArray, sums: NDArray) -> None:
+def _add_runs(labels: NDArray, rows: NDArray, channels: int, sums: NDArray) -> None:
+    """Whole numbers add up exactly in any order, so the sum along a run vectorises."""
+    start = 0
+    while start < len(labels):
+        end, label = run_end(labels, start), _clipped(labels[start], len(sums))
+        for channel in range(channels):
+            total = 0
+            for pixel in range(start, end):
+                total += rows.flat[np.uint64(pixel * channels + channel)]
+            sums[label, channel] += total
+        start = end
+
+
+@kernel
+def _add_rows(labels: NDArray, rows: NDArray, channels: int, sums: NDArray) -> None:
     for pixel in range(len(labels)):
-        label = _clipped(labels[pixel], len(sums))
-        for channel in range(rows.shape[1]):
-            sums[label, channel] += rows[pixel, channel]
+        row, total = rows[pixel], sums[_clipped(labels[pixel], len(sums))]
+        for channel in range(channels):
+            total[channel] += row[channel]

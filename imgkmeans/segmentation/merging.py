@@ -152,8 +152,10 @@ class RegionGraph(NamedTuple):
         return self._contracted(numbers, number_sets(parents, numbers)), numbers
 
     def _contracted(self, numbers: np.ndarray, count: int) -> "RegionGraph":
-        sizes, colors, textures, vectors = (
-            label_sums(numbers, count, table).astype(np.float32) for table in self[:4]
+        sizes = np.bincount(numbers, self.sizes).astype(np.float32)
+        colors, textures, vectors = (
+            label_sums(numbers, count, table).astype(np.float32) if table.size else table[:count]
+            for table in (self.colors, self.textures, self.vectors)
         )
         ends = numbers[self.pairs]
         kept = ends[0] != ends[1]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import OptionError
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.imaging.labels import label_sums, summing_block
+from imgkmeans.imaging.labels import label_sums, run_end, summing_block
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.runtime import kernel, map_blocks
 from imgkmeans.segmentation.units import Calibration
@@ -213,9 +213,7 @@ def _add_runs(
         y = origin[1] + (first_row + row) % height
         line, stop = labels[row], 0
         while stop < width:
-            start, label = stop, line[stop]
-            while stop < width and line[stop] == label:
-                stop += 1
+            start, stop, label = stop, run_end(line, stop), line[stop]
             if not 0 <= label < len(extents.pixels):
                 return False
             length = stop - start

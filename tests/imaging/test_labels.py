@@ -18,6 +18,15 @@ def test_sums_are_those_of_bincount(labels, monkeypatch):
     np.testing.assert_allclose(label_sums(labels, 4, values[..., 1]), expected[1])
 
 
+@pytest.mark.parametrize(("dtype", "channels"), [("u1", 3), ("f4", 9)])
+def test_runs_of_any_length_are_summed(dtype, channels):
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 5, 60).repeat(np.arange(60))
+    rows = random.integers(0, 256, (len(labels), channels)).astype(dtype)
+    expected = [rows[labels == label].sum(0, float) for label in range(5)]
+    np.testing.assert_array_equal(label_sums(labels, 5, rows), expected)
+
+
 def test_means_are_weighted_and_nan_for_an_absent_label():
     means = label_means(np.array([0, 2, 0]), 3, np.array([[1], [5], [4]]), np.array([2, 1, 1]))
     np.testing.assert_array_equal(means, [[2], [np.nan], [5]])
