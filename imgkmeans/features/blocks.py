@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
 from imgkmeans.imaging.window import mask_rows
-from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
+from imgkmeans.runtime import inline, kernel, map_blocks
 
 LARGEST_BLOCK = 16  # a block's width fits one vector
 # Texture compares each pixel with the ones this far (down, across): fine and coarse, either way.
@@ -27,7 +27,7 @@ def block_means(
     depth, height, width, channels = pixels.shape
     counts = np.empty((depth, -(-height // block), -(-width // block)), np.int32)
     means = np.empty((*counts.shape, bands))
-    sizes, shown = (unrolled(channels), unrolled(bands), Fixed(block)), mask_rows(visible)
+    sizes, shown = (unrolled(channels), unrolled(bands), block), mask_rows(visible)
 
     def average(rows: slice) -> None:
         sums = np.empty((counts.shape[2] * block, channels), "u2" if pixels.dtype == "u1" else "f8")

@@ -113,6 +113,17 @@ def fit_codebook(
     -------
     Codebook
         With ``textons(image)`` and ``bag_of_words(image)``.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range.
+    InputError
+        If an image is a volume, or there are fewer whole patches than words.
+
+    References
+    ----------
+    .. [1] A. Coates and A. Ng, "Learning feature representations with k-means", 2012.
     """
     words, seed = check_integer("words", words, 1, _MOST_WORDS), check_integer("seed", seed, 0)
     side = check_integer("patch", patch, 3, _WIDEST_PATCH)
@@ -191,9 +202,8 @@ class Patches(NamedTuple):
         planes = np.moveaxis(features.reshape(height, width, -1), -1, 0)
         known = planes if source.visible is None else planes[:, source.visible[0]]
         if known.size:
-            planes = (planes - np.float32(known.mean(dtype=float))) / np.float32(
-                known.std(dtype=float) or 1
-            )
+            mean, deviation = known.mean(dtype=float), known.std(dtype=float) or 1
+            planes = (planes - np.float32(mean)) / np.float32(deviation)
         reach, spare = side // 2, -width % TILE
         padding = (0, 0), (reach, reach), (reach, reach + spare)
         return cls(np.pad(np.ascontiguousarray(planes), padding, "symmetric"), height, width, side)
@@ -203,9 +213,8 @@ class Patches(NamedTuple):
         windows = np.lib.stride_tricks.sliding_window_view(self.planes, (self.side,) * 2, (1, 2))
         rows = np.moveaxis(windows, 0, 2)[np.divmod(positions, self.width)]
         rows = rows.reshape(len(positions), len(self.planes) * self.side**2)
-        return (rows - rows.mean(1, keepdims=True)) / np.sqrt(
-            rows.var(1, keepdims=True) + _VARIANCE_FLOOR
-        )
+        deviations = np.sqrt(rows.var(1, keepdims=True) + _VARIANCE_FLOOR)
+        return (rows - rows.mean(1, keepdims=True)) / deviations
 
     def strongest(self, filters: NDArray, biases: NDArray) -> NDArray[np.int32]:
         """For each pixel, the filter with the greatest response to its patch, from 1; 0 for NaN."""
