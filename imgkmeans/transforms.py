@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError, check_choice
-from imgkmeans.io.codec import explained
+from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.reading import ReadOptions, request_for
@@ -197,7 +197,7 @@ def _as_stored(image: Any, frame: int | None = None) -> Any:
     position = image.tell()
     if frame is not None:
         image.seek(request_for(frame=frame).frames(getattr(image, "n_frames", 1))[0])
-    with explained("the image", "Pillow"):
+    with as_decoding_errors("the image", "Pillow"):
         still = image.copy()
     image.seek(position)
     still.info.pop("exif", None)

@@ -11,7 +11,7 @@ import numpy as np
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.io.codec import explained
+from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.encoding import without_hidden_color
 from imgkmeans.io.formats import png
 from imgkmeans.io.formats.exif import read_exif
@@ -53,7 +53,7 @@ class Rewrite:
         if not data.startswith(SIGNATURE):
             load(self.path, **self.reading)  # raises unless it is an image of another format
             raise KeepOriginal("it is not a PNG, despite its name")
-        with explained(str(self.path), "PNG"):
+        with as_decoding_errors(str(self.path), "PNG"):
             if not self.strip or next(read_chunks(data))[0] != b"IHDR":
                 return data
             return png.strip(data, keep_gain_map=True)
@@ -77,7 +77,7 @@ class Rewrite:
     def _chunks(self) -> dict[bytes, memoryview]:
         """By kind, in the order of their first appearance."""
         data = self.data
-        with explained(str(self.path), "PNG"):
+        with as_decoding_errors(str(self.path), "PNG"):
             chunks = dict(read_chunks(data))
             if len(chunks.get(b"IHDR", b"")) != 13 or b"IDAT" not in chunks:
                 raise ValueError("it has no header or no pixels")

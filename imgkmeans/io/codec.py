@@ -197,7 +197,7 @@ def check_file_length(stream: IO[bytes], format: str, pixels: int) -> None:
 
 
 @contextmanager
-def explained(name: str, format: str) -> Iterator[None]:
+def as_decoding_errors(name: str, format: str) -> Iterator[None]:
     """Turn each library's own ways of failing on a bad file into one clear error."""
     try:
         yield

@@ -10,7 +10,7 @@ from imgkmeans.errors import (
     FileError,
 )
 from imgkmeans.io.channels import with_inferred_channels
-from imgkmeans.io.codec import Request, captured_logs, explained, interruptible
+from imgkmeans.io.codec import Request, as_decoding_errors, captured_logs, interruptible
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import FORMATS, module_for, sniff
 from imgkmeans.io.source import Source, as_real_array, is_masked
@@ -29,7 +29,7 @@ def _to_source(image: Any, request: Request) -> Source:
     if is_pillow_image(image):
         from imgkmeans.io.formats.pillow import from_pillow
 
-        with explained(request.name, "Pillow"):
+        with as_decoding_errors(request.name, "Pillow"):
             return from_pillow(image, request)
     if is_chunked(image):
         from imgkmeans.io.tiles.arrays import read_whole
@@ -54,7 +54,7 @@ def _decode_file(stream: IO[bytes], request: Request) -> Source:
     decoder = module_for(format)
 
     def run() -> Source:
-        with explained(request.name, format.upper()), captured_logs():
+        with as_decoding_errors(request.name, format.upper()), captured_logs():
             stream.seek(0)
             return decoder.decode(stream, request._replace(format=format))
 

@@ -122,7 +122,7 @@ def encode_indexed(
             f"{format.upper()} cannot hold a stack of {len(frames)} images; quantize with "
             "durations (--durations) for an animation, or save as TIFF or .npy."
         )
-    metadata = carried(metadata, format, embed_profile)
+    metadata = output_metadata(metadata, format, embed_profile)
     check_shape(frames.shape, format, metadata)
     rgba = narrowed(to_rgba(entries))
     if packing == "pixels" and format != "gif":
@@ -197,7 +197,7 @@ def check_shape(shape: tuple[int, ...], format: str, metadata: Metadata) -> None
         raise refusal(format, f"a side of more than {longest:,} pixels", "PNG or TIFF")
 
 
-def carried(metadata: Metadata, format: str, embed_profile: bool) -> Metadata:
+def output_metadata(metadata: Metadata, format: str, embed_profile: bool) -> Metadata:
     """Return the metadata for an output: with the profile only if the pixels are still in it."""
     if metadata.profile is None or not embed_profile:
         return metadata._replace(profile=None)

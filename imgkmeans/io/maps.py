@@ -14,7 +14,7 @@ from imgkmeans.errors import (
 )
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.filters import border_pixels
-from imgkmeans.io.codec import MAX_PIXELS, SAMPLES_PER_PIXEL, Request, explained, upright
+from imgkmeans.io.codec import MAX_PIXELS, SAMPLES_PER_PIXEL, Request, as_decoding_errors, upright
 from imgkmeans.io.decoding import decode
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import module_for, sniff
@@ -119,7 +119,7 @@ def _from_file(stream: IO[bytes], name: str, image_size: int) -> NDArray | MapIm
     if sniff(stream) == "npy":
         from imgkmeans.io.formats.npy import read_array, read_shape
 
-        with explained(file_name(stream), "NPY"):
+        with as_decoding_errors(file_name(stream), "NPY"):
             _check_size(read_shape(stream), name, image_size)
             return without_gaps(read_array(stream))
     source = _decode_picture(stream, name, image_size)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from imgkmeans.errors import Error
-from imgkmeans.io.codec import explained
+from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.metadata import NO_METADATA
 
@@ -94,7 +94,7 @@ def _is_whole_animation(image: Any) -> bool:
 
 
 def _current_frame(image: Any) -> Any:
-    with explained(NO_METADATA.name, "Pillow"):
+    with as_decoding_errors(NO_METADATA.name, "Pillow"):
         frame = image.copy()
     frame.format, frame.filename = image.format, getattr(image, "filename", "")
     return frame

@@ -22,7 +22,7 @@ OVERSHOOT = 0.3
 
 # Bytes. A copy takes less time than a checksum and always answers, but doubles the memory.
 MOST_COPIED = 128_000_000
-_CHECKSUM_BLOCK = 1 << 22
+_BLOCK_BYTES = 1 << 22
 
 
 class Layout(NamedTuple):
@@ -384,7 +384,7 @@ class Snapshot:
 
     def __init__(self, source: Source) -> None:
         if source.borrowed and source.pixels.nbytes <= MOST_COPIED:
-            source = replace(source, pixels=source.pixels.copy(), borrowed=False)
+            source = replace(source, pixels=_copied(source.pixels), borrowed=False)
         self.unchecked = source
         self._checksums = _checksums(source.pixels) if source.borrowed else None
 
@@ -398,6 +398,14 @@ class Snapshot:
         return self.unchecked
 
 
+def _copied(pixels: NDArray) -> NDArray:
+    """On all threads, since most of a large copy's time goes to faulting in its pages."""
+    values = pixels.reshape(-1)
+    copy, block = np.empty_like(values), _BLOCK_BYTES // values.itemsize
+    map_blocks(lambda at: np.copyto(copy[at], values[at]), len(values), block)
+    return copy.reshape(pixels.shape)
+
+
 def _checksums(pixels: NDArray) -> list[int]:
     data: Any = pixels.reshape(-1).view(np.uint8).data
-    return map_blocks(lambda at: imagecodecs.deflate_crc32(data[at]), len(data), _CHECKSUM_BLOCK)
+    return map_blocks(lambda at: imagecodecs.deflate_crc32(data[at]), len(data), _BLOCK_BYTES)

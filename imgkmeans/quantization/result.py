@@ -14,12 +14,12 @@ from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.io.encoding import (
     Packing,
-    carried,
     encode_indexed,
     has_gray_profile,
     indexed_to_pil,
     indexed_to_svg,
     narrowed,
+    output_metadata,
 )
 from imgkmeans.io.files import Destination, choose_format, save
 from imgkmeans.io.formats import check_tolerance, format_name
@@ -225,14 +225,14 @@ class Quantized(ShownAsPicture):
     def _to_svg(self, tolerance: float) -> Iterator[bytes]:
         if self._target.max_bytes is not None:
             raise BudgetError("SVG cannot be held to max_bytes; give a number of colours instead.")
-        carried(self._template.source.metadata, "svg", self._keep_profile)
+        output_metadata(self._template.source.metadata, "svg", self._keep_profile)
         return indexed_to_svg(self.compute("SVG").indices, self._entries, tolerance)
 
     def _save_tiles(
         self, deferred: _Deferred, file: Destination, format: str, overwrite: bool
     ) -> None:
         """Write each tile's colours, or its indices if a TIFF's colour map can hold the palette."""
-        metadata = carried(self._template.source.metadata, "tiff", self._keep_profile)
+        metadata = output_metadata(self._template.source.metadata, "tiff", self._keep_profile)
         table, rgba = self._shown_entries(), narrowed(self._entries)
         meaning: dict[str, Any] = {}
         fits_map = len(rgba) <= 256 and rgba.dtype == np.uint8 and rgba[:, 3].min() == 255

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from imgkmeans.errors import MissingFileError
-from imgkmeans.io.codec import Request, explained
+from imgkmeans.io.codec import Request, as_decoding_errors
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, request_for
 from imgkmeans.io.tiles import has_dask, is_chunked, require_dask
@@ -96,5 +96,5 @@ def _store_reader(path: Path, request: Request) -> Any:
 
     if not path.exists():
         raise MissingFileError(f"{path} does not exist; check the path.")
-    with explained(request.name, "Zarr"):
+    with as_decoding_errors(request.name, "Zarr"):
         return ArrayReader.of(zarr.open(path.absolute(), mode="r"), request)

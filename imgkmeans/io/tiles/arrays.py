@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import ExistingFileError, InputError, OptionError
-from imgkmeans.io.codec import Request, explained
+from imgkmeans.io.codec import Request, as_decoding_errors
 from imgkmeans.io.files import Destination, adding_to, atomic_folder
 from imgkmeans.io.metadata import (
     UNKNOWN,
@@ -89,7 +89,7 @@ class ArrayReader:
     @classmethod
     def of(cls, array: Any, request: Request) -> "ArrayReader":
         """Take an array's axes by the names that a Zarr store gives them, or by the options."""
-        with explained(request.name, "Zarr"):
+        with as_decoding_errors(request.name, "Zarr"):
             array, stated, request = find_image(array, request)
         as_real_array(np.empty(0, array.dtype), "an image")
         if math.isnan(array.size):
@@ -123,7 +123,7 @@ class ArrayReader:
         return block[tuple(index)]
 
     def read(self, region: Region) -> Source:
-        with explained(self.request.name, "Zarr"):
+        with as_decoding_errors(self.request.name, "Zarr"):
             block = self.select(region)
         return self.source_of(computed(block))
 

@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from imgkmeans.io.codec import Request, captured_logs, explained
+from imgkmeans.io.codec import Request, as_decoding_errors, captured_logs
 from imgkmeans.io.files import Destination, writing_to
 from imgkmeans.io.formats import tiff, tiff_pages
 from imgkmeans.io.metadata import Metadata
@@ -32,7 +32,7 @@ class TiffReader:
 
     def __init__(self, path: Path, request: Request) -> None:
         self._path, self._request = path.absolute(), request
-        with explained(request.name, "TIFF"), captured_logs():
+        with as_decoding_errors(request.name, "TIFF"), captured_logs():
             file = tifffile.TiffFile(path)
             weakref.finalize(self, file.close)
             self._series = _main_series(file, request.frame)
@@ -54,7 +54,7 @@ class TiffReader:
     def read(self, region: Region) -> Source:
         planes, *window = region
         with (
-            explained(self._request.name, "TIFF"),
+            as_decoding_errors(self._request.name, "TIFF"),
             captured_logs(),
             self._path.open("rb") as stream,
         ):
