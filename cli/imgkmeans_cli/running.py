@@ -15,6 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+# Reached through a chain of other imports, NumPy's own overflow the first chunk of CPython's frame
+# stack, and the next is then mapped and unmapped hundreds of times: 6 ms.
+import numpy  # noqa: F401
+
 from imgkmeans import batch
 from imgkmeans.errors import Error, OptionError
 from imgkmeans.io.formats import check_tolerance, format_name
