@@ -136,6 +136,11 @@ def test_palettes_go_into_one_table_that_a_later_run_adds_to(cli, photos, tmp_pa
     assert (rows[0]["rank"], float(rows[0]["share"])) == ("1", round(first.shares[0], 6))
 
 
+def test_the_json_line_has_the_librarys_palette(cli, photos):
+    record = json.loads(cli("quantize", photos / "a.png", "--colors", 5, "--json").stdout)
+    assert record["palette"] == ik.quantize(photos / "a.png", 5).palette.hex
+
+
 def test_files_that_grew_are_counted(cli, photos):
     assert "1 file grew; --skip-if-larger" in cli("quantize", photos, "-o", "out").stderr
     assert "grew" not in cli("quantize", photos, "-o", "kept", "--skip-if-larger").stderr

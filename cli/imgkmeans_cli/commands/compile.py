@@ -35,6 +35,7 @@ JOBS = (
     "foreground --scene cells",
     "superpixels",
     "quantize --colors 16",
+    "quantize --palette black,white,red,teal --dither",
 )
 
 
@@ -75,24 +76,30 @@ def draw_samples(folder: Path) -> None:
 
     folder.mkdir()
     photo, graphic = _photo(640, 480), _graphic(640, 480)
-    gray = photo.convert("L")
+    gray, icon = photo.convert("L"), graphic.resize((48, 36), Image.Resampling.NEAREST)
     samples = {
         "photo.png": photo,
+        "medium.jpg": photo.resize((1400, 1050)),
         "large.jpg": _photo(3000, 2200),
         "product.png": Image.composite(photo, Image.new("RGB", photo.size, "white"), graphic),
         "cutout.png": Image.merge("RGBA", [*photo.split(), graphic.getchannel("A")]),
         "glow.png": Image.merge("RGBA", [*photo.split(), gray]).resize((1400, 1050)),
         "scan.png": gray.resize((2000, 900)),
         "logo.png": graphic,
-        "icon.png": graphic.resize((48, 36), Image.Resampling.NEAREST),
+        "icon.png": icon,
+        "button.png": icon.convert("RGB"),
+        "glyph.png": icon.convert("L"),
         "screenshot.png": Image.alpha_composite(
             Image.new("RGBA", graphic.size, "white"), graphic
         ).convert("RGB"),
         "gray.png": gray,
+        "portrait.png": gray.resize((128, 128)),
         "deep.png": Image.fromarray(np.asarray(gray) * np.uint16(200)),
     }
     for name, image in samples.items():
         image.save(folder / name, compress_level=1)
+    first, *others = (photo.resize((160, 120)).rotate(angle) for angle in (0, 2, 4))
+    first.save(folder / "animation.gif", save_all=True, append_images=others, duration=100)
 
 
 def _photo(width: int, height: int) -> "Image":
@@ -119,11 +126,19 @@ def _graphic(width: int, height: int) -> "Image":
     return image.reduce(4)
 
 
+def left_out(job: str) -> tuple[str, ...]:
+    """The samples that are no everyday input of a job, or would only make it slow."""
+    if not job.startswith("quantize"):
+        return ("animation.gif",)
+    return ("medium.jpg", "large.jpg", "glow.png", "scan.png") if "--quality" in job else ()
+
+
 def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
     number, job = numbered_job
     # "native" passes over the code that a wheel brings, which is for any processor.
     environment = {"IMGKMEANS_CODE": "native", **os.environ, "IMGKMEANS_THREADS": "1"}
     files = [str(scratch / "samples"), "--output", str(scratch / str(number))]
+    files += [f"--exclude={sample}" for sample in left_out(job)]
     files += ["--report", str(scratch / f"{number}.html")]
     done = subprocess.run(
         [sys.executable, "-P", "-m", "imgkmeans_cli", *job.split(), *files, "--quiet"],

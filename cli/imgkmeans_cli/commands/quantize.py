@@ -163,14 +163,16 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
 
 def reduce(image: Any, **options: Any) -> JobResult:
     """Quantize one image."""
+    from imgkmeans.io.palettes.notation import to_hex
+
     result = ik.quantize(image, **options)
-    palette = result.palette
+    colors = to_hex(result._entries)  # its palette would also count every pixel
     return JobResult(
-        counted(len(palette), "colour"),
-        {"colors": len(palette), "palette": palette.hex},
+        counted(len(colors), "colour"),
+        {"colors": len(colors), "palette": colors},
         save=result.save,
         picture=result._picture,
         extras={"preview.png": lambda file, format: result.preview().save(file, format)},
-        colors=palette.hex,
+        colors=colors,
         doubt=result.doubt,
     )
