@@ -15,16 +15,7 @@ from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.encoding import without_hidden_color
 from imgkmeans.io.formats import png
 from imgkmeans.io.formats.exif import read_exif
-from imgkmeans.io.formats.png import (
-    GRAY,
-    GRAY_ALPHA,
-    INDEXED,
-    PIXELS,
-    SIGNATURE,
-    join,
-    read_chunks,
-    trailer,
-)
+from imgkmeans.io.formats.png import GRAY, INDEXED, PIXELS, Header, read_chunks
 from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks
 from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load
@@ -50,7 +41,7 @@ class Rewrite:
     def data(self) -> bytes:
         """The file with its old pixels, and the metadata that is to stay."""
         data = self.path.read_bytes()
-        if not data.startswith(SIGNATURE):
+        if not data.startswith(png.SIGNATURE):
             load(self.path, **self.reading)  # raises unless it is an image of another format
             raise KeepOriginal("it is not a PNG, despite its name")
         with as_decoding_errors(str(self.path), "PNG"):
@@ -88,11 +79,11 @@ class Rewrite:
         """The pixels as they are stored: not turned, and in the file's own colour space."""
         stream = BytesIO(self.data)
         if self._is_turned:
-            stream = BytesIO(join(each for each in read_chunks(self.data) if each[0] != b"eXIf"))
+            chunks = (each for each in read_chunks(self.data) if each[0] != b"eXIf")
+            stream = BytesIO(png.join(chunks))
         stream.name = str(self.path)
         source = load(stream, **self.reading)
-        request = self.request
-        if source.metadata.profile and request.names_srgb:
+        if source.metadata.profile and self.request.names_srgb:
             raise KeepOriginal("it has its own colour space, and the given colours are sRGB")
         # Any grey profile makes the encoder write grey pixels, which the file's own needs.
         profile = make_profile(True, SRGB_PRIMARIES, 2.2) if self._has_gray_profile else None
@@ -114,7 +105,7 @@ class Rewrite:
 
     def _check_colors(self) -> None:
         """Keep a file whose values may be labels or measurements, or that is reduced already."""
-        bits, color_type = self._chunks[b"IHDR"][8:10]
+        bits, color_type = self._header.bits, self._header.color_type
         count, depth = self.request.colors, self.request.depth
         is_gray = color_type == GRAY or self._has_gray_profile
         if not (count or depth or self.request.has_palette):
@@ -138,7 +129,7 @@ class Rewrite:
         options: dict[str, Any] = {"keep_profile": True, "format": "png"}
         if limit := self.request.max_bytes:
             rest = [body for kind, body in read_chunks(self.data) if kind not in PIXELS]
-            taken = sum(len(body) + 12 for body in rest) + len(trailer(self.data))
+            taken = sum(len(body) + 12 for body in rest) + len(png.trailer(self.data))
             taken += _BACKGROUND_BYTES * (b"bKGD" in self._chunks)
             if taken >= limit:
                 raise BudgetError(
@@ -153,9 +144,10 @@ class Rewrite:
         return options
 
     def _check_result(self, new: bytes) -> None:
-        if b"iCCP" in self._chunks and self._has_gray_profile != (new[25] in (GRAY, GRAY_ALPHA)):
+        has_color = Header.read(BytesIO(new)).has_color
+        if b"iCCP" in self._chunks and has_color != self._header.has_color:
             raise KeepOriginal("its colour profile would not suit the new colours")
-        has_numbers = self._chunks[b"IHDR"][9] in (GRAY, INDEXED) and self.request.has_palette
+        has_numbers = self._header.color_type in (GRAY, INDEXED) and self.request.has_palette
         if not (self._is_nine_patch or has_numbers):
             return
         result = load(BytesIO(new), max_pixels=self.reading.get("max_pixels"))
@@ -168,12 +160,16 @@ class Rewrite:
         return count_colors(self._source.pixels, None, count) is not None
 
     @property
+    def _header(self) -> Header:
+        return Header.parse(self._chunks[b"IHDR"])
+
+    @property
     def _is_turned(self) -> bool:
         return read_exif(bytes(self._chunks.get(b"eXIf", b""))).orientation != 1
 
     @property
     def _has_gray_profile(self) -> bool:
-        return b"iCCP" in self._chunks and self._chunks[b"IHDR"][9] in (GRAY, GRAY_ALPHA)
+        return b"iCCP" in self._chunks and not self._header.has_color
 
     @property
     def _is_nine_patch(self) -> bool:

@@ -79,7 +79,6 @@ def draw_samples(folder: Path) -> None:
     gray, icon = photo.convert("L"), graphic.resize((48, 36), Image.Resampling.NEAREST)
     samples = {
         "photo.png": photo,
-        "medium.jpg": photo.resize((1400, 1050)),
         "large.jpg": _photo(3000, 2200),
         "product.png": Image.composite(photo, Image.new("RGB", photo.size, "white"), graphic),
         "cutout.png": Image.merge("RGBA", [*photo.split(), graphic.getchannel("A")]),
@@ -130,7 +129,7 @@ def left_out(job: str) -> tuple[str, ...]:
     """The samples that are no everyday input of a job, or would only make it slow."""
     if not job.startswith("quantize"):
         return ("animation.gif",)
-    return ("medium.jpg", "large.jpg", "glow.png", "scan.png") if "--quality" in job else ()
+    return ("large.jpg", "glow.png", "scan.png") if "--quality" in job else ()
 
 
 def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
