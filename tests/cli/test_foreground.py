@@ -65,6 +65,11 @@ def test_a_doubtful_mask_names_the_missing_extra(cli, examples, monkeypatch):
     assert "no clear subject; try --features semantic after pip install" in said
 
 
+def test_a_doubtful_grey_image_names_the_other_scenes(cli, tmp_path):
+    Image.new("L", (80, 60)).save(tmp_path / "well.png")
+    assert "--scene cells" in cli("foreground", "well.png").stderr
+
+
 def test_semantic_features_cut_out_a_subject(semantic_extra, cli, shoe):
     result = cli("foreground", shoe, "--features", "semantic", "--largest", "--json")
     assert json.loads(result.stdout)["box"] == [20, 30, 70, 90]

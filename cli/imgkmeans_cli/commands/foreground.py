@@ -144,14 +144,16 @@ def separate(
         annotations=lambda tolerance: found.objects._annotations(tolerance),
         thumbnail=picture if cutout else shown._filled,
         doubt=found.doubt,
-        advice=_advice(options) if found.doubt else "",
+        advice=_advice(options, found._source.kind == "rgb") if found.doubt else "",
     )
 
 
-def _advice(options: dict[str, Any]) -> str:
+def _advice(options: dict[str, Any], is_color: bool) -> str:
     """What may mend a doubtful mask."""
     if options["scene"] != "object":
         return ""
+    if not is_color:
+        return "for a micrograph or a page, try --scene cells or --scene document"
     if options["features"]:
         return "try --box or --hints"
     from imgkmeans.features.networks import INSTALL
