@@ -90,9 +90,12 @@ class _Call:
         name = ("fcmp_ordered", "icmp_signed", "icmp_unsigned")[_family(dtype)]
         return getattr(self.builder, name)(symbol, left, right)
 
+    def array(self) -> Any:
+        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+
     def address(self, position: Any, count: int) -> Any:
         """A pointer into the first argument, an array, to this many values."""
-        array = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+        array = self.array()
         if self.context.enable_boundscheck:
             for reached in position, self.builder.add(position, _INT64(count - 1)):
                 outside = self.builder.icmp_unsigned(">=", reached, array.nitems)
@@ -100,11 +103,13 @@ class _Call:
                     self.context.call_conv.return_user_exc(self.builder, IndexError, ())
         return self.builder.gep(array.data, [position])
 
+    def position(self) -> Any:
+        return self.context.cast(self.builder, self.values[1], self.types[1], types.int64)
+
     def span(self) -> Any:
         """A pointer to the sixteen values that an array and a start name."""
-        start = self.context.cast(self.builder, self.values[1], self.types[1], types.int64)
         vector = self.context.get_value_type(Vector(self.types[0].dtype))
-        return self.builder.bitcast(self.address(start, WIDTH), vector.as_pointer())
+        return self.builder.bitcast(self.address(self.position(), WIDTH), vector.as_pointer())
 
 
 def _family(dtype: types.Type) -> int:
@@ -165,6 +170,15 @@ def _store(call: _Call) -> Any:
     return call.context.get_dummy_value()
 
 
+def _prefetch(call: _Call) -> Any:
+    address = call.builder.gep(call.array().data, [call.position()])
+    arguments = call.builder.bitcast(address, ir.IntType(8).as_pointer()), *map(_INT32, (0, 3, 1))
+    prototype = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    hint = call.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=prototype)
+    call.builder.call(hint, arguments)  # to read, into every level, as data
+    return call.context.get_dummy_value()
+
+
 def _gather(call: _Call) -> Any:
     builder, positions = call.builder, call.vector(1, types.int64)
     values = call.context.get_value_type(call.result)(None)
@@ -174,11 +188,20 @@ def _gather(call: _Call) -> Any:
     return values
 
 
-def _sqrt(call: _Call) -> Any:
+def _float_function(intrinsic: str, call: _Call) -> Any:
     vector = call.values[0].type
-    name = f"llvm.sqrt.v{WIDTH}f{call.result.dtype.bitwidth}"
-    root = call.builder.module.declare_intrinsic(name, fnty=ir.FunctionType(vector, [vector]))
-    return call.builder.call(root, call.values)
+    name = f"llvm.{intrinsic}.v{WIDTH}f{call.result.dtype.bitwidth}"
+    function = call.builder.module.declare_intrinsic(name, fnty=ir.FunctionType(vector, [vector]))
+    return call.builder.call(function, call.values)
+
+
+def _pair_products(call: _Call) -> Any:
+    """In the form that LLVM turns into x86's one instruction for it."""
+    builder = call.builder
+    halves, widened = (ir.VectorType(ir.IntType(bits), 2 * WIDTH) for bits in (16, 32))
+    factors = (builder.sext(builder.bitcast(each, halves), widened) for each in call.pair()[1:])
+    products = builder.mul(*factors)
+    return builder.add(*(call.shuffle(products, [*range(odd, 2 * WIDTH, 2)]) for odd in (0, 1)))
 
 
 def _like_first(first: Any, *others: Any) -> Vector:
@@ -207,8 +230,11 @@ for _reduction, _combine in (
 
 _define(lanes.load, _like_first, lambda call: call.builder.load(call.span(), align=1))
 _define(lanes.store, lambda *arguments: types.none, _store)
+_define(lanes.prefetch, lambda *arguments: types.none, _prefetch)
 _define(lanes.gather, _like_first, _gather)
-_define(lanes.sqrt, _like_first, _sqrt)
+_define(lanes.absolute, _like_first, functools.partial(_float_function, "fabs"))
+_define(lanes.sqrt, _like_first, functools.partial(_float_function, "sqrt"))
+_define(lanes.pair_products, _common, _pair_products)
 _define(lanes.splat, Vector, lambda call: call.vector(0, call.result.dtype))
 _define(lanes.convert, _as_named, lambda call: call.vector(0, call.result.dtype))
 _define(lanes.minimum, _common, lambda call: _extreme("<", call, *call.pair()))

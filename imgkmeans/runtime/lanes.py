@@ -7,6 +7,8 @@ position, whatever their shape, and must be padded so that all sixteen positions
 These are declarations: they run only inside kernels, as `lane_lowering` defines them.
 """
 
+import ctypes
+import math
 from typing import Any
 
 import numpy as np
@@ -24,11 +26,9 @@ def padded(count: int, multiple: int = WIDTH) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An unfilled array on a cache-line boundary, where loads are fastest (outside kernels)."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # quicker than `raw.ctypes`
+    return np.ndarray(shape, dtype, raw, -address % _CACHE_LINE)
 
 
 def load(array: np.ndarray, start: int) -> Lanes:
@@ -37,6 +37,10 @@ def load(array: np.ndarray, start: int) -> Lanes:
 
 def store(array: np.ndarray, start: int, values: Lanes) -> None:
     """Write sixteen values, converted to the array's type."""
+
+
+def prefetch(array: np.ndarray, position: int) -> None:
+    """Start to bring a value into the cache, for a later load. It may lie past the array."""
 
 
 def gather(array: np.ndarray, positions: Lanes) -> Lanes:
@@ -71,8 +75,16 @@ def maximum(first: Lanes, second: Lanes) -> Lanes:
     """The larger, lane by lane."""
 
 
+def absolute(values: Lanes) -> Lanes:
+    """Floats without their signs."""
+
+
 def sqrt(values: Lanes) -> Lanes:
     """Square roots."""
+
+
+def pair_products(first: Lanes, second: Lanes) -> Lanes:
+    """Dot products of int32 lanes that each hold two int16: twice the work of a multiplication."""
 
 
 def smallest(values: Lanes) -> Any:
