@@ -23,7 +23,7 @@ import tifffile
 from breadth_inputs import INPUTS, Input
 from breadth_jobs import JOBS, Call, Job
 from PIL import Image
-from timing import print_table, seconds
+from timing import print_table, seconds, versus
 
 import imgkmeans as ik
 
@@ -68,12 +68,7 @@ def fastest(call: Call) -> float:
 
 def cell_of(ours: Call, peer: Call | None) -> str:
     """The milliseconds of a job that is warm, and the peer's over those."""
-    own = fastest(ours)
-    shown = f"{1000 * own:,.{1 if own < 0.01 else 0}f}"
-    if not peer:
-        return shown
-    ratio = fastest(peer) / own
-    return f"{shown} ({ratio:.{0 if ratio >= 10 else 1 if ratio >= 0.1 else 2}f}x)"
+    return versus(fastest(ours), fastest(peer) if peer else None)
 
 
 def cell(ours: Call, peer: Call | None) -> str:

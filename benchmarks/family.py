@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 from skimage.color import rgb2lab
-from timing import images_in, parse_arguments, print_table, race, seconds
+from timing import images_in, parse_arguments, print_table, race, seconds, versus, versus_fastest
 
 import imgkmeans as ik
 from imgkmeans.core.fitting import fastest_algorithm
@@ -53,7 +53,7 @@ def data_sets(photo):
 
 
 def algorithms(photos):
-    """The table of docs/algorithms.md: means over the photos."""
+    """The table of docs/clustering.md: means over the photos."""
     samples, k = [some_of(pixel_points(photo), 100_000) for photo in photos[:PHOTOS]], 32
 
     def measure(name, points):
@@ -97,14 +97,14 @@ def peers(photos):
         ours = partial(ik.kmeans, rows, k, algorithm=name)
         ratio = cost(rows, ours().centers) / cost(rows, theirs())
         mine, other = race({name: ours, peer: theirs}).values()
-        return f"`{name}`", peer, 1e3 * mine, other / mine, f"{ratio:.3f}"
+        return f"`{name}`", peer, versus(mine, other), f"{ratio:.3f}"
 
     def mixture_row():
         ours = partial(ik.kmeans, points, 8, algorithm="gmm", max_iter=20, tol=0)
         theirs = mixture.GaussianMixture(8, max_iter=20, tol=0, random_state=0)
         mine, other = race({"gmm": ours, "peer": lambda: theirs.fit(points)}).values()
         ratio = ours().cost / -theirs.score(points) / len(points)
-        return "`gmm`, 20 steps", "GaussianMixture", 1e3 * mine, other / mine, f"{ratio:.3f}"
+        return "`gmm`, 20 steps", "GaussianMixture", versus(mine, other), f"{ratio:.3f}"
 
     races = [
         ("auto", points, 32, inertia, "KMeans", centers_by(cluster.KMeans)),
@@ -121,7 +121,7 @@ def peers(photos):
         ("fuzzy", points, 8, fuzzy_cost, "scikit-fuzzy", c_means),
         ("medoids", few, 8, distance_sum, "kmedoids", fasterpam),
     ]
-    header = "algorithm", "peer", "ms", "times the peer's speed", "cost over the peer's"
+    header = "algorithm", "peer", "ms", "cost over the peer's"
     print_table(header, [*(row(*each) for each in races), mixture_row()])
 
 
@@ -141,8 +141,7 @@ def race_steps(points, k, steps):
     if width >= WIDE:
         options = {"iters": steps, "sampling_fraction": 1.0, "early_termination": False}
         jobs["SuperKMeans"] = lambda: SuperKMeans(k, width, **options).train(points)
-    ours, *others = race(jobs).values()
-    return f"{1e3 * ours:,.0f} ({min(others) / ours:.1f}x)"
+    return versus_fastest([race(jobs)])
 
 
 def lloyd(photos):

@@ -18,7 +18,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
-from timing import images_in, parse_arguments, print_table, race
+from timing import images_in, parse_arguments, print_table, race, versus_fastest
 
 import imgkmeans as ik
 
@@ -60,8 +60,7 @@ def speed(photos: list[Path], scratch: Path) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         ours = partial(command, "quantize", folder, "--colors", 64, "-o", scratch / "out")
         times = race({"ours": ours, "peer": lambda: list(pool.map(pngquant, copies))})
-    row = times["ours"], times["peer"], times["peer"] / times["ours"]
-    print_table(["s", "pngquant, s", "times pngquant"], [row])
+    print_table(["96 photos, ms"], [[versus_fastest([times])]])
 
 
 def files(photos: list[Path], scratch: Path) -> None:

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from runpy import run_path
-from statistics import geometric_mean, mean, median
+from statistics import mean, median
 
 import cv2
 import doxapy
@@ -23,7 +23,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage import feature, filters, measure, segmentation
 from strokes import iou
-from timing import images_in, parse_arguments, print_table, race
+from timing import images_in, parse_arguments, print_table, race, versus_fastest
 
 import imgkmeans as ik
 
@@ -142,8 +142,7 @@ def speed(folder: Path) -> Iterator[list[object]]:
     for title, kind, ours, name, peer in races:
         images = [image for image, _, _ in islice(cases(folder / kind), TIMED)]
         times = [race({"ours": partial(ours, x), "peer": partial(peer, x)}) for x in images]
-        own, other = (geometric_mean(row[who] for row in times) for who in ("ours", "peer"))
-        yield [title, 1000 * own, name, other / own]
+        yield [title, name, versus_fastest(times)]
 
 
 def products() -> Iterator[list[object]]:
@@ -166,7 +165,7 @@ if __name__ == "__main__":
             (objects(asked.folder / kind) for kind in ("cars", "objects", "boxed")),
         ),
         "marks": (["set", "score", "imgkmeans", "peer"], marks(asked.folder)),
-        "speed": (["set", "ms", "peer", "times the peer"], speed(asked.folder)),
+        "speed": (["set", "peer", "ms"], speed(asked.folder)),
         "products": (["backdrop", "median IoU", "worst", "wire frames, median"], products()),
     }
     for name in asked.tables:

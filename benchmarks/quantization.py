@@ -1,6 +1,6 @@
 """Quantizing beside its peers, on any folder of images.
 
-python benchmarks/quantization.py FOLDER [smallest] [quality] [speed] [command] [palette]
+python benchmarks/quantization.py FOLDER [smallest] [quality] [speed] [--large PHOTO]
 """
 
 import io
@@ -15,7 +15,8 @@ import imagequant
 import numpy as np
 import oxipng
 from PIL import Image
-from timing import images_in, parse_arguments, print_table, race
+from pylette import extract_colors
+from timing import images_in, parse_arguments, print_table, race, versus_fastest
 
 import imgkmeans as ik
 from imgkmeans.quantization.difference import ciede2000
@@ -53,12 +54,6 @@ def label(colors, dither):
     return f"{colors}, dithered" if dither else colors
 
 
-def timed(races):
-    """Our milliseconds, and how many times that the fastest other's are."""
-    ours, *others = (1000 * geomean(result[name] for result in races) for name in races[0])
-    return ours, min(others) / ours
-
-
 def smallest(paths):
     """`quality` beside pngquant followed by oxipng, at the score that ours reached.
 
@@ -94,22 +89,6 @@ def smallest(paths):
     print_table(["bytes over theirs, at 70", "at 80"], [map(spread, by_quality)])
 
 
-def speed(paths):
-    """Array in, palette and indices out."""
-    images = [pixels_of(path) for path in paths]
-
-    def one(image, colors, dither):
-        picture = Image.fromarray(image)
-        raw = picture.convert("RGBA").tobytes()
-        peer = partial(
-            imagequant.quantize_raw_rgba_bytes, raw, *picture.size, float(dither), colors
-        )
-        return race({"ours": partial(ik.quantize, image, colors, dither=dither), "peer": peer})
-
-    rows = ([label(*s), *timed([one(image, *s) for image in images])] for s in SETTINGS)
-    print_table(["colours", "ms", "times libimagequant"], rows)
-
-
 def quality(paths):
     """Saved files beside pngquant's. With alpha, they are judged over black and over white."""
 
@@ -133,46 +112,62 @@ def quality(paths):
     print_table(header, (row(*setting) for setting in SETTINGS))
 
 
-def command(paths):
-    """Whole processes, from a PNG file to a PNG file."""
-
-    def one(path, options, peer):
-        with tempfile.TemporaryDirectory() as folder:
-            source, out = Path(folder, "in.png"), Path(folder, "out.png")
-            source.write_bytes(png := as_png(pixels_of(path)))
-            ours = partial(run, "imgkmeans", "quantize", source, *options.split(), "-f", "-o", out)
-            return race({"ours": ours, "peer": partial(peer, png)})
-
-    peers = {
-        "--colors 16": partial(pngquant, colors=16, dither=False),
-        "--colors 256": partial(pngquant, colors=256, dither=False),
-        "--quality 80": pngquant_and_oxipng,
-    }
-    rows = ([f"`{o}`", *timed([one(path, o, peer) for path in paths])] for o, peer in peers.items())
-    print_table(["options", "ms", "times the peer"], rows)
+def race_library(path, colors, dither):
+    """Array in, palette and indices out."""
+    picture = Image.fromarray(image := pixels_of(path))
+    raw = picture.convert("RGBA").tobytes()
+    peer = partial(imagequant.quantize_raw_rgba_bytes, raw, *picture.size, float(dither), colors)
+    return race({"ours": partial(ik.quantize, image, colors, dither=dither), "peer": peer})
 
 
-def palette(paths):
-    """Six dominant colours from a file."""
-    from colorthief import ColorThief
-    from pylette import extract_colors
+def race_command(path, options, peer):
+    """Whole processes, from a PNG to a PNG."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, out = Path(folder, "in.png"), Path(folder, "out.png")
+        source.write_bytes(png := as_png(pixels_of(path)))
+        ours = partial(run, "imgkmeans", "quantize", source, *options.split(), "-f", "-o", out)
+        return race({"ours": ours, "peer": partial(peer, png)})
 
-    def one(path):
-        return race(
-            {
-                "ours": lambda: ik.extract_palette(path, 6),
-                "Pylette": lambda: extract_colors(str(path), 6),
-                "Color Thief": lambda: ColorThief(path).get_palette(6),
-            }
+
+def race_palette(path):
+    """Six dominant colours from the file as it is."""
+    ours, peer = partial(ik.extract_palette, path, 6), partial(extract_colors, str(path), 6)
+    return race({"ours": ours, "peer": peer})
+
+
+def speed(paths, large=None):
+    """Milliseconds, and in brackets the peer's time over ours."""
+    jobs = {
+        (f"{colors} colours{', dithered' * dither}", "libimagequant"): partial(
+            race_library, colors=colors, dither=dither
         )
+        for colors, dither in SETTINGS
+    }
+    for count in 16, 256:
+        peer = partial(pngquant, colors=count, dither=False)
+        job = partial(race_command, options=f"--colors {count}", peer=peer)
+        jobs[f"the command, `--colors {count}`", "pngquant"] = job
+    job = partial(race_command, options="--quality 80", peer=pngquant_and_oxipng)
+    jobs["the command, `--quality 80`", "pngquant and oxipng"] = job
+    jobs["six dominant colours of a file", "Pylette"] = race_palette
 
-    print_table(["ms", "times the faster peer"], [timed([one(path) for path in paths])])
+    def megapixels(group):
+        return f"{geomean(pixels_of(path).size / 3e6 for path in group):.2g} MP"
+
+    groups = [paths, [large]] if large else [paths]
+    rows = (
+        [*names, *(versus_fastest(list(map(job, group))) for group in groups)]
+        for names, job in jobs.items()
+    )
+    print_table(["job", "peer", *map(megapixels, groups)], rows)
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (smallest, quality, speed, command, palette)}
+    tables = {table.__name__: table for table in (smallest, quality, speed)}
     every = {"type": int, "default": 1, "help": "take one image in so many"}
-    options = parse_arguments(__doc__, tables, every=every)
-    for name in options.tables:
+    large = {"type": Path, "help": "a camera photo, for one more column of times"}
+    asked = parse_arguments(__doc__, tables, every=every, large=large)
+    for name in asked.tables:
         print(tables[name].__doc__, end="\n\n")
-        tables[name](images_in(options.folder)[:: options.every])
+        table = partial(speed, large=asked.large) if name == "speed" else tables[name]
+        table(images_in(asked.folder)[:: asked.every])

@@ -51,6 +51,21 @@ def race(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
     return {name: statistics.median(turns) for name, turns in times.items()}
 
 
+def versus(own: float, peer: float | None = None) -> str:
+    """Our seconds as milliseconds, and in brackets the peer's time over ours."""
+    shown = f"{1000 * own:,.{1 if own < 0.01 else 0}f}"
+    if peer is None:
+        return shown
+    ratio = peer / own
+    return f"{shown} ({ratio:.{0 if ratio >= 10 else 1 if ratio >= 0.1 else 2}f}x)"
+
+
+def versus_fastest(races: Sequence[dict[str, float]]) -> str:
+    """The same for the geometric means of some races, beside the fastest peer."""
+    ours, *peers = (statistics.geometric_mean(times[name] for times in races) for name in races[0])
+    return versus(ours, min(peers))
+
+
 def images_in(folder: Path) -> list[Path]:
     """The image files in a folder, by name."""
     found = sorted(path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
