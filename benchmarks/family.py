@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 from skimage.color import rgb2lab
-from timing import images_in, parse_arguments, print_table, race, seconds, versus, versus_fastest
+from timing import images_in, parse_arguments, print_table, race, versus, versus_fastest
 
 import imgkmeans as ik
 from imgkmeans.core.fitting import fastest_algorithm
@@ -59,11 +59,11 @@ def algorithms(photos):
     def measure(name, points):
         rows = {"exact": points[:, :1], "modes": points // 8}.get(name, points)
         job = partial(ik.kmeans, rows, k, algorithm=name)
-        return job().inertia / ik.kmeans(rows, k).inertia, seconds(job)
+        return job().inertia / ik.kmeans(rows, k).inertia, race({name: job})[name]
 
     def row(name, entry):
         error, time = np.mean([measure(name, points) for points in samples], axis=0)
-        return f"`{name}`", entry.kind, entry.use, f"{1e3 * time:.0f}", f"{error:.3f}"
+        return f"`{name}`", entry.kind, entry.use, f"{1e3 * time:,.0f}", f"{error:.3f}"
 
     header = "algorithm", "kind", "use it for", "ms", "inertia"
     print_table(header, (row(*item) for item in ALGORITHMS.items()))

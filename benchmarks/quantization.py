@@ -147,8 +147,6 @@ def speed(paths, large=None):
         peer = partial(pngquant, colors=count, dither=False)
         job = partial(race_command, options=f"--colors {count}", peer=peer)
         jobs[f"the command, `--colors {count}`", "pngquant"] = job
-    job = partial(race_command, options="--quality 80", peer=pngquant_and_oxipng)
-    jobs["the command, `--quality 80`", "pngquant and oxipng"] = job
     jobs["six dominant colours of a file", "Pylette"] = race_palette
 
     def megapixels(group):
