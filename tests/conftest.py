@@ -60,11 +60,11 @@ def exported_kernels(request):
         raise  # the error that `builds` is handling
 
     def build_for_all(kernel, signature):
-        from imgkmeans.runtime.export import export
+        from imgkmeans.runtime.export import generate
 
         with compiling:
             for target in others if kernel not in seen else ():
-                export(kernel, signature, kernel.__name__, target)
+                generate(kernel, signature, kernel.__name__, target)
             seen.add(kernel)
         return build(kernel, signature)
 

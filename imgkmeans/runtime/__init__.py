@@ -7,6 +7,7 @@ from imgkmeans.runtime.pool import (
     map_blocks,
     map_tasks,
     run_inline,
+    start_task,
     stream_tasks,
     thread_count,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "map_blocks",
     "map_tasks",
     "run_inline",
+    "start_task",
     "stream_tasks",
     "thread_count",
 ]

@@ -6,7 +6,7 @@ import gc
 import logging
 import os
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +21,15 @@ from imgkmeans.runtime.definitions import BOUNDS_CHECKS, Definition, Native, Sig
 Code = Literal["any", "native", "portable"]
 
 PREBUILT = Path(__file__).with_name("prebuilt")  # only a wheel from `make wheel` has it
-_CODE_GENERATORS = "definitions", "export", "jit", "lane_lowering", "lanes", "machine"
+_CODE_GENERATORS = (
+    "definitions",
+    "export",
+    "jit",
+    "lane_lowering",
+    "lanes",
+    "machine",
+    "object_files",
+)
 
 _log = logging.getLogger("imgkmeans")
 
@@ -69,7 +77,7 @@ def _export(kernel: Definition, signature: Signature, name: str, portable: bool)
         from imgkmeans.runtime import export  # Numba takes half a second to load
 
         export.prove()
-        code = export.export(kernel, signature, name, machine.target(portable))
+        code = export.export(kernel, signature, name, portable)
     cache.write(name, code)
     cache.prune()
     return code
@@ -98,20 +106,27 @@ def _name(kernel: Definition, signature: Signature, portable: bool) -> str:
     Portable code must match under any Python and Numba, so its source stands for it. Other code
     goes by the bytecode that is running, since the source on disk may have been edited since.
     """
-    describe_code = _source_of if portable else _bytecode_of
-    parts = _describe((kernel, signature), describe_code, {})
-    return f"{kernel.function.__name__}_{cache.key(repr([_toolchain(portable), *parts]))}"
+    named: list[Definition] = []
+    parts = [_toolchain(portable), _describe((kernel, signature), portable, named)]
+    numbers: dict[Definition, int] = {}
+    for helper in named:  # which grows by the kernels that each names in turn
+        if helper not in numbers:
+            numbers[helper] = len(numbers)
+            key, others = _kernel_key(helper, portable)
+            parts.append(key)
+            named += others
+    return f"{kernel.__name__}_{cache.key(repr([parts, [numbers[each] for each in named]]))}"
 
 
 @functools.cache
-def _toolchain(portable: bool) -> list[object]:
+def _toolchain(portable: bool) -> str:
     """All that shapes machine code besides the kernel itself."""
     sources = [Path(__file__).with_name(f"{name}.py") for name in _CODE_GENERATORS]
     if not portable:
         # Numba's files stand for its version, which takes 20 ms to look up and 500 to import.
         numba: Any = find_spec("numba")
         sources += [Path(numba.origin), *Path(numba.origin).parent.glob("_version.py")]
-    return [*map(_file_key, sources), machine.identity(portable), BOUNDS_CHECKS]
+    return repr([*map(_file_key, sources), machine.identity(portable), BOUNDS_CHECKS])
 
 
 @functools.cache
@@ -119,37 +134,39 @@ def _file_key(path: Path) -> str:
     return cache.key(path.read_text("utf-8"))
 
 
-def _source_of(code: types.CodeType) -> tuple[object, ...]:
-    return _file_key(Path(code.co_filename)), code.co_qualname, code.co_firstlineno
+@functools.cache
+def _kernel_key(kernel: Definition, portable: bool) -> tuple[str, list[Definition]]:
+    """A key for one function and its constants, and the kernels that it names."""
+    named: list[Definition] = []
+    recipe = _describe((kernel.always_inline, _ingredients(kernel.function)), portable, named)
+    return cache.key(recipe), named
 
 
-def _bytecode_of(code: types.CodeType) -> tuple[object, ...]:
-    return code.co_code, code.co_names, code.co_consts, code.co_argcount
-
-
-def _describe(
-    value: object,
-    describe_code: Callable[[types.CodeType], tuple[object, ...]],
-    seen: dict[Definition, int],
-) -> Iterator[str]:
-    """Spell out a value, following kernels into every helper and constant that they name."""
+def _describe(value: Any, portable: bool, named: list[Definition]) -> str:
+    """Spell out a value, but for the kernels in it, which are added to `named`."""
+    if isinstance(value, tuple):
+        items = " ".join([_describe(item, portable, named) for item in value])
+        return f"{getattr(value, '_fields', '')}({items})"
+    if isinstance(value, (int, float, str)):
+        return repr(value)
     if isinstance(value, Definition):
-        is_new = value not in seen
-        yield f"kernel {seen.setdefault(value, len(seen))} {value.always_inline}"
-        if is_new:
-            yield from _describe(_ingredients(value.function), describe_code, seen)
-    elif isinstance(value, types.CodeType):
-        yield from _describe(describe_code(value), describe_code, seen)
-    elif isinstance(value, tuple):
-        yield f"{len(value)} {getattr(value, '_fields', '')}"
-        for item in value:
-            yield from _describe(item, describe_code, seen)
-    elif isinstance(value, np.ndarray):
-        yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
-    elif isinstance(value, (type, types.FunctionType, types.ModuleType)):
-        yield f"{value.__name__} {getattr(value, '_fields', '') if isinstance(value, type) else ''}"
-    else:
-        yield repr(value)
+        named.append(value)
+        return "kernel"
+    if isinstance(value, types.CodeType):
+        if portable:
+            source = _file_key(Path(value.co_filename))
+            return f"{source} {value.co_qualname} {value.co_firstlineno}"
+        constants = _describe(value.co_consts, portable, named)
+        return f"{value.co_code.hex()} {value.co_names} {constants} {value.co_argcount}"
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype.str} {value.shape} {value.tobytes().hex()}"
+    if isinstance(value, np.dtype):
+        return value.str
+    if isinstance(value, type):
+        return f"{value.__name__} {getattr(value, '_fields', '')}"
+    if isinstance(value, (types.FunctionType, types.ModuleType)):
+        return value.__name__
+    return repr(value)
 
 
 def _ingredients(function: object) -> tuple[object, ...]:

@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 import re
 import time
+from _blake2 import blake2b  # what hashlib gives, without the wait for OpenSSL
 from pathlib import Path
 
 _DIGEST_BYTES = 16
-_NAME = re.compile(r".+_[0-9a-f]{32}")
+_NAME = r".+_[0-9a-f]{32}"
 _KEPT_SECONDS = 60 * 24 * 3600  # after its last use
 
 
@@ -63,10 +63,10 @@ def prune() -> None:
     oldest = time.time() - _KEPT_SECONDS
     with contextlib.suppress(OSError):
         for path in folder().iterdir():
-            stale = _NAME.fullmatch(path.name) and path.stat().st_mtime < oldest
+            stale = re.fullmatch(_NAME, path.name) and path.stat().st_mtime < oldest
             if stale and _verified(path.name, path.read_bytes()):
                 path.unlink()
 
 
 def _digest(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
+    return blake2b(data, digest_size=_DIGEST_BYTES).digest()

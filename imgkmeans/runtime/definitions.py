@@ -1,6 +1,5 @@
 """What a kernel is before it is compiled: a function, and the types of its arguments."""
 
-import functools
 import os
 import struct
 from collections.abc import Callable
@@ -27,7 +26,7 @@ class Definition:
     """A Python function to be compiled, which other such functions may call."""
 
     def __init__(self, function: Callable[..., Any], *, always_inline: bool = False) -> None:
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        self.__name__, self.__module__ = function.__name__, function.__module__
         self.function = function
         self.always_inline = always_inline
 

@@ -5,6 +5,7 @@ This is the only module that uses Numba's private parts. If anything here fails,
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,7 @@ from numba.np.arrayobj import populate_array
 from imgkmeans.runtime import machine
 from imgkmeans.runtime.definitions import Definition, Kind, Signature, flatten
 from imgkmeans.runtime.jit import OPTIONS, compiling_with, numba_type
+from imgkmeans.runtime.object_files import missing_symbols
 
 _RESULTS = {
     types.NoneType: ("x", types.none),
@@ -38,10 +40,15 @@ _NEEDLESS = (
 _WORD = ir.IntType(64)
 
 
-def export(
-    kernel: Definition, signature: Signature, name: str, target: llvm.TargetMachine
-) -> bytes:
+def export(kernel: Definition, signature: Signature, name: str, portable: bool = False) -> bytes:
     """The kernel as code for `machine.load`."""
+    return machine.storable(*generate(kernel, signature, name, machine.target(portable)), name)
+
+
+def generate(
+    kernel: Definition, signature: Signature, name: str, target: llvm.TargetMachine
+) -> tuple[str, bytes]:
+    """The `struct` letter of the kernel's result, and its object file for any system."""
     with compiling_with(_dispatcher):
         (compiled,) = _entry(kernel, signature).overloads.values()
     module = compiled.library._get_module_for_linking().clone()
@@ -55,10 +62,22 @@ def export(
         raise RuntimeError(f"Numba's calling convention has changed to {prototype}")
     builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)
-    code = target.emit_object(module)
-    if missing := machine.missing_symbols(code):
+    code = target.emit_object(_without_masked_stores(module))
+    if missing := missing_symbols(code):
         raise RuntimeError(f"{name} needs {', '.join(missing)}, which a later process would lack")
-    return _result(compiled.signature.return_type)[0].encode() + code
+    return _result(compiled.signature.return_type)[0], code
+
+
+def _without_masked_stores(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """Keep LLVM from turning the store of a blend into a masked one, 20 times slower on Zen 3."""
+    text = str(module)
+    blends = set(re.findall(r"(%\S+) = select [a-z ]*<\d+ x i1>", text))
+
+    def pinned(store: re.Match[str]) -> str:
+        return f"store volatile {store[1]}" if store[2] in blends else store[0]
+
+    changed = re.sub(r"store (<\d+ x \w+> (%[^,]+))", pinned, text)
+    return module if changed == text else llvm.parse_assembly(changed)
 
 
 @functools.cache
@@ -66,7 +85,7 @@ def prove() -> None:
     """Check on a tiny kernel that arguments and results pass as `machine` assumes."""
     arguments, words = (np.array([[5, 6, 7], [8, 9, 28]]), 1.5), list[int]()
     kernel = Definition(lambda table, factor: table[1, -1] * factor)
-    code = export(kernel, flatten(arguments, words), "proof", machine.target())
+    code = export(kernel, flatten(arguments, words), "proof")
     if machine.load(code, "proof")(arguments, words) != 42:
         raise RuntimeError("an exported kernel gives a wrong result")
 

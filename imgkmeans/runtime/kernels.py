@@ -9,9 +9,14 @@ call with each combination of dtypes and dimensions.
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from imgkmeans.runtime import builds
 from imgkmeans.runtime.definitions import Definition, Native, Signature, flatten
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Once it has freed a block this large, glibc reuses smaller ones instead of returning them to the
+# system. The page faults of fresh scratch space are otherwise a tenth of a small photo's time.
+bytes(16 << 20)
 
 
 class Kernel(Definition):
@@ -26,9 +31,7 @@ class Kernel(Definition):
         signature = flatten(arguments, words)
         native = self._builds.get(signature)
         if native is None:
-            from imgkmeans.runtime.builds import build  # LLVM takes 20 ms to load
-
-            native = self._builds[signature] = build(self, signature)
+            native = self._builds[signature] = builds.build(self, signature)
         return native(arguments, words)
 
 

@@ -1,123 +1,140 @@
-"""Loading and calling a kernel's object code with llvmlite alone.
+"""Loading and calling a kernel's machine code without Numba.
 
-Stored code is one byte, the `struct` letter of the result, then an object file. Its function
-follows Numba's internal convention, ``status = f(&result, &exception, words)``.
+Stored code is one byte, the `struct` letter of the result, then an object file for LLVM to link.
+Loading LLVM takes longer than quantizing a small photo, so on x86-64 Linux the code is stored
+already linked. Its function follows Numba's convention, ``status = f(&result, &exception, words)``.
 """
 
+import contextlib
 import ctypes
 import functools
-import re
+import mmap
+import os
 import struct
 import sys
-from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import llvmlite
-import llvmlite.binding as llvm
 
 from imgkmeans.runtime.definitions import Native
 
-_RESULT_TYPES: dict[str, Any] = {
-    "x": ctypes.c_void_p,
-    "?": ctypes.c_bool,
-    "q": ctypes.c_int64,
-    "d": ctypes.c_double,
-}
+if TYPE_CHECKING:
+    from llvmlite.binding import ExecutionEngine, TargetMachine
+
 PROTOTYPE = "i32 (ptr, ptr, i64)"
-_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
+_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_char_p)
 _RETURNED, _RETURNED_NONE = 0, -2
+_Word = ctypes.c_char * 8
+
+_STORES_LINKED = sys.platform == "linux" and os.uname().machine == "x86_64"
 _PORTABLE_CPU = "x86-64-v3"
-_PORTABLE_FEATURES = {"+avx2", "+bmi", "+bmi2", "+f16c", "+fma", "+lzcnt", "+movbe"}
-# What every process has, from the C library and, for a large stack frame, from Windows itself.
-_ALWAYS_PRESENT = re.compile(
-    r"mem(set|cpy|move|cmp|set_pattern16)|bzero|__chkstk"
-    r"|(a?(sin|cos|tan)h?|atan2|cbrt|sqrt|hypot|pow|exp2?|expm1|log(2|10|1p)?|erfc?|fmod"
-    r"|floor|ceil|trunc|round|rint)f?"
-)
+_PORTABLE_FEATURES = {"avx2", "bmi2", "f16c", "fma", "movbe"}
+# How the names of instruction sets begin. Linux's other flags change with its own version.
+_INSTRUCTIONS = "abm", "amx", "apx", "avx", "bmi", "f16c", "fma", "gfni", "movbe", "sse", "xop"
+_images: list[mmap.mmap] = []  # kept for as long as the process runs
 
 
 def identity(portable: bool = False) -> tuple[object, ...]:
     """What must match for stored code to run here."""
     # Kernels read NumPy's structs, past a header that free-threaded and debug builds enlarge.
-    header = object.__basicsize__
+    system = object.__basicsize__, sys.platform, _STORES_LINKED
     if portable:
-        return header, sys.platform, _PORTABLE_CPU
-    tools = llvmlite.__version__, sys.implementation.cache_tag
-    return header, *tools, llvm.get_process_triple(), *_cpu()
+        return *system, _PORTABLE_CPU
+    return *system, llvmlite.__version__, sys.implementation.cache_tag, *_cpu()
 
 
 def runs_portable_code() -> bool:
     """Whether this is an x86-64 processor with AVX2, and all that came with it."""
-    return set(_cpu()[1].split(",")) >= _PORTABLE_FEATURES
+    return _PORTABLE_FEATURES.issubset(_cpu())
 
 
-def target(portable: bool = False) -> llvm.TargetMachine:
+def target(portable: bool = False) -> "TargetMachine":
     """A code generator for this processor, or for any that `runs_portable_code`."""
+    import llvmlite.binding as llvm
+
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    name, features = (_PORTABLE_CPU, "") if portable else _cpu()
+    native = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    cpu = (_PORTABLE_CPU, "") if portable else native
     host = llvm.Target.from_triple(llvm.get_process_triple())
+    if _STORES_LINKED:
+        return host.create_target_machine(*cpu, opt=3, reloc="pic", codemodel="small")
     relocation = "static" if host.name.startswith("x86") else "default"
-    return host.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
+    return host.create_target_machine(*cpu, opt=3, reloc=relocation, jit=True)
+
+
+def storable(letter: str, object_file: bytes, name: str) -> bytes:
+    """An object file for this system's `target`, in the form that `load` takes."""
+    if not _STORES_LINKED:
+        return letter.encode() + object_file
+    from imgkmeans.runtime.object_files import link
+
+    image, entry, words = link(object_file, name)
+    header = " ".join([str(entry), *(f"{place}:{function}" for place, function in words)])
+    return f"{letter}{header}\n".encode() + image
 
 
 def load(code: bytes, name: str) -> Native:
-    """Link stored code into this process, and return a call that releases the GIL."""
-    letter = chr(code[0])
-    result_type = _RESULT_TYPES[letter]
-    engine = _engine()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code[1:]))
-    engine.finalize_object()
-    function = _FUNCTION(engine.get_function_address(name))
+    """Bring stored code into this process, and return a call that releases the GIL."""
+    function = _FUNCTION(_map(code[1:]) if _STORES_LINKED else _link_with_llvm(code[1:], name))
+    read_result = struct.Struct(chr(code[0])).unpack_from
 
     def call(arguments: tuple[Any, ...], words: list[int]) -> Any:
-        result, exception = result_type(), ctypes.c_void_p()
-        packed = struct.pack(f"{len(words)}q", *words)
-        status = function(ctypes.byref(result), ctypes.byref(exception), packed)
+        result = _Word()
+        status = function(result, _Word(), struct.pack(f"{len(words)}q", *words))
         if status not in (_RETURNED, _RETURNED_NONE):
             raise IndexError(f"kernel {name} went out of bounds or raised an error")
-        return None if letter == "x" else result.value
+        return next(iter(read_result(result)), None)
 
     return call
 
 
-def missing_symbols(code: bytes) -> list[str]:
-    """What an object file calls that a process may lack. It would load, and crash on the call.
-
-    Generating code adds calls that the IR does not show, so the object itself is read. It is ELF,
-    also on Windows, or else Mach-O.
-    """
-    needed = _undefined_in_elf(code) if code.startswith(b"\x7fELF") else _undefined_in_mach_o(code)
-    names = (code[start : code.index(0, start)].decode() for start in needed)
-    return [name for name in names if not _ALWAYS_PRESENT.fullmatch(name)]
-
-
-def _undefined_in_elf(code: bytes) -> Iterator[int]:
-    """Where the names of the undefined symbols start."""
-    table, size, count = struct.unpack_from("<Q10xHH", code, 0x28)
-    sections = [struct.unpack_from("<4xI16xQQI", code, table + n * size) for n in range(count)]
-    ((_, start, length, names),) = (section for section in sections if section[0] == 2)  # SYMTAB
-    for name, section in struct.iter_unpack("<I2xH16x", code[start : start + length]):
-        if name and not section:
-            yield sections[names][1] + name
+def _map(stored: bytes) -> int:
+    """Put a linked image in executable memory, and return its function's address."""
+    header, _, image = stored.partition(b"\n")
+    entry, *words = header.decode().split()
+    _images.append(memory := mmap.mmap(-1, len(image), mmap.MAP_PRIVATE))
+    memory.write(image)
+    start, process = ctypes.addressof(ctypes.c_char.from_buffer(memory)), _process()
+    for place, _, function in (word.partition(":") for word in words):
+        address = ctypes.c_uint64.from_buffer(process[function]).value if function else start
+        ctypes.c_uint64.from_buffer(memory, int(place)).value += address
+    span = ctypes.c_void_p(start), ctypes.c_size_t(len(image))
+    if process.mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
+        raise OSError("this process may not run code that it has written")
+    return start + int(entry)
 
 
-def _undefined_in_mach_o(code: bytes) -> Iterator[int]:
-    """Where the names of the undefined symbols start, past the underscore that each is given."""
-    command = 32
-    while (header := struct.unpack_from("<5I", code, command))[0] != 2:  # LC_SYMTAB
-        command += header[1]
-    start, count, names = header[2:]
-    for name, section in struct.iter_unpack("<IxB10x", code[start : start + 16 * count]):
-        if not section:
-            yield names + name + 1
+def _link_with_llvm(object_file: bytes, name: str) -> int:
+    import llvmlite.binding as llvm
+
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+    engine.finalize_object()
+    return engine.get_function_address(name)
 
 
 @functools.cache
-def _cpu() -> tuple[str, str]:
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+def _process() -> Any:
+    return ctypes.CDLL(None)
 
 
 @functools.cache
-def _engine() -> llvm.ExecutionEngine:
+def _engine() -> "ExecutionEngine":
+    import llvmlite.binding as llvm
+
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target())
+
+
+@functools.cache
+def _cpu() -> list[str]:
+    """The processor's instruction sets, as Linux lists them for x86, or else as LLVM does."""
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        for line in lines:
+            if line.startswith("flags"):
+                return sorted(flag for flag in line.split() if flag.startswith(_INSTRUCTIONS))
+    import llvmlite.binding as llvm
+
+    features = [name for name, present in llvm.get_host_cpu_features().items() if present]
+    return [llvm.get_process_triple(), llvm.get_host_cpu_name(), *sorted(features)]

@@ -78,6 +78,13 @@ def stream_tasks(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         yield from map_tasks(function, batch)
 
 
+def start_task(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Let a spare thread begin on a function, and return a call that gives its result, once."""
+    job = _Job(lambda _: function(), [None])
+    _pool.invite(job, min(thread_count() - 1, 1))
+    return lambda: job.finish()[0]
+
+
 class _Job(Generic[Item, Result]):
     """Items that any thread may claim, one at a time."""
 

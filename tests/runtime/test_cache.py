@@ -9,8 +9,9 @@ from imgkmeans.runtime import cache
 
 SCRIPT = """
 import sys
-from imgkmeans.runtime import kernel
+from imgkmeans.runtime import kernel, machine
 print(kernel(lambda x: x + 1)(41), kernel(lambda x: x * 2)(21), "numba" in sys.modules)
+assert "numba" in sys.modules or machine._STORES_LINKED != ("llvmlite.binding" in sys.modules)
 """
 COMPILED, LOADED = "42 42 True\n", "42 42 False\n"
 

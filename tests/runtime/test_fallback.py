@@ -48,7 +48,7 @@ def test_tasks_give_the_same_results_without_numbas_private_modules(tmp_path, ex
     [
         "export.populate_array = None",
         "machine.PROTOTYPE = 'i32 (ptr, i64)'",
-        "machine._RESULT_TYPES['d'] = machine.ctypes.c_int64",
+        "export._RESULTS[export.types.Float] = 'q', export.types.float64",
     ],
 )
 def test_any_failure_of_the_export_falls_back(tmp_path, change):

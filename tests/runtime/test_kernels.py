@@ -7,9 +7,10 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from imgkmeans.runtime import Fixed, builds, export, inline, jit, kernel, machine
+from imgkmeans.runtime import Fixed, builds, export, inline, jit, kernel, lanes, machine
 from imgkmeans.runtime.definitions import flatten
 from imgkmeans.runtime.kernels import Kernel
+from imgkmeans.runtime.object_files import missing_symbols
 
 STEP = 3
 
@@ -61,7 +62,25 @@ def test_the_tests_run_with_bounds_checks():
 def test_the_cache_key_follows_helpers_and_their_constants(monkeypatch, portable):
     before = builds._name(last_is_positive, (), portable)
     monkeypatch.setitem(globals(), "STEP", 4)
+    monkeypatch.setattr(builds, "_kernel_key", builds._kernel_key.__wrapped__)
     assert builds._name(last_is_positive, (), portable) != before
+
+
+@pytest.mark.parametrize("linked", {False, machine._STORES_LINKED})
+def test_constants_and_the_c_library_are_reached_by_either_linker(monkeypatch, linked):
+    table = np.linspace(0.5, 2, 300)
+
+    def use_both(out, at):
+        out[:] = 0
+        out[at] = math.tanh(table[at]) + math.exp(out[0] + 0.3)
+        return out[at]
+
+    monkeypatch.setattr(machine, "_STORES_LINKED", linked)
+    arguments, words = (np.ones(5000), 7), []
+    code = export.export(Kernel(use_both), flatten(arguments, words), "both")
+    native = machine.load(code, "both")
+    assert native(arguments, words) == pytest.approx(use_both(np.ones(5000), 7))
+    assert np.flatnonzero(arguments[0]) == [7]
 
 
 def test_plain_numba_takes_every_kind_of_argument():
@@ -76,14 +95,32 @@ def test_code_that_needs_numbas_runtime_is_not_exported(targets):
     needy = Kernel(lambda value: math.gamma(value) + math.tanh(value))
     for target in targets:
         with pytest.raises(RuntimeError, match="needs numba_gamma, which"):
-            export.export(needy, flatten((1.0,), []), "needy", target)
+            export.generate(needy, flatten((1.0,), []), "needy", target)
 
 
 def test_a_call_that_only_code_generation_adds_is_noticed(targets):
     wide_division = "define i128 @f(i128 %a, i128 %b) { %c = udiv i128 %a, %b \n ret i128 %c }"
     for target in targets:
         code = target.emit_object(llvm.parse_assembly(wide_division))
-        assert machine.missing_symbols(code) == ["__udivti3"]
+        assert missing_symbols(code) == ["__udivti3"]
+
+
+def test_a_blend_is_not_stored_through_a_mask(targets, monkeypatch):
+    @kernel
+    def lower(values, others):
+        lanes.store(values, 0, lanes.minimum(lanes.load(others, 0), lanes.load(values, 0)))
+
+    listings = []
+    haswell = llvm.Target.from_triple("x86_64-unknown-linux-gnu").create_target_machine("haswell")
+    plain_emit = haswell.emit_object
+
+    def emit(module):
+        listings.append(haswell.emit_assembly(module.clone()))
+        return plain_emit(module)
+
+    monkeypatch.setattr(haswell, "emit_object", emit)
+    export.generate(lower, flatten((np.ones(16, "f4"),) * 2, []), "lower", haswell)
+    assert "maskmov" not in listings[0]
 
 
 def test_kernels_pickle_by_name():

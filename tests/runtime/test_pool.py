@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import imgkmeans as ik
-from imgkmeans.runtime import map_blocks, map_tasks, run_inline, thread_count
+from imgkmeans.runtime import map_blocks, map_tasks, run_inline, start_task, thread_count
 
 
 @pytest.mark.parametrize("threads", ["1", "2", "7"])
@@ -45,3 +45,13 @@ def test_the_thread_count_follows_the_environment(monkeypatch):
     monkeypatch.setenv("IMGKMEANS_THREADS", "many")
     with pytest.raises(ik.Error, match="IMGKMEANS_THREADS"):
         thread_count()
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_a_started_task_gives_its_result_or_its_error(monkeypatch, threads):
+    monkeypatch.setenv("IMGKMEANS_THREADS", threads)
+    good, bad = start_task(lambda: 42), start_task(lambda: 1 / 0)
+    assert map_tasks(abs, [-1, -2]) == [1, 2]
+    assert good() == 42
+    with pytest.raises(ZeroDivisionError):
+        bad()

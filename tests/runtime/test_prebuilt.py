@@ -41,7 +41,7 @@ def test_prebuilt_code_serves_under_another_numba_and_llvm(prebuilt, tmp_path):
 
 
 def test_a_processor_without_avx2_compiles_its_own(prebuilt, tmp_path):
-    assert run(tmp_path, prebuilt, change="machine._cpu = lambda: ('x86-64', '+sse2')") == COMPILED
+    assert run(tmp_path, prebuilt, change="machine._cpu = lambda: ['sse2']") == COMPILED
 
 
 def test_code_built_for_the_machine_wins(prebuilt, tmp_path):
