@@ -147,19 +147,14 @@ def search_listed(
     distances: np.ndarray,
 ) -> None:
     """Like `search_tile`, among the first few centres of the shortlist."""
-    for at in range(0, TILE, 2 * WIDTH):  # two groups share each load of a centre
-        first = second = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.uint32(0))
+    for at in range(0, TILE, WIDTH):  # more at once would not fit AVX2's registers
+        best = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.uint32(0))
         for candidate in range(candidates):
-            label, centers = search.shortlist[candidate], search.centers
-            first = _better(
-                first, squared_distances(columns, start + at, dimensions, centers, label), label
-            )
-            later = squared_distances(columns, start + at + WIDTH, dimensions, centers, label)
-            second = _better(second, later, label)
-        lanes.store(distances, at, first[0])
-        lanes.store(distances, at + WIDTH, second[0])
-        lanes.store(labels, at, first[1])
-        lanes.store(labels, at + WIDTH, second[1])
+            label = search.shortlist[candidate]
+            squares = squared_distances(columns, start + at, dimensions, search.centers, label)
+            best = _better(best, squares, label)
+        lanes.store(distances, at, best[0])
+        lanes.store(labels, at, best[1])
 
 
 @inline

@@ -172,16 +172,28 @@ def convert_light(
 @kernel
 def convert_rows(colors: np.ndarray, start: int, count: int, space: ColorSpace) -> None:
     """Convert in place `count` sRGB colours in three padded rows, from a flat position on."""
+    if space.curve == _UNCHANGED:
+        return
+    # The steps of `convert` as short passes, whose iterations the processor can overlap.
+    stride, curve = colors.shape[1], space.curve
+    for channel in range(3):
+        for at in range(start + channel * stride, start + channel * stride + count, WIDTH):
+            lanes.store(colors, at, linear_light(lanes.load(colors, at)))
+    _mix_rows(colors, start, count, space.maps[0])
+    for channel in range(3):
+        for at in range(start + channel * stride, start + channel * stride + count, WIDTH):
+            lanes.store(colors, at, _compress(lanes.load(colors, at), curve))
+    _mix_rows(colors, start, count, space.maps[1])
+
+
+@inline
+def _mix_rows(colors: np.ndarray, start: int, count: int, weights: np.ndarray) -> None:
     stride = colors.shape[1]
     for at in range(start, start + count, WIDTH):
-        converted = convert(
-            lanes.load(colors, at),
-            lanes.load(colors, at + stride),
-            lanes.load(colors, at + 2 * stride),
-            space,
-        )
+        x, y = lanes.load(colors, at), lanes.load(colors, at + stride)
+        mixed = _mix(x, y, lanes.load(colors, at + 2 * stride), weights)
         for channel in range(3):
-            lanes.store(colors, at + channel * stride, converted[channel])
+            lanes.store(colors, at + channel * stride, mixed[channel])
 
 
 @kernel
@@ -220,8 +232,8 @@ def linear_light(encoded: Lanes) -> Lanes:
     """Undo sRGB's gamma. There is no vector ``pow``, so u ** 2.4 is u² · (√u) ** 0.8."""
     base = encoded * (1 / 1.055) + 0.055 / 1.055
     root = lanes.sqrt(base)
-    power = lanes.splat(np.float32(0))
-    for coefficient in _POWER_SERIES:
+    power = lanes.splat(np.float32(_POWER_SERIES[0]))
+    for coefficient in _POWER_SERIES[1:]:
         power = power * root + coefficient
     return lanes.where(encoded > 0.04045, base * base * power, encoded * (1 / 12.92))
 
