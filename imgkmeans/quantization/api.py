@@ -12,6 +12,7 @@ from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import InputError
 from imgkmeans.io.reading import ImageLike, ReadOptions, with_read_options
 from imgkmeans.io.sequences import each_image
+from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.quantization.options import (
     Colors,
@@ -30,7 +31,7 @@ from imgkmeans.quantization.pipeline import Pipeline
 from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated, has_content
 from imgkmeans.quantization.result import Quantized, Target
 from imgkmeans.quantization.summary import pool
-from imgkmeans.runtime import Progress
+from imgkmeans.runtime import Progress, start_task
 
 
 @with_read_options
@@ -174,6 +175,7 @@ def quantize(
     if durations is not None:
         tiles = tiles.converted(partial(animated, durations))
     prepared = PreparedImage.of(tiles, Preparation.of(options, pipeline.palette), weights)
+    snapshot = start_task(partial(Snapshot, prepared.template.source))  # a fit leaves cores idle
 
     if colors is None and palette is None:
         pipeline = pipeline.with_room_to_animate(prepared)
@@ -186,7 +188,7 @@ def quantize(
         assignment, target = pipeline.fit(prepared, progress), Target(format)
     if report:
         report(0.5)
-    result = Quantized(prepared, assignment, target, progress)
+    result = Quantized(prepared, assignment, target, progress, snapshot)
     if report:
         report(1.0)
     return result

@@ -55,7 +55,7 @@ UNLISTED = Candidates._sized(1, 0, 0)
 def search_cells(
     colors: np.ndarray, count: int, search: Search, lists: Candidates, labels: np.ndarray
 ) -> None:
-    """Label the first `count` columns of coordinates, a multiple of `WIDTH`, as `nearest` would."""
+    """Label the first `count` columns of padded coordinates, as `nearest` would."""
     for first in range(0, count, WIDTH):
         keys = lanes.splat(np.int32(1))  # so that no key is a blank slot's
         for axis in range(3):

@@ -4,15 +4,14 @@ import numpy as np
 
 from imgkmeans.core.breathing import Breathing, cluster_errors, drop_least_useful
 from imgkmeans.core.driver import iterate
-from imgkmeans.core.exact import kmeans_1d
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.points import Points, from_columns
+from imgkmeans.core.points import TILE, Points, from_columns, from_table
 from imgkmeans.core.splitting import split
 from imgkmeans.quantization.appearance import OPAQUE, locate, opacity
-from imgkmeans.quantization.keys import empty_table, slot_of
+from imgkmeans.quantization.keys import first_slot
 from imgkmeans.quantization.parameters import FitParameters
-from imgkmeans.runtime import Fixed, kernel
+from imgkmeans.runtime import Fixed, kernel, lanes
 
 _RELAXATION = 1.7  # overshooting each mean halves the steps needed
 _MOST_BREATHS = 60  # cycles of breathing k-means (Fritzke, 2020)
@@ -52,23 +51,25 @@ def coordinates(
     return np.vstack([columns, np.float32(1 + fixed) * (opacity(colors) != OPAQUE)])
 
 
-def reweighted_points(points: Points, params: FitParameters) -> Points:
-    """The points with their weights raised to the objective's power."""
-    power = np.float32(params.objective.weight_power)
+def reweighted_points(points: Points, params: FitParameters, undo: bool = False) -> Points:
+    """The points with their weights raised to the objective's power, or to its reciprocal."""
+    power = np.float32(params.objective.weight_power ** (-1 if undo else 1))
     return points if power == 1 else points._replace(weights=points.weights**power)
 
 
 def find_centers(
     points: Points, fixed: np.ndarray, count: int, params: FitParameters
-) -> np.ndarray:
-    """The fixed centres, then others up to `count` in all."""
+) -> tuple[np.ndarray, Points]:
+    """The fixed centres, then others up to `count` in all; and the points sorted for searching."""
     centers, points = split(reweighted_points(points, params), count)
     centers = with_fixed(points, fixed, centers, count)
     for attempt in range(params.effort.rounds):
         random = np.random.default_rng([params.seed, attempt])
         centers = iterate(Breathing(points, centers, random, len(fixed)), _MOST_BREATHS).centers
     centers = refine(points, centers, len(fixed), params.steps)
-    return _reseated(points, centers, len(fixed), params.steps) if params.reseats else centers
+    if params.reseats:
+        centers = _reseated(points, centers, len(fixed), params.steps)
+    return centers, reweighted_points(points, params, undo=True)
 
 
 def _reseated(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.ndarray:
@@ -117,6 +118,8 @@ def refine(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.n
 
 def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
     """Like `find_centers` for points along one line, where the best answer can be had exactly."""
+    from imgkmeans.core.exact import kmeans_1d
+
     weights = points.weights[: points.size]
     rows = np.vstack([fixed, points.rows()]).astype(np.float64)
     weights = np.concatenate([np.full(len(fixed), _PINNING * weights.sum(dtype=float)), weights])
@@ -193,22 +196,18 @@ def bin_points(
     width = max(float(spread), 1e-3) * (_PILOT_CENTERS / clusters) ** _SHRINKING / fineness
     room, refinements = min(most, size), _TRIES
     while True:
-        table, sums = empty_table(room), np.empty((room + 1, len(columns) + 1))
-        scratch = (
-            np.empty(len(table), np.uint32),
-            np.empty(room + 1, np.intp),
-            np.empty(_RUN, np.uint64),
-        )
-        count = _bin(
-            columns, weights, Fixed(len(columns)), np.float32(1 / width), table, *scratch, sums
-        )
+        slots = np.zeros(1 << (2 * room).bit_length(), np.uint32)
+        members, keys = np.empty(room + 1, np.intp), np.empty(room + 1 + _RUN, np.uint64)
+        sums, scale = np.empty((room + 1, len(columns) + 1)), np.float32(1 / width)
+        count = _bin(columns, weights, Fixed(len(columns)), scale, slots, keys, members, sums)
         if count > room:
             width, refinements = 1.5 * width, 0
         elif count < min(_FEWEST_BINS * clusters, size // 2) and refinements:
             width, refinements = width / 3, refinements - 1
         else:
-            means = (sums[:count, :-1] / sums[:count, -1:]).astype(np.float32)
-            return from_columns(means.T, sums[:count, -1]), scratch[1][:count]
+            table = lanes.aligned((len(columns) + 1, lanes.padded(count, TILE)), np.float32)
+            _means(sums[:count], table)
+            return from_table(table, count), members[:count]
 
 
 @kernel
@@ -217,32 +216,42 @@ def _bin(
     weights: np.ndarray,
     dimensions: int,
     scale: np.float32,
-    table: np.ndarray,
-    rows: np.ndarray,
-    members: np.ndarray,
+    slots: np.ndarray,
     keys: np.ndarray,
+    members: np.ndarray,
     sums: np.ndarray,
 ) -> int:
-    count = 0
+    """A slot holds a bin's number, from 1. `keys` are a run of the points', then the bins'."""
+    count, last = 0, np.uint64(len(slots) - 1)
     for start in range(0, len(weights), _RUN):
         run = weights[start : start + _RUN]
-        keys[:] = 1
+        keys[:_RUN] = 1
         for axis in range(dimensions):
             values = columns[axis, start:]
             for point in range(len(run)):
                 step = np.uint32(np.int32((values[point] + np.float32(2)) * scale))
                 keys[point] = keys[point] * np.uint64(0x1B873593CC9E2D51) + step
         for point in range(len(run)):
-            slot, at = slot_of(table, keys[point]), np.uint64(start + point)
-            if table[slot] != keys[point]:
-                table[slot], rows[slot], members[count] = keys[point], count, at
+            slot, at = first_slot(slots, keys[point]), np.uint64(start + point)
+            while slots[slot] and keys[np.uint64(_RUN - 1 + slots[slot])] != keys[point]:
+                slot = (slot + np.uint64(1)) & last
+            if not slots[slot]:
+                slots[slot], keys[_RUN + count], members[count] = count + 1, keys[point], at
                 for axis in range(dimensions + 1):
                     sums[count, axis] = 0
                 count += 1
                 if count == len(sums):
                     return count
-            row, weight = rows[slot], np.float64(run[point])
+            row, weight = np.uint64(slots[slot] - 1), np.float64(run[point])
             for axis in range(dimensions):
                 sums[row, axis] += weight * columns[axis, at]
             sums[row, dimensions] += weight
     return count
+
+
+@kernel
+def _means(sums: np.ndarray, table: np.ndarray) -> None:
+    for row in range(len(sums)):
+        table[-1, row] = weight = sums[row, -1]
+        for axis in range(len(table) - 1):
+            table[axis, row] = sums[row, axis] / weight

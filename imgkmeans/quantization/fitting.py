@@ -148,14 +148,15 @@ class _Fit:
                 return self._rounded(fixed, centers)
             picked = nearest(from_columns(centers.T), points.rows())[0]
             return np.vstack([fixed, self.histogram.colors[self.members[picked]]])
-        centers = find_centers(points, pinned, capacity, self.params)
+        centers, points = find_centers(points, pinned, capacity, self.params)
 
         labels, errors = nearest(points, centers)
         if self.with_alpha:
             errors = np.maximum(errors - points.columns[6, : points.size], 0)
         missed = find_accents(points, centers, errors, self.params)
         accents = self._rounded(fixed[:0], missed)
-        extra = distinct(fixed, self._dominant(fills, centers, labels), accents)[:count]
+        dominant = self._dominant(fills, centers, points.masses(labels, len(centers)))
+        extra = distinct(fixed, dominant, accents)[:count]
         if len(extra) > len(fixed):
             others, fixed = centers[len(pinned) :], extra
             pinned = self._fixed_centers(fixed)[0]
@@ -172,18 +173,16 @@ class _Fit:
         probes = colors.take(self.members[::stride], axis=0)
         if self.with_alpha and OPAQUE not in opacity(entries) and OPAQUE in opacity(colors):
             entries = np.vstack([entries[: count - 1], colors[opacity(colors).argmax()]])
-        for _ in range(count + 2):  # each round makes another entry exact, and so used for good
+        for _ in range(count + 1):  # each round makes another entry exact, and so used for good
             order = _order(entries)
-            shown = probes if self.with_alpha else probes[:, :3].copy()
             mapper = Mapper(entries[order], self.params.space)
-            labels = order[mapper.indices(shown)]
-            used = np.bincount(labels, minlength=len(entries)) > 0
-            used[: len(self.required)] = True
-            if used.all() and len(entries) == count:
-                return mapper
-            if probes is not colors:
-                probes = colors
-                continue
+            for tried in probes, colors:
+                shown = tried if self.with_alpha else tried.take([0, 1, 2], axis=1)
+                labels = order[mapper.indices(shown)]
+                used = np.bincount(labels, minlength=len(entries)) > 0
+                used[: len(self.required)] = True
+                if used.all() and len(entries) == count:
+                    return mapper
             offsets = self._locate(colors) - self._locate(entries[labels])
             worst = colors[np.argsort(-(offsets**2).sum(0) * self.histogram.weights, kind="stable")]
             entries = distinct(entries[used], worst)[:count]
@@ -202,11 +201,10 @@ class _Fit:
         pinned = coordinates(usable, self.params, self.with_alpha, fixed=True).T
         return pinned, self.params.colors - (len(fixed) - len(usable))
 
-    def _dominant(self, fills: Histogram, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _dominant(self, fills: Histogram, centers: np.ndarray, masses: np.ndarray) -> np.ndarray:
         """The fills that make up most of their cluster."""
         if len(fills) == 0:
             return fills.colors
-        masses = np.bincount(labels, self.points.weights[: self.points.size], len(centers))
         own = nearest(
             from_columns(coordinates(fills.colors, self.params, self.with_alpha)), centers
         )[0]

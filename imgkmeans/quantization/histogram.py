@@ -21,11 +21,11 @@ PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across
 _LEAST_WEIGHT = np.float32(0.25)  # on an edge; less would lose thin lines
 _COUNT_BLOCK = 1 << 20
 _PROBED_ROWS = 16  # one in so many is looked at first, since a photo may begin with a plain sky
-_READ_BLOCK = 1 << 15
+_READ_BLOCK = 1 << 14
 _PREFETCHED = 256
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Histogram:
     """Rows of colours with how much each weighs, and how much of that lies in flat areas."""
 
@@ -77,7 +77,7 @@ def count_colors(pixels: np.ndarray, importance: np.ndarray | None, most: int) -
         histogram = _count_grays(pixels)
         return histogram if len(histogram) <= most else None
     words, strips = Words.of(pixels), -(-height // PATCH)
-    if importance is None and depth * height * width > max(_COUNT_BLOCK, _PROBED_ROWS * most):
+    if importance is None and depth * height * width > _PROBED_ROWS * most:
         seen = np.zeros(1 << (4 * most).bit_length(), np.uint8)
         if _has_more_colors(words, depth * height, width, most, seen):
             return None
@@ -258,8 +258,10 @@ def _read(
 ) -> None:
     per_pixel, green = 1 / width, 1 if words.channels >= 3 else 0
     for start in range(0, len(positions), _PREFETCHED):
-        rows = range(start, min(start + _PREFETCHED, len(positions)))
-        for row in rows:  # without branches, so that many cache misses overlap
+        rows = range(np.uint64(start), np.uint64(min(start + _PREFETCHED, len(positions))))
+        for row in rows:  # a short loop, so that many cache misses overlap
+            weights[row] = values[np.uint64(positions[row] * words.channels + green)]
+        for row in rows:
             position = positions[row]
             color = rgba_at(words, position)
             colors[row, 0], colors[row, 1], colors[row, 2], colors[row, 3] = color
@@ -269,7 +271,7 @@ def _read(
             last = min(first + PATCH, position - x + width) - 1
             key = key_at(words, position)
             flat[row] = (key == key_at(words, first)) & (key == key_at(words, last))
-            own = np.float32(values[np.uint64(position * words.channels + green)])
+            own = weights[row]
             left = np.float32(values[np.uint64(first * words.channels + green)])
             right = np.float32(values[np.uint64(last * words.channels + green)])
             weights[row] = (max(own, left, right) - min(own, left, right)) * masking

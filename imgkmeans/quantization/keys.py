@@ -80,7 +80,7 @@ def _keys_of(colors: Words, keys: np.ndarray) -> None:
 def distinct(*groups: np.ndarray) -> np.ndarray:
     """The colours of several groups, each once, in the order given."""
     colors = np.concatenate(groups)
-    if len(colors) == 0:
+    if len(colors) < 2:
         return colors
     return colors[np.sort(np.unique(keys_of(colors), return_index=True)[1])]
 

@@ -70,7 +70,7 @@ class Matcher(NamedTuple):
 
 @kernel
 def match(matcher: Matcher, batch: Batch, count: int) -> None:
-    """Fill the batch's labels for its first `count` colours, a multiple of `TILE`."""
+    """Fill the batch's labels for its first `count` colours. Whole tiles are overwritten."""
     for start in range(0, count, TILE):
         _blend(matcher.space, matcher.every, batch, start)
     convert_rows(batch.colors, 0, count, matcher.space)

@@ -36,7 +36,7 @@ Colors: TypeAlias = Union[
 """A `Palette`, a palette file, text such as ``"#f80 black"``, or a sequence or array of colours."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class FitOptions:
     """How a palette is fitted. Colours and `init` are checked when they are first used."""
 
@@ -62,7 +62,7 @@ class FitOptions:
         return isinstance(self.colors, str) and self.colors == "auto"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ExtractOptions(FitOptions):
     """The options of `extract_palette`."""
 
@@ -80,7 +80,7 @@ class ExtractOptions(FitOptions):
             check_integer("colors", self.colors, 1, MOST_COLORS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class QuantizeOptions(FitOptions):
     """The options of `quantize`, of which `fit_palette` takes some."""
 

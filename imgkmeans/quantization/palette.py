@@ -16,7 +16,6 @@ from imgkmeans.io.palettes.notation import parse_colors, to_hex
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.neutrals import keeping_greys
 from imgkmeans.quantization.options import Colors, Space
 
 if TYPE_CHECKING:
@@ -153,6 +152,8 @@ def as_palette(value: Colors) -> Palette:
 
 def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:
     """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
+    from imgkmeans.quantization.neutrals import keeping_greys
+
     if (space, eight_bit) not in palette._mappers:
         entries = to_rgba(palette.colors if eight_bit else palette.entries)
         working = WORKING_SPACES[space]

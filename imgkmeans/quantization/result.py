@@ -89,6 +89,7 @@ class Quantized(ShownAsPicture):
         assignment: Assignment,
         target: Target,
         progress: Progress | None = None,
+        snapshot: Callable[[], Snapshot] | None = None,
     ) -> None:
         if assignment.has_clear:
             image = image.with_holes()
@@ -96,7 +97,7 @@ class Quantized(ShownAsPicture):
         if not self._deferred:
             self.indices = image.tiles.map(image.on_tiles(assignment.indices))
         tile = image.template
-        self._snapshot = Snapshot(tile.source)
+        self._snapshot = snapshot() if snapshot else Snapshot(tile.source)
         source = self._snapshot.unchecked
         pixels = source.pixels if tile.pixels is tile.source.pixels else tile.pixels
         self._template = tile._replace(source=source, pixels=pixels, importance=None)

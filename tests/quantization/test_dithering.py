@@ -34,20 +34,44 @@ def blurred(image):
 
 @pytest.mark.parametrize("taps", [FLOYD_STEINBERG, ATKINSON, SECOND_ORDER])
 @pytest.mark.parametrize("shape", [(1, 1), (70, 1), (1, 70), (131, 300)])
-def test_diffusion_equals_a_serial_loop(taps, shape):
-    gray = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+@pytest.mark.parametrize(("dtype", "rounding"), [(np.uint16, 0), (np.uint8, 1), (np.uint8, 4)])
+def test_diffusion_equals_a_serial_loop(taps, shape, dtype, rounding):
+    white = np.iinfo(dtype).max
+    gray = np.random.default_rng(0).integers(0, white + 1, shape, dtype)
     entries = to_rgba(np.array([[0], [255]], np.uint8))
     pixels, full = gray[None, ..., None].repeat(3, 3), np.full((1, *shape), 255, np.uint8)
     mixing, mapper = mixing_of(Mapper(entries, WORKING_SPACES["rgb"]), True, False)
-    indices = diffuse(pixels, full, mapper, Diffusion(taps, np.float32(1), mixing))[0]
+    diffusion = Diffusion(taps, np.float32(1), mixing, np.float32(rounding))
+    indices = diffuse(pixels, full, mapper, diffusion)[0]
 
     # Following the kernel's choices, so that a tie within rounding does not part the two.
-    values = np.pad(gray / 255, ((0, 2), (2, 2)))
+    values = np.pad(gray / white, ((0, 2), (2, 2)))
     for (y, x), index in np.ndenumerate(indices):
         value = values[y, x + 2]
-        assert index == (value > 0.5) or abs(value - 0.5) < 1e-4
+        assert index == (value > 0.5) or abs(value - 0.5) < 1e-4 + rounding / 255 * 0.75
         for down, right, share in taps.tolist():
             values[y + int(down), x + 2 + int(right)] += np.clip(value - index, -1, 1) * share
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_rounding_spares_pixels_that_are_an_entry(channels):
+    entries = to_rgba(np.array([[0], [101], [102], [103], [254], [255]], np.uint8))
+    chosen = np.random.default_rng(0).integers(0, len(entries), (1, 90, 90))
+    pixels, full = entries[:, :channels].take(chosen, 0), np.full(chosen.shape, 255, np.uint8)
+    mixing, mapper = mixing_of(Mapper(entries, WORKING_SPACES["oklab"]), True, False)
+    diffusion = Diffusion(FLOYD_STEINBERG, np.float32(1), mixing, np.float32(4))
+    assert np.array_equal(diffuse(pixels, full, mapper, diffusion), chosen)
+
+
+def test_a_band_that_fails_does_not_leave_the_next_waiting(photo, monkeypatch):
+    def fail_at_the_top(band, *others):
+        if np.array_equal(band.pixels[0], photo[0]):
+            raise MemoryError
+
+    monkeypatch.setenv("IMGKMEANS_THREADS", "3")
+    monkeypatch.setattr("imgkmeans.quantization.dithering.diffusion._advance", fail_at_the_top)
+    with pytest.raises(MemoryError):
+        ik.quantize(photo, 8, dither=True)
 
 
 @pytest.mark.parametrize("method", TRUE_TO_TONE)

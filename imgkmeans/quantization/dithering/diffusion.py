@@ -2,20 +2,22 @@
 
 A pixel needs only errors from its left and from at most one column to the right in the rows above.
 So each row of a band runs two pixels behind the row above it, one row to a vector lane, and each
-band runs two stretches behind the band above it, one band to a thread.
+band follows the band above it, one band to a thread.
 """
 
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.depth import full_scale
+from imgkmeans.quantization.color_cache import ColorCache, match_cached
 from imgkmeans.quantization.dithering.gamut import apply_table
 from imgkmeans.quantization.dithering.mixing import Mixing, add_errors, spare_greys
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.matching import Batch, Matcher, match
-from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
+from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks, thread_count
 from imgkmeans.runtime.lanes import WIDTH
 
 # Where a pixel's error goes: rows down, columns to the right, and what share.
@@ -31,7 +33,10 @@ SECOND_ORDER = np.array(
 _LAG = 2
 _REACH = 2  # rows
 _MEMORY = 8  # steps whose errors are kept: a power of two above _LAG * _REACH
-_STRETCH = 4 * TILE  # steps in a thread's task; at least the lag across a band
+_BAND_LAG = _LAG * TILE
+_SHORTEST_STRETCH = 3 * TILE  # steps in a call: fewer let the band below start sooner
+_RUN = 32  # steps whose pixels are fetched together, row by row
+_NO_ERROR = 0.1 / 255
 
 
 class Diffusion(NamedTuple):
@@ -40,17 +45,29 @@ class Diffusion(NamedTuple):
     taps: np.ndarray
     limit: np.float32  # no pixel passes on a larger error in any channel
     mixing: Mixing
+    rounding: np.float32  # of an 8-bit sum of colour and error before it is matched, in levels
 
 
 class _Band(NamedTuple):
     """Rows of one plane, and the errors on their way through them."""
 
     pixels: np.ndarray
-    strengths: np.ndarray  # how much of the arriving error each pixel takes, of 255
-    indices: np.ndarray
+    strengths: np.ndarray  # (rows, columns, 1): how much of the arriving error each takes, of 255
+    indices: np.ndarray  # (rows, columns, 1)
     recent: np.ndarray  # (step, channel, row) errors, the first rows being those of the band above
     above: np.ndarray  # (column, row, channel) errors of the last rows of the band above
     below: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    """A run of a band as (step, channel, row), and room to work on one step."""
+
+    pixels: np.ndarray
+    strengths: np.ndarray
+    indices: np.ndarray
+    colors: np.ndarray  # (3, channel, row): as wanted, with the carried error, and as shown
+    codes: np.ndarray
+    batch: Batch
 
 
 def diffuse(
@@ -60,23 +77,38 @@ def diffuse(
     depth, height, width, channels = pixels.shape
     indices = np.empty(pixels.shape[:3], mapper.index_type)
     scale, tops = np.float32(1 / full_scale(pixels.dtype)), range(0, height, TILE)
-    stretches = -(-(width + _LAG * (min(height, TILE) - 1)) // _STRETCH)
+    steps = width + _LAG * (min(height, TILE) - 1)
+    stretch = max(steps // (2 * thread_count()), _SHORTEST_STRETCH)
+    is_cached = pixels.dtype == np.uint8 and not diffusion.mixing.chroma
+    cache = mapper.cache(indices.size) if is_cached else None
 
     def diffuse_plane(plane: int) -> None:
         borders = np.zeros((len(tops) + 1, width, _REACH, 4), np.float32)
-        recent = np.zeros((len(tops), _MEMORY, 4, WIDTH + TILE), np.float32)
+        # Each band tells the next how many steps it may take.
+        allowed: list[SimpleQueue[int]] = [SimpleQueue() for _ in borders]
+        allowed[0].put(steps)
 
-        def advance(task: tuple[int, int]) -> None:
-            number, start = task[0], task[1] * _STRETCH
-            rows = plane, slice(tops[number], tops[number] + TILE)
-            errors = recent[number], borders[number], borders[number + 1]
-            band = _Band(pixels[rows], strengths[rows], indices[rows], *errors)
-            scratch = mapper.matcher(channels), Batch.of(TILE), np.zeros((3, 4, TILE), np.float32)
-            _advance(band, Fixed(channels), scale, start, diffusion, *scratch)
+        def diffuse_band(number: int) -> None:
+            try:
+                rows = plane, slice(tops[number], tops[number] + TILE)
+                images = pixels[rows], strengths[rows][..., None], indices[rows][..., None]
+                recent = np.zeros((_MEMORY, 4, WIDTH + TILE), np.float32)
+                band = _Band(*images, recent, borders[number], borders[number + 1])
+                runs = (np.zeros((_RUN, each.shape[2], TILE), each.dtype) for each in images)
+                rest = np.zeros((3, 4, TILE), "f4"), np.zeros((4, TILE), "u4"), Batch.of(TILE)
+                job = diffusion, cache, mapper.matcher(channels), _Scratch(*runs, *rest)
+                start = limit = 0
+                while start < steps:
+                    allowed[number + 1].put(start - _BAND_LAG)
+                    while limit < min(start + TILE, steps) or not allowed[number].empty():
+                        limit = allowed[number].get()
+                    stop = min(start + stretch, limit)
+                    _advance(band, Fixed(channels), scale, start, stop, *job)
+                    start = stop
+            finally:
+                allowed[number + 1].put(steps)
 
-        for turn in range(stretches + 2 * (len(tops) - 1)):
-            bands = range(max(0, (turn - stretches) // 2 + 1), min(turn // 2 + 1, len(tops)))
-            map_tasks(advance, [(number, turn - 2 * number) for number in bands])
+        map_tasks(diffuse_band, range(len(tops)))
 
     map_tasks(diffuse_plane, range(depth))
     return indices
@@ -88,50 +120,77 @@ def _advance(
     channels: int,
     scale: np.float32,
     start: int,
+    stop: int,
     diffusion: Diffusion,
+    cache: ColorCache | None,
     matcher: Matcher,
-    batch: Batch,
-    scratch: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
-    height, width = band.indices.shape
-    wanted, carried, strengths = scratch[0], scratch[1], scratch[2, 0]
-    mixing, with_alpha = diffusion.mixing, channels % 2 == 0
+    height, width, _ = band.pixels.shape
+    wanted, carried, shown = scratch.colors[0], scratch.colors[1], scratch.colors[2]
+    mixing, batch, with_alpha = diffusion.mixing, scratch.batch, channels % 2 == 0
     if start == 0:
         for early in range(-_LAG * _REACH, 0):
             _receive(band, early)
-    for step in range(start, min(start + _STRETCH, width + _LAG * (height - 1))):
-        first, last = max(0, (step - width) // _LAG + 1), min(height, step // _LAG + 1)
-        for row in range(np.uint64(first), np.uint64(last)):
-            column = np.uint64(step) - np.uint64(_LAG) * row
-            pixel = (row * np.uint64(width) + column) * np.uint64(channels)
-            for channel in range(3):
-                value = band.pixels.flat[pixel + np.uint64(channel if channels > 2 else 0)]
-                wanted[channel, row] = np.float32(value) * scale
-            if with_alpha:
-                wanted[3, row] = (
-                    np.float32(band.pixels.flat[pixel + np.uint64(channels - 1)]) * scale
-                )
-            strengths[row] = band.strengths[row, column]
-        _collect(band.recent, step, diffusion.taps, strengths, carried, 3 + with_alpha)
+    for step in range(start, stop):
+        run = (step - start) % _RUN
+        if run == 0:
+            _skew(band.pixels, channels, step, _RUN, scratch.pixels, True)
+            _skew(band.strengths, 1, step, _RUN, scratch.strengths, True)
+        for at in range(0, TILE, WIDTH):
+            for channel in range(3 + with_alpha):
+                own = channels - 1 if channel == 3 else channel if channels > 2 else 0
+                value = lanes.load(scratch.pixels, (run * channels + own) * TILE + at)
+                lanes.store(wanted[channel], at, lanes.convert(value, np.float32) * scale)
+        _collect(band.recent, step, diffusion.taps, scratch.strengths[run], carried, with_alpha)
         spare_greys(wanted, carried, mixing)
         apply_table(wanted, mixing.table)
         add_errors(wanted, carried, mixing, batch, with_alpha)
-        match(matcher, batch, TILE)
-        for row in range(np.uint64(first), np.uint64(last)):
-            band.indices[row, np.uint64(step) - np.uint64(_LAG) * row] = batch.labels[row]
+        if cache is None:
+            match(matcher, batch, TILE)
+        else:
+            _round(wanted, diffusion.rounding, batch.colors, with_alpha)
+            match_cached(cache, matcher, batch, scratch.codes)
+        for row in range(TILE):
+            for channel in range(3 + with_alpha):
+                shown[channel, row] = mixing.entries[channel, batch.labels[row]]
 
+        first, last = max(0, (step - width) // _LAG + 1), min(height, step // _LAG + 1)
         errors = band.recent[step % _MEMORY]
         for at in range(0, TILE, WIDTH):
+            lanes.store(scratch.indices, run * TILE + at, lanes.load(batch.labels, at))
             inside = (lanes.numbers() >= first - at) & (lanes.numbers() < last - at)
             for channel in range(3 + with_alpha):
-                shown = lanes.gather(mixing.entries[channel], lanes.load(batch.labels, at))
-                error = lanes.load(carried[channel], at) - shown
+                error = lanes.load(carried[channel], at) - lanes.load(shown[channel], at)
                 error = lanes.minimum(lanes.maximum(error, -diffusion.limit), diffusion.limit)
                 lanes.store(errors[channel], WIDTH + at, lanes.where(inside, error, 0))
         _receive(band, step)
         for row in range(max(first, TILE - _REACH), last):
             for channel in range(4):
                 band.below[step - _LAG * row, row - TILE, channel] = errors[channel, WIDTH + row]
+        if run == _RUN - 1 or step == stop - 1:
+            _skew(band.indices, 1, step - run, run + 1, scratch.indices, False)
+
+
+@inline
+def _skew(
+    rows: np.ndarray, channels: int, start: int, count: int, run: np.ndarray, fetch: bool
+) -> None:
+    """Copy some steps of a band's (row, column, channel) to a (step, channel, row) run, or back."""
+    height, width, _ = rows.shape
+    for row in range(height):
+        left = start - _LAG * row
+        first, last = max(-left, 0), min(width - left, count)
+        line = rows[row, max(left, 0) :].flat
+        places = run.flat
+        for column in range(last - first):
+            for channel in range(channels):
+                here = np.uint64(column * channels + channel)
+                there = np.uint64(((first + column) * channels + channel) * TILE + row)
+                if fetch:
+                    places[there] = line[here]
+                else:
+                    line[here] = places[there]
 
 
 @inline
@@ -151,16 +210,44 @@ def _collect(
     taps: np.ndarray,
     strengths: np.ndarray,
     carried: np.ndarray,
-    channels: int,
+    with_alpha: bool,
 ) -> None:
     """Gather the error that each row's pixel takes over at this step."""
-    carried[:] = 0
-    for tap in range(len(taps)):
-        down, share = int(taps[tap, 0]), taps[tap, 2] / np.float32(255)
-        earlier = recent[(step - _LAG * down - int(taps[tap, 1])) & _MEMORY - 1]
-        for at in range(0, TILE, WIDTH):
-            taken = lanes.load(strengths, at) * share
-            for channel in range(channels):
-                error = lanes.load(earlier, channel * (WIDTH + TILE) + WIDTH + at - down)
-                so_far = lanes.load(carried, channel * TILE + at)
-                lanes.store(carried, channel * TILE + at, so_far + taken * error)
+    stride = WIDTH + TILE
+    for at in range(0, TILE, WIDTH):
+        red = green = blue = alpha = lanes.splat(np.float32(0))
+        for tap in range(len(taps)):
+            down, share = int(taps[tap, 0]), taps[tap, 2]
+            earlier = (step - _LAG * down - int(taps[tap, 1])) & _MEMORY - 1
+            place = 4 * earlier * stride + WIDTH + at - down
+            red += lanes.load(recent, place) * share
+            green += lanes.load(recent, place + stride) * share
+            blue += lanes.load(recent, place + 2 * stride) * share
+            alpha += lanes.load(recent, place + 3 * stride) * share
+        taken = lanes.convert(lanes.load(strengths, at), np.float32) * (1 / 255)
+        for channel, error in enumerate((red, green, blue, alpha)):
+            if channel < 3 + with_alpha:
+                lanes.store(carried, channel * TILE + at, error * taken)
+
+
+@inline
+def _round(wanted: np.ndarray, rounding: np.float32, sums: np.ndarray, with_alpha: bool) -> None:
+    """Turn sums of colour and error into whole levels, few enough for a cache to hold.
+
+    What that costs is part of the error that is passed on. A pixel that took none stays exact.
+    """
+    for at in range(0, TILE, WIDTH):
+        shift = lanes.splat(np.float32(0))
+        for channel in range(3):
+            offset = lanes.load(sums[channel], at) - lanes.load(wanted[channel], at)
+            shift += offset * offset
+        is_exact = shift < _NO_ERROR**2
+        unit = lanes.where(is_exact, 1, lanes.splat(rounding))
+        scale = lanes.where(is_exact, 255, lanes.splat(np.float32(255) / rounding))
+        for channel in range(3):
+            units = lanes.convert(lanes.load(sums[channel], at) * scale + 0.5, np.int32)
+            level = lanes.convert(units, np.float32) * unit
+            lanes.store(sums[channel], at, lanes.minimum(level, 255))
+        alpha = lanes.load(sums[3], at) if with_alpha else lanes.splat(np.float32(1))
+        level = lanes.minimum(lanes.maximum(alpha * 255 + 0.5, 1), 254)
+        lanes.store(sums[3], at, lanes.where((alpha > 0) & (alpha < 1), level, alpha * 255))

@@ -22,6 +22,8 @@ from imgkmeans.runtime import Fixed, kernel, map_blocks
 # tones truer, less makes quieter pictures and smaller files.
 _SMOOTH_STRENGTH, _ROUGH_STRENGTH = 0.85, 0.6
 _HALFWAY_ROUGHNESS = 1.5  # in gaps between entries
+# Of the gap between entries, and in 8-bit levels: coarser sums are matched sooner, with more noise.
+_ROUNDING, _COARSEST_ROUNDING = 0.3, 4
 _TAPS = {"floyd-steinberg": FLOYD_STEINBERG, "atkinson": ATKINSON}
 _MAPS = {"bayer": bayer, "blue-noise": blue_noise}
 
@@ -48,14 +50,16 @@ def dither(
     else:
         # Inks give tones by mixing alone, and need all the error.
         taps, limit = _TAPS.get(method, SECOND_ORDER), 1.0
+        spacing = spacing_of(mapper.entries)
         if method in _TAPS:
             strengths = np.full(pixels.shape[:3], round(255 * strength), np.uint8)
         else:
             if not mixing.chroma:
                 # An error larger than a gap would scatter specks of some distant entry.
-                taps, limit = FLOYD_STEINBERG, spacing_of(mapper.entries)
+                taps, limit = FLOYD_STEINBERG, spacing
             strengths = _adaptive(pixels, limit, strength, fills)
-        diffusion = Diffusion(taps, np.float32(limit), mixing)
+        rounding = min(max(int(255 * spacing * _ROUNDING), 1), _COARSEST_ROUNDING)
+        diffusion = Diffusion(taps, np.float32(limit), mixing, np.float32(rounding))
         indices = diffuse(pixels, strengths, matching, diffusion)
     if mixing.chroma:
         _keep_entries(pixels, mapper, indices)

@@ -5,6 +5,7 @@ that lie close together any space is nearly straight, so a sum of colour and err
 working space. Inks lie far apart, and are matched in the values that mix.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +49,7 @@ def mixing_of(mapper: Mapper, is_fitted: bool, linear_light: bool) -> tuple[Mixi
     if is_fitted and not linear_light:
         rows = _premultiplied(to_depth(mapper.entries, np.float32))
         return Mixing(rows, _NO_TABLE, np.array(JPEG_LUMA, "f4"), np.float32(0), False), mapper
-    if linear_light not in mapper.mixings:
-        mapper.mixings[linear_light] = _within_gamut(mapper, linear_light)
-    mixing, inks = mapper.mixings[linear_light]
+    mixing, inks = _within_gamut(mapper.entries.tobytes(), mapper.entries.dtype, linear_light)
     return mixing, inks or mapper
 
 
@@ -64,8 +63,10 @@ def spacing_of(entries: np.ndarray) -> float:
     return float(np.where(gaps > 0, gaps, 1).min(1).mean())
 
 
-def _within_gamut(mapper: Mapper, linear_light: bool) -> tuple[Mixing, Mapper | None]:
-    entries, luma = mapper.entries, np.array(LUMA if linear_light else JPEG_LUMA, np.float32)
+@functools.lru_cache(8)  # the table takes longer to make than a small picture takes to dither
+def _within_gamut(data: bytes, dtype: np.dtype, linear_light: bool) -> tuple[Mixing, Mapper | None]:
+    entries = np.frombuffer(data, dtype).reshape(-1, 4)
+    luma = np.array(LUMA if linear_light else JPEG_LUMA, np.float32)
 
     def values_of(colors: np.ndarray) -> np.ndarray:
         values = to_depth(colors[:, :3], np.float32)
