@@ -69,6 +69,14 @@ class _Scratch(NamedTuple):
     codes: np.ndarray
     batch: Batch
 
+    @classmethod
+    def of(cls, band: _Band) -> "_Scratch":
+        pixels, strengths, indices = (
+            np.zeros((_RUN, rows.shape[2], TILE), rows.dtype) for rows in band[:3]
+        )
+        colors, codes = np.zeros((3, 4, TILE), np.float32), np.zeros((4, TILE), np.uint32)
+        return cls(pixels, strengths, indices, colors, codes, Batch.of(TILE))
+
 
 def diffuse(
     pixels: np.ndarray, strengths: np.ndarray, mapper: Mapper, diffusion: Diffusion
@@ -94,9 +102,7 @@ def diffuse(
                 images = pixels[rows], strengths[rows][..., None], indices[rows][..., None]
                 recent = np.zeros((_MEMORY, 4, WIDTH + TILE), np.float32)
                 band = _Band(*images, recent, borders[number], borders[number + 1])
-                runs = (np.zeros((_RUN, each.shape[2], TILE), each.dtype) for each in images)
-                rest = np.zeros((3, 4, TILE), "f4"), np.zeros((4, TILE), "u4"), Batch.of(TILE)
-                job = diffusion, cache, mapper.matcher(channels), _Scratch(*runs, *rest)
+                job = diffusion, cache, mapper.matcher(channels), _Scratch.of(band)
                 start = limit = 0
                 while start < steps:
                     allowed[number + 1].put(start - _BAND_LAG)
