@@ -105,7 +105,7 @@ def working_dtype(name: str, array: np.ndarray) -> np.dtype:
     extremes = map_blocks(
         lambda rows: (array[rows].min(), array[rows].max()),
         len(array),
-        max(4 * _PART_VALUES // array.shape[1], 1),
+        max(_PART_VALUES // array.shape[1], 1),
     )
     largest = np.abs(np.array(extremes, float)).max()
     if not np.isfinite(largest):

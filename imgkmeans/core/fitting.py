@@ -23,8 +23,7 @@ _POLISH = 0.01  # of the tolerance, for the Lloyd steps after a local search, wh
 
 _MAX_ITER, _TOL = 300, 1e-4  # the defaults of `kmeans`
 _MOST_BOUNDS = 1 << 28  # a gigabyte or two
-# Points times centres. With fewer, or with half a group empty, a bound for each pair is quicker.
-_LEAST_IN_ONE_GROUP, _LEAST_GROUPED = 1 << 19, 1 << 21
+_LEAST_GROUPED = 1 << 19  # points times centres; with fewer, a bound for each pair is quicker
 
 
 class Fit(NamedTuple):
@@ -70,7 +69,7 @@ def laid_out(dataset: Dataset, k: int, method: Method) -> Data:
     name = method.algorithm
     if name == "auto":
         name = fastest_algorithm(dataset.size, dataset.dimensions, k)
-    takes_rows = name == "yinyang" and (dataset.weights is None or dataset.weights.all())
+    takes_rows = name in ("elkan", "yinyang") and (dataset.weights is None or dataset.weights.all())
     return dataset if takes_rows or method.variant.streams else dataset.whole()
 
 
@@ -130,12 +129,12 @@ def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
     if dimensions <= 6:
         pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"
-    if dimensions >= (128 if k >= 32 else 192):
-        least = _LEAST_IN_ONE_GROUP if k <= WIDTH else _LEAST_GROUPED
-        if k > WIDTH // 2 and least <= size * k <= _MOST_BOUNDS * WIDTH:
-            return "yinyang"
-        if size * k <= _MOST_BOUNDS:
-            return "elkan"
+    pairs = size * k
+    if dimensions >= 128 and (k <= 8 or pairs < _LEAST_GROUPED) and pairs <= _MOST_BOUNDS:
+        return "elkan"
+    is_wide = dimensions >= (32 if k >= 64 else 64 if k >= 16 else 128)
+    if is_wide and _LEAST_GROUPED <= pairs <= _MOST_BOUNDS * WIDTH:
+        return "yinyang"
     if k < 32:
         return "lloyd"
     return "tiled-elkan" if size // TILE * k <= _MOST_BOUNDS else "hamerly"

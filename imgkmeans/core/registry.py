@@ -62,7 +62,7 @@ ALGORITHMS = {
     "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters"),
     "elkan": Algorithm("variants.elkan.Elkan", "exact", "hundreds of dimensions"),
     "tiled-elkan": Algorithm(
-        "variants.elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
+        "variants.tiled_elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
     ),
     "yinyang": Algorithm("variants.yinyang.Yinyang", "exact", "embeddings and other wide points"),
     "hamerly": Algorithm(

@@ -1,60 +1,82 @@
 """Short stand-ins for wide points, whose distances are lower bounds of the points' own.
 
-A sketch is a point's coordinates along the first principal axes, and then the length of what they
-leave out. Distances between sketches come from matrix products, which are quick but round badly,
-so they only ever rule centres out.
+A sketch is the code of a point's coordinates along the first principal axes, and then the length
+of what they leave out. The bound holds for any axes that lengthen nothing, so they may be rough.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.points import Index
+from imgkmeans.core.codes import RUN, Codes, encode, products
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
-from imgkmeans.runtime.lanes import WIDTH, Lanes
-
-BATCH = 6  # rows that share each load of a panel; more would not fit the registers of AVX2
+from imgkmeans.runtime.lanes import WIDTH
 
 _SAMPLE = 1024  # points that the axes are found from: more are slower, and rule out little more
 _POWER_STEPS = 2
-_BLOCK = 1 << 19  # coordinates
+_NEGLIGIBLE = 1e-20  # of a squared length: less is rounding
+_BLOCK = 8 * RUN
+
+_WIDTHS = 32, 64, 96, 128  # of sketches
+_TRIAL_POINTS = 128  # on which widths are compared
+_LEAST_PROJECTED = 1 << 20  # points times centres, to repay finding the axes
+_FEWEST_PROJECTED = 48  # centres; fewer are quicker to multiply in full than the axes are
+_PASSES = 4  # times that a run renews each bound, roughly
+_MEASURING = 3  # the cost over a run of a pair that the first step leaves open, in whole products
 
 
 class Projection(NamedTuple):
-    """How to sketch points."""
+    """The codes of the axes."""
 
-    origin: np.ndarray
-    axes: np.ndarray  # orthonormal rows
+    panels: np.ndarray
+    scales: np.ndarray
 
     @classmethod
     def fit(cls, rows: np.ndarray, origin: np.ndarray, width: int) -> "Projection":
         """Find principal axes by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
-        sample = some_rows(rows, _SAMPLE) - origin
-        sample /= np.abs(sample).max() or 1
-        axes = np.random.default_rng(0).standard_normal((width, rows.shape[1]))
+        offsets = some_rows(rows, _SAMPLE) - origin
+        sample = (offsets / (np.abs(offsets).max() or 1)).astype(np.float32)
+        by_point, by_coordinate = Codes.of(sample), Codes.of(sample.T)
+        axes = _orthonormal(sample[:: len(sample) // width][:width])
         for _ in range(_POWER_STEPS):
-            scores = sample @ axes.T.astype(rows.dtype)
-            axes = np.linalg.qr((sample.T @ scores).astype(float))[0].T
-        scores = sample @ axes.T.astype(rows.dtype)
-        rotation = np.linalg.eigh(scores.T @ scores.astype(float))[1][:, ::-1]
-        return cls(origin, (rotation.T @ axes).astype(rows.dtype))
+            scores = axes.dot(by_point).astype(np.float32)
+            axes = _orthonormal(Codes.of(scores).dot(by_coordinate))
+        stretch = np.abs(axes.dot(axes)).sum(1).max()  # at least the greatest eigenvalue
+        return cls(axes.panels(), axes.scales / np.sqrt(np.maximum(stretch, 1)))
 
     def first(self, width: int) -> "Projection":
-        """The projection to sketches of a smaller width, in whole lanes."""
-        return self._replace(axes=self.axes[:width])
+        """The projection to sketches of a smaller width, in whole pairs of lanes."""
+        return Projection(self.panels[: width // WIDTH], self.scales[:width])
 
-    def sketch(self, rows: np.ndarray, rounding: np.floating) -> np.ndarray:
-        """Sketch rows of whole lanes. What is left out is overstated by a share for rounding."""
-        sketches, axes = lanes.aligned((len(rows), len(self.axes)), rows.dtype), panels(self.axes)
-        axes[-1, :, -1] = 0  # its place is for the length of the rest
+    def sketch(self, codes: Codes) -> Codes:
+        """The sketches of some codes."""
+        size, width, dtype = len(codes.pairs), len(self.scales), codes.scales.dtype
+        sketches, tiny = Codes.blank(size, width, dtype), np.finfo(dtype).tiny
+        run = np.arange(RUN, dtype=np.uint64)
 
         def sketch_block(block: slice) -> None:
-            scratch = lanes.aligned((BATCH, rows.shape[1]), rows.dtype)
-            places = np.arange(BATCH, dtype=np.uint32)
-            _sketch(rows[block], self.origin, axes, rounding, places, scratch, sketches[block])
+            scratch = lanes.aligned((len(self.panels), RUN, WIDTH), np.int32), np.empty(width)
+            _sketch(codes.part(block), self, tiny, run, *scratch, sketches.part(block))
 
-        map_blocks(sketch_block, len(rows), _BLOCK // rows.shape[1] + 1)
+        map_blocks(sketch_block, size, _BLOCK)
         return sketches
+
+
+def best_projection(rows: np.ndarray, centers: np.ndarray, origin: np.ndarray) -> Projection | None:
+    """The one that makes a search of a few points cheapest; None if whole codes are cheaper."""
+    k, dimensions = centers.shape
+    widths = [width for width in _WIDTHS if 2 * width <= dimensions]
+    if not widths or k < _FEWEST_PROJECTED or len(rows) * k < _LEAST_PROJECTED:
+        return None
+    widest = Projection.fit(rows, origin, widths[-1])
+    trial = [Codes.of(each, origin) for each in (some_rows(rows, _TRIAL_POINTS), centers)]
+    least = _squared_distances(*trial).min(1, keepdims=True)
+    costs = {dimensions: float(dimensions)}
+    for width in widths:
+        left = np.mean(_squared_distances(*map(widest.first(width).sketch, trial)) <= least)
+        costs[width] = width * (1 + dimensions / (_PASSES * k)) + _MEASURING * dimensions * left
+    best = min(costs, key=costs.__getitem__)
+    return None if best == dimensions else widest.first(best)
 
 
 def some_rows(rows: np.ndarray, count: int) -> np.ndarray:
@@ -62,99 +84,58 @@ def some_rows(rows: np.ndarray, count: int) -> np.ndarray:
     return rows[:: -(-len(rows) // count)].copy()
 
 
-def in_whole_lanes(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Rows as kernels take them, padded with zeros; the array itself if it is like that."""
-    size, dimensions = rows.shape
-    plain = rows.dtype == dtype and rows.flags.c_contiguous and rows.flags.aligned
-    if plain and dimensions % WIDTH == 0:
-        return rows
-    padded = lanes.aligned((size, lanes.padded(dimensions)), dtype)
-
-    def copy(block: slice) -> None:
-        padded[block, :dimensions], padded[block, dimensions:] = rows[block], 0
-
-    map_blocks(copy, size, _BLOCK // dimensions + 1)
-    return padded
+def _squared_distances(codes: Codes, others: Codes) -> np.ndarray:
+    return codes.squares[:, None] + others.squares - 2 * codes.dot(others)
 
 
-def panels(rows: np.ndarray) -> np.ndarray:
-    """Each sixteen rows as columns, ``(groups, dimensions, 16)``, as `products` takes them."""
-    columns = rows.reshape(-1, WIDTH, rows.shape[1]).transpose(0, 2, 1)
-    laid_out = lanes.aligned(columns.shape, rows.dtype)
-    laid_out[:] = columns
-    return laid_out
+def _orthonormal(rows: np.ndarray) -> Codes:
+    axes = rows.astype(float)
+    _gram_schmidt(axes)
+    return Codes.of(axes.astype(np.float32))
 
 
-@inline
-def products(
-    rows: np.ndarray, places: np.ndarray, stride: Index, panel: np.ndarray
-) -> tuple[Lanes, ...]:
-    """The dot products of a panel's columns with `BATCH` rows, whose places are a stride apart."""
-    at = np.uint64(stride)
-    row0, row1, row2 = rows[places[0]], rows[places[at]], rows[places[np.uint64(2 * stride)]]
-    row3, row4 = rows[places[np.uint64(3 * stride)]], rows[places[np.uint64(4 * stride)]]
-    row5 = rows[places[np.uint64(5 * stride)]]
-    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = lanes.splat(rows.dtype.type(0))
-    for axis in range(len(panel)):
-        column = lanes.load(panel, axis * WIDTH)
-        sum0 += column * row0[axis]
-        sum1 += column * row1[axis]
-        sum2 += column * row2[axis]
-        sum3 += column * row3[axis]
-        sum4 += column * row4[axis]
-        sum5 += column * row5[axis]
-    return sum0, sum1, sum2, sum3, sum4, sum5
+@kernel
+def _gram_schmidt(rows: np.ndarray) -> None:
+    """Make rows of whole lanes orthonormal. One that adds nothing to those before becomes zero."""
+    for count, row in enumerate(rows):
+        before = _dot(row, row)
+        for axis in rows[:count]:
+            share = _dot(row, axis)
+            for at in range(0, len(row), WIDTH):
+                lanes.store(row, at, lanes.load(row, at) - lanes.load(axis, at) * share)
+        left = _dot(row, row)
+        scale = 1 / np.sqrt(left) if left > before * _NEGLIGIBLE else 0.0
+        for at in range(len(row)):
+            row[at] *= scale
 
 
 @inline
-def squared_length(row: np.ndarray) -> float:
-    """Of a row of whole lanes."""
-    total = lanes.splat(row.dtype.type(0))
+def _dot(row: np.ndarray, other: np.ndarray) -> float:
+    total = lanes.splat(0.0)
     for at in range(0, len(row), WIDTH):
-        total += lanes.load(row, at) * lanes.load(row, at)
+        total += lanes.load(row, at) * lanes.load(other, at)
     return lanes.total(total)
-
-
-@inline
-def squared_distance(row: np.ndarray, other: np.ndarray) -> float:
-    """Between two rows of whole lanes. Two sums take turns, so that neither waits for itself."""
-    odd = len(row) % (2 * WIDTH)
-    second = lanes.splat(row.dtype.type(0))
-    first = _squared_offsets(row, other, 0) if odd else second
-    for at in range(odd, len(row), 2 * WIDTH):
-        first += _squared_offsets(row, other, at)
-        second += _squared_offsets(row, other, at + WIDTH)
-    return lanes.total(first + second)
-
-
-@inline
-def _squared_offsets(row: np.ndarray, other: np.ndarray, at: int) -> Lanes:
-    offsets = lanes.load(row, at) - lanes.load(other, at)
-    return offsets * offsets
 
 
 @kernel
 def _sketch(
-    rows: np.ndarray,
-    origin: np.ndarray,
-    axes: np.ndarray,
-    rounding: np.floating,
-    places: np.ndarray,
-    scratch: np.ndarray,
-    sketches: np.ndarray,
+    codes: Codes,
+    projection: Projection,
+    tiny: np.floating,
+    run: np.ndarray,
+    sums: np.ndarray,
+    sketch: np.ndarray,
+    sketches: Codes,
 ) -> None:
-    scratch[:] = 0
-    for first in range(0, len(rows), BATCH):
-        batch = sketches[first : first + BATCH]
-        for place in range(len(batch)):
-            for at in range(0, len(origin), WIDTH):
-                offsets = lanes.load(rows[first + place], at) - lanes.load(origin, at)
-                lanes.store(scratch[place], at, offsets)
-        for group in range(len(axes)):
-            sums = products(scratch, places, 1, axes[group])
-            for place in range(BATCH):
-                if place < len(batch):
-                    lanes.store(batch[place], group * WIDTH, sums[place])
-        for place, sketch in enumerate(batch):
-            whole = squared_length(scratch[place])
-            sketch[-1] = np.sqrt(max(whole - squared_length(sketch), 0) + rounding * whole)
+    for first in range(0, len(codes.pairs), RUN):
+        count = min(RUN, len(codes.pairs) - first)
+        for group, panel in enumerate(projection.panels):
+            products(codes.pairs[first:], run[:count], panel, sums[group])
+        for place in range(count):
+            for group in range(len(sums)):
+                scores = lanes.convert(lanes.load(sums[group, place], 0), np.float64)
+                scores *= lanes.load(projection.scales, group * WIDTH) * codes.scales[first + place]
+                lanes.store(sketch, group * WIDTH, scores)
+            sketch[-1] = 0  # the last axis gives way to the length of the rest
+            sketch[-1] = np.sqrt(max(codes.squares[first + place] - _dot(sketch, sketch), 0))
+            encode(sketch, tiny, sketches, first + place)

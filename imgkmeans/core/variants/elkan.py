@@ -1,283 +1,280 @@
-"""Elkan's algorithm (2003): the triangle inequality rules out most distances to centres."""
+"""Elkan's algorithm (2003): the triangle inequality rules out most distances to centres.
 
+The rest are measured between `codes`, and only near ties in floats. So codes decide the time, and
+never a label.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.kdtree import kd_sorted
-from imgkmeans.core.lloyd import Accumulator, Lloyd, move_point, move_tile
-from imgkmeans.core.nearest import GROUP, copy_tile, grouped, least_costs, tile_distances
-from imgkmeans.core.points import TILE, Index, Points
-from imgkmeans.core.variants.hamerly import (
-    Bounded,
-    Bounds,
-    check_room,
-    rounding,
-    set_bounds,
-    two_least,
-    unproven,
+from imgkmeans.core.codes import (
+    AHEAD,
+    RUN,
+    Codes,
+    code_distance,
+    code_length,
+    in_whole_lanes,
+    squared_distance,
 )
-from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.core.dataset import Data, Dataset
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.nearest import block_size, nearest
+from imgkmeans.core.points import Index, Points
+from imgkmeans.core.row_sums import update_sums
+from imgkmeans.core.sketches import some_rows
+from imgkmeans.core.variants.hamerly import check_room, rounding
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-
-class _Rows(NamedTuple):
-    """Points, centres and bounds, each in a row padded to whole lanes."""
-
-    points: np.ndarray
-    centers: np.ndarray
-    lowers: np.ndarray  # plus each centre's drift; infinite for the point's own
+_ORIGIN_SAMPLE = 128  # points whose mean the codes start from
+_LEAST_WORK = 1 << 24  # point-centre coordinates in a block, which codes get through quickly
 
 
-class Elkan(Bounded):
+class Centers(NamedTuple):
+    """The centres in one step, by slot: their place in the order of the search."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    codes: Codes
+    moves: np.ndarray
+    group_moves: np.ndarray  # the longest in each
+
+
+class Bounds(NamedTuple):
+    """A point is within `uppers` of its own centre, and beyond `lowers` from a group's others."""
+
+    rows: np.ndarray
+    codes: Codes
+    slots: np.ndarray  # of the points' own centres
+    uppers: np.ndarray
+    lowers: np.ndarray  # (runs, groups, points in a run)
+    error: np.floating  # of a code, as a share of its length
+    stretch: np.floating  # of distances, a little over 1
+    decay: np.floating  # of a bound in each step, for the rounding of its update
+
+
+class Scratch(NamedTuple):
+    """For one run of points."""
+
+    points: np.ndarray  # for each candidate: a centre that bounds have not ruled out
+    slots: np.ndarray
+    distances: np.ndarray
+    own_lowers: np.ndarray  # equal to the upper bounds once they are measured in floats
+
+
+class Elkan(Lloyd):
     """A bound for each point and centre. The first step finds all distances, and later ones few.
 
     It leaves out the distances between centres, which cost more than they spare (Newling and
-    Fleuret, 2016, arXiv 1602.02514).
+    Fleuret, 2016, arXiv 1602.02514). It reads points as rows, so a `Dataset` of floats in whole
+    lanes is not copied.
     """
 
-    def __init__(self, points: Points, centers: np.ndarray) -> None:
-        length, (k, dimensions), dtype = len(points.weights), centers.shape, points.columns.dtype
-        check_room(points.size * k)
-        self.rows = _Rows(
-            lanes.aligned((length, lanes.padded(dimensions)), dtype),
-            lanes.aligned((k, lanes.padded(dimensions)), dtype),
-            lanes.aligned((length, lanes.padded(k)), dtype),
-        )
-        self.rows.centers[:] = 0
-        super().__init__(points, centers)
+    group_size = 1  # centres that share a bound
+
+    def __init__(self, data: Data, centers: np.ndarray) -> None:
+        if isinstance(data, Dataset):
+            given, dtype = data.array, data.dtype
+        else:
+            given, dtype = data.rows(), data.columns.dtype
+        groups, runs = -(-len(centers) // self.group_size), -(-data.size // RUN)
+        check_room(data.size * groups)
+        self.data, rows = data, in_whole_lanes(given, dtype)
+        weights = np.ones(data.size, dtype) if data.weights is None else data.weights[: data.size]
+        # These columns are a view for `Lloyd` to take sizes and rows from, which no kernel reads.
+        super().__init__(Points(rows.T[: data.dimensions], weights, data.size), centers)
+
+        self.order = np.arange(len(centers), dtype=np.int32)  # the label in each slot
+        self.last_rows, self.has_searched = rows[:0], False
+        self.origin = some_rows(rows, _ORIGIN_SAMPLE).mean(0, float).astype(dtype)
+        codes = Codes.of(rows, self.origin)
+        # The points' bounds begin by failing, and those of the last run's spare places never do.
+        uppers, lowers = np.zeros(runs * RUN, dtype), lanes.aligned((runs, groups, RUN), dtype)
+        uppers[: data.size], lowers[:], lowers[-1, :, data.size % RUN or RUN :] = np.inf, 0, np.inf
+        shares = dtype.type(codes.error), 1 + rounding(self.centers), 1 - 2 * np.finfo(dtype).eps
+        self.bounds = Bounds(rows, codes, np.zeros(runs * RUN, np.uint32), uppers, lowers, *shares)
 
     def reassign(self) -> None:
-        points, rows, bounds = self.points, self.rows, self._advance()
-        rows.centers[:, : points.dimensions] = self.centers
+        before, self.labels = self.labels, self._nearest()
+        rows, weights = self.bounds.rows, self.points.weights
+        update_sums(rows, weights, before, self.labels, self.origins, self.sums)
 
-        def start_block(block: slice, totals: Accumulator) -> None:
-            centers = grouped(self.centers, self.centers.dtype)
-            scratch = lanes.aligned(
-                (rows.points.shape[1] + rows.lowers.shape[1], TILE), centers.dtype
-            )
-            _start(points, block.start, block.stop, centers, rows, bounds, scratch, totals)
+    def assignment(self) -> tuple[np.ndarray, float]:
+        labels, bounds = self._nearest(), self.bounds
+        # `nearest` sums in another order, and its word on a near-tie is the one that `predict` has.
+        tied = np.flatnonzero(bounds.lowers.min(1).ravel() <= bounds.uppers * bounds.stretch)
+        if len(tied):
+            labels[tied] = nearest(self.data.take(tied), self.centers)[0]
+        return labels, self.points.total(self._errors())
 
-        def check_block(block: slice, totals: Accumulator) -> None:
-            candidates = np.empty(len(self.centers), np.uint32)
-            _check(points, block.start, block.stop, rows, bounds, candidates, totals)
+    def _errors(self) -> np.ndarray:
+        """As of the last search."""
+        rows, slots, centers = self.bounds.rows, self.bounds.slots, self.last_rows
+        errors, block = np.empty(len(rows), rows.dtype), block_size(self.points, 1)
+        map_blocks(lambda at: _measure(rows[at], centers, slots[at], errors[at]), len(rows), block)
+        return errors
 
-        self._in_blocks(start_block if self.fresh else check_block)
-        self.fresh = False
+    def _nearest(self) -> np.ndarray:
+        """Bring the bounds up to date with the centres, and return the labels."""
+        bounds, dtype = self.bounds, self.centers.dtype
+        rows = in_whole_lanes(self.centers[self.order], dtype)
+        shifts = rows - (self.last_rows if self.has_searched else rows)
+        moves = np.sqrt(np.einsum("ij,ij->i", shifts, shifts)) * bounds.stretch
+        group_moves = moves.reshape(-1, self.group_size).max(1)
+        centers = Centers(rows, self.order, Codes.of(rows, self.origin), moves, group_moves)
+        search, room = self._search_among(centers), RUN * self.group_size
 
+        def search_block(runs: slice) -> None:
+            points, slots = np.empty((2, room), np.uint64)
+            scratch = Scratch(points, slots, np.empty(room), np.empty(RUN, dtype))
+            search(runs.start, runs.stop, bounds, centers, scratch)
 
-@kernel
-def _start(
-    points: Points,
-    start: int,
-    stop: int,
-    centers: np.ndarray,
-    rows: _Rows,
-    bounds: Bounds,
-    scratch: np.ndarray,
-    totals: Accumulator,
-) -> None:
-    k, width = rows.centers.shape
-    tile, distances = scratch[:width], scratch[width:]
-    tile[:] = 0
-    for first in range(start, stop, TILE):
-        copy_tile(points.columns, first, tile)
-        tile_distances(tile, centers, distances, 0)
-        for at in range(0, TILE, WIDTH):
-            owners, least, second = two_least(distances, k, at)
-            lanes.store(totals.found, at, owners)
-            lanes.store(bounds.uppers, first + at, least)
-            lanes.store(bounds.lowers, first + at, second)
-        distances[k:] = np.inf
-        for at in range(0, distances.size, WIDTH):
-            lanes.store(distances, at, lanes.sqrt(lanes.load(distances, at)))
-        _to_rows(distances, rows.lowers[first:])
-        _to_rows(tile, rows.points[first:])
-        for at in range(TILE):
-            point, label = np.uint64(first + at), np.uint32(totals.found[at])
-            rows.lowers[point, label] = np.inf
-            move_point(rows.points[point], points.weights, point, centers.shape[1], label, totals)
+        block = max(block_size(self.points, len(rows)), _LEAST_WORK // rows.size)
+        map_blocks(search_block, len(bounds.lowers), block // RUN)
+        self.last_rows, self.has_searched = rows, True
+        return self.order.take(bounds.slots[: self.data.size])
 
-
-@inline
-def _to_rows(tile: np.ndarray, rows: np.ndarray) -> None:
-    """Transpose, in strips that stay in the cache."""
-    for strip in range(0, len(tile), WIDTH):
-        for point in range(TILE):
-            lanes.store(
-                rows[point], strip, lanes.gather(tile[strip:], lanes.numbers() * TILE + point)
-            )
+    def _search_among(self, centers: Centers) -> Callable[..., None]:
+        """What searches a range of runs in this step."""
+        return _search
 
 
 @kernel
-def _check(
-    points: Points,
-    start: int,
-    stop: int,
-    rows: _Rows,
-    bounds: Bounds,
-    candidates: np.ndarray,
-    totals: Accumulator,
-) -> None:
-    for first in range(start, stop, WIDTH):
-        pending = unproven(bounds, totals.labels, first)
-        while pending:
-            point = np.uint64(first + lanes.lowest_bit(pending))
-            pending &= pending - 1
-            own = np.uint32(totals.labels[point])
-            label = _search_point(point, own, rows, bounds, candidates)
-            if label != own:
-                move_point(
-                    rows.points[point], points.weights, point, len(points.columns), label, totals
-                )
+def _search(start: int, stop: int, bounds: Bounds, centers: Centers, scratch: Scratch) -> None:
+    for run in range(start, stop):
+        first, lowers = np.uint64(run * RUN), bounds.lowers[run]
+        unproven = scratch.points[: loosen(first, bounds, centers, scratch)]
+        tighten_all(first, unproven, bounds, centers, scratch)
+        for slot in range(len(lowers) if len(unproven) else 0):
+            count = list_unproven(first, lowers[slot], bounds, scratch.points)
+            for at in range(count):
+                scratch.slots[at], lowers[slot, scratch.points[at] - first] = slot, np.inf
+            try_candidates(first, count, 1, bounds, centers, scratch)
 
 
 @inline
-def _search_point(
-    point: Index, own: Index, rows: _Rows, bounds: Bounds, candidates: np.ndarray
-) -> int:
-    """Find a point's nearest centre among those that its bounds allow, and renew the bounds."""
-    row, lowers, drifts = rows.points[point], rows.lowers[point], bounds.drifts
-    upper, lower = bounds.uppers[point] + drifts[own], _least_bound(lowers, drifts)
-    if lower <= upper * bounds.stretch + bounds.slack:
-        upper = _distance(row, rows.centers[own])
-        reach, count = upper * bounds.stretch + bounds.slack, np.uint64(0)
-        for at in range(0, len(lowers), WIDTH):
-            possible = lanes.bits(lanes.load(lowers, at) - lanes.load(drifts, at) <= reach)
-            while possible:
-                candidates[count] = at + lanes.lowest_bit(possible)
-                possible, count = possible & (possible - 1), count + np.uint64(1)
-        lowers[own] = upper + drifts[own]
-        for candidate in candidates[:count]:
-            distance = _distance(row, rows.centers[candidate])
-            lowers[candidate] = distance + drifts[candidate]
-            if distance < upper or (distance == upper and candidate < own):
-                upper, own = distance, candidate
-        lowers[own] = np.inf
-        lower = _least_bound(lowers, drifts)
-    set_bounds(bounds, point, own, upper, lower)
-    return own
+def loosen(first: Index, bounds: Bounds, centers: Centers, scratch: Scratch) -> int:
+    """Widen a run's bounds by the centres' moves; list and count the points where any fails."""
+    uppers, lowers = bounds.uppers[first:], bounds.lowers[first // np.uint64(RUN)]
+    for at in range(0, RUN, WIDTH):
+        moves = lanes.gather(centers.moves, lanes.load(bounds.slots[first:], at))
+        lanes.store(uppers, at, (lanes.load(uppers, at) + moves) / bounds.decay)
+        least = lanes.splat(lowers.dtype.type(np.inf))
+        for group, move in enumerate(centers.group_moves):
+            lower = lanes.load(lowers, group * RUN + at) * bounds.decay - move
+            lanes.store(lowers, group * RUN + at, lower)
+            least = lanes.minimum(lower, least)
+        lanes.store(scratch.own_lowers, at, least)  # free until the bounds are tightened
+    return list_unproven(first, scratch.own_lowers, bounds, scratch.points)
 
 
 @inline
-def _least_bound(lowers: np.ndarray, drifts: np.ndarray) -> float:
-    least = lanes.load(lowers, 0) - lanes.load(drifts, 0)
-    for at in range(WIDTH, len(lowers), WIDTH):
-        least = lanes.minimum(lanes.load(lowers, at) - lanes.load(drifts, at), least)
-    return lanes.smallest(least)
-
-
-@inline
-def _distance(row: np.ndarray, center: np.ndarray) -> float:
-    total = lanes.splat(row.dtype.type(0))
-    for at in range(0, len(row), WIDTH):
-        offsets = lanes.load(row, at) - lanes.load(center, at)
-        total += offsets * offsets
-    return np.sqrt(lanes.total(total))
-
-
-class _Scratch(NamedTuple):
-    tile: np.ndarray
-    listed: np.ndarray  # the labels of the centres to search
-    centers: np.ndarray
-    distances: np.ndarray
-    least: np.ndarray
-
-
-class TiledElkan(Lloyd):
-    """Bounds shared by a tile of sorted points, so that distances are found in bulk.
-
-    A tile's margin for a centre is the least by which that centre is farther than a point's own. It
-    shrinks by no more than the two have moved, and only centres with no margin left are searched.
-    """
-
-    def __init__(self, points: Points, centers: np.ndarray) -> None:
-        check_room(points.size // TILE * len(centers))
-        super().__init__(kd_sorted(points), centers)
-
-    def _reset(self) -> None:
-        super()._reset()
-        self.last_centers = self.centers.astype(float)
-        self.margins = np.zeros((len(self.labels) // TILE, lanes.padded(len(self.centers))))
-        self.margins[:, len(self.centers) :] = np.inf
-
-    def reassign(self) -> None:
-        (k, dimensions), dtype = self.centers.shape, self.centers.dtype
-        moves = np.zeros(self.margins.shape[1])
-        moves[:k] = np.linalg.norm(self.centers - self.last_centers, axis=1)
-        self.last_centers = self.centers.astype(float)
-        shrink = 1 - rounding(self.centers)
-
-        def search_block(block: slice, totals: Accumulator) -> None:
-            scratch = _Scratch(
-                lanes.aligned((dimensions, TILE), dtype),
-                np.empty(len(moves), np.int32),
-                np.empty((len(moves), dimensions), dtype),
-                lanes.aligned((len(moves), TILE), dtype),
-                np.empty(TILE, dtype),
-            )
-            margins = self.margins[block.start // TILE : block.stop // TILE]
-            _search_tiles(
-                self.points, block.start, self.centers, moves, shrink, margins, scratch, totals
-            )
-
-        self._in_blocks(search_block)
-
-
-@kernel
-def _search_tiles(
-    points: Points,
-    start: int,
-    centers: np.ndarray,
-    moves: np.ndarray,
-    shrink: np.floating,
-    margins: np.ndarray,
-    scratch: _Scratch,
-    totals: Accumulator,
-) -> None:
-    tile, listed, rows, distances, least = scratch
-    for number, own in enumerate(margins):
-        first, count = start + number * TILE, _shrink_margins(own, moves, listed)
-        if count == 1 and totals.labels[first] >= 0:
-            continue
-        whole = -(-count // GROUP) * GROUP
-        for place in range(whole):
-            center, row = centers[listed[min(place, count - 1)]], rows[place]
-            for axis in range(len(row)):
-                row[axis] = center[axis]
-        copy_tile(points.columns, first, tile)
-        tile_distances(tile, rows[:whole], distances, 0)
-        least_costs(distances[:count], totals.found, least)
-        for at in range(0, TILE, WIDTH):
-            lanes.store(totals.found, at, lanes.gather(listed, lanes.load(totals.found, at)))
-            lanes.store(least, at, lanes.sqrt(lanes.load(least, at)))
-        for place in range(count):
-            own[listed[place]] = _margin(distances[place], least, shrink)
-        move_tile(points, first, len(tile), totals)
-
-
-@inline
-def _shrink_margins(margins: np.ndarray, moves: np.ndarray, listed: np.ndarray) -> int:
-    """Take the moves off a tile's margins, and list the centres that have none left."""
-    owners_move = lanes.splat(0.0)
-    for at in range(0, len(margins), WIDTH):
-        is_owner = lanes.load(margins, at) <= 0
-        owners_move = lanes.maximum(lanes.where(is_owner, lanes.load(moves, at), 0), owners_move)
-    longest, count = lanes.largest(owners_move), 0
-    for at in range(0, len(margins), WIDTH):
-        left = lanes.load(margins, at) - lanes.load(moves, at) - longest
-        lanes.store(margins, at, left)
-        exhausted = lanes.bits(left <= 0)
-        while exhausted:
-            listed[count] = at + lanes.lowest_bit(exhausted)
-            exhausted, count = exhausted & (exhausted - 1), count + 1
+def list_unproven(first: Index, lowers: np.ndarray, bounds: Bounds, listed: np.ndarray) -> int:
+    """List and count the points of a run whose lower bounds are within their `reach`."""
+    uppers, count = bounds.uppers[first:], 0
+    for start in range(0, RUN, 64):
+        failed = 0
+        for at in range(0, 64, WIDTH):
+            limits = lanes.load(uppers, start + at) * bounds.stretch
+            failed |= lanes.bits(lanes.load(lowers, start + at) <= limits) << at
+        while failed:
+            listed[np.uint64(count)] = first + np.uint64(start + lanes.lowest_bit(failed))
+            failed, count = failed & (failed - 1), count + 1
     return count
 
 
 @inline
-def _margin(squares: np.ndarray, least: np.ndarray, shrink: np.floating) -> float:
-    margins = lanes.splat(squares.dtype.type(np.inf))
-    for at in range(0, TILE, WIDTH):
-        lead = lanes.sqrt(lanes.load(squares, at)) * shrink - lanes.load(least, at)
-        margins = lanes.minimum(lead, margins)
-    return lanes.smallest(margins)
+def tighten_all(
+    first: Index, points: np.ndarray, bounds: Bounds, centers: Centers, scratch: Scratch
+) -> None:
+    """Measure from some points' codes to their own centres'."""
+    for at, point in enumerate(points):
+        following = bounds.codes.pairs[points[min(at + AHEAD, len(points) - 1)]]
+        for pair in range(0, len(following), WIDTH):
+            lanes.prefetch(following, pair)
+        distance = code_distance(bounds.codes, point, centers.codes, bounds.slots[point])
+        tighten(first, point, distance, bounds, scratch)
+
+
+@inline
+def tighten(first: Index, point: Index, distance: float, bounds: Bounds, scratch: Scratch) -> None:
+    """Bound a point's distance from its own centre by that between their codes."""
+    scratch.own_lowers[point - first] = at_least(distance, point, bounds)
+    bounds.uppers[point] = at_most(distance, point, bounds)
+
+
+@inline
+def try_candidates(
+    first: Index, count: int, group_size: int, bounds: Bounds, centers: Centers, scratch: Scratch
+) -> None:
+    """Give each point the nearest of its centre and its candidates, and bound the others."""
+    points, slots, distances = scratch.points, scratch.slots, scratch.distances
+    lowers = bounds.lowers[first // np.uint64(RUN)]
+    # This loop decides nothing, so that the processor can overlap its distances.
+    for at in range(count):
+        distances[at] = code_distance(bounds.codes, points[at], centers.codes, slots[at])
+    for at, point in enumerate(points[:count]):
+        slot, lower = slots[at], at_least(distances[at], point, bounds)
+        if slot == bounds.slots[point]:
+            continue
+        if lower <= reach(point, bounds):
+            upper = at_most(distances[at], point, bounds)
+            slot, lower = _keep_nearer(first, point, slot, lower, upper, bounds, centers, scratch)
+        group = slot // np.uint64(group_size)
+        lowers[group, point - first] = min(lowers[group, point - first], lower)
+
+
+@inline
+def _keep_nearer(
+    first: Index,
+    point: Index,
+    slot: Index,
+    lower: float,
+    upper: float,
+    bounds: Bounds,
+    centers: Centers,
+    scratch: Scratch,
+) -> tuple[Index, float]:
+    """Choose between a point's centre and a candidate; return the other, and its lower bound."""
+    own, own_lower = np.uint64(bounds.slots[point]), scratch.own_lowers[point - first]
+    if own_lower <= upper * bounds.stretch:
+        if own_lower < bounds.uppers[point]:
+            own_lower = np.sqrt(squared_distance(bounds.rows[point], centers.rows[own]))
+            scratch.own_lowers[point - first] = bounds.uppers[point] = own_lower
+        lower = upper = np.sqrt(squared_distance(bounds.rows[point], centers.rows[slot]))
+    if (own_lower, centers.labels[own]) < (upper, centers.labels[slot]):
+        return slot, lower
+    bounds.slots[point], bounds.uppers[point] = slot, upper
+    scratch.own_lowers[point - first] = lower
+    return own, own_lower
+
+
+@inline
+def reach(point: Index, bounds: Bounds) -> float:
+    """How far a centre can be from a point, and still round to less than its own."""
+    return bounds.uppers[point] * bounds.stretch
+
+
+@inline
+def at_least(distance: float, point: Index, bounds: Bounds) -> float:
+    """The least that a centre is from a point, if their codes are so far apart.
+
+    Each code errs by a share of its length, and their lengths differ by at most the distance.
+    """
+    share = bounds.error + bounds.error
+    return distance * (np.float32(1) - share) - code_length(bounds.codes, point) * share
+
+
+@inline
+def at_most(distance: float, point: Index, bounds: Bounds) -> float:
+    """The most that a centre is from a point, if their codes are so far apart."""
+    share = bounds.error + bounds.error
+    return distance * (np.float32(1) + share) + code_length(bounds.codes, point) * share
+
+
+@kernel
+def _measure(rows: np.ndarray, centers: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
+    for point in range(len(rows)):
+        out[point] = squared_distance(rows[point], centers[own[point]])

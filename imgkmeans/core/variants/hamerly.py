@@ -1,7 +1,4 @@
-"""Hamerly's algorithm (2010): two bounds for each point, and a full search where they fail.
-
-Elkan's algorithm builds on the same bounds.
-"""
+"""Hamerly's algorithm (2010): two bounds for each point, and a full search where they fail."""
 
 from typing import NamedTuple
 
