@@ -20,9 +20,7 @@ _DEPTH = 8
 _BLOCK = 256 * TILE
 
 FAN_OUT = 4  # parts that a node is cut into; fewer give rounder boxes, in more passes
-_TREE_SIZE = (
-    TILE * FAN_OUT**6
-)  # points in one tree: more share fewer tiles, fewer stay in the cache
+_TREE_SIZE = TILE * FAN_OUT**6  # points: more share fewer tiles, fewer stay in the cache
 _BINS = 256  # a node is sorted only this finely, by counting
 
 

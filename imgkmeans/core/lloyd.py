@@ -8,6 +8,7 @@ import numpy as np
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.nearest import block_size, nearest, searcher
 from imgkmeans.core.points import TILE, Index, Points
+from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -15,6 +16,8 @@ from imgkmeans.runtime.lanes import WIDTH
 # errors of what left can show in what stayed.
 _DRAINED = 1e-6
 _LONGEST_BLOCK = 1 << 33  # point-centre coordinates between chances for Ctrl-C
+_MOST_BOUNDS = 1 << 30
+ROUNDINGS = 16  # the margin for rounding, in steps of the floats, besides one per coordinate
 
 
 class Accumulator(NamedTuple):
@@ -132,6 +135,20 @@ def without_empty_clusters(points: Points, centers: np.ndarray) -> np.ndarray:
         if steps.step() < np.inf:
             break
     return centers
+
+
+def rounding(centers: np.ndarray) -> np.floating:
+    """The share by which a distance from such centres may be off."""
+    return np.finfo(centers.dtype).eps * (ROUNDINGS + centers.shape[1])
+
+
+def check_room(count: int) -> None:
+    """Refuse to keep more bounds than memory is likely to hold."""
+    if count > _MOST_BOUNDS:
+        raise OptionError(
+            f"This algorithm would keep {count:,} bounds for so many points and clusters; "
+            "use 'auto', which gives the same result."
+        )
 
 
 @inline

@@ -224,7 +224,7 @@ def shortlist(dimensions: int, search: Search) -> int:
         reach = allowance
         for axis in range(dimensions):
             offset = lanes.load(centers, axis * stride + at) - centers[axis, anchor]
-            reach += lanes.maximum(offset, zero - offset) * scratch[stride + axis]
+            reach += lanes.absolute(offset) * scratch[stride + axis]
         possible = lanes.load(scratch, at) <= reach * (1 + _ROUNDING_MARGIN)
         remaining = lanes.bits(possible & (lanes.numbers() < search.size - at))
         while remaining:

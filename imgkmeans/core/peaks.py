@@ -18,7 +18,7 @@ from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-MOST_PEAKS = 10_000
+_MOST_PEAKS = 10_000
 LEAST_SHARE = 0.005  # of the weight: an automatic bandwidth takes lighter peaks for noise
 
 # In bandwidths.
@@ -86,7 +86,7 @@ class Density:
         while len(seeds):
             both = zip(found, self.climb(seeds[:count]), strict=True)
             found = _highest_apart(Peaks(*map(np.concatenate, both)), self.bandwidth)
-            seeds, count = seeds[count:], min(2 * count, MOST_PEAKS // 2)
+            seeds, count = seeds[count:], min(2 * count, _MOST_PEAKS // 2)
             if len(seeds):
                 seeds = seeds[nearest(from_rows(seeds), found.centers)[1] > self._reach]
         return found
@@ -158,9 +158,9 @@ def _pooled_part(points: Points, side: float) -> tuple[np.ndarray, np.ndarray]:
 def _highest_apart(peaks: Peaks, bandwidth: float) -> Peaks:
     order = np.argsort(-peaks.heights, kind="stable")
     kept = order[: _keep_apart(peaks.centers, bandwidth * bandwidth, order)]
-    if len(kept) > MOST_PEAKS:
+    if len(kept) > _MOST_PEAKS:
         raise OptionError(
-            f"A bandwidth of {bandwidth:g} gives over {MOST_PEAKS:,} clusters; give a larger one."
+            f"A bandwidth of {bandwidth:g} gives over {_MOST_PEAKS:,} clusters; give a larger one."
         )
     return Peaks(*(values[kept] for values in peaks))
 

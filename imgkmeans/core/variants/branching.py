@@ -15,7 +15,7 @@ from imgkmeans.core.points import Points
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel
 
-MOST_POINTS = 200  # distinct ones
+_MOST_POINTS = 200  # distinct ones
 
 # Work is counted in coordinates compared, so that the limit is the same on every machine.
 _MOST_WORK = 3e9  # some seconds
@@ -80,9 +80,9 @@ def _distinct(points: Points) -> tuple[np.ndarray, np.ndarray]:
 
     def merged(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, copies = np.unique(rows, axis=0, return_inverse=True)
-        if len(rows) > MOST_POINTS:
+        if len(rows) > _MOST_POINTS:
             raise OptionError(
-                f"algorithm 'exact' takes over {MOST_POINTS} distinct points only in one "
+                f"algorithm 'exact' takes over {_MOST_POINTS} distinct points only in one "
                 "dimension, such as grey levels; 'breathing' comes closest to the optimum in more."
             )
         return rows.astype(float), np.bincount(copies, weights)

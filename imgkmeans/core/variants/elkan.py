@@ -19,12 +19,11 @@ from imgkmeans.core.codes import (
     squared_distance,
 )
 from imgkmeans.core.dataset import Data, Dataset
-from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.lloyd import Lloyd, check_room, rounding
 from imgkmeans.core.nearest import block_size, nearest
 from imgkmeans.core.points import Index, Points
 from imgkmeans.core.row_sums import update_sums
 from imgkmeans.core.sketches import some_rows
-from imgkmeans.core.variants.hamerly import check_room, rounding
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

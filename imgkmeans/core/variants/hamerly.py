@@ -4,20 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.lloyd import Accumulator, Lloyd, move_point
+from imgkmeans.core.lloyd import ROUNDINGS, Accumulator, Lloyd, move_point, rounding
 from imgkmeans.core.nearest import copy_tile, grouped, tile_distances
-from imgkmeans.core.points import TILE, Index, Points
-from imgkmeans.errors import OptionError
+from imgkmeans.core.points import TILE, Points
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
-
-_MOST_BOUNDS = 1 << 30
-_ROUNDINGS = 16  # the margin for rounding, in steps of the floats, besides one per coordinate
 
 _CROWDED = 40  # unproven points in a tile: from here, searching all of it beats picking them out
 
 
-class Bounds(NamedTuple):
+class _Bounds(NamedTuple):
     """Each point is within `uppers` of its own centre, and beyond `lowers` from all others."""
 
     uppers: np.ndarray  # less the own centre's drift
@@ -28,8 +24,8 @@ class Bounds(NamedTuple):
     slack: np.floating  # what rounding may have done to the drifts
 
 
-class Bounded(Lloyd):
-    """Lloyd steps that keep `Bounds`, which spare most points a search in most steps.
+class Hamerly(Lloyd):
+    """Bounds spare most points a search in most steps. The rest queue up until they fill a tile.
 
     A bound is stored relative to how far its centre had moved by then, so that a step which leaves
     it alone need not write to it.
@@ -41,7 +37,18 @@ class Bounded(Lloyd):
         self.drifts = np.zeros((2, lanes.padded(len(self.centers))))
         self.stored = lanes.aligned((2, len(self.labels)), self.centers.dtype)
 
-    def _advance(self) -> Bounds:
+    def reassign(self) -> None:
+        bounds, centers = self._advance(), grouped(self.centers, self.centers.dtype)
+        k, fresh, self.fresh = len(self.centers), self.fresh, False
+
+        def check_block(block: slice, totals: Accumulator) -> None:
+            scratch = lanes.aligned((sum(centers.shape) + 2, TILE), centers.dtype)
+            queues, ends = np.empty((2, 2 * TILE), np.int64), (block.start, block.stop)
+            _check(self.points, *ends, fresh, centers, k, bounds, queues, scratch, totals)
+
+        self._in_blocks(check_block)
+
+    def _advance(self) -> _Bounds:
         """Account for the centres' moves since the last call."""
         moves = np.linalg.norm(self.centers - self.last_centers, axis=1)
         self.last_centers = self.centers.astype(float)
@@ -49,27 +56,13 @@ class Bounded(Lloyd):
         self.drifts[:, : len(moves)] += moves, np.where(moves == longest, second, longest)
         dtype = self.centers.dtype
         stretch = 1 + rounding(self.centers)
-        slack = dtype.type(np.finfo(dtype).eps * _ROUNDINGS * self.drifts.max())
+        slack = dtype.type(np.finfo(dtype).eps * ROUNDINGS * self.drifts.max())
         drifts, other_drifts = self.drifts.astype(dtype)
-        return Bounds(self.stored[0], self.stored[1], drifts, other_drifts, stretch, slack)
-
-
-def rounding(centers: np.ndarray) -> np.floating:
-    """The share by which a distance from such centres may be off."""
-    return np.finfo(centers.dtype).eps * (_ROUNDINGS + centers.shape[1])
-
-
-def check_room(count: int) -> None:
-    """Refuse to keep more bounds than memory is likely to hold."""
-    if count > _MOST_BOUNDS:
-        raise OptionError(
-            f"This algorithm would keep {count:,} bounds for so many points and clusters; "
-            "use 'auto', which gives the same result."
-        )
+        return _Bounds(self.stored[0], self.stored[1], drifts, other_drifts, stretch, slack)
 
 
 @inline
-def unproven(bounds: Bounds, labels: np.ndarray, start: int) -> int:
+def _unproven(bounds: _Bounds, labels: np.ndarray, start: int) -> int:
     """A bit for each of sixteen points whose bounds no longer prove its label."""
     own = lanes.load(labels, start)
     upper = lanes.load(bounds.uppers, start) + lanes.gather(bounds.drifts, own)
@@ -78,14 +71,7 @@ def unproven(bounds: Bounds, labels: np.ndarray, start: int) -> int:
 
 
 @inline
-def set_bounds(bounds: Bounds, point: Index, label: Index, upper: float, lower: float) -> None:
-    """Record a point's distances from its centre and from the next."""
-    bounds.uppers[point] = upper - bounds.drifts[label]
-    bounds.lowers[point] = lower + bounds.other_drifts[label]
-
-
-@inline
-def two_least(distances: np.ndarray, count: int, at: int) -> tuple[Lanes, Lanes, Lanes]:
+def _two_least(distances: np.ndarray, count: int, at: int) -> tuple[Lanes, Lanes, Lanes]:
     """From sixteen columns of squares ``(centres, TILE)``: the nearest, and two distances."""
     first, owners = lanes.load(distances, at), lanes.splat(np.int32(0))
     second = lanes.splat(distances.dtype.type(np.inf))
@@ -97,32 +83,6 @@ def two_least(distances: np.ndarray, count: int, at: int) -> tuple[Lanes, Lanes,
     return owners, lanes.sqrt(first), lanes.sqrt(second)
 
 
-class Hamerly(Bounded):
-    """Unproven points queue up until they fill a tile."""
-
-    def reassign(self) -> None:
-        bounds, centers = self._advance(), grouped(self.centers, self.centers.dtype)
-        k, fresh, self.fresh = len(self.centers), self.fresh, False
-
-        def check_block(block: slice, totals: Accumulator) -> None:
-            scratch = lanes.aligned((sum(centers.shape) + 2, TILE), centers.dtype)
-            queues = np.empty((2, 2 * TILE), np.int64)
-            _check(
-                self.points,
-                block.start,
-                block.stop,
-                fresh,
-                centers,
-                k,
-                bounds,
-                queues,
-                scratch,
-                totals,
-            )
-
-        self._in_blocks(check_block)
-
-
 @kernel
 def _check(
     points: Points,
@@ -131,7 +91,7 @@ def _check(
     fresh: bool,
     centers: np.ndarray,
     k: int,
-    bounds: Bounds,
+    bounds: _Bounds,
     queues: np.ndarray,
     scratch: np.ndarray,
     totals: Accumulator,
@@ -141,7 +101,7 @@ def _check(
     for first in range(start, stop, TILE):
         pending = 0
         for at in range(0, 0 if fresh else TILE, WIDTH):
-            pending |= unproven(bounds, totals.labels, first + at) << at
+            pending |= _unproven(bounds, totals.labels, first + at) << at
         count = queued
         while pending:
             queue[count] = first + lanes.lowest_bit(pending)
@@ -173,7 +133,7 @@ def _search(
     chosen: np.ndarray,
     centers: np.ndarray,
     k: int,
-    bounds: Bounds,
+    bounds: _Bounds,
     scratch: np.ndarray,
     totals: Accumulator,
 ) -> None:
@@ -182,19 +142,14 @@ def _search(
     distances, nearest, second = scratch[dimensions:-2], scratch[-2], scratch[-1]
     tile_distances(scratch[:dimensions], centers, distances, 0)
     for at in range(0, TILE, WIDTH):
-        owners, least, next_least = two_least(distances, k, at)
+        owners, least, next_least = _two_least(distances, k, at)
         lanes.store(totals.found, at, owners)
         lanes.store(nearest, at, least)
         lanes.store(second, at, next_least)
     for at, point in enumerate(chosen):
         label = np.uint32(totals.found[at])
-        set_bounds(bounds, np.uint64(point), label, nearest[at], second[at])
+        bounds.uppers[point] = nearest[at] - bounds.drifts[label]
+        bounds.lowers[point] = second[at] + bounds.other_drifts[label]
         if totals.found[at] != totals.labels[point]:
-            move_point(
-                scratch[:dimensions, at],
-                points.weights,
-                np.uint64(point),
-                dimensions,
-                label,
-                totals,
-            )
+            row = scratch[:dimensions, at]
+            move_point(row, points.weights, np.uint64(point), dimensions, label, totals)

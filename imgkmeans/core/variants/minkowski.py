@@ -169,7 +169,7 @@ def _cost(
     total = lanes.splat(0.0)
     for axis in range(dimensions):
         offset = _weighted_offset(columns, start, axis, weighting, label)
-        total += raised(lanes.maximum(offset, 0 - offset), weighting.power)
+        total += raised(lanes.absolute(offset), weighting.power)
     return lanes.convert(raised(total, 2 / weighting.power), columns.dtype.type)
 
 
@@ -198,7 +198,7 @@ def _dispersions(
             values = lanes.convert(lanes.load(points.columns[axis], start + at), np.float64)
             own = lanes.gather(centers, lanes.load(labels, at) * len(scales) + axis)
             offsets = (values - own) * scales[axis]
-            sizes = lanes.maximum(offsets, 0 - offsets)
+            sizes = lanes.absolute(offsets)
             gradients = weights * raised(sizes, power - 1)
             lanes.store(scratch, 0, lanes.where(offsets < 0, 0 - gradients, gradients))
             lanes.store(scratch, WIDTH, gradients * sizes)

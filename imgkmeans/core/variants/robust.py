@@ -83,8 +83,8 @@ def _manhattan(
 ) -> Lanes:
     total = lanes.splat(columns.dtype.type(0))
     for axis in range(dimensions):
-        offset = lanes.load(columns, axis * columns.shape[1] + start) - centers[axis, label]
-        total += lanes.maximum(offset, 0 - offset)
+        values = lanes.load(columns, axis * columns.shape[1] + start)
+        total += lanes.absolute(values - centers[axis, label])
     return total
 
 

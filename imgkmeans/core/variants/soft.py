@@ -56,9 +56,7 @@ class Fuzzy(Steps):
 
     def __init__(self, points: Points, centers: np.ndarray, fuzziness: float = 2.0) -> None:
         self.points, self.fuzziness = points, check_exponent("fuzziness", fuzziness)
-        self.centers = without_empty_clusters(
-            points, centers
-        )  # centres that coincide would never part
+        self.centers = without_empty_clusters(points, centers)  # equal centres would never part
 
     def step(self) -> float:
         rule = self.rule()
@@ -77,7 +75,7 @@ def _fuzzy_memberships(costs: np.ndarray, falloff: float, exponent: float) -> No
         for place in range(at, costs.size, costs.shape[1]):
             cost = lanes.load(costs, place)
             store_share(costs, place, raised(lanes.where(cost > least, least / cost, 1), falloff))
-        normalize(costs, at)
+        _normalize(costs, at)
         for place in range(at, costs.size, costs.shape[1]):
             store_share(costs, place, raised(lanes.load(costs, place), exponent))
 
@@ -197,7 +195,7 @@ def _softmax(costs: np.ndarray) -> None:
         for place in range(at, costs.size, costs.shape[1]):
             cost = lanes.load(costs, place)
             store_share(costs, place, exp(lanes.where(cost > least, (least - cost) * 0.5, 0)))
-        normalize(costs, at)
+        _normalize(costs, at)
 
 
 def shared_moments(
@@ -247,8 +245,8 @@ def store_share(shares: np.ndarray, place: int, values: Lanes) -> None:
 
 
 @inline
-def normalize(shares: np.ndarray, at: int) -> Lanes:
-    """Make sixteen points' shares sum to 1; return what they summed to."""
+def _normalize(shares: np.ndarray, at: int) -> None:
+    """Make sixteen points' shares sum to 1."""
     total = lanes.load(shares, at)
     for label in range(1, len(shares)):
         total += lanes.load(shares, label * shares.shape[1] + at)
@@ -256,7 +254,6 @@ def normalize(shares: np.ndarray, at: int) -> Lanes:
     for label in range(len(shares)):
         place = label * shares.shape[1] + at
         lanes.store(shares, place, lanes.load(shares, place) * scale)
-    return total
 
 
 @kernel
