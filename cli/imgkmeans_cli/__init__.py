@@ -12,9 +12,6 @@ def main() -> None:
     # so OpenBLAS need not start its threads; and imports make many objects but little garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
-    # Once it has freed a block this large, glibc reuses smaller ones instead of returning them to
-    # the system. Quantizing 16 photos then has a third of the page faults, and 12% less CPU time.
-    bytes(30 << 20)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _obey_ignored_stop
     try:

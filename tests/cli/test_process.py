@@ -1,6 +1,7 @@
 """What only a real process shows: imports, signals, pipes and terminals."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -42,6 +43,8 @@ def test_a_warm_run_imports_only_what_it_uses(cli, photos):
     cli("quantize", "photos/a.png")
     heavy = {"numba", "scipy", "skimage", "tifffile", "dask", "tqdm", "PIL", "numpy.ma"}
     heavy |= {"json", "multiprocessing", "imgkmeans.segmentation", "imgkmeans.features"}
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        heavy |= {"llvmlite.binding", "hashlib", "tempfile"}
     assert not imported("quantize", "photos/a.png", "--force") & heavy
 
 
