@@ -132,7 +132,7 @@ def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
     pairs = size * k
     if dimensions >= 128 and (k <= 8 or pairs < _LEAST_GROUPED) and pairs <= _MOST_BOUNDS:
         return "elkan"
-    is_wide = dimensions >= (32 if k >= 64 else 64 if k >= 16 else 128)
+    is_wide = dimensions >= (32 if k >= 128 else 64 if k >= 16 else 128)
     if is_wide and _LEAST_GROUPED <= pairs <= _MOST_BOUNDS * WIDTH:
         return "yinyang"
     if k < 32:

@@ -125,7 +125,7 @@ def test_relaxation_takes_fewer_steps(pixels):
 
 def test_auto_picks_exact_algorithms_and_keeps_bounds_in_memory():
     cases = [(1000, 3, 8), (10**6, 3, 64), (10**5, 16, 64), (10**3, 256, 64), (10**8, 256, 1000)]
-    cases += [(10**6, 256, 8), (10**5, 256, 16), (10**6, 256, 1000), (10**5, 32, 64)]
+    cases += [(10**6, 256, 8), (10**5, 256, 16), (10**6, 256, 1000), (10**5, 32, 128)]
     expected = ["lloyd", "filtering", "tiled-elkan", "elkan", "hamerly", "elkan"] + 3 * ["yinyang"]
     assert [fastest_algorithm(*case) for case in cases] == expected
 
