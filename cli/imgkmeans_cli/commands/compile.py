@@ -70,7 +70,7 @@ def command(quiet: bool) -> None:
 
 
 def draw_samples(folder: Path) -> None:
-    """Save photos, graphics and grey images, of the sizes and depths that take their own paths."""
+    """Save photos, graphics, grey images and animations, of the kinds that take their own paths."""
     import numpy as np
     from PIL import Image
 
@@ -97,8 +97,9 @@ def draw_samples(folder: Path) -> None:
     }
     for name, image in samples.items():
         image.save(folder / name, compress_level=1)
-    first, *others = (photo.resize((160, 120)).rotate(angle) for angle in (0, 2, 4))
-    first.save(folder / "animation.gif", save_all=True, append_images=others, duration=100)
+    for name, image in ("clip.gif", photo), ("sticker.gif", samples["cutout.png"]):
+        first, *others = (image.resize((160, 120)).rotate(angle) for angle in (0, 2, 4))
+        first.save(folder / name, save_all=True, append_images=others, duration=100)
 
 
 def _photo(width: int, height: int) -> "Image":
@@ -128,7 +129,7 @@ def _graphic(width: int, height: int) -> "Image":
 def left_out(job: str) -> tuple[str, ...]:
     """The samples that are no everyday input of a job, or would only make it slow."""
     if not job.startswith("quantize"):
-        return ("animation.gif",)
+        return ("*.gif",)
     return ("large.jpg", "glow.png", "scan.png") if "--quality" in job else ()
 
 
