@@ -16,6 +16,7 @@ from imgkmeans.quantization.difference import ciede2000
 from imgkmeans.quantization.fitting import fit_entries, required_entries
 from imgkmeans.quantization.flat_colors import is_graphic, solid_colors
 from imgkmeans.quantization.histogram import Histogram
+from imgkmeans.quantization.keys import distinct
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import Style
 from imgkmeans.quantization.palette import Palette
@@ -77,24 +78,19 @@ def _real_colors(histogram: Histogram, params: FitParameters, style: Style) -> n
     room = min(params.colors - len(kept), MOST_PICKS)
     if room < 0:
         return _centers(histogram, params)  # which says that the colours to keep do not fit
-    if is_graphic(histogram) and len(all_of := _joined(kept, histogram.colors)) <= params.colors:
+    if is_graphic(histogram) and len(all_of := distinct(kept, histogram.colors)) <= params.colors:
         return all_of
-    picks = _joined(kept, pick_colors(histogram, kept, room, style, params.automatic))
+    picks = distinct(kept, pick_colors(histogram, kept, room, style, params.automatic))
     if params.automatic or len(picks) == params.colors:
         return picks
     centers = _centers(histogram, params._replace(keep=picks))
-    centers = _joined(picks, centers)[len(picks) :]
+    centers = distinct(picks, centers)[len(picks) :]
     if not len(centers):
         return picks
     places, colors = (locate(each, params.space, False) for each in (centers, histogram.colors))
     members = histogram.colors[nearest(from_columns(places), colors.T)[0]]
-    return _joined(picks, members, centers)[: params.colors]
+    return distinct(picks, members, centers)[: params.colors]
 
 
 def _centers(histogram: Histogram, params: FitParameters) -> np.ndarray:
     return fit_entries(histogram, histogram.take(np.zeros(1, np.intp)), params).entries
-
-
-def _joined(*groups: np.ndarray) -> np.ndarray:
-    colors = np.concatenate(groups)
-    return np.array(list(dict.fromkeys(map(tuple, colors.tolist()))), colors.dtype)

@@ -85,6 +85,14 @@ def distinct(*groups: np.ndarray) -> np.ndarray:
     return colors[np.sort(np.unique(keys_of(colors), return_index=True)[1])]
 
 
+def differing(frame: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where two pictures ``(..., channels)`` differ; all clear pixels are the same."""
+    differs = np.logical_or.reduce(list(np.moveaxis(frame != other, -1, 0)))
+    if frame.shape[-1] % 2 == 0:
+        differs &= (frame[..., -1] > 0) | (other[..., -1] > 0)
+    return differs
+
+
 def empty_table(capacity: int) -> np.ndarray:
     """Slots for this many keys, at most half full."""
     return np.zeros(1 << (2 * capacity).bit_length(), np.uint64)

@@ -1,6 +1,6 @@
 """Mapping every pixel of an image to its exactly nearest entry."""
 
-from threading import get_ident
+from threading import get_ident, local
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _MOST_WORK = 1 << 27  # pixels times entries in one
 # Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
 _WORTH_CACHING = 200_000_000
 _WORTH_LISTING = 1_500_000  # pixels; fewer are quicker to sort than their cells are to list
+
+_thread = local()
 
 
 class Mapper:
@@ -77,7 +79,7 @@ class Mapper:
         cache = self.cache(self._seen) if is_cached else None
 
         def search_block(block: slice) -> None:
-            scratch = self.matcher(channels, self._seen >= _WORTH_LISTING), Queue.empty()
+            scratch = self.matcher(channels, self._seen >= _WORTH_LISTING), _queue()
             if cache:
                 remap_cached(rows[block], channels, cache, *scratch, indices[block])
             else:
@@ -87,6 +89,13 @@ class Mapper:
         size = min(max(share, _LEAST_BLOCK), _MOST_WORK // max(len(self.entries), 256))
         map_blocks(search_block, len(rows), size)
         return indices.reshape(pixels.shape[:-1])
+
+
+def _queue() -> Queue:
+    """The calling thread's own, which stays in its core's cache from block to block."""
+    if not hasattr(_thread, "queue"):
+        _thread.queue = Queue.empty()
+    return _thread.queue
 
 
 @kernel

@@ -13,7 +13,7 @@ from imgkmeans.quantization.dithering.diffusion import (
 )
 from imgkmeans.quantization.dithering.mixing import mixing_of, spacing_of
 from imgkmeans.quantization.dithering.ordered import bayer, blue_noise, ordered_dither
-from imgkmeans.quantization.keys import look_up
+from imgkmeans.quantization.keys import differing, look_up
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import Dither
 from imgkmeans.runtime import Fixed, kernel, map_blocks
@@ -102,8 +102,8 @@ def _use_every_entry(pixels: np.ndarray, mapper: Mapper, indices: np.ndarray) ->
 def hold_still(pixels: np.ndarray, indices: np.ndarray) -> None:
     """Give each pixel of an animation its index from the frame before, if it has not changed."""
     for frame in range(1, len(pixels)):
-        changes = np.moveaxis(pixels[frame] != pixels[frame - 1], -1, 0)
-        np.copyto(indices[frame], indices[frame - 1], where=~np.logical_or.reduce(list(changes)))
+        is_still = ~differing(pixels[frame], pixels[frame - 1])
+        np.copyto(indices[frame], indices[frame - 1], where=is_still)
 
 
 def _strength_map(pixels: np.ndarray, most: float, least: float, halving: float) -> np.ndarray:

@@ -10,6 +10,7 @@ from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.filters import dilate
 from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.formats.gif import frame_delays
+from imgkmeans.quantization.keys import differing
 from imgkmeans.quantization.lossy.copying import Draft
 from imgkmeans.quantization.lossy.distortion import EXACT, Original, Strip
 from imgkmeans.quantization.prepared import PreparedTile
@@ -46,7 +47,7 @@ class Changes(NamedTuple):
         wipes: list[Box | None] = []
         has_alpha, wipe = pixels.shape[-1] % 2 == 0, None
         for number, (frame, drawn) in enumerate(zip(pixels, lifetimes.view(bool), strict=True)):
-            changed = _differing(frame, pixels[number - 1]) if number else drawn
+            changed = differing(frame, pixels[number - 1]) if number else drawn
             drawn[:] = dilate(changed, _MARGIN)
             if has_alpha and not is_gif:
                 fades = (frame[..., -1][changed] < full_scale(frame.dtype)).any()
@@ -155,10 +156,3 @@ def _within(box: Box | None, rows: slice) -> Box | None:
     if box and (top := max(box[0].start, rows.start)) < (bottom := min(box[0].stop, rows.stop)):
         return slice(top, bottom), box[1]
     return None
-
-
-def _differing(frame: np.ndarray, other: np.ndarray) -> np.ndarray:
-    differs = np.logical_or.reduce(list(np.moveaxis(frame != other, -1, 0)))
-    if frame.shape[-1] % 2 == 0:
-        differs &= (frame[..., -1] > 0) | (other[..., -1] > 0)
-    return differs
