@@ -103,13 +103,13 @@ def encode_indexed(
     metadata: Metadata = NO_METADATA,
     embed_profile: bool = False,
     packing: Packing = "quick",
-    hints: NDArray | None = None,
+    plan: NDArray | None = None,
 ) -> bytes:
     """Encode (height, width) or (frames, height, width) indices into (count, 1 to 4) entries.
 
     The file has the same indices and palette order. Entries that no palette of the format can
     hold, being too many or too deep, are written as plain pixels. Frames are an animation if the
-    metadata has durations, and a stack otherwise. For ``hints``, see that module.
+    metadata has durations, and a stack otherwise. For ``plan``, see that module.
     """
     check_format(format, INDEXED_FORMATS, "a quantized image")
     entries = without_hidden_color(entries)
@@ -132,7 +132,7 @@ def encode_indexed(
             _check_gif_alpha(frames, rgba[:, 3])
         if format in ("png", "gif") or (format in ("tiff", "bmp") and rgba[:, 3].min() == 255):
             indices = frames.astype(np.uint8, copy=False)
-            how = {"tight": packing == "tight", "hints": hints} if format in ("png", "gif") else {}
+            how = {"tight": packing == "tight", "plan": plan} if format in ("png", "gif") else {}
             return module_for(format).encode_indexed(indices, rgba, metadata, **how)
     if format == "gif" and len(rgba) > 256:
         raise refusal(format, "more than 256 colours", "PNG or TIFF")

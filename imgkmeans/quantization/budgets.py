@@ -260,7 +260,7 @@ class _Budgets:
         return Assignment(mapper, is_fitted, has_clear, None, chosen=indices)
 
     def _encode(self, attempt: Attempt) -> bytes:
-        target = Target(self.format, packing=attempt.packing, hints=attempt.hints)
+        target = Target(self.format, packing=attempt.packing, plan=attempt.plan)
         image, source = self.image, self.whole.source
         if self.is_animation:  # a sample has fewer frames
             durations = (source.metadata.durations or ())[: len(attempt.indices)]

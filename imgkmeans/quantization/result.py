@@ -49,7 +49,7 @@ class Target(NamedTuple):
     packing: Packing = "quick"
     doubt: str | None = None
     data: bytes | None = None  # the file itself, if a search has made it
-    hints: np.ndarray | None = None  # for the writer, if the indices were chosen for their bits
+    plan: np.ndarray | None = None  # for the writer, if the indices were chosen for their bits
 
     def format_for(self, metadata: Metadata) -> str:
         """The format asked for, or else an animation's own or PNG."""
@@ -160,12 +160,12 @@ class Quantized(ShownAsPicture):
         if name == "svg":
             return b"".join(self._to_svg(0))
         indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
-        _, max_bytes, packing, _, data, hints = self._target
+        _, max_bytes, packing, _, data, plan = self._target
         is_aimed_at = name == format_name(self._default_format)
         if not (data and is_aimed_at and zlib.crc32(indices.ravel().data) == self._checksum):
             entries = self._shown_entries()
             data = encode_indexed(
-                indices, entries, name, metadata, self._keep_profile, packing, hints
+                indices, entries, name, metadata, self._keep_profile, packing, plan
             )
         if max_bytes is not None and len(data) > max_bytes:
             raise BudgetError(

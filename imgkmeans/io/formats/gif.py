@@ -12,7 +12,7 @@ from PIL import GifImagePlugin
 from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.codec import Request
 from imgkmeans.io.formats import lzw, pillow
-from imgkmeans.io.formats.hints import STORED, UNCHANGED
+from imgkmeans.io.formats.plans import STORED, UNCHANGED
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
@@ -43,14 +43,14 @@ class _Patch(NamedTuple):
     symbols: NDArray[np.uint8]
     box: tuple[slice, slice]
     transparent: int | None
-    hints: NDArray[np.uint8] | None = None
+    plan: NDArray[np.uint8] | None = None
 
     def encode(self, delay: int = 0, disposal: int = 0) -> bytes:
         """Its timing and transparency, if it has any, and its image."""
         flags = disposal << 2 | (self.transparent is not None)
         control = _TIMING + struct.pack("<BBHBx", 4, flags, delay, self.transparent or 0)
         place = struct.pack("<4Hx", self.box[1].start, self.box[0].start, *self.symbols.shape[::-1])
-        return control * bool(flags) + _IMAGE + place + lzw.compress(self.symbols, self.hints)
+        return control * bool(flags) + _IMAGE + place + lzw.compress(self.symbols, self.plan)
 
 
 def encode_indexed(
@@ -58,7 +58,7 @@ def encode_indexed(
     rgba: NDArray[np.uint8],
     metadata: Metadata,
     tight: bool = False,
-    hints: NDArray[np.uint8] | None = None,
+    plan: NDArray[np.uint8] | None = None,
 ) -> bytes:
     """Encode (frames, height, width) indices; an entry is transparent if less than half opaque.
 
@@ -72,7 +72,7 @@ def encode_indexed(
         merged[hidden] = transparent
         indices = merged[indices]
     if len(indices) == 1:
-        still = _Patch(indices[0], np.s_[0:, 0:], transparent, None if hints is None else hints[0])
+        still = _Patch(indices[0], np.s_[0:, 0:], transparent, None if plan is None else plan[0])
         return b"".join([_header(indices, rgba, len(rgba), transparent), still.encode(), b";"])
 
     entries = min(len(rgba) + (transparent is None), 256)  # one more, for unchanged pixels
@@ -84,7 +84,7 @@ def encode_indexed(
     delays = frame_delays(metadata.durations)
     if tight:
         delays = _without_repeats(indices, delays, transparent)
-    return b"".join([header, *_animation(indices, delays, transparent, entries, hints), b";"])
+    return b"".join([header, *_animation(indices, delays, transparent, entries, plan), b";"])
 
 
 def _header(indices: NDArray, rgba: NDArray, entries: int, transparent: int | None) -> bytes:
@@ -137,7 +137,7 @@ def _animation(
     delays: dict[int, int],
     transparent: int | None,
     entries: int,
-    hints: NDArray | None,
+    plan: NDArray | None,
 ) -> Iterator[bytes]:
     """Store what differs from the screen. Drawing cannot erase, so the frame before must clear."""
     shown = list(delays)
@@ -147,16 +147,16 @@ def _animation(
         changed = np.ones(frame.shape, bool) if screen is None else frame != screen
         erased = _erased(frame, indices[following], transparent)
         box = planned = bounding_box(changed | erased)
-        if hints is not None:
-            planned = bounding_box(changed | erased | (hints[number] & STORED > 0))
+        if plan is not None:
+            planned = bounding_box(changed | erased | (plan[number] & STORED > 0))
             box = planned if erased.any() else box
         versions = [_Patch(frame[box], box, transparent)]
         unchanged = _unused_index(frame[changed], entries) if transparent is None else transparent
         if screen is not None and unchanged is not None:
             holed = np.where(changed[box], frame[box], np.uint8(unchanged))
             versions.append(_Patch(holed, box, unchanged))
-        if hints is not None:
-            flags = hints[number][planned]
+        if plan is not None:
+            flags = plan[number][planned]
             is_left = (flags & UNCHANGED > 0) & ~changed[planned]
             if transparent is None:
                 unchanged = _unused_index(frame[planned][~is_left], entries) if number else None

@@ -1,11 +1,11 @@
-"""GIF's LZW compression. Unlike Pillow's, it follows hints and has short codes for few colours."""
+"""GIF's LZW compression. Unlike Pillow's, it follows a plan and has short codes for few colours."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.io.formats.hints import NEW_DICTIONARY, NEW_STRING
+from imgkmeans.io.formats.plans import NEW_DICTIONARY, NEW_STRING
 from imgkmeans.runtime import inline, kernel
 
 CODE_BITS = 12  # at most
@@ -13,7 +13,7 @@ CODES = 1 << CODE_BITS
 _SLOT_BITS = 14
 _SPREAD = 0x9E3779B1
 _BLOCK = 255  # bytes
-_NO_HINTS = np.empty(0, np.uint8)
+_NO_PLAN = np.empty(0, np.uint8)
 
 
 def symbol_bits(symbols: int) -> int:
@@ -21,13 +21,13 @@ def symbol_bits(symbols: int) -> int:
     return max((symbols - 1).bit_length(), 2)
 
 
-def compress(symbols: NDArray[np.uint8], hints: NDArray[np.uint8] | None = None) -> bytes:
+def compress(symbols: NDArray[np.uint8], plan: NDArray[np.uint8] | None = None) -> bytes:
     """An image's data: the size of a symbol, and the codes in blocks.
 
-    Without hints, each string is the longest known and a full dictionary is cleared.
+    Without a plan, each string is the longest known and a full dictionary is cleared.
     """
     bits = symbol_bits(int(symbols.max()) + 1)
-    flags = _NO_HINTS if hints is None else hints.ravel()
+    flags = _NO_PLAN if plan is None else plan.ravel()
     # Even with a clear code before each pixel there is room.
     out, table = np.empty(3 * symbols.size + 16, np.uint8), np.zeros(1 << _SLOT_BITS, np.uint32)
     size = _compress(symbols.ravel(), flags, bits, table, out)
@@ -39,7 +39,7 @@ def compress(symbols: NDArray[np.uint8], hints: NDArray[np.uint8] | None = None)
 
 @kernel
 def _compress(
-    symbols: np.ndarray, hints: np.ndarray, bits: int, table: np.ndarray, out: np.ndarray
+    symbols: np.ndarray, plan: np.ndarray, bits: int, table: np.ndarray, out: np.ndarray
 ) -> int:
     """A slot of the hash table holds a string's code, a symbol, and the code of the two."""
     clear = 1 << bits
@@ -47,12 +47,12 @@ def _compress(
     writer = _put((0, 0, 0), clear, width, out)
     string = np.int64(symbols[0])
     for at in range(1, len(symbols)):
-        hint = hints[at] if len(hints) else 0
+        flags = plan[at] if len(plan) else 0
         key = string << 8 | symbols[at]
         slot = (key * _SPREAD & 0xFFFFFFFF) >> 32 - _SLOT_BITS
         while table[slot] and table[slot] >> CODE_BITS != key:
             slot = slot + 1 & (1 << _SLOT_BITS) - 1
-        if table[slot] and not hint & NEW_STRING:
+        if table[slot] and not flags & NEW_STRING:
             string = np.int64(table[slot] & CODES - 1)
             continue
         writer = _put(writer, string, width, out)
@@ -62,7 +62,7 @@ def _compress(
                 table[slot] = key << CODE_BITS | free
             width += free == 1 << width
             free += 1
-        if hint & NEW_DICTIONARY or (is_full and not len(hints)):
+        if flags & NEW_DICTIONARY or (is_full and not len(plan)):
             writer = _put(writer, clear, width, out)
             free, width, table[:] = clear + 2, bits + 1, 0
     writer = _put(writer, string, width, out)

@@ -17,7 +17,7 @@ from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats.deflate import FLAT_RATIO, PACKED, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
-from imgkmeans.io.formats.hints import STORED, UNCHANGED
+from imgkmeans.io.formats.plans import STORED, UNCHANGED
 from imgkmeans.io.formats.png_filters import paeth_rows, unfilter
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
@@ -301,7 +301,7 @@ class _Coding(NamedTuple):
     compress: Callable[[NDArray], bytes]
     rgba: NDArray[np.uint8] | None = None
     clear_index: int | None = None
-    hints: NDArray[np.uint8] | None = None
+    plan: NDArray[np.uint8] | None = None
 
 
 def encode_indexed(
@@ -310,7 +310,7 @@ def encode_indexed(
     metadata: Metadata,
     thorough: bool = True,
     tight: bool = False,
-    hints: NDArray[np.uint8] | None = None,
+    plan: NDArray[np.uint8] | None = None,
 ) -> bytes:
     """Encode (frames, height, width) indices at the smallest bit depth, in the palette's order.
 
@@ -323,9 +323,9 @@ def encode_indexed(
         padded = rgba if rgba[:, 3].min() == 0 else np.vstack([rgba, np.zeros(4, np.uint8)])
         if len(padded) <= 256:
             clear = int(padded[:, 3].argmin())
-            bits = 1 if hints is None else 8  # copies were planned for whole bytes
+            bits = 1 if plan is None else 8  # copies were planned for whole bytes
             coding = _indexed_coding(padded, thorough, tight, bits)
-            codings = [*codings * (hints is None), coding._replace(clear_index=clear, hints=hints)]
+            codings = [*codings * (plan is None), coding._replace(clear_index=clear, plan=plan)]
     return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
 
 
@@ -405,15 +405,15 @@ def _encoded_patch(
     if not number:
         return (*frame.shape[1::-1], 0, 0), False, coding.compress(frame)
     drawn = changed = (frame != frames[number - 1]).any(axis=-1)
-    if coding.hints is not None:
-        drawn = changed | (coding.hints[number] & (STORED | UNCHANGED) == STORED)
+    if coding.plan is not None:
+        drawn = changed | (coding.plan[number] & (STORED | UNCHANGED) == STORED)
     box = bounding_box(drawn)
     patch, versions = frame[box], []
     rgba, clear = coding.rgba, coding.clear_index
     if rgba is not None and clear is not None and (rgba[patch[drawn[box]], 3] == 255).all():
         holed = np.where(drawn[box][..., None], patch, np.uint8(clear))
         versions.append((True, coding.compress(holed)))
-    if not versions or coding.hints is not None:
+    if not versions or coding.plan is not None:
         versions.append((False, coding.compress(patch)))
     blends, stream = min(versions, key=lambda version: len(version[1]))
     return (*patch.shape[1::-1], box[1].start, box[0].start), blends, stream

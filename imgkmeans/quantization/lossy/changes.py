@@ -98,7 +98,7 @@ class Part(NamedTuple):
     frame: int
     strip: Strip
     shown: np.ndarray  # the entries of the frame before, which the coder replaces
-    hints: np.ndarray  # which the coder fills in
+    plan: np.ndarray  # which the coder fills in
     is_wiped: bool
     rows_below: int  # in the rectangle
 
@@ -106,7 +106,7 @@ class Part(NamedTuple):
 def draw_frames(
     draft: Draft, is_gif: bool, rows: int, draw: Callable[[Part], Result]
 ) -> tuple[np.ndarray, np.ndarray, list[Result]]:
-    """Have a coder draw all changes, so many rows at a time. Give indices, hints and its results.
+    """Have a coder draw all changes, so many rows at a time. Give indices, a plan, its results.
 
     A part needs only the one above it and the one before it, so diagonals run side by side.
     """
@@ -115,7 +115,7 @@ def draw_frames(
         _KNOWN[draft.original] = Changes.of(draft.original.pixels, is_gif)
     changes, tops = _KNOWN[draft.original], range(0, height, rows)
     draft = draft._replace(strictness=changes.foresee(draft.strictness))
-    indices, hints = np.empty_like(draft.nearest), np.zeros(draft.nearest.shape, np.uint8)
+    indices, plan = np.empty_like(draft.nearest), np.zeros(draft.nearest.shape, np.uint8)
 
     def draw_band(place: tuple[int, int]) -> list[Result]:
         frame, band = place[0], slice(place[1], place[1] + rows)
@@ -128,14 +128,14 @@ def draw_frames(
         shown = screen[inner].copy()
         strip, flags = changes.strip(draft, frame, inner, shown), np.empty_like(shown)
         result = draw(Part(frame, strip, shown, flags, bool(wipe), box[0].stop - inner[0].stop))
-        screen[inner], hints[frame][inner] = shown, flags
+        screen[inner], plan[frame][inner] = shown, flags
         return [result]
 
     results = []
     for turn in range(frames + len(tops) - 1):
         places = [(turn - band, top) for band, top in enumerate(tops) if 0 <= turn - band < frames]
         results += [result for some in map_tasks(draw_band, places) for result in some]
-    return indices, hints, results
+    return indices, plan, results
 
 
 def as_gif_shows(image: PreparedTile, has_soft_edges: bool) -> PreparedTile:

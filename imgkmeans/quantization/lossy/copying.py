@@ -61,7 +61,7 @@ class Choice(NamedTuple):
     indices: np.ndarray
     pulls: np.ndarray  # see `Row`
     shares: np.ndarray  # for the next pass
-    hints: np.ndarray | None = None  # for the writer, as in `io.formats.hints`
+    plan: np.ndarray | None = None  # for the writer, as in `io.formats.plans`
 
 
 class _Literals(NamedTuple):

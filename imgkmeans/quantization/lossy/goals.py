@@ -32,7 +32,7 @@ class Attempt:
     count: int  # the colours asked of the fit
     strictness: float | None = None  # if the indices were chosen for their bits
     packing: Packing = "tight"
-    hints: np.ndarray | None = None
+    plan: np.ndarray | None = None
 
     @cached_property
     def score(self) -> Score:

@@ -6,7 +6,7 @@ Squares that look nearly as they should are left clear, and the rest is parsed a
 import numpy as np
 
 from imgkmeans.imaging.filters import box_mean
-from imgkmeans.io.formats.hints import STORED, UNCHANGED
+from imgkmeans.io.formats.plans import STORED, UNCHANGED
 from imgkmeans.quantization.lossy.changes import Part, draw_frames
 from imgkmeans.quantization.lossy.copying import Choice, Draft, parse_strip
 from imgkmeans.quantization.lossy.distortion import EXACT, Strip, coordinates
@@ -37,13 +37,13 @@ def choose_for_apng(draft: Draft) -> Choice:
             strip = _with_gaps(strip, is_left, clear, palette)
         indices, pulls, symbols = parse_strip(strip, holed if has_gaps else draft)
         np.copyto(part.shown, indices, where=~is_left)
-        part.hints[:] = STORED | UNCHANGED * is_left
+        part.plan[:] = STORED | UNCHANGED * is_left
         return pulls[[*range(channels), -1], :count], np.append(symbols[:count], symbols[-1])
 
     rows = max(_BAND_PIXELS // draft.nearest.shape[2], 128)
-    indices, hints, results = draw_frames(draft, False, rows, draw)
+    indices, plan, results = draw_frames(draft, False, rows, draw)
     pulls, symbols = (np.sum(each, axis=0) for each in zip(*results, strict=True))
-    return Choice(indices, pulls, symbols[:-1] / symbols.sum(), hints)
+    return Choice(indices, pulls, symbols[:-1] / symbols.sum(), plan)
 
 
 def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.ndarray:

@@ -137,7 +137,7 @@ class Search:
                 self.encode,
                 count,
                 strictness,
-                hints=choice.hints,
+                plan=choice.plan,
             )
             is_met, drift = goal.excess(attempt) <= 1, goal.drift(attempt)
             if number:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.io.formats.hints import NEW_DICTIONARY, NEW_STRING, STORED, UNCHANGED
 from imgkmeans.io.formats.lzw import CODE_BITS, CODES, symbol_bits
+from imgkmeans.io.formats.plans import NEW_DICTIONARY, NEW_STRING, STORED, UNCHANGED
 from imgkmeans.quantization.lossy.changes import Part, draw_frames
 from imgkmeans.quantization.lossy.copying import Choice, Draft
 from imgkmeans.quantization.lossy.distortion import Row, Strip, aim_row, coordinates, settle_row
@@ -66,21 +66,21 @@ class _Walk(NamedTuple):
 
 
 def choose_for_lzw(draft: Draft) -> Choice:
-    """Choose the indices of a GIF, and the hints by which it is to be written."""
+    """Choose the indices of a GIF, and the plan by which it is to be written."""
     alphabet, channels = _alphabet(draft), draft.original.channels
     walks: dict[int, _Walk] = {}
 
     def draw(part: Part) -> np.ndarray | int:
         walk = walks.pop(part.frame, None) or _Walk.start(alphabet, part.shown.shape[1])
         symbols = alphabet if part.frame else alphabet._replace(unchanged=_NONE)
-        _walk(Fixed(channels), part.strip, symbols, walk, part.shown, part.hints)
+        _walk(Fixed(channels), part.strip, symbols, walk, part.shown, part.plan)
         if part.rows_below:
             walks[part.frame] = walk
         return 0 if part.rows_below else walk.row.pulls
 
     rows = max(_BAND_ROWS, _BAND_PIXELS // draft.nearest.shape[2])
-    indices, hints, pulls = draw_frames(draft, True, rows, draw)
-    return Choice(indices, np.asarray(sum(pulls)), draft.shares, hints)
+    indices, plan, pulls = draw_frames(draft, True, rows, draw)
+    return Choice(indices, np.asarray(sum(pulls)), draft.shares, plan)
 
 
 def _alphabet(draft: Draft) -> _Alphabet:
@@ -103,9 +103,9 @@ def _walk(
     alphabet: _Alphabet,
     walk: _Walk,
     shown: np.ndarray,
-    hints: np.ndarray,
+    plan: np.ndarray,
 ) -> None:
-    """Replace the entries that are `shown` with new ones, and fill in their hints."""
+    """Replace the entries that are `shown` with new ones, and fill in their plan."""
     tree, state, width = walk.tree, walk.state, shown.shape[1]
     for y in range(len(shown)):
         aim_row(channels, strip, y, alphabet.palette, walk.row)
@@ -133,9 +133,9 @@ def _walk(
             elif x % _DELAY == _DELAY - 1:
                 _settle(x, string, x - _DELAY, count, walk)
         _settle(width - 1, string, width, 0, walk)
-        _write_row(string, alphabet.unchanged, walk, shown[y], hints[y])
+        _write_row(string, alphabet.unchanged, walk, shown[y], plan[y])
         if is_fresh:
-            hints[y, 0] |= NEW_DICTIONARY
+            plan[y, 0] |= NEW_DICTIONARY
         settle_row(channels, shown[y], alphabet.palette, walk.row)
         state[_SETTLED] -= width
         # Colours change down a picture, so a new dictionary soon beats a full one.
@@ -264,12 +264,12 @@ def _learn(string: int, symbol: int, walk: _Walk) -> None:
 
 @inline
 def _write_row(
-    string: int, unchanged: int, walk: _Walk, shown: np.ndarray, hints: np.ndarray
+    string: int, unchanged: int, walk: _Walk, shown: np.ndarray, plan: np.ndarray
 ) -> None:
     """Spell out the parse that ends in a string, from right to left."""
     for x in range(len(shown) - 1, -1, -1):
         symbol, string = walk.tree[string, _SYMBOL], walk.tree[string, _PARENT]
-        hints[x] = STORED | UNCHANGED * (symbol == unchanged) | NEW_STRING * (string == _NONE)
+        plan[x] = STORED | UNCHANGED * (symbol == unchanged) | NEW_STRING * (string == _NONE)
         if symbol != unchanged:
             shown[x] = symbol
         if string == _NONE:
