@@ -19,7 +19,7 @@ from imgkmeans.core.fitting import fastest_algorithm
 from imgkmeans.core.registry import ALGORITHMS
 
 PHOTOS = 2  # for the table of algorithms; most others use the first
-WIDE = 128  # dimensions, from which the methods for embeddings are in the race
+WIDE = 128  # dimensions, from which SuperKMeans is in the race
 POSITION_WEIGHT = 0.05  # CIELAB units per pixel
 
 
@@ -162,7 +162,7 @@ def auto(photos, steps=50):
     def cell(points, k):
         dimensions = points.shape[1]
         names = "lloyd", "hamerly", "tiled-elkan", "filtering" if dimensions < 12 else "elkan"
-        names += ("yinyang",) * (dimensions >= WIDE)
+        names += ("yinyang",) * (dimensions >= 32)
         options = {"init": some_of(points, k), "max_iter": steps, "tol": 0}
         jobs = {name: partial(ik.kmeans, points, k, algorithm=name, **options) for name in names}
         taken, times = fastest_algorithm(len(points), dimensions, k), race(jobs)
