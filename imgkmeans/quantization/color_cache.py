@@ -92,7 +92,7 @@ def match_cached(cache: ColorCache, matcher: Matcher, batch: Batch, scratch: np.
             places[count], missed_codes[count] = lane, codes[lane]
             count += 1
             missed &= missed - 1
-        _decode(cache, missed_codes, count, batch.colors)
+        _decode(cache, missed_codes, TILE, batch.colors)
         match(matcher, batch, count)
         _remember(cache, missed_codes, batch.labels, places[:count], words)
     for at in range(0, TILE, WIDTH):

@@ -70,7 +70,7 @@ class Matcher(NamedTuple):
 
 @kernel
 def match(matcher: Matcher, batch: Batch, count: int) -> None:
-    """Fill the batch's labels for its first `count` colours. Whole tiles are overwritten."""
+    """Fill the batch's labels for its first `count` colours. The rest of a tile must be sRGB."""
     for start in range(0, count, TILE):
         _blend(matcher.space, matcher.every, batch, start)
     convert_rows(batch.colors, 0, count, matcher.space)
@@ -82,7 +82,7 @@ def match(matcher: Matcher, batch: Batch, count: int) -> None:
         if not is_listed:
             search_tile(batch.colors, start, 3, matcher.opaque, labels, batch.distances)
         if matcher.opaque_labels[matcher.opaque.size - 1] >= matcher.opaque.size:
-            for pixel in range(TILE):
+            for pixel in range(min(TILE, count - start)):
                 labels[pixel] = matcher.opaque_labels[labels[pixel]]
         _match_blends(matcher.every, batch, start)
 

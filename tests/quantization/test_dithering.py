@@ -34,7 +34,9 @@ def blurred(image):
 
 @pytest.mark.parametrize("taps", [FLOYD_STEINBERG, ATKINSON, SECOND_ORDER])
 @pytest.mark.parametrize("shape", [(1, 1), (70, 1), (1, 70), (131, 300)])
-@pytest.mark.parametrize(("dtype", "rounding"), [(np.uint16, 0), (np.uint8, 1), (np.uint8, 4)])
+@pytest.mark.parametrize(
+    ("dtype", "rounding"), [(np.uint16, 0), (np.uint8, 0), (np.uint8, 1), (np.uint8, 4)]
+)
 def test_diffusion_equals_a_serial_loop(taps, shape, dtype, rounding):
     white = np.iinfo(dtype).max
     gray = np.random.default_rng(0).integers(0, white + 1, shape, dtype)
@@ -61,6 +63,26 @@ def test_rounding_spares_pixels_that_are_an_entry(channels):
     mixing, mapper = mixing_of(Mapper(entries, WORKING_SPACES["oklab"]), True, False)
     diffusion = Diffusion(FLOYD_STEINBERG, np.float32(1), mixing, np.float32(4))
     assert np.array_equal(diffuse(pixels, full, mapper, diffusion), chosen)
+
+
+@pytest.mark.parametrize("count", [8, 40, 200])
+def test_the_cache_that_diffusion_fills_holds_nearest_entries(photo, count):
+    pixels = to_rgba(photo)
+    pixels[:20, :20, 3], pixels[20:60, :, 3] = 0, np.arange(1, 41)[:, None] * 6
+    entries = ik.quantize(pixels, count).palette.entries
+    mixing, mapper = mixing_of(Mapper(entries, WORKING_SPACES["oklab"]), True, False)
+    full = np.full((1, *pixels.shape[:2]), 255, np.uint8)
+    diffusion = Diffusion(FLOYD_STEINBERG, np.float32(1), mixing, np.float32(2))
+    diffuse(pixels[None], full, mapper, diffusion)
+
+    cache = mapper.cache(0)
+    slots = np.flatnonzero(cache.words).astype(np.uint32)
+    codes = slots << cache.shift | cache.words[slots] >> 16 & 0x7FFF
+    colors = (codes * np.uint32(cache.decoder)).astype("<u4").view(np.uint8).reshape(-1, 4)
+    assert len(colors) > 1000
+    assert np.array_equal(
+        cache.words[slots] & 0xFFFF, Mapper(entries, mapper.space).indices(colors)
+    )
 
 
 def test_a_band_that_fails_does_not_leave_the_next_waiting(photo, monkeypatch):

@@ -45,7 +45,9 @@ class Diffusion(NamedTuple):
     taps: np.ndarray
     limit: np.float32  # no pixel passes on a larger error in any channel
     mixing: Mixing
-    rounding: np.float32  # of an 8-bit sum of colour and error before it is matched, in levels
+    rounding: (
+        np.float32
+    )  # of an 8-bit sum of colour and error before it is matched, in levels; or 0
 
 
 class _Band(NamedTuple):
@@ -87,7 +89,7 @@ def diffuse(
     scale, tops = np.float32(1 / full_scale(pixels.dtype)), range(0, height, TILE)
     steps = width + _LAG * (min(height, TILE) - 1)
     stretch = max(steps // (2 * thread_count()), _SHORTEST_STRETCH)
-    is_cached = pixels.dtype == np.uint8 and not diffusion.mixing.chroma
+    is_cached = pixels.dtype == np.uint8 and diffusion.rounding and not diffusion.mixing.chroma
     cache = mapper.cache(indices.size) if is_cached else None
 
     def diffuse_plane(plane: int) -> None:

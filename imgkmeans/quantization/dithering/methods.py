@@ -58,7 +58,7 @@ def dither(
                 # An error larger than a gap would scatter specks of some distant entry.
                 taps, limit = FLOYD_STEINBERG, spacing
             strengths = _adaptive(pixels, limit, strength, fills)
-        rounding = min(max(int(255 * spacing * _ROUNDING), 1), _COARSEST_ROUNDING)
+        rounding = min(int(255 * spacing * _ROUNDING), _COARSEST_ROUNDING)
         diffusion = Diffusion(taps, np.float32(limit), mixing, np.float32(rounding))
         indices = diffuse(pixels, strengths, matching, diffusion)
     if mixing.chroma:
