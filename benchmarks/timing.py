@@ -1,14 +1,16 @@
 """The command line, side-by-side timing and Markdown tables, for every benchmark."""
 
 import argparse
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 SETTLE_SECONDS = 0.03  # lets the previous job's worker threads stop spinning
-TURNS = 3
-ENOUGH_SECONDS = 0.5  # a job that has run this long takes no further turn
+# A job takes each turn only if its earlier ones took less than so many seconds. Nearly all get a
+# second turn, since a peer's first may include its imports.
+TURN_LIMITS = math.inf, 3, 0.5
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 
@@ -44,11 +46,11 @@ def race(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
     """Each job's median seconds, the jobs taking turns. The first, ours, is warmed up."""
     next(iter(jobs.values()))()
     times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(TURNS):
+    for limit in TURN_LIMITS:
         for name, job in jobs.items():
-            if sum(times[name]) < ENOUGH_SECONDS:
+            if sum(times[name]) < limit:
                 times[name].append(seconds(job))
-    return {name: statistics.median(turns) for name, turns in times.items()}
+    return {name: statistics.median_low(turns) for name, turns in times.items()}
 
 
 def versus(own: float, peer: float | None = None) -> str:
