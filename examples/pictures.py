@@ -43,7 +43,7 @@ def smaller(path):
 def shared_classes(image):
     """An image's quarters as four files, and the classes that they share."""
     files = [quarter for half in np.vsplit(image, 2) for quarter in np.hsplit(half, 2)]
-    model, legend = ik.fit_segmenter(files, 3, smooth=0.1), np.uint8([[0] * 3, *CLASS_COLORS])
+    model, legend = ik.fit_segmenter(files, 3), np.uint8([[0] * 3, *CLASS_COLORS])
     labels = [legend[ik.segment(file, model=model).labels] for file in files]
 
     def grid(pictures):
