@@ -165,7 +165,7 @@ if __name__ == "__main__":
             (objects(asked.folder / kind) for kind in ("cars", "objects", "boxed")),
         ),
         "marks": (["set", "score", "imgkmeans", "peer"], marks(asked.folder)),
-        "speed": (["set", "peer", "ms"], speed(asked.folder)),
+        "speed": (["set", "peer", "imgkmeans, ms"], speed(asked.folder)),
         "products": (["backdrop", "median IoU", "worst", "wire frames, median"], products()),
     }
     for name in asked.tables:
