@@ -145,5 +145,6 @@ def _remember(
     cache: ColorCache, codes: np.ndarray, labels: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:
     for slot in range(len(places)):
-        out[places[slot]] = label = labels[slot]
-        cache.words[np.uint32(codes[slot] >> cache.shift)] = _tag(codes[slot]) << 16 | label
+        out[places[slot]] = labels[slot]
+    for slot in range(len(places)):
+        cache.words[np.uint32(codes[slot] >> cache.shift)] = _tag(codes[slot]) << 16 | labels[slot]
