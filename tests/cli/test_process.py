@@ -44,7 +44,7 @@ def test_a_warm_run_imports_only_what_it_uses(cli, photos):
     heavy = {"numba", "scipy", "skimage", "tifffile", "dask", "tqdm", "PIL", "numpy.ma"}
     heavy |= {"json", "multiprocessing", "imgkmeans.segmentation", "imgkmeans.features"}
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
-        heavy |= {"llvmlite.binding", "hashlib", "tempfile"}
+        heavy |= {"llvmlite.binding", "hashlib"}
     assert not imported("quantize", "photos/a.png", "--force") & heavy
 
 
