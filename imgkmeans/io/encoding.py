@@ -10,6 +10,7 @@ from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.imaging.labels import paint
 from imgkmeans.io.formats import (
+    ANIMATED_FORMATS,
     FORMATS,
     INDEXED_FORMATS,
     PICTURE_FORMATS,
@@ -23,8 +24,6 @@ from imgkmeans.io.profiles import space_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-_ANIMATED = "png", "gif", "webp"
 
 # Half a step at 16 bits: floats this near an 8-bit level came from it.
 _SAME_LEVEL = 0.5 / 65535
@@ -117,7 +116,7 @@ def encode_indexed(
     if format == "npy":
         colors = entries[frames if len(frames) > 1 else frames[0]]
         return module_for(format).encode_array(colors if colors.shape[-1] > 1 else colors[..., 0])
-    if len(frames) > 1 and metadata.durations is None and format in _ANIMATED:
+    if len(frames) > 1 and metadata.durations is None and format in ANIMATED_FORMATS:
         raise InputError(
             f"{format.upper()} cannot hold a stack of {len(frames)} images; quantize with "
             "durations (--durations) for an animation, or save as TIFF or .npy."
@@ -190,7 +189,7 @@ def check_shape(shape: tuple[int, ...], format: str, metadata: Metadata) -> None
     if frames > 1 and format not in ("tiff", "npy"):
         if metadata.durations is None:
             raise refusal(format, f"a stack of {frames} images", "TIFF or .npy")
-        if format not in _ANIMATED:
+        if format not in ANIMATED_FORMATS:
             raise refusal(format, "an animation", "PNG or WebP")
     longest = FORMATS[format].longest_side
     if longest and max(height, width) > longest:

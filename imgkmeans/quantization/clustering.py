@@ -6,12 +6,12 @@ from imgkmeans.core.breathing import Breathing, cluster_errors, drop_least_usefu
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.points import TILE, Points, from_columns, from_table
+from imgkmeans.core.points import Points, from_columns
 from imgkmeans.core.splitting import split
 from imgkmeans.quantization.appearance import OPAQUE, locate, opacity
-from imgkmeans.quantization.keys import first_slot
+from imgkmeans.quantization.keys import empty_table, slot_of
 from imgkmeans.quantization.parameters import FitParameters
-from imgkmeans.runtime import Fixed, kernel, lanes
+from imgkmeans.runtime import Fixed, kernel
 
 _RELAXATION = 1.7  # overshooting each mean halves the steps needed
 _MOST_BREATHS = 60  # cycles of breathing k-means (Fritzke, 2020)
@@ -196,18 +196,23 @@ def bin_points(
     width = max(float(spread), 1e-3) * (_PILOT_CENTERS / clusters) ** _SHRINKING / fineness
     room, refinements = min(most, size), _TRIES
     while True:
-        slots = np.zeros(1 << (2 * room).bit_length(), np.uint32)
-        members, keys = np.empty(room + 1, np.intp), np.empty(room + 1 + _RUN, np.uint64)
-        sums, scale = np.empty((room + 1, len(columns) + 1)), np.float32(1 / width)
-        count = _bin(columns, weights, Fixed(len(columns)), scale, slots, keys, members, sums)
+        table, sums = empty_table(room), np.empty((room + 1, len(columns) + 1))
+        scratch = (
+            np.empty(len(table), np.uint32),
+            np.empty(room + 1, np.intp),
+            np.empty(_RUN, np.uint64),
+        )
+        count = _bin(
+            columns, weights, Fixed(len(columns)), np.float32(1 / width), table, *scratch, sums
+        )
         if count > room:
             width, refinements = 1.5 * width, 0
         elif count < min(_FEWEST_BINS * clusters, size // 2) and refinements:
             width, refinements = width / 3, refinements - 1
         else:
-            table = lanes.aligned((len(columns) + 1, lanes.padded(count, TILE)), np.float32)
-            _means(sums[:count], table)
-            return from_table(table, count), members[:count]
+            totals = sums[:count].T
+            means = np.divide(totals[:-1], totals[-1], order="C")  # in long runs, which are faster
+            return from_columns(means.astype(np.float32), totals[-1]), scratch[1][:count]
 
 
 @kernel
@@ -216,42 +221,32 @@ def _bin(
     weights: np.ndarray,
     dimensions: int,
     scale: np.float32,
-    slots: np.ndarray,
-    keys: np.ndarray,
+    table: np.ndarray,
+    rows: np.ndarray,
     members: np.ndarray,
+    keys: np.ndarray,
     sums: np.ndarray,
 ) -> int:
-    """A slot holds a bin's number, from 1. `keys` are a run of the points', then the bins'."""
-    count, last = 0, np.uint64(len(slots) - 1)
+    count = 0
     for start in range(0, len(weights), _RUN):
         run = weights[start : start + _RUN]
-        keys[:_RUN] = 1
+        keys[:] = 1
         for axis in range(dimensions):
             values = columns[axis, start:]
             for point in range(len(run)):
                 step = np.uint32(np.int32((values[point] + np.float32(2)) * scale))
                 keys[point] = keys[point] * np.uint64(0x1B873593CC9E2D51) + step
         for point in range(len(run)):
-            slot, at = first_slot(slots, keys[point]), np.uint64(start + point)
-            while slots[slot] and keys[np.uint64(_RUN - 1 + slots[slot])] != keys[point]:
-                slot = (slot + np.uint64(1)) & last
-            if not slots[slot]:
-                slots[slot], keys[_RUN + count], members[count] = count + 1, keys[point], at
+            slot, at = slot_of(table, keys[point]), np.uint64(start + point)
+            if table[slot] != keys[point]:
+                table[slot], rows[slot], members[count] = keys[point], count, at
                 for axis in range(dimensions + 1):
                     sums[count, axis] = 0
                 count += 1
                 if count == len(sums):
                     return count
-            row, weight = np.uint64(slots[slot] - 1), np.float64(run[point])
+            row, weight = rows[slot], np.float64(run[point])
             for axis in range(dimensions):
                 sums[row, axis] += weight * columns[axis, at]
             sums[row, dimensions] += weight
     return count
-
-
-@kernel
-def _means(sums: np.ndarray, table: np.ndarray) -> None:
-    for row in range(len(sums)):
-        table[-1, row] = weight = sums[row, -1]
-        for axis in range(len(table) - 1):
-            table[axis, row] = sums[row, axis] / weight

@@ -3,7 +3,7 @@
 import numpy as np
 
 from imgkmeans.core.nearest import nearest
-from imgkmeans.core.points import from_columns
+from imgkmeans.core.points import Points, from_columns
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.color import LUMA
 from imgkmeans.imaging.depth import to_depth
@@ -155,8 +155,7 @@ class _Fit:
             errors = np.maximum(errors - points.columns[6, : points.size], 0)
         missed = find_accents(points, centers, errors, self.params)
         accents = self._rounded(fixed[:0], missed)
-        dominant = self._dominant(fills, centers, points.masses(labels, len(centers)))
-        extra = distinct(fixed, dominant, accents)[:count]
+        extra = distinct(fixed, self._dominant(fills, centers, points, labels), accents)[:count]
         if len(extra) > len(fixed):
             others, fixed = centers[len(pinned) :], extra
             pinned = self._fixed_centers(fixed)[0]
@@ -201,14 +200,16 @@ class _Fit:
         pinned = coordinates(usable, self.params, self.with_alpha, fixed=True).T
         return pinned, self.params.colors - (len(fixed) - len(usable))
 
-    def _dominant(self, fills: Histogram, centers: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    def _dominant(
+        self, fills: Histogram, centers: np.ndarray, points: Points, labels: np.ndarray
+    ) -> np.ndarray:
         """The fills that make up most of their cluster."""
         if len(fills) == 0:
             return fills.colors
         own = nearest(
             from_columns(coordinates(fills.colors, self.params, self.with_alpha)), centers
         )[0]
-        return fills.colors[fills.weights > masses[own] / 2]
+        return fills.colors[fills.weights > points.masses(labels, len(centers))[own] / 2]
 
     def _rounded(self, fixed: np.ndarray, centers: np.ndarray) -> np.ndarray:
         """The fixed entries, then the centres as entries."""

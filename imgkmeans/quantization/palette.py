@@ -152,9 +152,9 @@ def as_palette(value: Colors) -> Palette:
 
 def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:
     """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
-    from imgkmeans.quantization.neutrals import keeping_greys
-
     if (space, eight_bit) not in palette._mappers:
+        from imgkmeans.quantization.neutrals import keeping_greys
+
         entries = to_rgba(palette.colors if eight_bit else palette.entries)
         working = WORKING_SPACES[space]
         if space != "rgb":

@@ -22,7 +22,7 @@ from imgkmeans.io.encoding import (
     output_metadata,
 )
 from imgkmeans.io.files import Destination, choose_format, save
-from imgkmeans.io.formats import check_tolerance, format_name
+from imgkmeans.io.formats import ANIMATED_FORMATS, check_tolerance, format_name
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 
     from imgkmeans.quantization.difference import Difference
 
-_ANIMATED_FORMATS = "gif", "png", "webp"
-
 
 class Target(NamedTuple):
     """The file that `quantize` aimed at, and what came of it."""
@@ -54,7 +52,7 @@ class Target(NamedTuple):
     def format_for(self, metadata: Metadata) -> str:
         """The format asked for, or else an animation's own or PNG."""
         own = metadata.format
-        return self.format or (own if metadata.durations and own in _ANIMATED_FORMATS else "png")
+        return self.format or (own if metadata.durations and own in ANIMATED_FORMATS else "png")
 
 
 class _Deferred(NamedTuple):

@@ -86,7 +86,7 @@ class Elkan(Lloyd):
         super().__init__(Points(rows.T[: data.dimensions], weights, data.size), centers)
 
         self.order = np.arange(len(centers), dtype=np.int32)  # the label in each slot
-        self.last_rows, self.has_searched = rows[:0], False
+        self.last_rows = rows[:0]  # the centres in the last search
         self.origin = some_rows(rows, _ORIGIN_SAMPLE).mean(0, float).astype(dtype)
         codes = Codes.of(rows, self.origin)
         # The points' bounds begin by failing, and those of the last run's spare places never do.
@@ -94,6 +94,10 @@ class Elkan(Lloyd):
         uppers[: data.size], lowers[:], lowers[-1, :, data.size % RUN or RUN :] = np.inf, 0, np.inf
         shares = dtype.type(codes.error), 1 + rounding(self.centers), 1 - 2 * np.finfo(dtype).eps
         self.bounds = Bounds(rows, codes, np.zeros(runs * RUN, np.uint32), uppers, lowers, *shares)
+
+    @property
+    def has_searched(self) -> bool:
+        return len(self.last_rows) > 0
 
     def reassign(self) -> None:
         before, self.labels = self.labels, self._nearest()
@@ -132,7 +136,7 @@ class Elkan(Lloyd):
 
         block = max(block_size(self.points, len(rows)), _LEAST_WORK // rows.size)
         map_blocks(search_block, len(bounds.lowers), block // RUN)
-        self.last_rows, self.has_searched = rows, True
+        self.last_rows = rows
         return self.order.take(bounds.slots[: self.data.size])
 
     def _search_among(self, centers: Centers) -> Callable[..., None]:

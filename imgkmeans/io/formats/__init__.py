@@ -58,6 +58,7 @@ FORMATS = {
 # The formats in which each kind of result can be saved.
 INDEXED_FORMATS = ("png", "gif", "webp", "tiff", "bmp", "npy")
 PICTURE_FORMATS = ("png", "jpeg", "webp", "tiff", "bmp", "npy")
+ANIMATED_FORMATS = ("png", "gif", "webp")
 VECTOR_FORMATS = ("geojson", "svg")
 OUTLINE_FORMATS = ("json", *VECTOR_FORMATS)  # those that take a tolerance
 LABEL_FORMATS = ("png", "tiff", "npy", *OUTLINE_FORMATS)

@@ -36,7 +36,7 @@ _MEMORY = 8  # steps whose errors are kept: a power of two above _LAG * _REACH
 _BAND_LAG = _LAG * TILE
 _SHORTEST_STRETCH = 3 * TILE  # steps in a call: fewer let the band below start sooner
 _RUN = 32  # steps whose pixels are fetched together, row by row
-_NO_ERROR = 0.1 / 255
+_NO_ERROR = 0.1 / 255  # a pixel that errors move by less counts as having taken none
 
 
 class Diffusion(NamedTuple):
@@ -45,9 +45,7 @@ class Diffusion(NamedTuple):
     taps: np.ndarray
     limit: np.float32  # no pixel passes on a larger error in any channel
     mixing: Mixing
-    rounding: (
-        np.float32
-    )  # of an 8-bit sum of colour and error before it is matched, in levels; or 0
+    rounding: np.float32  # in 8-bit levels, of colour plus error before it is matched; or 0
 
 
 class _Band(NamedTuple):
