@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
-from typing import IO, Any, NamedTuple, Self, Unpack
+from typing import IO, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.api import kmeans
+from imgkmeans.core.dataset import real_array
 from imgkmeans.core.points import TILE
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.features import builders
@@ -46,6 +47,20 @@ class Codebook:
     words: NDArray
     filters: NDArray
 
+    def __post_init__(self) -> None:
+        """The kernels trust these shapes."""
+        for name in "words", "filters":
+            object.__setattr__(self, name, real_array(name, getattr(self, name)).astype(float))
+        shape = self.words.shape
+        is_square = len(shape) == 4 and shape[1] == shape[2] and shape[1] % 2 == 1
+        if not (is_square and shape[0] and shape[3] in (1, 3) and self.filters.shape == shape):
+            raise InputError(
+                "words and filters must have one shape, (words, patch, patch, 1 or 3) with an odd "
+                f"patch, not {shape} and {self.filters.shape}."
+            )
+        if not (np.isfinite(self.words).all() and np.isfinite(self.filters).all()):
+            raise InputError("words and filters must be finite numbers.")
+
     @with_read_options
     def textons(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.int32]:
         """Each pixel's nearest word, from 1; 0 if part of its patch is left out."""
@@ -70,7 +85,7 @@ class Codebook:
     @classmethod
     def load(cls, file: str | PathLike[str] | IO[bytes]) -> Self:
         """Read a codebook that `save` wrote."""
-        return cls(*_DOCUMENT.read(file, _words_and_filters))
+        return _DOCUMENT.read(file, lambda stored: cls(stored["words"], stored["filters"]))
 
     def __repr__(self) -> str:
         count, side, _, channels = self.words.shape
@@ -145,14 +160,6 @@ def fit_codebook(
     centers = kmeans(whitened, words, max_iter=_STEPS, seed=seed, progress=progress).centers
     both = np.array([centers, centers @ whitener]).reshape(2, words, -1, side, side)
     return Codebook(*np.moveaxis(both, 2, -1))
-
-
-def _words_and_filters(stored: dict[str, Any]) -> NDArray:
-    both = np.array([stored["words"], stored["filters"]], float)
-    _, _, side, other_side, channels = both.shape
-    if side != other_side or side % 2 == 0 or channels not in (1, 3) or not np.isfinite(both).all():
-        raise ValueError("expected square patches of finite numbers")
-    return both
 
 
 def _sample(

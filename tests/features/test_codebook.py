@@ -86,3 +86,15 @@ def test_the_example_tells_textures_apart(examples, tmp_path, capsys):
     right = [int(line.split()[1]) for line in capsys.readouterr().out.splitlines()]
     assert len(right) == 3
     assert sum(right) > 0.9 * 3 * 128
+
+
+@pytest.mark.parametrize(
+    ("words", "filters"),
+    [((4, 7, 7, 1), (4, 3, 3, 1)), ((4, 3, 3, 1), (9, 3, 3, 1)), ((4, 3, 3, 3), (4, 3, 3, 1))]
+    + [
+        (shape, shape) for shape in [(0, 3, 3, 1), (4, 3, 5, 1), (4, 4, 4, 1), (4, 3, 3, 2), (4, 9)]
+    ],
+)
+def test_a_codebook_of_wrong_shapes_is_refused(words, filters):
+    with pytest.raises(ik.Error, match="one shape"):
+        ik.features.Codebook(np.zeros(words), np.zeros(filters))
