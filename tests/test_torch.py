@@ -96,3 +96,11 @@ def test_batch_map_copies_a_tensor_that_is_reused(batch):
 
     assert torch.equal(torch.stack(list(ik.batch.map(lambda frame: frame, video()))), batch)
     assert torch.equal(torch.stack(list(ik.batch.map(Quantize(4), video()))), Quantize(4)(batch))
+
+
+def test_tensors_with_gradients_or_bfloat16_are_clustered():
+    points = torch.tensor([[1.0], [2], [40], [42]], requires_grad=True)
+    for given in points, points.bfloat16():
+        assert sorted(ik.kmeans(given, 2).centers.ravel()) == [1.5, 41]
+    with pytest.raises(ik.Error, match="meta"):
+        ik.kmeans(points.to("meta"), 2)

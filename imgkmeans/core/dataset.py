@@ -1,7 +1,7 @@
 """The caller's array, checked once and then read a part at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,13 +91,24 @@ def real_array(name: str, values: ArrayLike) -> np.ndarray:
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values; drop or fill them first.")
     try:
-        array = np.asarray(values)
-        array = array.astype(float) if array.dtype.kind == "O" else array
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a dense, rectangular array of numbers.") from error
+        array = np.asarray(_plain_tensor(values) if hasattr(values, "detach") else values)
+        if array.dtype.kind == "O":
+            array = array.astype(float)
+        elif array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # JAX's bfloat16
+            array = array.astype(np.float32)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{name} must be a dense, rectangular array of numbers: {error}"
+        ) from error
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} must be real numbers, not {array.dtype}.")
     return array
+
+
+def _plain_tensor(tensor: Any) -> Any:
+    """NumPy takes no PyTorch tensor that has gradients, or floats of a type that it lacks."""
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return tensor.detach().float() if is_narrow else tensor.detach()
 
 
 def working_dtype(name: str, array: np.ndarray) -> np.dtype:
