@@ -63,6 +63,7 @@ _PARAMETERS = {
     "alpha": (3094,),
     "gamma": (3096,),
 }
+_ANGLES = {"lat_0", "lat_1", "lat_2", "lon_0", "alpha", "gamma"}  # PROJ takes them in degrees
 _ESRI_WKT = re.compile(r"ESRI PE String = ([^|]*)")
 
 
@@ -192,7 +193,7 @@ def _crs(place: Georeference) -> pyproj.CRS:
         return pyproj.CRS.from_wkt(wkt[1])
     crs = base = _geographic_crs(place)
     if not place.is_geographic:
-        crs = ProjectedCRS(_conversion(place), geodetic_crs=base)
+        crs = ProjectedCRS(_conversion(place, base), geodetic_crs=base)
     if shift := place.keys.get(Key.TO_WGS84):
         return BoundCRS(crs, "EPSG:4326", ToWGS84Transformation(base, *shift))
     return crs
@@ -217,7 +218,7 @@ def _geographic_crs(place: Georeference) -> pyproj.CRS:
     return pyproj.CRS(proj="longlat", a=major, b=minor, pm=math.degrees(meridian))
 
 
-def _conversion(place: Georeference) -> Any:
+def _conversion(place: Georeference, base: pyproj.CRS) -> Any:
     if code := place.code(Key.PROJECTION):
         return CoordinateOperation.from_epsg(code)
     method = place.keys[Key.METHOD]
@@ -225,6 +226,12 @@ def _conversion(place: Georeference) -> Any:
     stated = ((word, place.number(*keys)) for word, keys in _PARAMETERS.items())
     values: dict[str, float] = {word: value for word, value in stated if value is not None}
     values |= {word: values.get(word, 0) * (place.meters or 1) for word in ("x_0", "y_0")}
+    unit = (
+        place.radians
+        if Key.ANGULAR_UNIT in place.keys
+        else base.axis_info[0].unit_conversion_factor
+    )
+    values |= {word: round(math.degrees(values[word] * unit), 11) for word in _ANGLES & set(values)}
     if name in ("merc", "eqc", "cea") and "lat_1" in values:
         values["lat_ts"] = values.pop("lat_1")
     elif name.startswith("omerc"):

@@ -165,3 +165,15 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     with pytest.raises(ik.Error, match=r"imgkmeans\[geo\]"):
         features(result)
     assert result.table()["physical_area"].sum() == 900 * LABELS.size
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+@pytest.mark.parametrize(("code", "longitude", "latitude"), [(27572, 2, 48), (22391, 10, 36)])
+def test_a_projection_of_its_own_in_grads(tmp_path, code, longitude, latitude, version):
+    known = pyproj.CRS.from_epsg(code)
+    conversion = known.coordinate_operation.to_json_dict()
+    conversion |= {"name": "local", "id": {"authority": "local", "code": 1}}
+    conversion["parameters"][-1]["value"] += 1
+    crs = pyproj.crs.ProjectedCRS(conversion, "local", geodetic_crs=known.geodetic_crs).to_wkt()
+    grid, path = grid_around(crs, longitude, latitude, 30), tmp_path / "a.tif"
+    check_places(path, geotiff(path, crs, grid, GEOTIFF_VERSION=version))
