@@ -105,17 +105,26 @@ def make_profile(gray: bool, primaries: Sequence[float], curve: float | NDArray 
     )
 
 
-def coded_profile(gray: bool, primaries: int, transfer: int) -> bytes | None:
-    """Describe a space that AVIF, HEIC or PNG names by the code points of ITU-T H.273."""
-    curve = _hdr_curve(transfer) if transfer in (_PQ, _HLG) else _CODED_GAMMAS.get(transfer)
+def coded_profile(gray: bool, primaries: int, transfer: int, narrow_bits: int = 0) -> bytes | None:
+    """Describe a space that AVIF, HEIC or PNG names by the code points of ITU-T H.273.
+
+    Given ``narrow_bits``, values of that depth have video's narrow range: 16 to 235 at 8 bits.
+    """
+    signal = np.linspace(0, 1, 4096)
+    curve: float | NDArray | None = _CODED_GAMMAS.get(transfer)
+    if narrow_bits:
+        levels = signal * 256 * (1 - 0.5**narrow_bits)
+        signal = ((levels - 16) / 219).clip(0, 1)
+        curve = to_linear(signal) if curve is None else signal**curve
+    if transfer in (_PQ, _HLG):
+        curve = _hdr_curve(transfer, signal)
     if curve is None and primaries not in _CODED_PRIMARIES:
         return None
     return make_profile(gray, _CODED_PRIMARIES.get(primaries, SRGB_PRIMARIES), curve)
 
 
-def _hdr_curve(transfer: int) -> NDArray:
+def _hdr_curve(transfer: int, signal: NDArray) -> NDArray:
     """Light relative to paper white, with the highlights rolled off to fit below it."""
-    signal = np.linspace(0, 1, 4096)
     if transfer == _PQ:
         root = signal ** (1 / 78.84375)
         ratio = np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)

@@ -8,6 +8,8 @@ from PIL import Image, ImageCms, PngImagePlugin
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_depth
+from imgkmeans.io.formats import png
+from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
 
 ORANGE = np.full((8, 8, 3), (200, 100, 50), np.uint8)
@@ -122,3 +124,19 @@ def test_avif_code_points():
     start = data.index(b"colrnclx") + 8
     file = BytesIO(data[:start] + struct.pack(">HH", 12, 13) + data[start + 4 :])
     assert np.allclose(ik.read_image(file), ORANGE_FROM_P3, atol=1)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("transfer", [13, 8, 16])
+def test_a_narrow_range_png_looks_like_its_full_range_twin(dtype, channels, transfer):
+    def shown(levels, is_full):
+        frames = np.array(levels, dtype).reshape(1, 1, -1, 1).repeat(channels, -1)
+        header, *rest = png.read_chunks(png.encode(frames, NO_METADATA))
+        data = png.join([header, (b"cICP", bytes([1, transfer, 0, is_full])), *rest])
+        return ik.read_image(BytesIO(data)) / np.iinfo(dtype).max
+
+    step, white = (1, 255) if dtype == "u1" else (256, 65535)
+    narrow = shown(np.array([0, 16, 89, 162, 235, 255]) * step, False)
+    full = shown(np.array([0, 0, 1, 2, 3, 3]) * white // 3, True)
+    np.testing.assert_allclose(narrow, full, atol=0.005)

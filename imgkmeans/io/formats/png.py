@@ -220,8 +220,10 @@ def _dpi(by_kind: dict[bytes, memoryview]) -> tuple[float, ...] | None:
 
 def _profile(by_kind: dict[bytes, memoryview], gray: bool) -> bytes | None:
     """The colour space, from the chunks in the standard's order of precedence."""
-    if b"cICP" in by_kind:
-        return coded_profile(gray, *by_kind[b"cICP"][:2])
+    if len(by_kind.get(b"cICP", b"")) == 4:
+        gamut, transfer, _, is_full_range = by_kind[b"cICP"]
+        bits = max(Header.parse(by_kind[b"IHDR"]).bits, 8)
+        return coded_profile(gray, gamut, transfer, 0 if is_full_range else bits)
     if b"iCCP" in by_kind:
         packed = bytes(by_kind[b"iCCP"]).partition(b"\0")[2][1:]
         try:
