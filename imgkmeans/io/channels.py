@@ -21,6 +21,10 @@ _NEARLY_OPAQUE = 0.9  # the grid may miss the end of a gradient
 _MOST_TWIST = 0.1  # of the slope, in a gradient; noise twists as much as it slopes
 _SAME_LEVEL = 5e-4  # of white: the rounding of float16
 _FEW_COLORS = 16
+_FEWEST_SAMPLES = 500  # a tiny icon is all edges, which look like grain
+_MOST_SMOOTH = 0.7  # of a measured band's pixels, in 8 bits
+_SENSOR_WHITES = 255, 1023, 4095, 16383
+_DOUBTFUL = {"has_alpha": False, "maybe_alpha": True}
 _UNDECLARED = None, "npy", "zarr"
 
 
@@ -29,7 +33,7 @@ class ChannelSample(NamedTuple):
 
     pixels: NDArray  # (count, channels), taken on a grid
     flat: NDArray[np.bool_]  # whether each one's last channel is level or evenly sloped there
-    highest: int  # the largest value of all pixels, if they are integers of over 16 bits
+    highest: int  # the largest value of all pixels, if they may not fill their integer type
 
     @classmethod
     def of(
@@ -47,7 +51,7 @@ class ChannelSample(NamedTuple):
         below = np.minimum(rows + 1, last.shape[1] - 1)
         beside = np.minimum(columns + 1, last.shape[2] - 1)
         flat = _is_smooth(*(last[planes, y, x] for y in (rows, below) for x in (columns, beside)))
-        highest = int(pixels.max()) if _is_wide_integer(pixels.dtype) else 0
+        highest = int(pixels.max()) if _depth_in_doubt(source) else 0
         return cls(grid.reshape(-1, pixels.shape[-1]), flat.reshape(-1), highest)
 
     def merge(self, other: "ChannelSample") -> "ChannelSample":
@@ -63,8 +67,14 @@ class ChannelSample(NamedTuple):
             found["color_dtype"] = dtype = np.min_scalar_type(self.highest)
         elif _is_wide_integer(dtype) and self.highest < full_scale(dtype) >> 8:  # as good as black
             found["color_dtype"] = dtype = np.dtype(np.int64)
-        if not _alpha_in_doubt(source) or dtype == np.uint8:
+        # 16-bit colours that were made from 8 bits are multiples of 257, however dark.
+        if dtype == np.uint16 and _is_plain_rgb(source) and (self.pixels % 257).any():
+            whites = (white for white in _SENSOR_WHITES if white >= self.highest)
+            found["sensor_white"] = next(whites, None)
+        if not _alpha_in_doubt(source):
             return found
+        if dtype == np.uint8:
+            return found | _DOUBTFUL if self._has_measured_bytes() else found
         values = self.pixels.astype(float)
         is_fill = (values[:, -1] < 0) & (values == values[:, :1]).all(1)
         finite = np.isfinite(values)
@@ -85,13 +95,24 @@ class ChannelSample(NamedTuple):
         ):
             return found | {"has_alpha": False, "color_channels": 0}
         if is_undeclared:
-            return found | {"has_alpha": False, "maybe_alpha": True}
+            return found | _DOUBTFUL
         return found
+
+    def _has_measured_bytes(self) -> bool:
+        """Bytes are alpha unless they cover a varied image with grain, and are seldom opaque."""
+        is_shown = self.pixels[:, -1] > 0
+        shown = self.pixels[is_shown]
+        return bool(
+            len(shown) >= max(_FEWEST_SAMPLES, len(self.pixels) / 2)
+            and np.mean(shown[:, -1] == 255) < OPAQUE_SHARE
+            and self.flat[is_shown].mean() < _MOST_SMOOTH
+            and np.count_nonzero(np.bincount(shown[:, 0].astype(np.uint8))) > _FEW_COLORS
+        )
 
 
 def is_ambiguous(source: Source) -> bool:
     """Whether the image's type and channel count leave its meaning open."""
-    return _is_wide_integer(source.pixels.dtype) or _alpha_in_doubt(source)
+    return _depth_in_doubt(source) or _alpha_in_doubt(source)
 
 
 def with_inferred_channels(source: Source) -> Source:
@@ -105,6 +126,15 @@ def _is_wide_integer(dtype: np.dtype) -> bool:
     return dtype.kind == "u" and dtype.itemsize > 2
 
 
+def _is_plain_rgb(source: Source) -> bool:
+    return source.kind == "rgb" and not source.has_alpha and source.metadata.profile is None
+
+
+def _depth_in_doubt(source: Source) -> bool:
+    dtype = source.pixels.dtype
+    return _is_wide_integer(dtype) or (dtype == np.uint16 and _is_plain_rgb(source))
+
+
 def _is_smooth(*corners: NDArray) -> NDArray[np.bool_]:
     """Whether squares of four values, row by row, have a level side or lie nearly in a plane."""
     here, beside, below, across = (corner.astype(float) for corner in corners)
@@ -114,10 +144,11 @@ def _is_smooth(*corners: NDArray) -> NDArray[np.bool_]:
 
 
 def _alpha_in_doubt(source: Source) -> bool:
-    """Arrays cannot declare alpha, and tifffile declares it for any array of four bands."""
+    """Arrays cannot declare alpha, and tifffile declares it for any four bands."""
     format, dtype = source.metadata.format, source.pixels.dtype
-    is_open = format in _UNDECLARED or (format == "tiff" and source.kind == "rgb")
-    return source.has_alpha and is_open and dtype != np.uint8 and source.metadata.profile is None
+    is_deep_tiff = format == "tiff" and source.kind == "rgb" and dtype != np.uint8
+    is_open = format in _UNDECLARED or is_deep_tiff
+    return source.has_alpha and is_open and source.metadata.profile is None
 
 
 def _looks_like_alpha(values: NDArray, flat: NDArray, dtype: np.dtype) -> bool:

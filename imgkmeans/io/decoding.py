@@ -18,8 +18,12 @@ from imgkmeans.io.tiles import is_chunked
 
 
 def decode(image: Any, request: Request) -> Source:
-    """Read an image of any kind, with the meaning that its channels seem to have."""
-    return with_inferred_channels(_to_source(image, request))
+    """Read an image of any kind, with the meaning that its channels seem to have.
+
+    A Pillow image's mode leaves no doubt.
+    """
+    source = _to_source(image, request)
+    return source if is_pillow_image(image) else with_inferred_channels(source)
 
 
 def _to_source(image: Any, request: Request) -> Source:

@@ -188,6 +188,9 @@ class Source:
         Whether the last channel seems measured, but would be alpha if this were a picture.
     color_dtype : numpy.dtype or None
         The type on whose scale wide unsigned integers are colours, if not their own.
+    sensor_white : int or None
+        The white of 16-bit colour that uses fewer bits, such as 4095. It serves to name colours;
+        outputs stay on the scale of the input.
     borrowed : bool
         Whether the pixels are the caller's memory, which may change once the call returns.
     """
@@ -203,7 +206,14 @@ class Source:
     chosen: tuple[int, ...] | None = None
     maybe_alpha: bool = False
     color_dtype: np.dtype | None = None
+    sensor_white: int | None = None
     borrowed: bool = False
+
+    def __post_init__(self) -> None:
+        """Round nodata as the caller's floats did: half floats hold -9999 as -10000."""
+        if self.nodata is not None and self.layout.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                object.__setattr__(self, "nodata", float(self.layout.dtype.type(self.nodata)))
 
     @classmethod
     def from_array(

@@ -1,12 +1,14 @@
 """The dominant colours of images: a palette to show, as against one to draw the image with."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
+from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.files import is_file, opened
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_reduced
 from imgkmeans.io.source import Source
@@ -49,6 +51,9 @@ def visible_colors(
 
 def _solid_colors(source: Source, params: FitParameters) -> tuple[Histogram, bool]:
     """The colours without a graphic's blends, and whether they are those of strokes on a ground."""
+    if source.sensor_white:
+        pixels = stretch(source.pixels, source.sensor_white)
+        source = replace(source, pixels=pixels, mask=source.valid, nodata=None, color_dtype=None)
     tile = Preparation().prepare(InMemoryImage(source).template)
     summary = next(growing_summaries(partial(summarize_tile, params, tile=tile), params.colors))
     everything = summary.histogram()

@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_depth
@@ -159,3 +160,42 @@ def test_a_faint_shadow_in_floats_can_be_quantized():
     shadow = np.zeros((60, 60, 4), np.float32)
     shadow[..., 3] = 0.2 * np.exp(-np.square(np.mgrid[-30:30, -30:30]).sum(0) / 300)
     np.testing.assert_allclose(ik.quantize(shadow, 64).to_array(), shadow, atol=0.01)
+
+
+def test_near_infrared_in_bytes_is_a_band(photo, small_tiles):
+    bands = np.dstack([photo[:96, :96], photo[100:196, 200:296, 0].clip(1, 200)])
+    bands[:20, :, 3] = 0
+    result = ik.segment(bands, 3)
+    assert result.labels.all()
+    assert result.centers.shape == (3, 4)
+    assert_array_equal(ik.segment(da.from_array(bands), 3).labels, result.labels)
+    assert load(Image.fromarray(bands)).has_alpha
+
+
+def test_drawn_alpha_in_bytes_is_alpha(photo):
+    radius = np.hypot(*np.mgrid[-48:48, -48:48])
+    for alpha in 0 * radius + 128, 200 * np.exp(-(radius**2) / 900), (40 - radius).clip(0, 1) * 255:
+        assert load(np.dstack([photo[:96, :96], alpha.astype("u1")])).has_alpha
+
+
+@pytest.mark.parametrize("nodata", [-9999, -3.4e38, 0.1])
+def test_nodata_is_rounded_like_half_floats(rng, nodata, small_tiles):
+    image = rng.uniform(1, 2, (40, 40)).astype("f2")
+    with np.errstate(over="ignore"):
+        image[:5] = nodata
+    for given in image, da.from_array(image):
+        labels = np.asarray(ik.segment(given, 2, nodata=nodata).labels)
+        assert labels.any(1).tolist() == [False] * 5 + [True] * 35
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_colour_of_fewer_bits_than_its_type_is_named_as_it_looks(bits):
+    colors = np.array([[250, 128, 10], [20, 60, 200], [20, 60, 200]])
+    image = np.rint(colors / 255 * (2**bits - 1)).astype("u2")[None].repeat(20, 0).repeat(20, 1)
+    assert ik.extract_palette(image).hex == ["#143cc8", "#fa800a"]
+    assert load(image).sensor_white == 2**bits - 1
+    assert_array_equal(ik.quantize(image).to_array(), image)
+
+
+def test_a_dark_picture_widened_to_16_bits_stays_dark():
+    assert ik.extract_palette(np.full((9, 9, 3), 257 * 9, "u2")).hex == ["#090909"]

@@ -128,7 +128,7 @@ class LazyImage(TiledImage):
         return da.moveaxis(picture, -1, self.layout.channel_axis)
 
     def _with_inferred_channels(self) -> "LazyImage":
-        if self.layout.dtype == np.uint8 or not is_ambiguous(self.template.source):
+        if not is_ambiguous(self.template.source):
             return self
         sample = self.reduce(_channel_sample, ChannelSample.merge)
         return replace(self, findings=sample.findings(self.template.source))
