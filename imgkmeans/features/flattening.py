@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from imgkmeans.errors import check_integer, check_number
 from imgkmeans.imaging.bilateral import bilateral
 from imgkmeans.imaging.depth import cast
-from imgkmeans.imaging.ranges import OUTLIERS
+from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import OVERSHOOT, Source
 
 _MOST_RADIUS, _MOST_STEPS = 256, 100
+_FARTHEST = 1e9  # tolerances from the range, so that squared differences stay finite
 
 
 @with_read_options
@@ -74,9 +75,12 @@ def flatten(
     for depth, frame in enumerate(result):
         planes = np.moveaxis(frame, -1, 0)[: source.band_count]
         visible = None if source.visible is None else source.visible[depth]
-        with np.errstate(over="ignore", invalid="ignore"):  # in pixels that are left out
-            scaled = np.subtract(planes, low, order="C") / unit
-            flat = cast(bilateral(scaled, visible, radius, steps) * unit + low, result.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):  # in fills, and what is left out
+            scaled = (np.subtract(planes, low, order="C") / unit).clip(-_FARTHEST, _FARTHEST)
+            scaled = scaled.astype(np.float32, copy=False)
+            # Adding the change keeps a value exact that is far outside the range.
+            change = (bilateral(scaled, visible, radius, steps) - scaled) * unit
+            flat = cast(planes + change, result.dtype)
         for plane, values in zip(planes, flat, strict=True):
             np.copyto(plane, values, where=True if visible is None else visible)
     return source.layout.restore_values(result)
@@ -85,8 +89,25 @@ def flatten(
 def _band_ranges(source: Source) -> tuple[NDArray, NDArray]:
     """Black and white for each band of a picture, and the range of each band of measurements."""
     low, high = value_range(source, OUTLIERS)
+    if not _is_picture(source, low, high):
+        low, high = _without_fills(source, low, high)
+    if _is_picture(source, low, high):
+        return np.zeros_like(low), np.full_like(low, source.sensor_white or source.white)
+    return low, high
+
+
+def _is_picture(source: Source, low: NDArray, high: NDArray) -> bool:
     fits = low.min() >= -OVERSHOOT * source.white and high.max() <= (1 + OVERSHOOT) * source.white
     is_deep_gray = source.kind == "gray" and source.white > 255  # seldom uses its whole scale
-    if fits and source.kind != "bands" and not is_deep_gray:
-        return np.zeros_like(low), np.full_like(low, source.white)
-    return low, high
+    return fits and source.kind != "bands" and not is_deep_gray
+
+
+def _without_fills(source: Source, low: NDArray, high: NDArray) -> tuple[NDArray, NDArray]:
+    """The ranges without an end that is one value far from all others, such as -9999."""
+    is_inner = ((source.bands > low) & (source.bands < high)) | (low == high)
+    inner_low, inner_high = value_range(source.within(is_inner.all(-1)), OUTLIERS)
+    reach = np.where(inner_high > inner_low, HEADROOM * (inner_high - inner_low), np.inf)
+    return (
+        np.where(inner_low - low > reach, inner_low, low),
+        np.where(high - inner_high > reach, inner_high, high),
+    )

@@ -63,3 +63,16 @@ def test_pixels_that_are_left_out_neither_change_nor_count(halves):
 def test_options_are_checked(halves, options):
     with pytest.raises(ik.OptionError, match=next(iter(options))):
         flatten(halves[0], **options)
+
+
+@pytest.mark.parametrize("fill", [np.finfo("f4").min, np.finfo("f4").max, -9999])
+@pytest.mark.parametrize("width", [1, 600])
+@pytest.mark.parametrize("scale", [1, 1e-3])
+def test_an_undeclared_fill_value_changes_nothing_else(fill, width, scale):
+    rng = np.random.default_rng(0)
+    heights = (scale * (500 + rng.normal(0, 1, (80, 80)) + 60 * (np.arange(80) > 40))).astype("f4")
+    heights.flat[:width] = fill
+    expected = ik.features.flatten(heights, nodata=float(fill))
+    flat = ik.features.flatten(heights)
+    assert (flat.flat[:width] == np.float32(fill)).all()
+    np.testing.assert_allclose(flat, expected, atol=0.5 * scale)
