@@ -51,6 +51,8 @@ class Metadata(NamedTuple):
         An animation's milliseconds per frame.
     loop : int
         How many times an animation plays; 0 is for ever.
+    is_retimed : bool
+        Whether the caller gave the durations. A file's briefest ones are not meant as they stand.
     """
 
     name: str = "the image"
@@ -63,6 +65,7 @@ class Metadata(NamedTuple):
     unit: str = "pixel"
     durations: tuple[float, ...] | None = None
     loop: int = 0
+    is_retimed: bool = False
 
     @property
     def spacing(self) -> tuple[float, ...] | None:

@@ -147,7 +147,7 @@ def animated(durations: ArrayLike, source: Source) -> Source:
             f"Give one duration, or one for each of the {frames:,} frames, not {len(given):,}."
         )
     times = tuple(check_number("durations", time, 1) for time in np.resize(given, frames))
-    return replace(source, metadata=source.metadata._replace(durations=times))
+    return replace(source, metadata=source.metadata._replace(durations=times, is_retimed=True))
 
 
 def _on_matte(pixels: np.ndarray, matte: np.ndarray, keeps_clear: bool) -> np.ndarray:

@@ -28,9 +28,11 @@ from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Tile
+from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
 from imgkmeans.quantization.palette import Palette, ResultPalette
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
+from imgkmeans.quantization.summary import find_opacities
 from imgkmeans.runtime import Progress
 
 if TYPE_CHECKING:
@@ -77,8 +79,6 @@ class Quantized(ShownAsPicture):
     ----------
     durations : tuple of float or None
         An animation's milliseconds per frame.
-    doubt : str or None
-        Why to look at the result, such as a quality that was out of reach.
     """
 
     def __init__(
@@ -101,7 +101,8 @@ class Quantized(ShownAsPicture):
         self._template = tile._replace(source=source, pixels=pixels, importance=None)
         self._entries, self._shape = assignment.mapper.entries, image.tiles.layout.shape
         self._keep_profile = image.preparation.keep_profile
-        self._target, self.doubt = target, target.doubt
+        self._target = target
+        self._formats = {format_name(self._default_format)}  # aimed at, or written since
         self._checksum = zlib.crc32(self.indices.ravel().data) if target.data else None
         self.durations = source.metadata.durations
 
@@ -121,6 +122,16 @@ class Quantized(ShownAsPicture):
         tiles, count_tile = deferred.image.tiles, deferred.on_indices(count)
         shares = partial(tiles.reduce, count_tile, operator.add, progress=deferred.progress)
         return Palette(self._entries, shares)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why to look at the result: a quality that was out of reach, or what a GIF loses."""
+        tile, doubt = self._template, self._target.doubt
+        if doubt is None and self.durations and "gif" in self._formats:
+            found = find_opacities(tile.pixels, tile.window).histogram.colors
+            if TRANSLUCENT in opacity(found) or TRANSLUCENT in opacity(self._entries):
+                return "its soft edges turn hard in a GIF, unless they are laid on a matte"
+        return doubt
 
     def compute(self, reason: str = "compute()") -> "Quantized":
         """The result with all its pixels in memory.
@@ -170,6 +181,7 @@ class Quantized(ShownAsPicture):
                 f"As {name.upper()} the image takes {len(data):,} bytes, over max_bytes of "
                 f"{max_bytes:,}; quantize it with format={name!r}."
             )
+        self._formats.add(name)
         return data
 
     def save(

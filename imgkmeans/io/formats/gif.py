@@ -81,7 +81,7 @@ def encode_indexed(
         repeats = min(max(metadata.loop - 1, 0), _MAX_FIELD)
         header += b"!\xff\x0bNETSCAPE2.0" + struct.pack("<BBHx", 3, 1, repeats)
     assert metadata.durations is not None
-    delays = frame_delays(metadata.durations)
+    delays = frame_delays(metadata.durations, metadata.is_retimed)
     if tight:
         delays = _without_repeats(indices, delays, transparent)
     return b"".join([header, *_animation(indices, delays, transparent, entries, plan), b";"])
@@ -94,16 +94,17 @@ def _header(indices: NDArray, rgba: NDArray, entries: int, transparent: int | No
     return b"GIF89a" + screen + rgba[:, :3].tobytes().ljust(3 << bits, b"\0")
 
 
-def frame_delays(durations: tuple[float, ...]) -> dict[int, int]:
+def frame_delays(durations: tuple[float, ...], is_retimed: bool = False) -> dict[int, int]:
     """Hundredths of a second for each frame that is shown, rounded without drifting.
 
     Browsers play a delay of one hundredth as ten, so above 50 frames a second a frame that would
-    get one gives its time to the next.
+    get one gives its time to the next. A file's own delays of 10 ms or less stay, since browsers
+    have always shown that file slowly.
     """
     delays, elapsed = {}, 0
     for number, end in enumerate(accumulate(durations)):
         delay = round(end / 10) - elapsed
-        if delay < 2 and durations[number] > 10:
+        if delay < 2 and (is_retimed or durations[number] > 10):
             if number < len(durations) - 1:
                 continue
             delay = 2

@@ -24,7 +24,8 @@ def symbol_bits(symbols: int) -> int:
 def compress(symbols: NDArray[np.uint8], plan: NDArray[np.uint8] | None = None) -> bytes:
     """An image's data: the size of a symbol, and the codes in blocks.
 
-    Without a plan, each string is the longest known and a full dictionary is cleared.
+    Without a plan, each string is the longest known. A full dictionary is cleared whatever the plan
+    says: GIF allows going on with it, but some decoders refuse that.
     """
     bits = symbol_bits(int(symbols.max()) + 1)
     flags = _NO_PLAN if plan is None else plan.ravel()
@@ -62,7 +63,7 @@ def _compress(
                 table[slot] = key << CODE_BITS | free
             width += free == 1 << width
             free += 1
-        if flags & NEW_DICTIONARY or (is_full and not len(plan)):
+        if flags & NEW_DICTIONARY or is_full:
             writer = _put(writer, clear, width, out)
             free, width, table[:] = clear + 2, bits + 1, 0
     writer = _put(writer, string, width, out)

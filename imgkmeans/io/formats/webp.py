@@ -15,7 +15,8 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
 _NEEDED = b"VP8X", b"ICCP", b"ANIM", b"ANMF", b"ALPH", b"VP8 ", b"VP8L"
-_HAS_EXIF, _HAS_XMP = 8, 4
+_HAS_ALPHA, _HAS_EXIF, _HAS_XMP = 16, 8, 4
+_FLAGS = 20  # where a file has those, if its first chunk is VP8X
 
 # This effort comes within 1% of the default's size in two thirds of its time.
 _METHOD, _QUALITY = 2, 50
@@ -60,7 +61,11 @@ def encode(frames: NDArray[np.uint8], metadata: Metadata) -> bytes:
         options.update(duration=durations, loop=min(metadata.loop, _MAX_PLAYS))
         # Without key frames, every frame is stored as its difference from the one before.
         options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
-    return pillow.encode(pillow.to_images(frames), "webp", metadata, **options)
+    data = bytearray(pillow.encode(pillow.to_images(frames), "webp", metadata, **options))
+    # libwebp crops each frame to what it shows, and declares no alpha if those parts are opaque.
+    if data[12:16] == b"VP8X" and frames.shape[-1] in (2, 4) and frames[..., -1].min() < 255:
+        data[_FLAGS] |= _HAS_ALPHA
+    return bytes(data)
 
 
 def strip(data: bytes) -> bytes:

@@ -1,3 +1,4 @@
+from functools import partial
 from io import BytesIO
 
 import imagecodecs
@@ -100,3 +101,33 @@ def test_gif_time_does_not_drift_and_no_delay_is_too_short_for_browsers(rate, fr
     durations = load(file).metadata.durations
     assert (len(durations), sum(durations)) == (frames, 60_000 / rate)
     assert min(durations) >= 20
+
+
+@pytest.mark.parametrize("duration", [1, 1000 / 120, 10])
+def test_given_durations_keep_their_length_in_a_browser(duration):
+    frames = np.arange(60, dtype=np.uint8).reshape(60, 1, 1, 1)
+    shown = load(
+        BytesIO(ik.quantize(frames, durations=duration).to_bytes("gif"))
+    ).metadata.durations
+    assert min(shown) >= 20
+    assert sum(shown) == pytest.approx(60 * duration, abs=20)
+
+
+def test_a_webp_of_opaque_rectangles_keeps_its_clear_ground():
+    frames = np.zeros((2, 20, 20, 4), np.uint8)
+    frames[0, 4:10, 4:10] = frames[1, 6:12, 6:12] = 200, 30, 30, 255
+    data = ik.quantize(frames, durations=100).to_bytes("webp")
+    assert np.array_equal(ik.read_image(BytesIO(data)), frames)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_bytes": 9999}, {"max_error": 3}, {"quality": 70}])
+def test_soft_edges_in_a_gif_are_doubted(options):
+    frames = np.zeros((2, 20, 20, 4), np.uint8)
+    frames[0, 4:10], frames[1, 6:12] = (200, 30, 30, 255), (200, 30, 30, 180)
+    quantize = partial(ik.quantize, frames, durations=100, **options)
+    assert "soft edges" in quantize(format="gif").doubt
+    assert quantize(format="gif", matte="white").doubt is None
+    result = quantize()
+    assert result.doubt is None
+    result.to_bytes("gif")
+    assert "soft edges" in result.doubt

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from imgkmeans.io.encoding import encode_indexed
+from imgkmeans.io.formats.lzw import compress
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import read_image
 
@@ -40,3 +41,8 @@ def test_no_plan_changes_an_animation(format, count, has_clear):
     data = encode_indexed(frames, entries, format, Metadata(durations=(50,) * 6), plan=plan)
     shown = read_image(BytesIO(data))
     assert np.array_equal(shown, entries[frames][..., : shown.shape[-1]])
+
+
+def test_a_full_dictionary_is_cleared_whatever_the_plan():
+    indices = np.random.default_rng(0).integers(0, 256, (100, 200), np.uint8)
+    assert compress(indices, np.zeros_like(indices)) == compress(indices)
