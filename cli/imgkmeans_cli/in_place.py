@@ -13,18 +13,21 @@ from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.encoding import without_hidden_color
+from imgkmeans.io.files import rewrite
 from imgkmeans.io.formats import png
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.formats.png import GRAY, INDEXED, PIXELS, Header, read_chunks
-from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks
+from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks, unturned
 from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 from imgkmeans.quantization.histogram import count_colors
+from imgkmeans_cli.command import counted
+from imgkmeans_cli.data_signs import hides_picture, may_be_classes, sign_of_data
 from imgkmeans_cli.job import NO_SMALLER, ColorRequest, JobResult, KeepOriginal, encode
 
 _PALETTE_SIZE = 256
-_MOST_MARKERS = 4  # a nine-patch's border is clear or white, with black and red marks
+_LOSSLESS = 100  # as a quality
 _BACKGROUND_BYTES = 4  # what a background colour's own palette entry may add to a file
 
 
@@ -38,9 +41,14 @@ class Rewrite:
     strip: bool
 
     @cached_property
+    def original(self) -> bytes:
+        """The file as it was when the work began."""
+        return self.path.read_bytes()
+
+    @cached_property
     def data(self) -> bytes:
         """The file with its old pixels, and the metadata that is to stay."""
-        data = self.path.read_bytes()
+        data = self.original
         if not data.startswith(png.SIGNATURE):
             load(self.path, **self.reading)  # raises unless it is an image of another format
             raise KeepOriginal("it is not a PNG, despite its name")
@@ -52,6 +60,7 @@ class Rewrite:
     def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
         """Run the job on the stored numbers; return its result and the whole new file."""
         self._check_container()
+        self._check_values()
         self._check_colors()
         result = job(self._source, **self._options())
         if result.doubt:
@@ -63,6 +72,12 @@ class Rewrite:
         if len(new) >= len(self.data):
             raise KeepOriginal(NO_SMALLER)
         return result, new
+
+    def write(self, new: bytes) -> None:
+        """Replace the file, unless another program has saved it in the meantime."""
+        if self.path.read_bytes() != self.original:
+            raise KeepOriginal("it was saved anew during the work")
+        rewrite(self.path, new)
 
     @cached_property
     def _chunks(self) -> dict[bytes, memoryview]:
@@ -77,10 +92,7 @@ class Rewrite:
     @cached_property
     def _source(self) -> Source:
         """The pixels as they are stored: not turned, and in the file's own colour space."""
-        stream = BytesIO(self.data)
-        if self._is_turned:
-            chunks = (each for each in read_chunks(self.data) if each[0] != b"eXIf")
-            stream = BytesIO(png.join(chunks))
+        stream = BytesIO(unturned(self.data) if self._is_turned else self.data)
         stream.name = str(self.path)
         source = load(stream, **self.reading)
         if source.metadata.profile and self.request.names_srgb:
@@ -103,27 +115,37 @@ class Rewrite:
         if self._is_turned and (self.request.has_weights or "mask" in self.reading):
             raise KeepOriginal("it is stored turned, unlike the mask or weights")
 
+    def _check_values(self) -> None:
+        """Keep a file whose values seem to be data. A given palette is meant to replace them."""
+        pixels = self._source.pixels
+        if not self.strip and hides_picture(pixels):
+            raise KeepOriginal("it has a picture under its clear pixels; --strip erases that")
+        if not self.request.has_palette and (sign := sign_of_data(pixels)):
+            raise KeepOriginal(f"{sign}; -o writes a reduced copy")
+
     def _check_colors(self) -> None:
-        """Keep a file whose values may be labels or measurements, or that is reduced already."""
+        """Keep a file that may be reduced already, or be labels or measurements by its type."""
         bits, color_type = self._header.bits, self._header.color_type
         count, depth = self.request.colors, self.request.depth
         is_gray = color_type == GRAY or self._has_gray_profile
-        if not (count or depth or self.request.has_palette):
-            if bits == 16:
-                raise KeepOriginal("it has 16 bits; --colors or --depth reduces it")
-            if color_type == INDEXED:
-                raise KeepOriginal("it has a palette already; --colors reduces it")
         if self.request.has_palette:
             if self.request.has_quality and (color_type == INDEXED or self._has_gray_profile):
                 raise KeepOriginal("it may be reduced already; leave out --quality to map it")
             return
         most = count or _PALETTE_SIZE
+        found = count_colors(self._source.pixels, None, most)
         if is_gray or color_type == INDEXED or (bits == 16 and depth != 8):
-            is_reduced = self._fits(most)
+            is_reduced = bits < 16 or depth != 8 or color_type == GRAY
         else:
-            is_reduced = most > _PALETTE_SIZE and self._fits(most) and not self._fits(_PALETTE_SIZE)
-        if is_reduced and (bits < 16 or depth != 8 or color_type == GRAY):
-            raise KeepOriginal(f"its values may be labels, and already fit {most:,} colours")
+            is_reduced = found is not None and len(found) > _PALETTE_SIZE
+        if found is not None and is_reduced:
+            reason = f"it has only {counted(len(found), 'colour')}, which may be labels"
+            fewer = len(found) // 2
+            raise KeepOriginal(f"{reason}; --colors {fewer} reduces it" if fewer > 1 else reason)
+        if color_type == INDEXED and not count:  # its frames blend to further colours
+            raise KeepOriginal(f"it has a palette already; --colors {most} reduces it")
+        if bits == 16 and not (count or depth):
+            raise KeepOriginal("it has 16 bits; --colors or --depth reduces it")
 
     def _options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"keep_profile": True, "format": "png"}
@@ -136,11 +158,8 @@ class Rewrite:
                     f"The metadata alone takes {taken:,} bytes; raise --max-bytes, or pass --strip."
                 )
             options["max_bytes"] = limit - taken
-        if self._is_nine_patch and not self.request.names_colors:
-            border = np.unique(_border(self._source), axis=0)
-            marks = border[border[:, 3] > 0]
-            if 0 < len(marks) < min(_MOST_MARKERS, self.request.colors or _PALETTE_SIZE):
-                options["keep"] = marks
+        if self._keeps_every_color:
+            options["quality"] = _LOSSLESS
         return options
 
     def _check_result(self, new: bytes) -> None:
@@ -148,16 +167,21 @@ class Rewrite:
         if b"iCCP" in self._chunks and has_color != self._header.has_color:
             raise KeepOriginal("its colour profile would not suit the new colours")
         has_numbers = self._header.color_type in (GRAY, INDEXED) and self.request.has_palette
-        if not (self._is_nine_patch or has_numbers):
+        if not (has_numbers or self._keeps_every_color):
             return
         result = load(BytesIO(new), max_pixels=self.reading.get("max_pixels"))
-        if self._is_nine_patch and not np.array_equal(_border(self._source), _border(result)):
-            raise KeepOriginal("the marks on its nine-patch border would change")
-        if has_numbers and np.array_equal(_shown(self._source.pixels), _shown(result.pixels)):
+        is_same = np.array_equal(_shown(self._source.pixels), _shown(result.pixels))
+        if has_numbers and is_same:
             raise KeepOriginal("its values may be labels, and are in the palette already")
+        if self._keeps_every_color and not is_same:
+            raise KeepOriginal("its values may be labels, and would change")
 
-    def _fits(self, count: int) -> bool:
-        return count_colors(self._source.pixels, None, count) is not None
+    @cached_property
+    def _keeps_every_color(self) -> bool:
+        """Whether only a quality is asked of colours that may each stand for a class."""
+        request = self.request
+        has_demands = request.colors or request.depth or request.max_bytes or request.names_colors
+        return request.has_quality and not has_demands and may_be_classes(self._source.pixels)
 
     @property
     def _header(self) -> Header:
@@ -170,16 +194,6 @@ class Rewrite:
     @property
     def _has_gray_profile(self) -> bool:
         return b"iCCP" in self._chunks and not self._header.has_color
-
-    @property
-    def _is_nine_patch(self) -> bool:
-        """Whether it has Android's marks in its border, which compiling moves into a chunk."""
-        return self.path.name.lower().endswith(".9.png") and b"npTc" not in self._chunks
-
-
-def _border(source: Source) -> np.ndarray:
-    frame = source.pixels[0]
-    return _shown(np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]]))
 
 
 def _shown(colors: np.ndarray) -> np.ndarray:

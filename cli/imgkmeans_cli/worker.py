@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from imgkmeans.errors import BudgetError, Error, ExistingFileError, InputError, OptionError
-from imgkmeans.io.encoding import encode_frames, encode_picture
-from imgkmeans.io.files import atomic_file, rewrite, write_bytes
-from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name, is_png, stripped
+from imgkmeans.io.encoding import encode_picture
+from imgkmeans.io.files import atomic_file, write_bytes
+from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name, is_png
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
@@ -102,7 +102,7 @@ class Worker:
             result, data = file.run(partial(self.job.run, **self.keywords))
         except KeepOriginal as reason:
             outcome = self._kept(plan, reason)
-            if not self.options.strip or not is_png(path) or file.data == path.read_bytes():
+            if not self.options.strip or not is_png(path) or file.data == file.original:
                 return outcome
             result = JobResult(f"dropped the metadata and kept the pixels, because {reason}")
             data = file.data
@@ -110,7 +110,7 @@ class Worker:
         outputs = self._missing_outputs(plan, result) if result.save else {}
         outputs.pop(plan.source, None)
         self._store({name: encode(*output) for name, output in outputs.items()}, outcome)
-        rewrite(path, data)
+        file.write(data)
         outcome.outputs, outcome.bytes_out = [plan.source, *outputs], len(data)
         return outcome
 
@@ -214,8 +214,10 @@ class Worker:
     def _copy_original(self, plan: Plan, outcome: Outcome) -> Outcome:
         """Let the original stand in for the main output, where one must be written."""
         if plan.fallback:
+            from imgkmeans_cli.copies import public_copy
+
             original, limit = self._original(plan.source), self.options.reading.get("max_pixels")
-            name, data = _stripped_copy(original, plan.fallback, limit)
+            name, data = public_copy(original, plan.fallback, limit)
             outcome.outputs, outcome.bytes_out = [name, *outcome.outputs], len(data)
             self._store({name: data}, outcome)
         return outcome
@@ -268,23 +270,6 @@ class Worker:
 
     def _path(self, path: str) -> Path:
         return Path(self.directory, path)
-
-
-def _stripped_copy(original: bytes, path: str, max_pixels: int | None) -> tuple[str, bytes]:
-    """The path and bytes of a copy without private metadata, such as a GPS position.
-
-    A file that cannot be stripped gives its pixels to a PNG or TIFF.
-    """
-    if (copy := stripped(original)) is not None:
-        return path, copy
-    source = load(BytesIO(original), max_pixels=max_pixels)
-    frames, metadata = source.pixels, source.metadata
-    is_stack = len(frames) > 1 and metadata.durations is None
-    is_tiff = is_stack or metadata.format == "tiff"
-    copy = encode_frames(frames, "tiff" if is_tiff else "png", metadata, smooth=True)
-    if path == STREAM or metadata.format == "tiff":
-        return path, copy
-    return str(Path(path).with_suffix(".tif" if is_tiff else ".png")), copy
 
 
 def _save_picture(picture: Callable[[], Any] | None, file: Any, format: str) -> None:

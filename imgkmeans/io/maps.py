@@ -17,7 +17,7 @@ from imgkmeans.imaging.filters import border_pixels
 from imgkmeans.io.codec import MAX_PIXELS, SAMPLES_PER_PIXEL, Request, as_decoding_errors, upright
 from imgkmeans.io.decoding import decode
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
-from imgkmeans.io.formats import module_for, sniff
+from imgkmeans.io.formats import has_lossy_coding, sniff
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.source import Layout, Source, as_real_array, is_masked, working_dtype
 from imgkmeans.io.tiles import computed, is_chunked
@@ -123,7 +123,7 @@ def _from_file(stream: IO[bytes], name: str, image_size: int) -> NDArray | MapIm
             _check_size(read_shape(stream), name, image_size)
             return without_gaps(read_array(stream))
     source = _decode_picture(stream, name, image_size)
-    is_lossy = _is_lossy(stream, source.metadata.format)
+    is_lossy = has_lossy_coding(stream, source.metadata.format)
     return MapImage(source, open_indexed(stream, source), is_lossy)
 
 
@@ -145,14 +145,6 @@ def _too_large(name: str, image_size: int) -> TooLargeError:
     return TooLargeError(
         f"{name} is far larger than the image's {image_size:,} pixels; give one value per pixel."
     )
-
-
-def _is_lossy(stream: IO[bytes], format: str | None) -> bool:
-    """Whether a file of this format was compressed with loss."""
-    if format in ("webp", "tiff"):
-        stream.seek(0)
-        return module_for(format).is_lossy(stream)
-    return format in ("jpeg", "avif", "heic")
 
 
 def _may_be_lossy(image: "Image") -> bool:

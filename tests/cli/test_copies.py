@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 import imgkmeans as ik
+from imgkmeans.io.reading import load
 
 PLACE = b"Rue-du-Secret"
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/">' + PLACE + b"</x:xmpmeta>"
@@ -105,3 +106,27 @@ def test_namesakes_are_told_apart_however_their_folder_is_spelled(cli, photos, s
     other = f"{spelling.format(here=Path.cwd())}/A.jpg"
     assert cli("quantize", "photos/a.png", other, "-c", 4, "--force").exit_code == 0
     assert {path.name for path in photos.glob("*4*")} == {"a-png-4colors.png", "A-jpg-4colors.png"}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [("png", {}), ("tiff", {}), ("webp", {"lossless": True}), ("webp", {"quality": 90})],
+)
+def test_a_copy_has_no_erased_pixels(cli, photo, suffix, options):
+    image = Image.fromarray(photo[:96, :128]).convert("RGBA")
+    image.putalpha(Image.fromarray(np.pad(np.zeros((72, 104), "u1"), 12, constant_values=200)))
+    Path(f"a.{suffix}").write_bytes(located(image, suffix, exact=True, **options))
+    cli("quantize", f"a.{suffix}", "-o", "out/", *IMPOSSIBLE)
+    before, after = (load(name) for name in (f"a.{suffix}", f"out/a.{suffix}"))
+    assert np.array_equal(after.pixels, before.pixels * before.visible[..., None])
+    assert after.metadata.profile == before.metadata.profile
+    assert PLACE not in Path(f"out/a.{suffix}").read_bytes()
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "avif"])
+def test_a_cut_out_with_nothing_erased_is_copied_as_it_is(cli, photo, suffix):
+    image = np.full((128, 128, 4), (255, 255, 255, 0), "u1")
+    image[30:90, 30:90] = np.dstack([photo[:60, :60], np.full((60, 60), 255)])
+    Image.fromarray(image).save(f"a.{suffix}")
+    cli("quantize", f"a.{suffix}", "-o", "out/", *IMPOSSIBLE)
+    assert np.array_equal(ik.read_image(f"out/a.{suffix}"), ik.read_image(f"a.{suffix}"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import sys
 import zlib
@@ -240,3 +241,26 @@ def test_a_quality_with_a_palette_is_applied_once(shrink, pixels):
 @pytest.mark.parametrize("text", ["65-80", "101", "nan"])
 def test_a_quality_is_one_score(cli, text):
     assert "give one score from 0 to 100" in cli("quantize", "a.png", "-Q", text).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--strip"], ["--strip", "--quality", 99]])
+def test_a_file_saved_during_the_work_stays(cli, pixels, monkeypatch, options):
+    write(pixels, after=WORDS)
+    quantize, saved = ik.quantize, []
+
+    def save_meanwhile(*arguments, **options):
+        saved.append(write(pixels[::-1], after=WORDS))
+        return quantize(*arguments, **options)
+
+    monkeypatch.setattr(ik, "quantize", save_meanwhile)
+    result = cli("quantize", "a.png", "--in-place", "--json", *options)
+    assert "saved anew" in json.loads(result.stdout)["reason"]
+    assert [Path("a.png").read_bytes()] == saved
+
+
+@pytest.mark.parametrize("mode", ["P", "L"])
+@pytest.mark.parametrize("options", [[], ["--colors", 256]])
+def test_the_advice_for_a_reduced_photo_works(shrink, pixels, mode, options):
+    write(Image.fromarray(pixels).quantize().convert(mode))
+    advice = re.search(r"--colors \d+", shrink(*options)["reason"])[0]
+    assert shrink(*advice.split())["status"] == "done"

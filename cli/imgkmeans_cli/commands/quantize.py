@@ -134,8 +134,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     Preparation.of(checked, Pipeline.of(checked).palette)
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
-    aims_at_file = options["quality"] is not None or options["max_bytes"] is not None
-    job = job._replace(reduction=_reduction(options, shared), takes_format=aims_at_file)
+    job = job._replace(reduction=_reduction(options, shared), takes_format=True)
     if not shared:
         return job
     for clash in "palette", "max_error", "weights", "keep_profile":
@@ -164,8 +163,12 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
 def reduce(image: Any, **options: Any) -> JobResult:
     """Quantize one image."""
     from imgkmeans.io.palettes.notation import to_hex
+    from imgkmeans_cli.nine_patch import is_nine_patch, quantize_nine_patch
 
-    result = ik.quantize(image, **options)
+    if is_nine_patch(image):
+        result, doubt = quantize_nine_patch(image, **options)
+    else:
+        result, doubt = ik.quantize(image, **options), None
     colors = to_hex(result._entries)  # its palette would also count every pixel
     return JobResult(
         counted(len(colors), "colour"),
@@ -174,5 +177,5 @@ def reduce(image: Any, **options: Any) -> JobResult:
         picture=result._picture,
         extras={"preview.png": lambda file, format: result.preview().save(file, format)},
         colors=colors,
-        doubt=result.doubt,
+        doubt=doubt or result.doubt,
     )

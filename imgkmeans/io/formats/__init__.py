@@ -105,6 +105,14 @@ def stripped(data: bytes) -> bytes | None:
         return None
 
 
+def has_lossy_coding(stream: IO[bytes], format: str | None) -> bool:
+    """Whether a file of this format was compressed with loss."""
+    if format in ("webp", "tiff"):
+        stream.seek(0)
+        return module_for(format).is_lossy(stream)
+    return format in ("jpeg", "avif", "heic")
+
+
 def check_format(format: str, choices: Sequence[str], what: str) -> None:
     """Refuse a format that cannot hold this kind of result."""
     if format not in choices:

@@ -33,6 +33,11 @@ def unsafe_chunks(data: bytes) -> list[bytes]:
     return [kind for kind in kinds if is_critical(kind) or kind[3:].isupper()]
 
 
+def unturned(data: bytes) -> bytes:
+    """Return the file without EXIF, so that it is read as stored, which `recolored` needs."""
+    return join(each for each in read_chunks(data) if each[0] != b"eXIf")
+
+
 def recolored(original: bytes, new: bytes) -> bytes:
     """Return the original with the pixels of a PNG of the same size and number of frames."""
     old, fresh = list(read_chunks(original)), list(read_chunks(new))

@@ -1,0 +1,48 @@
+"""Android's nine-patch images, whose outermost pixels mark what stretches and must stay exact."""
+
+from typing import Any
+
+import numpy as np
+
+from imgkmeans.imaging.depth import to_depth, to_rgba
+from imgkmeans.io.encoding import without_hidden_color
+from imgkmeans.io.reading import ReadOptions, load
+from imgkmeans.io.source import Source
+from imgkmeans.quantization.api import quantize
+from imgkmeans.quantization.result import Quantized
+
+_MARKS = np.array([(0, 0, 0, 0), (255, 255, 255, 255), (0, 0, 0, 255), (255, 0, 0, 255)])
+_SPOILED = "the marks on its nine-patch border would change"
+
+
+def is_nine_patch(image: Any) -> bool:
+    """Whether a path or a `Source` has the name of one."""
+    name = image.metadata.name if isinstance(image, Source) else str(image)
+    return name.lower().endswith(".9.png")
+
+
+def quantize_nine_patch(image: Any, **options: Any) -> tuple[Quantized, str | None]:
+    """Quantize with the border as it is. Give a doubt if the palette cannot hold its marks."""
+    reading = {name: options.pop(name) for name in ReadOptions.__annotations__ if name in options}
+    source = load(image, **reading)
+    border = np.ones(source.pixels.shape[1:3], bool)
+    border[1:-1, 1:-1] = False
+    border[border] = _matches(_shown(source.pixels[0, border]), _MARKS).any(1)
+    marks, numbers = np.unique(_shown(source.pixels[0, border]), axis=0, return_inverse=True)
+    count = options["colors"]
+    if options["palette"] is None and not (isinstance(count, int) and count <= len(marks)):
+        options["keep"] = [*options["keep"], *marks[marks[:, 3] > 0]]
+    result = quantize(source, **options)
+    matches = _matches(marks, _shown(result.palette.entries))
+    if not matches.any(1).all():
+        return result, _SPOILED
+    result.indices[..., border] = matches.argmax(1)[numbers.ravel()]
+    return result, None
+
+
+def _shown(colors: np.ndarray) -> np.ndarray:
+    return without_hidden_color(to_rgba(to_depth(colors, np.uint8)))
+
+
+def _matches(colors: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (colors[:, None] == others).all(-1)
