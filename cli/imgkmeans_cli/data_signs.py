@@ -113,7 +113,7 @@ def _are_regions(crosses: _Crosses) -> bool:
     differs, at_border = steps > 0, steps.max(0) > 0
     if np.count_nonzero(at_border) < _FEWEST:
         return False
-    is_thin = differs[:2].all(0) | differs[2:].all(0)
+    is_thin = (differs[0] & differs[1]) | (differs[2] & differs[3])
     is_banded = steps.max() <= _ROUNDING or np.mean(steps[differs] > 1) < _MOST_THIN
     if is_banded or is_thin[at_border].mean() > _MOST_THIN:
         return False

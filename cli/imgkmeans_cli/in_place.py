@@ -97,8 +97,9 @@ class Rewrite:
         source = load(stream, **self.reading)
         if source.metadata.profile and self.request.names_srgb:
             raise KeepOriginal("it has its own colour space, and the given colours are sRGB")
-        # Any grey profile makes the encoder write grey pixels, which the file's own needs.
-        profile = make_profile(True, SRGB_PRIMARIES, 2.2) if self._has_gray_profile else None
+        profile = source.metadata.profile
+        if profile is None and self._has_gray_profile:  # it is sRGB's, but needs grey pixels too
+            profile = make_profile(True, SRGB_PRIMARIES, None)
         return replace(source, metadata=source.metadata._replace(profile=profile, dpi=None))
 
     def _check_container(self) -> None:
@@ -157,7 +158,8 @@ class Rewrite:
                 raise BudgetError(
                     f"The metadata alone takes {taken:,} bytes; raise --max-bytes, or pass --strip."
                 )
-            options["max_bytes"] = limit - taken
+            # The job's file embeds the profile, of which only the original's chunks are kept.
+            options["max_bytes"] = limit - taken + len(png.profile_chunk(self._source.metadata))
         if self._keeps_every_color:
             options["quality"] = _LOSSLESS
         return options

@@ -8,6 +8,7 @@ import sys
 import zlib
 from io import BytesIO
 from pathlib import Path
+from unittest import mock
 
 import imagecodecs
 import numpy as np
@@ -17,6 +18,7 @@ from PIL import Image
 import imgkmeans as ik
 from imgkmeans.io import files
 from imgkmeans.io.formats.png import PIXELS, join, read_chunks
+from imgkmeans.io.reading import load
 
 
 @pytest.fixture
@@ -264,3 +266,19 @@ def test_the_advice_for_a_reduced_photo_works(shrink, pixels, mode, options):
     write(Image.fromarray(pixels).quantize().convert(mode))
     advice = re.search(r"--colors \d+", shrink(*options)["reason"])[0]
     assert shrink(*advice.split())["status"] == "done"
+
+
+def test_the_job_knows_the_colour_space_which_takes_no_bytes_twice(shrink, pixels, monkeypatch):
+    write(pixels, [(b"gAMA", struct.pack(">I", 10**5))])
+    profile, spy = load("a.png").metadata.profile, mock.Mock(wraps=ik.quantize)
+    monkeypatch.setattr(ik, "quantize", spy)
+    assert shrink("--max-bytes", 300)["bytes_out"] <= 300
+    assert spy.call_args.args[0].metadata.profile == profile
+
+
+def test_an_animation_of_few_colours_keeps_them_all(shrink, pixels):
+    first, *rest = (Image.fromarray(np.roll(pixels // 48 * 50, shift, 1)) for shift in (0, 5, 9))
+    write(first, save_all=True, append_images=rest, duration=40)
+    before = ik.read_image("a.png")
+    assert shrink()["status"] == "done"
+    assert np.array_equal(ik.read_image("a.png"), before)

@@ -346,6 +346,11 @@ def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True) -> bytes:
     return _assemble(pixels, coding, metadata)
 
 
+def profile_chunk(metadata: Metadata) -> bytes:
+    """Return the chunk that embeds the profile, or no bytes if there is none."""
+    return chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)) if metadata.profile else b""
+
+
 def _indexed_coding(
     rgba: NDArray[np.uint8], thorough: bool, tight: bool, least_bits: int = 1
 ) -> _Coding:
@@ -363,8 +368,7 @@ def _indexed_coding(
 def _assemble(frames: NDArray, coding: _Coding, metadata: Metadata) -> bytes:
     height, width = frames.shape[1:3]
     parts = [SIGNATURE, Header(width, height, coding.bits, coding.color_type, False).chunk()]
-    if metadata.profile:
-        parts.append(chunk(b"iCCP", b"ICC\0\0" + zlib.compress(metadata.profile)))
+    parts.append(profile_chunk(metadata))
     if metadata.dpi:
         per_meter = (round(dpi / METERS_PER_INCH) for dpi in metadata.dpi)
         parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_meter, 1)))
