@@ -22,7 +22,7 @@ from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 from imgkmeans.quantization.histogram import count_colors
-from imgkmeans_cli.command import counted
+from imgkmeans_cli.console import counted
 from imgkmeans_cli.data_signs import hides_picture, may_be_classes, sign_of_data
 from imgkmeans_cli.job import NO_SMALLER, ColorRequest, JobResult, KeepOriginal, encode
 
