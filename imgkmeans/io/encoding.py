@@ -55,7 +55,9 @@ def encode_picture(picture: NDArray, format: str, metadata: Metadata = NO_METADA
     return encode_frames(frames, format, metadata, smooth=not exact)
 
 
-def encode_frames(frames: NDArray, format: str, metadata: Metadata, smooth: bool) -> bytes:
+def encode_frames(
+    frames: NDArray, format: str, metadata: Metadata, smooth: bool, tight: bool = False
+) -> bytes:
     """Encode (frames, height, width, channels) colours at their depth, if the format can."""
     if format == "tiff":
         return module_for(format).encode(frames, metadata)
@@ -66,7 +68,7 @@ def encode_frames(frames: NDArray, format: str, metadata: Metadata, smooth: bool
     if format == "png":
         if frames.dtype != np.uint16 and (frames := narrowed(frames)).dtype != np.uint8:
             frames = to_depth(frames, np.uint16)
-        return module_for(format).encode(frames, metadata, smooth)
+        return module_for(format).encode(frames, metadata, smooth, tight)
 
     frames = to_depth(frames, np.uint8) if format == "jpeg" else narrowed(frames)
     if frames.dtype != np.uint8:
@@ -125,7 +127,7 @@ def encode_indexed(
     check_shape(frames.shape, format, metadata)
     rgba = narrowed(to_rgba(entries))
     if packing == "pixels" and format != "gif":
-        return encode_frames(paint(entries, frames), format, metadata, smooth=True)
+        return encode_frames(paint(entries, frames), format, metadata, smooth=True, tight=True)
     if rgba.dtype == np.uint8 and len(rgba) <= 256 and not has_gray_profile(metadata):
         if format == "gif":
             _check_gif_alpha(frames, rgba[:, 3])

@@ -18,7 +18,7 @@ from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats.deflate import FLAT_RATIO, PACKED, QUICK, deflate, deflate_tightly
 from imgkmeans.io.formats.exif import essential_exif, read_exif
 from imgkmeans.io.formats.plans import STORED, UNCHANGED
-from imgkmeans.io.formats.png_filters import paeth_rows, unfilter
+from imgkmeans.io.formats.png_filters import filter_rows, unfilter
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import SRGB_PRIMARIES, coded_profile, make_profile
 from imgkmeans.io.source import Source
@@ -331,16 +331,17 @@ def encode_indexed(
     return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
 
 
-def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True) -> bytes:
+def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True, tight: bool = False) -> bytes:
     """Encode (frames, height, width, channels) uint8 or uint16 pixels.
 
     Predicting each pixel from its neighbours helps ``smooth`` pictures, and harms those with few
-    colours.
+    colours. A ``tight`` file takes the longest search.
     """
 
     def compress(frame: NDArray) -> bytes:
         values, step = _as_bytes(frame), frame.shape[-1] * frame.itemsize
-        return deflate(paeth_rows(values, step) if smooth else _packed_rows(values))
+        rows = filter_rows(values, step) if smooth else _packed_rows(values)
+        return deflate_tightly(rows) if tight else deflate(rows)
 
     coding = _Coding(8 * pixels.itemsize, _COLOR_TYPES[pixels.shape[-1]], compress)
     return _assemble(pixels, coding, metadata)

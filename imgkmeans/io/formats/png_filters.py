@@ -9,29 +9,60 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 
 
-def paeth_rows(values: NDArray[np.uint8], step: int) -> NDArray[np.uint8]:
-    """Filter rows of bytes, of which a pixel has `step`."""
+def filter_rows(values: NDArray[np.uint8], step: int) -> NDArray[np.uint8]:
+    """Filter rows of bytes, of which a pixel has `step`, each in the way that leaves the least."""
     height, width = values.shape
     rows = np.empty((height, 1 + width), np.uint8)
-    map_blocks(lambda block: _filter(values, block.start, block.stop, step, rows), height, 256)
+
+    def filter_block(block: slice) -> None:
+        lines = np.zeros((2, step + width + WIDTH), np.uint8)
+        filtered = np.empty((_PAETH + 1, width + WIDTH), np.uint8)
+        _filter(values, block.start, block.stop, step, lines, filtered, rows)
+
+    map_blocks(filter_block, height, 256)
     return rows
 
 
 @kernel
-def _filter(values: NDArray, start: int, stop: int, step: int, rows: NDArray) -> None:
-    """Subtract from each byte the neighbour that is nearest to left + above - corner."""
-    for y in range(start, stop):
-        rows[y, 0] = _PAETH
-        for x in range(values.shape[1]):
-            left = values[y, x - step] if x >= step else 0
-            above = values[y - 1, x] if y else 0
-            corner = values[y - 1, x - step] if y and x >= step else 0
-            to_left, to_above = abs(above - corner), abs(left - corner)
-            to_corner = abs(left + above - 2 * corner)
-            guess = above if to_above <= to_corner else corner
-            if to_left <= to_above and to_left <= to_corner:
-                guess = left
-            rows[y, x + 1] = (values[y, x] - guess) & 0xFF
+def _filter(
+    values: NDArray,
+    start: int,
+    stop: int,
+    step: int,
+    lines: NDArray,
+    filtered: NDArray,
+    rows: NDArray,
+) -> None:
+    """Of all five filters, keep that with the least sum of magnitudes, as the standard advises."""
+    width = values.shape[1]
+    for y in range(max(start - 1, 0), stop):
+        line, previous = lines[y & 1], lines[~y & 1]
+        row, inner = values[y], line[step:]
+        for x in range(width):
+            inner[x] = row[x]
+        if y < start:
+            continue
+        for x in range(0, width, WIDTH):
+            left, above, corner = _bytes(line, x), _bytes(previous, x + step), _bytes(previous, x)
+            guesses = left * 0, left, above, left + above >> 1, _paeth(left, above, corner)
+            for kind, guess in enumerate(guesses):
+                lanes.store(filtered[kind], x, _bytes(line, x + step) - guess)
+        best, least = _NONE, 1 << 62
+        for kind in range(len(filtered)):
+            total = _magnitude(filtered[kind, :width])
+            best, least = (kind, total) if total < least else (best, least)
+        rows[y, 0], chosen, out = best, filtered[best], rows[y, 1:]
+        for x in range(width):
+            out[x] = chosen[x]
+
+
+@inline
+def _magnitude(differences: NDArray) -> int:
+    """The sum of some bytes' distances from 0, which they wrap around."""
+    total = np.uint32(0)
+    for x in range(len(differences)):
+        total = np.uint32(total + min(differences[x], np.uint8(-differences[x])))
+    return int(total)
 
 
 def unfilter(rows: NDArray[np.uint8], height: int, width: int, step: int) -> NDArray[np.uint8]:
@@ -77,7 +108,7 @@ def _bytes(values: NDArray, start: int) -> Lanes:
 
 @inline
 def _paeth(left: Lanes, above: Lanes, corner: Lanes) -> Lanes:
-    """The guess of `_filter`, in fewer steps that wait for `left`."""
+    """The neighbour nearest to left + above - corner, in few steps that wait for `left`."""
     low, high, pivot = (
         lanes.minimum(left, above),
         lanes.maximum(left, above),
