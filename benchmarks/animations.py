@@ -92,7 +92,7 @@ def gifsicle_bytes(gif: bytes, references: list[Reference], wanted: float) -> in
 def mean_score(references: list[Reference], gif: bytes) -> float:
     """The mean SSIMULACRA2 of the frames that `played` picks."""
     pairs = zip(references, played(gif), strict=True)
-    return statistics.mean(reference.score(frame).whole for reference, frame in pairs)
+    return statistics.mean(reference.score(frame) for reference, frame in pairs)
 
 
 def gifs(photos: list[np.ndarray]) -> None:

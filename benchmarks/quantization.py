@@ -65,7 +65,7 @@ def smallest(paths):
         png, reference = as_png(image), Reference(image)
 
         def point(file):
-            return reference.score(pixels_of(io.BytesIO(file), "RGBA")).whole, np.log(len(file))
+            return reference.score(pixels_of(io.BytesIO(file), "RGBA")), np.log(len(file))
 
         def ratio(quality):
             score, size = point(ik.quantize(io.BytesIO(png), quality=quality).to_bytes())
@@ -100,7 +100,7 @@ def quality(paths):
         results, reference = [pixels_of(io.BytesIO(f), "RGBA") for f in files], Reference(image)
         before, *afters = (pixels.reshape(-1, 4)[::3] for pixels in (image, *results))
         errors = [ciede2000(before, after).mean() + 0.01 for after in afters]
-        scores = [reference.score(result).whole for result in results]
+        scores = [reference.score(result) for result in results]
         return errors[0] / errors[1], len(files[0]) / len(files[1]), scores[0] - scores[1]
 
     def row(*setting):

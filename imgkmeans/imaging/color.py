@@ -241,6 +241,7 @@ def linear_light(encoded: Lanes) -> Lanes:
 @inline
 def _compress(light: Lanes, curve: int) -> Lanes:
     """The cube root, by refining its reciprocal from a third of the exponent."""
+    light = lanes.maximum(light, 0)  # a very wide gamut has colours that no eye could see
     third = lanes.convert(lanes.reinterpret(light, np.int32), np.float32) * (1 / 3)
     guess = lanes.reinterpret(0x54A21D2A - lanes.convert(third, np.int32), np.float32)
     for _ in range(2):  # each step triples the correct digits

@@ -37,8 +37,10 @@ from imgkmeans.runtime import map_blocks
 
 _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
 _BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
-_GRAPHIC = 0.1  # of the image, in flat areas
-_GIF_LAVISHNESS = 0.17  # LZW learns sooner from fewer colours
+# LZW learns its strings sooner from fewer colours, so a merge saves more there.
+_LZW, _APNG = Coder(choose_for_lzw, 0.5), Coder(choose_for_apng, 0.5)
+_DEFLATE = Coder(choose_for_deflate, 0.1)
+_FLAT_SAVING = 3.0  # further, in a flat picture: with fewer colours, more of its shapes repeat
 _WORST_PART = 3  # times max_error, in any tile
 _SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
@@ -71,10 +73,10 @@ class _Budgets:
         metadata = image.template.source.metadata
         self.format = format_name(Target(options.format).format_for(metadata))
         self.is_animation = len(metadata.durations or ()) > 1
-        self.opacities, self.loses_edges = opacities_of(image), False
+        self.opacities = opacities_of(image)
         if self.format == "gif" and self.is_animation and options.max_error is None:
-            self.loses_edges = TRANSLUCENT in opacity(self.opacities.colors)
-            self.image = image._replace(template=as_gif_shows(image.template, self.loses_edges))
+            has_soft_edges = TRANSLUCENT in opacity(self.opacities.colors)
+            self.image = image._replace(template=as_gif_shows(image.template, has_soft_edges))
             self.opacities = opacities_of(self.image)
         self.whole = self.image.template
         if pipeline.palette is None:
@@ -103,13 +105,11 @@ class _Budgets:
                 f"{max_bytes:,}; lower the quality, allow more, or give only one of the two."
             )
         doubt = None
-        if goal.drift(found) > 1:
-            best = math.floor(min(found.score.frames))
+        if goal.whole_excess(found) > 1:
+            best = math.floor(100 - found.losses.frames.max())
             doubt = f"quality {quality:g} is out of reach of its palette, which scores {best}"
         elif goal.excess(found) > 1:
             doubt = f"a small part of it falls far short of quality {quality:g}"
-        elif self.loses_edges:
-            doubt = "its soft edges turn hard in a GIF, unless they are laid on a matte"
         return self._outcome(found, doubt)
 
     def fit_size(self, max_bytes: int, doubt: str | None) -> tuple[Assignment, Target]:
@@ -132,7 +132,8 @@ class _Budgets:
         It must hold without the backgrounds too, or a blank page would excuse any error in a
         chart. And no tile may be far over it, or a plain backdrop would hide the subject.
         """
-        pixels, visible, counts = self.whole.pixels, self.whole.source.visible, self.counts
+        show, visible, counts = self.whole.show, self.whole.source.visible, self.counts
+        pixels = show(self.whole.pixels)
         content = _off_backgrounds(self.whole, self.histogram)
         judged = visible if content is None else content
 
@@ -141,7 +142,7 @@ class _Budgets:
             return self.pipeline.with_colors(count)._replace(dither=None).fit(self.image)
 
         def picture(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            return pixels, fit(count).indices(self.whole), fit(count).mapper.entries
+            return pixels, fit(count).indices(self.whole), show(fit(count).mapper.entries)
 
         @functools.cache
         def error(count: int) -> float:
@@ -153,7 +154,7 @@ class _Budgets:
         count = None
         size = pixels[..., 0].size if judged is None else np.count_nonzero(judged)
         if size >= _SAMPLED_FROM and len(counts) > _CORRECTIONS:
-            estimate = _estimator(lambda count: fit(count).mapper, pixels, judged)
+            estimate = _estimator(lambda count: fit(count).mapper, self.whole, judged)
             guess = last_within(estimate, counts[::-1], max_error)
             count = _confirmed(error, counts, guess or counts[-1], max_error)
         count = count or last_within(error, counts[::-1], max_error)
@@ -184,8 +185,8 @@ class _Budgets:
         if isinstance(self.options.dither, str) or mixes_inks or self.options.max_error is not None:
             return None
         if self.format == "gif":
-            return choose_for_lzw
-        return choose_for_apng if self.is_animation else choose_for_deflate
+            return _LZW
+        return _APNG if self.is_animation else _DEFLATE
 
     def _search(self, dithering: float = 1.0, spares_flats: bool = False) -> Search:
         """Attempts with this part of the dithering asked for.
@@ -204,7 +205,7 @@ class _Budgets:
             keep = np.vstack([keep, flats[: (counts[-1] - counts[0]) // 2]])
             pipeline = pipeline._replace(params=pipeline.params._replace(keep=keep))
             fewest = required_entries(self.opacities, pipeline.params)[1]
-            counts = range(max(fewest, counts[0]), counts.stop)
+            counts = range(min(max(fewest, counts[0]), counts[-1]), counts.stop)
 
         @functools.cache
         def fit(count: int) -> Assignment:
@@ -213,27 +214,23 @@ class _Budgets:
             entries = to_depth(entries, np.uint8) if narrows else entries
             return assignment._replace(mapper=Mapper(entries, pipeline.params.space))
 
-        entries = fit(min(counts[-1], max(counts[0], MOST_CODED))).mapper.entries
+        # An animation needs a clear entry, for "unchanged".
+        room = MOST_CODED - (self.is_animation and CLEAR not in opacity(self.opacities.colors))
+        most = min(counts[-1], max(counts[0], room))
+        entries = fit(most).mapper.entries
         flats = flats[np.isin(keys_of(to_depth(flats, entries.dtype)), keys_of(entries))]
-        return Search(
-            self.whole,
-            fit,
-            counts,
-            np.vstack([keep, flats]),
-            self._encode,
-            coder if len(entries) <= MOST_CODED else None,
-            pipeline.params.effort.breadth,
-            self.histogram.flat.sum() > _GRAPHIC * self.histogram.weights.sum(),
-            # An animation needs a clear entry, for "unchanged".
-            MOST_CODED - (self.is_animation and CLEAR not in opacity(self.opacities.colors)),
-            _GIF_LAVISHNESS if self.format == "gif" else Search.lavishness,
-        )
+        exact, breadth = np.vstack([keep, flats]), pipeline.params.effort.breadth
+        coder = coder if len(entries) <= MOST_CODED else None
+        if coder:
+            flatness = self.histogram.flat.sum() / self.histogram.weights.sum()
+            coder = coder._replace(saving=coder.saving + _FLAT_SAVING * flatness)
+        return Search(self.whole, fit, counts, exact, self._encode, coder, most, breadth)
 
     def _or_lossless(self, found: Attempt, search: Search, goal: QualityGoal) -> Attempt:
         """A copy without loss in place of what was found, if that is no larger."""
         pixels = self.whole.pixels
         fits = count_colors(pixels, None, self.counts[-1]) is not None
-        if fits and found.loss > 0:
+        if fits and found.losses.frames.any():
             attempts = found, search.plain(self.counts[-1])
             found = min(attempts, key=lambda each: (max(goal.excess(each), 1), len(each.data)))
         may_copy = self.format in _PREDICTING_FORMATS and (fits or self.options.colors is None)
@@ -252,6 +249,9 @@ class _Budgets:
             needed = count_labels(indices, len(entries)) > 0
             needed |= np.isin(keys, keys_of(to_depth(self.pipeline.params.keep, entries.dtype)))
             firsts = np.sort(np.flatnonzero(needed)[np.unique(keys[needed], return_index=True)[1]])
+            # Each row of a PNG starts with a zero, which joins the runs of the margin's entry.
+            margin = keys[np.bincount(indices[..., 0].ravel()).argmax()]
+            firsts = firsts[np.argsort(keys[firsts] != margin, kind="stable")]
             numbers = np.zeros(len(entries), np.min_scalar_type(len(firsts) - 1))
             look_up(entries, entries[firsts], np.arange(len(firsts)), numbers)
             indices, entries = paint(numbers, indices), entries[firsts]
@@ -301,19 +301,20 @@ def _is_8_bit(colors: np.ndarray) -> bool:
 
 
 def _estimator(
-    fit: Callable[[int], Mapper], pixels: np.ndarray, judged: np.ndarray | None
+    fit: Callable[[int], Mapper], whole: PreparedTile, judged: np.ndarray | None
 ) -> Callable[[int], float]:
     """The error at each count, on a sample of the judged pixels."""
-    rows = pixels.reshape(-1, pixels.shape[-1])
+    rows = whole.pixels.reshape(-1, whole.pixels.shape[-1])
     if judged is None:
         sample = spread_sample(rows, _SAMPLE)
     else:
         sample = rows.take(spread_sample(np.flatnonzero(judged), _SAMPLE), axis=0)
+    shown = whole.show(sample)
 
     @functools.cache
     def estimate(count: int) -> float:
         mapper = fit(count)
-        return mean_errors(sample, mapper.indices(sample), mapper.entries)[1]
+        return mean_errors(shown, mapper.indices(sample), whole.show(mapper.entries))[1]
 
     return estimate
 

@@ -13,7 +13,7 @@ from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.picture import Picture
 from imgkmeans.quantization.appearance import over_black_and_white
 from imgkmeans.quantization.palette import Palette, draw_strip
-from imgkmeans.quantization.ssimulacra import TILE, Reference, Score
+from imgkmeans.quantization.ssimulacra import TILE, Reference
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks, map_tasks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -32,7 +32,7 @@ _HEAT = np.array([(0, 0, 0), (80, 20, 120), (220, 60, 60), (255, 200, 40), (255,
 
 
 class Difference(NamedTuple):
-    """An image's error. With transparency, it is measured over black and over white.
+    """An image's error. With transparency, the first two are measured over black and over white.
 
     Attributes
     ----------
@@ -42,7 +42,7 @@ class Difference(NamedTuple):
         The mean CIEDE2000 colour difference; about 1 is just visible side by side.
     ssimulacra2 : float
         How alike the pictures look: 100 is the same, 90 visually lossless, 70 high quality. It is
-        the lower over the two grounds, and the mean of an animation's frames.
+        the lower over a dark and a light grey, and the mean of an animation's frames.
     """
 
     psnr: float
@@ -56,12 +56,12 @@ def measure_difference(
     """Compare valid sRGB pixels (frames, height, width, channels) with their entries."""
     indices = indices.reshape(pixels.shape[:3])
 
-    def score_frame(frame: int) -> Score:
+    def score_frame(frame: int) -> float:
         counted = None if valid is None else valid[frame]
         return Reference(pixels[frame]).score(paint(entries, indices[frame]), counted)
 
-    score = Score.of_frames(map_tasks(score_frame, range(len(pixels))))
-    return Difference(*mean_errors(pixels, indices, entries, valid), score.whole)
+    score = float(np.mean(map_tasks(score_frame, range(len(pixels)))))
+    return Difference(*mean_errors(pixels, indices, entries, valid), score)
 
 
 def worst_tile_error(

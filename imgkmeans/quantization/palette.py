@@ -104,6 +104,11 @@ class Palette(ShownAsPicture):
         """Write the palette in the format that the file's suffix names; JSON loses nothing."""
         from imgkmeans.io.palettes import encode_palette
 
+        if len(self) > MOST_COLORS:
+            raise InputError(
+                f"A palette file holds at most {MOST_COLORS:,} colours, and this lossless result "
+                f"has {len(self):,}; quantize with colors (--colors) for a palette."
+            )
         save(
             file,
             lambda name: encode_palette(self.entries, self.shares, name, self.roles),

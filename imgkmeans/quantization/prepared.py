@@ -36,6 +36,8 @@ class PreparedTile(NamedTuple):
         Whether any pixel of the image is missing.
     window : Window
         Where the tile lies in the image.
+    profile : bytes or None
+        The colour profile that the pixels are in, if they were kept out of sRGB.
     """
 
     source: Source
@@ -43,6 +45,18 @@ class PreparedTile(NamedTuple):
     importance: np.ndarray | None
     has_holes: bool
     window: Window
+    profile: bytes | None = None
+
+    def show(self, colors: np.ndarray) -> np.ndarray:
+        """Pixels or entries as they are shown: in sRGB, and beyond 0..1 if the gamut is wider."""
+        if self.profile is None:
+            return colors
+        from imgkmeans.io.profiles import space_of, to_srgb
+
+        shown = to_srgb(to_depth(colors, np.float32), self.profile)
+        if space_of(self.profile) == "gray" and shown.shape[-1] > 2:
+            shown[..., 1:3] = shown[..., :1]
+        return shown
 
 
 class Preparation(NamedTuple):
@@ -82,7 +96,9 @@ class Preparation(NamedTuple):
             pixels = _with_holes(pixels, present)
         importance = source.mask if weights is None else _importance(source, weights)
         window = Window.of(pixels.shape, tile.place.origin, tile.place.whole)
-        return PreparedTile(source, np.ascontiguousarray(pixels), importance, has_holes, window)
+        pixels = np.ascontiguousarray(pixels)
+        profile = source.metadata.profile if self.keep_profile else None
+        return PreparedTile(source, pixels, importance, has_holes, window, profile)
 
 
 class PreparedImage(NamedTuple):

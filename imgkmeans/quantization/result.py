@@ -214,7 +214,8 @@ class Quantized(ShownAsPicture):
 
         whole = self.compute("The error")
         visible = whole._snapshot.checked().visible
-        return measure_difference(whole._template.pixels, whole.indices, self._entries, visible)
+        pixels, entries = map(whole._template.show, (whole._template.pixels, self._entries))
+        return measure_difference(pixels, whole.indices, entries, visible)
 
     def preview(self) -> Picture:
         """A sheet of the image before and after, a map of the error, and the palette."""

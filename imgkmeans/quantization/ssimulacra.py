@@ -1,15 +1,15 @@
-"""SSIMULACRA2, a score of how alike two pictures look, for the whole and for each tile.
+"""SSIMULACRA2, a score of how alike two pictures look.
 
 Jon Sneyers, "SSIMULACRA 2", version 2.1, 2023. Both pictures are taken to the XYB colour space at
 six scales. Each channel at each scale gives three maps: structure that differs (as in SSIM), edges
 added, and edges lost. The score is a curve of a weighted sum of the maps' 1-norms and 4-norms.
 Most of the published weights are nearly zero, and those maps are never made.
 
-A tile is scored by the same sum. But that hardly minds a small thing that changes its colour, such
-as a green tick that turns grey, so a tile also scores no better than its shift in colour allows.
+The number is that of Sneyers's own program, which also settles what happens at the borders, with
+transparency, and in a picture that is too small for six scales.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +23,12 @@ SCALES = 6
 TILE = 1 << SCALES - 1  # pixels: one pixel of the coarsest scale
 X, Y, B = range(3)
 STABILIZER = 0.0009  # SSIM's second constant: the variance below which an area counts as smooth
-_LEAST_SIDE = 8  # of a scale that is scored
-_RADIUS = 5
-_GAUSSIAN = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / 1.5) ** 2)
-_TAPS = tuple(float(tap) for tap in _GAUSSIAN / _GAUSSIAN.sum())
+_LEAST_SIDE = 8  # of a picture that is scored, and of a scale that is halved
+_DARK, _LIGHT = 0.1, 0.9  # the greys on which a picture with transparency is laid
+# The impulse response of the program's recursive Gaussian (Charalampidis, 2016), for sigma 1.5.
+_RADIUS = 4
+_SIDE_TAPS = 0.00941437, 0.03601111, 0.10933537, 0.21292859
+_TAPS = (*_SIDE_TAPS, 1 - 2 * sum(_SIDE_TAPS), *_SIDE_TAPS[::-1])
 _BLOCK = 1 << 16  # pixels
 
 # By channel and scale: the 1-norms of structure, added edges and lost edges, then their 4-norms.
@@ -49,83 +51,93 @@ _WEIGHTS[B, 3:5] = [
     [95.108, 0.986398, 0.983438, 0, 171.267, 0.980786],
 ]
 
-# A fourth-power mean of the blurred difference, at this scale, counts this much in a tile.
-_SHIFT_SCALE, _SHIFT_WEIGHT = 1, 200.0
-_SUMS = 7  # the six norms above, and the shift
-
 Pyramid = dict[tuple[int, int], np.ndarray]
-"""Planes by channel and scale. Their rows are padded with zeros to whole lanes."""
+"""XYB planes by channel and scale. Their rows are padded with zeros to whole lanes."""
 
 
-class Score(NamedTuple):
-    """SSIMULACRA2 of a whole picture, and of each square of `TILE` pixels on its own."""
+class Comparison(NamedTuple):
+    """An original and another picture, on one ground."""
 
-    whole: float
-    tiles: np.ndarray
-    frames: tuple[float, ...] = ()
+    before: Pyramid
+    after: Pyramid
+    means: np.ndarray  # (planes, 6): of the three maps, and of their fourth powers
+    weights: np.ndarray  # (planes, 6)
 
-    @classmethod
-    def of_frames(cls, scores: Iterable["Score"]) -> "Score":
-        """The frames' mean score, with their tiles stacked and their own scores."""
-        wholes, tiles, _ = zip(*scores, strict=True)
-        return cls(float(np.mean(wholes)), np.stack(tiles), wholes)
+    def score(self, share: float = 1.0) -> float:
+        """SSIMULACRA2, or that of a `share` of the picture in which all the differences lie."""
+        means = self.means / share
+        error = np.vdot(self.weights, np.hstack([means[:, :3], means[:, 3:] ** 0.25])) * 0.95623826
+        curved = error * (2.3267656 + error * (-0.020884521 + error * 6.2484966e-5))
+        return float(100 - 10 * curved**0.62763365)
 
 
 class Reference:
     """An original, prepared for scoring any number of pictures against it.
 
     Pixels are sRGB of shape (height, width, 1 to 4 channels). With transparency, a score is the
-    lower of those over black and over white.
+    lower of those over a dark and a light grey. The pyramids have the planes that the score needs,
+    and `further_planes`.
     """
 
-    def __init__(self, pixels: np.ndarray) -> None:
+    def __init__(self, pixels: np.ndarray, further_planes: Iterable[tuple[int, int]] = ()) -> None:
         self._pixels = pixels
         pixels = _large_enough(pixels)
-        self._width = pixels.shape[1]
+        self.height, self.width = pixels.shape[:2]
+        # The program deals its weights out in order, so that a small picture, which has fewer
+        # scales, gets other weights.
         scales = scales_of(pixels.shape[:2])
-        # The published program deals its weights out in order, so that a small picture, which has
-        # fewer scales, gets other weights.
-        self._weights = np.zeros_like(_WEIGHTS)
-        self._weights[:, :scales] = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
-        needed = (self._weights + _WEIGHTS).sum(axis=2) > 0
-        needed[:, _SHIFT_SCALE] = True
-        self._planes = np.argwhere(needed).tolist()
-        self._pyramids = {ground: self._pyramid(pixels, ground) for ground in _grounds(pixels)}
-        self.has_transparency = len(self._pyramids) > 1
+        self._weights = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
+        self._scored = [(at[0], at[1]) for at in np.argwhere(self._weights.any(axis=2)).tolist()]
+        self._planes = {*self._scored, *further_planes}
+        self.pyramids = {ground: self._pyramid(pixels, ground) for ground in _grounds(pixels)}
+        self.has_transparency = len(self.pyramids) > 1
 
-    def score(self, pixels: np.ndarray, counted: np.ndarray | None = None) -> Score:
-        """Compare a picture of the same size. Pixels that are not `counted` pass as unchanged."""
+    def weight(self, channel: int, scale: int) -> float:
+        """How much a plane's structure counts in the score."""
+        return float(self._weights[channel, scale, [0, 3]].sum())
+
+    def score(self, pixels: np.ndarray, counted: np.ndarray | None = None) -> float:
+        """Score a picture of the same size. Pixels that are not `counted` pass as unchanged."""
+        return min(comparison.score() for comparison in self.compare(pixels, counted))
+
+    def compare(self, pixels: np.ndarray, counted: np.ndarray | None) -> Iterator[Comparison]:
+        """Compare a picture as `score` does, on one ground after the other."""
         if counted is not None and not counted.all():
             original = to_rgba(self._pixels)
             pixels = np.where(
                 counted[..., None], to_depth(to_rgba(pixels), original.dtype), original
             )
         pixels = _large_enough(pixels)
-        grounds = {*self._pyramids, *_grounds(pixels)}
-        wholes, tiles, _ = zip(
-            *(self._score_over(pixels, ground) for ground in grounds), strict=True
-        )
-        return Score(min(wholes), np.min(tiles, axis=0))
+        weights = self._weights[self._weights.any(axis=2)]
+        for ground in self.pyramids if self.has_transparency else _grounds(pixels):
+            before = self.pyramids.get(ground) or self.pyramids[_LIGHT]
+            after = self._pyramid(pixels, ground)
+            yield Comparison(before, after, self._means(before, after), weights)
 
-    def variance(self, channel: int, scale: int) -> np.ndarray:
+    def variance(self, channel: int, scale: int, has_border: bool = False) -> np.ndarray:
         """The variance around each pixel of a plane: the lower, if there are two grounds.
 
-        Its rows are padded to whole lanes.
+        The picture's border counts as an edge if it `has_border`, as it does in the score. Rows
+        are padded to whole lanes.
         """
-        width = -(-self._width >> scale)
-        planes = [pyramid[channel, scale] for pyramid in self._pyramids.values()]
-        variance = np.full(planes[0].shape, np.inf, np.float32)
+        width = -(-self.width >> scale)
+        planes = [pyramid[channel, scale] for pyramid in self.pyramids.values()]
+        height, stride = planes[0].shape
+        variance = np.full((height, stride), np.inf, np.float32)
+        down, across = _inside(height, height), _inside(width, stride)
+        if has_border:
+            down[:] = across[:] = 1
 
         def measure(rows: slice) -> None:
             for plane in planes:
-                _least_variance(plane, rows.start, rows.stop, _lines(plane), variance)
+                _least_variance(plane, rows.start, rows.stop, down, across, _lines(plane), variance)
 
-        map_blocks(measure, len(variance), _strip_height(width))
+        map_blocks(measure, height, strip_height(width))
         return variance
 
     def _pyramid(self, pixels: np.ndarray, ground: float) -> Pyramid:
         height, width, channels = pixels.shape
-        pyramid = {
+        pyramid: Pyramid = {
             (channel, scale): np.empty(
                 (-(-height >> scale), lanes.padded(-(-width >> scale))), np.float32
             )
@@ -144,33 +156,21 @@ class Reference:
                     _store_xyb(light, *size, XYB, tuple(planes), top >> scale)
                     _halve(light, *size)
 
-        map_blocks(convert_strip, height, _strip_height(width))
+        map_blocks(convert_strip, height, strip_height(width))
         return pyramid
 
-    def _score_over(self, pixels: np.ndarray, ground: float) -> Score:
-        height, width = pixels.shape[:2]
-        before = self._pyramids.get(ground) or self._pyramids[1.0]
-        after = self._pyramid(pixels, ground)
-        tiles = -(-height // TILE), -(-width // TILE)
-        sums = np.zeros((len(before), _SUMS, *tiles))
-        areas = np.empty((len(before), 1, *tiles))
-
-        def compare_strip(rows: slice) -> None:
-            for number, (channel, scale) in enumerate(before):
+    def _means(self, before: Pyramid, after: Pyramid) -> np.ndarray:
+        def compare_strip(rows: slice) -> np.ndarray:
+            sums = np.zeros((len(self._scored), 6))
+            for (channel, scale), totals in zip(self._scored, sums, strict=True):
                 pair = before[channel, scale], after[channel, scale]
-                span = rows.start >> scale, -(-rows.stop >> scale), -(-width >> scale)
-                columns = np.zeros((_SUMS, pair[0].shape[1]), np.float32)
-                totals = sums[number], areas[number, 0]
-                _compare(*pair, *span, TILE >> scale, _lines(pair[0]), columns, *totals)
+                span = rows.start >> scale, -(-rows.stop >> scale), -(-self.width >> scale)
+                _compare(*pair, *span, _lines(pair[0]), totals)
+            return sums
 
-        map_blocks(compare_strip, height, _strip_height(width))
-        planes = tuple(np.transpose(list(before)))
-        means = sums.sum(axis=(2, 3)) / areas.sum(axis=(2, 3))
-        whole = _score_of(_weighted_norms(means, self._weights[planes]))
-        sums /= areas
-        shifts = _SHIFT_WEIGHT * sums[planes[1] == _SHIFT_SCALE, -1].sum(axis=0) ** 0.25
-        errors = np.maximum(_weighted_norms(sums, _WEIGHTS[planes]), shifts)
-        return Score(float(whole), _score_of(errors))
+        sums = sum(map_blocks(compare_strip, self.height, strip_height(self.width)))
+        areas = [-(-self.height >> scale) * -(-self.width >> scale) for _, scale in self._scored]
+        return sums / np.array(areas)[:, None]
 
 
 _NO_PLANE = np.empty((0, 0), np.float32)
@@ -178,7 +178,13 @@ _NO_PLANE = np.empty((0, 0), np.float32)
 
 def scales_of(shape: tuple[int, ...]) -> int:
     """At how many scales a picture of some height and width is scored."""
-    return sum(-(-min(shape) >> scale) >= _LEAST_SIDE for scale in range(SCALES))
+    side = max(min(shape), _LEAST_SIDE)
+    return 1 + sum(-(-side >> scale) >= _LEAST_SIDE for scale in range(SCALES - 1))
+
+
+def strip_height(width: int) -> int:
+    """The rows of a thread's task, in whole tiles."""
+    return lanes.padded(_BLOCK // width + 1, TILE)
 
 
 def _large_enough(pixels: np.ndarray) -> np.ndarray:
@@ -190,11 +196,7 @@ def _large_enough(pixels: np.ndarray) -> np.ndarray:
 
 def _grounds(pixels: np.ndarray) -> tuple[float, ...]:
     opaque = pixels.shape[-1] % 2 or pixels[..., -1].min() == full_scale(pixels.dtype)
-    return (1.0,) if opaque else (0.0, 1.0)
-
-
-def _strip_height(width: int) -> int:
-    return lanes.padded(_BLOCK // width + 1, TILE)
+    return (_LIGHT,) if opaque else (_DARK, _LIGHT)
 
 
 def _lines(plane: np.ndarray) -> np.ndarray:
@@ -202,23 +204,18 @@ def _lines(plane: np.ndarray) -> np.ndarray:
     return np.zeros((4, plane.shape[1] + 2 * _RADIUS), np.float32)
 
 
-def _weighted_norms(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The error, from (planes, `_SUMS`, ...) means of the maps and of their fourth powers."""
-    norms = np.concatenate([means[:, :3], means[:, 3:6] ** 0.25], axis=1)
-    return np.einsum("pn,pn...->...", weights, norms)
-
-
-def _score_of(error: np.ndarray) -> np.ndarray:
-    """The published curve, from 100 for no error downward."""
-    curved = np.polyval([6.2484966e-5, -0.020884521, 2.3267656, 0], 0.95623826 * error)
-    return 100 - 10 * curved**0.62763365
+def _inside(length: int, padded: int) -> np.ndarray:
+    """The part of the blur that falls within a side of some length, at each place along it."""
+    parts = np.ones(padded, np.float32)
+    parts[:length] = np.convolve(np.ones(length), _TAPS)[_RADIUS:-_RADIUS]
+    return parts
 
 
 @kernel
 def _over_ground(
     pixels: np.ndarray, channels: int, full: np.float32, ground: np.float32, light: np.ndarray
 ) -> None:
-    """Lay pixels on a grey ground, to a whole value as a screen does, and undo sRGB's gamma."""
+    """Lay pixels on a grey ground, and undo sRGB's gamma."""
     height, width = pixels.shape[:2]
     flat, step, scale = pixels.flat, 1 if channels >= 3 else 0, np.float32(1) / full
     for y in range(height):
@@ -229,7 +226,6 @@ def _over_ground(
                 if channels % 2 == 0:
                     alpha = np.float32(flat[at + channels - 1]) * scale
                     value = (value - ground * full) * alpha + ground * full
-                    value = np.rint(value) if full > 1 else value
                 light[channel, y, x] = value * scale
         for channel in range(3):
             start = (channel * light.shape[1] + y) * light.shape[2]
@@ -279,16 +275,16 @@ def _halve(light: np.ndarray, height: int, width: int) -> None:
 def _blur_down(before: np.ndarray, after: np.ndarray, y: int, lines: np.ndarray) -> None:
     """Blur the planes' sum, its square, their difference and its square down to one row.
 
-    SSIM in these terms loses no digits where the planes are nearly equal.
+    SSIM in these terms loses no digits where the planes are nearly equal. All is 0 outside them.
     """
     height, stride = before.shape
     for x in range(0, stride, WIDTH):
         sums = sum_squares = gaps = gap_squares = lanes.splat(np.float32(0))
         for tap in range(2 * _RADIUS + 1):
-            row = y + tap - _RADIUS
-            row = max(0, min(max(row, -1 - row), 2 * height - 1 - row, height - 1))
+            row = max(0, min(y + tap - _RADIUS, height - 1))
+            weight = _TAPS[tap] if row == y + tap - _RADIUS else 0.0
             old, new = lanes.load(before, row * stride + x), lanes.load(after, row * stride + x)
-            both, gap = (new + old) * _TAPS[tap], (new - old) * _TAPS[tap]
+            both, gap = (new + old) * weight, (new - old) * weight
             sums, sum_squares = sums + both, sum_squares + both * (new + old)
             gaps, gap_squares = gaps + gap, gap_squares + gap * (new - old)
         for line, values in enumerate((sums, sum_squares, gaps, gap_squares)):
@@ -296,31 +292,30 @@ def _blur_down(before: np.ndarray, after: np.ndarray, y: int, lines: np.ndarray)
 
 
 @inline
-def _mean_and_variance(lines: np.ndarray, line: int, x: int) -> tuple[Lanes, Lanes]:
-    """Finish the blur of a line and of its square, which is the next line."""
-    mean = square = lanes.splat(np.float32(0))
+def _blur_across(lines: np.ndarray, line: int, x: int) -> Lanes:
+    blurred = lanes.splat(np.float32(0))
     for tap in range(2 * _RADIUS + 1):
-        at = line * lines.shape[1] + x + tap
-        mean += lanes.load(lines, at) * _TAPS[tap]
-        square += lanes.load(lines, at + lines.shape[1]) * _TAPS[tap]
-    return mean, lanes.maximum(square - mean * mean, 0)
+        blurred += lanes.load(lines, line * lines.shape[1] + x + tap) * _TAPS[tap]
+    return blurred
 
 
 @kernel
 def _least_variance(
-    plane: np.ndarray, start: int, stop: int, lines: np.ndarray, least: np.ndarray
+    plane: np.ndarray,
+    start: int,
+    stop: int,
+    inside_down: np.ndarray,
+    inside_across: np.ndarray,
+    lines: np.ndarray,
+    least: np.ndarray,
 ) -> None:
     for y in range(start, stop):
         _blur_down(plane, plane, y, lines)
         for x in range(0, plane.shape[1], WIDTH):
-            at = y * plane.shape[1] + x
-            variance = _mean_and_variance(lines, 0, x)[1] * 0.25
+            scale = 0.5 / (lanes.load(inside_across, x) * inside_down[y])  # of the plane's double
+            mean, square = _blur_across(lines, 0, x) * scale, _blur_across(lines, 1, x) * scale
+            at, variance = y * plane.shape[1] + x, lanes.maximum(square * 0.5 - mean * mean, 0)
             lanes.store(least, at, lanes.minimum(variance, lanes.load(least, at)))
-
-
-@inline
-def _distance(first: Lanes, second: Lanes) -> Lanes:
-    return lanes.maximum(first - second, second - first)
 
 
 @kernel
@@ -330,39 +325,34 @@ def _compare(
     start: int,
     stop: int,
     width: int,
-    tile: int,
     lines: np.ndarray,
-    columns: np.ndarray,
     sums: np.ndarray,
-    areas: np.ndarray,
 ) -> None:
-    """Sum the three maps, their fourth powers and that of the shift over each tile in some rows."""
+    """Sum the three maps and their fourth powers over some rows."""
     stride = before.shape[1]
     for y in range(start, stop):
         _blur_down(before, after, y, lines)
+        structures = additions = losses = lanes.splat(np.float32(0))
+        structures4 = additions4 = losses4 = structures
         for x in range(0, stride, WIDTH):
-            both, both_variance = _mean_and_variance(lines, 0, x)
-            gap, gap_variance = _mean_and_variance(lines, 2, x)
+            both, gap = _blur_across(lines, 0, x), _blur_across(lines, 2, x)
+            both_variance = lanes.maximum(_blur_across(lines, 1, x) - both * both, 0)
+            gap_variance = lanes.maximum(_blur_across(lines, 3, x) - gap * gap, 0)
             unlike = gap_variance / ((both_variance + gap_variance) * 0.5 + STABILIZER)
-            structure = unlike + gap * gap * (1 - unlike)
-            old = _distance(lanes.load(before, y * stride + x), (both - gap) * 0.5)
-            new = _distance(lanes.load(after, y * stride + x), (both + gap) * 0.5)
-            edges = (new - old) / (1 + old)
-            maps = structure, lanes.maximum(edges, 0), lanes.maximum(0 - edges, 0)
-            for kind, values in enumerate(maps):
-                at, square = kind * stride + x, values * values
-                lanes.store(columns, at, lanes.load(columns, at) + values)
-                at += 3 * stride
-                lanes.store(columns, at, lanes.load(columns, at) + square * square)
-            at, square = (_SUMS - 1) * stride + x, gap * gap
-            lanes.store(columns, at, lanes.load(columns, at) + square * square)
-        if (y + 1) % tile == 0 or y + 1 == stop:
-            for column in range(areas.shape[1]):
-                left, right = column * tile, min(column * tile + tile, width)
-                areas[y // tile, column] = (y % tile + 1) * (right - left)
-                for kind in range(_SUMS):
-                    total = 0.0
-                    for x in range(left, right):
-                        total += columns[kind, x]
-                        columns[kind, x] = 0
-                    sums[kind, y // tile, column] = total
+            old = lanes.absolute(lanes.load(before, y * stride + x) - (both - gap) * 0.5)
+            new = lanes.absolute(lanes.load(after, y * stride + x) - (both + gap) * 0.5)
+            inside = lanes.numbers() < width - x
+            structure = lanes.where(inside, unlike + gap * gap * (1 - unlike), 0)
+            edges = lanes.where(inside, (new - old) / (1 + old), 0)
+            added, lost = lanes.maximum(edges, 0), lanes.maximum(0 - edges, 0)
+            structures, structures4 = structures + structure, structures4 + _fourth(structure)
+            additions, additions4 = additions + added, additions4 + _fourth(added)
+            losses, losses4 = losses + lost, losses4 + _fourth(lost)
+        totals = structures, additions, losses, structures4, additions4, losses4
+        for kind, values in enumerate(totals):
+            sums[kind] += lanes.total(values)
+
+
+@inline
+def _fourth(values: Lanes) -> Lanes:
+    return (values * values) * (values * values)

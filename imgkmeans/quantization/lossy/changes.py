@@ -12,12 +12,12 @@ from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.formats.gif import frame_delays
 from imgkmeans.quantization.keys import differing
 from imgkmeans.quantization.lossy.copying import Draft
-from imgkmeans.quantization.lossy.distortion import EXACT, Original, Strip
+from imgkmeans.quantization.lossy.distortion import EXACT, Box, Strip, strip_of
+from imgkmeans.quantization.lossy.original import Original
 from imgkmeans.quantization.prepared import PreparedTile
 from imgkmeans.quantization.ssimulacra import TILE
 from imgkmeans.runtime import map_tasks
 
-Box = tuple[slice, slice]
 Result = TypeVar("Result")
 
 _MARGIN = 2  # pixels around a change that may change too; with none, chance would pin many
@@ -71,24 +71,25 @@ class Changes(NamedTuple):
         least = np.minimum.reduceat(np.minimum.reduceat(lifetimes, tops, axis=1), lefts, axis=2)
         return cls(lifetimes, boxes, wipes, least == 0)
 
-    def foresee(self, strictness: np.ndarray) -> np.ndarray:
-        """Make each tile as strict as the later ones that keep some of its pixels."""
-        strictness = strictness.copy()
-        for frame in range(len(strictness) - 1, 0, -1):
-            before = strictness[frame - 1]
-            np.maximum(before, strictness[frame], out=before, where=self.keeps[frame])
-        return strictness
+    def foresee(self, multipliers: np.ndarray) -> np.ndarray:
+        """Raise each tile's multiplier to that of any later frame that keeps some of it."""
+        multipliers = multipliers.copy()
+        for frame in range(len(multipliers) - 1, 0, -1):
+            before = multipliers[frame - 1]
+            np.maximum(before, multipliers[frame], out=before, where=self.keeps[frame])
+        return multipliers
 
     def strip(self, draft: Draft, frame: int, box: Box, before: np.ndarray) -> Strip:
         """Part of a frame, given the entries that were there before."""
-        strip = draft.original.strip(frame, box[0], draft.nearest, draft.strictness, box[1])
+        strip = strip_of(draft.original, frame, box, draft.nearest, draft.multipliers)
         lifetimes = self.lifetimes[frame][box]
         lasting, is_kept = _LASTING[lifetimes], lifetimes == 0
         weights = np.minimum(strip.weights * lasting, np.float32(EXACT))
         weights[is_kept] = EXACT
         nearest = np.where(is_kept, before, strip.nearest)
+        reds, blues = strip.red_weights * lasting, strip.blue_weights * lasting
         return strip._replace(
-            weights=weights, nearest=nearest, hue_weights=strip.hue_weights * lasting
+            nearest=nearest, weights=weights, red_weights=reds, blue_weights=blues
         )
 
 
@@ -114,7 +115,7 @@ def draw_frames(
     if draft.original not in _KNOWN:
         _KNOWN[draft.original] = Changes.of(draft.original.pixels, is_gif)
     changes, tops = _KNOWN[draft.original], range(0, height, rows)
-    draft = draft._replace(strictness=changes.foresee(draft.strictness))
+    draft = draft._replace(multipliers=changes.foresee(draft.multipliers))
     indices, plan = np.empty_like(draft.nearest), np.zeros(draft.nearest.shape, np.uint8)
 
     def draw_band(place: tuple[int, int]) -> list[Result]:
@@ -140,7 +141,8 @@ def draw_frames(
 
 def as_gif_shows(image: PreparedTile, has_soft_edges: bool) -> PreparedTile:
     """An animation with hard edges, in which frames too brief for a GIF repeat another."""
-    pixels, shown = image.pixels, list(frame_delays(image.source.metadata.durations or ()))
+    pixels, metadata = image.pixels, image.source.metadata
+    shown = list(frame_delays(metadata.durations or (), metadata.is_retimed))
     if len(shown) < len(pixels) or has_soft_edges:
         pixels = pixels[
             np.take(shown, np.searchsorted(shown, range(len(pixels)), "right") - 1, mode="clip")

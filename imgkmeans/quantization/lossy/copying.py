@@ -14,15 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.quantization.lossy.distortion import (
-    Original,
     Row,
     Strip,
     aim_row,
-    coordinates,
     is_allowed,
     is_exact,
+    palette_coordinates,
     settle_row,
+    strip_of,
 )
+from imgkmeans.quantization.lossy.original import Original
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -48,10 +49,10 @@ class Draft(NamedTuple):
     """What one pass of choosing indices starts from."""
 
     original: Original
-    entries: np.ndarray  # (k, 4), at most 256
+    entries: np.ndarray  # (k, 4) in sRGB, at most 256
     nearest: np.ndarray  # (frames, height, width): an entry that is close to each pixel
-    strictness: np.ndarray  # (frames, rows, columns): bits per squared error in each tile
-    shares: np.ndarray  # (k,): how often the last pass paid for each entry, among all its symbols
+    multipliers: np.ndarray  # (frames, rows, columns): bits per squared error in each tile
+    symbols: np.ndarray  # those of the last pass, from which each literal gets its price
     breadth: int  # how widely to search, as a number of groups
 
 
@@ -59,8 +60,8 @@ class Choice(NamedTuple):
     """What a pass gives."""
 
     indices: np.ndarray
-    pulls: np.ndarray  # see `Row`
-    shares: np.ndarray  # for the next pass
+    error_sums: np.ndarray  # see `Row`
+    symbols: np.ndarray  # (k + 1,): how often it paid for each entry, and lastly for a copy
     plan: np.ndarray | None = None  # for the writer, as in `io.formats.plans`
 
 
@@ -104,19 +105,22 @@ def choose_for_deflate(draft: Draft) -> Choice:
     indices = np.empty_like(draft.nearest)
 
     def choose_band(place: tuple[int, slice]) -> tuple[np.ndarray, np.ndarray]:
-        strip = draft.original.strip(*place, draft.nearest, draft.strictness)
-        indices[place], pulls, symbols = parse_strip(strip, draft)
-        return pulls, symbols
+        frame, rows = place
+        strip = strip_of(
+            draft.original, frame, (rows, slice(width)), draft.nearest, draft.multipliers
+        )
+        indices[place], error_sums, symbols = parse_strip(strip, draft)
+        return error_sums, symbols
 
     places = [(frame, rows) for frame in range(frames) for rows in bands]
-    pulls, symbols = map(sum, zip(*map_tasks(choose_band, places), strict=True))
-    return Choice(indices, np.asarray(pulls), np.asarray(symbols)[:-1] / np.sum(symbols))
+    error_sums, symbols = map(sum, zip(*map_tasks(choose_band, places), strict=True))
+    return Choice(indices, np.asarray(error_sums), np.asarray(symbols))
 
 
 def parse_strip(strip: Strip, draft: Draft) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A strip's indices, its `Row.pulls`, and how often it has each literal and lastly a copy."""
+    """A strip's indices, and the error sums and symbols of its `Choice`."""
     channels, height, width = strip.colors.shape
-    palette = coordinates(draft.entries, channels)
+    palette = palette_coordinates(draft.entries, channels)
     reaches = np.concatenate([np.full(_SUGGESTED, WIDTH), _nearby_reaches(width, draft.breadth)])
     trellis = _Trellis(
         reaches,
@@ -136,8 +140,8 @@ def parse_strip(strip: Strip, draft: Draft) -> tuple[np.ndarray, np.ndarray, np.
         np.zeros(len(draft.entries) + 1),
     )
     row = Row.empty(channels, width, len(draft.entries))
-    _parse(Fixed(channels), strip, palette, _literals(palette, draft.shares), trellis, stream, row)
-    return stream.indices[_WINDOW:].reshape(height, -1)[:, 1:], row.pulls, stream.symbols
+    _parse(Fixed(channels), strip, palette, _literals(palette, draft.symbols), trellis, stream, row)
+    return stream.indices[_WINDOW:].reshape(height, -1)[:, 1:], row.error_sums, stream.symbols
 
 
 def _nearby_reaches(width: int, count: int) -> np.ndarray:
@@ -149,12 +153,13 @@ def _nearby_reaches(width: int, count: int) -> np.ndarray:
     return reaches[usable][order[:count]]
 
 
-def _literals(palette: np.ndarray, shares: np.ndarray) -> _Literals:
+def _literals(palette: np.ndarray, symbols: np.ndarray) -> _Literals:
     count = palette.shape[1]
     members = np.arange(lanes.padded(count), dtype=np.int32).reshape(-1, WIDTH) % count
     others = palette[:, members]
     distances = np.square(others).sum(axis=0) - 2 * np.einsum("ck,cij->kij", palette, others)
     entries = members[distances.argmin(axis=1), np.arange(WIDTH)]
+    shares = symbols[:-1] / symbols.sum()
     bits = -np.log2(np.maximum(shares, 2**-_MOST_LITERAL_BITS), dtype=np.float32)
     return _Literals(entries, palette[:, entries].swapaxes(0, 1).copy(), bits[entries])
 

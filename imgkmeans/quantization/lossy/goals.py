@@ -9,14 +9,11 @@ import numpy as np
 
 from imgkmeans.forks import cached_property
 from imgkmeans.io.encoding import Packing
-from imgkmeans.quantization.lossy.distortion import Original
-from imgkmeans.quantization.ssimulacra import Score
+from imgkmeans.quantization.lossy.original import Losses, Original
 
-# A tile may lose this many times the points that the whole may: 50 is the least at quality 80.
-# In a photo the worst tile loses about twice as many; a subject on a blank page, far more.
-WORST_PART = 2.5
+_WORST_TILE = 2.5  # times the points that the whole may lose: at quality 80, a tile may lose 50
 _WORST_FRAME = 1.07  # the same for a frame: 68 is the least at quality 70
-_TYPICAL_STRICTNESS = 4.5e4  # of a photo at quality 80, where it takes 0.3 bytes a pixel
+_TYPICAL_MULTIPLIER = 4.5e4  # of a photo at quality 80, where it takes 0.3 bytes a pixel
 _SAMPLE_MARGIN = 0.07  # of the points that may be lost
 _TINY = 1e-6
 
@@ -30,14 +27,14 @@ class Attempt:
     original: Original
     encode: Callable[["Attempt"], bytes]
     count: int  # the colours asked of the fit
-    strictness: float | None = None  # if the indices were chosen for their bits
+    multiplier: float | None = None  # if the indices were chosen for their bits
     packing: Packing = "tight"
     plan: np.ndarray | None = None
 
     @cached_property
-    def score(self) -> Score:
-        """SSIMULACRA2, of the whole and by tile."""
-        return self.original.score(self.indices, self.entries)
+    def losses(self) -> Losses:
+        """The points that it loses, by frame and by tile."""
+        return self.original.losses(self.indices, self.entries)
 
     @cached_property
     def data(self) -> bytes:
@@ -47,12 +44,13 @@ class Attempt:
     @property
     def whole_loss(self) -> float:
         """The points below 100, for the frames' mean or in proportion for the worst frame."""
-        return max(100 - self.score.whole, (100 - min(self.score.frames)) / _WORST_FRAME)
+        frames = self.losses.frames
+        return max(float(frames.mean()), float(frames.max()) / _WORST_FRAME, _TINY)
 
     @property
     def loss(self) -> float:
-        """The points below 100, for the whole or in proportion for the worst part."""
-        return max(self.whole_loss, (100 - float(self.score.tiles.min())) / WORST_PART)
+        """The points below 100, for the whole or in proportion for the worst tile."""
+        return max(self.whole_loss, float(self.losses.tiles.max()) / _WORST_TILE)
 
 
 @dataclass(frozen=True)
@@ -60,34 +58,34 @@ class QualityGoal:
     """The smallest file with at least this score."""
 
     quality: float
-    slope: ClassVar = -0.32  # of the logarithm of `drift` against that of strictness
+    slope: ClassVar = -0.32  # of `whole_excess` against the multiplier, on logarithmic axes
     tolerance: ClassVar = 0.08  # how much of the allowance may go unused
-    first_gain: ClassVar = 0.93  # what the first refit of the palette does to `drift`
+    first_gain: ClassVar = 0.93  # what the first refit of the palette does to `whole_excess`
 
     def excess(self, attempt: Attempt) -> float:
         """An attempt's part of what is allowed; at most 1 meets the goal."""
-        return max(attempt.loss, _TINY) / max(100 - self.quality, _TINY)
+        return attempt.loss / max(100 - self.quality, _TINY)
 
-    def drift(self, attempt: Attempt) -> float:
-        """The part of `excess` that the strictness of the whole image answers for."""
-        return max(attempt.whole_loss, _TINY) / max(100 - self.quality, _TINY)
+    def whole_excess(self, attempt: Attempt) -> float:
+        """`excess` without regard to single tiles, which have multipliers of their own."""
+        return attempt.whole_loss / max(100 - self.quality, _TINY)
 
     def rank(self, attempt: Attempt) -> float:
         """Lower for the better of two attempts that meet the goal."""
         return len(replace(attempt, packing="quick").data)
 
-    def slope_at(self, strictness: float, drift: float) -> float:
-        """The slope ahead. A strict pass lacks mostly colours, and so gains slowly."""
-        return self.slope * (0.4 if drift > 1 and strictness >= _TYPICAL_STRICTNESS else 1)
+    def slope_at(self, multiplier: float, excess: float) -> float:
+        """The slope ahead. At a high multiplier mostly colours are lacking, and gains are slow."""
+        return self.slope * (0.4 if excess > 1 and multiplier >= _TYPICAL_MULTIPLIER else 1)
 
-    def first_strictness(self, pixels: int) -> float:
+    def first_multiplier(self, pixels: int) -> float:
         """A guess that suits a typical photo."""
-        return _TYPICAL_STRICTNESS * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
+        return _TYPICAL_MULTIPLIER * (max(100 - self.quality, 1) / 20) ** (1 / self.slope)
 
     @property
-    def smooth_strictness(self) -> float:
-        """The least for a smooth area, which a laxer one would shade with stripes."""
-        return min(self.first_strictness(0), _TYPICAL_STRICTNESS)
+    def smooth_multiplier(self) -> float:
+        """The least for a smooth area, which a lower one would shade with stripes."""
+        return min(self.first_multiplier(0), _TYPICAL_MULTIPLIER)
 
     def for_part(self, share: float) -> "QualityGoal":
         """The goal for a sample that is this share of the image, with a margin for its luck."""
@@ -102,21 +100,21 @@ class SizeGoal:
     slope: ClassVar = 0.27
     tolerance: ClassVar = 0.03
     first_gain: ClassVar = 1.0
-    smooth_strictness: ClassVar = 0.0
+    smooth_multiplier: ClassVar = 0.0
 
     def excess(self, attempt: Attempt) -> float:
         return len(attempt.data) / self.max_bytes
 
-    drift = excess
+    whole_excess = excess
 
     def rank(self, attempt: Attempt) -> float:
         return attempt.loss
 
-    def slope_at(self, strictness: float, drift: float) -> float:
+    def slope_at(self, multiplier: float, excess: float) -> float:
         return self.slope
 
-    def first_strictness(self, pixels: int) -> float:
-        return _TYPICAL_STRICTNESS * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
+    def first_multiplier(self, pixels: int) -> float:
+        return _TYPICAL_MULTIPLIER * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
 
     def for_part(self, share: float) -> "SizeGoal":
         return SizeGoal(self.max_bytes * share * (1 - self.tolerance))

@@ -14,6 +14,7 @@ from imgkmeans.quantization.lossy.distortion import EXACT, Strip, coordinates
 _BAND_PIXELS = 1 << 18
 _SQUARE = 8, 8  # rows and columns: a shorter gap costs more to store than it saves
 _WORTH = 8.0  # bits and weighted error that drawing a pixel takes
+_GAP_SHARE = 0.05  # of all symbols, that start a gap
 _NEIGHBORS = 2  # squares each way
 
 _NOISE, _TINT = 1.0, 8.0  # the weights of a square's squared errors, and of its mean error squared
@@ -25,7 +26,8 @@ def choose_for_apng(draft: Draft) -> Choice:
     holed = draft
     if draft.entries[:, 3].all() and count < 256:
         entries = np.vstack([draft.entries, np.zeros_like(draft.entries[:1])])
-        holed = draft._replace(entries=entries, shares=np.append(draft.shares, 0.05))
+        symbols = np.insert(draft.symbols, count, _GAP_SHARE * draft.symbols.sum())
+        holed = draft._replace(entries=entries, symbols=symbols)
     clear, palette = int(holed.entries[:, 3].argmin()), coordinates(holed.entries, 4)
 
     def draw(part: Part) -> tuple[np.ndarray, np.ndarray]:
@@ -35,15 +37,15 @@ def choose_for_apng(draft: Draft) -> Choice:
             is_left |= draft.entries[strip.nearest, 3] < draft.entries[:, 3].max()
         if has_gaps := is_left.any():
             strip = _with_gaps(strip, is_left, clear, palette)
-        indices, pulls, symbols = parse_strip(strip, holed if has_gaps else draft)
+        indices, error_sums, symbols = parse_strip(strip, holed if has_gaps else draft)
         np.copyto(part.shown, indices, where=~is_left)
         part.plan[:] = STORED | UNCHANGED * is_left
-        return pulls[[*range(channels), -1], :count], np.append(symbols[:count], symbols[-1])
+        return error_sums[:count], np.append(symbols[:count], symbols[-1])
 
     rows = max(_BAND_PIXELS // draft.nearest.shape[2], 128)
     indices, plan, results = draw_frames(draft, False, rows, draw)
-    pulls, symbols = (np.sum(each, axis=0) for each in zip(*results, strict=True))
-    return Choice(indices, pulls, symbols[:-1] / symbols.sum(), plan)
+    error_sums, symbols = (np.sum(each, axis=0) for each in zip(*results, strict=True))
+    return Choice(indices, error_sums, symbols, plan)
 
 
 def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.ndarray:

@@ -11,11 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgkmeans.imaging.labels import count_labels
 from imgkmeans.io.formats.lzw import CODE_BITS, CODES, symbol_bits
 from imgkmeans.io.formats.plans import NEW_DICTIONARY, NEW_STRING, STORED, UNCHANGED
 from imgkmeans.quantization.lossy.changes import Part, draw_frames
 from imgkmeans.quantization.lossy.copying import Choice, Draft
-from imgkmeans.quantization.lossy.distortion import Row, Strip, aim_row, coordinates, settle_row
+from imgkmeans.quantization.lossy.distortion import (
+    Row,
+    Strip,
+    aim_row,
+    palette_coordinates,
+    settle_row,
+)
 from imgkmeans.runtime import Fixed, inline, kernel
 
 _MARGIN = 0.9 * CODE_BITS  # above the best string's cost; a wider beam finds nothing better
@@ -76,15 +83,18 @@ def choose_for_lzw(draft: Draft) -> Choice:
         _walk(Fixed(channels), part.strip, symbols, walk, part.shown, part.plan)
         if part.rows_below:
             walks[part.frame] = walk
-        return 0 if part.rows_below else walk.row.pulls
+        return 0 if part.rows_below else walk.row.error_sums
 
     rows = max(_BAND_ROWS, _BAND_PIXELS // draft.nearest.shape[2])
-    indices, plan, pulls = draw_frames(draft, True, rows, draw)
-    return Choice(indices, np.asarray(sum(pulls)), draft.shares, plan)
+    indices, plan, error_sums = draw_frames(draft, True, rows, draw)
+    starts = plan & (NEW_STRING | UNCHANGED) == NEW_STRING
+    symbols = np.append(count_labels(indices, len(draft.entries), starts), 0)
+    return Choice(indices, np.asarray(sum(error_sums)), symbols, plan)
 
 
 def _alphabet(draft: Draft) -> _Alphabet:
-    entries, palette = draft.entries, coordinates(draft.entries, draft.original.channels)
+    entries = draft.entries
+    palette = palette_coordinates(entries, draft.original.channels)
     distances = np.square(palette[:, :, None] - palette[:, None]).sum(axis=0)
     neighbors = distances.argsort(axis=1, kind="stable")[:, :_STARTS].astype(np.int32)
     unchanged = _NONE
@@ -113,6 +123,7 @@ def _walk(
         is_fresh = string == _NONE
         if is_fresh:
             _clear(alphabet, walk)
+        first_free = state[_FREE]
         walk.beams[0, 0], walk.strings[0, 0] = 0, string
         count, best, margin = 0 if is_fresh else 1, 0, _MARGIN
         for x in range(width):
@@ -138,8 +149,9 @@ def _walk(
             plan[y, 0] |= NEW_DICTIONARY
         settle_row(channels, shown[y], alphabet.palette, walk.row)
         state[_SETTLED] -= width
-        # Colours change down a picture, so a new dictionary soon beats a full one.
-        state[_OPEN] = _NONE if state[_FREE] == CODES else string
+        # The writer clears a full dictionary at once, which would spoil the rest of a row's plan.
+        next_row = (state[_FREE] - first_free) * 9 // 8
+        state[_OPEN] = _NONE if state[_FREE] + next_row >= CODES else string
 
 
 @inline

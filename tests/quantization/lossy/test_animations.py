@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageSequence
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.io.encoding import encode_indexed
-from imgkmeans.quantization.lossy import distortion, search
+from imgkmeans.quantization.lossy import original, samples
 from imgkmeans.quantization.lossy.changes import Changes
 from imgkmeans.quantization.ssimulacra import Reference
 
@@ -55,7 +55,7 @@ def test_every_frame_reaches_the_quality_and_text_stays_exact(recording, format)
     shown = played(result.to_bytes())[..., :3]
     assert np.array_equal(shown, result.to_array())
     assert result.doubt is None
-    assert min(Reference(a).score(b).whole for a, b in zip(recording, shown, strict=True)) > 73
+    assert min(Reference(a).score(b) for a, b in zip(recording, shown, strict=True)) > 73
     for color in PAGE, INK:
         assert (shown[(recording == color).all(-1)] == color).all()
     assert (shown[:, 160:, :80] == shown[0, 160:, :80]).all()
@@ -124,8 +124,8 @@ def test_frames_too_brief_for_a_gif_are_left_out(recording):
 def test_a_long_animation_is_searched_on_clips_and_gives_the_same_on_any_threads(
     recording, monkeypatch
 ):
-    monkeypatch.setattr(search, "_CLIPPED_FROM", 0)
-    monkeypatch.setattr(distortion, "_MOST_PREPARED", 0)
+    monkeypatch.setattr(samples, "_CLIPPED_FROM", 0)
+    monkeypatch.setattr(original, "_MOST_PREPARED", 0)
     frames = np.concatenate([recording[:, 110:190, 90:190]] * 7)
     result = ik.quantize(frames, quality=60, format="gif", durations=100)
     assert result.error().ssimulacra2 >= 60

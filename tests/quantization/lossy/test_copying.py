@@ -5,26 +5,34 @@ import pytest
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_rgba
+from imgkmeans.imaging.window import Window
+from imgkmeans.io.reading import load
+from imgkmeans.quantization.lossy.alphabet import Alphabet
 from imgkmeans.quantization.lossy.copying import Draft, choose_for_deflate
-from imgkmeans.quantization.lossy.distortion import Original, refit
+from imgkmeans.quantization.lossy.original import Original
+from imgkmeans.quantization.prepared import PreparedTile
 
 
-def draft_of(image, strictness, colors=64):
+def draft_of(image, multiplier, colors=64):
     plain = ik.quantize(image, colors)
     entries = to_rgba(plain.palette.entries)
-    original = Original(image[None], None, entries[:0])
-    by_tile = np.full_like(original.smoothness, strictness)
-    shares = np.full(len(entries), 0.5 / len(entries))
-    return Draft(original, entries, plain.indices[None], by_tile, shares, 12)
+    tile = PreparedTile(load(image), image[None], None, False, Window.of(image[None].shape))
+    original = Original(tile, entries[:0])
+    by_tile = np.full_like(original.smoothness, multiplier)
+    return Draft(original, entries, plain.indices[None], by_tile, np.ones(len(entries) + 1), 12)
 
 
-def test_strictness_trades_bytes_for_score(photo):
-    drafts = [draft_of(photo, strictness) for strictness in (1e3, 1e4, 1e5)]
+def loss(draft, indices):
+    return draft.original.losses(indices, draft.entries).frames[0]
+
+
+def test_the_multiplier_trades_bytes_for_score(photo):
+    drafts = [draft_of(photo, multiplier) for multiplier in (1e3, 1e4, 1e5)]
     chosen = [choose_for_deflate(draft).indices for draft in drafts]
     sizes = [len(zlib.compress(indices)) for indices in chosen]
-    scores = [drafts[0].original.score(indices, drafts[0].entries).whole for indices in chosen]
+    losses = [loss(drafts[0], indices) for indices in chosen]
     assert sizes == sorted(sizes)
-    assert scores == sorted(scores)
+    assert losses == sorted(losses, reverse=True)
 
 
 @pytest.mark.parametrize("shift", [(9, 0), (0, 150)])
@@ -42,8 +50,43 @@ def test_refitting_undoes_a_tint_but_leaves_fixed_entries(photo):
     draft = draft._replace(entries=draft.entries & np.uint8([0xF0, 0xFF, 0xFF, 0xFF]))
     fixed = np.arange(len(draft.entries)) % 8 == 0
     choice = choose_for_deflate(draft)
-    entries = refit(draft.entries, choice.pulls, fixed)
-    again = choose_for_deflate(draft._replace(entries=entries))
-    score = draft.original.score
-    assert score(again.indices, entries).whole > score(choice.indices, draft.entries).whole
-    assert (entries[fixed] == draft.entries[fixed]).all()
+    alphabet = Alphabet.start(draft.entries, fixed).refitted(draft.original, choice, 3e4)
+    better = draft._replace(entries=alphabet.entries)
+    assert loss(better, choose_for_deflate(better).indices) < loss(draft, choice.indices)
+    assert (better.entries[fixed] == draft.entries[fixed]).all()
+
+
+def test_pruning_follows_the_multiplier_and_keeps_fixed_and_opaque_entries(photo):
+    image = np.dstack([photo[:48, :48], np.tile(np.linspace(-50, 400, 48).clip(0, 255), (48, 1))])
+    draft = draft_of(image.astype(np.uint8), 3e4, 200)
+    alpha = draft.entries[:, 3]
+    fixed = (np.arange(len(alpha)) % 40 == 0) | (alpha == 0)
+    alphabet = Alphabet.start(draft.entries, fixed)
+    alphabet = alphabet.refitted(draft.original, choose_for_deflate(draft), 3e4)
+    pruned = [alphabet.pruned(draft.original, multiplier, 1) for multiplier in (1e2, 1e4, 1e9)]
+    assert len(pruned[0].entries) < len(pruned[1].entries) < len(pruned[2].entries) <= 200
+    for each in pruned:
+        heirs = each.entries[each.heirs]
+        assert (heirs[fixed] == draft.entries[fixed]).all()
+        assert (heirs[alpha == 255, 3] == 255).all()
+
+
+def test_a_tile_shows_a_change_of_hue_that_the_whole_picture_hides():
+    page = np.full((600, 800, 3), 255, np.uint8)
+    page[394:406, 490:502] = 90, 160, 90
+    draft = draft_of(page, 1, 2)
+    faded = np.where(draft.entries == 255, draft.entries, np.uint8(135))
+    losses = draft.original.losses(draft.nearest, faded)
+    assert losses.tiles.max() > 60
+    assert np.unravel_index(losses.tiles.argmax(), losses.tiles.shape) == (0, 400 // 32, 496 // 32)
+
+
+def test_blank_space_changes_no_loss(photo):
+    subject = np.pad(photo[:96, :128], [(64, 64), (64, 64), (0, 0)])
+    page = np.pad(subject, [(0, 480), (0, 640), (0, 0)])
+    small, large = (draft_of(image, 1) for image in (subject, page))
+    indices = np.pad(small.nearest, [(0, 0), (0, 480), (0, 640)], mode="edge")
+    alone = small.original.losses(small.nearest, small.entries)
+    on_page = large.original.losses(indices, small.entries)
+    assert on_page.ssimulacra2 == pytest.approx(alone.ssimulacra2, rel=0.02)
+    assert on_page.visible == pytest.approx(alone.visible, rel=0.02)
