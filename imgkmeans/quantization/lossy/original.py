@@ -18,7 +18,6 @@ from imgkmeans.runtime import map_tasks
 
 _SMOOTHNESS_POWER = 16  # of visibility: grain of two levels halves a tile's smoothness
 _MOST_PREPARED = 30_000_000  # pixels: a longer animation is prepared anew for each score
-_TILE_AREA = (TILE // 2) ** 2  # as `visible_errors` counts
 
 
 class Losses(NamedTuple):
@@ -102,12 +101,8 @@ class Original:
         counted = None if self.importance is None else self.importance[frame] > 0
         by_ground = []
         for comparison in reference.compare(picture, counted):
-            errors, changed = visible_errors(comparison, self.visibilities[frame], reference.width)
-            share = max(np.count_nonzero(changed >= 1), 1) / changed.size
-            # The blank between lines of text is half a part of them, unlike that around the text.
-            area = np.sqrt(changed.sum() * share * reference.width * reference.height / 4)
-            whole = points_lost(errors.sum(), area)
-            by_ground.append(
-                (100 - comparison.score(share), whole, points_lost(errors, _TILE_AREA))
-            )
+            errors = visible_errors(comparison, self.visibilities[frame], reference.width)
+            share = max(np.count_nonzero(errors), 1) / errors.size  # blank tiles do not count
+            whole = points_lost(errors.sum(), share * reference.width * reference.height)
+            by_ground.append((100 - comparison.score(share), whole, points_lost(errors, TILE**2)))
         return tuple(np.max(losses, axis=0) for losses in zip(*by_ground, strict=True))

@@ -6,7 +6,7 @@ same multiplier says how many entries pay for themselves. Passes over the image 
 goal is just met. A large image is searched on a sample, and the answer confirmed on the whole.
 
 *Plain* attempts give each pixel its nearest entry, or dither as asked, and are steered by the
-number of colours. They serve where there is no coder, or where it cannot meet the goal.
+number of colours. They serve where there is no coder, or where it does worse.
 """
 
 import functools
@@ -86,9 +86,12 @@ class Search:
             return self._best_plain(goal, guess)
         found = self._best_coded(goal, guess if guess and guess.multiplier else None)
         if goal.excess(found) <= 1 and self.counts[-1] <= MOST_CODED:
-            return found
+            # A drawn gradient's bands may pass, and then cost less than the coder's dithering.
+            if _runs(self.plain(self.most_coded)) >= _runs(found):
+                return found
         attempts = [found, self._best_plain(goal, guess)]
-        if guess and guess.multiplier and guess.count < (1 - _COUNT_SLACK) * self.most_coded:
+        is_pruned = guess is not None and guess.count < (1 - _COUNT_SLACK) * self.most_coded
+        if is_pruned and goal.excess(found) > 1:
             attempts.append(self._best_coded(goal, None))  # the sample may have pruned too much
         return best_of(attempts, goal)
 
@@ -153,3 +156,8 @@ class Search:
             counts = counts[: max(counts.index(guess.count), 1)]
         excess = functools.cache(lambda count: goal.excess(self.plain(count)))
         return self.plain(last_within(excess, counts, 1, _COUNT_SLACK) or counts[0])
+
+
+def _runs(attempt: Attempt) -> int:
+    """How often the index changes along the rows."""
+    return np.count_nonzero(attempt.indices[..., 1:] != attempt.indices[..., :-1])

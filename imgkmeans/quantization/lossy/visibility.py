@@ -3,8 +3,8 @@
 SSIMULACRA2 was fitted to photos. It averages over blank space, looks mostly at coarse scales, and
 lets any edge hide any error. So it passes a banded icon, ragged letters, or a green tick that
 turned grey. The *visible error* is the plain difference in XYB, blurred a little, of which busy
-surroundings hide only a part. Its 4-norm is taken over the pixels that have any error, and
-stated in points, on a scale on which a typical photo loses a little less by it than by SSIMULACRA2.
+surroundings hide only a part. Its 4-norm is stated in points, on a scale on which a typical photo
+loses a little less by it than by SSIMULACRA2.
 """
 
 from typing import NamedTuple
@@ -29,13 +29,12 @@ PLANES = (X, 1), (Y, 1), (B, 1), (Y, 0), (Y, 2), (Y, 3)
 _LEAST_VISIBLE = 0.25  # even a black line on white shows its roughness
 _FINE_SHARE = 0.45  # of the masking, by the nearest pixels; the rest is by the wider surroundings
 # The weights of the squared errors of X, Y and B: blurred, and in single squares of four pixels.
-_BLURRED, _SHARP = (0.22, 1.0, 0.05), (0.01, 0.0, 0.01)
-_GRAIN = 0.015  # the weight of the squared error of Y in a single pixel
+_BLURRED, _SHARP = (0.25, 1.4, 0.06), (0.01, 0.0, 0.01)
+_GRAIN = 0.011  # the weight of the squared error of Y in a single pixel
 # Coloured text on an equally bright ground has only its hue to be read by. There, errors of hue
 # count up to this much more, and half of that where hue varies 4 times as much as lightness.
 _HUE_CONTRAST, _LIGHTNESS_CONTRAST = 20.0, 4.0
 _BLUE = 0.14  # turns a weight in SSIMULACRA2 into one of the coders
-_FAINT = 1e-7  # a squared error at which a pixel half counts as changed: a tenth of a level
 _POINTS, _POWER = 4300.0, 0.9  # the curve from an error to points
 
 
@@ -72,26 +71,23 @@ def _blue(reference: Reference) -> np.ndarray | None:
 
 
 def visible_errors(comparison: Comparison, visibility: Visibility, width: int) -> np.ndarray:
-    """For each tile, the sum of the errors' fourth powers, and the pixels that changed.
-
-    The result has shape (2, rows, columns), and counts squares of four as pixels.
-    """
+    """For each tile, the sum of the errors' fourth powers."""
     before, after = (tuple(pyramid[plane] for plane in PLANES[:4]) for pyramid in comparison[:2])
     lightness, hue = (each.astype(np.float32, copy=False) for each in visibility[:2])
-    sums = np.zeros((2, -(-len(hue) // TILE), -(-width // TILE)))
+    sums = np.zeros((-(-len(hue) // TILE), -(-width // TILE)))
 
     def measure(rows: slice) -> None:
         span = rows.start // 2, -(-rows.stop // 2), -(-width // 2)
-        lines = np.zeros((4, before[0].shape[1] + 2), np.float32)
+        lines = np.zeros((3, before[0].shape[1] + 2), np.float32)
         _sum_errors(before, after, lightness, hue, *span, lines, sums)
 
     map_blocks(measure, len(hue), strip_height(width))
     return sums
 
 
-def points_lost(fourth_powers: np.ndarray, pixels: np.ndarray | float) -> np.ndarray:
+def points_lost(fourth_powers: np.ndarray, pixels: float) -> np.ndarray:
     """The visible error of some pixels, in points of SSIMULACRA2."""
-    return _POINTS * (fourth_powers / np.maximum(pixels, 1)) ** (_POWER / 4)
+    return _POINTS * (fourth_powers / pixels) ** (_POWER / 4)
 
 
 @kernel
@@ -133,7 +129,7 @@ def _sum_errors(
     sums: np.ndarray,
 ) -> None:
     """Go through some rows at half the size. The planes are the first four of `PLANES`."""
-    line, errors, fourth_powers, changed = lines[0], lines[1], lines[2], lines[3]
+    line, errors, fourth_powers = lines[0], lines[1], lines[2]
     last, side = len(before[0]) - 1, TILE // 2
     for y in range(start, stop):
         errors[:], seen = 0, lightness[2 * y]
@@ -156,9 +152,7 @@ def _sum_errors(
                 errors[x] += blurred * gap * gap * (seen[2 * x] if channel == Y else np.float32(1))
         for x in range(width):
             fourth_powers[x] += (errors[x] * seen[2 * x]) ** 2
-            changed[x] += errors[x] / (errors[x] + np.float32(_FAINT))
         if (y + 1) % side == 0 or y + 1 == stop:
             for x in range(width):
-                sums[0, y // side, x // side] += fourth_powers[x]
-                sums[1, y // side, x // side] += changed[x]
-            fourth_powers[:] = changed[:] = 0
+                sums[y // side, x // side] += 4 * fourth_powers[x]  # it stands for four pixels
+            fourth_powers[:] = 0
