@@ -105,7 +105,7 @@ def segment(
     progress : callable, optional
         Called with the fraction done.
     **reading
-        The options of `read_image`. Pixels that are masked out, nodata, NaN or fully transparent
+        The options of `read_image`. Pixels that are masked out, nodata, NaN or under 3% opaque
         get label 0 and affect nothing.
 
     Returns
@@ -121,8 +121,8 @@ def segment(
 
     References
     ----------
-    .. [1] J. Besag, "On the statistical analysis of dirty pictures", Journal of the Royal
-       Statistical Society B 48, 1986. The smoothing.
+    .. [1] J. Kopf, M. Cohen, D. Lischinski and M. Uyttendaele, "Joint bilateral upsampling", ACM
+       Transactions on Graphics 26, 2007. The smoothing.
 
     Examples
     --------

@@ -1,40 +1,57 @@
 """Labelling the tiles of an image with fitted classes."""
 
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import from_columns
 from imgkmeans.features.blocks import block_size
-from imgkmeans.features.encoding import RUN, EncodableImage, encode_rows
+from imgkmeans.features.encoding import RUN, encode_rows
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.labels import paint
 from imgkmeans.imaging.small_components import merge_small_components
+from imgkmeans.imaging.voting import to_ballots
 from imgkmeans.imaging.window import Shape, mask_rows
 from imgkmeans.io.tiles.image import Tile
-from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
+from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import Lanes
+from imgkmeans.segmentation.borders import Ballots, Smoothing, label_pixels, smooth_blocks
 from imgkmeans.segmentation.inputs import bands_for, prepare
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.smoothing import DILATIONS, ClassCosts, label_pixels, smooth_blocks
 from imgkmeans.segmentation.summary import summary_halo
 
-if TYPE_CHECKING:
-    from imgkmeans.segmentation.classifier import Classifier
+# Smoothing counts in the classes' own scatter, so a clean graphic is left alone and noise is not.
+DILATIONS = 1, 2, 4, 8, 1  # the wide rounds clear blotches, and the last evens out what they leave
+EDGE = 0.6  # less protects weaker edges
+CLEAR_LEAD = 12.0  # the difference of costs at which a point is sure of its class
+OWN_WEIGHT = 1.5  # more keeps fainter small things, and more speckle
 
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
+_LEAST_STRENGTH = 1e-9  # of smoothing, whose reciprocal must fit a float32
 _MEMBERSHIP_PIXELS = 1 << 16
 
 
-def assign_halo(model: Segmenter, whole: Shape) -> int | Shape:
-    """The overlap with which `assign` gives a tile the same labels as the whole image."""
-    if model.classifier:
-        from imgkmeans.segmentation.scoring import scoring_halo
+class _Costs(NamedTuple):
+    """A rule as kernels take it: ``cost(columns, start, dimensions, parameters, number)``."""
 
-        return scoring_halo(block_size(whole), model.smooth)
-    reach = (sum(DILATIONS) + 2) * block_size(whole) if model.smooth else 0
-    return lanes.padded(reach + summary_halo(model.settings))
+    cost: Any
+    parameters: Any
+    classes: int
+    lead_scale: np.float32
+
+
+def assign_halo(model: Segmenter, whole: Shape) -> Shape:
+    """The overlap with which `assign` gives a tile the same labels as the whole image."""
+    block = block_size(whole)
+    planes, reach, _ = _smoothing(model, block).reach(block) if model.smooth else (0, 0, 0)
+    if model.classifier:
+        from imgkmeans.features import pyramid
+
+        reach = lanes.padded(reach + pyramid.REACH, pyramid.ALIGNMENT)
+    reach = lanes.padded(reach + summary_halo(model.settings))
+    return planes, reach, reach
 
 
 def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> NDArray[np.int32]:
@@ -43,13 +60,11 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
     The tile is `as_read_by` the model, and its rows and columns start at multiples of 16. Under a
     `min_size` it is the whole image.
     """
-    if model.classifier:
-        labels = _label_by_scores(model, model.classifier, tile, progress)
-    elif model.thresholds is not None and not model.smooth:
+    if model.thresholds is not None and not model.smooth:
         selected = bands_for(model, tile.source)
         labels = _label_by_thresholds(selected.pixels[..., 0], selected.visible, model.thresholds)
     else:
-        labels = _label_by_costs(model, tile, progress)
+        labels = _label_by_votes(model, tile, progress)
     labels = tile.trim(labels)
     if model.hints:
         model.hints.impose(labels, tile.place.own)
@@ -60,38 +75,55 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
     return labels
 
 
-def _label_by_costs(model: Segmenter, tile: Tile, progress: Progress | None) -> NDArray[np.int32]:
+def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> NDArray[np.int32]:
     image, blocks = prepare(model, tile), None
-    classes = ClassCosts(*model.rule.compiled(np.dtype(np.float32)), model.count)
+    if model.classifier:
+        from imgkmeans.segmentation.scoring import score_image
+
+        of_pixels, of_blocks = score_image(model.classifier, image, model.feature_map, progress)
+        progress = None  # scoring takes nearly all the time
+    else:
+        scale = np.float32(1 / (CLEAR_LEAD * model.scatter))
+        costs = _Costs(*model.rule.compiled(np.dtype(np.float32)), model.count, scale)
+        of_pixels = of_blocks = Ballots(_cheapest, costs, model.count)
     if model.smooth:
-        points, known, depth = _blocks(model, tile, image)
-        blocks = smooth_blocks(points, known, classes, model.scatter, model.smooth, depth)
-    return label_pixels(image, classes, blocks, model.smooth * model.scatter, progress)
-
-
-def _label_by_scores(
-    model: Segmenter, classifier: "Classifier", tile: Tile, progress: Progress | None
-) -> NDArray[np.int32]:
-    from imgkmeans.segmentation.scoring import score_image, smoothing_for
-    from imgkmeans.segmentation.upsampling import follow_edges
-
-    image = prepare(model, tile)
-    maps = score_image(classifier, image, model.feature_map, progress)
-    if model.smooth:
-        colors, _, depth = _blocks(model, tile, image)
-        follow_edges(maps, image, colors, smoothing_for(model, image.block, depth))
-    labels = paint(classifier.numbers, maps.best, out=maps.best)
-    if len(image.visible):
-        labels *= image.visible.reshape(labels.shape)
+        spacing = voxel_size(tile.source, model.settings.spacing)
+        # An animation's frames are pictures in their own right.
+        depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
+        points, known = model.encoding.blocks(image, tile.window, spacing)
+        blocks = smooth_blocks(points, known, of_blocks, _smoothing(model, image.block), depth)
+    labels = label_pixels(image, of_pixels, blocks, progress)
+    if model.classifier:
+        paint(np.pad(model.classifier.numbers, (1, 0)), labels, out=labels)
     return labels
 
 
-def _blocks(model: Segmenter, tile: Tile, image: EncodableImage) -> tuple[NDArray, NDArray, float]:
-    """The blocks' points, which are known, and how many planes span the width of a block."""
-    spacing = voxel_size(tile.source, model.settings.spacing)
-    # An animation's frames are pictures in their own right.
-    depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
-    return *model.encoding.blocks(image, tile.window, spacing), depth
+def _smoothing(model: Segmenter, block: int) -> Smoothing:
+    if model.classifier:
+        from imgkmeans.segmentation.scoring import smoothing_for
+
+        dilations, edge, own_weight = smoothing_for(model, block)
+    else:
+        dilations, edge, own_weight = DILATIONS, EDGE, OWN_WEIGHT
+    strength = max(model.smooth, _LEAST_STRENGTH)
+    return Smoothing(dilations, edge * model.scatter * strength, own_weight / strength)
+
+
+@inline
+def _cheapest(
+    costs: _Costs, columns: NDArray, x: int, dimensions: int, row: int, column: int
+) -> Lanes:
+    """Sixteen points' ballots for their class of least cost."""
+    least = second = lanes.splat(np.float32(np.inf))
+    best = lanes.splat(np.int32(1))
+    for number in range(costs.classes):
+        cost = costs.cost(columns, x, dimensions, costs.parameters, np.uint32(number))
+        best = lanes.where(cost < least, number + 1, best)
+        least, second = (
+            lanes.minimum(cost, least),
+            lanes.minimum(lanes.maximum(cost, least), second),
+        )
+    return to_ballots(best, (second - least) * costs.lead_scale)
 
 
 def memberships(model: Segmenter, tile: Tile) -> NDArray[np.float32]:

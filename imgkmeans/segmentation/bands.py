@@ -12,6 +12,9 @@ from imgkmeans.imaging.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.segmentation.options import COLOR_SPACES, SegmentOptions
 
+# Fainter pixels get no class: they cannot be seen, and rounding has left their colours at random.
+LEAST_OPACITY = 0.03
+
 
 class Bands(NamedTuple):
     """Pixels whose first `size` channels are used: red, green and blue if `is_color`."""
@@ -37,7 +40,7 @@ def as_measured(source: Source, options: SegmentOptions) -> Source:
     """The image in the numbers that are compared: sRGB for colour, else the stored ones.
 
     A last channel that the options take for a band is not alpha, and a band that they leave out
-    hides no pixel.
+    hides no pixel. Nearly transparent pixels are left out.
     """
     if options.bands is None and options.space in COLOR_SPACES:
         source = source.as_picture()
@@ -53,6 +56,8 @@ def as_measured(source: Source, options: SegmentOptions) -> Source:
     last = source.pixels.shape[-1] - 1
     if source.has_alpha and (options.space == "raw" or last in (options.bands or ())):
         return replace(source, has_alpha=False)
+    if source.has_alpha and (faint := source.pixels[..., -1] < LEAST_OPACITY * source.white).any():
+        return source.within(~faint)
     return source
 
 

@@ -12,17 +12,21 @@ from imgkmeans.features import pyramid
 from imgkmeans.features.encoding import EncodableImage, encode_rows
 from imgkmeans.features.maps import FeatureMap
 from imgkmeans.features.pyramid import Pyramid
-from imgkmeans.imaging.window import Shape
-from imgkmeans.runtime import Progress, lanes, map_blocks
+from imgkmeans.imaging.labels import label_sums
+from imgkmeans.imaging.voting import to_ballots
+from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+from imgkmeans.segmentation.borders import Ballots, Smoothing
 from imgkmeans.segmentation.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.upsampling import Round, ScoreMaps, Smoothing
 
-ROUNDS = 3  # of smoothing, each reaching twice as far: more clean larger blotches and blur texture
-EDGE = 0.25  # of the variance of colour within classes: less protects weaker edges
-FAR_ROUNDS, FAR_EDGE = 2, 0.03  # the same for the rounds that keep to plain areas
+ROUNDS = 3  # of voting, each reaching twice as far: more clear larger blotches, and thin things too
 WIDEST_BLUR = 0.05  # of the image's side; a coarser map would be smoothed into one class
-OWN_WEIGHT = 0.05  # of a pixel's own scores at smooth=1: more keeps finer detail, and more speckle
+EDGE = 0.04  # of the variance of colour within classes: less protects weaker edges
+# The difference of scores at which a point is sure of its class. If it were larger, a class unlike
+# all others would spread over a background that is split between two similar ones.
+CLEAR_LEAD = 0.03
+OWN_WEIGHT = 0.02  # more keeps finer detail, and more speckle
 
 _CHUNK_VALUES = 3 << 20  # pixels times bands: a larger chunk wastes less on its overlap
 _LEAST_SIDE = 256
@@ -87,42 +91,38 @@ def chunks(image: EncodableImage) -> Iterator[Chunk]:
         )
 
 
-def scoring_halo(block: int, smooth: float) -> Shape:
-    """The overlap with which a tile gets the same labels from colour and texture as the whole."""
-    reach = bool(smooth) << ROUNDS  # in blocks, which are one plane deep
-    sideways = lanes.padded(pyramid.REACH + block * reach, pyramid.ALIGNMENT)
-    return reach, sideways, sideways
-
-
 def score_image(
     classifier: Classifier,
     image: EncodableImage,
     features: FeatureMap | None,
     progress: Progress | None = None,
-) -> ScoreMaps:
-    """Score every visible pixel."""
-    maps = ScoreMaps.blank(image.pixels.shape[:3], image.block, len(classifier.numbers))
+) -> tuple[Ballots, Ballots]:
+    """The pixels' ballots and the blocks', whose labels count the classifier's columns from 1."""
+    depth, height, width, _ = image.pixels.shape
+    of_pixels, of_blocks = (
+        np.zeros((depth, -(-height // side), lanes.padded(-(-width // side))), np.int32)
+        for side in (1, image.block)
+    )
     every = list(chunks(image))
     for done, chunk in enumerate(every, 1):
-        _score_chunk(classifier, image, features, chunk, maps)
+        _score_chunk(classifier, image, features, chunk, of_pixels, of_blocks)
         if progress:
             progress(done / (len(every) + 1))
-    return maps
+    return Ballots(_stored, of_pixels, 1), Ballots(_stored, of_blocks, 1)
 
 
-def smoothing_for(model: Segmenter, block: int, depth: float) -> Smoothing:
-    """Scores spread about as far as they are blurred: by texture, or by a feature map's cells.
+def smoothing_for(model: Segmenter, block: int) -> Smoothing:
+    """Votes spread about as far as scores are blurred: by texture, or by a feature map's cells.
 
-    A network's cell also takes on the class of an object beside it. So they then spread farther,
-    through plain areas only, which takes such a halo off the sky around a roof.
+    A network's cell also takes on the class of an object beside it. One more round takes such a
+    halo off the sky around a roof. The rounds then narrow again, to even out what they leave.
     """
-    near, far = ROUNDS if model.classifier and model.classifier.prototypes else 1, 0
+    rounds = ROUNDS if model.classifier and model.classifier.prototypes else 1
     if features := model.feature_map:
         blur = min(features.cell_side, WIDEST_BLUR * max(features.shape[1:]))
-        near, far = max(near, int(blur / block).bit_length()), FAR_ROUNDS * (blur > block)
-    rounds = [Round(1 << n, EDGE * model.scatter) for n in range(near)]
-    rounds += [Round(1 << n, FAR_EDGE * model.scatter, True) for n in range(near, near + far)]
-    return Smoothing(rounds, depth, OWN_WEIGHT / model.smooth)
+        rounds = max(rounds, int(blur / block).bit_length()) + (blur > block)
+    widening = [1 << number for number in range(rounds)]
+    return Smoothing(widening + widening[::-1], EDGE, OWN_WEIGHT)
 
 
 def _score_chunk(
@@ -130,14 +130,17 @@ def _score_chunk(
     image: EncodableImage,
     features: FeatureMap | None,
     chunk: Chunk,
-    maps: ScoreMaps,
+    of_pixels: NDArray,
+    of_blocks: NDArray,
 ) -> None:
     levels = chunk.pyramid(image) if classifier.prototypes else None
-    biases = as_weights(classifier.biases[None])
+    biases, block = as_weights(classifier.biases[None]), image.block
+    height, width = (axis.stop - axis.start for axis in chunk[1:])
+    classes = len(classifier.numbers)
 
     def score(run: slice) -> None:
-        top = chunk.rows.start
-        part = chunk._replace(rows=slice(top + run.start, top + run.stop))
+        top, left = chunk.rows.start + run.start, chunk.columns.start
+        part = chunk._replace(rows=slice(top, chunk.rows.start + run.stop))
         rows, columns = part.pixels(image)
         scores = biases
         if levels:
@@ -145,7 +148,41 @@ def _score_chunk(
         if features:
             cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
             scores = scores + cells.at(rows, columns)
-        maps.add(chunk.plane, rows, columns, scores)
+        of_pixels[chunk.plane, rows, columns] = _ballots(scores, classes)
+        grid = -(-(run.stop - run.start) // block), -(-width // block)
+        homes = (rows - top) // block * grid[1] + (columns - left) // block
+        means = (label_sums(homes, grid[0] * grid[1], scores) / block**2).astype(np.float32)
+        corner = of_blocks[chunk.plane, top // block :, left // block :]
+        corner[: grid[0], : grid[1]] = _ballots(means, classes).reshape(grid)
 
-    height, width = (axis.stop - axis.start for axis in chunk[1:])
-    map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), image.block))
+    map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), block))
+
+
+def _ballots(scores: NDArray[np.float32], classes: int) -> NDArray[np.int32]:
+    """Each row's ballot for the first of its highest scores."""
+    ballots = np.empty(lanes.padded(len(scores)), np.int32)
+    _highest(scores, classes, ballots)
+    return ballots[: len(scores)]
+
+
+@kernel
+def _highest(scores: NDArray, classes: int, ballots: NDArray) -> None:
+    for first in range(0, len(scores), WIDTH):
+        starts = lanes.minimum(lanes.numbers() + first, len(scores) - 1) * scores.shape[1]
+        most = second = lanes.splat(np.float32(-np.inf))
+        best = lanes.splat(np.int32(1))
+        for number in range(classes):
+            score = lanes.gather(scores, starts + number)
+            best = lanes.where(score > most, number + 1, best)
+            most, second = (
+                lanes.maximum(score, most),
+                lanes.maximum(lanes.minimum(score, most), second),
+            )
+        lanes.store(ballots, first, to_ballots(best, (most - second) / CLEAR_LEAD))
+
+
+@inline
+def _stored(
+    ballots: NDArray, colors: NDArray, x: int, dimensions: int, row: int, column: int
+) -> Lanes:
+    return lanes.load(ballots, row * ballots.shape[2] + column)

@@ -28,7 +28,7 @@ from imgkmeans.features.maps import (
 )
 from imgkmeans.imaging.labels import label_means
 from imgkmeans.imaging.sampling import image_seed
-from imgkmeans.io.hints import MOST_BRUSHES, Hints, number_brushes, read_hints
+from imgkmeans.io.hints import MOST_BRUSHES, Brush, Hints, number_brushes, read_hints
 from imgkmeans.io.reading import ImageLike, ReadOptions
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
@@ -130,11 +130,13 @@ class _Trainer:
         self.options = options
         self._reader: Segmenter | None = None
         self._by_brush: ByBrush = {}
+        self._brushes: set[Brush] = set()  # also those that lie only on left-out pixels
         self._images = 0
         self._dimensions: int | None = None
 
     def add(self, image: TiledImage, hints: Hints | None, features: FeatureMap | None) -> None:
         """Learn from an image's hinted pixels or, without hints, from all."""
+        self._brushes.update(hints.brushes if hints else ())
         self._reader = first = self._reader or _reader_for(image, self.options)
         if not first:
             return
@@ -162,7 +164,7 @@ class _Trainer:
             )
         if NO_BRUSH in self._by_brush:
             return _fit_to_features(self._reader, self._by_brush)
-        return _fit_to_hints(self._reader, self._by_brush)
+        return _fit_to_hints(self._reader, self._by_brush, self._brushes)
 
 
 def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
@@ -179,16 +181,21 @@ def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
     return Segmenter(options, encoding, Rule(none), none, smooth, LEAST_SCATTER, *facts)
 
 
-def _fit_to_hints(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
+def _fit_to_hints(reader: Segmenter, by_brush: ByBrush, painted: set[Brush]) -> Segmenter:
     """Regress each class's indicator on the similarity to prototypes, and on any vectors."""
-    number_of, colors = number_brushes(by_brush)
+    number_of, colors = number_brushes(painted)
     brushes = sorted(by_brush, key=lambda brush: (number_of[brush], repr(brush)))
     parts = [by_brush[brush].thinned(MOST_EXAMPLES // len(brushes)) for brush in brushes]
     values, features, vectors = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
     weights = np.concatenate([part.weights for part in parts])
     labels = np.repeat([number_of[b] for b in brushes], [len(part.values) for part in parts])
     numbers, classes = np.unique(labels, return_inverse=True)
-    _check_classes(len(numbers))
+    _check_classes(len(set(number_of.values())))
+    if len(numbers) < 2:
+        raise InputError(
+            "The hints of all classes but one lie on pixels that are masked out, transparent or "
+            "nodata; paint another class on pixels that count."
+        )
     prototypes = _prototypes(features, classes, weights)
     inputs = np.hstack([prototypes.similarity(features), vectors])
     indicators = np.eye(len(numbers), dtype=np.float32)[classes]
@@ -199,7 +206,7 @@ def _fit_to_hints(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     classifier = Classifier(numbers.astype(np.int32), biases, prototypes, slopes[:size], of_vectors)
     settings = replace(reader.settings, classes="auto")
     model = replace(reader, settings=settings, classifier=classifier, colors=colors)
-    return _with_centers(model, labels, values, weights)
+    return _with_centers(model, max(number_of.values()), labels, values, weights)
 
 
 def _check_classes(count: int) -> None:
@@ -254,15 +261,15 @@ def _fit_to_features(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     classifier = Classifier(numbers, np.zeros(len(used)), vector_weights=directions)
     labels = numbers[order.argsort()][classes]
     return _with_centers(
-        replace(reader, classifier=classifier), labels, values, np.ones(len(values))
+        replace(reader, classifier=classifier), len(used), labels, values, np.ones(len(values))
     )
 
 
 def _with_centers(
-    model: Segmenter, labels: NDArray, values: NDArray, weights: NDArray
+    model: Segmenter, count: int, labels: NDArray, values: NDArray, weights: NDArray
 ) -> Segmenter:
     """Add each class's mean bands, and the scatter of colour around them."""
-    colors, count = model.encoding.coloring.encode(values).T, labels.max()
+    colors = model.encoding.coloring.encode(values).T
     encoded = np.nan_to_num(label_means(labels - 1, count, colors, weights))
     within, total = (
         float(np.average(np.square(colors - middle).sum(1), weights=weights))

@@ -1,0 +1,181 @@
+"""An edge-aware filter for labels: each point takes the label that its neighbours vote for.
+
+A point's ballot is a label and its lead over the runner-up, from 0 to 1. A neighbour's vote is its
+lead, weighted by how like in colour it is. Between two classes that is a bilateral filter of the
+difference of their scores, whose zero line is a smooth curve. Unlike a filter of every class's
+scores, it costs the same for any number of classes.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+
+LEAD_BITS = 15  # the low bits of a ballot, below its label
+FULL_LEAD = (1 << LEAD_BITS) - 1
+_MOST_VOTES = 11  # a square of nine, and the planes before and after
+_FARTHEST = 1e6  # caps a colour difference, so that no neighbour's weight becomes 0
+_BITS_OF_ONE = int(np.float32(1).view(np.int32))
+# A point weighs at most this many of its most similar neighbour: it holds against one, not two.
+_OWN_SHARE = 1.5
+
+
+class Voters(NamedTuple):
+    """Rows of points. A ballot of 0 marks a gap, and gaps must surround the points."""
+
+    colors: NDArray[np.float32]  # (rows, dimensions, columns)
+    ballots: NDArray[np.int32]  # (rows, columns)
+    dimensions: int
+
+    @classmethod
+    def blank(cls, rows: int, columns: int, dimensions: int) -> Self:
+        """Unfilled."""
+        colors = lanes.aligned((rows, dimensions, lanes.padded(columns)), np.float32)
+        ballots = lanes.aligned((rows, lanes.padded(columns)), np.int32)
+        return cls(colors, ballots, dimensions)
+
+
+class Tally(NamedTuple):
+    """One thread's scratch space for the votes that sixteen points receive."""
+
+    labels: NDArray[np.int32]
+    votes: NDArray[np.float32]
+
+    @classmethod
+    def blank(cls) -> Self:
+        """Unfilled."""
+        shape = _MOST_VOTES, WIDTH
+        return cls(lanes.aligned(shape, np.int32), lanes.aligned(shape, np.float32))
+
+
+class Round(NamedTuple):
+    """One pass of the filter, in which a square of nine votes on its middle."""
+
+    dilation: int  # the distance between neighbours
+    sensitivity: np.float32  # 1 over the squared colour difference that cuts a vote to a quarter
+    gain: np.float32  # of the new leads: above 1, it keeps them from fading round by round
+    # Whether to pass over points amid their own label, and let a lone point join its neighbours.
+    is_fine: bool
+    plane_rows: int  # from a row to the same row of the next plane
+    plane_weight: np.float32  # of the point in each of the planes before and after
+
+
+@kernel
+def vote(
+    voters: Voters, rule: Round, first: int, stop: int, width: int, tally: Tally, out: NDArray
+) -> None:
+    """Write the new ballots of some rows."""
+    for row in range(first, stop):
+        for x in range(0, width, WIDTH):
+            own = ballots_at(voters, row, x)
+            is_open = own > 0
+            if rule.is_fine:
+                is_open &= any_differs(voters, row, x, rule.dilation, rule.dilation, own)
+            if lanes.bits(is_open):
+                own = lanes.where(is_open, _poll(voters, rule, row, x, tally), own)
+            lanes.store(out, row * out.shape[1] + x, own)
+
+
+@inline
+def _poll(voters: Voters, rule: Round, row: int, x: int, tally: Tally) -> Lanes:
+    total = closest = lanes.splat(np.float32(0))
+    for number in range(8):
+        down, right = divmod(number + (number > 3), 3)  # the middle of the nine comes last
+        y, across = row + (down - 1) * rule.dilation, x + (right - 1) * rule.dilation
+        weight = likeness(voters, row, x, voters, y, across, rule.sensitivity)
+        total += cast(tally, number, ballots_at(voters, y, across), weight)
+        closest = lanes.maximum(closest, weight)
+    weight = lanes.splat(np.float32(1))
+    if rule.is_fine and rule.dilation == 1:
+        weight = lanes.where(closest > 0, lanes.minimum(closest * _OWN_SHARE, 1), weight)
+    total += cast(tally, 8, ballots_at(voters, row, x), weight)
+    if not rule.plane_weight:
+        return elect(tally, 9, rule.gain / total)
+    for side in range(2):
+        y = row + (2 * side - 1) * rule.plane_rows
+        weight = likeness(voters, row, x, voters, y, x, rule.sensitivity) * rule.plane_weight
+        total += cast(tally, 9 + side, ballots_at(voters, y, x), weight)
+    return elect(tally, 11, rule.gain / total)
+
+
+@inline
+def to_ballots(labels: Lanes, leads: Lanes) -> Lanes:
+    """Pack labels from 1 with their leads, which are clipped."""
+    levels = lanes.minimum(lanes.maximum(leads * FULL_LEAD, 1), FULL_LEAD)
+    return labels << LEAD_BITS | lanes.convert(levels, np.int32)
+
+
+@inline
+def ballots_at(voters: Voters, row: int, x: int) -> Lanes:
+    """The ballots of sixteen points."""
+    return lanes.load(voters.ballots, row * voters.ballots.shape[1] + x)
+
+
+@inline
+def colors_at(voters: Voters, row: int, x: int, axis: int) -> Lanes:
+    """One coordinate of sixteen points."""
+    return lanes.load(voters.colors, (row * voters.dimensions + axis) * voters.ballots.shape[1] + x)
+
+
+@inline
+def any_differs(voters: Voters, row: int, x: int, down: int, across: int, own: Lanes) -> Lanes:
+    """Whether a square of nine points, so far apart, has a gap or another label than `own`."""
+    changed = lanes.splat(np.int32(0))
+    for step in range(-1, 2):
+        for side in range(-1, 2):
+            changed |= ballots_at(voters, row + step * down, x + side * across) ^ own
+    return changed > FULL_LEAD
+
+
+@inline
+def likeness(
+    voters: Voters, row: int, x: int, others: Voters, y: int, across: int, sensitivity: np.float32
+) -> Lanes:
+    """How like sixteen points are to sixteen others: 1 for equal colours, and 0 for a gap."""
+    square = lanes.splat(np.float32(0))
+    for axis in range(voters.dimensions):
+        step = colors_at(voters, row, x, axis) - colors_at(others, y, across, axis)
+        square += step * step
+    return lanes.where(ballots_at(others, y, across) > 0, falloff(square * sensitivity), 0)
+
+
+@inline
+def falloff(excess: Lanes) -> Lanes:
+    """``1 / (1 + excess)²`` to within 13%, without dividing: a float's bits are nearly its log."""
+    bits = lanes.reinterpret(lanes.minimum(excess + 1, _FARTHEST), np.int32)
+    return lanes.reinterpret(_BITS_OF_ONE - (bits - _BITS_OF_ONE << 1), np.float32)
+
+
+@inline
+def cast(tally: Tally, number: int, ballots: Lanes, weight: Lanes) -> Lanes:
+    """Enter the vote of one neighbour of each point, and return its weight."""
+    leads = lanes.convert(ballots & FULL_LEAD, np.float32)
+    lanes.store(tally.labels, number * WIDTH, ballots >> LEAD_BITS)
+    lanes.store(tally.votes, number * WIDTH, leads * weight)
+    return weight
+
+
+@inline
+def elect(tally: Tally, count: int, scale: Lanes) -> Lanes:
+    """The ballots of the labels with the most votes, whose leads are multiplied by `scale`.
+
+    Only the labels that were voted for are counted, from the highest down.
+    """
+    nothing, label = lanes.splat(np.float32(0)), lanes.splat(np.int32(0))
+    best, most, second = label, nothing, nothing
+    for number in range(count):
+        label = lanes.maximum(label, lanes.load(tally.labels, number * WIDTH))
+    while lanes.bits(label > 0):
+        total, following = nothing, lanes.splat(np.int32(0))
+        for number in range(count):
+            chosen = lanes.load(tally.labels, number * WIDTH)
+            votes = lanes.load(tally.votes, number * WIDTH)
+            total = lanes.where(chosen == label, total + votes, total)
+            following = lanes.where(chosen < label, lanes.maximum(following, chosen), following)
+        best = lanes.where(total > most, label, best)
+        most, second = lanes.maximum(most, total), lanes.maximum(second, lanes.minimum(most, total))
+        label = following
+    return to_ballots(best, (most - second) * scale * (1 / FULL_LEAD))
