@@ -20,7 +20,7 @@ from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign
-from imgkmeans.segmentation.bands import as_measured
+from imgkmeans.segmentation.bands import as_measured, without_faint_pixels
 from imgkmeans.segmentation.fitting import fit
 from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
 from imgkmeans.segmentation.options import SegmentOptions, Space, feature_kind
@@ -173,6 +173,7 @@ def segment(
     else:
         tiles = tiles.converted(partial(as_read_by, model))
         tiles.require_pixels(_has_visible_pixels)
+    tiles = without_faint_pixels(tiles)
     model = at_depth_of(model, tiles)
     if tiles.is_lazy:
         from imgkmeans.segmentation.lazy import LazySegmentation

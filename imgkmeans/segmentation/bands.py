@@ -10,6 +10,7 @@ from imgkmeans.errors import InputError
 from imgkmeans.imaging.color import to_gray
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
+from imgkmeans.io.tiles.image import Tile, TiledImage
 from imgkmeans.segmentation.options import COLOR_SPACES, SegmentOptions
 
 # Fainter pixels get no class: they cannot be seen, and rounding has left their colours at random.
@@ -40,7 +41,7 @@ def as_measured(source: Source, options: SegmentOptions) -> Source:
     """The image in the numbers that are compared: sRGB for colour, else the stored ones.
 
     A last channel that the options take for a band is not alpha, and a band that they leave out
-    hides no pixel. Nearly transparent pixels are left out.
+    hides no pixel.
     """
     if options.bands is None and options.space in COLOR_SPACES:
         source = source.as_picture()
@@ -56,9 +57,28 @@ def as_measured(source: Source, options: SegmentOptions) -> Source:
     last = source.pixels.shape[-1] - 1
     if source.has_alpha and (options.space == "raw" or last in (options.bands or ())):
         return replace(source, has_alpha=False)
-    if source.has_alpha and (faint := source.pixels[..., -1] < LEAST_OPACITY * source.white).any():
-        return source.within(~faint)
     return source
+
+
+def without_faint_pixels(image: TiledImage) -> TiledImage:
+    """Leave out the nearly transparent pixels of an image that is `as_measured`.
+
+    Unless some pixel is half opaque, alpha may be on a scale of its own, such as 0 and 1, or 8 bits
+    in a 16-bit file. All pixels then stay.
+    """
+    first = image.template
+    if first.source.has_alpha and (_has_opaque(first) or any(image.each(_has_opaque))):
+        return image.converted(_without_faint)
+    return image
+
+
+def _has_opaque(tile: Tile) -> bool:
+    return bool((tile.source.pixels[..., -1] > tile.source.white / 2).any())
+
+
+def _without_faint(source: Source) -> Source:
+    is_faint = source.pixels[..., -1] < LEAST_OPACITY * source.white
+    return source.within(~is_faint) if is_faint.any() else source
 
 
 def select_bands(source: Source, options: SegmentOptions) -> Bands:

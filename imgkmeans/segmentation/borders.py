@@ -25,7 +25,8 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 # The rounds' tolerance of colour differences, in `Smoothing.edge`: more crosses more edges.
 BLOCK_EDGE, PIXEL_EDGE = 6.0, 30.0
 GAIN = 3.0  # of the leads after a vote of blocks: more keeps borders in place, and more small areas
-PLANE_WEIGHT = 3  # the block in a near plane counts like one side of the square
+# The block in the next plane counts like one side of the square if it is as far, or more if nearer.
+PLANE_WEIGHT, MOST_PLANE_WEIGHT = 3, 12
 PIXEL_DILATIONS = 2, 1  # a further round leaves fewer specks, and adds a fifth to the time
 
 _PIXEL_REACH = 1 + sum(PIXEL_DILATIONS)
@@ -99,7 +100,9 @@ def smooth_blocks(
     each_part(partial(_read_blocks, voters, ballots, lines, columns), 0, len(lines))
     spare, sensitivity = np.zeros_like(voters.ballots), np.float32(1 / smoothing.edge)
     for dilation in smoothing.dilations:
-        across_planes = np.float32(PLANE_WEIGHT * min(1, depth * dilation) * (planes > 1))
+        across_planes = np.float32(
+            min(PLANE_WEIGHT * depth * dilation, MOST_PLANE_WEIGHT) * (planes > 1)
+        )
         strengths = sensitivity / np.float32(BLOCK_EDGE), np.float32(GAIN)
         rule = Round(dilation, *strengths, False, plane_rows, across_planes)
         each_part(partial(vote_rows, rule), first, size)
@@ -268,5 +271,5 @@ def _upsample(
 
 @inline
 def _spline(place: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The quadratic B-spline's weights for three blocks, at a place from 0 to 1 in the middle one."""
+    """The quadratic B-spline's weights for three blocks, at a place in the middle one, 0..1."""
     return (1 - place) * (1 - place) * 0.5, place * (1 - place) + 0.5, place * place * 0.5

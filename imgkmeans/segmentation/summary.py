@@ -24,7 +24,13 @@ from imgkmeans.imaging.sampling import (
 from imgkmeans.imaging.window import Window
 from imgkmeans.io.tiles.image import Region, Tile, TiledImage
 from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.bands import Bands, as_measured, select_bands, white_of
+from imgkmeans.segmentation.bands import (
+    Bands,
+    as_measured,
+    select_bands,
+    white_of,
+    without_faint_pixels,
+)
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.strata import Bins, scan_lattice, widest
 
@@ -107,6 +113,7 @@ def summarize_image(
     image: TiledImage, options: SegmentOptions, number: int = 0, progress: Progress | None = None
 ) -> Summary:
     """Summarise each tile, and merge. Each image `number` is sampled at other places."""
+    image = without_faint_pixels(image.converted(partial(as_measured, options=options)))
     of_tile = partial(summarize, options=options, image=number)
     return image.reduce(of_tile, merge, summary_halo(options), progress)
 

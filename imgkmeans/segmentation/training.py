@@ -33,6 +33,7 @@ from imgkmeans.io.reading import ImageLike, ReadOptions
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
+from imgkmeans.segmentation.bands import without_faint_pixels
 from imgkmeans.segmentation.classifier import Classifier, Prototypes
 from imgkmeans.segmentation.examples import NO_BRUSH, ByBrush, collect, merge_examples
 from imgkmeans.segmentation.fitting import LEAST_SCATTER
@@ -143,7 +144,7 @@ class _Trainer:
         if features:
             self._dimensions = self._dimensions or features.dimensions
             features.require(self._dimensions)
-        image = image.converted(partial(as_read_by, first))
+        image = without_faint_pixels(image.converted(partial(as_read_by, first)))
         reader = at_depth_of(first, image)
         seed = image_seed(self.options.seed, self._images)
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)

@@ -1,5 +1,6 @@
 import itertools
 
+import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given
@@ -165,8 +166,21 @@ def test_a_profile_counts_for_colour_but_not_for_measurements(tmp_path):
 
 
 def test_transparent_pixels_are_left_out():
-    image = np.array([[[10, 255], [20, 1], [250, 0]]], "u1")
-    assert ik.segment(image, 2).labels.tolist() == [[1, 2, 0]]
+    image = np.array([[[10, 255], [20, 8], [240, 7], [250, 0]]], "u1")
+    for pixels in image, image.astype("u2") * 257, image / 255:
+        assert ik.segment(pixels, 2).labels.tolist() == [[1, 2, 0, 0]]
+    assert ik.fit_segmenter([image], 2).centers.ravel().tolist() == [10, 20]
+    assert ik.segment(image, hints=[[1, 2, 2, 0]]).centers.ravel().tolist() == [10, 20]
+
+
+def test_faint_pixels_are_judged_by_the_whole_image(monkeypatch):
+    image = np.full((20, 600, 2), 3, "u1")
+    image[..., 0] = np.arange(600) // 3
+    assert ik.segment(image, 2).labels.all()
+    image[:, 550:, 1] = 255
+    monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 256)
+    for pixels in image, da.from_array(image, (20, 256, 2)):
+        assert np.array_equal(ik.segment(pixels, 2).labels > 0, image[..., 1] == 255)
 
 
 def test_a_tiny_mask_on_a_large_image_is_fitted_in_full():

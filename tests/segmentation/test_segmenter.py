@@ -41,7 +41,7 @@ def test_tiles_give_the_whole_images_model_and_labels(photo, channels, options):
     model = fit(reduce(merge, parts[::-1]), settings)
     assert stored(model) == stored(ik.fit_segmenter(image, 4, mask=mask, **options))
     expected = ik.segment(image, 4, mask=mask, **options).labels
-    for tile in tiles(image, mask, 128, assign_halo(model, whole)):
+    for tile in tiles(image, mask, 128, assign_halo(model, whole)[1]):
         assert np.array_equal(assign(model, tile)[0], expected[tile.place.own[1:]])
 
 

@@ -101,6 +101,19 @@ def test_left_out_pixels_affect_nothing():
     np.testing.assert_array_equal(ik.segment(gaps, hints=hints).labels, labels)
 
 
+def test_a_class_whose_strokes_are_all_masked_is_empty():
+    image, hints, truth = textured(0)
+    colors = np.zeros((6, 3), "u1")
+    colors[[2, 3, 5]] = (200, 0, 0), (0, 220, 0), (250, 250, 0)
+    for strokes, numbers in (hints, [2, 3, 5]), (colors[hints], [1, 2, 3]):
+        for hidden, number in zip([2, 3, 5], numbers, strict=True):
+            result = ik.segment(image, hints=strokes, mask=truth != hidden)
+            assert result.count == numbers[-1]
+            assert set(np.unique(result.labels)) == {0, *numbers} - {number}
+    with pytest.raises(InputError, match="all classes but one lie on pixels that are masked"):
+        ik.segment(image, hints=hints, mask=truth == 2)
+
+
 def test_pictures_at_other_depths_share_a_model():
     (first, one, _), (second, other, _) = textured(0), textured(1)
     plain = ik.fit_segmenter([first, second], hints=[one, other])
@@ -245,6 +258,6 @@ def test_semantic_classes_are_things_whatever_the_light(examples):
     )
     labels = ik.segment(np.hstack([cup, cat // 2]), model=model).labels
     of_cat = ik.segment(cat, model=model).labels[150, 225]
-    assert (labels[:, 450:] == of_cat).mean() > 0.9
-    assert (labels[:, :450] != of_cat).mean() > 0.9
+    assert (labels[:, 450:800] == of_cat).mean() > 0.99
+    assert (labels[:, :450] != of_cat).mean() > 0.99
     assert 1 < ik.regions(cup, features="semantic").count < 30
