@@ -28,14 +28,14 @@ class Voters(NamedTuple):
 
     colors: NDArray[np.float32]  # (rows, dimensions, columns)
     ballots: NDArray[np.int32]  # (rows, columns)
-    dimensions: int
+    bands: int  # how many of the dimensions, from the first, are compared
 
     @classmethod
-    def blank(cls, rows: int, columns: int, dimensions: int) -> Self:
+    def blank(cls, rows: int, columns: int, dimensions: int, bands: int) -> Self:
         """Unfilled."""
         colors = lanes.aligned((rows, dimensions, lanes.padded(columns)), np.float32)
         ballots = lanes.aligned((rows, lanes.padded(columns)), np.int32)
-        return cls(colors, ballots, dimensions)
+        return cls(colors, ballots, bands)
 
 
 class Tally(NamedTuple):
@@ -117,7 +117,9 @@ def ballots_at(voters: Voters, row: int, x: int) -> Lanes:
 @inline
 def colors_at(voters: Voters, row: int, x: int, axis: int) -> Lanes:
     """One coordinate of sixteen points."""
-    return lanes.load(voters.colors, (row * voters.dimensions + axis) * voters.ballots.shape[1] + x)
+    return lanes.load(
+        voters.colors, (row * voters.colors.shape[1] + axis) * voters.colors.shape[2] + x
+    )
 
 
 @inline
@@ -136,7 +138,7 @@ def likeness(
 ) -> Lanes:
     """How like sixteen points are to sixteen others: 1 for equal colours, and 0 for a gap."""
     square = lanes.splat(np.float32(0))
-    for axis in range(voters.dimensions):
+    for axis in range(voters.bands):
         step = colors_at(voters, row, x, axis) - colors_at(others, y, across, axis)
         square += step * step
     return lanes.where(ballots_at(others, y, across) > 0, falloff(square * sensitivity), 0)
@@ -144,7 +146,7 @@ def likeness(
 
 @inline
 def falloff(excess: Lanes) -> Lanes:
-    """``1 / (1 + excess)²`` to within 13%, without dividing: a float's bits are nearly its log."""
+    """``1 / (1 + excess)²`` to within 20%, without dividing: a float's bits are nearly its log."""
     bits = lanes.reinterpret(lanes.minimum(excess + 1, _FARTHEST), np.int32)
     return lanes.reinterpret(_BITS_OF_ONE - (bits - _BITS_OF_ONE << 1), np.float32)
 

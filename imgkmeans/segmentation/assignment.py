@@ -25,7 +25,9 @@ from imgkmeans.segmentation.summary import summary_halo
 # Smoothing counts in the classes' own scatter, so a clean graphic is left alone and noise is not.
 DILATIONS = 1, 2, 4, 8, 1  # the wide rounds clear blotches, and the last evens out what they leave
 EDGE = 0.6  # less protects weaker edges
-CLEAR_LEAD = 12.0  # the difference of costs at which a point is sure of its class
+# The differences of costs that count as a full lead. A block's is small, because a class that lies
+# between two others never leads by much, and would lose its ground to them.
+PIXEL_LEAD, BLOCK_LEAD = 12.0, 2.0
 OWN_WEIGHT = 1.5  # more keeps fainter small things, and more speckle
 
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
@@ -83,15 +85,18 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         of_pixels, of_blocks = score_image(model.classifier, image, model.feature_map, progress)
         progress = None  # scoring takes nearly all the time
     else:
-        scale = np.float32(1 / (CLEAR_LEAD * model.scatter))
-        costs = _Costs(*model.rule.compiled(np.dtype(np.float32)), model.count, scale)
-        of_pixels = of_blocks = Ballots(_cheapest, costs, model.count)
+        rule = *model.rule.compiled(np.dtype(np.float32)), model.count
+        of_pixels, of_blocks = (
+            Ballots(_cheapest, _Costs(*rule, np.float32(1 / (lead * model.scatter))), model.count)
+            for lead in (PIXEL_LEAD, BLOCK_LEAD)
+        )
     if model.smooth:
         spacing = voxel_size(tile.source, model.settings.spacing)
         # An animation's frames are pictures in their own right.
         depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
         points, known = model.encoding.blocks(image, tile.window, spacing)
-        blocks = smooth_blocks(points, known, of_blocks, _smoothing(model, image.block), depth)
+        smoothing = _smoothing(model, image.block)
+        blocks = smooth_blocks(points, known, model.encoding.bands, of_blocks, smoothing, depth)
     labels = label_pixels(image, of_pixels, blocks, progress)
     if model.classifier:
         paint(np.pad(model.classifier.numbers, (1, 0)), labels, out=labels)

@@ -30,7 +30,7 @@ PLANE_WEIGHT, MOST_PLANE_WEIGHT = 3, 12
 PIXEL_DILATIONS = 2, 1  # a further round leaves fewer specks, and adds a fifth to the time
 
 _PIXEL_REACH = 1 + sum(PIXEL_DILATIONS)
-_BAND_ROWS = 64  # with a run's columns, as many as stay in the cache
+_STRIP_ROWS = 64  # with a run's columns, as many as stay in the cache
 _LEAST_TASK, _MOST_WORK = 1 << 15, 1 << 30  # in points; in pixels times dimensions times classes
 
 
@@ -66,25 +66,30 @@ class Blocks(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    pixels: Voters  # a piece of a band and its surroundings
+    pixels: Voters  # a piece of a strip and its surroundings
     spare: NDArray[np.int32]  # for their next ballots
     widened: Voters  # the blocks over and around them, each repeated to its width in pixels
     tally: Tally
 
 
 def smooth_blocks(
-    points: NDArray, known: NDArray, ballots: Ballots, smoothing: Smoothing, depth: float
+    points: NDArray,
+    known: NDArray,
+    bands: int,
+    ballots: Ballots,
+    smoothing: Smoothing,
+    depth: float,
 ) -> Blocks:
     """Let the `known` blocks vote, which are given as points (dimensions, planes, rows, columns).
 
-    `depth` is how many planes span the width of a block, or 0 to keep the planes apart.
+    The first dimensions are the `bands` of colour. `depth` is how many planes span the width of a block, or 0 to keep the planes apart.
     """
     planes, rows, columns = known.shape
     margin = max(smoothing.dilations)  # one margin serves the blocks on both sides
     plane_rows = rows + margin
     first = 1 + (plane_rows if planes > 1 else margin)
-    size, dimensions = planes * plane_rows, unrolled(len(points))
-    voters = Voters.blank(size + 2 * first, columns + margin, dimensions)
+    size, dimensions = planes * plane_rows, len(points)
+    voters = Voters.blank(size + 2 * first, columns + margin, dimensions, unrolled(bands))
     lines = (first + plane_rows * np.arange(planes)[:, None] + np.arange(rows)).ravel()
     voters.colors[lines, :, :columns] = points.reshape(dimensions, -1, columns).swapaxes(0, 1)
     voters.ballots[:] = 0
@@ -116,26 +121,27 @@ def label_pixels(
     """Each visible pixel's label: without `blocks`, that of its own ballot."""
     depth, height, width, _ = image.pixels.shape
     labels, caller = np.empty((depth, height, width), np.int32), get_ident()
-    rows = min(height, _BAND_ROWS, 1 + _MOST_WORK // (width * image.dimensions * ballots.classes))
-    bands, columns = -(-height // rows), min(width, RUN) + 5 * WIDTH
+    rows = min(height, _STRIP_ROWS, 1 + _MOST_WORK // (width * image.dimensions * ballots.classes))
+    strips, columns = -(-height // rows), min(width, RUN) + 5 * WIDTH
+    bands = unrolled(len(image.conversion.offsets))
 
-    def label_bands(part: slice) -> None:
-        pixels = Voters.blank(rows + 2 * _PIXEL_REACH + 2, columns, image.dimensions)
-        widened = Voters.blank(len(pixels.ballots) // image.block + 4, columns, image.dimensions)
+    def label_strips(part: slice) -> None:
+        pixels = Voters.blank(rows + 2 * _PIXEL_REACH + 2, columns, image.dimensions, bands)
+        widened = Voters.blank(len(pixels.ballots) // image.block + 4, columns, bands, bands)
         scratch = _Scratch(
             pixels, lanes.aligned(pixels.ballots.shape, np.int32), widened, Tally.blank()
         )
-        for band in range(part.start, part.stop):
-            plane, top = band // bands, band % bands * rows
+        for strip in range(part.start, part.stop):
+            plane, top = strip // strips, strip % strips * rows
             out = labels[plane, top : top + rows]
             if blocks:
-                _smooth_band(image, ballots, blocks, plane, top, scratch, out)
+                _smooth_strip(image, ballots, blocks, plane, top, scratch, out)
             else:
-                _label_band(image, ballots, plane * height + top, pixels, out)
+                _label_strip(image, ballots, plane * height + top, pixels, out)
         if progress and get_ident() == caller:
-            progress(part.stop / (depth * bands))
+            progress(part.stop / (depth * strips))
 
-    map_blocks(label_bands, depth * bands, 1 + _LEAST_TASK // (rows * width))
+    map_blocks(label_strips, depth * strips, 1 + _LEAST_TASK // (rows * width))
     return labels
 
 
@@ -147,7 +153,7 @@ def _read_blocks(
     for row in range(first, stop):
         colors, line = voters.colors[lines[row]], voters.ballots[lines[row]]
         for x in range(0, width, WIDTH):
-            found = ballots.read(ballots.source, colors, x, voters.dimensions, row, x)
+            found = ballots.read(ballots.source, colors, x, len(colors), row, x)
             lanes.store(line, x, found * lanes.load(line, x))
 
 
@@ -175,7 +181,7 @@ def _write_labels(ballots: NDArray, labels: NDArray) -> None:
 
 
 @kernel
-def _label_band(
+def _label_strip(
     image: EncodableImage, ballots: Ballots, first: int, pixels: Voters, labels: NDArray
 ) -> None:
     rows, width = labels.shape
@@ -186,7 +192,7 @@ def _label_band(
 
 
 @kernel
-def _smooth_band(
+def _smooth_strip(
     image: EncodableImage,
     ballots: Ballots,
     blocks: Blocks,
@@ -219,7 +225,7 @@ def _smooth_band(
             reach -= dilation
             first, stop = max(top - reach, 0) - origin, min(bottom + reach, height) - origin
             rule = Round(dilation, sensitivity, np.float32(1), True, 0, np.float32(0))
-            voters = Voters(pixels.colors, before, pixels.dimensions)
+            voters = Voters(pixels.colors, before, pixels.bands)
             voting.vote(voters, rule, first, stop, right - left, tally, after)
             before, after = after, before
         for y in range(top, bottom):
@@ -234,7 +240,7 @@ def _widen(
     for column in range(left // block - 1, (right - 1) // block + 2):
         x = (column + 1) * block - left  # each store spills over, and the next covers that
         lanes.store(to.ballots[at], x, lanes.splat(blocks.ballots[row, column]))
-        for axis in range(blocks.dimensions):
+        for axis in range(blocks.bands):
             lanes.store(to.colors[at, axis], x, lanes.splat(blocks.colors[row, axis, column]))
 
 

@@ -23,10 +23,11 @@ from imgkmeans.segmentation.segmenter import Segmenter
 ROUNDS = 3  # of voting, each reaching twice as far: more clear larger blotches, and thin things too
 WIDEST_BLUR = 0.05  # of the image's side; a coarser map would be smoothed into one class
 EDGE = 0.04  # of the variance of colour within classes: less protects weaker edges
-# The difference of scores at which a point is sure of its class. If it were larger, a class unlike
-# all others would spread over a background that is split between two similar ones.
-CLEAR_LEAD = 0.03
 OWN_WEIGHT = 0.02  # more keeps finer detail, and more speckle
+HINTED_WEIGHT = 0.5  # the same for scores from hints, which know each pixel's own colour
+# The difference of cosines that counts as a full lead; hints' scores are shares, which need none.
+# If it were larger, a distinct class would spread over a background that two similar ones share.
+COSINE_LEAD = 0.03
 
 _CHUNK_VALUES = 3 << 20  # pixels times bands: a larger chunk wastes less on its overlap
 _LEAST_SIDE = 256
@@ -114,14 +115,17 @@ def score_image(
 def smoothing_for(model: Segmenter, block: int) -> Smoothing:
     """Votes spread about as far as scores are blurred: by texture, or by a feature map's cells.
 
-    A network's cell also takes on the class of an object beside it. One more round takes such a
-    halo off the sky around a roof. The rounds then narrow again, to even out what they leave.
+    A network's cell also takes on the class of an object beside it. Hints correct that. Without
+    them, more rounds take such a halo off the sky around a roof.
     """
-    rounds = ROUNDS if model.classifier and model.classifier.prototypes else 1
+    is_hinted = bool(model.classifier and model.classifier.prototypes)
+    rounds = ROUNDS if is_hinted else 1
     if features := model.feature_map:
         blur = min(features.cell_side, WIDEST_BLUR * max(features.shape[1:]))
-        rounds = max(rounds, int(blur / block).bit_length()) + (blur > block)
+        rounds = max(rounds, int(blur / block).bit_length() + (blur > block and not is_hinted))
     widening = [1 << number for number in range(rounds)]
+    if is_hinted:
+        return Smoothing([*widening, 1], EDGE, HINTED_WEIGHT)
     return Smoothing(widening + widening[::-1], EDGE, OWN_WEIGHT)
 
 
@@ -136,7 +140,7 @@ def _score_chunk(
     levels = chunk.pyramid(image) if classifier.prototypes else None
     biases, block = as_weights(classifier.biases[None]), image.block
     height, width = (axis.stop - axis.start for axis in chunk[1:])
-    classes = len(classifier.numbers)
+    classes, scale = len(classifier.numbers), np.float32(1 if levels else 1 / COSINE_LEAD)
 
     def score(run: slice) -> None:
         top, left = chunk.rows.start + run.start, chunk.columns.start
@@ -148,25 +152,25 @@ def _score_chunk(
         if features:
             cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
             scores = scores + cells.at(rows, columns)
-        of_pixels[chunk.plane, rows, columns] = _ballots(scores, classes)
+        of_pixels[chunk.plane, rows, columns] = _ballots(scores, classes, scale)
         grid = -(-(run.stop - run.start) // block), -(-width // block)
         homes = (rows - top) // block * grid[1] + (columns - left) // block
         means = (label_sums(homes, grid[0] * grid[1], scores) / block**2).astype(np.float32)
         corner = of_blocks[chunk.plane, top // block :, left // block :]
-        corner[: grid[0], : grid[1]] = _ballots(means, classes).reshape(grid)
+        corner[: grid[0], : grid[1]] = _ballots(means, classes, scale).reshape(grid)
 
     map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), block))
 
 
-def _ballots(scores: NDArray[np.float32], classes: int) -> NDArray[np.int32]:
+def _ballots(scores: NDArray[np.float32], classes: int, scale: np.float32) -> NDArray[np.int32]:
     """Each row's ballot for the first of its highest scores."""
     ballots = np.empty(lanes.padded(len(scores)), np.int32)
-    _highest(scores, classes, ballots)
+    _highest(scores, classes, scale, ballots)
     return ballots[: len(scores)]
 
 
 @kernel
-def _highest(scores: NDArray, classes: int, ballots: NDArray) -> None:
+def _highest(scores: NDArray, classes: int, scale: np.float32, ballots: NDArray) -> None:
     for first in range(0, len(scores), WIDTH):
         starts = lanes.minimum(lanes.numbers() + first, len(scores) - 1) * scores.shape[1]
         most = second = lanes.splat(np.float32(-np.inf))
@@ -178,7 +182,7 @@ def _highest(scores: NDArray, classes: int, ballots: NDArray) -> None:
                 lanes.maximum(score, most),
                 lanes.maximum(lanes.minimum(score, most), second),
             )
-        lanes.store(ballots, first, to_ballots(best, (most - second) / CLEAR_LEAD))
+        lanes.store(ballots, first, to_ballots(best, (most - second) * scale))
 
 
 @inline

@@ -30,7 +30,7 @@ def naive_vote(colors, labels, leads, rule, y, x):
 
 def test_the_falloff_is_near_its_formula():
     excess = np.geomspace(1e-3, 1e5, 999)
-    np.testing.assert_allclose(falloff(excess), 1 / (1 + excess) ** 2, rtol=0.13)
+    np.testing.assert_allclose(falloff(excess), 1 / (1 + excess) ** 2, rtol=0.2)
 
 
 @pytest.mark.parametrize("classes", [2, 65_535])
@@ -44,7 +44,7 @@ def test_a_round_equals_a_naive_count(classes, dilation, is_fine, plane_weight):
     labels[MARGIN:-MARGIN, :COLUMNS] = random.choice(choices, (ROWS, COLUMNS))
     labels[6:13, 3:10] = 1
     colors = random.random((*shape, 3)).astype("f4")
-    voters = Voters.blank(*shape, 3)
+    voters = Voters.blank(*shape, 3, 3)
     voters.colors[:] = np.where(labels[..., None], colors, np.nan).swapaxes(1, 2)
     voters.ballots[:] = np.where(labels, labels << LEAD_BITS | leads, 0)
     rule = Round(dilation, np.float32(9), np.float32(2), is_fine, 2, np.float32(plane_weight))

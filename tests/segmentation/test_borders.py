@@ -60,13 +60,13 @@ def test_any_shape_keeps_clear_halves(shape):
 
 
 @pytest.mark.parametrize("block", [4, 8, 16])
-def test_bands_and_tiles_leave_no_seams(photo, block, monkeypatch):
+def test_strips_and_tiles_leave_no_seams(photo, block, monkeypatch):
     for module in "features.encoding", "segmentation.assignment":
         monkeypatch.setattr(f"imgkmeans.{module}.block_size", lambda _: block)
     image = np.tile(photo, (1, 8, 1))[:90, :1300]
     model = ik.fit_segmenter([image], 7)
     expected = ik.segment(image, model=model).labels
-    monkeypatch.setattr(borders, "_BAND_ROWS", 7)
+    monkeypatch.setattr(borders, "_STRIP_ROWS", 7)
     monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 320)
     np.testing.assert_array_equal(ik.segment(da.from_array(image), model=model).labels, expected)
 

@@ -180,7 +180,7 @@ def test_faint_pixels_are_judged_by_the_whole_image(monkeypatch):
     image[:, 550:, 1] = 255
     monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 256)
     for pixels in image, da.from_array(image, (20, 256, 2)):
-        assert np.array_equal(ik.segment(pixels, 2).labels > 0, image[..., 1] == 255)
+        np.testing.assert_array_equal(ik.segment(pixels, 2).labels > 0, image[..., 1] == 255)
 
 
 def test_a_tiny_mask_on_a_large_image_is_fitted_in_full():
