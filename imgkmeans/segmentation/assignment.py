@@ -23,12 +23,15 @@ from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import summary_halo
 
 # Smoothing counts in the classes' own scatter, so a clean graphic is left alone and noise is not.
-DILATIONS = 1, 2, 4, 8, 1  # the wide rounds clear blotches, and the last evens out what they leave
+DILATIONS = 1, 2, 4, 8, 2, 1  # wide rounds clear blotches, and the last even out what they leave
 EDGE = 0.6  # less protects weaker edges
 # The differences of costs that count as a full lead. A block's is small, because a class that lies
 # between two others never leads by much, and would lose its ground to them.
-PIXEL_LEAD, BLOCK_LEAD = 12.0, 2.0
+PIXEL_LEAD, BLOCK_LEAD = 12.0, 3.0
 OWN_WEIGHT = 1.5  # more keeps fainter small things, and more speckle
+WIDEST_LUMA = 0.2  # caps the root of the scatter, on a scale from black at 0 to white at 1
+USUAL_SCATTER = 0.7  # of a photo, times its number of classes
+MOST_EXCHANGE_RATE = 20  # the squared colour difference that a unit of another cost may stand for
 
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
 _LEAST_STRENGTH = 1e-9  # of smoothing, whose reciprocal must fit a float32
@@ -86,8 +89,9 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         progress = None  # scoring takes nearly all the time
     else:
         rule = *model.rule.compiled(np.dtype(np.float32)), model.count
+        unit = _color_scatter(model) if model.rule.euclidean else model.scatter
         of_pixels, of_blocks = (
-            Ballots(_cheapest, _Costs(*rule, np.float32(1 / (lead * model.scatter))), model.count)
+            Ballots(_cheapest, _Costs(*rule, np.float32(1 / (lead * unit))), model.count)
             for lead in (PIXEL_LEAD, BLOCK_LEAD)
         )
     if model.smooth:
@@ -96,7 +100,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
         points, known = model.encoding.blocks(image, tile.window, spacing)
         smoothing = _smoothing(model, image.block)
-        blocks = smooth_blocks(points, known, model.encoding.bands, of_blocks, smoothing, depth)
+        blocks = smooth_blocks(image, points, known, of_blocks, smoothing, depth)
     labels = label_pixels(image, of_pixels, blocks, progress)
     if model.classifier:
         paint(np.pad(model.classifier.numbers, (1, 0)), labels, out=labels)
@@ -109,9 +113,22 @@ def _smoothing(model: Segmenter, block: int) -> Smoothing:
 
         dilations, edge, own_weight = smoothing_for(model, block)
     else:
-        dilations, edge, own_weight = DILATIONS, EDGE, OWN_WEIGHT
+        dilations, edge, own_weight = DILATIONS, EDGE * _color_scatter(model), OWN_WEIGHT
     strength = max(model.smooth, _LEAST_STRENGTH)
-    return Smoothing(dilations, edge * model.scatter * strength, own_weight / strength)
+    return Smoothing(dilations, edge * strength, own_weight / strength)
+
+
+def _color_scatter(model: Segmenter) -> float:
+    """The variance of colour within classes, where that of all colours is 1."""
+    scatter, coloring = model.scatter, model.encoding.coloring
+    if (
+        not model.rule.euclidean
+    ):  # its scatter is in other units, and tells only if classes are flat
+        scatter = min(USUAL_SCATTER / model.count, scatter * MOST_EXCHANGE_RATE)
+    if coloring.curve == "ycbcr" and not model.encoding.texture_weight:
+        # Strong colours make the scatter so wide that even black beside white would be no edge.
+        scatter = min(scatter, (WIDEST_LUMA * coloring.weights[0]) ** 2)
+    return scatter
 
 
 @inline

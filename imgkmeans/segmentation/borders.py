@@ -23,7 +23,7 @@ from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 # The rounds' tolerance of colour differences, in `Smoothing.edge`: more crosses more edges.
-BLOCK_EDGE, PIXEL_EDGE = 6.0, 30.0
+BLOCK_EDGE, PIXEL_EDGE = 5.0, 35.0
 GAIN = 3.0  # of the leads after a vote of blocks: more keeps borders in place, and more small areas
 # The block in the next plane counts like one side of the square if it is as far, or more if nearer.
 PLANE_WEIGHT, MOST_PLANE_WEIGHT = 3, 12
@@ -73,23 +73,23 @@ class _Scratch(NamedTuple):
 
 
 def smooth_blocks(
+    image: EncodableImage,
     points: NDArray,
     known: NDArray,
-    bands: int,
     ballots: Ballots,
     smoothing: Smoothing,
     depth: float,
 ) -> Blocks:
     """Let the `known` blocks vote, which are given as points (dimensions, planes, rows, columns).
 
-    The first dimensions are the `bands` of colour. `depth` is how many planes span the width of a block, or 0 to keep the planes apart.
+    `depth` is how many planes span the width of a block, or 0 to keep the planes apart.
     """
     planes, rows, columns = known.shape
     margin = max(smoothing.dilations)  # one margin serves the blocks on both sides
     plane_rows = rows + margin
     first = 1 + (plane_rows if planes > 1 else margin)
     size, dimensions = planes * plane_rows, len(points)
-    voters = Voters.blank(size + 2 * first, columns + margin, dimensions, unrolled(bands))
+    voters = Voters.blank(size + 2 * first, columns + margin, dimensions, _compared(image))
     lines = (first + plane_rows * np.arange(planes)[:, None] + np.arange(rows)).ravel()
     voters.colors[lines, :, :columns] = points.reshape(dimensions, -1, columns).swapaxes(0, 1)
     voters.ballots[:] = 0
@@ -123,7 +123,7 @@ def label_pixels(
     labels, caller = np.empty((depth, height, width), np.int32), get_ident()
     rows = min(height, _STRIP_ROWS, 1 + _MOST_WORK // (width * image.dimensions * ballots.classes))
     strips, columns = -(-height // rows), min(width, RUN) + 5 * WIDTH
-    bands = unrolled(len(image.conversion.offsets))
+    bands = _compared(image)
 
     def label_strips(part: slice) -> None:
         pixels = Voters.blank(rows + 2 * _PIXEL_REACH + 2, columns, image.dimensions, bands)
@@ -143,6 +143,11 @@ def label_pixels(
 
     map_blocks(label_strips, depth * strips, 1 + _LEAST_TASK // (rows * width))
     return labels
+
+
+def _compared(image: EncodableImage) -> int:
+    """How many coordinates can show an edge. Position cannot, but any texture comes after it."""
+    return image.dimensions if len(image.texture) else unrolled(len(image.conversion.offsets))
 
 
 @kernel
