@@ -105,7 +105,7 @@ def segment(
     progress : callable, optional
         Called with the fraction done.
     **reading
-        The options of `read_image`. Pixels that are masked out, nodata, NaN or under 3% opaque
+        The options of `read_image`. Pixels that are masked out, nodata, NaN or under 10% opaque
         get label 0 and affect nothing.
 
     Returns

@@ -13,8 +13,8 @@ from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.io.tiles.image import Tile, TiledImage
 from imgkmeans.segmentation.options import COLOR_SPACES, SegmentOptions
 
-# Fainter pixels get no class: they cannot be seen, and rounding has left their colours at random.
-LEAST_OPACITY = 0.03
+# Fainter pixels get no class: they can hardly be seen, and rounding has shifted their colours.
+LEAST_OPACITY = 0.1
 
 
 class Bands(NamedTuple):

@@ -105,11 +105,9 @@ def smooth_blocks(
     each_part(partial(_read_blocks, voters, ballots, lines, columns), 0, len(lines))
     spare, sensitivity = np.zeros_like(voters.ballots), np.float32(1 / smoothing.edge)
     for dilation in smoothing.dilations:
-        across_planes = np.float32(
-            min(PLANE_WEIGHT * depth * dilation, MOST_PLANE_WEIGHT) * (planes > 1)
-        )
+        plane_weight = min(PLANE_WEIGHT * depth * dilation, MOST_PLANE_WEIGHT) * (planes > 1)
         strengths = sensitivity / np.float32(BLOCK_EDGE), np.float32(GAIN)
-        rule = Round(dilation, *strengths, False, plane_rows, across_planes)
+        rule = Round(dilation, *strengths, False, plane_rows, np.float32(plane_weight))
         each_part(partial(vote_rows, rule), first, size)
         voters, spare = voters._replace(ballots=spare), voters.ballots
     return Blocks(voters, first, plane_rows, sensitivity, np.float32(smoothing.own_weight))
@@ -122,15 +120,14 @@ def label_pixels(
     depth, height, width, _ = image.pixels.shape
     labels, caller = np.empty((depth, height, width), np.int32), get_ident()
     rows = min(height, _STRIP_ROWS, 1 + _MOST_WORK // (width * image.dimensions * ballots.classes))
-    strips, columns = -(-height // rows), min(width, RUN) + 5 * WIDTH
-    bands = _compared(image)
+    strips, bands = -(-height // rows), _compared(image)
+    columns = min(width, RUN) + 5 * WIDTH  # a margin and a block on each side, and room to spill
 
     def label_strips(part: slice) -> None:
         pixels = Voters.blank(rows + 2 * _PIXEL_REACH + 2, columns, image.dimensions, bands)
         widened = Voters.blank(len(pixels.ballots) // image.block + 4, columns, bands, bands)
-        scratch = _Scratch(
-            pixels, lanes.aligned(pixels.ballots.shape, np.int32), widened, Tally.blank()
-        )
+        spare = lanes.aligned(pixels.ballots.shape, np.int32)
+        scratch = _Scratch(pixels, spare, widened, Tally.blank())
         for strip in range(part.start, part.stop):
             plane, top = strip // strips, strip % strips * rows
             out = labels[plane, top : top + rows]

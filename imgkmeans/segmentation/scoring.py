@@ -125,8 +125,8 @@ def smoothing_for(model: Segmenter, block: int) -> Smoothing:
         rounds = max(rounds, int(blur / block).bit_length() + (blur > block and not is_hinted))
     widening = [1 << number for number in range(rounds)]
     if is_hinted:
-        return Smoothing([*widening, 1], EDGE, HINTED_WEIGHT)
-    return Smoothing(widening + widening[::-1], EDGE, OWN_WEIGHT)
+        return Smoothing([*widening, 1], EDGE * model.scatter, HINTED_WEIGHT)
+    return Smoothing(widening + widening[::-1], EDGE * model.scatter, OWN_WEIGHT)
 
 
 def _score_chunk(

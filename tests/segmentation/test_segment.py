@@ -166,7 +166,7 @@ def test_a_profile_counts_for_colour_but_not_for_measurements(tmp_path):
 
 
 def test_transparent_pixels_are_left_out():
-    image = np.array([[[10, 255], [20, 8], [240, 7], [250, 0]]], "u1")
+    image = np.array([[[10, 255], [20, 26], [240, 25], [250, 0]]], "u1")
     for pixels in image, image.astype("u2") * 257, image / 255:
         assert ik.segment(pixels, 2).labels.tolist() == [[1, 2, 0, 0]]
     assert ik.fit_segmenter([image], 2).centers.ravel().tolist() == [10, 20]
