@@ -164,20 +164,30 @@ def cast(tally: Tally, number: int, ballots: Lanes, weight: Lanes) -> Lanes:
 def elect(tally: Tally, count: int, scale: Lanes) -> Lanes:
     """The ballots of the labels with the most votes, whose leads are multiplied by `scale`.
 
-    Only the labels that were voted for are counted, from the highest down.
+    Only the labels that were voted for are counted: the highest, then the rest from below.
     """
-    nothing, label = lanes.splat(np.float32(0)), lanes.splat(np.int32(0))
-    best, most, second = label, nothing, nothing
-    for number in range(count):
-        label = lanes.maximum(label, lanes.load(tally.labels, number * WIDTH))
-    while lanes.bits(label > 0):
-        total, following = nothing, lanes.splat(np.int32(0))
+    high = low = lanes.load(tally.labels, 0)
+    for number in range(1, count):
+        chosen = lanes.load(tally.labels, number * WIDTH)
+        high, low = lanes.maximum(high, chosen), lanes.minimum(low, chosen)
+    best, most, second = high, _votes_for(tally, count, high), lanes.splat(np.float32(0))
+    while True:
+        total = lanes.where(low < high, _votes_for(tally, count, low), 0)
+        best = lanes.where(total > most, low, best)
+        most, second = lanes.maximum(most, total), lanes.maximum(second, lanes.minimum(most, total))
+        following = high
         for number in range(count):
             chosen = lanes.load(tally.labels, number * WIDTH)
-            votes = lanes.load(tally.votes, number * WIDTH)
-            total = lanes.where(chosen == label, total + votes, total)
-            following = lanes.where(chosen < label, lanes.maximum(following, chosen), following)
-        best = lanes.where(total > most, label, best)
-        most, second = lanes.maximum(most, total), lanes.maximum(second, lanes.minimum(most, total))
-        label = following
-    return to_ballots(best, (most - second) * scale * (1 / FULL_LEAD))
+            following = lanes.minimum(following, lanes.where(chosen > low, chosen, high))
+        if not lanes.bits(following < high):
+            return to_ballots(best, (most - second) * scale * (1 / FULL_LEAD))
+        low = following
+
+
+@inline
+def _votes_for(tally: Tally, count: int, label: Lanes) -> Lanes:
+    total = lanes.splat(np.float32(0))
+    for number in range(count):
+        is_chosen = lanes.load(tally.labels, number * WIDTH) == label
+        total = lanes.where(is_chosen, total + lanes.load(tally.votes, number * WIDTH), total)
+    return total

@@ -165,8 +165,11 @@ def _read_pixels(
 ) -> None:
     """Fill a row of voters with a run of pixels, followed by gaps."""
     colors, line = to.colors[at], to.ballots[at]
+    _, _, width, channels = image.pixels.shape
     encode_run(image, row, left, right, colors)
     for x in range(0, right - left, WIDTH):
+        # The processor does not foresee the jump to the same columns of the next row.
+        lanes.prefetch(image.pixels, ((row + 1) * width + left + x) * channels)
         found = ballots.read(ballots.source, colors, x, image.dimensions, row, left + x)
         lanes.store(line, x, found)
     line[right - left :] = 0
