@@ -166,23 +166,16 @@ class Encoding:
         return tuple((place * self.position_weight).astype(np.float32) for place in places)
 
 
-def run_scratch(image: EncodableImage) -> NDArray[np.float32]:
-    """Room for the points of one run."""
-    columns = lanes.aligned((image.dimensions, RUN + WIDTH), np.float32)
-    columns[:] = 0
-    return columns
-
-
 def encode_rows(image: EncodableImage, rows: slice) -> NDArray[np.float32]:
     """The points, (dimensions, n), of some rows of an image, counted on through its planes."""
     points = np.empty((image.dimensions, rows.stop - rows.start, image.pixels.shape[2]), np.float32)
-    _encode_rows(image, rows.start, run_scratch(image), points)
+    _encode_rows(image, rows.start, np.zeros((len(points), RUN + WIDTH), np.float32), points)
     return points.reshape(len(points), -1)
 
 
 @kernel
 def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: NDArray) -> None:
-    """Encode one row's pixels from `start`, a multiple of `RUN`, to `stop`."""
+    """Encode one row's pixels from `start`, a multiple of 16, to `stop`."""
     plane, y = divmod(row, image.pixels.shape[1])
     conversion = image.conversion
     conversion.deinterleave(
@@ -204,7 +197,7 @@ def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: 
 
 
 @inline
-def between_blocks(pixel: int, block: int) -> tuple[int, np.float32]:
+def _between_blocks(pixel: int, block: int) -> tuple[int, np.float32]:
     """The block before a pixel in a grid with a border of one, and the way on to the next, 0..1."""
     before, past = divmod(pixel + block // 2, block)
     return before, np.float32((past + 0.5) / block)
@@ -212,9 +205,9 @@ def between_blocks(pixel: int, block: int) -> tuple[int, np.float32]:
 
 @kernel
 def _interpolate(grid: NDArray, block: int, y: int, start: int, stop: int, line: NDArray) -> None:
-    row, down = between_blocks(y, block)
+    row, down = _between_blocks(y, block)
     steps = lanes.convert(lanes.numbers(), np.float32) * (1 / block)
-    column, across = between_blocks(start, block)
+    column, across = _between_blocks(start, block)
     at = 0
     while at < stop - start:  # each store spills over, and the next one covers that
         left = grid[row, column] + down * (grid[row + 1, column] - grid[row, column])

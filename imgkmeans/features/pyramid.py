@@ -30,9 +30,12 @@ class Pyramid(NamedTuple):
     grids: list[Grid]
 
     @classmethod
-    def of(cls, colors: NDArray[np.float32], visible: NDArray[np.bool_] | None) -> Self:
-        """The pyramid of a plane ``(height, width, bands)``, which is 0 where it is not visible."""
-        bands, grids = colors.shape[2], [Grid(colors, (1.0, 1.0))]
+    def of(cls, colors: NDArray, visible: NDArray | None, top: int = 0, left: int = 0) -> Self:
+        """The pyramid of a plane ``(height, width, bands)``, which is 0 where it is not visible.
+
+        The plane starts at row `top` and column `left` of its image.
+        """
+        bands, grids = colors.shape[2], [Grid(colors, (1.0, 1.0), (1.0 * top, 1.0 * left))]
         weights = np.ones(colors.shape[:2], np.float32) if visible is None else visible.astype("f4")
         # A level holds its means, and then the contrasts of each finer level, the latest last.
         level = colors
@@ -43,7 +46,8 @@ class Pyramid(NamedTuple):
                 kept += range(bands + CONTRASTS * finer, bands + CONTRASTS * (finer + 1))
             values = level.take(kept, 2)
             np.sqrt(values[..., bands:], out=values[..., bands:])  # or edges would dwarf all grain
-            grids.append(Grid(values, (0.5**number, 0.5**number)))
+            step = 0.5**number
+            grids.append(Grid(values, (step, step), (top * step, left * step)))
         return cls(grids)
 
     def at(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.float32]:

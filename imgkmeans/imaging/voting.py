@@ -38,19 +38,6 @@ class Voters(NamedTuple):
         return cls(colors, ballots, bands)
 
 
-class Tally(NamedTuple):
-    """One thread's scratch space for the votes that sixteen points receive."""
-
-    labels: NDArray[np.int32]
-    votes: NDArray[np.float32]
-
-    @classmethod
-    def blank(cls) -> Self:
-        """Unfilled."""
-        shape = _MOST_VOTES, WIDTH
-        return cls(lanes.aligned(shape, np.int32), lanes.aligned(shape, np.float32))
-
-
 class Round(NamedTuple):
     """One pass of the filter, in which a square of nine votes on its middle."""
 
@@ -63,9 +50,14 @@ class Round(NamedTuple):
     plane_weight: np.float32  # of the point in each of the planes before and after
 
 
+def new_tally() -> NDArray[np.float32]:
+    """One thread's scratch space for sixteen points' votes: each voter's label, then its vote."""
+    return lanes.aligned((_MOST_VOTES, 2, WIDTH), np.float32)
+
+
 @kernel
 def vote(
-    voters: Voters, rule: Round, first: int, stop: int, width: int, tally: Tally, out: NDArray
+    voters: Voters, rule: Round, first: int, stop: int, width: int, tally: NDArray, out: NDArray
 ) -> None:
     """Write the new ballots of some rows."""
     for row in range(first, stop):
@@ -80,7 +72,7 @@ def vote(
 
 
 @inline
-def _poll(voters: Voters, rule: Round, row: int, x: int, tally: Tally) -> Lanes:
+def _poll(voters: Voters, rule: Round, row: int, x: int, tally: NDArray) -> Lanes:
     total = closest = lanes.splat(np.float32(0))
     for number in range(8):
         down, right = divmod(number + (number > 3), 3)  # the middle of the nine comes last
@@ -105,7 +97,7 @@ def _poll(voters: Voters, rule: Round, row: int, x: int, tally: Tally) -> Lanes:
 def to_ballots(labels: Lanes, leads: Lanes) -> Lanes:
     """Pack labels from 1 with their leads, which are clipped."""
     levels = lanes.minimum(lanes.maximum(leads * FULL_LEAD, 1), FULL_LEAD)
-    return labels << LEAD_BITS | lanes.convert(levels, np.int32)
+    return lanes.convert(labels, np.int32) << LEAD_BITS | lanes.convert(levels, np.int32)
 
 
 @inline
@@ -152,23 +144,23 @@ def falloff(excess: Lanes) -> Lanes:
 
 
 @inline
-def cast(tally: Tally, number: int, ballots: Lanes, weight: Lanes) -> Lanes:
+def cast(tally: NDArray, number: int, ballots: Lanes, weight: Lanes) -> Lanes:
     """Enter the vote of one neighbour of each point, and return its weight."""
     leads = lanes.convert(ballots & FULL_LEAD, np.float32)
-    lanes.store(tally.labels, number * WIDTH, ballots >> LEAD_BITS)
-    lanes.store(tally.votes, number * WIDTH, leads * weight)
+    lanes.store(tally, 2 * number * WIDTH, ballots >> LEAD_BITS)
+    lanes.store(tally, (2 * number + 1) * WIDTH, leads * weight)
     return weight
 
 
 @inline
-def elect(tally: Tally, count: int, scale: Lanes) -> Lanes:
+def elect(tally: NDArray, count: int, scale: Lanes) -> Lanes:
     """The ballots of the labels with the most votes, whose leads are multiplied by `scale`.
 
     Only the labels that were voted for are counted: the highest, then the rest from below.
     """
-    high = low = lanes.load(tally.labels, 0)
+    high = low = lanes.load(tally, 0)
     for number in range(1, count):
-        chosen = lanes.load(tally.labels, number * WIDTH)
+        chosen = lanes.load(tally, 2 * number * WIDTH)
         high, low = lanes.maximum(high, chosen), lanes.minimum(low, chosen)
     best, most, second = high, _votes_for(tally, count, high), lanes.splat(np.float32(0))
     while True:
@@ -177,7 +169,7 @@ def elect(tally: Tally, count: int, scale: Lanes) -> Lanes:
         most, second = lanes.maximum(most, total), lanes.maximum(second, lanes.minimum(most, total))
         following = high
         for number in range(count):
-            chosen = lanes.load(tally.labels, number * WIDTH)
+            chosen = lanes.load(tally, 2 * number * WIDTH)
             following = lanes.minimum(following, lanes.where(chosen > low, chosen, high))
         if not lanes.bits(following < high):
             return to_ballots(best, (most - second) * scale * (1 / FULL_LEAD))
@@ -185,9 +177,9 @@ def elect(tally: Tally, count: int, scale: Lanes) -> Lanes:
 
 
 @inline
-def _votes_for(tally: Tally, count: int, label: Lanes) -> Lanes:
+def _votes_for(tally: NDArray, count: int, label: Lanes) -> Lanes:
     total = lanes.splat(np.float32(0))
     for number in range(count):
-        is_chosen = lanes.load(tally.labels, number * WIDTH) == label
-        total = lanes.where(is_chosen, total + lanes.load(tally.votes, number * WIDTH), total)
+        is_chosen = lanes.load(tally, 2 * number * WIDTH) == label
+        total = lanes.where(is_chosen, total + lanes.load(tally, (2 * number + 1) * WIDTH), total)
     return total

@@ -169,11 +169,8 @@ def segment(
         if not len(summary.sample.values):
             raise no_pixels(summary.name)
         model = fit(summary, options, fitting)
-        tiles = tiles.converted(partial(as_read_by, model))
-    else:
-        tiles = tiles.converted(partial(as_read_by, model))
-        tiles.require_pixels(_has_visible_pixels)
-    tiles = without_faint_pixels(tiles)
+    tiles = without_faint_pixels(tiles.converted(partial(as_read_by, model)))
+    tiles.require_pixels(_has_visible_pixels)
     model = at_depth_of(model, tiles)
     if tiles.is_lazy:
         from imgkmeans.segmentation.lazy import LazySegmentation

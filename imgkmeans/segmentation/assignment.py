@@ -50,13 +50,15 @@ class _Costs(NamedTuple):
 def assign_halo(model: Segmenter, whole: Shape) -> Shape:
     """The overlap with which `assign` gives a tile the same labels as the whole image."""
     block = block_size(whole)
-    planes, reach, _ = _smoothing(model, block).reach(block) if model.smooth else (0, 0, 0)
+    dilations = _smoothing(model, block).dilations if model.smooth else ()
+    # Pixels hear the blocks beside their own, and then pixels at most a block away.
+    reach = (sum(dilations) + 2) * block if model.smooth else 0
     if model.classifier:
         from imgkmeans.features import pyramid
 
         reach = lanes.padded(reach + pyramid.REACH, pyramid.ALIGNMENT)
     reach = lanes.padded(reach + summary_halo(model.settings))
-    return planes, reach, reach
+    return len(dilations), reach, reach
 
 
 def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> NDArray[np.int32]:
@@ -98,9 +100,8 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         spacing = voxel_size(tile.source, model.settings.spacing)
         # An animation's frames are pictures in their own right.
         depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
-        points, known = model.encoding.blocks(image, tile.window, spacing)
-        smoothing = _smoothing(model, image.block)
-        blocks = smooth_blocks(image, points, known, of_blocks, smoothing, depth)
+        grid = model.encoding.blocks(image, tile.window, spacing)
+        blocks = smooth_blocks(image, grid, of_blocks, _smoothing(model, image.block), depth)
     labels = label_pixels(image, of_pixels, blocks, progress)
     if model.classifier:
         paint(np.pad(model.classifier.numbers, (1, 0)), labels, out=labels)
@@ -121,9 +122,7 @@ def _smoothing(model: Segmenter, block: int) -> Smoothing:
 def _color_scatter(model: Segmenter) -> float:
     """The variance of colour within classes, where that of all colours is 1."""
     scatter, coloring = model.scatter, model.encoding.coloring
-    if (
-        not model.rule.euclidean
-    ):  # its scatter is in other units, and tells only if classes are flat
+    if not model.rule.euclidean:  # its scatter is in other units, but tells if classes are flat
         scatter = min(USUAL_SCATTER / model.count, scatter * MOST_EXCHANGE_RATE)
     if coloring.curve == "ycbcr" and not model.encoding.texture_weight:
         # Strong colours make the scatter so wide that even black beside white would be no edge.
@@ -141,10 +140,8 @@ def _cheapest(
     for number in range(costs.classes):
         cost = costs.cost(columns, x, dimensions, costs.parameters, np.uint32(number))
         best = lanes.where(cost < least, number + 1, best)
-        least, second = (
-            lanes.minimum(cost, least),
-            lanes.minimum(lanes.maximum(cost, least), second),
-        )
+        second = lanes.minimum(lanes.maximum(cost, least), second)
+        least = lanes.minimum(cost, least)
     return to_ballots(best, (second - least) * costs.lead_scale)
 
 

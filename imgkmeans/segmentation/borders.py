@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 from imgkmeans.core.points import unrolled
 from imgkmeans.features.encoding import RUN, EncodableImage, encode_run
 from imgkmeans.imaging import voting
-from imgkmeans.imaging.voting import FULL_LEAD, LEAD_BITS, Round, Tally, Voters, ballots_at
-from imgkmeans.imaging.window import Shape
+from imgkmeans.imaging.voting import FULL_LEAD, LEAD_BITS, Round, Voters, ballots_at
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -29,7 +28,7 @@ GAIN = 3.0  # of the leads after a vote of blocks: more keeps borders in place, 
 PLANE_WEIGHT, MOST_PLANE_WEIGHT = 3, 12
 PIXEL_DILATIONS = 2, 1  # a further round leaves fewer specks, and adds a fifth to the time
 
-_PIXEL_REACH = 1 + sum(PIXEL_DILATIONS)
+_PIXEL_REACH = sum(PIXEL_DILATIONS)  # no more than the smallest block, for tiles' sake
 _STRIP_ROWS = 64  # with a run's columns, as many as stay in the cache
 _LEAST_TASK, _MOST_WORK = 1 << 15, 1 << 30  # in points; in pixels times dimensions times classes
 
@@ -49,11 +48,6 @@ class Smoothing(NamedTuple):
     edge: float  # the squared colour difference that cuts a block's vote on a pixel to a quarter
     own_weight: float  # of a pixel with a full lead, against 1 for blocks of its very colour
 
-    def reach(self, block: int) -> Shape:
-        """How far away, along each axis, a pixel can affect another's label."""
-        sideways = (sum(self.dilations) + 1) * block + lanes.padded(_PIXEL_REACH)
-        return len(self.dilations), sideways, sideways
-
 
 class Blocks(NamedTuple):
     """The blocks of all planes, one plane below another with gaps between, after their vote."""
@@ -69,21 +63,17 @@ class _Scratch(NamedTuple):
     pixels: Voters  # a piece of a strip and its surroundings
     spare: NDArray[np.int32]  # for their next ballots
     widened: Voters  # the blocks over and around them, each repeated to its width in pixels
-    tally: Tally
+    tally: NDArray[np.float32]
 
 
 def smooth_blocks(
-    image: EncodableImage,
-    points: NDArray,
-    known: NDArray,
-    ballots: Ballots,
-    smoothing: Smoothing,
-    depth: float,
+    image: EncodableImage, grid: tuple, ballots: Ballots, smoothing: Smoothing, depth: float
 ) -> Blocks:
-    """Let the `known` blocks vote, which are given as points (dimensions, planes, rows, columns).
+    """Let the blocks vote, whose `grid` is what `Encoding.blocks` gives.
 
     `depth` is how many planes span the width of a block, or 0 to keep the planes apart.
     """
+    points, known = grid
     planes, rows, columns = known.shape
     margin = max(smoothing.dilations)  # one margin serves the blocks on both sides
     plane_rows = rows + margin
@@ -100,7 +90,7 @@ def smooth_blocks(
         map_blocks(lambda part: function(start + part.start, start + part.stop), count, step)
 
     def vote_rows(rule: Round, start: int, stop: int) -> None:
-        voting.vote(voters, rule, start, stop, columns, Tally.blank(), spare)
+        voting.vote(voters, rule, start, stop, columns, voting.new_tally(), spare)
 
     each_part(partial(_read_blocks, voters, ballots, lines, columns), 0, len(lines))
     spare, sensitivity = np.zeros_like(voters.ballots), np.float32(1 / smoothing.edge)
@@ -127,7 +117,7 @@ def label_pixels(
         pixels = Voters.blank(rows + 2 * _PIXEL_REACH + 2, columns, image.dimensions, bands)
         widened = Voters.blank(len(pixels.ballots) // image.block + 4, columns, bands, bands)
         spare = lanes.aligned(pixels.ballots.shape, np.int32)
-        scratch = _Scratch(pixels, spare, widened, Tally.blank())
+        scratch = _Scratch(pixels, spare, widened, voting.new_tally())
         for strip in range(part.start, part.stop):
             plane, top = strip // strips, strip % strips * rows
             out = labels[plane, top : top + rows]
@@ -225,7 +215,7 @@ def _smooth_strip(
         for y in range(above, below):
             line, down = y // block - first_block, np.float32((y % block + 0.5) / block)
             _upsample(scratch, blocks, y - origin, line, down, block, right - left)
-        before, after, reach = spare, pixels.ballots, _PIXEL_REACH - 1
+        before, after, reach = spare, pixels.ballots, _PIXEL_REACH
         for dilation in PIXEL_DILATIONS:
             reach -= dilation
             first, stop = max(top - reach, 0) - origin, min(bottom + reach, height) - origin

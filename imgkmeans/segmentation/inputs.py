@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.encoding import (
-    EncodableImage,
-)
+from imgkmeans.features.encoding import EncodableImage
 from imgkmeans.features.position import voxel_size
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.source import Source

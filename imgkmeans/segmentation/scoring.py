@@ -15,7 +15,7 @@ from imgkmeans.features.pyramid import Pyramid
 from imgkmeans.imaging.labels import label_sums
 from imgkmeans.imaging.voting import to_ballots
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
-from imgkmeans.runtime.lanes import WIDTH, Lanes
+from imgkmeans.runtime.lanes import Lanes
 from imgkmeans.segmentation.borders import Ballots, Smoothing
 from imgkmeans.segmentation.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
@@ -41,8 +41,8 @@ class Chunk(NamedTuple):
     rows: slice
     columns: slice
 
-    def pyramid(self, image: EncodableImage) -> "ChunkPyramid":
-        """The pyramid of this chunk and of its surroundings."""
+    def pyramid(self, image: EncodableImage) -> Pyramid:
+        """The pyramid of this chunk and of its surroundings, in the image's rows and columns."""
         _, height, width, _ = image.pixels.shape
         rows, columns = (
             slice(max(axis.start - pyramid.REACH, 0), min(axis.stop + pyramid.REACH, length))
@@ -54,7 +54,7 @@ class Chunk(NamedTuple):
         visible = Chunk(self.plane, rows, columns).visible(image)
         if visible is not None:
             colors[~visible] = 0
-        return ChunkPyramid(Pyramid.of(colors, visible), rows.start, columns.start)
+        return Pyramid.of(colors, visible, rows.start, columns.start)
 
     def visible(self, image: EncodableImage) -> NDArray[np.bool_] | None:
         """Which of its pixels count, unless all of the image's do."""
@@ -67,18 +67,6 @@ class Chunk(NamedTuple):
         if (visible := self.visible(image)) is None:
             return rows, columns
         return rows[visible.ravel()], columns[visible.ravel()]
-
-
-class ChunkPyramid(NamedTuple):
-    """A pyramid, and the row and column of the image at which it starts."""
-
-    pyramid: Pyramid
-    top: int
-    left: int
-
-    def at(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.float32]:
-        """The features of some of the image's pixels."""
-        return self.pyramid.at(rows - self.top, columns - self.left)
 
 
 def chunks(image: EncodableImage) -> Iterator[Chunk]:
@@ -152,37 +140,30 @@ def _score_chunk(
         if features:
             cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
             scores = scores + cells.at(rows, columns)
-        of_pixels[chunk.plane, rows, columns] = _ballots(scores, classes, scale)
+        _write_ballots(scores, classes, scale, rows, columns, of_pixels[chunk.plane])
         grid = -(-(run.stop - run.start) // block), -(-width // block)
         homes = (rows - top) // block * grid[1] + (columns - left) // block
         means = (label_sums(homes, grid[0] * grid[1], scores) / block**2).astype(np.float32)
-        corner = of_blocks[chunk.plane, top // block :, left // block :]
-        corner[: grid[0], : grid[1]] = _ballots(means, classes, scale).reshape(grid)
+        down, across = np.indices(grid, np.int32).reshape(2, -1)
+        places = down + top // block, across + left // block
+        _write_ballots(means, classes, scale, *places, of_blocks[chunk.plane])
 
     map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), block))
 
 
-def _ballots(scores: NDArray[np.float32], classes: int, scale: np.float32) -> NDArray[np.int32]:
-    """Each row's ballot for the first of its highest scores."""
-    ballots = np.empty(lanes.padded(len(scores)), np.int32)
-    _highest(scores, classes, scale, ballots)
-    return ballots[: len(scores)]
-
-
 @kernel
-def _highest(scores: NDArray, classes: int, scale: np.float32, ballots: NDArray) -> None:
-    for first in range(0, len(scores), WIDTH):
-        starts = lanes.minimum(lanes.numbers() + first, len(scores) - 1) * scores.shape[1]
-        most = second = lanes.splat(np.float32(-np.inf))
-        best = lanes.splat(np.int32(1))
-        for number in range(classes):
-            score = lanes.gather(scores, starts + number)
-            best = lanes.where(score > most, number + 1, best)
-            most, second = (
-                lanes.maximum(score, most),
-                lanes.maximum(lanes.minimum(score, most), second),
-            )
-        lanes.store(ballots, first, to_ballots(best, (most - second) * scale))
+def _write_ballots(
+    scores: NDArray, classes: int, scale: np.float32, rows: NDArray, columns: NDArray, out: NDArray
+) -> None:
+    """Give each place a ballot for the first of its highest scores."""
+    for at in range(len(rows)):
+        best, most, second = 0, scores[at, 0], np.float32(-np.inf)
+        for number in range(1, classes):
+            second = max(second, min(most, scores[at, number]))
+            if scores[at, number] > most:
+                best, most = number, scores[at, number]
+        ballots = to_ballots(lanes.splat(np.int32(best + 1)), lanes.splat((most - second) * scale))
+        out[rows[at], columns[at]] = lanes.largest(ballots)
 
 
 @inline

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from imgkmeans.imaging.voting import FULL_LEAD, LEAD_BITS, Round, Tally, Voters, vote
+from imgkmeans.imaging.voting import FULL_LEAD, LEAD_BITS, Round, Voters, new_tally, vote
 
 ROWS, COLUMNS, MARGIN = 15, 21, 4
 
@@ -49,7 +49,7 @@ def test_a_round_equals_a_naive_count(classes, dilation, is_fine, plane_weight):
     voters.ballots[:] = np.where(labels, labels << LEAD_BITS | leads, 0)
     rule = Round(dilation, np.float32(9), np.float32(2), is_fine, 2, np.float32(plane_weight))
     found = np.zeros(shape, "i4")
-    vote(voters, rule, MARGIN, MARGIN + ROWS, COLUMNS, Tally.blank(), found)
+    vote(voters, rule, MARGIN, MARGIN + ROWS, COLUMNS, new_tally(), found)
 
     expected = np.array(
         [naive_vote(colors, labels, leads, rule, *at) for at in np.argwhere(labels)]
