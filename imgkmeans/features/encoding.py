@@ -168,9 +168,10 @@ class Encoding:
 
 def encode_rows(image: EncodableImage, rows: slice) -> NDArray[np.float32]:
     """The points, (dimensions, n), of some rows of an image, counted on through its planes."""
-    points = np.empty((image.dimensions, rows.stop - rows.start, image.pixels.shape[2]), np.float32)
-    _encode_rows(image, rows.start, np.zeros((len(points), RUN + WIDTH), np.float32), points)
-    return points.reshape(len(points), -1)
+    width, dimensions = image.pixels.shape[2], image.dimensions
+    points = np.zeros((rows.stop - rows.start, dimensions, width + 2 * WIDTH), np.float32)
+    _encode_rows(image, rows.start, points)
+    return points[..., :width].swapaxes(0, 1).reshape(dimensions, -1)
 
 
 @kernel
@@ -196,18 +197,12 @@ def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: 
         )
 
 
-@inline
-def _between_blocks(pixel: int, block: int) -> tuple[int, np.float32]:
-    """The block before a pixel in a grid with a border of one, and the way on to the next, 0..1."""
-    before, past = divmod(pixel + block // 2, block)
-    return before, np.float32((past + 0.5) / block)
-
-
 @kernel
 def _interpolate(grid: NDArray, block: int, y: int, start: int, stop: int, line: NDArray) -> None:
-    row, down = _between_blocks(y, block)
-    steps = lanes.convert(lanes.numbers(), np.float32) * (1 / block)
-    column, across = _between_blocks(start, block)
+    """Read a grid of blocks, which has a border of one, along a row that starts with a block."""
+    row, past = divmod(y + block // 2, block)
+    down, across = np.float32((past + 0.5) / block), np.float32(0.5 + 0.5 / block)
+    column, steps = start // block, lanes.convert(lanes.numbers(), np.float32) * (1 / block)
     at = 0
     while at < stop - start:  # each store spills over, and the next one covers that
         left = grid[row, column] + down * (grid[row + 1, column] - grid[row, column])
@@ -218,15 +213,9 @@ def _interpolate(grid: NDArray, block: int, y: int, start: int, stop: int, line:
 
 
 @kernel
-def _encode_rows(image: EncodableImage, first: int, columns: NDArray, points: NDArray) -> None:
-    _, rows, width = points.shape
-    for row in range(rows):
-        for start in range(0, width, RUN):
-            encode_run(image, first + row, start, min(start + RUN, width), columns)
-            for axis in range(len(points)):
-                line = points[axis, row, start : start + RUN]
-                for x in range(len(line)):
-                    line[x] = columns[axis, x]
+def _encode_rows(image: EncodableImage, first: int, points: NDArray) -> None:
+    for row in range(len(points)):
+        encode_run(image, first + row, 0, image.pixels.shape[2], points[row])
 
 
 @kernel

@@ -10,7 +10,6 @@ from imgkmeans.features.blocks import block_size
 from imgkmeans.features.encoding import RUN, encode_rows
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.components import find_components
-from imgkmeans.imaging.labels import paint
 from imgkmeans.imaging.small_components import merge_small_components
 from imgkmeans.imaging.voting import to_ballots
 from imgkmeans.imaging.window import Shape, mask_rows
@@ -18,6 +17,7 @@ from imgkmeans.io.tiles.image import Tile
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import Lanes
 from imgkmeans.segmentation.borders import Ballots, Smoothing, label_pixels, smooth_blocks
+from imgkmeans.segmentation.fitting import LEAST_SCATTER
 from imgkmeans.segmentation.inputs import bands_for, prepare
 from imgkmeans.segmentation.segmenter import Segmenter
 from imgkmeans.segmentation.summary import summary_halo
@@ -102,10 +102,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
         grid = model.encoding.blocks(image, tile.window, spacing)
         blocks = smooth_blocks(image, grid, of_blocks, _smoothing(model, image.block), depth)
-    labels = label_pixels(image, of_pixels, blocks, progress)
-    if model.classifier:
-        paint(np.pad(model.classifier.numbers, (1, 0)), labels, out=labels)
-    return labels
+    return label_pixels(image, of_pixels, blocks, progress)
 
 
 def _smoothing(model: Segmenter, block: int) -> Smoothing:
@@ -127,7 +124,7 @@ def _color_scatter(model: Segmenter) -> float:
     if coloring.curve == "ycbcr" and not model.encoding.texture_weight:
         # Strong colours make the scatter so wide that even black beside white would be no edge.
         scatter = min(scatter, (WIDEST_LUMA * coloring.weights[0]) ** 2)
-    return scatter
+    return max(scatter, LEAST_SCATTER)
 
 
 @inline

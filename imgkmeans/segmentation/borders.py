@@ -78,27 +78,26 @@ def smooth_blocks(
     margin = max(smoothing.dilations)  # one margin serves the blocks on both sides
     plane_rows = rows + margin
     first = 1 + (plane_rows if planes > 1 else margin)
-    size, dimensions = planes * plane_rows, len(points)
-    voters = Voters.blank(size + 2 * first, columns + margin, dimensions, _compared(image))
+    shape = planes * plane_rows + 2 * first, columns + margin
+    voters = Voters.blank(*shape, len(points), _compared(image))
     lines = (first + plane_rows * np.arange(planes)[:, None] + np.arange(rows)).ravel()
-    voters.colors[lines, :, :columns] = points.reshape(dimensions, -1, columns).swapaxes(0, 1)
+    voters.colors[lines, :, :columns] = points.reshape(len(points), -1, columns).swapaxes(0, 1)
     voters.ballots[:] = 0
     voters.ballots[lines, :columns] = known.reshape(-1, columns)
 
-    def each_part(function: Callable[[int, int], None], start: int, count: int) -> None:
-        step = 1 + _LEAST_TASK // columns
-        map_blocks(lambda part: function(start + part.start, start + part.stop), count, step)
-
-    def vote_rows(rule: Round, start: int, stop: int) -> None:
+    def vote_rows(rule: Round, part: slice) -> None:
+        start, stop = lines[part.start], lines[part.stop - 1] + 1
         voting.vote(voters, rule, start, stop, columns, voting.new_tally(), spare)
 
-    each_part(partial(_read_blocks, voters, ballots, lines, columns), 0, len(lines))
+    step = 1 + _LEAST_TASK // columns
+    read = partial(_read_blocks, voters, ballots, lines, columns)
+    map_blocks(lambda part: read(part.start, part.stop), len(lines), step)
     spare, sensitivity = np.zeros_like(voters.ballots), np.float32(1 / smoothing.edge)
     for dilation in smoothing.dilations:
         plane_weight = min(PLANE_WEIGHT * depth * dilation, MOST_PLANE_WEIGHT) * (planes > 1)
         strengths = sensitivity / np.float32(BLOCK_EDGE), np.float32(GAIN)
         rule = Round(dilation, *strengths, False, plane_rows, np.float32(plane_weight))
-        each_part(partial(vote_rows, rule), first, size)
+        map_blocks(partial(vote_rows, rule), len(lines), step)
         voters, spare = voters._replace(ballots=spare), voters.ballots
     return Blocks(voters, first, plane_rows, sensitivity, np.float32(smoothing.own_weight))
 

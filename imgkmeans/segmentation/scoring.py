@@ -86,7 +86,7 @@ def score_image(
     features: FeatureMap | None,
     progress: Progress | None = None,
 ) -> tuple[Ballots, Ballots]:
-    """The pixels' ballots and the blocks', whose labels count the classifier's columns from 1."""
+    """The ballots of the visible pixels, and those of the blocks."""
     depth, height, width, _ = image.pixels.shape
     of_pixels, of_blocks = (
         np.zeros((depth, -(-height // side), lanes.padded(-(-width // side))), np.int32)
@@ -128,7 +128,7 @@ def _score_chunk(
     levels = chunk.pyramid(image) if classifier.prototypes else None
     biases, block = as_weights(classifier.biases[None]), image.block
     height, width = (axis.stop - axis.start for axis in chunk[1:])
-    classes, scale = len(classifier.numbers), np.float32(1 if levels else 1 / COSINE_LEAD)
+    labels, scale = classifier.numbers, 1.0 if levels else 1 / COSINE_LEAD
 
     def score(run: slice) -> None:
         top, left = chunk.rows.start + run.start, chunk.columns.start
@@ -140,29 +140,29 @@ def _score_chunk(
         if features:
             cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
             scores = scores + cells.at(rows, columns)
-        _write_ballots(scores, classes, scale, rows, columns, of_pixels[chunk.plane])
+        _write_ballots(scores, labels, scale, rows, columns, of_pixels[chunk.plane])
         grid = -(-(run.stop - run.start) // block), -(-width // block)
         homes = (rows - top) // block * grid[1] + (columns - left) // block
         means = (label_sums(homes, grid[0] * grid[1], scores) / block**2).astype(np.float32)
         down, across = np.indices(grid, np.int32).reshape(2, -1)
         places = down + top // block, across + left // block
-        _write_ballots(means, classes, scale, *places, of_blocks[chunk.plane])
+        _write_ballots(means, labels, scale, *places, of_blocks[chunk.plane])
 
     map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), block))
 
 
 @kernel
 def _write_ballots(
-    scores: NDArray, classes: int, scale: np.float32, rows: NDArray, columns: NDArray, out: NDArray
+    scores: NDArray, labels: NDArray, scale: float, rows: NDArray, columns: NDArray, out: NDArray
 ) -> None:
     """Give each place a ballot for the first of its highest scores."""
     for at in range(len(rows)):
         best, most, second = 0, scores[at, 0], np.float32(-np.inf)
-        for number in range(1, classes):
+        for number in range(1, len(labels)):
             second = max(second, min(most, scores[at, number]))
             if scores[at, number] > most:
                 best, most = number, scores[at, number]
-        ballots = to_ballots(lanes.splat(np.int32(best + 1)), lanes.splat((most - second) * scale))
+        ballots = to_ballots(lanes.splat(labels[best]), lanes.splat((most - second) * scale))
         out[rows[at], columns[at]] = lanes.largest(ballots)
 
 
