@@ -20,7 +20,7 @@ from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign
-from imgkmeans.segmentation.bands import as_measured
+from imgkmeans.segmentation.bands import as_measured, without_faint_pixels
 from imgkmeans.segmentation.fitting import fit
 from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
 from imgkmeans.segmentation.options import SegmentOptions, Space, feature_kind
@@ -105,7 +105,7 @@ def segment(
     progress : callable, optional
         Called with the fraction done.
     **reading
-        The options of `read_image`. Pixels that are masked out, nodata, NaN or fully transparent
+        The options of `read_image`. Pixels that are masked out, nodata, NaN or under 10% opaque
         get label 0 and affect nothing.
 
     Returns
@@ -121,8 +121,8 @@ def segment(
 
     References
     ----------
-    .. [1] J. Besag, "On the statistical analysis of dirty pictures", Journal of the Royal
-       Statistical Society B 48, 1986. The smoothing.
+    .. [1] J. Kopf, M. Cohen, D. Lischinski and M. Uyttendaele, "Joint bilateral upsampling", ACM
+       Transactions on Graphics 26, 2007. The smoothing.
 
     Examples
     --------
@@ -169,10 +169,8 @@ def segment(
         if not len(summary.sample.values):
             raise no_pixels(summary.name)
         model = fit(summary, options, fitting)
-        tiles = tiles.converted(partial(as_read_by, model))
-    else:
-        tiles = tiles.converted(partial(as_read_by, model))
-        tiles.require_pixels(_has_visible_pixels)
+    tiles = without_faint_pixels(tiles.converted(partial(as_read_by, model)))
+    tiles.require_pixels(_has_visible_pixels)
     model = at_depth_of(model, tiles)
     if tiles.is_lazy:
         from imgkmeans.segmentation.lazy import LazySegmentation

@@ -10,7 +10,11 @@ from imgkmeans.errors import InputError
 from imgkmeans.imaging.color import to_gray
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.io.source import OVERSHOOT, Source
+from imgkmeans.io.tiles.image import Tile, TiledImage
 from imgkmeans.segmentation.options import COLOR_SPACES, SegmentOptions
+
+# Fainter pixels get no class: they can hardly be seen, and rounding has shifted their colours.
+LEAST_OPACITY = 0.1
 
 
 class Bands(NamedTuple):
@@ -54,6 +58,27 @@ def as_measured(source: Source, options: SegmentOptions) -> Source:
     if source.has_alpha and (options.space == "raw" or last in (options.bands or ())):
         return replace(source, has_alpha=False)
     return source
+
+
+def without_faint_pixels(image: TiledImage) -> TiledImage:
+    """Leave out the nearly transparent pixels of an image that is `as_measured`.
+
+    Unless some pixel is half opaque, alpha may be on a scale of its own, such as 0 and 1, or 8 bits
+    in a 16-bit file. All pixels then stay.
+    """
+    first = image.template
+    if first.source.has_alpha and (_has_opaque(first) or any(image.each(_has_opaque))):
+        return image.converted(_without_faint)
+    return image
+
+
+def _has_opaque(tile: Tile) -> bool:
+    return bool((tile.source.pixels[..., -1] > tile.source.white / 2).any())
+
+
+def _without_faint(source: Source) -> Source:
+    is_faint = source.pixels[..., -1] < LEAST_OPACITY * source.white
+    return source.within(~is_faint) if is_faint.any() else source
 
 
 def select_bands(source: Source, options: SegmentOptions) -> Bands:

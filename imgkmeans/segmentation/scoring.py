@@ -12,17 +12,22 @@ from imgkmeans.features import pyramid
 from imgkmeans.features.encoding import EncodableImage, encode_rows
 from imgkmeans.features.maps import FeatureMap
 from imgkmeans.features.pyramid import Pyramid
-from imgkmeans.imaging.window import Shape
-from imgkmeans.runtime import Progress, lanes, map_blocks
+from imgkmeans.imaging.labels import label_sums
+from imgkmeans.imaging.voting import to_ballots
+from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import Lanes
+from imgkmeans.segmentation.borders import Ballots, Smoothing
 from imgkmeans.segmentation.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.upsampling import Round, ScoreMaps, Smoothing
 
-ROUNDS = 3  # of smoothing, each reaching twice as far: more clean larger blotches and blur texture
-EDGE = 0.25  # of the variance of colour within classes: less protects weaker edges
-FAR_ROUNDS, FAR_EDGE = 2, 0.03  # the same for the rounds that keep to plain areas
+ROUNDS = 3  # of voting, each reaching twice as far: more clear larger blotches, and thin things too
 WIDEST_BLUR = 0.05  # of the image's side; a coarser map would be smoothed into one class
-OWN_WEIGHT = 0.05  # of a pixel's own scores at smooth=1: more keeps finer detail, and more speckle
+EDGE = 0.04  # of the variance of colour within classes: less protects weaker edges
+OWN_WEIGHT = 0.02  # more keeps finer detail, and more speckle
+HINTED_WEIGHT = 0.5  # the same for scores from hints, which know each pixel's own colour
+# The difference of cosines that counts as a full lead; hints' scores are shares, which need none.
+# If it were larger, a distinct class would spread over a background that two similar ones share.
+COSINE_LEAD = 0.03
 
 _CHUNK_VALUES = 3 << 20  # pixels times bands: a larger chunk wastes less on its overlap
 _LEAST_SIDE = 256
@@ -36,8 +41,8 @@ class Chunk(NamedTuple):
     rows: slice
     columns: slice
 
-    def pyramid(self, image: EncodableImage) -> "ChunkPyramid":
-        """The pyramid of this chunk and of its surroundings."""
+    def pyramid(self, image: EncodableImage) -> Pyramid:
+        """The pyramid of this chunk and of its surroundings, in the image's rows and columns."""
         _, height, width, _ = image.pixels.shape
         rows, columns = (
             slice(max(axis.start - pyramid.REACH, 0), min(axis.stop + pyramid.REACH, length))
@@ -49,7 +54,7 @@ class Chunk(NamedTuple):
         visible = Chunk(self.plane, rows, columns).visible(image)
         if visible is not None:
             colors[~visible] = 0
-        return ChunkPyramid(Pyramid.of(colors, visible), rows.start, columns.start)
+        return Pyramid.of(colors, visible, rows.start, columns.start)
 
     def visible(self, image: EncodableImage) -> NDArray[np.bool_] | None:
         """Which of its pixels count, unless all of the image's do."""
@@ -64,18 +69,6 @@ class Chunk(NamedTuple):
         return rows[visible.ravel()], columns[visible.ravel()]
 
 
-class ChunkPyramid(NamedTuple):
-    """A pyramid, and the row and column of the image at which it starts."""
-
-    pyramid: Pyramid
-    top: int
-    left: int
-
-    def at(self, rows: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.float32]:
-        """The features of some of the image's pixels."""
-        return self.pyramid.at(rows - self.top, columns - self.left)
-
-
 def chunks(image: EncodableImage) -> Iterator[Chunk]:
     """Cut an image into chunks whose pyramids agree with that of the whole."""
     depth, height, width, _ = image.pixels.shape
@@ -87,42 +80,41 @@ def chunks(image: EncodableImage) -> Iterator[Chunk]:
         )
 
 
-def scoring_halo(block: int, smooth: float) -> Shape:
-    """The overlap with which a tile gets the same labels from colour and texture as the whole."""
-    reach = bool(smooth) << ROUNDS  # in blocks, which are one plane deep
-    sideways = lanes.padded(pyramid.REACH + block * reach, pyramid.ALIGNMENT)
-    return reach, sideways, sideways
-
-
 def score_image(
     classifier: Classifier,
     image: EncodableImage,
     features: FeatureMap | None,
     progress: Progress | None = None,
-) -> ScoreMaps:
-    """Score every visible pixel."""
-    maps = ScoreMaps.blank(image.pixels.shape[:3], image.block, len(classifier.numbers))
+) -> tuple[Ballots, Ballots]:
+    """The ballots of the visible pixels, and those of the blocks."""
+    depth, height, width, _ = image.pixels.shape
+    of_pixels, of_blocks = (
+        np.zeros((depth, -(-height // side), lanes.padded(-(-width // side))), np.int32)
+        for side in (1, image.block)
+    )
     every = list(chunks(image))
     for done, chunk in enumerate(every, 1):
-        _score_chunk(classifier, image, features, chunk, maps)
+        _score_chunk(classifier, image, features, chunk, of_pixels, of_blocks)
         if progress:
             progress(done / (len(every) + 1))
-    return maps
+    return Ballots(_stored, of_pixels, 1), Ballots(_stored, of_blocks, 1)
 
 
-def smoothing_for(model: Segmenter, block: int, depth: float) -> Smoothing:
-    """Scores spread about as far as they are blurred: by texture, or by a feature map's cells.
+def smoothing_for(model: Segmenter, block: int) -> Smoothing:
+    """Votes spread about as far as scores are blurred: by texture, or by a feature map's cells.
 
-    A network's cell also takes on the class of an object beside it. So they then spread farther,
-    through plain areas only, which takes such a halo off the sky around a roof.
+    A network's cell also takes on the class of an object beside it. Hints correct that. Without
+    them, more rounds take such a halo off the sky around a roof.
     """
-    near, far = ROUNDS if model.classifier and model.classifier.prototypes else 1, 0
+    is_hinted = bool(model.classifier and model.classifier.prototypes)
+    rounds = ROUNDS if is_hinted else 1
     if features := model.feature_map:
         blur = min(features.cell_side, WIDEST_BLUR * max(features.shape[1:]))
-        near, far = max(near, int(blur / block).bit_length()), FAR_ROUNDS * (blur > block)
-    rounds = [Round(1 << n, EDGE * model.scatter) for n in range(near)]
-    rounds += [Round(1 << n, FAR_EDGE * model.scatter, True) for n in range(near, near + far)]
-    return Smoothing(rounds, depth, OWN_WEIGHT / model.smooth)
+        rounds = max(rounds, int(blur / block).bit_length() + (blur > block and not is_hinted))
+    widening = [1 << number for number in range(rounds)]
+    if is_hinted:
+        return Smoothing([*widening, 1], EDGE * model.scatter, HINTED_WEIGHT)
+    return Smoothing(widening + widening[::-1], EDGE * model.scatter, OWN_WEIGHT)
 
 
 def _score_chunk(
@@ -130,14 +122,17 @@ def _score_chunk(
     image: EncodableImage,
     features: FeatureMap | None,
     chunk: Chunk,
-    maps: ScoreMaps,
+    of_pixels: NDArray,
+    of_blocks: NDArray,
 ) -> None:
     levels = chunk.pyramid(image) if classifier.prototypes else None
-    biases = as_weights(classifier.biases[None])
+    biases, block = as_weights(classifier.biases[None]), image.block
+    height, width = (axis.stop - axis.start for axis in chunk[1:])
+    labels, scale = classifier.numbers, 1.0 if levels else 1 / COSINE_LEAD
 
     def score(run: slice) -> None:
-        top = chunk.rows.start
-        part = chunk._replace(rows=slice(top + run.start, top + run.stop))
+        top, left = chunk.rows.start + run.start, chunk.columns.start
+        part = chunk._replace(rows=slice(top, chunk.rows.start + run.stop))
         rows, columns = part.pixels(image)
         scores = biases
         if levels:
@@ -145,7 +140,34 @@ def _score_chunk(
         if features:
             cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
             scores = scores + cells.at(rows, columns)
-        maps.add(chunk.plane, rows, columns, scores)
+        _write_ballots(scores, labels, scale, rows, columns, of_pixels[chunk.plane])
+        grid = -(-(run.stop - run.start) // block), -(-width // block)
+        homes = (rows - top) // block * grid[1] + (columns - left) // block
+        means = (label_sums(homes, grid[0] * grid[1], scores) / block**2).astype(np.float32)
+        down, across = np.indices(grid, np.int32).reshape(2, -1)
+        places = down + top // block, across + left // block
+        _write_ballots(means, labels, scale, *places, of_blocks[chunk.plane])
 
-    height, width = (axis.stop - axis.start for axis in chunk[1:])
-    map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), image.block))
+    map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), block))
+
+
+@kernel
+def _write_ballots(
+    scores: NDArray, labels: NDArray, scale: float, rows: NDArray, columns: NDArray, out: NDArray
+) -> None:
+    """Give each place a ballot for the first of its highest scores."""
+    for at in range(len(rows)):
+        best, most, second = 0, scores[at, 0], np.float32(-np.inf)
+        for number in range(1, len(labels)):
+            second = max(second, min(most, scores[at, number]))
+            if scores[at, number] > most:
+                best, most = number, scores[at, number]
+        ballots = to_ballots(lanes.splat(labels[best]), lanes.splat((most - second) * scale))
+        out[rows[at], columns[at]] = lanes.largest(ballots)
+
+
+@inline
+def _stored(
+    ballots: NDArray, colors: NDArray, x: int, dimensions: int, row: int, column: int
+) -> Lanes:
+    return lanes.load(ballots, row * ballots.shape[2] + column)
