@@ -102,7 +102,7 @@ class Original:
         by_ground = []
         for comparison in reference.compare(picture, counted):
             errors = visible_errors(comparison, self.visibilities[frame], reference.width)
-            share = max(np.count_nonzero(errors), 1) / errors.size  # blank tiles do not count
+            share = max(int(np.count_nonzero(errors)), 1) / errors.size  # blank tiles do not count
             whole = points_lost(errors.sum(), share * reference.width * reference.height)
             by_ground.append((100 - comparison.score(share), whole, points_lost(errors, TILE**2)))
         return tuple(np.max(losses, axis=0) for losses in zip(*by_ground, strict=True))

@@ -85,10 +85,10 @@ class Search:
         if self.coder is None:
             return self._best_plain(goal, guess)
         found = self._best_coded(goal, guess if guess and guess.multiplier else None)
-        if goal.excess(found) <= 1 and self.counts[-1] <= MOST_CODED:
-            # A drawn gradient's bands may pass, and then cost less than the coder's dithering.
-            if _runs(self.plain(self.most_coded)) >= _runs(found):
-                return found
+        is_enough = goal.excess(found) <= 1 and self.counts[-1] <= MOST_CODED
+        # A drawn gradient's bands may pass too, and then cost less than the coder's dithering.
+        if is_enough and _runs(found) <= _runs(self.plain(self.most_coded)):
+            return found
         attempts = [found, self._best_plain(goal, guess)]
         is_pruned = guess is not None and guess.count < (1 - _COUNT_SLACK) * self.most_coded
         if is_pruned and goal.excess(found) > 1:
@@ -160,4 +160,4 @@ class Search:
 
 def _runs(attempt: Attempt) -> int:
     """How often the index changes along the rows."""
-    return np.count_nonzero(attempt.indices[..., 1:] != attempt.indices[..., :-1])
+    return int(np.count_nonzero(attempt.indices[..., 1:] != attempt.indices[..., :-1]))
