@@ -5,8 +5,9 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
 PREBUILT := imgkmeans/runtime/prebuilt
 IMAGES ?= examples/images
+WINDOWS_TESTS ?= tests/runtime tests/batch tests/io/test_files.py tests/cli
 
-.PHONY: demo test test-shipped test-compile test-torch lint benchmark wheel clean
+.PHONY: demo test test-shipped test-compile test-torch test-windows test-arm lint benchmark wheel clean
 
 demo: $(VENV)/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
@@ -26,6 +27,15 @@ test-compile: $(VENV)/installed-dev
 test-torch: $(VENV)/installed-dev
 	$(BIN)/python -m pip install -q torch==2.13.0 transformers
 	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py tests/features/test_learned.py
+
+# Under Wine. WINDOWS_TESTS=tests runs the whole suite.
+test-windows: build/windows/installed
+	$(PYTEST) --other-python .ci/windows-python tests/test_other_system.py
+	.ci/windows-python -m pytest -q -n auto --dist worksteal $(WINDOWS_TESTS)
+
+# Under QEMU.
+test-arm: build/arm/installed
+	$(PYTEST) --other-python .ci/arm-python tests/test_other_system.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -62,4 +72,8 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+build/windows/installed build/arm/installed: build/%/installed: .ci/install $(VENV)/installed-dev
+	.ci/install $* $(BIN)
 	touch $@

@@ -12,6 +12,7 @@ from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import MissingFileError as MissingFileError
 from .errors import OptionError as OptionError
+from .errors import SetupError as SetupError
 from .errors import TooLargeError as TooLargeError
 from .imaging.outlines import Polygon as Polygon
 from .io.picture import Picture as Picture

@@ -40,6 +40,19 @@ class MissingExtraError(Error, ImportError):
     """An optional part of the package is not installed."""
 
 
+class SetupError(Error):
+    """This machine or installation cannot do the job on any image, so a run over many ends."""
+
+
+class WeightsError(SetupError, FileError):
+    """A pretrained network's weights cannot be had, or are damaged."""
+
+
+def brief(error: BaseException) -> str:
+    """Another library's error, short enough to be quoted within a sentence."""
+    return " ".join(str(error).split()).rstrip(".")[:120] or type(error).__name__
+
+
 def check_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a value that is not among the choices: a ``Literal``, or a collection of names."""
     choices = get_args(choices) or choices

@@ -33,6 +33,7 @@ def pytest_addoption(parser):
         help="also build each kernel that a test reaches for arm64 and Windows",
     )
     parser.addoption("--compile", action="store_true", help="run `imgkmeans compile` in full")
+    parser.addoption("--other-python", help="an emulated Python whose results must equal ours")
 
 
 @pytest.fixture(scope="session")
@@ -56,8 +57,8 @@ def exported_kernels(request):
 
     build, seen = builds.build, set()
 
-    def refuse(kernel, signature):
-        raise  # the error that `builds` is handling
+    def refuse(kernel, signature, cause):
+        raise cause
 
     def build_for_all(kernel, signature):
         from imgkmeans.runtime.export import generate

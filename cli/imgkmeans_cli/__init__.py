@@ -1,6 +1,7 @@
 """The imgkmeans command."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -14,13 +15,22 @@ def main() -> None:
     gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _obey_ignored_stop
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from imgkmeans_cli.app import app
 
-        app(prog_name="imgkmeans")
+        # Given no arguments, click on Windows would expand all wildcards, those of --exclude too.
+        app(list(map(_with_home, sys.argv[1:])), "imgkmeans")
     except (KeyboardInterrupt, SystemExit) as ending:
         _leave(_status(ending))
     _leave(0)
+
+
+def _with_home(argument: str) -> str:
+    """Expand ``~/``, which the shells of Windows leave to the program."""
+    is_left = sys.platform == "win32" and argument.startswith(("~/", "~\\"))
+    return os.path.expanduser(argument) if is_left else argument  # noqa: PTH111
 
 
 def _obey_ignored_stop(ignored: "sys.UnraisableHookArgs") -> None:

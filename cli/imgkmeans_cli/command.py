@@ -1,5 +1,6 @@
 """What a command's module needs: it declares its own options and a job, and gets the rest."""
 
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,8 @@ def image_command(
         def callback(**values: Any) -> None:
             from imgkmeans_cli.running import run
 
+            if sys.platform == "win32":  # whose shells leave wildcards to the program
+                values["inputs"] = [path for each in values["inputs"] for path in _matching(each)]
             named = [value for name in [*own, "mask"] for value in _each(values[name])]
             also_read = [str(value) for value in named if isinstance(value, str | Path)]
             guides = [value for value in named if isinstance(value, Path)]
@@ -74,6 +77,13 @@ def image_command(
 def examples_epilog(examples: Sequence[str]) -> str:
     """The end of a command's help."""
     return "\b\nExamples:\n" + "\n".join(f"  imgkmeans {example}" for example in examples)
+
+
+def _matching(pattern: str) -> list[str]:
+    """The paths that match, or else the pattern itself. Brackets are no wildcards on Windows."""
+    from glob import glob
+
+    return sorted(glob(pattern.replace("[", "[[]"), recursive=True)) or [pattern]  # noqa: PTH207
 
 
 def _each(value: object) -> tuple:

@@ -200,6 +200,16 @@ def printable(text: str) -> str:
     return re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
 
 
+def with_slashes(path: str) -> str:
+    """A path as every system reads it, for whatever is stored or parsed."""
+    return path.replace(os.sep, "/")
+
+
+def listed_name(path: str) -> str:
+    """A path for a table or report. Its own backslashes are doubled, to differ from escapes."""
+    return printable(with_slashes(path).replace("\\", "\\\\"))
+
+
 def file_size(size: float) -> str:
     """Bytes, such as "466 kB"."""
     for unit in "B", "kB", "MB", "GB":
@@ -233,11 +243,12 @@ def _route(outcome: Outcome) -> str:
 
 
 def _record(outcome: Outcome) -> dict[str, Any]:
-    record: dict[str, Any] = {"file": outcome.source, "status": outcome.status}
+    record: dict[str, Any] = {"file": with_slashes(outcome.source), "status": outcome.status}
+    outputs = list(map(with_slashes, outcome.outputs))
     if outcome.status == "failed":
-        copies = {"outputs": list(outcome.outputs)} if outcome.outputs else {}
+        copies = {"outputs": outputs} if outputs else {}
         return record | {"error": outcome.summary} | copies
-    record["outputs"] = list(outcome.outputs)
+    record["outputs"] = outputs
     if outcome.status == "kept":
         record["reason"] = outcome.summary
     if outcome.bytes_out is not None:
@@ -257,4 +268,4 @@ def _strict(value: Any) -> Any:
         return [_strict(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    return with_slashes(os.fspath(value)) if isinstance(value, os.PathLike) else value

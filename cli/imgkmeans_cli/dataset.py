@@ -5,13 +5,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import IO, Any
 
 from imgkmeans.batch.finding import is_folder
 from imgkmeans.errors import ExistingFileError
 from imgkmeans.io.files import write_bytes
 from imgkmeans.io.formats.coco import VERSION, Entry, encode_dataset
+from imgkmeans_cli.naming import common_folder, relative_path
 from imgkmeans_cli.resuming import Columns, Journal
 
 
@@ -67,13 +68,13 @@ class Dataset:
             categories = {each["id"]: each for each in columns["categories"]} | categories
             new.append(key)
 
-        root = os.path.commonpath([*self._folders, *map(os.path.dirname, images)])
+        root = common_folder([*self._folders, *map(os.path.dirname, images)]) or self._home
         kept = (each for each in earlier["annotations"] if each["image_id"] not in replaced)
         added = self._annotations(new, images, _next_ids(earlier["annotations"]))
         dataset = earlier | {
-            "info": earlier["info"] | {"image_folder": _relative(root, self._home)},
+            "info": earlier["info"] | {"image_folder": relative_path(root, self._home)},
             "images": (
-                image | {"file_name": _relative(key, root)} for key, image in images.items()
+                image | {"file_name": relative_path(key, root)} for key, image in images.items()
             ),
             "categories": [categories[number] for number in sorted(categories)],
             "annotations": chain(kept, added),
@@ -125,8 +126,3 @@ def _agree(earlier: list[Entry], fresh: list[Entry]) -> bool:
     """Whether the earlier annotations say all that the fresh ones do, and perhaps more."""
     pairs = zip(earlier, fresh, strict=False)
     return len(earlier) == len(fresh) and all(new.items() <= old.items() for old, new in pairs)
-
-
-def _relative(path: str, folder: str) -> str:
-    is_reachable = PurePath(path).drive == PurePath(folder).drive
-    return PurePath(os.path.relpath(path, folder) if is_reachable else path).as_posix()

@@ -1,10 +1,11 @@
 """What ``-o`` and ``--format`` mean, and the names of each image's outputs."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
@@ -14,6 +15,7 @@ from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity
 from imgkmeans.io.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, format_name, has_planes, is_animated
+from imgkmeans_cli.console import with_slashes
 from imgkmeans_cli.job import Job
 from imgkmeans_cli.options import STREAM, RunOptions
 
@@ -45,9 +47,9 @@ class Naming:
         for group in self._namesakes(stems) if self.folder else ():
             paths = [os.path.abspath(images[at].path) for at in group]
             if len(folders := {os.path.dirname(path) for path in paths}) > 1:
+                common = common_folder(folders)
                 for at, path in zip(group, paths, strict=True):
-                    relative = os.path.relpath(path, os.path.commonpath(list(folders)))
-                    stems[at] = os.path.splitext(relative)[0]
+                    stems[at] = os.path.splitext(_within(path, common))[0]
         for group in self._namesakes(stems):
             for at in group:
                 stems[at] += os.path.splitext(images[at].path)[1].replace(".", "-")
@@ -168,6 +170,24 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
 def has_many_inputs(inputs: Sequence[str]) -> bool:
     """Whether the user named a folder or several files, however few images that makes."""
     return len(inputs) > 1 or is_folder(inputs[0])
+
+
+def common_folder(folders: Iterable[str]) -> str | None:
+    """The deepest folder that holds all these absolute ones, or None if they are on two drives."""
+    try:
+        return os.path.commonpath(list(folders))
+    except ValueError:
+        return None
+
+
+def relative_path(path: str, folder: str) -> str:
+    """The way from a folder to a path, with slashes. To another drive, that is the whole path."""
+    return with_slashes(os.path.relpath(path, folder) if common_folder([path, folder]) else path)
+
+
+def _within(path: str, folder: str | None) -> str:
+    """A path's part below a folder. With none, the drive or server becomes its first folder."""
+    return os.path.relpath(path, folder) if folder else re.sub("[:?]", "", path).lstrip("\\.")
 
 
 def _means_folder(output: str, expected: bool) -> bool:

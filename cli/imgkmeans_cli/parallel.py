@@ -44,7 +44,11 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
 
     items, workers = iter(items), thread_count()
     yield call(next(items))  # here, so that the workers inherit its imports and compiled kernels
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
+    try:
+        pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
+    except (OSError, NotImplementedError):  # its locks need /dev/shm, which AWS Lambda lacks
+        yield from batch.map(call, items)
+        return
     try:
         with _signals_deferred():
             pool.submit(int)  # the first task forks all the workers

@@ -43,7 +43,9 @@ class Records:
             self._start_report(Path(options.report))
         if options.table:
             journal, resumed = self._start_journal(path := Path(options.table))
-            self.measured["table"] = Table(journal, path if resumed else None)
+            self.measured["table"] = Table(
+                journal, path if resumed else None, options.table != STREAM
+            )
         if options.coco:
             journal, resumed = self._start_journal(path := Path(options.coco))
             self.measured["coco"] = Dataset(journal, path, resumed, _task(), options.inputs)

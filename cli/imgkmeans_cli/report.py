@@ -20,7 +20,7 @@ from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import load, load_reduced
 from imgkmeans.io.source import Source
-from imgkmeans_cli.console import counted, file_size, printable
+from imgkmeans_cli.console import counted, file_size, listed_name, printable
 from imgkmeans_cli.job import Outcome
 
 # Sharper thumbnails make a heavier page.
@@ -61,7 +61,7 @@ class Report:
         )
         if not self._with_sizes:
             outcome = replace(outcome, bytes_in=None)
-        self._names.add(_text(outcome.source))
+        self._names.add(_text(listed_name(outcome.source)))
         self._store(section, _card(outcome), _row(outcome))
 
     def carry_over(self, earlier: Path) -> None:
@@ -118,7 +118,7 @@ def _card(outcome: Outcome) -> str:
     parts = [f'<div class="pair">{pictures}</div>'] * bool(pictures)
     if outcome.colors:
         parts.append(f'<img class="strip" src="{_color_strip(outcome.colors)}" alt="palette">')
-    parts += [f"<b>{_text(outcome.source)}</b>", f"<p>{_text(_caption(outcome))}</p>"]
+    parts += [f"<b>{_text(listed_name(outcome.source))}</b>", f"<p>{_text(_caption(outcome))}</p>"]
     if 0 < len(outcome.colors) <= MOST_NAMED_COLORS:
         parts.append(f"<code>{_text(' '.join(outcome.colors))}</code>")
     if outcome.doubt:
@@ -127,7 +127,7 @@ def _card(outcome: Outcome) -> str:
 
 
 def _row(outcome: Outcome) -> str:
-    return _text(f"{outcome.source}: {outcome.doubt or _caption(outcome)}")
+    return _text(f"{listed_name(outcome.source)}: {outcome.doubt or _caption(outcome)}")
 
 
 def _caption(outcome: Outcome) -> str:

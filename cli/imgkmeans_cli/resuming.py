@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from imgkmeans.errors import FileError
 from imgkmeans.io.files import write_bytes
+from imgkmeans_cli.naming import relative_path
 from imgkmeans_cli.options import RunOptions
 
 HEAD = 1 << 16  # bytes that, with its name and size, tell an image from others
@@ -74,7 +75,7 @@ class OutdatedOutputs:
             self._path.unlink(missing_ok=True)
 
     def _name(self, output: str) -> str:
-        return os.path.relpath(os.path.realpath(output), os.path.realpath(self._path.parent))
+        return relative_path(os.path.realpath(output), os.path.realpath(self._path.parent))
 
 
 class Journal:

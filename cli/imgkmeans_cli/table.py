@@ -7,11 +7,12 @@ import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 from imgkmeans.errors import ExistingFileError
-from imgkmeans_cli.console import printable
+from imgkmeans_cli.console import listed_name
 from imgkmeans_cli.resuming import Columns, Journal
 
 
@@ -20,10 +21,15 @@ class Table:
 
     They are then merged into the `earlier` table, if there is one. People sort that and add to it,
     so its rows keep their order and their fields stay text.
+
+    Excel reads a file in the system's code page unless it begins with a byte order mark, which
+    other readers trip over. So a table `for_excel` gets one only if it has text beyond ASCII.
     """
 
-    def __init__(self, journal: Journal, earlier: Path | None = None) -> None:
-        self._journal, self._earlier = journal, earlier
+    def __init__(
+        self, journal: Journal, earlier: Path | None = None, for_excel: bool = True
+    ) -> None:
+        self._journal, self._earlier, self._for_excel = journal, earlier, for_excel
         self._listed: list[str] = []
         self._key = lru_cache(1)(os.path.abspath)  # one file, however its path is spelled
         self._read_earlier()
@@ -49,8 +55,11 @@ class Table:
         """
         self._read_earlier()  # someone may have saved it since
         order = [*sorted(set(self._journal).difference(self._listed)), *self._listed]
-        measured = {name: None for at in order if at in self._journal for name in self._journal[at]}
-        self._header += [name for name in measured if name not in self._header]
+        for source in filter(self._journal.__contains__, order):
+            columns = self._journal[source]
+            self._header += [name for name in columns if name not in self._header]
+            if self._for_excel and not _is_ascii(source, columns):
+                self._encoding = "utf-8-sig"
         self._replaced = False
         text = io.TextIOWrapper(file, self._encoding, newline="")
         # Names are always quoted, since some spreadsheets start a new field at a semicolon.
@@ -118,7 +127,7 @@ class Table:
         self._encoding = "utf-8"
         if self._earlier and self._earlier.exists():
             with self._earlier.open("rb") as file:
-                if file.read(3) == codecs.BOM_UTF8:  # Excel misreads names without its own mark
+                if file.read(3) == codecs.BOM_UTF8:
                     self._encoding = "utf-8-sig"
 
 
@@ -148,6 +157,11 @@ def _read(path: Path | None) -> Iterator[list[str]]:
             ) from None
 
 
+def _is_ascii(source: str, columns: Columns) -> bool:
+    values = chain([source], columns, *columns.values())
+    return all(value.isascii() for value in values if isinstance(value, str))
+
+
 def _agrees(earlier: list[str], fresh: list[str]) -> bool:
     """Whether the earlier row has every measurement of the fresh one, and perhaps notes."""
     return all(earlier[at : at + 1] == [field] for at, field in enumerate(fresh) if at and field)
@@ -155,5 +169,5 @@ def _agrees(earlier: list[str], fresh: list[str]) -> bool:
 
 def _safe_name(path: str) -> str:
     """A path that no spreadsheet takes for a formula, and that still names the same file."""
-    path = printable(path)
+    path = listed_name(path)
     return f"./{path}" if path.lstrip().startswith(("=", "+", "-", "@")) and path != "-" else path

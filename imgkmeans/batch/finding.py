@@ -5,6 +5,9 @@ Paths are plain strings here: 100,000 `Path` objects would take seconds and tens
 
 import os
 import re
+import stat
+import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -18,6 +21,7 @@ from imgkmeans.io.files import file_identity
 from imgkmeans.io.formats import IMAGE_SUFFIXES, is_gray_png
 
 STORE_SUFFIX = ".zarr"
+_SEPARATORS = f"/{os.sep}"
 
 # Left in an output folder that is made inside an input folder, so that later runs pass it over.
 OUTPUT_MARKER = ".imgkmeans-output"
@@ -85,7 +89,7 @@ class Finder:
             if is_folder(path):
                 images = self.walk(path)
             else:
-                path = path.rstrip(os.sep) if is_store(path) else path
+                path = path.rstrip(_SEPARATORS) if is_store(path) else path
                 name = os.path.basename(path)
                 images = iter([Found(path, len(path) - len(name))] if self._wanted(name) else [])
             if len(paths) == 1:
@@ -122,7 +126,7 @@ class Finder:
                 marked = os.path.exists(os.path.join(entry.path, OUTPUT_MARKER))
                 if not marked and not _matches(entry.path[root:], self.exclude):
                     unasked = not _matches(entry.path[root:], self.include)
-                    heappush(queue, (unasked, links + entry.is_symlink(), entry.path))
+                    heappush(queue, (unasked, links + _is_link(entry), entry.path))
 
     def _originals(self, folder: str, names: list[str], root: int) -> Iterator[Found]:
         stems = {stem for name in names for stem in _stems(name)}
@@ -141,7 +145,7 @@ class Finder:
         subfolders: list[os.DirEntry[str]] = []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(".") or (entry.is_symlink() and not self.follow_links):
+                if entry.name.startswith(".") or (_is_link(entry) and not self.follow_links):
                     continue
                 suffix = os.path.splitext(entry.name)[1].lower()
                 if entry.is_symlink() and not os.path.exists(entry.path):
@@ -159,12 +163,19 @@ class Finder:
 
 def is_store(path: str) -> bool:
     """Whether a path names a Zarr store, a folder that is one image."""
-    return path.rstrip(os.sep).lower().endswith(STORE_SUFFIX)
+    return path.rstrip(_SEPARATORS).lower().endswith(STORE_SUFFIX)
 
 
 def is_folder(path: str) -> bool:
     """Whether a path names a folder of images."""
     return os.path.isdir(path) and not is_store(path)
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    """Whether this is a symbolic link, or a junction, which is the usual link on Windows."""
+    if sys.platform == "win32" and not entry.is_symlink():
+        return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return entry.is_symlink()
 
 
 def _is_artwork(path: str) -> bool:
@@ -178,13 +189,18 @@ def _stems(name: str) -> tuple[str, str]:
     return stem, f"{stem}-{suffix[1:]}"
 
 
+def _folded(path: str) -> str:
+    """The same in any letter case, with either slash, and with accents split off as on a Mac."""
+    return unicodedata.normalize("NFC", path).casefold().replace(os.sep, "/")
+
+
 def _matches(relative: str, patterns: Sequence[str]) -> bool:
     if not patterns:
         return False
-    parts = relative.casefold().split(os.sep)
+    parts = _folded(relative).split("/")
     spellings = {*parts, *("/".join(parts[: end + 1]) for end in range(len(parts)))}
     return any(
-        fnmatchcase(spelling, pattern.casefold().removeprefix("./").removeprefix("**/").rstrip("/"))
+        fnmatchcase(spelling, _folded(pattern).removeprefix("./").removeprefix("**/").rstrip("/"))
         for pattern in patterns
         for spelling in spellings
     )

@@ -8,7 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from imgkmeans.batch.finding import find
-from imgkmeans.errors import Error, check_choice
+from imgkmeans.errors import Error, SetupError, check_choice
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -43,7 +43,8 @@ def map(
     images : iterable or path
         Whatever the task takes, or a folder to `find` images in.
     errors : {"raise", "return"}
-        With ``"return"``, a bad image yields its `imgkmeans.Error` and the rest go on.
+        With ``"return"``, a bad image yields its `imgkmeans.Error` and the rest go on. An
+        `imgkmeans.SetupError`, which no image would escape, is still raised.
     client : distributed.Client, optional
         Run on this Dask cluster. Its workers must see the same files under the same paths.
     **options
@@ -77,6 +78,8 @@ def _attempt(task: Callable, returned: tuple[type[Error], ...], image: Any) -> A
         if isinstance(image, Error):
             raise image
         return task(image)
+    except SetupError:
+        raise
     except returned as error:
         # A traceback would keep the image's pixels for as long as the error is kept.
         return error.with_traceback(None)

@@ -8,13 +8,14 @@ by side, so the thread count changes no result.
 import functools
 import hashlib
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import FileError
+from imgkmeans.errors import WeightsError
 from imgkmeans.features.networks import Network, from_extra
 from imgkmeans.forks import compiling
 from imgkmeans.io.files import opened
@@ -31,6 +32,8 @@ LAYERS = 12
 _URL = f"https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE}"
 _EXTRA_TOKENS = 5  # the class token and four registers come before the patches
 _BLOCKS = 8  # more occupy more cores, and each reads all of a layer's weights
+
+_last_failure: tuple[float, str] | None = None  # when loading last failed, and why
 
 _EMBED = """
 embed (float[1, 3, H, W] pixels, int64[2] grid) => (float[N, 384] tokens)
@@ -136,8 +139,17 @@ class Transformer:
 
 def transformer() -> Transformer:
     """The process's one copy, whose weights are downloaded on first use."""
+    global _last_failure
+    asked = time.monotonic()
     with compiling:  # other threads, and forks, wait until it is whole
-        return _load(os.environ.get(FOLDER_VARIABLE))
+        # The threads that waited for a download share its failure, which may have taken minutes.
+        if _last_failure and _last_failure[0] > asked:
+            raise WeightsError(_last_failure[1])
+        try:
+            return _load(os.environ.get(FOLDER_VARIABLE))
+        except WeightsError as error:
+            _last_failure = time.monotonic(), str(error)
+            raise
 
 
 @functools.lru_cache(1)
@@ -151,7 +163,7 @@ def read_weights(path: Path) -> dict[str, NDArray]:
     with opened(path) as file:
         digest = hashlib.sha256(file.read()).hexdigest()
     if digest != SHA256:
-        raise FileError(
+        raise WeightsError(
             f"{path.resolve()} is damaged or holds another model; "
             f"replace it with {_URL}, or delete it if it was downloaded for you."
         )
@@ -160,7 +172,7 @@ def read_weights(path: Path) -> dict[str, NDArray]:
 
 def _in_folder(folder: str) -> Path:
     if not (path := Path(folder, FILE).expanduser()).is_file():
-        raise FileError(
+        raise WeightsError(
             f"{FOLDER_VARIABLE} names {folder}, which holds no {FILE}; save {_URL} there."
         )
     return path
@@ -172,7 +184,7 @@ def download() -> Path:
     try:
         return Path(hub.hf_hub_download(REPOSITORY, FILE, revision=REVISION, token=False))
     except Exception as error:  # of the system, the hub, or whichever HTTP client that uses
-        raise FileError(
+        raise WeightsError(
             f"Cannot download the weights of semantic features ({type(error).__name__}); check the "
             f"network and the disk, or save {_URL} in a folder and name that in {FOLDER_VARIABLE}."
         ) from error

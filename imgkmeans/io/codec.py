@@ -1,5 +1,6 @@
 """What the formats' modules share: the caller's request, and guards around other libraries."""
 
+import errno
 import logging
 import queue
 import threading
@@ -13,7 +14,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import Error, FileError, InputError, OptionError, TooLargeError
+from imgkmeans.errors import Error, FileError, InputError, OptionError, TooLargeError, brief
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 from imgkmeans.io.source import ChannelAxis, Source
 
@@ -207,10 +208,18 @@ def as_decoding_errors(name: str, format: str) -> Iterator[None]:
         raise FileError(
             f"{name} does not fit in memory; pick one frame, or scale it down first."
         ) from None
-    except Exception as error:
-        cause = " ".join(str(error).split()).rstrip(".")[:120] or type(error).__name__
+    except ImportError as error:
         raise FileError(
-            f"{name} is a damaged or unsupported {format} file ({cause}); "
+            f"{name} needs a decoder that does not load ({brief(error)}); install it again."
+        ) from error
+    except Exception as error:
+        # A damaged offset makes a seek invalid. The system's other errors are not the file's fault.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise FileError(
+                f"Cannot read {name}: {error.strerror}; fix that, and try again."
+            ) from error
+        raise FileError(
+            f"{name} is a damaged or unsupported {format} file ({brief(error)}); "
             "get a fresh copy, or export it again."
         ) from error
 

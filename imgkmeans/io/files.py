@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from io import BytesIO, TextIOBase
+from io import BufferedRandom, BytesIO, TextIOBase
 from os import PathLike, fspath
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -28,9 +28,8 @@ from imgkmeans.io.formats import format_name
 PathName: TypeAlias = str | os.PathLike[str]
 Destination: TypeAlias = PathName | IO[bytes]
 
-_WRITING = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
-
 _drafts: set[Path] = set()
+_open_drafts: dict[Path, BufferedRandom] = {}
 _abandoned = threading.Event()
 _adding: set[threading.Event] = set()  # one for each write into a draft folder, set at its end
 # Reentrant, as a signal's handler may abandon the writes of its own thread.
@@ -144,10 +143,9 @@ def rewrite(path: PathName, data: bytes) -> None:
     """
     target = Path(os.path.realpath(path))
     with _as_file_errors(path), _draft_beside(target) as draft:
-        _write_and_sync(draft, data)
-        if target.stat().st_nlink == 1 and _copy_attributes(target, draft):
-            draft.replace(target)
-        else:
+        draft.touch(0o600, exist_ok=False)
+        if target.stat().st_nlink > 1 or not _replace_alike(target, draft, data):
+            _write_and_sync(draft, data)  # so that a full disk is met before the file is touched
             _write_and_sync(draft, target.read_bytes())
             _overwrite(target, data, backup=draft)
 
@@ -189,6 +187,9 @@ def abandon_writes() -> None:
     _abandoned.set()
     with _overwriting:
         _restore_backups()
+    if sys.platform == "win32":  # which deletes no open file
+        for stream in _open_drafts.copy().values():
+            stream.raw.close()
     for draft in _drafts.copy():
         _remove(draft)
 
@@ -235,6 +236,7 @@ def _draft_beside(target: Path) -> Iterator[Path]:
     finally:
         _remove(draft)
         _drafts.discard(draft)
+        _open_drafts.pop(draft, None)
 
 
 def _remove(path: Path) -> None:
@@ -255,6 +257,7 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
     replacing = target.exists()
     with _draft_beside(target) as draft:
         with draft.open("x+b") as stream:
+            _open_drafts[draft] = stream
             if replacing:
                 with suppress(PermissionError):  # some file systems have no modes
                     draft.chmod(stat.S_IMODE(target.stat().st_mode))
@@ -269,28 +272,26 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
 
 
 def _write_and_sync(path: Path, data: bytes) -> None:
-    """Write over a file's bytes and on to the disk. A new file is private."""
-    with os.fdopen(os.open(path, _WRITING, 0o600), "wb") as stream:
+    """Write over a file's bytes and on to the disk."""
+    with path.open("r+b") as stream:
         stream.write(data)
         stream.truncate()
         stream.flush()
         os.fsync(stream.fileno())
 
 
-def _copy_attributes(original: Path, draft: Path) -> bool:
-    """Whether the draft could be given the owner, mode and extended attributes, ACLs among them."""
-    if sys.platform != "linux":  # elsewhere Python cannot list them
-        return False
-    status = original.stat()
+def _replace_alike(target: Path, draft: Path, data: bytes) -> bool:
+    """Replace a file in one step, and return whether that was possible."""
+    from imgkmeans.io.attributes import copy_attributes
+
     try:
-        os.chown(draft, status.st_uid, status.st_gid)
-        names = os.listxattr(original)
-        for inherited in set(os.listxattr(draft)).difference(names):
-            os.removexattr(draft, inherited)
-        for name in names:
-            os.setxattr(draft, name, os.getxattr(original, name))
-        draft.chmod(stat.S_IMODE(status.st_mode))
+        copy_attributes(target, draft)
     except OSError:
+        return False
+    _write_and_sync(draft, data)
+    try:
+        draft.replace(target)
+    except OSError:  # it is mounted into a container, or open in another program on Windows
         return False
     return True
 

@@ -9,16 +9,24 @@ import types
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from imgkmeans.errors import check_choice
+from imgkmeans import __version__
+from imgkmeans.errors import SetupError, brief, check_choice
 from imgkmeans.forks import compiling
 from imgkmeans.runtime import cache, machine
+from imgkmeans.runtime.cache import warn_once
 from imgkmeans.runtime.definitions import BOUNDS_CHECKS, Definition, Native, Signature
 
-Code = Literal["any", "native", "portable"]
+# What each value of IMGKMEANS_CODE looks for. Native code uses all that this processor has.
+_SOUGHT = {
+    "any": ["native", "portable"],
+    "native": ["native"],
+    "portable": ["portable"],
+    "both": ["native"],  # after making sure that portable code is stored too
+}
 
 PREBUILT = Path(__file__).with_name("prebuilt")  # only a wheel from `make wheel` has it
 _CODE_GENERATORS = (
@@ -43,36 +51,32 @@ def build(kernel: Definition, signature: Signature) -> Native:
 @functools.cache
 def _build(kernel: Definition, signature: Signature) -> Native:
     chosen = os.environ.get("IMGKMEANS_CODE") or "any"
-    check_choice("IMGKMEANS_CODE", chosen, Code)
-    portable = chosen == "portable"
-    name = _name(kernel, signature, portable)
+    check_choice("IMGKMEANS_CODE", chosen, _SOUGHT)
     try:
-        code = cache.read(name)
-        if code is None and chosen == "any" and _has_prebuilt():
-            prebuilt = _name(kernel, signature, portable=True)
-            if code := cache.read(prebuilt, PREBUILT):
-                name = prebuilt
-        return machine.load(code or _export(kernel, signature, name, portable), name)
-    except Exception:
-        _log.debug("could not export %s", name, exc_info=True)
-        return _fall_back(kernel, signature)
+        if chosen == "both":
+            _machine_code(kernel, signature, "portable")
+        return machine.load(*_machine_code(kernel, signature, chosen))
+    except SetupError:
+        raise
+    except Exception as error:  # a new Numba's private parts can fail in any way
+        _log.debug("could not export %s", kernel.__name__, exc_info=True)
+        return _fall_back(kernel, signature, error)
 
 
-@functools.cache
-def _has_prebuilt() -> bool:
-    return PREBUILT.is_dir() and machine.runs_portable_code()
-
-
-def _fall_back(kernel: Definition, signature: Signature) -> Native:
-    _announce("cannot keep compiled code with this Numba, so every run compiles; upgrade imgkmeans")
-    from imgkmeans.runtime.jit import compile_in_process
-
-    with _collector_paused():
-        return compile_in_process(kernel, signature)
+def _machine_code(kernel: Definition, signature: Signature, chosen: str) -> tuple[bytes, str]:
+    """The code and its name. If none of the chosen kinds is stored, the first is compiled."""
+    kinds = _SOUGHT[chosen if machine.portable_cpu() else "native"]
+    for kind in kinds:
+        name = _name(kernel, signature, portable=kind == "portable")
+        if code := cache.read(name) or cache.read_shipped(PREBUILT / name):
+            return code, name
+    name = _name(kernel, signature, portable := kinds[0] == "portable")
+    return _export(kernel, signature, name, portable), name
 
 
 def _export(kernel: Definition, signature: Signature, name: str, portable: bool) -> bytes:
-    _announce("compiling for this kind of job; `imgkmeans compile` does all kinds at once")
+    machine.check_executable_memory()
+    warn_once("compiling for this kind of job; `imgkmeans compile` does all kinds at once")
     with _collector_paused():
         from imgkmeans.runtime import export  # Numba takes half a second to load
 
@@ -81,6 +85,24 @@ def _export(kernel: Definition, signature: Signature, name: str, portable: bool)
     cache.write(name, code)
     cache.prune()
     return code
+
+
+def _fall_back(kernel: Definition, signature: Signature, cause: Exception) -> Native:
+    """Compile by Numba's public API. If that fails too, its private parts were not at fault."""
+    try:
+        with _collector_paused():
+            from imgkmeans.runtime.jit import compile_in_process
+
+            native = compile_in_process(kernel, signature)
+    except Exception as error:
+        raise SetupError(
+            f"Cannot compile {kernel.__name__} ({type(error).__name__}: {brief(error)}); "
+            "install imgkmeans again, in a new environment."
+        ) from error
+    warn_once(
+        "cannot keep compiled code (%s), so every run compiles; upgrade imgkmeans", brief(cause)
+    )
+    return native
 
 
 @contextlib.contextmanager
@@ -93,11 +115,6 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_running:
             gc.enable()
-
-
-@functools.cache
-def _announce(message: str) -> None:
-    _log.warning("imgkmeans: %s", message)
 
 
 def _name(kernel: Definition, signature: Signature, portable: bool) -> str:
@@ -126,12 +143,14 @@ def _toolchain(portable: bool) -> str:
         # Numba's files stand for its version, which takes 20 ms to look up and 500 to import.
         numba: Any = find_spec("numba")
         sources += [Path(numba.origin), *Path(numba.origin).parent.glob("_version.py")]
-    return repr([*map(_file_key, sources), machine.identity(portable), BOUNDS_CHECKS])
+    keys = [_file_key(source) or __version__ for source in sources]
+    return repr([*keys, machine.identity(portable), BOUNDS_CHECKS])
 
 
 @functools.cache
-def _file_key(path: Path) -> str:
-    return cache.key(path.read_text("utf-8"))
+def _file_key(path: Path) -> str | None:
+    """A key for a source file. A frozen app has none."""
+    return cache.key(path.read_text("latin-1")) if path.is_file() else None
 
 
 @functools.cache
@@ -153,8 +172,7 @@ def _describe(value: Any, portable: bool, named: list[Definition]) -> str:
         named.append(value)
         return "kernel"
     if isinstance(value, types.CodeType):
-        if portable:
-            source = _file_key(Path(value.co_filename))
+        if portable and (source := _file_key(Path(value.co_filename))):
             return f"{source} {value.co_qualname} {value.co_firstlineno}"
         constants = _describe(value.co_consts, portable, named)
         return f"{value.co_code.hex()} {value.co_names} {constants} {value.co_argcount}"

@@ -1,9 +1,12 @@
-"""Machine code on disk. Any file that is not whole and ours counts as absent."""
+"""Machine code on disk. A file counts as absent unless it is whole, and ours or root's alone."""
 
 import contextlib
 import functools
+import logging
 import os
 import re
+import stat
+import sys
 import time
 from _blake2 import blake2b  # what hashlib gives, without the wait for OpenSSL
 from pathlib import Path
@@ -12,14 +15,27 @@ _DIGEST_BYTES = 16
 _NAME = r".+_[0-9a-f]{32}"
 _KEPT_SECONDS = 60 * 24 * 3600  # after its last use
 
+_warned: set[str] = set()
+
 
 def folder() -> Path:
     """Where compiled kernels are kept."""
-    if chosen := os.environ.get("IMGKMEANS_CACHE_DIR"):
-        return Path(chosen)
+    chosen = os.environ.get("IMGKMEANS_CACHE_DIR")
+    return Path(chosen) if chosen else _default_folder()
+
+
+@functools.cache
+def _default_folder() -> Path:
     import platformdirs
 
-    return platformdirs.user_cache_path("imgkmeans", appauthor=False)
+    try:
+        return platformdirs.user_cache_path("imgkmeans", appauthor=False, ensure_exists=True)
+    except (OSError, RuntimeError):  # a container's user often has no home folder
+        from tempfile import gettempdir
+
+        return Path(
+            gettempdir(), "imgkmeans" if sys.platform == "win32" else f"imgkmeans-{os.geteuid()}"
+        )
 
 
 def key(recipe: str) -> str:
@@ -27,16 +43,39 @@ def key(recipe: str) -> str:
     return _digest(recipe.encode()).hex()
 
 
-def read(name: str, shipped: Path | None = None) -> bytes | None:
-    """The code stored under a name, in the cache or a `shipped` folder, if it is intact."""
+def read(name: str) -> bytes | None:
+    """The code stored under a name, if it is intact and no other user could have written it."""
     try:
-        stored = (path := (shipped or folder()) / name).read_bytes()
+        with open(path := folder() / name, "rb", opener=_open_trusted) as file:
+            stored = file.read()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        warn_once("passing over stored code (%s)", error)
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return _verified(name, stored)
+
+
+def read_shipped(path: Path) -> bytes | None:
+    """The code in a file of the package, which is trusted as its Python files are."""
+    try:
+        return _verified(path.name, path.read_bytes())
     except OSError:
         return None
-    if not shipped:
-        with contextlib.suppress(OSError):
-            os.utime(path)
-    return _verified(name, stored)
+
+
+def _open_trusted(path: str, flags: int) -> int:
+    """Open a file unless another user may write it, or may have put a link or a pipe there."""
+    if sys.platform == "win32":  # where a user's own folders are closed to others
+        return os.open(path, flags)
+    file = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+    status = os.fstat(file)
+    if status.st_uid not in (0, os.geteuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        os.close(file)
+        raise PermissionError(f"another user could have written {path}")
+    return file
 
 
 def _verified(name: str, stored: bytes) -> bytes | None:
@@ -45,16 +84,29 @@ def _verified(name: str, stored: bytes) -> bytes | None:
 
 
 def write(name: str, code: bytes) -> None:
-    """Store code if the folder allows; a reader sees all of it or none."""
-    path = folder() / name
-    draft = path.with_suffix(f".{os.getpid()}")
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    """Store code if the folder allows; a reader sees all of it or none.
+
+    Others may read it, so that code which root compiled serves a container's user.
+    """
+    try:
+        folder().mkdir(parents=True, exist_ok=True)
+        # Not the process id, which is the same in all containers that share a folder.
+        draft = folder() / f"{name}.{os.urandom(6).hex()}"
         try:
-            draft.write_bytes(_digest(name.encode() + code) + code)
-            draft.replace(path)
+            with open(draft, "xb", opener=functools.partial(os.open, mode=0o644)) as file:
+                file.write(_digest(name.encode() + code) + code)
+            draft.replace(folder() / name)
         finally:
             draft.unlink(missing_ok=True)
+    except OSError as error:
+        warn_once("cannot store compiled code (%s); set IMGKMEANS_CACHE_DIR", error.strerror)
+
+
+def warn_once(message: str, *details: object) -> None:
+    """Log why a run has to compile, the first time only."""
+    if message not in _warned:
+        _warned.add(message)
+        logging.getLogger("imgkmeans").warning(f"imgkmeans: {message}", *details)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ the same results, but compiles again in every process.
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.extending import typeof_impl
+from numba.extending import lower_builtin, typeof_impl
 
 from imgkmeans.runtime import lane_lowering  # noqa: F401 (registers the lane operations)
 from imgkmeans.runtime.definitions import BOUNDS_CHECKS, Definition, Kind, Native, Signature
@@ -64,6 +65,30 @@ def numba_type(kind: Kind, literals: bool = True) -> types.Type:
             return types.IntegerLiteral(value) if literals else types.int64
         case _:
             return numba.typeof(kind[1])
+
+
+def _check_flat_indices(operation: Callable[..., Any], *value: Any) -> None:
+    """Add the bounds check that Numba leaves out of reading or writing ``array.flat[index]``.
+
+    Numba makes every index ``intp`` or ``uintp``, and prefers code for those to its own, which is
+    for any integer. So asking for another integer type still gives its own.
+    """
+
+    @lower_builtin(operation, types.NumpyFlatType, types.intp, *value)
+    @lower_builtin(operation, types.NumpyFlatType, types.uintp, *value)
+    def checked(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        flat, _, *written = call.args
+        if context.enable_boundscheck:
+            length = context.get_function(len, types.intp(flat))(builder, arguments[:1])
+            with builder.if_then(builder.icmp_unsigned(">=", arguments[1], length), likely=False):
+                context.call_conv.return_user_exc(builder, IndexError, ())
+        unchecked = context.get_function(operation, call.return_type(flat, types.int32, *written))
+        return unchecked(builder, arguments)
+
+
+if BOUNDS_CHECKS:
+    _check_flat_indices(operator.getitem)
+    _check_flat_indices(operator.setitem, types.Any)
 
 
 @functools.cache

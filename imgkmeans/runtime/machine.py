@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import llvmlite
 
+from imgkmeans.errors import SetupError
 from imgkmeans.runtime.definitions import Native
 
 if TYPE_CHECKING:
@@ -28,11 +29,15 @@ _RETURNED, _RETURNED_NONE = 0, -2
 _Word = ctypes.c_char * 8
 
 _STORES_LINKED = sys.platform == "linux" and os.uname().machine == "x86_64"
-_PORTABLE_CPU = "x86-64-v3"
-_PORTABLE_FEATURES = {"avx2", "bmi2", "f16c", "fma", "movbe"}
+_X86_64_V3 = {"avx2", "bmi2", "f16c", "fma", "movbe"}
 # How the names of instruction sets begin. Linux's other flags change with its own version.
 _INSTRUCTIONS = "abm", "amx", "apx", "avx", "bmi", "f16c", "fma", "gfni", "movbe", "sse", "xop"
 _images: list[mmap.mmap] = []  # kept for as long as the process runs
+_NO_EXECUTABLE_MEMORY = (
+    "This system forbids executable memory, which compiled code needs; allow it, as with "
+    "SELinux's execmem, systemd's MemoryDenyWriteExecute=no or macOS's "
+    "allow-unsigned-executable-memory."
+)
 
 
 def identity(portable: bool = False) -> tuple[object, ...]:
@@ -40,23 +45,25 @@ def identity(portable: bool = False) -> tuple[object, ...]:
     # Kernels read NumPy's structs, past a header that free-threaded and debug builds enlarge.
     system = object.__basicsize__, sys.platform, _STORES_LINKED
     if portable:
-        return *system, _PORTABLE_CPU
+        return *system, portable_cpu()
     return *system, llvmlite.__version__, sys.implementation.cache_tag, *_cpu()
 
 
-def runs_portable_code() -> bool:
-    """Whether this is an x86-64 processor with AVX2, and all that came with it."""
-    return _PORTABLE_FEATURES.issubset(_cpu())
+def portable_cpu() -> str | None:
+    """LLVM's name for this processor's family: all of 64-bit Arm, or x86-64 with AVX2."""
+    if any(name.startswith(("aarch64", "arm64")) for name in _cpu()):
+        return "generic"
+    return "x86-64-v3" if _X86_64_V3.issubset(_cpu()) else None
 
 
 def target(portable: bool = False) -> "TargetMachine":
-    """A code generator for this processor, or for any that `runs_portable_code`."""
+    """A code generator for this processor, or for any of its family."""
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     native = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    cpu = (_PORTABLE_CPU, "") if portable else native
+    cpu = (portable_cpu(), "") if portable else native
     host = llvm.Target.from_triple(llvm.get_process_triple())
     if _STORES_LINKED:
         return host.create_target_machine(*cpu, opt=3, reloc="pic", codemodel="small")
@@ -90,6 +97,16 @@ def load(code: bytes, name: str) -> Native:
     return call
 
 
+def check_executable_memory() -> None:
+    """Raise if LLVM's code could not run here. Left to itself, it would crash on the first call."""
+    import llvmlite.binding as llvm
+
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise SetupError(_NO_EXECUTABLE_MEMORY) from error
+
+
 def _map(stored: bytes) -> int:
     """Put a linked image in executable memory, and return its function's address."""
     header, _, image = stored.partition(b"\n")
@@ -102,7 +119,7 @@ def _map(stored: bytes) -> int:
         ctypes.c_uint64.from_buffer(memory, int(place)).value += address
     span = ctypes.c_void_p(start), ctypes.c_size_t(len(image))
     if process.mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
-        raise OSError("this process may not run code that it has written")
+        raise SetupError(_NO_EXECUTABLE_MEMORY)
     return start + int(entry)
 
 
@@ -124,16 +141,18 @@ def _process() -> Any:
 def _engine() -> "ExecutionEngine":
     import llvmlite.binding as llvm
 
+    check_executable_memory()
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target())
 
 
 @functools.cache
 def _cpu() -> list[str]:
     """The processor's instruction sets, as Linux lists them for x86, or else as LLVM does."""
-    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        for line in lines:
-            if line.startswith("flags"):
-                return sorted(flag for flag in line.split() if flag.startswith(_INSTRUCTIONS))
+    if _STORES_LINKED:  # an emulated Arm process would read the list of its x86 host
+        with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+            for line in lines:
+                if line.startswith("flags"):
+                    return sorted(flag for flag in line.split() if flag.startswith(_INSTRUCTIONS))
     import llvmlite.binding as llvm
 
     features = [name for name, present in llvm.get_host_cpu_features().items() if present]

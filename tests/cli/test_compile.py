@@ -41,7 +41,7 @@ def test_everyday_jobs_on_real_images_compile_nothing_more(compiled, examples, t
 
 
 @slow
-@pytest.mark.skipif(not machine.runs_portable_code(), reason="needs AVX2")
+@pytest.mark.skipif(not machine.portable_cpu(), reason="needs AVX2")
 def test_portable_and_native_code_give_the_same_bytes(compiled, examples, tmp_path):
     portable = outputs(tmp_path / "cache", examples, tmp_path / "portable", "portable")
     native = outputs(compiled, examples, tmp_path / "native", "native")

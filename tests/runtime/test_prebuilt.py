@@ -6,7 +6,7 @@ import pytest
 
 from imgkmeans.runtime import machine
 
-pytestmark = pytest.mark.skipif(not machine.runs_portable_code(), reason="needs AVX2")
+pytestmark = pytest.mark.skipif(not machine.portable_cpu(), reason="needs AVX2")
 
 SCRIPT = """
 import sys

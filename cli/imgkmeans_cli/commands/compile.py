@@ -42,16 +42,18 @@ JOBS = (
 @click.command(epilog=examples_epilog(["compile"]))
 @click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
 def command(quiet: bool) -> None:
-    """Compile for everyday jobs on this processor, so that no first run waits.
+    """Compile for everyday jobs, so that no first run waits.
 
-    Run it once after installing, as in a Dockerfile. Anything rarer still compiles on first use.
+    Run it once after installing. In a Dockerfile, first set IMGKMEANS_CACHE_DIR to a folder such as
+    /opt/imgkmeans; the code then serves any user, and other processors too. Anything rarer still
+    compiles on first use.
     """
     from imgkmeans import batch
     from imgkmeans.runtime import cache
 
     start, folder = time.perf_counter(), cache.folder()
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(dir=folder).cleanup()
     except OSError as error:
         raise FileError(
@@ -135,8 +137,8 @@ def left_out(job: str) -> tuple[str, ...]:
 
 def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
     number, job = numbered_job
-    # "native" passes over the code that a wheel brings, which is for any processor.
-    environment = {"IMGKMEANS_CODE": "native", **os.environ, "IMGKMEANS_THREADS": "1"}
+    # A container image is built on one processor and run on others.
+    environment = {"IMGKMEANS_CODE": "both", **os.environ, "IMGKMEANS_THREADS": "1"}
     files = [str(scratch / "samples"), "--output", str(scratch / str(number))]
     files += [f"--exclude={sample}" for sample in left_out(job)]
     files += ["--report", str(scratch / f"{number}.html")]
