@@ -30,12 +30,12 @@ test-torch: $(VENV)/installed-dev
 
 # Under Wine. WINDOWS_TESTS=tests runs the whole suite.
 test-windows: build/windows/installed
-	$(PYTEST) --other-python .ci/windows-python tests/test_other_system.py
+	$(PYTEST) --emulated windows tests/test_emulated.py
 	.ci/windows-python -m pytest -q -n auto --dist worksteal $(WINDOWS_TESTS)
 
 # Under QEMU.
 test-arm: build/arm/installed
-	$(PYTEST) --other-python .ci/arm-python tests/test_other_system.py
+	IMGKMEANS_BOUNDS_CHECKS=0 $(PYTEST) --emulated arm tests/test_emulated.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -33,7 +33,7 @@ def pytest_addoption(parser):
         help="also build each kernel that a test reaches for arm64 and Windows",
     )
     parser.addoption("--compile", action="store_true", help="run `imgkmeans compile` in full")
-    parser.addoption("--other-python", help="an emulated Python whose results must equal ours")
+    parser.addoption("--emulated", choices=["windows", "arm"], help="compare results with it")
 
 
 @pytest.fixture(scope="session")

@@ -50,3 +50,11 @@ def test_a_bad_image_raises_in_its_turn_or_is_returned(examples):
 
 def test_a_folder_stands_for_its_images(examples):
     assert list(ik.batch.map(str, examples)) == [str(path) for path in ik.batch.find(examples)]
+
+
+def test_a_fault_of_the_setup_is_raised_even_where_errors_are_returned():
+    def task(image):
+        raise ik.SetupError("no image can be done")
+
+    with pytest.raises(ik.SetupError):
+        list(ik.batch.map(task, ["a.png", "b.png"], errors="return"))

@@ -2,6 +2,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imgkmeans as ik
+from imgkmeans.errors import WeightsError
 from imgkmeans.features import dinov2
 from imgkmeans.features.learned import network_input, patch_grid
 
@@ -140,3 +143,24 @@ def test_a_missing_extra_is_named(photo, tmp_path, monkeypatch):
 def test_a_senseless_count_of_patches_is_refused(photo, patches):
     with pytest.raises(ik.Error, match="patches must be"):
         ik.features.semantic(photo, patches)
+
+
+def test_threads_that_wait_for_a_download_share_its_failure(monkeypatch):
+    attempts, all_started = [], threading.Barrier(4)
+
+    def load(folder):
+        attempts.append(time.sleep(0.5))
+        raise WeightsError("Cannot download")
+
+    def ask(_):
+        all_started.wait()
+        with pytest.raises(ik.FileError, match="Cannot download"):
+            dinov2.transformer()
+
+    monkeypatch.setattr(dinov2, "_load", load)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(ask, range(4)))
+    assert len(attempts) == 1
+    with pytest.raises(ik.SetupError):
+        dinov2.transformer()
+    assert len(attempts) == 2

@@ -1,3 +1,4 @@
+import errno
 import signal
 import struct
 import subprocess
@@ -11,7 +12,7 @@ from PIL import Image
 
 import imgkmeans as ik
 from imgkmeans.errors import FileError, InputError, MissingFileError
-from imgkmeans.io.codec import LONG_BYTES, interruptible
+from imgkmeans.io.codec import LONG_BYTES, as_decoding_errors, interruptible
 from imgkmeans.io.reading import load
 
 FORMATS = ["png", "jpeg", "webp", "avif", "gif", "bmp", "ppm", "tiff"]
@@ -121,3 +122,19 @@ def test_ctrl_c_does_not_wait_for_a_codec():
 def test_an_unknown_option_names_its_function(rgb):
     with pytest.raises(TypeError, match=r"segment\(\) got an unexpected keyword argument 'k'"):
         ik.segment(rgb, k=4)
+
+
+@pytest.mark.parametrize(
+    ("cause", "said"),
+    [
+        (ValueError("bad filter"), r"damaged or unsupported PNG file \(bad filter\)"),
+        (OSError("truncated"), "damaged"),
+        (OSError(errno.EINVAL, "Invalid argument"), "damaged"),
+        (OSError(errno.EMFILE, "Too many open files"), "^Cannot read a.png: Too many open files"),
+        (ImportError("DLL load failed"), r"decoder that does not load \(DLL load failed\)"),
+        (ik.SetupError("No executable memory."), "^No executable memory.$"),
+    ],
+)
+def test_only_a_files_own_faults_are_blamed_on_it(cause, said):
+    with pytest.raises(ik.Error, match=said), as_decoding_errors("a.png", "PNG"):
+        raise cause

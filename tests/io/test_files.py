@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from imgkmeans.errors import ExistingFileError, FileError
-from imgkmeans.io.files import atomic_file, atomic_folder, file_identity, save, write_bytes
+from imgkmeans.io.files import atomic_file, atomic_folder, file_identity, rewrite, save, write_bytes
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
@@ -112,3 +112,24 @@ def test_the_suffix_or_the_option_picks_the_format(tmp_path):
         assert (tmp_path / name).read_text() == expected
     save(file := BytesIO(), str.encode, default="json")
     assert file.getvalue() == b"json"
+
+
+def test_a_file_is_rewritten_in_one_step_where_that_is_possible(tmp_path):
+    (path := tmp_path / "a").write_bytes(b"the old bytes")
+    before = path.stat()
+    rewrite(path, b"new")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"new"]
+    assert path.stat().st_mode == before.st_mode
+    assert (path.stat().st_ino != before.st_ino) == (sys.platform in ("linux", "win32"))
+
+
+def test_a_file_whose_name_cannot_be_taken_is_overwritten(tmp_path, monkeypatch):
+    def busy(*_):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    (path := tmp_path / "a").write_bytes(b"the old bytes")
+    with path.open("rb"):  # which is enough on Windows
+        if sys.platform != "win32":
+            monkeypatch.setattr(Path, "replace", busy)
+        rewrite(path, b"new")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"new"]

@@ -15,6 +15,8 @@ assert "numba" in sys.modules or machine._STORES_LINKED != ("llvmlite.binding" i
 """
 COMPILED, LOADED = "42 42 True\n", "42 42 False\n"
 
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs owners and modes")
+
 
 def start(folder, **variables):
     environment = os.environ | variables | {"IMGKMEANS_CACHE_DIR": str(folder)}
@@ -53,7 +55,8 @@ def test_truncated_and_foreign_files_are_replaced(filled, tmp_path):
 
 def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
     (tmp_path / "file").touch()
-    assert run(tmp_path / "file" / "cache")[0] == COMPILED
+    printed, said = run(tmp_path / "file" / "cache")
+    assert (printed, said.count("cannot store compiled code")) == (COMPILED, 1)
 
 
 def test_kernels_are_compiled_and_kept_though_numba_is_switched_off(tmp_path):
@@ -72,3 +75,40 @@ def test_only_our_own_long_unused_files_are_pruned(tmp_path, monkeypatch):
     assert cache.read(used) == b"code"
     cache.prune.__wrapped__()
     assert {path.name for path in tmp_path.iterdir()} == {used, foreign}
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """The path of some code, stored by a user whose new files are otherwise open to all."""
+    monkeypatch.setenv("IMGKMEANS_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "_warned", set())
+    before = os.umask(0)
+    cache.write("a", b"code")
+    os.umask(before)
+    assert cache.read("a") == b"code"
+    return tmp_path / "cache" / "a"
+
+
+@posix
+@pytest.mark.parametrize("mode", [0o664, 0o646])
+def test_code_that_others_may_write_is_passed_over_and_replaced(stored, caplog, mode):
+    stored.chmod(mode)
+    assert cache.read("a") is None
+    assert "another user could have written" in caplog.text
+    cache.write("a", b"fresh")
+    assert cache.read("a") == b"fresh"
+
+
+@posix
+def test_a_link_or_a_pipe_in_the_cache_is_not_read(stored):
+    stored.symlink_to(stored.rename(stored.with_name("elsewhere")))
+    os.mkfifo(stored.with_name("b"), 0o600)
+    assert (cache.read("a"), cache.read("b")) == (None, None)
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid(), reason="only root gives files away")
+@pytest.mark.parametrize(("owner", "expected"), [(0, b"code"), (1000, b"code"), (1001, None)])
+def test_only_the_users_own_code_and_roots_is_read(stored, monkeypatch, owner, expected):
+    os.chown(stored, owner, owner)
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert cache.read("a") == expected

@@ -58,6 +58,25 @@ def test_the_tests_run_with_bounds_checks():
         last_is_positive(np.zeros(2))
 
 
+@kernel
+def read_flat(values, index):
+    return values.flat[index]
+
+
+@kernel
+def write_flat(values, index):
+    values[:, :2].flat[np.uint64(index)] = 7
+
+
+def test_flat_indices_are_checked_too():
+    values = np.arange(6).reshape(2, 3)
+    write_flat(values, 3)
+    assert [read_flat(values, index) for index in range(6)] == [0, 1, 2, 3, 7, 5]
+    for use, index in (read_flat, 6), (read_flat, -1), (write_flat, 4):
+        with pytest.raises(IndexError):
+            use(values, index)
+
+
 @pytest.mark.parametrize("portable", [False, True])
 def test_the_cache_key_follows_helpers_and_their_constants(monkeypatch, portable):
     before = builds._name(last_is_positive, (), portable)

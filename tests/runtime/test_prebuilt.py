@@ -50,3 +50,14 @@ def test_code_built_for_the_machine_wins(prebuilt, tmp_path):
     os.utime(native, (0, 0))
     assert run(tmp_path, prebuilt) == LOADED
     assert native.stat().st_mtime > 0
+
+
+def test_portable_code_in_the_cache_serves_a_processor_with_other_flags(tmp_path):
+    assert run(tmp_path, tmp_path / "absent", "both") == COMPILED
+    assert len(list(tmp_path.iterdir())) == 2
+    other = "flags = [*machine._cpu(), 'avx10']; machine._cpu = lambda: flags"
+    assert run(tmp_path, tmp_path / "absent", change=other) == LOADED
+
+
+def test_a_processor_without_avx2_is_never_given_portable_code(prebuilt, tmp_path):
+    assert run(tmp_path, prebuilt, "portable", "machine._cpu = lambda: ['sse2']") == COMPILED
