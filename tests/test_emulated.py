@@ -62,7 +62,8 @@ def store_for_arm(kernel, signature):
         return arm.create_target_machine("generic", opt=3, jit=True)
 
     with (
-        mock.patch.multiple(machine, _STORES_LINKED=False, _cpu=lambda: ["aarch64"], target=target),
+        mock.patch.multiple(machine, _STORES_LINKED=False, _cpu=lambda: ["aarch64"]),
+        mock.patch.object(machine, "target", target),
         mock.patch.object(builds, "_toolchain", builds._toolchain.__wrapped__),
         mock.patch.dict(os.environ, IMGKMEANS_CACHE_DIR=str(ROOT / "build/arm/cache")),
     ):
@@ -79,7 +80,8 @@ def test_the_same_bytes_are_written(system, job, examples, tmp_path, monkeypatch
         with Image.open(path) as image:
             image.reduce(2).save(Path("in", path.name))
     arguments = [*job.split(), "-o", "out/"]
-    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    result = CliRunner().invoke(app, arguments)
+    assert result.exit_code == 0, result.output
     here = Path("out").rename("here")
 
     code = "portable" if system == "arm" and job != COMPILED_ON_ARM else "native"

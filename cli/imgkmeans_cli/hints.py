@@ -7,13 +7,14 @@ from pathlib import Path
 
 from imgkmeans.batch.finding import Finder, Found
 from imgkmeans.errors import InputError, OptionError
+from imgkmeans.io.files import lies_within
 from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import Job
 
 
 def with_hints(hints: Path, job: Job, images: Sequence[Found], output_folder: str | None) -> Job:
     """The job, with their hints for the images that have some. Only those are fitted on."""
-    if output_folder and hints.is_dir() and Path(output_folder).resolve().is_relative_to(hints):
+    if output_folder and hints.is_dir() and lies_within(output_folder, hints):
         raise OptionError(
             f"Outputs in {hints} would be taken for hints; name another place with -o."
         )

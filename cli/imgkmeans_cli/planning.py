@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found
+from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder
 from imgkmeans.errors import Error, ExistingFileError, FileError, InputError, OptionError
 from imgkmeans.forks import cached_property
-from imgkmeans.io.files import file_identity, write_bytes
+from imgkmeans.io.files import file_identity, lies_within, write_bytes
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import KeepOriginal
@@ -209,8 +209,7 @@ def make_output_folder(options: RunOptions, folder: str) -> None:
     """Make it first, so that a failure is told once. Within an input, mark it for later runs."""
     is_new = not os.path.exists(folder)
     make_folder(Path(folder))
-    roots = tuple(os.path.join(os.path.realpath(path), "") for path in options.inputs)
-    if is_new and os.path.realpath(folder).startswith(roots):
+    if is_new and any(lies_within(folder, path) for path in filter(is_folder, options.inputs)):
         note = "imgkmeans passes over this folder when it searches the ones above.\n"
         Path(folder, OUTPUT_MARKER).write_text(note)
 

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
+from contextlib import suppress
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -121,9 +122,16 @@ def in_order(
     for image in images:
         pending.append(submit(image))
         while pending and (len(pending) >= window() or pending[0].done()):
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
     while pending:
-        yield pending.popleft().result()
+        yield _result(pending.popleft())
+
+
+def _result(future: "Future") -> Any:
+    while not future.done():  # Windows answers Ctrl-C only between waits
+        with suppress(TimeoutError):
+            future.exception(timeout=0.2)
+    return future.result()
 
 
 class _Cluster:

@@ -259,7 +259,9 @@ def interruptible(call: Callable[[], Result], size: int) -> Result:
         except BaseException as failure:
             outcomes.put((None, failure))
 
-    threading.Thread(target=run, name="imgkmeans codec", daemon=True).start()
+    (thread := threading.Thread(target=run, name="imgkmeans codec", daemon=True)).start()
+    while thread.is_alive():  # Windows answers Ctrl-C only between waits
+        thread.join(0.2)
     result, failure = outcomes.get()
     if failure:
         raise failure

@@ -204,6 +204,12 @@ def file_identity(path: PathName) -> Hashable:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(resolved)
 
 
+def lies_within(path: PathName, folder: PathName) -> bool:
+    """Whether a path is a folder or is inside it, through any link and in any letter case."""
+    real = Path(os.path.realpath(path))
+    return file_identity(folder) in map(file_identity, [real, *real.parents])
+
+
 @contextmanager
 def _as_file_errors(path: PathName) -> Iterator[None]:
     try:

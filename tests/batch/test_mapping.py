@@ -1,4 +1,7 @@
+import _thread
+import signal
 import threading
+import time
 from itertools import count, islice
 
 import pytest
@@ -58,3 +61,20 @@ def test_a_fault_of_the_setup_is_raised_even_where_errors_are_returned():
 
     with pytest.raises(ik.SetupError):
         list(ik.batch.map(task, ["a.png", "b.png"], errors="return"))
+
+
+def test_ctrl_c_does_not_wait_for_a_long_image():
+    interrupted, ended = threading.Event(), threading.Event()
+
+    def task(image):
+        time.sleep(0.1)
+        _thread.interrupt_main()  # which, like Ctrl-C on Windows, ends no wait
+        interrupted.wait(20)
+        ended.set()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        list(ik.batch.map(task, ["a.png"]))
+    signal.signal(signal.SIGINT, previous)
+    assert not ended.is_set()
+    interrupted.set()

@@ -1,3 +1,4 @@
+import _thread
 import errno
 import signal
 import struct
@@ -107,7 +108,7 @@ def test_ctrl_c_does_not_wait_for_a_codec():
     released = threading.Event()
 
     def stuck():
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        _thread.interrupt_main()  # which, like Ctrl-C on Windows, ends no wait
         released.wait()
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

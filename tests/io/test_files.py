@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 from imgkmeans.errors import ExistingFileError, FileError
-from imgkmeans.io.files import atomic_file, atomic_folder, file_identity, rewrite, save, write_bytes
+from imgkmeans.io.files import (
+    atomic_file,
+    atomic_folder,
+    file_identity,
+    lies_within,
+    rewrite,
+    save,
+    write_bytes,
+)
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links, modes or pipes")
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
@@ -63,6 +73,7 @@ with atomic_file({str(tmp_path / "out")!r}):
     assert not list(tmp_path.iterdir())
 
 
+@posix
 def test_permissions_and_links(tmp_path):
     (usual := tmp_path / "usual").touch()
     write_bytes(path := tmp_path / "out", b"1")
@@ -79,6 +90,7 @@ def test_permissions_and_links(tmp_path):
     )
 
 
+@posix
 def test_a_pipe_is_written_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
@@ -93,12 +105,15 @@ def test_bad_destinations(tmp_path):
         write_bytes(tmp_path, b"")
 
 
+@posix
 def test_one_file_has_one_identity(tmp_path):
     (path := tmp_path / "a").touch()
     (tmp_path / "hard").hardlink_to(path)
     (tmp_path / "folder").symlink_to(tmp_path)
     assert file_identity(tmp_path / "hard") == file_identity(f"{tmp_path}/folder/./a")
     assert file_identity(tmp_path / "folder" / "new") == file_identity(tmp_path / "new")
+    assert lies_within(tmp_path / "new/sub", tmp_path / "folder")
+    assert not lies_within(tmp_path / "folder", tmp_path / "new")
     assert file_identity(path) != file_identity(tmp_path / "new")
 
 

@@ -137,8 +137,9 @@ def left_out(job: str) -> tuple[str, ...]:
 
 def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
     number, job = numbered_job
-    # A container image is built on one processor and run on others.
-    environment = {"IMGKMEANS_CODE": "both", **os.environ, "IMGKMEANS_THREADS": "1"}
+    # On Linux this may be a container image, which is built on one processor and run on others.
+    code = "both" if sys.platform == "linux" else "native"
+    environment = {"IMGKMEANS_CODE": code, **os.environ, "IMGKMEANS_THREADS": "1"}
     files = [str(scratch / "samples"), "--output", str(scratch / str(number))]
     files += [f"--exclude={sample}" for sample in left_out(job)]
     files += ["--report", str(scratch / f"{number}.html")]
