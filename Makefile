@@ -28,10 +28,12 @@ test-torch: $(VENV)/installed-dev
 	$(BIN)/python -m pip install -q torch==2.13.0 transformers
 	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py tests/features/test_learned.py
 
-# Under Wine. WINDOWS_TESTS=tests runs the whole suite.
+# Under Wine. WINDOWS_TESTS=tests runs the whole suite. A Dask cluster cannot start there: it waits
+# for the coarse ticks of Windows's clock.
 test-windows: build/windows/installed
-	$(PYTEST) --emulated windows tests/test_emulated.py
-	.ci/windows-python -m pytest -q -n auto --dist worksteal $(WINDOWS_TESTS)
+	.ci/windows-python -m pytest -q -n auto --dist worksteal $(WINDOWS_TESTS) \
+		--ignore tests/cli/test_cluster.py
+	$(BIN)/pytest -q --emulated windows tests/test_emulated.py
 
 # Under QEMU.
 test-arm: build/arm/installed
