@@ -1,5 +1,6 @@
 """What the user sees: data on standard output; messages and progress on standard error."""
 
+import errno
 import math
 import os
 import re
@@ -123,7 +124,12 @@ class Console:
 
     def _print(self, data: str | bytes) -> None:
         self.bar.clear()
-        click.echo(data, nl=False, color=True)
+        try:
+            click.echo(data, nl=False, color=True)
+        except OSError as error:
+            if sys.platform == "win32" and error.errno == errno.EINVAL:  # the reader has left
+                raise BrokenPipeError(errno.EPIPE, error.strerror) from error
+            raise
 
     def _line(self, outcome: Outcome) -> str:
         if outcome.status == "skipped":
@@ -239,7 +245,7 @@ def _name(source: str) -> str:
 
 def _route(outcome: Outcome) -> str:
     outputs = [path for path in outcome.outputs if path not in (outcome.source, STREAM)]
-    return _name(outcome.source) + f" -> {', '.join(outputs)}" * bool(outputs)
+    return with_slashes(_name(outcome.source) + f" -> {', '.join(outputs)}" * bool(outputs))
 
 
 def _record(outcome: Outcome) -> dict[str, Any]:

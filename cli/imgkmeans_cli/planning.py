@@ -200,9 +200,10 @@ class Planner:
 
     @cached_property
     def _inputs(self) -> set[Hashable]:
-        # Standard input may be redirected from a file.
-        paths = ["/dev/stdin" if found.path == STREAM else found.path for found in self.images]
-        return self._also_read.union(map(file_identity, paths))
+        if STREAM in self.options.inputs:  # which may be redirected from a file
+            status = os.fstat(0)
+            return self._also_read | {(status.st_dev, status.st_ino)}
+        return self._also_read.union(file_identity(found.path) for found in self.images)
 
 
 def make_output_folder(options: RunOptions, folder: str) -> None:

@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from imgkmeans.errors import BudgetError, Error, ExistingFileError, InputError, OptionError
+from imgkmeans.errors import (
+    BudgetError,
+    Error,
+    ExistingFileError,
+    InputError,
+    OptionError,
+    SetupError,
+)
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import atomic_file, write_bytes
 from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name, is_png
@@ -29,6 +36,8 @@ Output = tuple[Save, str]
 @dataclass(frozen=True, eq=False, repr=False)
 class Worker:
     """Turns plans into outcomes, failures too, on a thread, in a forked process or on a cluster.
+
+    A `SetupError` is raised instead, since every further image would meet it.
 
     Attributes
     ----------
@@ -61,6 +70,8 @@ class Worker:
         start = time.perf_counter()
         try:
             outcome = self._replace_in_place(plan) if plan.is_in_place else self._process(plan)
+        except SetupError:
+            raise
         except Exception as error:
             if sys.flags.dev_mode and not isinstance(error, Error):
                 raise

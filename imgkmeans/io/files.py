@@ -127,6 +127,8 @@ def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
     """
     path = Path(path)
     with _as_file_errors(path):
+        if path.is_dir():  # which Windows would call a lack of permission
+            raise IsADirectoryError("it is a directory")
         if path.exists() and not path.is_file():
             with path.open("wb") as stream:
                 yield stream

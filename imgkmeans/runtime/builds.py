@@ -132,7 +132,8 @@ def _name(kernel: Definition, signature: Signature, portable: bool) -> str:
             key, others = _kernel_key(helper, portable)
             parts.append(key)
             named += others
-    return f"{kernel.__name__}_{cache.key(repr([parts, [numbers[each] for each in named]]))}"
+    key = cache.key(repr([parts, [numbers[each] for each in named]]))
+    return f"{kernel.__name__.strip('<>')}_{key}"  # Windows allows no file named <lambda>
 
 
 @functools.cache

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -31,6 +32,18 @@ def photos(tmp_path, photo):
         crop = photo[40 * number : 40 * number + 64, 60 * number : 60 * number + 96]
         Image.fromarray(crop).save(tmp_path / "photos" / name)
     return tmp_path / "photos"
+
+
+@pytest.fixture(scope="session")
+def symlink():
+    """A function that makes a symbolic link, or skips the test where users may make none."""
+
+    def make(path, target):
+        if sys.platform == "win32":
+            pytest.skip("needs symbolic links")
+        Path(path).symlink_to(target)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -77,8 +77,8 @@ def test_json_has_a_line_per_image_in_order(cli, photos):
     result = cli(*QUANTIZE, "photos", "-o", "out", "--json")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert [line["status"] for line in lines] == ["done", "done", "failed", "done"]
-    assert lines[0]["file"] == str(Path("photos/a.png"))
-    assert lines[0]["outputs"] == [str(Path("out/a.png"))]
+    assert lines[0]["file"] == "photos/a.png"
+    assert lines[0]["outputs"] == ["out/a.png"]
     assert lines[0]["bytes_out"] == Path("out/a.png").stat().st_size
 
 
@@ -124,7 +124,6 @@ def test_an_original_that_would_not_shrink_is_copied(cli, photos, photo, content
     assert "1 skipped" in cli(*command, "-o", "out", "--skip-existing").stderr
 
 
-@posix_only
 @pytest.mark.parametrize(
     "options",
     [
@@ -138,15 +137,17 @@ def test_an_original_that_would_not_shrink_is_copied(cli, photos, photo, content
 )
 def test_in_place_shrinks_pngs_once(cli, photos, contents, options):
     shutil.copy(photos / "a.png", "outside.png")
-    (photos / "link.png").symlink_to("../outside.png")
+    if sys.platform != "win32":
+        (photos / "link.png").symlink_to("../outside.png")
     (photos / "a.png").chmod(0o640)
+    mode = (photos / "a.png").stat().st_mode
     before = contents(photos)
     assert cli("quantize", "photos", "--in-place", *options).exit_code == 0
     after = contents(photos)
     changed = [name for name in before if after[name] != before[name]]
     assert changed == ["a.png", "sub/c.png"]
     assert all(len(after[name]) < len(before[name]) for name in changed)
-    assert (photos / "a.png").stat().st_mode & 0o777 == 0o640
+    assert (photos / "a.png").stat().st_mode == mode
     assert cli("quantize", "photos", "--in-place", *options).exit_code == 0
     assert contents(photos) == after
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and pipes")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals or terminals")
 
 PROGRAM = [sys.executable, "-m", "imgkmeans_cli"]
 QUANTIZE = ["quantize", "many", "--colors", "8", "--json"]
@@ -19,8 +19,9 @@ QUANTIZE = ["quantize", "many", "--colors", "8", "--json"]
 def many(cli, photos):
     """More images than their JSON lines leave room for in a pipe, so that a run cannot finish."""
     Path("many").mkdir()
+    digits = 40 if sys.platform == "win32" else 240  # its paths are shorter, and its pipes smaller
     for number in range(150):
-        Path(f"many/{number:0240}.png").hardlink_to(photos / "a.png")
+        Path(f"many/{number:0{digits}}.png").hardlink_to(photos / "a.png")
     assert cli(*QUANTIZE, "-o", "whole").exit_code == 0
 
 
@@ -57,6 +58,7 @@ def test_a_file_behind_standard_input_is_not_overwritten(cli, photos):
     assert (photos / "a.png").read_bytes() == before
 
 
+@posix_only
 @pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
 def test_a_stopped_run_resumes_to_the_same_bytes(cli, many, contents, stop, status):
     with start(*QUANTIZE, "-o", "out") as process:
@@ -97,6 +99,7 @@ def test_a_closed_pipe_ends_the_run_in_silence(many):
         assert (process.wait(60), process.stderr.read()) == (1, b"")
 
 
+@posix_only
 def test_an_image_is_not_sent_to_a_terminal(photos):
     reader, terminal = os.openpty()
     command = [*PROGRAM, "quantize", photos / "a.png", "-o", "-"]

@@ -134,7 +134,6 @@ def test_two_runs_do_not_write_one_table_at_once(cli, photos):
     assert cli(*SEGMENT).exit_code == 0
 
 
-@posix_only
 @pytest.mark.parametrize(
     "options",
     [
@@ -148,10 +147,11 @@ def test_two_runs_do_not_write_one_table_at_once(cli, photos):
         "photos --table photos/b-labels.png",
     ],
 )
-def test_two_outputs_with_one_name_are_refused(cli, photos, contents, options):
+def test_two_outputs_with_one_name_are_refused(cli, photos, contents, symlink, options):
     cli("segment", "photos", "-o", "out")
-    Path("linked").symlink_to("out")
-    Path("link").symlink_to("out/sub/c.png")
+    if "link" in options:
+        symlink("linked", "out")
+        symlink("link", "out/sub/c.png")
     before = contents(".")
     result = cli("segment", *options.split(), "--overlay", "--force")
     assert (result.exit_code, "would be both" in result.stderr) == (2, True)

@@ -23,7 +23,6 @@ def test_an_existing_file_is_kept_unless_forced(cli, photos):
     assert output.read_bytes().startswith(b"\x89PNG")
 
 
-@posix_only
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -41,10 +40,11 @@ def test_an_existing_file_is_kept_unless_forced(cli, photos):
         "photos/a.png --weights mask.png -o mask.png",
     ],
 )
-def test_no_input_is_overwritten_even_by_force(cli, photos, contents, arguments):
-    Path("soft.png").symlink_to("photos/a.png")
+def test_no_input_is_overwritten_even_by_force(cli, photos, contents, symlink, arguments):
+    if "soft" in arguments or "linked" in arguments:
+        symlink("soft.png", "photos/a.png")
+        symlink("linked", "photos")
     Path("hard.png").hardlink_to("photos/a.png")
-    Path("linked").symlink_to("photos")
     Image.new("L", (96, 64), 255).save("mask.png")
     before = contents(".")
     result = cli(*QUANTIZE, *arguments.split(), "--force")
