@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
 PREBUILT := imgkmeans/runtime/prebuilt
 IMAGES ?= examples/images
-WINDOWS_TESTS ?= tests/runtime tests/batch tests/io/test_files.py tests/cli
+WINDOWS_TESTS ?= tests/runtime tests/batch tests/io tests/cli
 
 .PHONY: demo test test-shipped test-compile test-torch test-windows test-arm lint benchmark wheel clean
 

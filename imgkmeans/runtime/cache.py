@@ -33,9 +33,8 @@ def _default_folder() -> Path:
     except (OSError, RuntimeError):  # a container's user often has no home folder
         from tempfile import gettempdir
 
-        return Path(
-            gettempdir(), "imgkmeans" if sys.platform == "win32" else f"imgkmeans-{os.geteuid()}"
-        )
+        user = "" if sys.platform == "win32" else f"-{os.geteuid()}"
+        return Path(gettempdir(), f"imgkmeans{user}")
 
 
 def key(recipe: str) -> str:

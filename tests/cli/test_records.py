@@ -124,11 +124,12 @@ def test_a_journal_serves_only_the_run_that_began_it(cli, photos, monkeypatch):
     assert rows() == rows("whole.csv")
 
 
-@posix_only
-def test_two_runs_do_not_write_one_table_at_once(cli, photos):
-    Path("link.csv").symlink_to("areas.csv")
+@pytest.mark.parametrize("name", ["areas.csv", "link.csv"])
+def test_two_runs_do_not_write_one_table_at_once(cli, photos, symlink, name):
+    if name == "link.csv":
+        symlink(name, "areas.csv")
     command = [sys.executable, "-m", "imgkmeans_cli", *map(str, SEGMENT)]
-    with journal_of(Path("link.csv")):
+    with journal_of(Path(name)):
         assert b"Another run" in subprocess.run(command, capture_output=True).stderr
         assert Path(".areas.csv.journal").exists()
     assert cli(*SEGMENT).exit_code == 0
