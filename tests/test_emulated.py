@@ -55,15 +55,11 @@ def store_for_arm(kernel, signature):
     """Put a kernel in the Arm system's cache, as the portable code that it would make itself."""
     from imgkmeans.runtime.export import export
 
-    def target(portable):
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-        arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu")
-        return arm.create_target_machine("generic", opt=3, jit=True)
-
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     with (
         mock.patch.multiple(machine, _STORES_LINKED=False, _cpu=lambda: ["aarch64"]),
-        mock.patch.object(machine, "target", target),
+        mock.patch.object(llvm, "get_process_triple", return_value="aarch64-unknown-linux-gnu"),
         mock.patch.object(builds, "_toolchain", builds._toolchain.__wrapped__),
         mock.patch.dict(os.environ, IMGKMEANS_CACHE_DIR=str(ROOT / "build/arm/cache")),
     ):

@@ -67,8 +67,11 @@ def target(portable: bool = False) -> "TargetMachine":
     host = llvm.Target.from_triple(llvm.get_process_triple())
     if _STORES_LINKED:
         return host.create_target_machine(*cpu, opt=3, reloc="pic", codemodel="small")
-    relocation = "static" if host.name.startswith("x86") else "default"
-    return host.create_target_machine(*cpu, opt=3, reloc=relocation, jit=True)
+    if host.name.startswith("x86"):
+        return host.create_target_machine(*cpu, opt=3, reloc="static", jit=True)
+    # At level 3, LLVM for Arm fuses other multiplications and additions than for x86, and so
+    # rounds differently.
+    return host.create_target_machine(*cpu, opt=2, jit=True)
 
 
 def storable(letter: str, object_file: bytes, name: str) -> bytes:
