@@ -5,8 +5,9 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
 PREBUILT := imgkmeans/runtime/prebuilt
 IMAGES ?= examples/images
+WINDOWS_TESTS ?= tests/runtime tests/batch tests/io tests/cli
 
-.PHONY: demo test test-shipped test-compile test-torch lint benchmark wheel clean
+.PHONY: demo test test-shipped test-compile test-torch test-windows test-arm lint benchmark wheel clean
 
 demo: $(VENV)/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
@@ -26,6 +27,17 @@ test-compile: $(VENV)/installed-dev
 test-torch: $(VENV)/installed-dev
 	$(BIN)/python -m pip install -q torch==2.13.0 transformers
 	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py tests/features/test_learned.py
+
+# Under Wine. WINDOWS_TESTS=tests runs the whole suite. A Dask cluster cannot start there: it waits
+# for the coarse ticks of Windows's clock.
+test-windows: build/windows/installed
+	.ci/windows-python -m pytest -q -n auto --dist worksteal $(WINDOWS_TESTS) \
+		--ignore tests/cli/test_cluster.py
+	$(BIN)/pytest -q --emulated windows tests/test_emulated.py
+
+# Under QEMU.
+test-arm: build/arm/installed
+	IMGKMEANS_BOUNDS_CHECKS=0 $(PYTEST) --emulated arm tests/test_emulated.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -62,4 +74,8 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+build/windows/installed build/arm/installed: build/%/installed: .ci/install $(VENV)/installed-dev
+	.ci/install $* $(BIN)
 	touch $@

@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found
+from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder
 from imgkmeans.errors import Error, ExistingFileError, FileError, InputError, OptionError
 from imgkmeans.forks import cached_property
-from imgkmeans.io.files import file_identity, write_bytes
+from imgkmeans.io.files import file_identity, lies_within, write_bytes
 from imgkmeans.io.formats import format_name
 from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import KeepOriginal
@@ -200,17 +200,17 @@ class Planner:
 
     @cached_property
     def _inputs(self) -> set[Hashable]:
-        # Standard input may be redirected from a file.
-        paths = ["/dev/stdin" if found.path == STREAM else found.path for found in self.images]
-        return self._also_read.union(map(file_identity, paths))
+        if STREAM in self.options.inputs:  # which may be redirected from a file
+            status = os.fstat(0)
+            return self._also_read | {(status.st_dev, status.st_ino)}
+        return self._also_read.union(file_identity(found.path) for found in self.images)
 
 
 def make_output_folder(options: RunOptions, folder: str) -> None:
     """Make it first, so that a failure is told once. Within an input, mark it for later runs."""
     is_new = not os.path.exists(folder)
     make_folder(Path(folder))
-    roots = tuple(os.path.join(os.path.realpath(path), "") for path in options.inputs)
-    if is_new and os.path.realpath(folder).startswith(roots):
+    if is_new and any(lies_within(folder, path) for path in filter(is_folder, options.inputs)):
         note = "imgkmeans passes over this folder when it searches the ones above.\n"
         Path(folder, OUTPUT_MARKER).write_text(note)
 

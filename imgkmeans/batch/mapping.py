@@ -3,12 +3,13 @@
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
+from contextlib import suppress
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from imgkmeans.batch.finding import find
-from imgkmeans.errors import Error, check_choice
+from imgkmeans.errors import Error, SetupError, check_choice
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -43,7 +44,8 @@ def map(
     images : iterable or path
         Whatever the task takes, or a folder to `find` images in.
     errors : {"raise", "return"}
-        With ``"return"``, a bad image yields its `imgkmeans.Error` and the rest go on.
+        With ``"return"``, a bad image yields its `imgkmeans.Error` and the rest go on. An
+        `imgkmeans.SetupError`, which no image would escape, is still raised.
     client : distributed.Client, optional
         Run on this Dask cluster. Its workers must see the same files under the same paths.
     **options
@@ -77,6 +79,8 @@ def _attempt(task: Callable, returned: tuple[type[Error], ...], image: Any) -> A
         if isinstance(image, Error):
             raise image
         return task(image)
+    except SetupError:
+        raise
     except returned as error:
         # A traceback would keep the image's pixels for as long as the error is kept.
         return error.with_traceback(None)
@@ -118,9 +122,16 @@ def in_order(
     for image in images:
         pending.append(submit(image))
         while pending and (len(pending) >= window() or pending[0].done()):
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
     while pending:
-        yield pending.popleft().result()
+        yield _result(pending.popleft())
+
+
+def _result(future: "Future") -> Any:
+    while not future.done():  # Windows answers Ctrl-C only between waits
+        with suppress(TimeoutError):
+            future.exception(timeout=0.2)
+    return future.result()
 
 
 class _Cluster:
