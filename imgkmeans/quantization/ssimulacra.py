@@ -9,6 +9,7 @@ The number is that of Sneyers's own program, which also settles what happens at 
 transparency, and in a picture that is too small for six scales.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ _DARK, _LIGHT = 0.1, 0.9  # the greys on which a picture with transparency is la
 # The impulse response of the program's recursive Gaussian (Charalampidis, 2016), for sigma 1.5.
 _RADIUS = 4
 _SIDE_TAPS = 0.00941437, 0.03601111, 0.10933537, 0.21292859
-_TAPS = (*_SIDE_TAPS, 1 - 2 * sum(_SIDE_TAPS), *_SIDE_TAPS[::-1])
+_TAPS = (*_SIDE_TAPS, 1 - 2 * math.fsum(_SIDE_TAPS), *_SIDE_TAPS[::-1])
 _BLOCK = 1 << 16  # pixels
 
 # By channel and scale: the 1-norms of structure, added edges and lost edges, then their 4-norms.
