@@ -49,7 +49,7 @@ class RunOptions(NamedTuple):
     scheduler: str | None
     table: str | None = None
     coco: str | None = None
-    tolerance: float = 0
+    tolerance: float | None = None
     in_place: bool = False
     skip_if_larger: bool = False
     strip: bool = False
@@ -139,9 +139,8 @@ def shared_options(
     ]
     tolerance = output(
         "--tolerance",
-        "Let outlines move so far, for smoother and smaller vector files.",
+        "Let outlines move so far, for smoother and smaller vector files; 0 follows the pixels.",
         type=click.FloatRange(0),
-        default=0,
         metavar="PIXELS",
     )
     return [

@@ -95,7 +95,7 @@ class Records:
         """Go on with the images of a broken-off run only if this one would measure the same."""
         output = self.options.output
         recorded = recorded_options(self.job.run, self.options) | {"shared": bool(self.job.shared)}
-        if self.options.tolerance:
+        if self.options.tolerance is not None:
             recorded["tolerance"] = self.options.tolerance
         outputs = [self.job.name, output and os.path.realpath(output), os.path.realpath(os.curdir)]
         if not (self.resumed and journal and journal.run["outputs"] == outputs):

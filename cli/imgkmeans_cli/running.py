@@ -45,7 +45,7 @@ def run(job: Job, options: RunOptions) -> None:
     if job.unsuitable and format in job.unsuitable:
         raise OptionError(f"{format.upper()} cannot hold {job.unsuitable[format]}.")
     if not options.coco:
-        check_tolerance(options.tolerance, format)
+        check_tolerance(options.tolerance or 0, format)
     inputs = find_inputs(options, naming.folder)
     if job.for_images:
         job = job.for_images(job, inputs.images, naming.folder)

@@ -165,7 +165,7 @@ class Worker:
                 name: np.asarray(values).tolist() for name, values in result.table().items()
             }
         if self.options.coco and result.annotations:
-            outcome.coco = result.annotations(self.options.tolerance)
+            outcome.coco = result.annotations(self.options.tolerance or 0)
         if self.options.report:
             from imgkmeans_cli.report import before_and_after
 
@@ -179,7 +179,7 @@ class Worker:
         """The outputs that no earlier run wrote, by path."""
         draw = partial(_save_picture, result.picture)
         main = result.save
-        if main and self.options.tolerance and plan.format in OUTLINE_FORMATS:
+        if main and self.options.tolerance is not None and plan.format in OUTLINE_FORMATS:
             main = partial(main, tolerance=self.options.tolerance)
         saves = [main, *(result.extras.get(extra, draw) for extra in self.job.extras)]
         formats = [plan.format, *(Path(path).suffix for path in plan.outputs[1:])]

@@ -59,7 +59,7 @@ class Rings(NamedTuple):
         parts = np.ceil(np.abs(np.diff(self.points, axis=0)).max(1) / step).astype(np.int64)
         parts = np.append(parts, 1)
         parts[self.starts[1:] - 1] = 1  # no side leads from one ring to the next
-        taken, offsets = _join_ranges(np.zeros_like(parts), parts)
+        taken, offsets = join_ranges(np.zeros_like(parts), parts)
         sides, whole = np.repeat(np.arange(len(parts)), parts), np.repeat(parts, parts)[:, None]
         here, there = self.points.take(sides, 0), self.points.take(sides + 1, 0, mode="clip")
         points = (here * (whole - taken[:, None]) + there * taken[:, None]) / whole
@@ -77,7 +77,7 @@ class Outlines(NamedTuple):
 
     def rings(self, polygons: NDArray[np.intp]) -> Rings:
         """Gather the rings of some polygons."""
-        places, shells = _join_ranges(self.shells[polygons], self.shells[polygons + 1])
+        places, shells = join_ranges(self.shells[polygons], self.shells[polygons + 1])
         rings = self.order[places]
         starts = np.append(0, np.cumsum(self.starts[rings + 1] - self.starts[rings] + 1))
         points = np.empty((starts[-1], 2), np.int32)
@@ -128,7 +128,7 @@ def trace_outlines(
     return Outlines(components.values[1:], points[: starts[-1]], starts, order, shells)
 
 
-def _join_ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def join_ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The ranges ``starts[i]:stops[i]`` end to end, and where each begins and the last ends."""
     offsets = np.append(0, np.cumsum(stops - starts))
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets

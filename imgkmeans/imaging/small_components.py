@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.imaging.components import Components, find_root, number_sets, run_at
+from imgkmeans.imaging.components import Components, find_components, find_root, number_sets, run_at
 from imgkmeans.runtime import inline, kernel
 
 _BLOCK_TURNS = 1 << 18
@@ -48,6 +48,14 @@ def merge_small_components(
         surplus = _merge_small(volume, colors, groups, *span, largest, surplus)
     numbers = np.empty(count, np.int32)
     return Merged(parents, numbers, number_sets(parents, numbers) - 1)
+
+
+def without_specks(labels: np.ndarray, colors: np.ndarray, min_size: int) -> np.ndarray:
+    """A map whose small components are merged. Here 0 is a label too, and has a row of `colors`."""
+    labels = np.add(labels, 1, dtype=np.int32)
+    components, rows = find_components(labels), np.vstack([colors[:1], colors], dtype=np.float32)
+    hosts = merge_small_components(components, np.ascontiguousarray(rows), min_size=min_size).hosts
+    return components.paint(components.values[hosts] - 1, labels)
 
 
 @kernel

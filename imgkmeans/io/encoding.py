@@ -14,7 +14,6 @@ from imgkmeans.io.formats import (
     FORMATS,
     INDEXED_FORMATS,
     PICTURE_FORMATS,
-    check_flat,
     check_format,
     module_for,
     refusal,
@@ -24,6 +23,8 @@ from imgkmeans.io.profiles import space_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from imgkmeans.imaging.unmixing import Blends
 
 # Half a step at 16 bits: floats this near an 8-bit level came from it.
 _SAME_LEVEL = 0.5 / 65535
@@ -145,17 +146,22 @@ def encode_indexed(
     return encode_frames(entries.take(frames, axis=0), format, metadata, smooth=False)
 
 
-def indexed_to_svg(indices: NDArray, entries: NDArray, tolerance: float) -> Iterator[bytes]:
-    """Encode one frame as SVG, in parts, with a layer for each entry, named by its colour."""
+def indexed_to_svg(
+    indices: NDArray, entries: NDArray, blends: "Blends | None" = None, *, tolerance: float
+) -> Iterator[bytes]:
+    """Encode one frame as SVG, in parts, with a layer for each entry, named by its colour.
+
+    With `blends`, the first entry is the only clear one.
+    """
     from imgkmeans.io.formats import svg
     from imgkmeans.io.palettes.notation import to_hex
 
-    check_flat(indices.shape, "SVG")
     rgba = to_rgba(to_depth(entries, np.uint8))
-    layers = [svg.Layer(name, [label]) for label, name in enumerate(to_hex(rgba), 1)]
-    numbers = np.arange(1, len(rgba) + 1, dtype=np.int32) * (rgba[:, 3] > 0)
-    labels = paint(numbers, indices.reshape(indices.shape[-2:]))
-    return svg.encode(labels, np.pad(rgba, [(1, 0), (0, 0)]), layers, tolerance)
+    if blends is None:
+        numbers = np.arange(1, len(rgba) + 1, dtype=np.int32) * (rgba[:, 3] > 0)
+        indices, rgba = paint(numbers, indices), np.pad(rgba, [(1, 0), (0, 0)])
+    layers = [svg.Layer(name, [label]) for label, name in enumerate(to_hex(rgba[1:]), 1)]
+    return svg.encode(indices, rgba, layers, tolerance, blends=blends)
 
 
 def _check_gif_alpha(frames: NDArray, alpha: NDArray) -> None:

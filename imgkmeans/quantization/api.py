@@ -186,6 +186,7 @@ def quantize(
         assignment, target = meet_budgets(pipeline, prepared, options)
     else:
         assignment, target = pipeline.fit(prepared, progress), Target(format)
+    target = target._replace(params=pipeline.params, freedom=pipeline.freedom(options))
     if report:
         report(0.5)
     result = Quantized(prepared, assignment, target, progress, snapshot)

@@ -25,7 +25,7 @@ from imgkmeans.quantization.palette import Palette
 from imgkmeans.quantization.parameters import FitParameters
 from imgkmeans.quantization.picking import MOST_PICKS, pick_colors
 from imgkmeans.quantization.pipeline import summarize_tile
-from imgkmeans.quantization.prepared import Preparation
+from imgkmeans.quantization.prepared import Preparation, PreparedTile
 from imgkmeans.quantization.strokes import are_clean, fills_and_inks
 from imgkmeans.quantization.summary import growing_summaries
 
@@ -50,11 +50,14 @@ def visible_colors(
 
 
 def _solid_colors(source: Source, params: FitParameters) -> tuple[Histogram, bool]:
-    """The colours without a graphic's blends, and whether they are those of strokes on a ground."""
     if source.sensor_white:
         pixels = stretch(source.pixels, source.sensor_white)
         source = replace(source, pixels=pixels, mask=source.valid, nodata=None, color_dtype=None)
-    tile = Preparation().prepare(InMemoryImage(source).template)
+    return drawn_colors(Preparation().prepare(InMemoryImage(source).template), params)
+
+
+def drawn_colors(tile: PreparedTile, params: FitParameters) -> tuple[Histogram, bool]:
+    """The colours without a graphic's blends, and whether they are those of strokes on a ground."""
     summary = next(growing_summaries(partial(summarize_tile, params, tile=tile), params.colors))
     everything = summary.histogram()
     solids = solid_colors(everything)

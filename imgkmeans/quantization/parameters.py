@@ -1,6 +1,6 @@
 """What the options mean for a fit: the numbers behind each effort, and what is minimised."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ _MOST_AUTOMATIC = 32
 # A few centres can settle badly, by luck of the start. Among many the luck evens out.
 _MOST_RESEATED = 64
 _RESEATING_MEGAPIXELS = 2  # from here on, its millisecond is little beside the mapping
+
+Freedom = Literal["none", "colors", "count"]
+"""What tracing may choose anew: nothing, the colours up to their count, or also how many."""
 
 
 class EffortLevel(NamedTuple):

@@ -20,7 +20,13 @@ from imgkmeans.quantization.keys import keys_of
 from imgkmeans.quantization.mapping import Mapper
 from imgkmeans.quantization.options import Dither, QuantizeOptions
 from imgkmeans.quantization.palette import Palette, as_palette, mapper_of
-from imgkmeans.quantization.parameters import DITHERED, LEAST_SQUARES, PERCEPTUAL, FitParameters
+from imgkmeans.quantization.parameters import (
+    DITHERED,
+    LEAST_SQUARES,
+    PERCEPTUAL,
+    FitParameters,
+    Freedom,
+)
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.summary import (
     ColorSummary,
@@ -94,6 +100,12 @@ class Pipeline(NamedTuple):
         return cls(
             params, palette, dither, float(options.dither_strength), bool(options.linear_light)
         )
+
+    def freedom(self, options: QuantizeOptions) -> Freedom:
+        """What the options leave open for tracing."""
+        if self.palette is not None or len(self.params.keep) or self.dither or options.has_budget:
+            return "none"
+        return "count" if options.colors is None else "colors"
 
     def with_colors(self, count: int) -> "Pipeline":
         """The same stages for another number of colours."""

@@ -22,7 +22,7 @@ from imgkmeans.io.encoding import (
     output_metadata,
 )
 from imgkmeans.io.files import Destination, choose_format, save
-from imgkmeans.io.formats import ANIMATED_FORMATS, check_tolerance, format_name
+from imgkmeans.io.formats import ANIMATED_FORMATS, check_flat, check_tolerance, format_name
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
@@ -30,6 +30,7 @@ from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Tile
 from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
 from imgkmeans.quantization.palette import Palette, ResultPalette
+from imgkmeans.quantization.parameters import FitParameters, Freedom
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.summary import find_opacities
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from imgkmeans.quantization.difference import Difference
+    from imgkmeans.quantization.tracing import Traced
 
 
 class Target(NamedTuple):
@@ -50,6 +52,8 @@ class Target(NamedTuple):
     doubt: str | None = None
     data: bytes | None = None  # the file itself, if a search has made it
     plan: np.ndarray | None = None  # for the writer, if the indices were chosen for their bits
+    params: FitParameters | None = None  # for tracing, which chooses colours again
+    freedom: Freedom = "none"
 
     def format_for(self, metadata: Metadata) -> str:
         """The format asked for, or else an animation's own or PNG."""
@@ -167,9 +171,9 @@ class Quantized(ShownAsPicture):
         """The bytes of a file in a format; by default the one that `quantize` aimed at."""
         name, metadata = format_name(format or self._default_format), self._template.source.metadata
         if name == "svg":
-            return b"".join(self._to_svg(0))
+            return b"".join(self._to_svg(None))
         indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
-        _, max_bytes, packing, _, data, plan = self._target
+        _, max_bytes, packing, _, data, plan, *_ = self._target
         is_aimed_at = name == format_name(self._default_format)
         if not (data and is_aimed_at and zlib.crc32(indices.ravel().data) == self._checksum):
             entries = self._shown_entries()
@@ -189,16 +193,18 @@ class Quantized(ShownAsPicture):
         file: Destination,
         format: str | None = None,
         *,
-        tolerance: float = 0,
+        tolerance: float | None = None,
         overwrite: bool = True,
     ) -> None:
         """Write PNG, GIF, lossless WebP, TIFF, BMP, ``.npy`` or SVG, by the suffix or by `format`.
 
-        SVG has a layer per colour, whose outlines are smoothed by `tolerance`, in pixels. The
-        result of a Dask or Zarr image can also be written as Zarr.
+        SVG has a layer per colour. A `tolerance`, in pixels, traces the drawing that the pixels
+        came from as curves, and 0 follows the pixels. It is 1 if nothing chose the colours or
+        their count, and else 0. The result of a Dask or Zarr image can also be written as Zarr.
         """
         name = choose_format(file, format, self._default_format)
-        tolerance = check_tolerance(tolerance, name)
+        if tolerance is not None:
+            tolerance = check_tolerance(tolerance, name)
         if name == "svg":
             return save(file, lambda _: self._to_svg(tolerance), name, overwrite)
         if not self._deferred:
@@ -234,11 +240,25 @@ class Quantized(ShownAsPicture):
     def _default_format(self) -> str:
         return self._target.format_for(self._template.source.metadata)
 
-    def _to_svg(self, tolerance: float) -> Iterator[bytes]:
+    def _to_svg(self, tolerance: float | None) -> Iterator[bytes]:
         if self._target.max_bytes is not None:
             raise BudgetError("SVG cannot be held to max_bytes; give a number of colours instead.")
         output_metadata(self._template.source.metadata, "svg", self._keep_profile)
-        return indexed_to_svg(self.compute("SVG").indices, self._entries, tolerance)
+        shapes, tolerance = self._shapes(tolerance)
+        return indexed_to_svg(*shapes, tolerance=tolerance)
+
+    def _shapes(self, tolerance: float | None) -> "tuple[Traced, float]":
+        """What an SVG shows, and the tolerance or its default."""
+        from imgkmeans.quantization.tracing import Traced, trace
+
+        whole, target = self.compute("SVG"), self._target
+        check_flat(self._shape, "SVG")
+        shapes = Traced(whole._middle_frame(), self._entries)
+        tolerance = float(target.freedom == "count") if tolerance is None else tolerance
+        if tolerance and target.params:
+            whole._snapshot.checked()
+            shapes = trace(whole._template, shapes, target.params, target.freedom)
+        return shapes, tolerance
 
     def _save_tiles(
         self, deferred: _Deferred, file: Destination, format: str, overwrite: bool

@@ -59,6 +59,7 @@ def score(text: str) -> float:
         "quantize photo.png --quality 80",
         "quantize assets/ --quality 80 --in-place",
         "quantize photo.png --colors 16",
+        "quantize logo.png -o logo.svg",
         "quantize photo.jpg --max-bytes 40k -o small.png",
         "quantize photo.jpg --palette 'black white' --dither-method atkinson",
     ],
@@ -133,6 +134,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     checked = QuantizeOptions(**options)
     Preparation.of(checked, Pipeline.of(checked).palette)
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
+    options["tolerance"] = click.get_current_context().params["tolerance"]
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(reduction=_reduction(options, shared), takes_format=True)
     if not shared:
@@ -160,7 +162,7 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
     )
 
 
-def reduce(image: Any, **options: Any) -> JobResult:
+def reduce(image: Any, tolerance: float | None, **options: Any) -> JobResult:
     """Quantize one image."""
     from imgkmeans.io.palettes.notation import to_hex
     from imgkmeans_cli.nine_patch import is_nine_patch, quantize_nine_patch
@@ -169,7 +171,10 @@ def reduce(image: Any, **options: Any) -> JobResult:
         result, doubt = quantize_nine_patch(image, **options)
     else:
         result, doubt = ik.quantize(image, **options), None
-    colors = to_hex(result._entries)  # its palette would also count every pixel
+    entries = result._entries  # its palette would also count every pixel
+    colors = to_hex(
+        result._shapes(tolerance)[0].shown() if options.get("format") == "svg" else entries
+    )
     return JobResult(
         counted(len(colors), "colour"),
         {"colors": len(colors), "palette": colors},

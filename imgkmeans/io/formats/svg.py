@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.corners import ring_point
-from imgkmeans.imaging.curves import ROUND, curve_ends, find_round_corners
-from imgkmeans.imaging.outlines import Outlines, trace_outlines
+from imgkmeans.imaging.borders import DECIMALS, Curves, fit_borders
+from imgkmeans.imaging.outlines import Outlines, Rings, trace_outlines
+from imgkmeans.imaging.unmixing import Blends
 from imgkmeans.io.formats.numerals import put_byte, put_decimal
 from imgkmeans.runtime import inline, kernel, stream_tasks
 
@@ -20,11 +20,10 @@ Box = tuple[int, int, int, int]
 
 # Per path. XML parsers refuse attributes of many megabytes, and editors slow down on many paths.
 _PATH_POINTS = 1 << 15
-# Pixel corners stand this far off the edge that they sample. Following them makes curves wobble.
-_STAIR_DEPTH = 0.5
-_BYTES_PER_POINT = 96
-_DECIMALS, _STEPS = 1, 10  # of the points where curves start and end; steps per pixel
-_MOVE, _LINE, _ACROSS, _DOWN, _CURVE, _END, _SPACE = b"Mlhvqz "
+_PATH_SEAMS = 1 << 10
+_BYTES_PER_POINT = 32
+_MOVE, _LINE, _ACROSS, _DOWN, _CURVE, _END, _SPACE = b"Mlhvcz "
+_HAIRLINE = b'vector-effect="non-scaling-stroke"'  # one screen pixel wide at any zoom
 _NAMESPACES = (
     'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
     'xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape"'
@@ -40,19 +39,17 @@ class Layer(NamedTuple):
 
 class _Drawing(NamedTuple):
     outlines: Outlines
-    tolerance: float
-    corners: NDArray[np.uint8]  # empty without a tolerance
+    curves: Curves | None
 
     def paths(self, polygons: NDArray[np.intp]) -> list[tuple[int, bytes]]:
         """Each label with its path data, for polygons that are grouped by label."""
-        rings, labels = self.outlines.rings(polygons), self.outlines.labels[polygons]
-        out = np.empty(len(rings.points) * _BYTES_PER_POINT, np.uint8)
-        offsets = np.zeros(len(rings.starts), np.int64)
-        _put_rings(rings.points, rings.starts, self.corners, self.tolerance, out, offsets)
+        rings = (self.curves or self.outlines).rings(polygons)
+        text, offsets = _path_data(rings, is_curved=bool(self.curves), is_closed=True)
+        labels = self.outlines.labels[polygons]
         firsts = np.flatnonzero(np.diff(labels, prepend=0, append=0))
         spans = pairwise(offsets[rings.shells[firsts]].tolist())
         return [
-            (label, out[start:end].tobytes())
+            (label, text[start:end])
             for label, (start, end) in zip(labels[firsts[:-1]].tolist(), spans, strict=True)
         ]
 
@@ -73,19 +70,20 @@ def encode(
     layers: Sequence[Layer],
     tolerance: float = 0,
     box: Box | None = None,
+    blends: Blends | None = None,
 ) -> Iterator[bytes]:
     """The file in parts. `rgba` has a row for each label from 0, which itself is not drawn.
 
     Where two antialiased shapes meet, a viewer lets the background through as a hairline. So pixel
-    edges are not antialiased, and under curves lies a clone of each layer with a thin stroke.
+    edges are not antialiased, and under curves lie thin strokes.
     """
-    outlines = trace_outlines(labels, tolerance and tolerance + _STAIR_DEPTH)
-    corners = find_round_corners(labels, outlines, tolerance) if tolerance else rgba[:0].copy()
-    drawing = _Drawing(outlines, float(tolerance), corners)
+    labels = np.ascontiguousarray(labels, np.int32)
+    outlines = trace_outlines(labels)
+    curves = fit_borders(labels, outlines, tolerance, blends) if tolerance else None
+    drawing = _Drawing(outlines, curves)
     is_drawn = np.bincount(outlines.labels, minlength=len(rgba)) > 0
     layers = [Layer(name, [label for label in own if is_drawn[label]]) for name, own in layers]
     layers = [layer for layer in layers if layer.labels]
-    has_seams = tolerance > 0 and is_drawn.sum() > 1
 
     left, top, right, bottom = box or (0, 0, labels.shape[1], labels.shape[0])
     width, height = right - left, bottom - top
@@ -94,16 +92,10 @@ def encode(
         f'viewBox="{left} {top} {width} {height}"'
         + (">\n" if tolerance else ' shape-rendering="crispEdges">\n')
     ).encode()
-    if has_seams:
-        yield _group("seams", "seams", ' stroke-linejoin="round"')
-        for _, own in layers:
-            for label in own:
-                if rgba[label, 3] == 255:
-                    color = _hex(rgba[label])
-                    yield f'<use xlink:href="#label-{label}" stroke="{color}"/>\n'.encode()
-        yield b"</g>\n"
-    # The stroke stays one screen pixel wide at any zoom.
-    effect = b'vector-effect="non-scaling-stroke"' if has_seams else b""
+    seams = list(_seams(curves, rgba)) if curves else []
+    if seams:
+        yield from (_group("seams", "seams", ' stroke-linejoin="round"'), *seams, b"</g>\n")
+    effect = _HAIRLINE if seams else b""
     paths = drawing.paths_by_label([label for _, own in layers for label in own], len(rgba))
     for number, (name, own) in enumerate(layers, 1):
         if len(own) > 1:
@@ -118,6 +110,28 @@ def encode(
     yield b"</svg>\n"
 
 
+def _seams(curves: Curves, rgba: NDArray[np.uint8]) -> Iterator[bytes]:
+    """Strokes along the borders between opaque shapes.
+
+    Stroked clones of the shapes take the least room, but would show beside anything clear.
+    """
+    sides = curves.sides[curves.sides[:, 1] >= 0]
+    is_opaque = ((rgba[sides, 3] == 255) & (sides > 0)).all(1)
+    if is_opaque.all():
+        for label in np.unique(sides).tolist():
+            yield f'<use xlink:href="#label-{label}" stroke="{_hex(rgba[label])}"/>\n'.encode()
+        return
+    borders = np.flatnonzero(curves.sides[:, 1] >= 0)[is_opaque]
+    for label, run in groupby(
+        sorted(zip(sides[is_opaque].max(1).tolist(), borders.tolist(), strict=True)), itemgetter(0)
+    ):
+        own, color = np.array([border for _, border in run]), _hex(rgba[label]).encode()
+        for first in range(0, len(own), _PATH_SEAMS):
+            lines = curves.lines(own[first : first + _PATH_SEAMS])
+            text, _ = _path_data(lines, is_curved=True, is_closed=False)
+            yield b'<path %b fill="none" stroke="%b" d="%b"/>\n' % (_HAIRLINE, color, text)
+
+
 def _group(id: str, layer: str | None, attributes: str = "") -> bytes:
     named = f' inkscape:groupmode="layer" inkscape:label="{escape(layer)}"' if layer else ""
     return f'<g id="{id}"{named}{attributes}>\n'.encode()
@@ -127,42 +141,47 @@ def _hex(color: NDArray[np.uint8]) -> str:
     return f"#{color[:3].tobytes().hex()}"
 
 
+def _path_data(rings: Rings, is_curved: bool, is_closed: bool) -> tuple[bytes, NDArray[np.int64]]:
+    """The text of rings of pixel corners or of control points, and where each ring's starts."""
+    out = np.empty(len(rings.points) * _BYTES_PER_POINT, np.uint8)
+    offsets = np.zeros(len(rings.starts), np.int64)
+    _put_rings(rings.points, rings.starts, is_curved, is_closed, out, offsets)
+    return out[: offsets[-1]].tobytes(), offsets
+
+
 @kernel
 def _put_rings(
     points: NDArray,
     starts: NDArray,
-    corners: NDArray,
-    tolerance: float,
+    is_curved: bool,
+    is_closed: bool,
     out: NDArray,
     offsets: NDArray,
 ) -> None:
-    """Write path data, and where each ring's ends. All points but its first are relative."""
-    at = 0
+    """Write path data. All points of a ring but its first are relative."""
+    at, (step, decimals) = 0, (3, DECIMALS) if is_curved else (1, 0)
     for number in range(len(starts) - 1):
-        ring = points[starts[number] : starts[number + 1] - 1]
-        pen_x, pen_y = 0, 0
-        for index in range(len(ring)):
-            x, y = ring_point(ring, index)
-            x0, y0, x1, y1 = 0, 0, 0, 0
-            if len(corners) and corners[y, x] == ROUND:
-                before, after = ring_point(ring, index + len(ring) - 1), ring_point(ring, index + 1)
-                ends = curve_ends(before, (x, y), after, tolerance)
-                x0, y0 = round(ends[0] * _STEPS), round(ends[1] * _STEPS)
-                x1, y1 = round(ends[2] * _STEPS), round(ends[3] * _STEPS)
-            dx, dy = x * _STEPS + x0 - pen_x, y * _STEPS + y0 - pen_y
-            if index == 0 or (dx and dy):
-                at = _put_pair(out, at, _LINE if index else _MOVE, dx, dy)
-            elif dx or dy:
+        ring = points[starts[number] : starts[number + 1]]
+        at = _put_pair(out, at, _MOVE, ring[0, 0], ring[0, 1], decimals)
+        for end in range(step, len(ring), step):
+            x, y = ring[end - step, 0], ring[end - step, 1]
+            dx, dy = ring[end, 0] - x, ring[end, 1] - y
+            if is_curved and (ring[end - 2, 0] != x or ring[end - 2, 1] != y):
+                for point in range(end - 2, end + 1):
+                    lead = _CURVE if point == end - 2 else _SPACE
+                    at = _put_pair(out, at, lead, ring[point, 0] - x, ring[point, 1] - y, decimals)
+            elif is_closed and end == len(ring) - 1:
+                break  # closing the path draws this line
+            elif dx and dy:
+                at = _put_pair(out, at, _LINE, dx, dy, decimals)
+            else:
                 at = put_decimal(
-                    out, put_byte(out, at, _ACROSS if dx else _DOWN), dx + dy, _DECIMALS
+                    out, put_byte(out, at, _ACROSS if dx else _DOWN), dx + dy, decimals
                 )
-            if x0 or y0 or x1 or y1:
-                at = _put_pair(out, _put_pair(out, at, _CURVE, -x0, -y0), _SPACE, x1 - x0, y1 - y0)
-            pen_x, pen_y = x * _STEPS + x1, y * _STEPS + y1
-        at = offsets[number + 1] = put_byte(out, at, _END)
+        at = offsets[number + 1] = put_byte(out, at, _END) if is_closed else at
 
 
 @inline
-def _put_pair(out: NDArray, at: int, command: int, x: int, y: int) -> int:
-    at = put_decimal(out, put_byte(out, at, command), x, _DECIMALS)
-    return put_decimal(out, put_byte(out, at, _SPACE), y, _DECIMALS)
+def _put_pair(out: NDArray, at: int, command: int, x: int, y: int, decimals: int) -> int:
+    at = put_decimal(out, put_byte(out, at, command), x, decimals)
+    return put_decimal(out, put_byte(out, at, _SPACE), y, decimals)
