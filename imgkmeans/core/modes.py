@@ -6,6 +6,7 @@ criteria for the number of clusters would count those mixes as clusters.
 
 import numpy as np
 
+from imgkmeans.blends import blended
 from imgkmeans.core.nearest import block_distances
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import moments_of
@@ -17,9 +18,6 @@ _SURROUNDINGS = 3  # radii
 _LEAST_SHARPNESS = 0.6  # of the weight in the surroundings; an even line has a third in the mode
 _LEAST_SHARE = 0.002  # of the weight; a lighter mode is noise
 _LEAST_FLAT, _LEAST_EXPLAINED = 0.5, 0.96  # of the weight: in modes, and in modes or blends
-# How far blends stray from the line between two modes, as a share of its length: sideways, since
-# colour spaces bend it, and past its ends, since sharpening and JPEG leave halos.
-_BEND, _OVERSHOOT = 0.15, 0.2
 # A mode between two others is their blend if it is under this share of each. But blends come in
 # whole ramps, so a mode that holds much of the weight outside heavier modes is real.
 _HEAVIEST_BLEND, _LARGE, _LARGE_BESIDE_REST = 0.15, 0.01, 0.35
@@ -71,17 +69,3 @@ def _sharp_modes(
         if large or not blended(top, ends, radius)[0]:
             kept.append(mode)
     return tops[kept], heights[kept].sum()
-
-
-def blended(rows: np.ndarray, modes: np.ndarray, radius: float) -> np.ndarray:
-    """Which points lie at a mode, or near the line between two."""
-    squares = np.square(rows - modes[:, None]).sum(-1)
-    near = (squares <= radius**2).any(0)
-    for first, mode in enumerate(modes):
-        # By the sides of the triangle that a point makes with this mode and each later one.
-        spans = np.square(modes[first + 1 :] - mode).sum(1, keepdims=True)
-        along = (squares[first] - squares[first + 1 :] + spans) / (2 * spans)
-        aside = squares[first] - along**2 * spans
-        between = (along > -_OVERSHOOT) & (along < 1 + _OVERSHOOT)
-        near |= (between & (aside <= _BEND**2 * spans)).any(0)
-    return near

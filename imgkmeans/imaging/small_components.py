@@ -50,12 +50,20 @@ def merge_small_components(
     return Merged(parents, numbers, number_sets(parents, numbers) - 1)
 
 
-def without_specks(labels: np.ndarray, colors: np.ndarray, min_size: int) -> np.ndarray:
-    """A map whose small components are merged. Here 0 is a label too, and has a row of `colors`."""
+def without_specks(
+    labels: np.ndarray, colors: np.ndarray, min_size: int, most_strength: float = np.inf
+) -> np.ndarray:
+    """A map whose small components are merged. Here 0 is a label too, and has a row of `colors`.
+
+    One stays if its distance in colour from its host, times the root of its size, is over
+    `most_strength`.
+    """
     labels = np.add(labels, 1, dtype=np.int32)
-    components, rows = find_components(labels), np.vstack([colors[:1], colors], dtype=np.float32)
-    hosts = merge_small_components(components, np.ascontiguousarray(rows), min_size=min_size).hosts
-    return components.paint(components.values[hosts] - 1, labels)
+    components, rows = find_components(labels), np.vstack([colors[:1], colors])
+    rows, own = np.ascontiguousarray(rows, np.float32), components.values
+    hosts = own[merge_small_components(components, rows, min_size=min_size).hosts]
+    strengths = np.linalg.norm(rows[own] - rows[hosts], axis=1) * np.sqrt(components.sizes)
+    return components.paint(np.where(strengths > most_strength, own, hosts) - 1, labels)
 
 
 @kernel

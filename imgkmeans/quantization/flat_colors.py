@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from imgkmeans.blends import nearest_blends
 from imgkmeans.imaging.color import JPEG_LUMA
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
 from imgkmeans.quantization.histogram import Histogram
@@ -33,7 +34,6 @@ _BLEND_REACH = 0.07  # allows for noise, and for blending in linear light
 _ARTIFACT_REACH, _SAME = 0.1, 3.5 / 255
 
 _ARTIFACT_RATIO = 0.05  # an artifact's size beside the fill that it comes from
-_RINGING = 0.2  # how far past either colour a sharpened edge may swing
 _MOST_SOLIDS = 32
 _LUMA = np.array(JPEG_LUMA, np.float32)
 
@@ -195,16 +195,8 @@ def _without_artifacts(fills: Histogram, total: float) -> Histogram:
 
 def _distance_from_blend(colors: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Each colour's distance from a blend of two, and from a JPEG's, which blends luma apart."""
-    offsets, direction = colors - start, end - start
-    lumas, rise = offsets @ _LUMA, direction @ _LUMA
-    hue = direction - rise
-    straight = _project(offsets, direction)
-    smeared = _project(offsets - lumas[:, None], hue) + _project(lumas[:, None], rise[None])
-    errors = colors - (start + np.stack([straight, smeared])).clip(0, 1)
-    return np.minimum.accumulate(np.sqrt(np.square(errors).sum(2)))
-
-
-def _project(offsets: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """The nearest points on a segment from the origin, lengthened for ringing."""
-    parts = (offsets * direction).sum(1) / max(np.square(direction).sum(), 1e-12)
-    return parts.clip(-_RINGING, 1 + _RINGING)[:, None] * direction
+    parts = colors, start, end
+    lumas = [(part @ _LUMA)[..., None] for part in parts]
+    hues = [part - luma for part, luma in zip(parts, lumas, strict=True)]
+    blends = np.stack([nearest_blends(*parts), nearest_blends(*hues) + nearest_blends(*lumas)])
+    return np.minimum.accumulate(np.sqrt(np.square(colors - blends.clip(0, 1)).sum(2)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.modes import blended
+from imgkmeans.blends import blended
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.peaks import Density
 from imgkmeans.core.points import from_rows

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.blends import blended
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.modes import blended
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
 from imgkmeans.core.splitting import split

@@ -1,0 +1,77 @@
+"""Flat colours and their blends: the one model of a soft edge.
+
+Antialiasing, resizing and painting with a soft brush mix two flat colours, so each pixel of an edge
+lies on the line between them, and its place on that line says how much of it either covers.
+Sharpening and JPEG swing it a little past the ends. A colour may have any number of channels.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.runtime import inline, kernel
+
+# How far blends stray from their line, as a share of its length: sideways, since colour spaces
+# bend it, and past its ends.
+_BEND, _OVERSHOOT = 0.15, 0.2
+
+
+@inline
+def project(
+    color: NDArray | tuple, start: NDArray, end: NDArray, least: float, most: float
+) -> tuple[float, float]:
+    """The share of `end` in the nearest blend, within limits, and the squared distance from that."""
+    along, span, squared = 0.0, 1e-30, 0.0
+    for axis in range(len(color)):
+        offset, direction = color[axis] - start[axis], end[axis] - start[axis]
+        along, span, squared = along + offset * direction, span + direction**2, squared + offset**2
+    share = min(max(along / span, least), most)
+    return share, max(squared - share * (2 * along - share * span), 0.0)
+
+
+def nearest_blends(
+    colors: NDArray,
+    start: NDArray,
+    end: NDArray,
+    least: float = -_OVERSHOOT,
+    most: float = 1 + _OVERSHOOT,
+) -> NDArray:
+    """The nearest blend to each of (n, channels) colours, with `least` to `most` of `end`."""
+    shares = np.empty((len(colors), 1))
+    _project_all(*_as_doubles(colors, start, end), float(least), float(most), shares)
+    return start + shares * (end - start)
+
+
+def blended(
+    colors: NDArray, flat: NDArray, radius: float, overshoot: float = _OVERSHOOT
+) -> NDArray[np.bool_]:
+    """Which colours are within a radius of a flat one, or near the line between two."""
+    found = np.zeros(len(colors), bool)
+    _mark_blended(*_as_doubles(colors, flat), float(radius), float(overshoot), found)
+    return found
+
+
+def _as_doubles(*arrays: NDArray) -> list[NDArray[np.float64]]:
+    return [np.ascontiguousarray(array, float) for array in arrays]
+
+
+@kernel
+def _project_all(
+    colors: NDArray, start: NDArray, end: NDArray, least: float, most: float, shares: NDArray
+) -> None:
+    for row in range(len(colors)):
+        shares[row, 0] = project(colors[row], start, end, least, most)[0]
+
+
+@kernel
+def _mark_blended(
+    colors: NDArray, flat: NDArray, radius: float, overshoot: float, found: NDArray
+) -> None:
+    for first in range(len(flat)):
+        for second in range(first + 1):
+            start, end = flat[first], flat[second]
+            span = project(end, start, start, 0.0, 0.0)[1]
+            reach = radius**2 if first == second else _BEND**2 * span
+            for row in range(len(colors)):
+                if not found[row]:
+                    share, squared = project(colors[row], start, end, -1.0, 2.0)
+                    found[row] = -overshoot <= share <= 1 + overshoot and squared <= reach
