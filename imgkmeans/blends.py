@@ -42,11 +42,11 @@ def nearest_blends(
 
 
 def blended(
-    colors: NDArray, flat: NDArray, radius: float, overshoot: float = _OVERSHOOT
+    colors: NDArray, flat: NDArray, radius: float, bend: float = _BEND
 ) -> NDArray[np.bool_]:
     """Which colours are within a radius of a flat one, or near the line between two."""
     found = np.zeros(len(colors), bool)
-    _mark_blended(*_as_doubles(colors, flat), float(radius), float(overshoot), found)
+    _mark_blended(*_as_doubles(colors, flat), float(radius), float(bend), found)
     return found
 
 
@@ -64,14 +64,14 @@ def _project_all(
 
 @kernel
 def _mark_blended(
-    colors: NDArray, flat: NDArray, radius: float, overshoot: float, found: NDArray
+    colors: NDArray, flat: NDArray, radius: float, bend: float, found: NDArray
 ) -> None:
     for first in range(len(flat)):
         for second in range(first + 1):
             start, end = flat[first], flat[second]
             span = project(end, start, start, 0.0, 0.0)[1]
-            reach = radius**2 if first == second else _BEND**2 * span
+            reach = radius**2 if first == second else bend**2 * span
             for row in range(len(colors)):
                 if not found[row]:
                     share, squared = project(colors[row], start, end, -1.0, 2.0)
-                    found[row] = -overshoot <= share <= 1 + overshoot and squared <= reach
+                    found[row] = -_OVERSHOOT < share < 1 + _OVERSHOOT and squared <= reach

@@ -23,7 +23,8 @@ from imgkmeans.runtime import inline, kernel
 MARGIN = 16  # points that a loop repeats before its start and after its end
 
 # Costs, in numbers written.
-_LINE, _CUBIC, _CORNER = 2.0, 6.0, 1.0
+_LINE, _CUBIC = 2.0, 6.0
+_BLUNTNESS = 5.0  # of a corner, times the cosine of its turn: a slight one is more likely a bend
 _KINK = 100.0  # per squared radian between a line and the tangent of its smooth joint
 _STRAYING = 400.0  # per pixel by which a point is left beyond its limit
 _HOPELESS = 20.0  # a knot whose segment costs so much more than the best is not tried again
@@ -45,17 +46,19 @@ Knot = tuple[int, complex, complex]
 class Row(NamedTuple):
     """Points about a pixel apart, and the room that it takes to fit them."""
 
+    equations: NDArray[np.float64]
+    # By point:
     points: NDArray[np.complex128]
     limits: NDArray[np.float64]  # how far the curve may pass from each point
     sums: NDArray[np.complex128]  # of the points before each
     lengths: NDArray[np.float64]  # along the row, up to each point
     is_offered: NDArray[np.bool_]
     times: NDArray[np.float64]  # the curve's parameter at each sample
-    equations: NDArray[np.float64]
     # By knot:
     numbers: NDArray[np.int64]
     places: NDArray[np.complex128]
     tangents: NDArray[np.complex128]
+    fees: NDArray[np.float64]  # for using it
     costs: NDArray[np.float64]  # of the cheapest way there
     previous: NDArray[np.int64]  # the knot before it on that way
     is_straight: NDArray[np.bool_]  # whether that way ends with a line
@@ -65,9 +68,9 @@ class Row(NamedTuple):
     def empty(cls, points: int) -> "Row":
         """Room for so many points, besides the margins."""
         size = 2 * (points + 2 * MARGIN)
-        by_point = (np.empty(size, kind) for kind in (complex, float, complex, float, bool, float))
-        by_knot = (np.empty(size, kind) for kind in (int, complex, complex, float, int, bool, bool))
-        return cls(*by_point, np.empty((5, 5)), *by_knot)  # type: ignore[call-arg]
+        by_point = complex, float, complex, float, bool, float
+        by_knot = int, complex, complex, float, float, int, bool, bool
+        return cls(np.empty((5, 5)), *(np.empty(size, kind) for kind in by_point + by_knot))
 
 
 @inline
@@ -173,37 +176,53 @@ def _start_at_sharpest(row: Row, count: int) -> None:
 @kernel
 def _offer_knots(row: Row, last: int, first: int, end: int, spread: float) -> int:
     """Make knots of the points that Douglas-Peucker keeps; `first` to `end` may be read."""
-    points, at, before, knots = row.points, MARGIN, MARGIN - MARGIN // 2, 0
+    at, before, knots = MARGIN, MARGIN, 0
     row.is_offered[MARGIN:last], row.is_offered[last] = False, True
     side = 3 + int(10 * spread)  # points that it takes to see a direction through the noise
     while True:
         after = _next_offered(row, at, min(0.1 + 1.5 * spread, 0.45)) if at < last else last
-        here, room = points[at], min(at - first, end - at)
-        gap = min(at - before, after - at, MARGIN - 1) if MARGIN < at < last else 0
-        wide = min(max(gap, side - 1), room)
-        if room:
-            # The means of two windows lie inside a bend, by the squares of their widths.
-            inner, outer = (
-                _mean(row, at - wide // 2, at + wide // 2 + 1),
-                _mean(row, at - wide, at + wide + 1),
-            )
-            ratio = (wide // 2) * (wide // 2 + 1) / (wide * (wide + 1))
-            tangent = unit(_mean(row, at + 1, at + wide + 1) - _mean(row, at - wide, at))
-            knots = _put_knot(
-                row, knots, (at, inner + (inner - outer) * (ratio / (1 - ratio)), tangent)
-            )
-            a, b = points[max(at - side, first)] - here, points[at - 1] - here
-            c, d = points[at + 1] - here, points[min(at + side, end)] - here
-            if room > 1 and norm(unit(b - a) - unit(d - c)) > _LEAST_TURN:
-                one, other = line_through(a, b), line_through(c, d)
-                reach = 2 * row.limits[at]
-                tip = meeting_point(one[0] + other[0], one[1] + other[1], one[2] + other[2], reach)
-                knots = _put_knot(row, knots, (at, here + tip, 0j))
-        else:
-            knots = _put_knot(row, knots, (at, here, 0j))
+        room, row.fees[knots] = min(at - first, end - at, MARGIN - 1), 0
+        width = min(max(min(at - before, after - at), side - 1), room)
+        knots = _put_knot(row, knots, _joint(row, at, width) if room else (at, row.points[at], 0j))
+        if room > 1:
+            tip, cosine = _corner(row, at, min(side, room), spread)
+            if cosine < math.cos(_LEAST_TURN):
+                row.fees[knots] = _BLUNTNESS * max(cosine, 0.0)
+                knots = _put_knot(row, knots, (at, tip, 0j))
         if at == last:
             return knots
         before, at = at, after
+
+
+@inline
+def _joint(row: Row, at: int, width: int) -> Knot:
+    """A smooth knot, from so many points on either side."""
+    # The means of two windows lie inside a bend, by the squares of their widths.
+    half = width // 2
+    inner, outer = _mean(row, at - half, at + half + 1), _mean(row, at - width, at + width + 1)
+    ratio = half * (half + 1) / (width * (width + 1))
+    tangent = unit(_mean(row, at + 1, at + width + 1) - _mean(row, at - width, at))
+    return at, inner + (inner - outer) * (ratio / (1 - ratio)), tangent
+
+
+@inline
+def _corner(row: Row, at: int, side: int, spread: float) -> tuple[complex, float]:
+    """Where the lines on either side of a point meet, and the cosine of their turn."""
+    points, here = row.points, row.points[at]
+    a, b, c, d = points[at - side], points[at - 1], points[at + 1], points[at + side]
+    bend = max(_from_line(points[at - 2], a, b), _from_line(points[at + 2], c, d))
+    if bend > (0.1 + spread) ** 2:  # another corner is near, as at the end of a stroke
+        least = math.inf
+        for left, right in (at - 1, at + 1), (at - 1, at), (at, at + 1):
+            turn = dot(
+                unit(points[left] - points[left - 1]), unit(points[right + 1] - points[right])
+            )
+            if abs(turn) < least:
+                least, a, b = abs(turn), points[left - 1], points[left]
+                c, d = points[right], points[right + 1]
+    one, other = line_through(a - here, b - here), line_through(c - here, d - here)
+    tip = meeting_point(one[0] + other[0], one[1] + other[1], one[2] + other[2], 2 * row.limits[at])
+    return here + tip, dot(unit(b - a), unit(d - c))
 
 
 @inline
@@ -249,7 +268,7 @@ def _choose_knots(row: Row, start: int, end: int, weight: float) -> float:
                         best, row.previous[knot], row.is_straight[knot] = cost, other, is_straight
                 least = min(least, cost)
             row.times[-1 - other] = least
-        row.costs[knot], row.is_open[knot] = best + _CORNER * (b[2] == 0), best < math.inf
+        row.costs[knot], row.is_open[knot] = best + row.fees[knot], best < math.inf
         # A corner's twin comes just before it, and may fail where the corner does not.
         if row.numbers[min(knot + 1, end)] != b[0]:
             for other in range(oldest, knot - 1):
@@ -324,7 +343,7 @@ def _fit_segment(
     leaving, arriving, cost = start, stop, 0.0
     for number, place, tangent in a, b:  # each of a knot's two segments answers for half
         offset = row.points[number] - place
-        miss = dot(offset, 1j * tangent) if tangent != 0 else max(norm(offset) - _TIP, 0.0) / 3
+        miss = dot(offset, 1j * tangent) if tangent != 0 else max(norm(offset) - _TIP, 0.0) / 2
         cost += weight * miss**2 / 2
     if is_straight:
         for tangent in a[2], b[2]:

@@ -32,10 +32,11 @@ _BLOCK_PIXELS = 1 << 13
 _CALM = 14  # at most, between a core and each of its neighbours
 LEAST_MISFIT = 4  # less is rounding
 
-_NOISES = 4.0  # a misfit of so many times the noise is no longer noise
+_NOISES = 3.0  # a misfit of so many times the noise is no longer noise
 STRONGEST = 0.8  # of the greatest misfit beside it, for a pixel to be a thin line's core
-_FAINTEST = 0.2  # the least share of a pixel at which a hairline is followed
+_FAINTEST, _FULL = 0.2, 0.8  # shares of a pixel: the least and the most of a hairline
 _SPREAD, _MOST_SPREAD = 2.0, 0.3  # pixels that a border moves: if noise equals contrast; at most
+_BLUR_SPREAD = 0.04  # the same, for each pixel by which blur widens edges
 # A speck has fewer pixels than this, and its contrast times the root of their count is less than
 # this; each for a clean picture, and more per level of noise. So the dot on an i stays.
 _SPECK_PIXELS, _SPECK_STRENGTH = (2, 2), (200, 30)
@@ -58,7 +59,7 @@ class Unmixed(NamedTuple):
     pixels: NDArray[np.uint8]  # (height, width, 4)
     entries: NDArray[np.uint8]  # by label
     colors: NDArray[np.float64]  # the same, as `_locate` gives them
-    cores: NDArray[np.uint8]  # a core's label, or else `NO_CORE`
+    cores: NDArray[np.uint8]  # the label of a fill's core, or else `NO_CORE`
     misfits: NDArray[np.uint8]  # the levels by which each pixel differs from its blend
     blends: Blends
     mixed: NDArray[np.intp]  # the flat positions of the pixels that may be blends
@@ -70,16 +71,21 @@ class Unmixed(NamedTuple):
         """The misfit beyond which a pixel is not explained."""
         return int(LEAST_MISFIT + _NOISES * self.noise)
 
-    def explained(self) -> float:
-        """The share of the pixels that are close to their blends."""
-        return np.count_nonzero(self.misfits <= min(self.threshold, _CALM)) / self.misfits.size
+    @property
+    def is_clean(self) -> bool:
+        """Whether there is neither noise nor blur."""
+        return self.noise == 0 and self.reach <= _REACHES[0] + 1
+
+    def explained(self, within: int = _CALM) -> float:
+        """The share of the pixels that are within so many levels of their blends."""
+        return np.count_nonzero(self.misfits <= within) / self.misfits.size
 
     def labels(self) -> NDArray[np.int32]:
         """Each pixel's main colour, but with hairlines unbroken and without specks."""
         labels = self.blends.firsts.astype(np.int32)
         if not self.blends.shares.any():  # with hard edges, every pixel is meant
             return labels
-        self.on_mixed(partial(_follow_hairlines, self.blends, labels))
+        self.on_mixed(partial(_follow_hairlines, self.blends, (self.reach - 1) // 2, labels))
         _join_diagonals(self.blends, labels, self.mixed)
         size, strength = (a + b * self.noise for a, b in (_SPECK_PIXELS, _SPECK_STRENGTH))
         return without_specks(labels, self.colors, round(size), strength)
@@ -109,17 +115,19 @@ def unmix(pixels: NDArray[np.uint8], entries: NDArray[np.uint8]) -> Unmixed | No
     found = found._replace(mixed=mixed, noise=grain, reach=int(np.clip(width + 1, *_REACHES)))
     for turn in range(3):  # the core of one thin line may show up another beside it
         if turn:
-            before = found._replace(cores=cores.copy())
-            found.on_mixed(partial(_find_thin_cores, before, found.threshold, cores))
-            if np.array_equal(cores, before.cores):
+            more = found.cores.copy()
+            found.on_mixed(partial(_find_thin_cores, found, found.threshold, more))
+            if np.array_equal(more, found.cores):
                 break
+            found = found._replace(cores=more)
         found.on_mixed(partial(_explain, found))
         # Edges also fit badly where a colour lacks, so the grain bounds what counts as noise.
         noise = np.clip(_median(misfits.take(edges)), grain, grain + LEAST_MISFIT)
         found = found._replace(noise=float(noise))
     contrasts = np.linalg.norm(colors[:, None] - colors, axis=2)
-    blends.spreads[:] = np.minimum(_SPREAD * (found.noise + 0.2) / (contrasts + 1), _MOST_SPREAD)
-    return found
+    spreads = _SPREAD * found.noise / (contrasts + 1) + _BLUR_SPREAD * max(width - _REACHES[0], 0)
+    blends.spreads[:] = np.minimum(spreads + 0.5 / (contrasts + 1), _MOST_SPREAD)
+    return found._replace(cores=cores)
 
 
 def _grain(pixels: NDArray[np.uint8], rims: NDArray[np.intp]) -> float:
@@ -273,21 +281,30 @@ def _find_thin_cores(found: Unmixed, threshold: int, cores: NDArray, positions: 
 
 
 @kernel
-def _follow_hairlines(blends: Blends, labels: NDArray, positions: NDArray) -> None:
-    """Give a pixel to its lesser colour if that runs through it as a line thinner than a pixel."""
+def _follow_hairlines(blends: Blends, blur: int, labels: NDArray, positions: NDArray) -> None:
+    """Give a pixel to its lesser colour if that runs through it as a faint line.
+
+    Such a line fades within `blur` pixels.
+    """
     height, width = labels.shape
     for position in positions:
         y, x = divmod(position, width)
         share, ink = blends.shares[y, x] / 255, blends.seconds[y, x]
-        is_inside = 0 < x < width - 1 and 0 < y < height - 1
-        if is_inside and share > _FAINTEST + blends.spreads[blends.firsts[y, x], ink]:
-            across = share_of(blends, (x - 1, y), ink), share_of(blends, (x + 1, y), ink)
-            down = share_of(blends, (x, y - 1), ink), share_of(blends, (x, y + 1), ink)
-            for sides, ends in (across, down), (down, across):
-                is_ridge = max(sides) <= share and min(sides) < share / 2
-                # At the edge of a fill, one end would be full.
-                if is_ridge and max(ends) < 0.8:
+        is_inside = blur <= x < width - blur and blur <= y < height - blur
+        if is_inside and share > _FAINTEST + blends.spreads[blends.firsts[y, x], ink] / blur:
+            for dx, dy in (1, 0), (0, 1):
+                is_peak = max(_on_either_side(blends, x, y, dx, dy, ink)) <= share
+                fades = min(_on_either_side(blends, x, y, blur * dx, blur * dy, ink)) < share / 2
+                ends = _on_either_side(blends, x, y, blur * dy, blur * dx, ink)
+                if is_peak and fades and max(ends) < _FULL:  # or else it is the edge of a fill
                     labels[y, x] = ink
+
+
+@inline
+def _on_either_side(
+    blends: Blends, x: int, y: int, dx: int, dy: int, label: int
+) -> tuple[float, float]:
+    return share_of(blends, (x - dx, y - dy), label), share_of(blends, (x + dx, y + dy), label)
 
 
 @kernel

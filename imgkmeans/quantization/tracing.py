@@ -21,7 +21,6 @@ from imgkmeans.imaging.unmixing import (
     Unmixed,
     unmix,
 )
-from imgkmeans.quantization.appearance import locate
 from imgkmeans.quantization.extraction import drawn_colors
 from imgkmeans.quantization.fitting import fit_entries
 from imgkmeans.quantization.flat_colors import is_graphic
@@ -39,8 +38,10 @@ _SAMPLES = 1 << 14  # pixels that a fill's colour is taken from
 _LEAST_LINE = 4  # pixels of a line that brings its own colour, and as many more per level of noise
 # Two colours are one if they differ by so many times the noise, and a single pixel's by this more.
 _SAME_NOISES, _TINT_NOISES = 2.0, 10.0
+_BEND = 0.05  # of the distance between two colours: how far from their line their blends lie
 _POSTER_COLORS = 12  # for a photo, if no count was given
 _POSTER_SPECK = 1e-4  # of that photo: smaller shapes are merged into their neighbours
+_POSTER_CONTRAST = 60  # levels: unless they stand out by so much, or by more if they are smaller
 
 
 class Traced(NamedTuple):
@@ -70,9 +71,10 @@ def trace(tile: PreparedTile, result: Traced, params: FitParameters, freedom: Fr
             found = _completed(
                 pixels, _unblended(_fit(tile, params._replace(automatic=True)).entries)
             )
-        if found and found.explained() >= (_LEAST_EXPLAINED if is_uncounted else _ALL_EXPLAINED):
+        if found and found.explained() >= _LEAST_EXPLAINED:
             own = Traced(found.labels(), found.entries, found.blends)
-            if is_uncounted or len(own.shown()) <= np.count_nonzero(result.entries[:, 3]):
+            fits = len(own.shown()) <= np.count_nonzero(result.entries[:, 3])
+            if is_uncounted or (fits and found.explained(found.threshold) >= _ALL_EXPLAINED):
                 return own
     if freedom == "count":
         return _poster(tile, params)
@@ -97,9 +99,9 @@ def _are_nearest(
 
 def _poster(tile: PreparedTile, params: FitParameters) -> Traced:
     mapper = _fit(tile, params._replace(colors=_POSTER_COLORS))
-    indices, places = mapper.indices(tile.pixels)[0], locate(mapper.entries, params.space, True).T
-    least = round(_POSTER_SPECK * indices.size)
-    return Traced(without_specks(indices, places, least), mapper.entries)
+    indices, least = mapper.indices(tile.pixels)[0], _POSTER_SPECK * tile.pixels[..., 0].size
+    colors, strength = to_depth(mapper.entries, np.uint8), _POSTER_CONTRAST * math.sqrt(least)
+    return Traced(without_specks(indices, colors, round(least), strength), mapper.entries)
 
 
 def _fit(tile: PreparedTile, params: FitParameters) -> Mapper:
@@ -108,12 +110,11 @@ def _fit(tile: PreparedTile, params: FitParameters) -> Mapper:
 
 
 def _unblended(entries: np.ndarray) -> np.ndarray:
-    """The entries without those that lie between two others."""
-    for label in reversed(range(len(entries))):
-        others = np.delete(entries, label, axis=0)
-        if blended(entries[[label]], others, 0, overshoot=0)[0]:
-            entries = others
-    return entries
+    """The entries without those that lie between two that are more extreme."""
+    kept = entries[:0]
+    for entry in entries[np.argsort(-_gaps(entries, entries.mean(0)), kind="stable")]:
+        kept = kept if blended(entry[None], kept, 0)[0] else np.vstack([kept, entry])
+    return kept
 
 
 def _after_clear(entries: np.ndarray) -> np.ndarray:
@@ -129,11 +130,9 @@ def _completed(pixels: np.ndarray, entries: np.ndarray) -> Unmixed | None:
     found = unmix(pixels, _after_clear(entries))
     for _ in range(_ROUNDS if found else 0):
         assert found
-        entries = known = _denoised(found) if found.noise else found.entries
-        for color, size in _missed_fills(found):
-            entries = _with_new(entries, color, found.noise, size)
-        for color in _missed_inks(found) if entries is known else ():
-            entries = _with_new(entries, color, found.noise, 1)
+        entries = _denoised(found) if found.noise else found.entries
+        more = _with_fills(entries, found)
+        entries = more if len(more) > len(entries) else _with_inks(entries, found)
         if np.array_equal(entries, found.entries):
             break
         found = unmix(pixels, entries) or found
@@ -149,33 +148,38 @@ def _denoised(found: Unmixed) -> np.ndarray:
         color = found.entries[label]
         if sizes[label] > _LEAST_LINE * (1 + found.noise):
             middle = _middle(pixels[cores == label])
-            color = middle if _gaps(color, middle) > LEAST_MISFIT else color
+            color = (
+                middle
+                if LEAST_MISFIT < _gaps(color, middle) < 2 * _reach(found.noise, math.inf)
+                else color
+            )
         entries = _with_new(entries, color, found.noise, math.inf)
     return entries
 
 
-def _missed_fills(found: Unmixed) -> Iterator[tuple[np.ndarray, int]]:
-    """The colour and size of each calm area that differs from its entry, if only in hue."""
-    at = found.mixed[found.cores.take(found.mixed) != NO_CORE]
-    gaps = _gaps(found.pixels.reshape(-1, 4)[at], found.entries[found.cores.take(at)])
-    if len(at := at[gaps > LEAST_MISFIT + _SAME_NOISES * found.noise]):
-        is_off = np.zeros(found.cores.shape, bool)
-        is_off.put(at, True)
-        # Noise and blur leave strips of such pixels along edges.
-        for area in _areas(erode(is_off, 1), 1):
-            color = _middle(found.pixels.reshape(-1, 4)[area])
-            is_ramp = np.median(found.misfits.take(area)) <= found.threshold
-            if not (is_ramp and blended(color[None], found.entries, 0)[0]):
-                yield color, len(area)
+def _with_fills(entries: np.ndarray, found: Unmixed) -> np.ndarray:
+    """Add the colour of each calm area that differs from its entry, if only in hue."""
+    at, pixels = found.mixed[found.cores.take(found.mixed) != NO_CORE], found.pixels.reshape(-1, 4)
+    gaps = _gaps(pixels[at], found.entries[found.cores.take(at)])
+    is_off = np.zeros(found.cores.shape, bool)
+    is_off.put(at[gaps > _reach(found.noise, math.inf)], True)
+    for area in _areas(erode(is_off, 1), 1):  # noise leaves strips of such pixels along edges
+        color = _middle(pixels[area])
+        is_ramp = np.quantile(found.blends.shares.take(area), 0.25) > 0
+        if found.is_clean or not (is_ramp and blended(color[None], entries, 0, _BEND)[0]):
+            unevenness = float(np.median(_gaps(pixels[area], color)))
+            entries = _with_new(entries, color, max(found.noise, unevenness), len(area))
+    return entries
 
 
-def _missed_inks(found: Unmixed) -> Iterator[np.ndarray]:
-    """The strongest colour of each line or dot that no blend explains."""
+def _with_inks(entries: np.ndarray, found: Unmixed) -> np.ndarray:
+    """Add the strongest colour of each line or dot that no blend explains."""
     for area in _areas(found.misfits > found.threshold, _LEAST_LINE * (1 + found.noise)):
         misfits = found.misfits.take(area)
         color = _middle(found.pixels.reshape(-1, 4)[area[misfits >= STRONGEST * misfits.max()]])
-        if not blended(color[None], found.entries, 0, overshoot=0)[0]:
-            yield color
+        if found.is_clean or not blended(color[None], entries, 0, _BEND)[0]:
+            entries = _with_new(entries, color, found.noise, 1)
+    return entries
 
 
 def _areas(mask: np.ndarray, least: float) -> Iterator[np.ndarray]:
@@ -189,9 +193,17 @@ def _areas(mask: np.ndarray, least: float) -> Iterator[np.ndarray]:
 
 def _with_new(entries: np.ndarray, color: np.ndarray, noise: float, size: float) -> np.ndarray:
     """Add the colour of so many pixels, if it stands apart."""
-    reach = LEAST_MISFIT + noise * (_SAME_NOISES + _TINT_NOISES / math.sqrt(size))
-    is_new = len(entries) < MOST_COLORS and color[3] and _gaps(entries, color).min() > reach
+    is_new = (
+        len(entries) < MOST_COLORS
+        and color[3]
+        and _gaps(entries, color).min() > _reach(noise, size)
+    )
     return np.vstack([entries, color]) if is_new else entries
+
+
+def _reach(noise: float, size: float) -> float:
+    """How far noise may move the colour of so many pixels."""
+    return LEAST_MISFIT + noise * (_SAME_NOISES + _TINT_NOISES / math.sqrt(size))
 
 
 def _middle(pixels: np.ndarray) -> np.ndarray:
