@@ -5,6 +5,8 @@ lies on the line between them, and its place on that line says how much of it ei
 Sharpening and JPEG swing it a little past the ends. A colour may have any number of channels.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,12 +16,14 @@ from imgkmeans.runtime import inline, kernel
 # bend it, and past its ends.
 _BEND, _OVERSHOOT = 0.15, 0.2
 
+_doubles = partial(np.ascontiguousarray, dtype=float)
+
 
 @inline
 def project(
     color: NDArray | tuple, start: NDArray, end: NDArray, least: float, most: float
 ) -> tuple[float, float]:
-    """The share of `end` in the nearest blend, within limits, and the squared distance from that."""
+    """The share of `end` in the nearest blend, within limits, and the squared distance to it."""
     along, span, squared = 0.0, 1e-30, 0.0
     for axis in range(len(color)):
         offset, direction = color[axis] - start[axis], end[axis] - start[axis]
@@ -37,7 +41,8 @@ def nearest_blends(
 ) -> NDArray:
     """The nearest blend to each of (n, channels) colours, with `least` to `most` of `end`."""
     shares = np.empty((len(colors), 1))
-    _project_all(*_as_doubles(colors, start, end), float(least), float(most), shares)
+    colors, start, end = map(_doubles, (colors, start, end))
+    _project_all(colors, start, end, float(least), float(most), shares)
     return start + shares * (end - start)
 
 
@@ -46,12 +51,8 @@ def blended(
 ) -> NDArray[np.bool_]:
     """Which colours are within a radius of a flat one, or near the line between two."""
     found = np.zeros(len(colors), bool)
-    _mark_blended(*_as_doubles(colors, flat), float(radius), float(bend), found)
+    _mark_blended(_doubles(colors), _doubles(flat), float(radius), float(bend), found)
     return found
-
-
-def _as_doubles(*arrays: NDArray) -> list[NDArray[np.float64]]:
-    return [np.ascontiguousarray(array, float) for array in arrays]
 
 
 @kernel

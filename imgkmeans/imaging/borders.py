@@ -22,9 +22,10 @@ _BLOCK_BORDERS = 64
 _STAIR_DEPTH = 0.5  # pixels by which a crack may miss the edge that it samples
 _STAIR_SPREAD = 0.2  # and by which it typically does
 _LEAST_SOFT = 0.1  # of a border's cracks beside a blend, for its edge to count as antialiased
-_CLEARANCE = 0.4  # of the way to the next border, which a curve may go: two then do not meet
+_CLEARANCE = 0.3  # of the way to the next border, which a curve may go: two then do not meet
 _NODE_CRACKS = 4  # of each border, whose lines place a node
-_HARD = Blends(*np.empty((3, 0, 0), np.uint8), np.empty((0, 0)))
+_NOWHERE = np.empty((0, 0), np.uint8)
+_HARD = Blends(_NOWHERE, _NOWHERE, _NOWHERE, np.empty((0, 0)))
 
 
 class Crack(NamedTuple):
@@ -154,37 +155,51 @@ def _fit(
 ) -> None:
     for number in range(len(arcs)):
         x, y, dx, dy, length, is_loop, own, other = arcs[number]
-        crack = Crack(np.int64(x), np.int64(y), np.int64(dx), np.int64(dy))
+        crack = start = Crack(np.int64(x), np.int64(y), np.int64(dx), np.int64(dy))  # type: ignore[arg-type]
         first, soft = MARGIN + 1 - is_loop, 0
         if not is_loop:
             row.points[MARGIN] = _place_node(labels, blends, crack.x, crack.y)
         for at in range(first, first + length):
             row.points[at], is_soft = _place_crack(labels, blends, crack)
-            row.limits[at] = _clearance(labels, crack, tolerance + _STAIR_DEPTH)
             soft, crack = soft + is_soft, _next_crack(labels, crack)
         if not is_loop:
             row.points[first + length] = _place_node(labels, blends, crack.x, crack.y)
+        row.limits[MARGIN : first + length + 1] = tolerance + _STAIR_DEPTH
         spread, count = _STAIR_SPREAD, length + 2 - is_loop
-        if soft > _LEAST_SOFT * length:
-            spread = blends.spreads[own, other]
-            row.limits[first : first + length] = tolerance + spread
         if other < 0:  # along the image's edge
             row.points[MARGIN + 1], count = row.points[first + length], 2
+        elif soft > _LEAST_SOFT * length:
+            spread = blends.spreads[own, other]
+            row.limits[first : first + length] = tolerance + spread
+        else:
+            cracks = slice(first, first + length)
+            _limit(labels, start, tolerance + _STAIR_DEPTH, row.points[cracks], row.limits[cracks])
         sizes[number] = fit_curves(row, count, is_loop > 0, spread, tolerance, out)
         out = out[sizes[number] :]
 
 
-@inline
-def _clearance(labels: NDArray, crack: Crack, most: float) -> float:
-    """How far a curve may pass from a crack, lest it cross the next border on either side."""
-    own, other, steps = _label_beside(labels, crack, 0), _label_beside(labels, crack, -1), 1
-    while (
-        _CLEARANCE * steps < most
-        and _label_beside(labels, crack, steps) == own
-        and _label_beside(labels, crack, -1 - steps) == other >= 0
-    ):
-        steps += 1
-    return min(_CLEARANCE * steps, most)
+@kernel
+def _limit(labels: NDArray, crack: Crack, most: float, points: NDArray, limits: NDArray) -> None:
+    """Find how far a curve may pass from each crack, lest it cross the next on either side.
+
+    Cracks that soon follow on the same border do not count, so that a bump can be smoothed away.
+    """
+    soon = min(int(4 * most), len(points) // 4)
+    for at in range(len(points)):
+        limits[at] = most
+        for side in 0, -1:
+            label, sign, steps = _label_beside(labels, crack, side), 2 * side + 1, 1
+            while (
+                _CLEARANCE * steps < most
+                and _label_beside(labels, crack, side + sign * steps) == label
+            ):
+                steps += 1
+            met, is_soon = points[at] + sign * steps * complex(-crack.dy, crack.dx), False
+            for point in points[max(at - soon, 0) : at + soon + 1]:
+                is_soon |= point == met
+            if not is_soon:
+                limits[at] = min(limits[at], _CLEARANCE * steps)
+        crack = _next_crack(labels, crack)
 
 
 @kernel
@@ -219,6 +234,7 @@ def _intrusion(labels: NDArray, blends: Blends, crack: Crack, label: int) -> tup
 def _place_node(labels: NDArray, blends: Blends, x: int, y: int) -> complex:
     """Where the borders that leave a node would meet, if they were straight."""
     node, count, squares, offsets, is_soft = complex(x, y), 0.05, 0j, 0j, False
+    room = _CLEARANCE
     for dx, dy in (1, 0), (0, 1), (-1, 0), (0, -1):
         crack = Crack(x, y, dx, dy)
         if _label_beside(labels, crack, 0) == _label_beside(labels, crack, -1):
@@ -234,9 +250,10 @@ def _place_node(labels: NDArray, blends: Blends, x: int, y: int) -> complex:
             )
             is_soft, crack = is_soft or is_blended, _next_crack(labels, crack)
             if is_node(labels, crack.x, crack.y):
+                room = 0.0  # or a shape of a pixel or two might collapse
                 break
         line = line_through(near - node, far - node)
         count, squares, offsets = count + line[0], squares + line[1], offsets + line[2]
-    place = node + meeting_point(count, squares, offsets, 1.0 if is_soft else _CLEARANCE / 2)
+    place = node + meeting_point(count, squares, offsets, 1.0 if is_soft else room + 1e-9)
     height, width = labels.shape
     return complex(place.real if 0 < x < width else x, place.imag if 0 < y < height else y)

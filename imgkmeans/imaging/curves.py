@@ -33,6 +33,7 @@ _FINENESS = 0.06  # pixels of mean error that a tolerance of 1 aims at, where po
 _WORTH = 6.0  # so many points that are off by the aim cost one number
 _LEAST_TURN = 0.4  # radians, for a corner to be offered
 _ROUNDING = 0.9  # pixels from a corner, within which a soft edge rounds it off
+_SPARING = 16  # points of a side, from which that reach grows, to double at twice as many
 _TIP = 0.5  # pixels by which a corner usually lies beyond its nearest point
 _SAMPLES, _LONGEST_STRIDE = 16, 8  # a long segment is fitted to the means of runs of points
 _ITERATIONS = 2
@@ -89,6 +90,11 @@ def unit(a: complex) -> complex:
 
 
 @inline
+def _within(a: complex, reach: float) -> complex:
+    return a * (reach / max(norm(a), reach))
+
+
+@inline
 def line_through(a: complex, b: complex) -> tuple[float, complex, complex]:
     """A line's terms in the normal equations of `meeting_point`. Those of several lines add up."""
     normal = 1j * unit(b - a)
@@ -100,8 +106,7 @@ def meeting_point(count: float, squares: complex, offsets: complex, reach: float
     """The point nearest to some lines, within reach of 0."""
     count += 1e-3  # parallel lines meet beside 0
     point = count * offsets - squares * offsets.conjugate()
-    point *= 1 / (count**2 - dot(squares, squares))
-    return point * (reach / max(norm(point), reach))
+    return _within(point * (1 / (count**2 - dot(squares, squares))), reach)
 
 
 @kernel
@@ -114,7 +119,7 @@ def fit_curves(
     two control points and an end for each segment; a line's control points are its ends. Returns
     how many points that makes.
     """
-    aim = math.sqrt((_FINENESS * tolerance) ** 2 + spread**2 * tolerance)
+    aim = tolerance * math.sqrt(_FINENESS**2 + spread**2)
     weight, last = 1 / (_WORTH * aim**2), MARGIN + count - 1
     if is_loop:
         _start_at_sharpest(row, count - 1)
@@ -185,7 +190,7 @@ def _offer_knots(row: Row, last: int, first: int, end: int, spread: float) -> in
         width = min(max(min(at - before, after - at), side - 1), room)
         knots = _put_knot(row, knots, _joint(row, at, width) if room else (at, row.points[at], 0j))
         if room > 1:
-            tip, cosine = _corner(row, at, min(side, room), spread)
+            tip, cosine = _corner(row, at, side, room, spread)
             if cosine < math.cos(_LEAST_TURN):
                 row.fees[knots] = _BLUNTNESS * max(cosine, 0.0)
                 knots = _put_knot(row, knots, (at, tip, 0j))
@@ -202,16 +207,23 @@ def _joint(row: Row, at: int, width: int) -> Knot:
     inner, outer = _mean(row, at - half, at + half + 1), _mean(row, at - width, at + width + 1)
     ratio = half * (half + 1) / (width * (width + 1))
     tangent = unit(_mean(row, at + 1, at + width + 1) - _mean(row, at - width, at))
-    return at, inner + (inner - outer) * (ratio / (1 - ratio)), tangent
+    shift = inner + (inner - outer) * (ratio / (1 - ratio)) - row.points[at]
+    return at, row.points[at] + _within(shift, row.limits[at]), tangent
 
 
 @inline
-def _corner(row: Row, at: int, side: int, spread: float) -> tuple[complex, float]:
+def _corner(row: Row, at: int, side: int, room: int, spread: float) -> tuple[complex, float]:
     """Where the lines on either side of a point meet, and the cosine of their turn."""
     points, here = row.points, row.points[at]
-    a, b, c, d = points[at - side], points[at - 1], points[at + 1], points[at + side]
-    bend = max(_from_line(points[at - 2], a, b), _from_line(points[at + 2], c, d))
-    if bend > (0.1 + spread) ** 2:  # another corner is near, as at the end of a stroke
+    for gap in range(1 + (room >= side + 1), 0, -1):  # a soft tip moves the points beside it too
+        far = min(side * gap, room)
+        middle = (gap + far) // 2
+        a, b, c, d = points[at - far], points[at - gap], points[at + gap], points[at + far]
+        bend = max(_from_line(points[at - middle], a, b), _from_line(points[at + middle], c, d))
+        is_hairpin = dot(unit(b - a), unit(d - c)) < -math.cos(_LEAST_TURN)
+        if bend < (0.1 + 2.5 * spread) ** 2 and not is_hairpin:
+            break
+    else:  # another corner is near, as at the end of a stroke
         least = math.inf
         for left, right in (at - 1, at + 1), (at - 1, at), (at, at + 1):
             turn = dot(
@@ -314,6 +326,14 @@ def _nudge_knots(row: Row, knots: int, is_loop: bool, weight: float) -> None:
                     best = cost
                     _put_knot(row, knot, ending)
                     _put_knot(row, twin, starting)
+        for knot in range(1, knots):  # with its ends in place, a curve may turn out to be a line
+            a, b = _knot(row, knot - 1), _knot(row, knot)
+            if not row.is_straight[knot]:
+                line, cubic = (
+                    _fit_segment(row, a, b, True, weight),
+                    _fit_segment(row, a, b, False, weight),
+                )
+                row.is_straight[knot] = line[0] + _LINE < cubic[0] + _CUBIC
 
 
 @inline
@@ -337,14 +357,21 @@ def _fit_segment(
 ) -> tuple[float, complex, complex]:
     """The cost of the error of a line or of the best cubic, and its control points."""
     first, end, start, stop = a[0] + 1, b[0], a[1], b[1]
-    first += first < end and a[2] == 0 and norm(row.points[first] - start) < _ROUNDING
-    end -= first < end and b[2] == 0 and norm(row.points[end - 1] - stop) < _ROUNDING
+    # The points at a corner say little of where its sides run, and a long side can spare more.
+    spare = min(max((end - first) / _SPARING - 1, 0.0), 1.0)
+    while first < end and _is_rounded(row, a, first, spare):
+        first += 1
+    while first < end and _is_rounded(row, b, end - 1, spare):
+        end -= 1
     stride = min(1 + (end - first) // _SAMPLES, _LONGEST_STRIDE)
     leaving, arriving, cost = start, stop, 0.0
     for number, place, tangent in a, b:  # each of a knot's two segments answers for half
         offset = row.points[number] - place
-        miss = dot(offset, 1j * tangent) if tangent != 0 else max(norm(offset) - _TIP, 0.0) / 2
+        miss = (
+            dot(offset, 1j * tangent) if tangent != 0 else max(norm(offset) - _TIP - spare, 0.0) / 2
+        )
         cost += weight * miss**2 / 2
+        cost += _STRAYING * max(norm(offset) - row.limits[number] * (1 + (tangent == 0)), 0.0)
     if is_straight:
         for tangent in a[2], b[2]:
             cost += _KINK * norm(tangent) * norm(tangent - unit(stop - start)) ** 2
@@ -362,6 +389,12 @@ def _fit_segment(
         if squared > row.limits[at] ** 2:
             cost += _STRAYING * (math.sqrt(squared) - row.limits[at])
     return cost, leaving, arriving
+
+
+@inline
+def _is_rounded(row: Row, knot: Knot, at: int, spare: float) -> bool:
+    reach = min(_ROUNDING, row.limits[at]) * (1 + spare)
+    return knot[2] == 0 and norm(row.points[at] - knot[1]) < reach
 
 
 @inline
@@ -398,8 +431,8 @@ def _fit_cubic(
         _solve(equations, 0.004)
         one += complex(equations[0, 4], equations[1, 4])
         other += complex(equations[2, 4], equations[3, 4])
-        one = complex(min(max(one.real, length / 16), 0.8 * length), one.imag)
-        other = complex(min(max(other.real, length / 16), 0.8 * length), other.imag)
+        one = _within(complex(max(one.real, length / 16), one.imag), 0.7 * length)
+        other = _within(complex(max(other.real, length / 16), other.imag), 0.7 * length)
     return start + one * ahead, stop + other * behind
 
 

@@ -72,9 +72,9 @@ class Unmixed(NamedTuple):
         return int(LEAST_MISFIT + _NOISES * self.noise)
 
     @property
-    def is_clean(self) -> bool:
-        """Whether there is neither noise nor blur."""
-        return self.noise == 0 and self.reach <= _REACHES[0] + 1
+    def is_sharp(self) -> bool:
+        """Whether the edges are no softer than antialiasing leaves them."""
+        return self.reach <= _REACHES[0] + 1
 
     def explained(self, within: int = _CALM) -> float:
         """The share of the pixels that are within so many levels of their blends."""
@@ -227,7 +227,7 @@ def _best_blend(
 ) -> tuple[int, int, float, float]:
     """A label of each set, the second one's share, and the misfit of their blend.
 
-    A label that is not `favored` must fit better by `slack`, and up to twice that for a small share.
+    A label that is not `favored` must fit better by `slack`, or by twice that for a small share.
     """
     best, least = (0, 0, 0.0, 0.0), math.inf
     for first in range(len(colors)):
@@ -275,7 +275,8 @@ def _find_thin_cores(found: Unmixed, threshold: int, cores: NDArray, positions: 
                 worst = max(worst, other)
         if misfit >= STRONGEST * worst:
             labels, color = _nearby(found.cores, x, y, found.reach), _locate(found.pixels[y, x])
-            blend = _best_blend(color, found.colors, labels or -1, ~labels, labels, 1 + found.noise)
+            around, slack = _nearby(found.cores, x, y, 2 * found.reach), 1 + found.noise
+            blend = _best_blend(color, found.colors, labels or -1, ~labels, around, slack)
             if blend[3] < misfit / 3:
                 cores[y, x] = blend[1]
 

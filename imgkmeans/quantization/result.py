@@ -108,6 +108,7 @@ class Quantized(ShownAsPicture):
         self._target = target
         self._formats = {format_name(self._default_format)}  # aimed at, or written since
         self._checksum = zlib.crc32(self.indices.ravel().data) if target.data else None
+        self._traced: dict[int, Traced] = {}  # by the checksum of the indices, which may be edited
         self.durations = source.metadata.durations
 
     @cached_property
@@ -255,10 +256,13 @@ class Quantized(ShownAsPicture):
         check_flat(self._shape, "SVG")
         shapes = Traced(whole._middle_frame(), self._entries)
         tolerance = float(target.freedom == "count") if tolerance is None else tolerance
-        if tolerance and target.params:
+        if not (tolerance and target.params):
+            return shapes, tolerance
+        checksum = zlib.crc32(whole.indices.ravel().data)
+        if checksum not in self._traced:
             whole._snapshot.checked()
-            shapes = trace(whole._template, shapes, target.params, target.freedom)
-        return shapes, tolerance
+            self._traced = {checksum: trace(whole._template, shapes, target.params, target.freedom)}
+        return self._traced[checksum], tolerance
 
     def _save_tiles(
         self, deferred: _Deferred, file: Destination, format: str, overwrite: bool

@@ -165,9 +165,13 @@ def _with_fills(entries: np.ndarray, found: Unmixed) -> np.ndarray:
     is_off.put(at[gaps > _reach(found.noise, math.inf)], True)
     for area in _areas(erode(is_off, 1), 1):  # noise leaves strips of such pixels along edges
         color = _middle(pixels[area])
-        is_ramp = np.quantile(found.blends.shares.take(area), 0.25) > 0
-        if found.is_clean or not (is_ramp and blended(color[None], entries, 0, _BEND)[0]):
-            unevenness = float(np.median(_gaps(pixels[area], color)))
+        unevenness = float(np.median(_gaps(pixels[area], color)))
+        is_flat = (found.is_sharp and not unevenness) or np.quantile(
+            found.blends.shares.take(area), 0.25
+        ) == 0
+        if (
+            is_flat or not blended(color[None], entries, 0, _BEND)[0]
+        ):  # or else it is an edge's ramp
             entries = _with_new(entries, color, max(found.noise, unevenness), len(area))
     return entries
 
@@ -177,7 +181,7 @@ def _with_inks(entries: np.ndarray, found: Unmixed) -> np.ndarray:
     for area in _areas(found.misfits > found.threshold, _LEAST_LINE * (1 + found.noise)):
         misfits = found.misfits.take(area)
         color = _middle(found.pixels.reshape(-1, 4)[area[misfits >= STRONGEST * misfits.max()]])
-        if found.is_clean or not blended(color[None], entries, 0, _BEND)[0]:
+        if (found.is_sharp and not found.noise) or not blended(color[None], entries, 0, _BEND)[0]:
             entries = _with_new(entries, color, found.noise, 1)
     return entries
 

@@ -162,11 +162,12 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
     )
 
 
-def reduce(image: Any, tolerance: float | None, **options: Any) -> JobResult:
+def reduce(image: Any, **options: Any) -> JobResult:
     """Quantize one image."""
     from imgkmeans.io.palettes.notation import to_hex
     from imgkmeans_cli.nine_patch import is_nine_patch, quantize_nine_patch
 
+    tolerance = options.pop("tolerance")
     if is_nine_patch(image):
         result, doubt = quantize_nine_patch(image, **options)
     else:

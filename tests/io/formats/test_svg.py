@@ -38,19 +38,20 @@ def blobs(seed, blur=2):
 
 
 def flattened_rings(svg):
-    """Each subpath in tenths of a pixel, with its curves as eight straight steps."""
-    steps = np.arange(1, 9)[:, None] / 8
-    for subpath in re.findall(r"M[^z]*(?=z)", "".join(re.findall(r' d="([^"]*)"', svg))):
+    """Each closed subpath in hundredths of a pixel, with its curves as eight straight steps."""
+    t = np.arange(1, 9)[:, None] / 8
+    weights = np.hstack([3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    for subpath in re.findall(r"M[^Mz]*(?=z)", "".join(re.findall(r' d="([^"]*)"', svg))):
         points = [np.zeros(2)]
-        for command, text in re.findall(r"([Mlhvq])([^Mlhvq]*)", subpath):
-            moves = np.rint(np.array(text.split(), float) * 10)
-            if command == "q":
-                points += list(
-                    points[-1] + 2 * steps * (1 - steps) * moves[:2] + steps**2 * moves[2:]
-                )
+        for command, text in re.findall(r"([Mlhvc])([^Mlhvc]*)", subpath):
+            moves = np.rint(np.array(text.split(), float) * 100)
+            if command == "c":
+                points += list(points[-1] + weights @ moves.reshape(3, 2))
             else:
                 points.append(points[-1] + moves * {"h": (1, 0), "v": (0, 1)}.get(command, 1))
-        yield shapely.remove_repeated_points(shapely.LinearRing(points[1:]))
+        yield shapely.remove_repeated_points(
+            shapely.LinearRing([*points[1:], points[1], points[1]])
+        )
 
 
 def test_a_quantized_image_is_drawn_exactly_with_a_layer_per_colour(photo):
@@ -63,7 +64,7 @@ def test_a_quantized_image_is_drawn_exactly_with_a_layer_per_colour(photo):
 
 def test_alpha_is_kept_and_clear_pixels_are_not_drawn():
     image = np.uint8([[[255, 0, 0, 255], [0, 0, 255, 128], [0, 0, 0, 0]]]).repeat(4, 0).repeat(4, 1)
-    svg = svg_of(ik.quantize(image))
+    svg = svg_of(ik.quantize(image), tolerance=0)
     assert np.abs(drawn(svg).astype(int) - image).max() <= 1
     assert sorted(layer_names(svg)) == ["#0000ff80", "#ff0000"]
 
@@ -79,18 +80,39 @@ def test_no_hairline_shows_at_an_odd_zoom(tolerance):
 
 
 @pytest.mark.parametrize("tolerance", [1, 3])
-def test_neighbours_share_their_curves_and_none_cross(tolerance):
+def test_neighbours_share_their_curves_and_do_not_overlap(tolerance):
     for seed in range(12):
-        svg = svg_of(blobs(seed, blur=1 + seed % 3), tolerance=tolerance)
-        assert "q" in svg.partition(' d="')[2]
-        uses = Counter()
-        for ring in flattened_rings(svg):
-            points = list(ring.coords)
-            uses.update(frozenset(side) for side in pairwise(points))
-        sides = {shapely.LineString(list(side)): count for side, count in uses.items()}
-        frame = shapely.box(0, 0, 500, 400).boundary
-        assert all(count == 2 - frame.covers(side) for side, count in sides.items())
-        assert not shapely.STRtree(list(sides)).query(list(sides), "crosses").size
+        result = blobs(seed, blur=1 + seed % 3)
+        svg = svg_of(result, tolerance=tolerance)
+        assert "c" in svg.partition(' d="')[2]
+        rings = list(flattened_rings(svg))
+        uses = Counter(frozenset(side) for ring in rings for side in pairwise(ring.coords))
+        frame = shapely.box(0, 0, 5000, 4000)
+        for side, count in uses.items():
+            assert count % 2 == frame.boundary.covers(shapely.LineString(list(side)))
+        shapes = [shapely.make_valid(shapely.Polygon(ring)) for ring in rings]
+        signs = [1 if ring.is_ccw else -1 for ring in rings]
+        assert np.dot(signs, shapely.area(shapes)) == pytest.approx(frame.area, rel=1e-4)
+        assert len(rings) == sum(1 + len(polygon.holes) for polygon in result.polygons())
+
+
+@pytest.mark.parametrize("tolerance", [0.5, 1, 3])
+def test_curves_stay_within_the_tolerance_of_the_pixels_edges(tolerance):
+    for seed in range(6):
+        result = blobs(seed, blur=1 + seed)
+        curves, exact = (
+            shapely.MultiLineString(list(flattened_rings(svg_of(result, tolerance=each))))
+            for each in (tolerance, 0)
+        )
+        assert shapely.hausdorff_distance(curves, exact) <= 100 * (tolerance + 1)
+
+
+def test_a_lone_pixel_and_a_thin_line_do_not_vanish():
+    labels = np.zeros((12, 30), np.uint8)
+    labels[2, 2], labels[6, 2:28], labels[9:11, 5:7] = 1, 1, 1
+    svg = svg_of(ik.Segmentation.from_labels(labels, labels), tolerance=3)
+    areas = [shapely.Polygon(ring).area / 100**2 for ring in flattened_rings(svg)]
+    assert areas == pytest.approx([1, 26, 4], abs=0.75)
 
 
 def test_a_disc_becomes_curves_and_a_square_keeps_its_corners():
@@ -98,7 +120,7 @@ def test_a_disc_becomes_curves_and_a_square_keeps_its_corners():
     labels = (np.hypot(x - 40, y - 40) < 30) + 2 * ((abs(x - 120) < 20) & (abs(y - 40) < 20))
     svg = svg_of(ik.Segmentation.from_labels(labels, labels.astype(np.uint8)), tolerance=1)
     disc, square = re.findall(r' d="([^"]*)"', svg)
-    assert disc.count("q") >= 8
+    assert 2 <= disc.count("c") <= 5
     assert square == "M101 21h39v39h-39z"
 
 
