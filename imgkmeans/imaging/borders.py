@@ -23,6 +23,7 @@ _STAIR_DEPTH = 0.5  # pixels by which a crack may miss the edge that it samples
 _STAIR_SPREAD = 0.2  # and by which it typically does
 _LEAST_SOFT = 0.1  # of a border's cracks beside a blend, for its edge to count as antialiased
 _CLEARANCE = 0.3  # of the way to the next border, which a curve may go: two then do not meet
+_SHRINKING = 1 / 32  # of a loop's length, which its curve may stray: a lone pixel stays visible
 _NODE_CRACKS = 4  # of each border, whose lines place a node
 _NOWHERE = np.empty((0, 0), np.uint8)
 _HARD = Blends(_NOWHERE, _NOWHERE, _NOWHERE, np.empty((0, 0)))
@@ -173,7 +174,8 @@ def _fit(
             row.limits[first : first + length] = tolerance + spread
         else:
             cracks = slice(first, first + length)
-            _limit(labels, start, tolerance + _STAIR_DEPTH, row.points[cracks], row.limits[cracks])
+            most = min(tolerance + _STAIR_DEPTH, _SHRINKING * length if is_loop else np.inf)
+            _limit(labels, start, most, row.points[cracks], row.limits[cracks])
         sizes[number] = fit_curves(row, count, is_loop > 0, spread, tolerance, out)
         out = out[sizes[number] :]
 

@@ -27,7 +27,7 @@ _LINE, _CUBIC = 2.0, 6.0
 _BLUNTNESS = 5.0  # of a corner, times the cosine of its turn: a slight one is more likely a bend
 _KINK = 100.0  # per squared radian between a line and the tangent of its smooth joint
 _STRAYING = 400.0  # per pixel by which a point is left beyond its limit
-_HOPELESS = 20.0  # a knot whose segment costs so much more than the best is not tried again
+_HOPELESS = 12.0  # a knot whose segment costs so much more than the best is not tried again
 
 _FINENESS = 0.06  # pixels of mean error that a tolerance of 1 aims at, where points are exact
 _WORTH = 6.0  # so many points that are off by the aim cost one number
@@ -36,6 +36,7 @@ _ROUNDING = 0.9  # pixels from a corner, within which a soft edge rounds it off
 _SPARING = 16  # points of a side, from which that reach grows, to double at twice as many
 _TIP = 0.5  # pixels by which a corner usually lies beyond its nearest point
 _SAMPLES, _LONGEST_STRIDE = 16, 8  # a long segment is fitted to the means of runs of points
+_SHORT = 8  # points of a segment, below which noise hides its shape
 _ITERATIONS = 2
 _NUDGES = 0.2, 0.1, 0.05  # pixels
 _LEVEL = 2.0  # a line that rises by less than so many aims becomes horizontal or vertical
@@ -137,7 +138,8 @@ def fit_curves(
     if not start:
         _choose_knots(row, 0, knots - 1 - twins, weight)
     knots = _keep_chosen(row, start, knots - 1 - twins + start)
-    _nudge_knots(row, knots, is_loop, weight)
+    if spread < 2 * _FINENESS or count > _SHORT * knots:  # or it would only fit the noise
+        _nudge_knots(row, knots, is_loop, weight)
     _level_lines(row, knots, is_loop, _LEVEL * aim)
     out[0] = row.places[0]
     for knot in range(1, knots):
@@ -185,7 +187,7 @@ def _offer_knots(row: Row, last: int, first: int, end: int, spread: float) -> in
     row.is_offered[MARGIN:last], row.is_offered[last] = False, True
     side = 3 + int(10 * spread)  # points that it takes to see a direction through the noise
     while True:
-        after = _next_offered(row, at, min(0.1 + 1.5 * spread, 0.45)) if at < last else last
+        after = _next_offered(row, at, 0.1 + 2.2 * spread) if at < last else last
         room, row.fees[knots] = min(at - first, end - at, MARGIN - 1), 0
         width = min(max(min(at - before, after - at), side - 1), room)
         knots = _put_knot(row, knots, _joint(row, at, width) if room else (at, row.points[at], 0j))
@@ -243,9 +245,10 @@ def _next_offered(row: Row, start: int, deviation: float) -> int:
     while not row.is_offered[end]:
         end += 1
     while True:
-        farthest, most = end, deviation**2
+        farthest, most = end, 1.0
         for at in range(start + 1, end):
             squared = _from_line(row.points[at], row.points[start], row.points[end])
+            squared /= min(deviation, 1.5 * row.limits[at]) ** 2
             # Among equals the middle one wins, or a long staircase would take quadratic time.
             if squared > most + (1e-9 if 2 * at > start + end else -1e-9):
                 farthest, most = at, squared
@@ -265,6 +268,7 @@ def _from_line(point: complex, start: complex, end: complex) -> float:
 @kernel
 def _choose_knots(row: Row, start: int, end: int, weight: float) -> float:
     """Find the cheapest way from one knot to another, and return its cost."""
+    shortest = min(2 + _SHORT / math.sqrt(weight), _SHORT)  # points of a cubic worth trying
     row.costs[start], row.is_open[start], oldest = 0, True, start
     for knot in range(start + 1, end + 1):
         b, best = _knot(row, knot), math.inf
@@ -274,7 +278,7 @@ def _choose_knots(row: Row, start: int, end: int, weight: float) -> float:
             least = math.inf
             for is_straight in True, False:
                 cost = row.costs[other] + (_LINE if is_straight else _CUBIC)
-                if cost < best:
+                if cost < best and (is_straight or b[0] - row.numbers[other] >= shortest):
                     cost += _fit_segment(row, _knot(row, other), b, is_straight, weight)[0]
                     if cost < best:
                         best, row.previous[knot], row.is_straight[knot] = cost, other, is_straight

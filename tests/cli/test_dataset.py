@@ -123,3 +123,11 @@ def test_paint_writes_the_picture_and_a_later_run_passes_over_it(cli, photos):
     assert cli("segment", "photos/a.png", "--paint").exit_code == 0
     assert (ik.read_image("photos/a-painted.png") == ik.segment("photos/a.png").to_array()).all()
     assert "painted" not in cli("segment", "photos", "--dry-run").stdout
+
+
+def test_a_logo_is_traced_with_no_option_and_its_own_colours_are_reported(cli):
+    y, x = np.mgrid[:64, :64]
+    Image.fromarray(np.uint8(255 * (np.hypot(x - 30.3, y - 31.6) - 20).clip(0, 1))).save("a.png")
+    done = cli("quantize", "a.png", "-o", "a.svg")
+    assert "2 colours" in done.output
+    assert Path("a.svg").read_text().count("<path") == 2
