@@ -174,7 +174,8 @@ def _fit(
             row.limits[first : first + length] = tolerance + spread
         else:
             cracks = slice(first, first + length)
-            most = min(tolerance + _STAIR_DEPTH, _SHRINKING * length if is_loop else np.inf)
+            is_closed = crack.x == x and crack.y == y
+            most = min(tolerance + _STAIR_DEPTH, _SHRINKING * length if is_closed else np.inf)
             _limit(labels, start, most, row.points[cracks], row.limits[cracks])
         sizes[number] = fit_curves(row, count, is_loop > 0, spread, tolerance, out)
         out = out[sizes[number] :]
@@ -244,14 +245,11 @@ def _place_node(labels: NDArray, blends: Blends, x: int, y: int) -> complex:
         near = far = node
         for step in range(_NODE_CRACKS):
             far, is_blended = _place_crack(labels, blends, crack)
-            near = (
-                far
-                if step == 0
-                or (step == 1 and not is_node(labels, crack.x + crack.dx, crack.y + crack.dy))
-                else near
-            )
             is_soft, crack = is_soft or is_blended, _next_crack(labels, crack)
-            if is_node(labels, crack.x, crack.y):
+            is_short = is_node(labels, crack.x, crack.y)
+            if step == 0 or (step == 1 and not is_short):  # the first is the least sure
+                near = far
+            if is_short:
                 room = 0.0  # or a shape of a pixel or two might collapse
                 break
         line = line_through(near - node, far - node)

@@ -190,7 +190,9 @@ def _offer_knots(row: Row, last: int, first: int, end: int, spread: float) -> in
         after = _next_offered(row, at, 0.1 + 2.2 * spread) if at < last else last
         room, row.fees[knots] = min(at - first, end - at, MARGIN - 1), 0
         width = min(max(min(at - before, after - at), side - 1), room)
-        knots = _put_knot(row, knots, _joint(row, at, width) if room else (at, row.points[at], 0j))
+        knots = _put_knot(
+            row, knots, _joint(row, at, width) if room > 1 else (at, row.points[at], 0j)
+        )
         if room > 1:
             tip, cosine = _corner(row, at, side, room, spread)
             if cosine < math.cos(_LEAST_TURN):
@@ -248,7 +250,7 @@ def _next_offered(row: Row, start: int, deviation: float) -> int:
         farthest, most = end, 1.0
         for at in range(start + 1, end):
             squared = _from_line(row.points[at], row.points[start], row.points[end])
-            squared /= min(deviation, 1.5 * row.limits[at]) ** 2
+            squared /= min(deviation, 1.1 * row.limits[at]) ** 2
             # Among equals the middle one wins, or a long staircase would take quadratic time.
             if squared > most + (1e-9 if 2 * at > start + end else -1e-9):
                 farthest, most = at, squared

@@ -65,12 +65,10 @@ def trace(tile: PreparedTile, result: Traced, params: FitParameters, freedom: Fr
     is_uncounted = freedom == "count" or params.automatic
     if freedom != "none":
         solids = drawn_colors(tile, params)[0]
-        if is_graphic(solids):
-            found = _completed(pixels, solids.colors)
-        else:  # a scan, whose noise hides its flat colours
-            found = _completed(
-                pixels, _unblended(_fit(tile, params._replace(automatic=True)).entries)
-            )
+        colors = solids.colors
+        if not is_graphic(solids):  # perhaps a scan, whose noise hides its flat colours
+            colors = _unblended(_fit(tile, params._replace(automatic=True)).entries)
+        found = _completed(pixels, colors)
         if found and found.explained() >= _LEAST_EXPLAINED:
             own = Traced(found.labels(), found.entries, found.blends)
             fits = len(own.shown()) <= np.count_nonzero(result.entries[:, 3])
@@ -127,9 +125,9 @@ def _completed(pixels: np.ndarray, entries: np.ndarray) -> Unmixed | None:
 
     A histogram does not show a small fill among noise, but the pixels that stay unexplained do.
     """
-    found = unmix(pixels, _after_clear(entries))
-    for _ in range(_ROUNDS if found else 0):
-        assert found
+    if not (found := unmix(pixels, _after_clear(entries))):
+        return None
+    for _ in range(_ROUNDS):
         entries = _denoised(found) if found.noise else found.entries
         more = _with_fills(entries, found)
         entries = more if len(more) > len(entries) else _with_inks(entries, found)

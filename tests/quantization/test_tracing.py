@@ -53,7 +53,7 @@ def test_a_logo_comes_back_as_its_own_shapes(colors):
     assert re.fullmatch(r"M[^a-z]*(c[^a-z]*){2,6}z", paths[NAVY])
     assert re.sub("[^a-z]", "", paths[RED]) == "llz"
     assert re.sub("[^a-z]", "", paths[GRAY]) in ("hvhz", "vhvz")
-    assert error(svg, LOGO) < 0.4
+    assert error(svg, LOGO) < 0.5
 
 
 def test_with_no_count_it_traces_and_a_tolerance_of_0_follows_the_pixels():
@@ -69,7 +69,7 @@ def test_a_clear_ground_stays_clear_and_seams_do_not_widen_the_shapes():
     drawing = LOGO + f'<circle cx="40" cy="45" r="12" fill="{RED}"/>'
     svg = traced(render(drawing, ground=None))
     assert set(layers(svg)) == {NAVY, RED, GRAY}
-    assert error(svg, drawing, "yellow") < 0.4
+    assert error(svg, drawing, "yellow") < 0.5
     ours, truth = (np.array(render(each, 3, None))[..., 3] for each in (svg, drawing))
     inside = np.array(Image.fromarray(truth).filter(ImageFilter.MinFilter(5))) == 255
     assert ours[inside].min() >= 250

@@ -93,6 +93,7 @@ def test_neighbours_share_their_curves_and_do_not_overlap(tolerance):
         shapes = [shapely.make_valid(shapely.Polygon(ring)) for ring in rings]
         signs = [1 if ring.is_ccw else -1 for ring in rings]
         assert np.dot(signs, shapely.area(shapes)) == pytest.approx(frame.area, rel=1e-4)
+        assert shapely.area(shapes).min() > 0.1 * 100**2
         assert len(rings) == sum(1 + len(polygon.holes) for polygon in result.polygons())
 
 
