@@ -21,7 +21,7 @@ _doubles = partial(np.ascontiguousarray, dtype=float)
 
 @inline
 def project(
-    color: NDArray | tuple, start: NDArray, end: NDArray, least: float, most: float
+    color: NDArray | tuple, start: NDArray | tuple, end: NDArray, least: float, most: float
 ) -> tuple[float, float]:
     """The share of `end` in the nearest blend, within limits, and the squared distance to it."""
     along, span, squared = 0.0, 1e-30, 0.0

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.blends import nearest_blends, project
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.imaging.filters import dilate
@@ -241,9 +242,9 @@ def _brush_of(pixels: NDArray, colors: list[Color], faintest: float) -> NDArray[
     """Each pixel's brush from 1, if it is that colour or some share of it on black; else 0."""
     found, least = np.zeros(len(pixels), np.uint8), np.full(len(pixels), np.inf)
     for number, color in enumerate(np.array(colors[:MOST_BRUSHES], float), 1):
-        shares = (pixels.max(1, keepdims=True) / max(color.max(), 1)).clip(faintest, 1)
+        shades = nearest_blends(pixels, np.zeros(3), color, faintest, 1)
         gaps = abs(pixels - color).max(1)
-        better = (abs(pixels - shares * color).max(1) <= TOLERANCE) & (gaps < least)
+        better = (abs(pixels - shades).max(1) <= TOLERANCE) & (gaps < least)
         found[better], least[better] = number, gaps[better]
     return found
 
@@ -291,10 +292,6 @@ def _packed(pixel: NDArray) -> int:
 
 @inline
 def _is_shade_of(pixel: NDArray, other: NDArray) -> bool:
-    dim, bright = max(pixel[0], pixel[1], pixel[2]), max(other[0], other[1], other[2])
-    if bright <= dim:
+    if max(other[0], other[1], other[2]) <= max(pixel[0], pixel[1], pixel[2]):
         return False
-    gap = 0.0
-    for channel in range(3):
-        gap = max(gap, abs(pixel[channel] - other[channel] * (dim / bright)))
-    return gap <= TOLERANCE / 4
+    return project(pixel[:3], (0.0, 0.0, 0.0), other, 0.0, 1.0)[1] <= (TOLERANCE / 4) ** 2

@@ -260,7 +260,6 @@ class Quantized(ShownAsPicture):
             return shapes, tolerance
         checksum = zlib.crc32(whole.indices.ravel().data)
         if checksum not in self._traced:
-            whole._snapshot.checked()
             self._traced = {checksum: trace(whole._template, shapes, target.params, target.freedom)}
         return self._traced[checksum], tolerance
 
