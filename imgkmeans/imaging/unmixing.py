@@ -215,10 +215,10 @@ def _around(x: int, y: int, reach: int) -> tuple[slice, slice]:
 def _nearby(cores: NDArray, x: int, y: int, reach: int) -> int:
     """The set of labels that have a core within reach."""
     labels = 0
-    for row in cores[_around(x, y, reach)]:
-        for core in row:
-            labels |= (core != NO_CORE) << (core & 63)
-    return labels
+    for row in range(max(y - reach, 0), min(y + reach + 1, len(cores))):
+        for column in range(max(x - reach, 0), min(x + reach + 1, cores.shape[1])):
+            labels |= 1 << (cores[np.uint64(row), np.uint64(column)] & 63)
+    return labels & ((1 << MOST_COLORS) - 1)  # without the bit of `NO_CORE`
 
 
 @kernel
@@ -231,7 +231,8 @@ def _best_blend(
     """
     best, least = (0, 0, 0.0, 0.0), math.inf
     for first in range(len(colors)):
-        for second in range(len(colors) * (firsts >> first & 1)):
+        lowest = first if firsts == seconds else 0  # each pair once
+        for second in range(lowest, len(colors) * (firsts >> first & 1)):
             if seconds >> second & 1:
                 share, squared = project(color, colors[first], colors[second], 0.0, 1.0)
                 misfit = math.sqrt(squared)
