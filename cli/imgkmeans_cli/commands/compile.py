@@ -36,6 +36,7 @@ JOBS = (
     "superpixels",
     "quantize --colors 16",
     "quantize --palette black,white,red,teal --dither",
+    "quantize --format svg",
 )
 
 
@@ -132,7 +133,8 @@ def left_out(job: str) -> tuple[str, ...]:
     """The samples that are no everyday input of a job, or would only make it slow."""
     if not job.startswith("quantize"):
         return ("*.gif",)
-    return ("large.jpg", "glow.png", "scan.png") if "--quality" in job else ()
+    slow = "large.jpg", "glow.png", "scan.png"
+    return ("*.gif", *slow) if "svg" in job else slow if "--quality" in job else ()
 
 
 def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:
