@@ -73,7 +73,7 @@ def fit_doubt(method: str, trials: list[Trial]) -> None:
 
 def superpixel_examples(image: NDArray, truth: NDArray) -> tuple[dict[str, NDArray], NDArray]:
     """Each superpixel's cues, and whether it is subject."""
-    anything = View(image, None, None, None).pyramid()[1]
+    anything = View(image, None, None, None).constraints()
     with mock.patch.object(saliency, "saliency_cues", wraps=saliency.saliency_cues) as spy:
         saliency.cut_salient_object(image, anything, boxed=False)
     return saliency.saliency_cues(*spy.call_args.args), spy.call_args.args[0].mean(truth)[0] > 0.5

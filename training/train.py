@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from imgkmeans.masks.contrast import CHANNELS, Contrast
-from imgkmeans.masks.network import LEVELS, MAPS
+from imgkmeans.masks.network import MAPS
 from imgkmeans.runtime import run_inline
 
 BATCH, CROP = 8, 160
@@ -76,9 +76,10 @@ class Convolution(nn.Module):
 class UNet(nn.Module):
     """The twin of `imgkmeans.masks.network`."""
 
-    def __init__(self, widths: tuple[int, ...]) -> None:
+    def __init__(self, widths: tuple[int, ...], channels: int = CHANNELS) -> None:
         super().__init__()
-        self.layers = nn.ModuleDict({"stem": Convolution(CHANNELS, widths[0], 4, 2)})
+        self.levels = len(widths) - 1
+        self.layers = nn.ModuleDict({"stem": Convolution(channels, widths[0], 4, 2)})
         for level, (fine, coarse) in enumerate(pairwise(widths)):
             self.layers[f"down{level}"] = Convolution(fine, coarse, 2, 2)
             self.layers[f"encode{level}"] = Convolution(coarse, coarse, 3)
@@ -91,10 +92,10 @@ class UNet(nn.Module):
         """Each map's logits at the four pixels under each place, as `pixel_unshuffle` has them."""
         layers, skipped = self.layers, []
         values = layers["stem"](values).relu_()
-        for level in range(LEVELS):
+        for level in range(self.levels):
             skipped.append(values)
             values = layers[f"encode{level}"](layers[f"down{level}"](values).relu_()).relu_()
-        for level in reversed(range(LEVELS)):
+        for level in reversed(range(self.levels)):
             coarse = functional.interpolate(layers[f"up{level}"](values), scale_factor=2)
             values = layers[f"decode{level}"](coarse + skipped[level]).relu_()
         return self.head(values)
@@ -171,6 +172,28 @@ def loss_of(logits: Tensor, targets: Tensor, plan: Plan) -> Tensor:
     )
 
 
+def optimizers_of(network: UNet) -> list[torch.optim.Optimizer]:
+    """Muon for the convolutions' matrices, and AdamW for the rest."""
+    matrices = [values for values in network.parameters() if values.ndim == 2]
+    others = [values for values in network.parameters() if values.ndim != 2]
+    return [
+        torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, weight_decay=0, fused=True),
+    ]
+
+
+def descend(
+    network: UNet, optimizers: list[torch.optim.Optimizer], loss: Tensor, rate: float
+) -> None:
+    """Take one step down the loss's gradient."""
+    loss.backward()
+    nn.utils.clip_grad_norm_(network.parameters(), 1)
+    for optimizer in optimizers:
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.step()
+        optimizer.zero_grad()
+
+
 def train(
     scene: str, data: Path, output: Path, steps: int | None, hold_out: bool, refine: bool
 ) -> None:
@@ -183,12 +206,7 @@ def train(
         network.load(output)
         steps, rate, plain = steps or REFINING_STEPS, REFINING_RATE, REFINING_PLAIN
     steps = steps or plan.steps
-    matrices = [values for values in network.parameters() if values.ndim == 2]
-    others = [values for values in network.parameters() if values.ndim != 2]
-    optimizers = [
-        torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0, fused=True),
-    ]
+    optimizers = optimizers_of(network)
     losses = []
     for step, (inputs, targets) in zip(
         range(1, steps + 1), batches(source, plan.interval, plain), strict=False
@@ -196,12 +214,7 @@ def train(
         with torch.autocast("cpu"):
             logits = network(inputs)
         loss = loss_of(logits, targets, plan)
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate * min(step / 50, 1 - step / steps)
-            optimizer.step()
-            optimizer.zero_grad()
+        descend(network, optimizers, loss, rate * min(step / 50, 1 - step / steps))
         losses.append(loss.item())
         if step % 1000 == 0 or step == steps:
             print(f"{step}: loss {np.mean(losses[-1000:]):.4f}, {time.process_time():.0f} s")

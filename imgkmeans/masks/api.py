@@ -19,6 +19,7 @@ from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks import find_marks
 from imgkmeans.masks.objects import find_object
 from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.refiner import opacity_of
 from imgkmeans.masks.result import Foreground
 from imgkmeans.masks.views import Box, View
 from imgkmeans.runtime import Progress
@@ -143,6 +144,7 @@ def foreground(
     signs = None if hints is None else _hint_signs(hints, source)
     shape = source.pixels.shape[:-1]
     depths = np.zeros(shape, np.int8) if scene == "cells" and shape[0] == 1 else None
+    opacity = np.zeros(shape, np.uint8) if scene == "object" else None
     if scene == "object":
         estimates = _objects(source, area, signs, semantic=features is not None)
     else:
@@ -152,6 +154,8 @@ def foreground(
     inside = area or np.s_[:, :]
     for frame, estimate in enumerate(estimates):
         mask[frame][inside] = estimate.mask
+        if opacity is not None:
+            opacity[frame][inside] = estimate.opacity
         doubts.append(estimate.doubt)
         if progress:
             progress((frame + 1) / len(mask))
@@ -159,9 +163,7 @@ def foreground(
         np.copyto(mask, signs > 0, where=signs != 0)
     if source.visible is not None:
         mask &= source.visible
-    found = Foreground(
-        mask, source, "subject" if features else scene, None, options.spacing, depths
-    )
+    found = Foreground(mask, source, scene, None, options.spacing, depths, opacity)
     if min_size or clear_border:
         found = found._filtered(options.min_size, inside if clear_border else None, signs)
     found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)
@@ -175,7 +177,7 @@ def _objects(
     for frame, colors in enumerate(to_rgb8(source)):
         visible = None if source.visible is None else source.visible[frame]
         if visible is not None and box is None and _is_cut_out(source, frame):
-            yield Estimate(visible)
+            yield Estimate(visible, None, opacity_of(visible))
         else:
             hints = None if signs is None else signs[frame]
             yield find_object(View(colors, visible, box, hints), semantic)

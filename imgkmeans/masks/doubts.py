@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, border_pixels
-from imgkmeans.masks.edge_profiles import edge_steps
 
 Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject", "unclear polarity"]
 Cues = dict[str, float]
 
 FAINT = 16  # levels: a smaller step across the outline is hardly an edge
+
+_PROBES = 2000  # places on the outline where its contrast is measured
 
 
 class Estimate(NamedTuple):
@@ -26,6 +27,7 @@ class Estimate(NamedTuple):
 
     mask: NDArray[np.bool_]
     doubt: Doubt | None = None
+    opacity: NDArray[np.uint8] | None = None  # an object's alpha, from 0 to 255
 
 
 def is_doubtful(method: str, cues: Cues) -> bool:
@@ -38,13 +40,32 @@ def mask_cues(colors: NDArray[np.uint8], mask: Mask) -> Cues:
     """What any mask tells of itself: a bad one is often ragged, faint, or on the border."""
     area = np.count_nonzero(mask) + 1
     outline = sum(np.count_nonzero(np.diff(mask, axis=axis)) for axis in (0, 1)) + 1
-    steps = edge_steps(colors, mask)[:, 1]
+    steps = _edge_steps(colors, mask, 1)
     return {
         "size": log(area / mask.size),
         "on border": float(border_pixels(mask).mean()),
         "ragged": log(outline / area**0.5),
         "faint": np.count_nonzero(steps < FAINT) / max(len(steps), 1),
     }
+
+
+def edge_contrast(colors: NDArray[np.uint8], mask: Mask) -> float:
+    """The mean change in colour across the outline, in levels."""
+    steps = _edge_steps(colors, mask, 2)
+    return steps.sum() / max(len(steps), 1)
+
+
+def _edge_steps(colors: NDArray[np.uint8], mask: Mask, gap: int) -> NDArray:
+    """The change in colour at some places on the outline, skipping `gap` pixels to either side."""
+    sizes = []
+    for image, inside in (colors, mask), (colors.swapaxes(0, 1), mask.T):
+        skip = 1 + len(inside) // 256
+        found = np.argwhere(inside[::skip, 1:] != inside[::skip, :-1])
+        rows, columns = found[:: 1 + len(found) // _PROBES].T
+        before = image[rows * skip, np.maximum(columns - gap, 0)]
+        after = image[rows * skip, np.minimum(columns + 1 + gap, inside.shape[1] - 1)]
+        sizes.append(abs(after.astype(np.int16) - before).max(-1))
+    return np.concatenate(sizes)
 
 
 @functools.cache

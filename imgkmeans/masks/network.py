@@ -1,8 +1,8 @@
-"""A small U-Net that turns a plane's contrast into four maps. `training/` fits its weights.
+"""A small U-Net that turns a few channels into four maps. `training/` fits its weights.
 
 Ronneberger, Fischer and Brox, "U-Net: convolutional networks for biomedical image segmentation",
 2015. This one works at half the resolution and below, and gives the four pixels under each place at
-once, which is why it needs only about 1,600 multiplications a pixel.
+once, which is why it needs only a few thousand multiplications a pixel.
 """
 
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.masks.contrast import CHANNELS, Contrast
+from imgkmeans.masks.contrast import Contrast
 from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 MAPS = 4
-LEVELS = 4  # halvings after the first
+LEVELS = 4  # halvings after the first, in the networks for pages and cells
 LOGIT = 16  # a logit of 1, in the maps' bytes
 TILE = 1792  # larger images are taken in squares of this side, which bounds the memory
 HALO = 128  # no pixel further away has a say, so tiles with this margin join without a seam
@@ -37,6 +37,11 @@ class Layer(NamedTuple):
 
 
 Network = dict[str, Layer]
+# Writes the input's rows from the given one into (rows, columns, channels), from the given column.
+Writer = Callable[[int, NDArray[np.float32], int], None]
+# Takes a row of places and the outputs from there on. The place (y, x) has them at [y + 1, x + 1],
+# as (MAPS, 2, 2) for the pixels under it.
+Reader = Callable[[int, NDArray[np.float32]], None]
 
 
 @cache
@@ -70,16 +75,34 @@ def predict(network: Network, contrast: Contrast) -> NDArray[np.int8]:
     return maps
 
 
-def _predict_tile(network: Network, contrast: Contrast) -> NDArray[np.int8]:
-    values, skipped = _first_layer(network["stem"], contrast), []
-    for level in range(LEVELS):
+def run(network: Network, shape: tuple[int, ...], write: Writer, read: Reader) -> None:
+    """Pass an image through a network. Its input and output come and go in bands of rows."""
+    levels = sum(name.startswith("down") for name in network)
+    values, skipped = _first_layer(network["stem"], shape, write), []
+    for level in range(levels):
         skipped.append(values)
         values = _apply(network[f"encode{level}"], _apply(network[f"down{level}"], values, 2))
-    for level in reversed(range(LEVELS)):
+    for level in reversed(range(levels)):
         values = _add_enlarged(network[f"up{level}"], values, skipped.pop())
         if level:
             values = _apply(network[f"decode{level}"], values)
-    return _last_layers(network["decode0"], network["head"], values, contrast.plane.shape)
+
+    def finish(first: int, end: int) -> None:
+        rows, width = end - first, values.width
+        decoded = _band(network["decode0"], values.padded[first:], rows, width, rectify=True)
+        read(first, _band(network["head"], decoded, rows, width, rectify=False))
+
+    values.map_bands(finish)
+
+
+def _predict_tile(network: Network, contrast: Contrast) -> NDArray[np.int8]:
+    maps = np.empty((MAPS, *contrast.plane.shape), np.int8)
+
+    def read(first: int, logits: NDArray[np.float32]) -> None:
+        _spread(logits, first, np.empty(logits[0].size, np.int8), maps)
+
+    run(network, contrast.plane.shape, contrast.write_channels, read)
+    return maps
 
 
 class _Activations(NamedTuple):
@@ -100,13 +123,13 @@ class _Activations(NamedTuple):
         map_blocks(lambda band: function(band.start, band.stop), self.height, rows)
 
 
-def _first_layer(layer: Layer, contrast: Contrast) -> _Activations:
-    height, width = contrast.plane.shape
+def _first_layer(layer: Layer, shape: tuple[int, ...], write: Writer) -> _Activations:
+    (height, width), channels = shape, layer.weights.shape[2]
     out = _Activations.empty(-(-height // 2), -(-width // 2), len(layer.biases))
 
     def fill(first: int, end: int) -> None:
-        inputs = np.zeros((2 * (end - first) + 2, width + _SPARE, CHANNELS), np.float32)
-        contrast.write_channels(2 * first - 1, inputs, 1)
+        inputs = np.zeros((2 * (end - first) + 2, width + _SPARE, channels), np.float32)
+        write(2 * first - 1, inputs, 1)
         _convolve(layer, inputs, 2, True, out.width, out.padded[first + 1 : end + 1])
 
     out.map_bands(fill)
@@ -134,20 +157,6 @@ def _add_enlarged(layer: Layer, coarse: _Activations, fine: _Activations) -> _Ac
 
     coarse.map_bands(add)
     return fine
-
-
-def _last_layers(
-    decode: Layer, head: Layer, values: _Activations, shape: tuple[int, ...]
-) -> NDArray[np.int8]:
-    maps = np.empty((MAPS, *shape), np.int8)
-
-    def fill(first: int, end: int) -> None:
-        decoded = _band(decode, values.padded[first:], end - first, values.width, rectify=True)
-        logits = _band(head, decoded, end - first, values.width, rectify=False)
-        _spread(logits, first, np.empty(logits[0].size, np.int8), maps)
-
-    values.map_bands(fill)
-    return maps
 
 
 def _band(layer: Layer, rows: NDArray, height: int, width: int, rectify: bool) -> NDArray:

@@ -5,20 +5,20 @@ from math import log
 import numpy as np
 
 from imgkmeans.imaging.components import find_components
-from imgkmeans.imaging.filters import Mask, Plane, dilate, erode, rms_difference
-from imgkmeans.imaging.resizing import enlarge_labels, resize
+from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, rms_difference
+from imgkmeans.imaging.resizing import resize
 from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
-from imgkmeans.masks.banded_cuts import cut_by_odds, cut_doubled
-from imgkmeans.masks.doubts import Cues, Doubt, Estimate, is_doubtful, mask_cues
-from imgkmeans.masks.edge_profiles import blur_reach, edge_contrasts
+from imgkmeans.masks.doubts import Cues, Doubt, Estimate, edge_contrast, is_doubtful, mask_cues
 from imgkmeans.masks.keying import cut_from_key
-from imgkmeans.masks.matting import snap
+from imgkmeans.masks.matting import without_dropped_parts
+from imgkmeans.masks.mixtures import Opacity
+from imgkmeans.masks.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine, refine_pyramid
 from imgkmeans.masks.saliency import cut_salient_object
 from imgkmeans.masks.subjects import Prediction, ambiguity, follow_hints, predict_subject
 from imgkmeans.masks.superpixel_graph import spread_hints
 from imgkmeans.masks.views import WORKING_PIXELS, Box, View
 
-SNAP_REACH = 2  # pixels that the outline may move at each size
+TRIMAP_BAND = 5  # a trimap leaves at most this many unknown pixels for each hint of either kind
 NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
 LEAST_CONTRAST = 16  # and less than this is doubtful
 SLIVER = 3  # pixels of the small copy: a part this close to the frame all along is the frame's own
@@ -34,42 +34,60 @@ WIRE_CONTRAST = 30  # levels: a fainter line is a crease or a shadow
 
 
 def find_object(view: View, semantic: bool) -> Estimate:
-    """Find a view's subject. Given a box, the mask has the box's shape."""
+    """Find a view's subject, with its opacity. Given a box, those have the box's shape."""
     if view.hints is None and (keyed := cut_from_key(view.colors)) is not None:
-        return Estimate(keyed[view.box or ...])
-    if view.box is not None:
-        view = view.cropped(view.around(view.box))
-    mask, doubt = _by_semantic_features(view) if semantic else _by_color(view)
-    return Estimate(mask[view.box or ...], doubt)
+        opacity, doubt = opacity_of(keyed), None
+    else:
+        view = (view.cropped(view.around(view.box)) if view.box else view).inpainted()
+        method = _by_trimap if _is_trimap(view) else _by_semantic_features if semantic else _by_color
+        opacity, doubt = method(view)
+    opacity = opacity[view.box or ...]
+    return Estimate(opacity > OPAQUE // 2, doubt, opacity)
 
 
-def _by_color(view: View) -> Estimate:
-    """Cut at the top of an image pyramid, and snap the outline to each larger level in turn."""
-    small, constraints, larger = view.pyramid()
+def _is_trimap(view: View) -> bool:
+    """Whether the hints leave only a band between subject and background to be decided."""
+    if view.hints is None:
+        return False
+    subject, background = np.count_nonzero(view.hints > 0), np.count_nonzero(view.hints < 0)
+    unknown = view.hints.size - subject - background
+    return unknown <= min(subject + background, TRIMAP_BAND * min(subject, background))
+
+
+def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
+    """Leave it all to the refiner, which starts with no opinion of the unknown pixels."""
+    levels = view.pyramid()
+    if len(levels) == 1:
+        levels.insert(0, view.halved())
+    guess = np.uint8([0, OPAQUE // 2, OPAQUE])[levels[0].signs() + 1]
+    return refine_pyramid(levels, refine(levels[0], guess, ROUGH)), None
+
+
+def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
+    """Cut the small copy from its backdrop, or else by saliency, and refine that mask."""
+    levels = view.pyramid()
+    small, constraints = levels[0].colors, levels[0].constraints()
     if backdrop := find_backdrop(small):
         hint_map = spread_hints(small, constraints.hints) if constraints.hints.any() else None
-        mask, doubt = cut_from_backdrop(backdrop, constraints, hint_map)
+        mask, doubt, _ = cut_from_backdrop(backdrop, constraints, hint_map)
         doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
     else:
         mask, cues = cut_salient_object(small, constraints, boxed=view.box is not None)
         doubt = _doubt("saliency", cues | mask_cues(small, mask))
-    contrast = edge_contrasts(small, mask)[SNAP_REACH]
+    contrast = edge_contrast(small, mask)
     if contrast < NO_CONTRAST and not constraints.hints.any():
         mask[:] = False
     elif contrast < LEAST_CONTRAST:
         doubt = "little contrast"
-    snap(small, mask, SNAP_REACH)
     mask = _remove_debris(mask, constraints.hints > 0)
-    for level in larger:
-        mask = enlarge_labels(mask, level.shape)
-        snap(level, mask, SNAP_REACH)
-    if backdrop and (reach := blur_reach(view.colors, mask)) > SNAP_REACH:
-        snap(view.colors, mask, reach)
-    return Estimate(mask, doubt)
+    if backdrop:
+        return refine_pyramid(levels, refine(levels[0], opacity_of(mask), TIGHT)), doubt
+    guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
+    return refine_pyramid(levels, refine(levels[0], guess, ROUGH)), doubt
 
 
-def _by_semantic_features(view: View) -> Estimate:
-    """Cut by the networks' odds at the top of an image pyramid, and again at each larger level."""
+def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
+    """Refine the networks' odds, for the whole view or for a close-up of its subject."""
     shape = view.colors.shape[:2]
     first = predict_subject(view.colors, view.visible, view.boxed())
     prior = _backdrop_prior(view, first.odds)
@@ -79,22 +97,22 @@ def _by_semantic_features(view: View) -> Estimate:
         window = view.around(_extent(resize(first.odds, prior.shape) + prior > POSSIBLE, view))
         prediction, disagreement = _predict_close_up(view, window, first)
 
-    small, constraints, larger = view.cropped(window).pyramid()
+    levels = view.cropped(window).pyramid()
+    small, constraints = levels[0].colors, levels[0].constraints()
     odds = resize(prediction.odds, small.shape)
     odds += resize(prior, small.shape, _fractions(window, shape))
     if hinted := constraints.hints.any():
         odds = follow_hints(small, constraints.hints, odds, prediction.features)
-    found = _remove_debris(cut_by_odds(small, odds, constraints), constraints.hints > 0)
-    if not hinted and edge_contrasts(small, found)[SNAP_REACH] < NO_CONTRAST:
-        mask, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
-        return Estimate(mask, doubt or "no clear subject")
+    guess = (OPAQUE / 2 * (1 + np.tanh(odds / 2))).round().astype(np.uint8)
+    guess = refine(levels[0], guess, ROUGH)
+    found = _remove_debris(guess > OPAQUE // 2, constraints.hints > 0)
+    if not hinted and edge_contrast(small, found) < NO_CONTRAST:
+        opacity, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
+        return opacity, doubt or "no clear subject"
     cues = {"disagreement": disagreement, "ambiguity": log(ambiguity(odds))}
-    doubt = _doubt("semantic", cues | mask_cues(small, found))
-    for level in larger:
-        found = cut_doubled(level, found)
-    mask = np.zeros(shape, bool)
-    mask[window] = found
-    return Estimate(mask, doubt)
+    opacity = np.zeros(shape, np.uint8)
+    opacity[window] = refine_pyramid(levels, without_dropped_parts(guess, found))
+    return opacity, _doubt("semantic", cues | mask_cues(small, found))
 
 
 def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Prediction, float]:
@@ -112,7 +130,8 @@ def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Predi
 
 def _backdrop_prior(view: View, odds: Plane) -> Plane:
     """Log-odds to add for what stands on a plain backdrop, most for the subject's wires."""
-    small, constraints, _ = view.pyramid()
+    top = view.pyramid()[0]
+    small, constraints = top.colors, top.constraints()
     if not (backdrop := find_backdrop(small)):
         return np.zeros_like(odds)
     standing = cut_from_backdrop(backdrop, constraints, None).mask

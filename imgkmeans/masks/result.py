@@ -1,7 +1,6 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +22,12 @@ from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.compositing import composite, cut_out, opacity
 from imgkmeans.masks.doubts import Doubt
 from imgkmeans.masks.matting import Matte, soft_edge
+from imgkmeans.masks.mixtures import Opacity
 from imgkmeans.masks.options import Scene
 from imgkmeans.masks.views import Box, widened
 from imgkmeans.masks.watershed import split_clumps
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
-
-Kind = Scene | Literal["subject"]  # a subject is an object that semantic features found
 
 
 class Foreground(ShownAsPicture):
@@ -48,15 +46,16 @@ class Foreground(ShownAsPicture):
         self,
         mask: NDArray,
         source: Source,
-        scene: Kind,
+        scene: Scene,
         doubt: Doubt | None,
         spacing: Sequence[float] | None = None,
         depths: NDArray[np.int8] | None = None,
+        opacity: Opacity | None = None,
     ) -> None:
         self.mask = source.layout.restore_map(mask)
         self.doubt = doubt
         self._image = Snapshot(source)
-        self._scene, self._spacing, self._depths = scene, spacing, depths
+        self._scene, self._spacing, self._depths, self._opacity = scene, spacing, depths, opacity
 
     @cached_property
     def alpha(self) -> NDArray[np.float32]:
@@ -84,11 +83,13 @@ class Foreground(ShownAsPicture):
             found = find_components(plane, diagonal=True)
             chosen = np.arange(len(found.sizes)) == (found.sizes * found.values).argmax()
             found.paint(chosen & found.values, out=kept)
-        return Foreground(mask, self._source, self._scene, self.doubt, self._spacing, self._depths)
+        return self._with_mask(mask)
 
     def inverted(self) -> "Foreground":
         """Swap foreground and background."""
-        return Foreground(~self._frames, self._source, "object", self.doubt, self._spacing)
+        opacity = None if self._opacity is None else ~self._opacity
+        source, spacing = self._source, self._spacing
+        return Foreground(~self._frames, source, "object", self.doubt, spacing, opacity=opacity)
 
     def bounds(self, padding: int = 0) -> tuple[int, int, int, int] | None:
         """The foreground's (left, top, right, bottom), padded within the image; None if empty."""
@@ -164,8 +165,11 @@ class Foreground(ShownAsPicture):
 
     @cached_property
     def _matte(self) -> Matte:
-        ink, strands = self._scene == "document", self._scene == "subject"
-        return soft_edge(self._source, self._frames, ink, strands)
+        return soft_edge(self._source, self._frames, self._opacity, self._scene == "document")
+
+    def _with_mask(self, mask: NDArray[np.bool_]) -> "Foreground":
+        details = self._spacing, self._depths, self._opacity
+        return Foreground(mask, self._source, self._scene, self.doubt, *details)
 
     def _numbered(self, labels: NDArray[np.int32]) -> Segmentation:
         category = "cell" if self._scene == "cells" else "object"
@@ -184,8 +188,7 @@ class Foreground(ShownAsPicture):
             kept[labels[signs > 0]] = True
         kept[0] = False
         labels = paint((kept.cumsum() * kept).astype(np.int32), labels)
-        source, spacing = self._source, self._spacing
-        filtered = Foreground(labels > 0, source, self._scene, self.doubt, spacing, self._depths)
+        filtered = self._with_mask(labels > 0)
         filtered.objects = self._numbered(labels)
         return filtered
 

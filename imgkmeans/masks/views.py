@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask
 from imgkmeans.imaging.graphs import Constraints
-from imgkmeans.imaging.resizing import block_maxima, fill_gaps, shrink
+from imgkmeans.imaging.resizing import block_maxima, enlarge_labels, fill_gaps, shrink
 
 Box = tuple[slice, slice]  # rows and columns
 
@@ -35,23 +35,42 @@ class View(NamedTuple):
         box = self.box and (_within(self.box[0], window[0]), _within(self.box[1], window[1]))
         return View(np.ascontiguousarray(self.colors[window]), visible, box, hints)
 
-    def pyramid(self) -> tuple[NDArray[np.uint8], Constraints, list[NDArray[np.uint8]]]:
-        """The small copy, what is known of it, and the larger copies in rising order."""
-        levels = [self.colors]
-        while levels[-1].size > 3 * WORKING_PIXELS:
-            levels.append(shrink(levels[-1], 2))
-        factor, small = 2 ** (len(levels) - 1), levels.pop()
-        allowed = np.full(small.shape[:2], self.box is None)
-        signs = np.zeros(allowed.shape, np.int8)
-        if self.box is not None:
-            allowed[*(slice(s.start // factor, -(-s.stop // factor)) for s in self.box)] = True
+    def inpainted(self) -> "View":
+        """The same, with hidden pixels filled from around them, so that they make no edges."""
+        if self.visible is None:
+            return self
+        factor = 1 << (self.visible.size // WORKING_PIXELS).bit_length() // 2
+        shown, colors = ~block_maxima(~self.visible, factor), self.colors.copy()
+        for channel, small in enumerate(shrink(self.colors, factor).transpose(2, 0, 1)):
+            filled = np.rint(fill_gaps(small.astype(np.float32), shown)).astype(np.uint8)
+            filled = enlarge_labels(filled, colors.shape) if factor > 1 else filled
+            np.copyto(colors[..., channel], filled, where=~self.visible)
+        return self._replace(colors=colors)
+
+    def halved(self) -> "View":
+        """The same at half the size. A hint or a hidden pixel takes its whole block."""
+        visible = None if self.visible is None else ~block_maxima(~self.visible, 2)
+        hints = None if self.hints is None else _halved_hints(self.hints)
+        box = self.box and (_halved(self.box[0]), _halved(self.box[1]))
+        return View(shrink(self.colors, 2), visible, box, hints)
+
+    def pyramid(self) -> list["View"]:
+        """The view at ever doubled sizes, from the small copy that subjects are found in."""
+        if self.colors.size <= 3 * WORKING_PIXELS:
+            return [self]
+        return [*self.halved().pyramid(), self]
+
+    def constraints(self) -> Constraints:
+        """What is known of the pixels, for a graph cut."""
+        boxed = self.boxed()
+        allowed = np.ones(self.colors.shape[:2], bool) if boxed is None else boxed
         if self.visible is not None:
-            shown = ~block_maxima(~self.visible, factor)
-            small, allowed = _inpainted(small, shown), allowed & shown
-        if self.hints is not None:  # a hint of any size takes its whole block
-            signs += block_maxima(self.hints > 0, factor)
-            signs -= block_maxima(self.hints < 0, factor)
-        return small, Constraints(allowed, signs), levels[::-1]
+            allowed &= self.visible
+        return Constraints(allowed, self.signs())
+
+    def signs(self) -> NDArray[np.int8]:
+        """The hints, which are all 0 if none were given."""
+        return np.zeros(self.colors.shape[:2], np.int8) if self.hints is None else self.hints
 
     def boxed(self) -> Mask | None:
         """The pixels in the box, if there is one."""
@@ -75,7 +94,9 @@ def _within(side: slice, window: slice) -> slice:
     return slice(max(side.start - window.start, 0), max(side.stop - window.start, 0))
 
 
-def _inpainted(colors: NDArray[np.uint8], known: Mask) -> NDArray[np.uint8]:
-    """The image with its hidden parts filled from around them, so that they make no edges."""
-    planes = [fill_gaps(colors[..., channel].astype(np.float32), known) for channel in range(3)]
-    return np.rint(np.dstack(planes)).astype(np.uint8)
+def _halved(side: slice) -> slice:
+    return slice(side.start // 2, -(-side.stop // 2))
+
+
+def _halved_hints(hints: NDArray[np.int8]) -> NDArray[np.int8]:
+    return block_maxima(hints > 0, 2).view(np.int8) - block_maxima(hints < 0, 2).view(np.int8)

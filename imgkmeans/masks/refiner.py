@@ -1,0 +1,142 @@
+"""The refiner: a small U-Net that turns a guess at a subject's opacity into alpha.
+
+It runs once on each level of an image pyramid, from the smallest up, and each answer is the next
+level's guess. Only windows along the outline go through it, so the work follows the outline's
+length. ``training/refiner.py`` fits the weights, on generated composites.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.imaging.filters import Mask, dilate, smooth
+from imgkmeans.imaging.resizing import block_maxima, enlarge_labels
+from imgkmeans.imaging.window import bounding_box
+from imgkmeans.masks.mixtures import Opacity, color_counts, input_channels
+from imgkmeans.masks.network import MAPS, load_network, run
+from imgkmeans.masks.views import Box, View, widened
+from imgkmeans.runtime import kernel, map_tasks
+
+OPAQUE = 255
+# The kinds of guess, as the network is told them: vague and without detail; a hard mask that has
+# every part, to within a pixel or two; and the network's own answer.
+ROUGH, TIGHT, REFINED = -1.0, 0.0, 1.0
+
+FRINGE = 0.02  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
+BLOCK = 8  # pixels along the side of the squares that windows are made of
+REACH = 2  # blocks from the guess's outline in which strands and holes are looked for
+CONTEXT = 16  # pixels further that the network is shown
+LARGEST_WINDOW = 1 << 19  # pixels: this bounds the memory
+SMALLEST_WINDOW = 64 * 64  # pixels: splitting such a window costs more in calls than it saves
+
+
+def opacity_of(mask: Mask) -> Opacity:
+    """A hard mask as alpha."""
+    return mask.view(np.uint8) * np.uint8(OPAQUE)
+
+
+def refine_pyramid(levels: list[View], opacity: Opacity) -> Opacity:
+    """Carry the refiner's answer for the first level up to the last."""
+    for level in levels[1:]:
+        opacity = refine(level, enlarge_labels(opacity, level.colors.shape), REFINED, blocky=True)
+    return opacity
+
+
+def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opacity:
+    """One pass over a view. A `blocky` guess was enlarged by repeating its pixels."""
+    guess, hints = _obeying(view, guess), view.signs()
+    opacity, counts = guess.copy(), color_counts(view.colors, guess)
+
+    def refine_window(window: Box, own: Mask) -> None:
+        colors, start, signs = (np.array(of[window], order="C") for of in (view.colors, guess, hints))
+        if signs.all():
+            return
+        if blocky or kind == TIGHT:
+            start = (smooth(start.astype(np.float32)) + 0.5).astype(np.uint8)
+        answer = _predict(input_channels(colors, start, signs, counts, kind))
+        np.copyto(opacity[window], answer, where=own & (signs == 0))
+
+    map_outline(refine_window, guess, REACH)
+    return _obeying(view, opacity)
+
+
+def map_outline(function: Callable[[Box, Mask], None], opacity: Opacity, reach: int = 0) -> None:
+    """Call a function, side by side, on windows that cover the soft or hard edge of an opacity.
+
+    It also gets the pixels of its window that are its own: those within `reach` blocks of the edge,
+    and no other call's. The others are context.
+    """
+    some_subject, some_background = (block_maxima(side, BLOCK) > 0 for side in (opacity, ~opacity))
+    blocks = dilate(some_subject, reach) & dilate(some_background, reach)
+
+    def call(part: Box) -> None:
+        around = widened(part, CONTEXT // BLOCK, blocks.shape)
+        rows, columns = (slice(side.start * BLOCK, side.stop * BLOCK) for side in around)
+        own = np.zeros_like(blocks)
+        own[part] = blocks[part]
+        function((rows, columns), enlarge_labels(own[around], opacity[rows, columns].shape))
+
+    map_tasks(call, _cover(blocks, 0, 0))
+
+
+def _cover(blocks: Mask, top: int, left: int) -> list[Box]:
+    """Boxes that hold all true blocks: one, or those of each half if that is less work."""
+    if not blocks.any():
+        return []
+    rows, columns = bounding_box(blocks)
+    blocks, top, left = blocks[rows, columns], top + rows.start, left + columns.start
+    height, width = blocks.shape
+    whole = [np.s_[top : top + height, left : left + width]]
+    if blocks.size * BLOCK**2 <= SMALLEST_WINDOW:
+        return whole
+    down, across = (height // 2, 0) if height > width else (0, width // 2)
+    halves = _cover(blocks[: down or None, : across or None], top, left)
+    halves += _cover(blocks[down:, across:], top + down, left + across)
+    return whole if _pixels(whole) <= min(_pixels(halves), LARGEST_WINDOW) else halves
+
+
+def _pixels(boxes: list[Box]) -> int:
+    """How many pixels go through the network for some boxes of blocks."""
+    sides = ([(side.stop - side.start) * BLOCK + 2 * CONTEXT for side in box] for box in boxes)
+    return sum(height * width for height, width in sides)
+
+
+def _obeying(view: View, opacity: Opacity) -> Opacity:
+    """An opacity that is clear outside the view's box, and as the hints say where there are any."""
+    if view.box is not None:
+        opacity = opacity * view.boxed()
+    if view.hints is not None:
+        opacity = np.where(view.hints, opacity_of(view.hints > 0), opacity)
+    return opacity
+
+
+def _predict(channels: NDArray[np.float32]) -> Opacity:
+    height, width, _ = channels.shape
+    opacity = np.empty((height, width), np.uint8)
+
+    def write(top: int, out: NDArray[np.float32], left: int) -> None:
+        rows = channels[max(top, 0) : top + len(out)]
+        out[max(-top, 0) :][: len(rows), left : left + width] = rows
+
+    network = load_network(Path(__file__).with_name("refiner.npz"))
+    run(network, opacity.shape, write, lambda first, maps: _combine(maps, first, channels, opacity))
+    return opacity
+
+
+@kernel
+def _combine(maps: np.ndarray, first: int, channels: np.ndarray, opacity: Opacity) -> None:
+    """Add to the guess the first map, and the first three input channels weighted by the others.
+
+    So fine detail passes from the image to alpha by a product, which convolutions cannot form.
+    """
+    height, width = opacity.shape
+    for y in range(2 * first, min(2 * (first + len(maps) - 1), height)):
+        for x in range(width):
+            place, pixel = maps[y // 2 - first + 1, x // 2 + 1], 2 * (y % 2) + x % 2
+            signed = channels[y, x, 0] + place[pixel]
+            for at in range(1, MAPS):
+                signed += place[4 * at + pixel] * channels[y, x, at - 1]
+            alpha = 0.5 + signed / (2 - 4 * FRINGE)
+            opacity[y, x] = min(max(alpha, 0), 1) * OPAQUE + 0.5
