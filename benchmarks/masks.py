@@ -1,10 +1,11 @@
-"""Foreground masks beside GrabCut, Doxa's binarizers and a watershed.
+"""Foreground masks beside GrabCut, closed-form matting, Doxa's binarizers and a watershed.
 
-python benchmarks/masks.py DATA [objects] [marks] [speed] [products]
+python benchmarks/masks.py DATA [objects] [mattes] [marks] [speed] [products]
 
 DATA holds objects/, boxed/, cars/, documents/ and cells/, each with images/ and truth/.
 boxed/boxes/ has a text file of "left top right bottom" for each image.
-The first and third tables need the semantic extra.
+mattes/ has images/, and truth/ and trimaps/ as grey PNGs of the same names.
+The tables of objects, mattes and speed need the semantic extra.
 """
 
 import math
@@ -13,13 +14,14 @@ from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from runpy import run_path
-from statistics import mean, median
+from statistics import geometric_mean, mean, median
 
 import cv2
 import doxapy
 import numpy as np
 from berkeley import overlaps
 from PIL import Image
+from pymatting import estimate_alpha_cf
 from scipy import ndimage
 from skimage import feature, filters, measure, segmentation
 from strokes import iou
@@ -81,6 +83,10 @@ def subject(image: np.ndarray, features: str | None = None) -> np.ndarray:
     return ik.foreground(image, features=features).mask
 
 
+def alpha_of(image: np.ndarray, **options: object) -> np.ndarray:
+    return ik.foreground(image, **options).alpha
+
+
 def ink(image: np.ndarray) -> np.ndarray:
     return ik.foreground(image, scene="document").mask
 
@@ -115,6 +121,27 @@ def objects(folder: Path) -> list[object]:
         return iou(grabcut(image[::step, ::step].copy(), box), truth[::step, ::step])
 
     return [folder.name, *row, mean(by_grabcut(*case) for case in found)]
+
+
+def mattes(folder: Path) -> Iterator[list[object]]:
+    """The error of alpha near the trimap's unknown band, over that of closed-form matting."""
+    ratios, times = [], []
+    for path in images_in(folder / "images"):
+        image = np.array(Image.open(path).convert("RGB"))
+        truth, trimap = (
+            np.array(Image.open(folder / part / path.name).convert("L")) / 255
+            for part in ("truth", "trimaps")
+        )
+        hints = np.select([trimap == 1, trimap == 0], [1, 2])
+        ours = partial(alpha_of, image, hints=hints)
+        peer = partial(estimate_alpha_cf, image / 255, np.where(hints, trimap, 0.5))
+        near = ndimage.binary_dilation(hints == 0, iterations=5)
+        alphas = alpha_of(image, features="semantic"), ours(), peer()
+        errors = np.array([abs(alpha - truth)[near].sum() for alpha in alphas])
+        ratios.append(errors[:2] / errors[2])
+        if len(times) < TIMED:
+            times.append(race({"ours": ours, "peer": peer}))
+    yield [*map(geometric_mean, np.transpose(ratios)), versus_fastest(times)]
 
 
 def marks(folder: Path) -> Iterator[list[object]]:
@@ -157,12 +184,16 @@ def products() -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
-    asked = parse_arguments(__doc__, ["objects", "marks", "speed", "products"])
+    asked = parse_arguments(__doc__, ["objects", "mattes", "marks", "speed", "products"])
     doubts = "doubted", "missed"
     tables = {
         "objects": (
             ["set", "IoU by colour", *doubts, "IoU, semantic", *doubts, "IoU of GrabCut"],
             (objects(asked.folder / kind) for kind in ("cars", "objects", "boxed")),
+        ),
+        "mattes": (
+            ["error, semantic", "error with the trimap", "with the trimap, ms"],
+            mattes(asked.folder / "mattes"),
         ),
         "marks": (["set", "score", "imgkmeans", "peer"], marks(asked.folder)),
         "speed": (["set", "peer", "imgkmeans, ms"], speed(asked.folder)),

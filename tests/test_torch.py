@@ -1,12 +1,14 @@
-"""The transforms and `batch.map` with real PyTorch."""
+"""The transforms, `batch.map` and the refiner's training twin, with real PyTorch."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imgkmeans as ik
+from imgkmeans.masks import refiner
 from imgkmeans.transforms import Foreground, Quantize, Regions, Segment, Superpixels
 
 torch = pytest.importorskip("torch")
@@ -96,3 +98,15 @@ def test_batch_map_copies_a_tensor_that_is_reused(batch):
 
     assert torch.equal(torch.stack(list(ik.batch.map(lambda frame: frame, video()))), batch)
     assert torch.equal(torch.stack(list(ik.batch.map(Quantize(4), video()))), Quantize(4)(batch))
+
+
+def test_the_refiner_that_is_trained_is_the_one_that_runs(monkeypatch):
+    pytest.importorskip("cv2")
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "training")
+    script = pytest.importorskip("refiner")
+    network = script.UNet(script.WIDTHS, script.CHANNELS)
+    network.load(Path(refiner.__file__).with_name("refiner.npz"))
+    channels = np.random.default_rng(0).normal(0, 0.5, (48, 64, script.CHANNELS)).astype("f4")
+    alpha = script.alpha_of(network, torch.from_numpy(channels).permute(2, 0, 1)[None])[0]
+    expected = (alpha.detach().numpy() - refiner.FRINGE) / (1 - 2 * refiner.FRINGE)
+    assert_allclose(refiner._predict(channels) / 255, expected.clip(0, 1), atol=0.003)

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import cv2
 import numpy as np
-from distortions import blur, clouds, log_uniform, view
+from distortions import blur, clouds, disc, log_uniform, view
 from numpy.random import Generator
 from PIL import Image
 
@@ -15,7 +15,15 @@ FINE = 2 * SIDE  # shapes are drawn at this size and averaged down
 PHOTOS = {
     "skimage.data": (
         *("chelsea.png", "coffee.png") * 3,
-        *("rocket.jpg", "ihc.png", "coins.png", "camera.png", "brick.png", "grass.png", "gravel.png"),
+        *(
+            "rocket.jpg",
+            "ihc.png",
+            "coins.png",
+            "camera.png",
+            "brick.png",
+            "grass.png",
+            "gravel.png",
+        ),
     ),
     "sklearn.datasets.images": ("china.jpg", "china.jpg", "flower.jpg"),
 }
@@ -47,56 +55,14 @@ def composite(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         return _photographed(rng, image, clean=True), alpha
     gamma = 1.0 if kind == "drawn" or rng.random() < 0.7 else 2.0  # lenses mix in linear light
     layer = np.dstack([subject.clip(0, 1) ** gamma * alpha[..., None], alpha])
-    if rng.random() < (0.3 if kind == "drawn" else 0.8):
-        layer = blur(layer, log_uniform(rng, 0.35, 1.3))
+    if rng.random() < (0.45 if kind == "drawn" else 0.8):
+        layer = blur(layer, log_uniform(rng, 0.35, 1.3 if rng.random() < 0.7 else 3.5))
     if kind != "drawn" and rng.random() < 0.2:  # partly out of focus
         share = (0.5 + clouds(rng, SIDE, 120)).clip(0, 1)[..., None]
         layer += share * (blur(layer, log_uniform(rng, 1, 4)) - layer)
     image = layer[..., :3] + (1 - layer[..., 3:]).clip(0) * ground.clip(0, 1) ** gamma
     image = image.clip(0) ** (1 / gamma)
     return _photographed(rng, image, clean=kind == "drawn"), layer[..., 3].clip(0, 1)
-
-
-def rough_guess(rng: Generator, alpha: np.ndarray) -> np.ndarray:
-    """Alpha as the semantic head or saliency sees it: vague, displaced, and without detail."""
-    side, scale = len(alpha), log_uniform(rng, 1.2, 5)
-    shape = (blur(alpha, scale * rng.uniform(0.4, 1.5)) > rng.uniform(0.25, 0.55)).astype(np.float32)
-    if rng.random() < 0.5:  # gaps and holes are overlooked, wholly or in part
-        closed = cv2.morphologyEx(shape, cv2.MORPH_CLOSE, _disc(scale * rng.uniform(1, 4)))
-        shape += min(rng.uniform(0.4, 1.5), 1) * (closed - shape)
-    if rng.random() < 0.35:
-        shape += rng.uniform(0, 0.7) * (alpha - shape)
-    belief = blur(_warped(rng, shape, scale * rng.uniform(0.1, 0.6), scale * 8), scale)
-    belief = belief.clip(0.002, 0.998)
-    odds = np.log(belief / (1 - belief)) + rng.normal(0.1, 0.35)
-    odds += rng.uniform(0, 0.7) * clouds(rng, side, scale * 4)
-    if rng.random() < 0.3:  # an area where the head cannot make up its mind
-        unsure = (2 * clouds(rng, side, rng.uniform(25, 70)) - 1).clip(0, 1)
-        odds += unsure * (0.15 * odds + clouds(rng, side, 25) - odds)
-    if rng.random() < 0.25:
-        return cv2.blur((odds > 0).astype(np.float32), (5, 5))
-    return 1 / (1 + np.exp(-odds * rng.uniform(0.9, 2)))
-
-
-def tight_guess(rng: Generator, alpha: np.ndarray) -> np.ndarray:
-    """A mask as it is cut from a plain backdrop: every part is there, a pixel or two off."""
-    shape = blur(alpha, rng.uniform(0.3, 1))
-    level = rng.uniform(0.08, 0.55) + 0.08 * clouds(rng, len(alpha), 8)
-    mask = (_warped(rng, shape, rng.uniform(0, 0.7), 10) > level.clip(0.05)).astype(np.float32)
-    if rng.random() < 0.3:
-        mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _disc(rng.uniform(1, 3)))
-    if rng.random() < 0.25:
-        mask = cv2.dilate(mask, _disc(1))
-    return cv2.GaussianBlur(mask, (3, 3), 0)
-
-
-def trimap(rng: Generator, alpha: np.ndarray) -> np.ndarray:
-    """1 well within the subject and -1 well outside it, as a person would paint them."""
-    signs, margin = np.zeros(alpha.shape, np.int8), log_uniform(rng, 1.5, 12)
-    for sign, pure in (1, alpha > 0.98), (-1, alpha < 0.02):
-        depth = cv2.distanceTransform(pure.astype(np.uint8), cv2.DIST_L2, 3)
-        signs[depth > margin * np.exp(rng.normal(0, 0.3) + 0.3 * clouds(rng, len(alpha), 40))] = sign
-    return signs
 
 
 def _body(rng: Generator, rounded: bool) -> np.ndarray:
@@ -184,7 +150,9 @@ def _with_hair(
         guides = _curves(rng, roots[at] - length * inward, angles, lengths, curl)
         count = locks * per_lock
         starts = rng.normal(0, rng.uniform(1, 7), (count, 2))
-        strays = _curves(rng, starts, rng.uniform(0, 7, count), rng.exponential(length / 10, count), 0.4)
+        strays = _curves(
+            rng, starts, rng.uniform(0, 7, count), rng.exponential(length / 10, count), 0.4
+        )
         strands, drawn = guides.repeat(per_lock, 0) + strays, np.zeros_like(body)
         width, faintest = rng.choice([1, 1, 1, 2, 3]), rng.uniform(60, 255)
         for part in range(3):  # each third has its own opacity, and strands thin out to their tips
@@ -200,22 +168,28 @@ def _with_hair(
 
 def _surface(rng: Generator, alpha: np.ndarray, ground: np.ndarray) -> np.ndarray:
     """A subject's colours, with the shading, rim light and spill that real edges have."""
-    colors = _texture(rng)
+    colors, far = _texture(rng), blur(ground, 6)
     if rng.random() < 0.2:  # camouflage
         colors += rng.uniform(0.6, 1) * (ground[::-1, ::-1] - colors)
     elif rng.random() < 0.35:
         colors += rng.uniform(0.5, 0.95) * (_color(rng) - colors)
     if rng.random() < 0.1:  # much like its background
         colors += rng.uniform(0.4, 0.85) * (ground.mean((0, 1)) - colors)
-    if rng.random() < 0.35:
+    while rng.random() < 0.4:
         colors = _with_patches(rng, colors, ground, np.ones_like(alpha))
     if rng.random() < 0.5:
         colors = _lit(rng, colors)
-    for tint in np.float32(0), np.float32(1), ground.mean((0, 1)):
-        if rng.random() < 0.35:
+    if rng.random() < 0.2:  # a glint or a trim along the edge, which mirrors the background
+        inner, width = blur(alpha, log_uniform(rng, 1.5, 8)), rng.uniform(0.04, 0.12)
+        trim = (2 - abs(inner - rng.uniform(0.78, 0.92)) / width * 2).clip(0, 1)
+        trim *= (0.5 + 2 * clouds(rng, SIDE, 50)).clip(0, 1)
+        colors += trim[..., None] * (np.float32(rng.uniform(0.7, 1.4)) * far - colors)
+    shade, light, spill = (np.float32(0), 0.4, 1), (np.float32(1), 0.2, 0.6), (far, 0.1, 0.3)
+    for tint, chance, strength in shade, light, spill:
+        if rng.random() < chance:
             rim = (2 - 2 * blur(alpha, log_uniform(rng, 1, 8))).clip(0, 1)
             rim *= (rng.uniform(0, 0.4) + 0.2 * clouds(rng, SIDE, 70)).clip(0, 0.7)
-            colors += rim[..., None] * (tint - colors)
+            colors += strength * rim[..., None] * (tint - colors)
     return colors
 
 
@@ -227,7 +201,7 @@ def _drawing(rng: Generator, body: np.ndarray, paper: np.ndarray) -> tuple[np.nd
     for _ in range(rng.integers(3)):
         colors[clouds(rng, FINE, 120) > 0.6] = _color(rng)
     if outlined:
-        inner = cv2.erode(body, _disc(log_uniform(rng, 2, 12)))
+        inner = cv2.erode(body, disc(log_uniform(rng, 2, 12)))
         colors[inner < 128] = _color(rng) * rng.choice([0.15, 0.4, 1])
     alpha = _reduced(body)
     layer = cv2.resize(colors * (body[..., None] / np.float32(255)), (SIDE, SIDE))
@@ -236,7 +210,9 @@ def _drawing(rng: Generator, body: np.ndarray, paper: np.ndarray) -> tuple[np.nd
 
 def _backdrop(rng: Generator) -> np.ndarray:
     color = _color(rng) if rng.random() < 0.5 else np.full(3, rng.uniform(0.7, 1.1), np.float32)
-    return color * (1 + rng.choice([0, 0, 0.01, 0.06]).astype("f4") * clouds(rng, SIDE, 150)[..., None])
+    return color * (
+        1 + rng.choice([0, 0, 0.01, 0.06]).astype("f4") * clouds(rng, SIDE, 150)[..., None]
+    )
 
 
 def _scenery(rng: Generator) -> np.ndarray:
@@ -352,16 +328,6 @@ def _curves(
 
 def _stroke(canvas: np.ndarray, curves: np.ndarray | list, level: int, width: int) -> None:
     cv2.polylines(canvas, np.ascontiguousarray(curves), False, level, width, cv2.LINE_AA, _SHIFT)
-
-
-def _warped(rng: Generator, plane: np.ndarray, distance: float, size: float) -> np.ndarray:
-    side = len(plane)
-    y, x = (at + distance * clouds(rng, side, size) for at in np.indices(plane.shape, np.float32))
-    return cv2.remap(plane, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-
-def _disc(radius: float) -> np.ndarray:
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius) + 1,) * 2)
 
 
 def _reduced(drawn: np.ndarray) -> np.ndarray:

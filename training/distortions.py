@@ -30,6 +30,11 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
+def disc(radius: float) -> np.ndarray:
+    """A round structuring element."""
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius) + 1,) * 2)
+
+
 def clouds(rng: Generator, side: int, size: float) -> np.ndarray:
     """Smooth noise of about unit variance, with features of this many pixels."""
     count = int(side / size) + 2

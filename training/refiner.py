@@ -14,8 +14,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
-from composites import SIDE, composite, rough_guess, tight_guess, trimap
+from composites import SIDE, composite
 from distortions import clouds
+from guesses import rough_guess, tight_guess, trimap
 from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
@@ -27,7 +28,7 @@ from imgkmeans.masks.refiner import REFINED, ROUGH, TIGHT
 from imgkmeans.runtime import run_inline
 
 WIDTHS = 32, 32, 48, 64
-STEPS, BATCH, CROP = 20_000, 16, SIDE // 2
+STEPS, BATCH, CROP = 22_000, 16, SIDE // 2
 POOL = 400  # composites that examples are drawn from; every other step adds one
 LEARNING_RATE = 0.005
 COOLING = 0.6  # the last share of the steps, over which the rate falls to 0
@@ -60,7 +61,7 @@ def first_pass(rng: Generator, colors: np.ndarray, truth: np.ndarray) -> Example
     turns, step = rng.integers(4), rng.choice([-1, 1])
     colors, truth = (np.rot90(v, turns)[::step] for v in (colors, truth))
     example = Example(colors.copy(), truth.copy(), truth, np.zeros(truth.shape, np.int8), ROUGH)
-    kind = rng.choice(["rough", "tight", "trimap"], p=[0.5, 0.17, 0.33])
+    kind = rng.choice(["rough", "tight", "trimap"], p=[0.46, 0.24, 0.3])
     if kind == "trimap":
         example = example._replace(hints=trimap(rng, example.truth))
     elif rng.random() < 0.1:  # a few strokes
@@ -72,8 +73,19 @@ def first_pass(rng: Generator, colors: np.ndarray, truth: np.ndarray) -> Example
     if kind == "trimap":
         return example._replace(guess=(example.hints + np.float32(1)) / 2)
     if kind == "tight":
-        return example._replace(guess=tight_guess(rng, example.truth), stage=TIGHT)
-    return example._replace(guess=rough_guess(rng, example.truth))
+        example = example._replace(guess=tight_guess(rng, example.truth), stage=TIGHT)
+    else:
+        example = example._replace(guess=rough_guess(rng, example.truth))
+    return with_core(rng, example) if rng.random() < 0.7 else example
+
+
+def with_core(rng: Generator, example: Example) -> Example:
+    """Hint at the sure inside of the guess, as the package does."""
+    window = np.ones((2 * rng.integers(2, 8 if example.stage == TIGHT else 4) + 1,) * 2, np.uint8)
+    core = cv2.erode((example.guess > rng.uniform(0.97, 0.998)).astype(np.uint8), window) > 0
+    if larger := example.larger:
+        larger = larger._replace(hints=np.where(core.repeat(2, 0).repeat(2, 1), 1, larger.hints))
+    return example._replace(hints=np.where(core, 1, example.hints), larger=larger)
 
 
 def next_pass(example: Example, alpha: np.ndarray) -> Example:

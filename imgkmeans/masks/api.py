@@ -11,6 +11,7 @@ from imgkmeans.features.brightness import to_brightness
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.maps import load_map
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
@@ -64,7 +65,8 @@ def foreground(
         Where the foreground lies, in pixels, as in Pillow.
     hints : integer image, optional
         1 where a pixel is foreground, 2 where it is background, 0 elsewhere. They are always
-        obeyed, even outside the box, and in a photo they spread as far as the next edge.
+        obeyed, even outside the box, and in a photo they spread as far as the next edge. Hints
+        that leave only a band along the outline unknown are a trimap, for alpha matting.
     polarity : {"auto", "dark", "light"}
         Whether ink or cells are darker or lighter than their ground.
     bands : sequence of int, optional
@@ -210,8 +212,13 @@ def _searched_bands(source: Source, options: ForegroundOptions) -> Source:
 
 
 def _is_cut_out(source: Source, frame: int) -> bool:
-    clear = border_pixels(source.pixels[frame, ..., -1]) == 0
-    return source.has_alpha and clear.mean() >= CUT_OUT_BORDER
+    """Whether a frame is clear around its subject, as opposed to a photo between clear bars."""
+    shown = source.pixels[frame, ..., -1] != 0
+    if not source.has_alpha or 1 - border_pixels(shown).mean() < CUT_OUT_BORDER:
+        return False
+    picture = shown[bounding_box(shown)]
+    spans = picture.shape[0] == shown.shape[0] or picture.shape[1] == shown.shape[1]
+    return not (spans and picture.all())
 
 
 def _doubt_of_size(mask: Mask) -> Doubt | None:

@@ -46,6 +46,8 @@ OPEN_REACH = 16  # a pixel with this much bare backdrop all around stays out of 
 SPECK = 1e-4  # of the image: smaller parts are dust, and smaller holes print or highlights
 LONGEST_SHADOW = 0.12  # of the side: shade further from the mask may be a pale subject, lost;
 UNEXPLAINED = 0.1  # the result is doubtful if there is more of it than this share of the mask
+PALE = 24  # an outline with no edge and less contrast than this is a guess, as around clear glass;
+UNSEEN = 0.1  # the result is doubtful if more than this share of the outline is so
 
 _BLOCK = 4  # flat squares of this side are sampled, and cut, as one
 
@@ -81,6 +83,7 @@ class Backdrop(NamedTuple):
 
     planes: NDArray[np.float32]
     surface: NDArray[np.float32]
+    offsets: Plane  # each pixel's distance from the surface
     tolerance: float  # a pixel this near the surface matches it
     costs: Plane  # of cutting at each pixel, from 0 to 1
     edges: Mask
@@ -99,21 +102,21 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     means = np.array([shrink(plane, _BLOCK) for plane in planes])
     fitted, misfit, reached = _fit_surface(means, flat)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
-    plain = reached & _is_shade(means, fitted, tolerance)
+    plain = reached & is_shade(means, fitted, tolerance)
     too_little = border_pixels(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
     if too_little or tolerance > MOST_TOLERANCE:
         return None
     surface = np.array([enlarge(plane, _BLOCK, edges.shape) for plane in fitted])
-    return Backdrop(planes, surface, tolerance, costs, edges, flat, reached)
+    offsets = rms_difference(planes, surface)
+    return Backdrop(planes, surface, offsets, tolerance, costs, edges, flat, reached)
 
 
 def cut_from_backdrop(
     backdrop: Backdrop, constraints: Constraints, hint_map: NDArray | None
 ) -> Estimate:
     """Find all that stands on a backdrop. `hint_map` is the hints, spread, from -1 to 1."""
-    planes, surface, tolerance, costs, edges, flat, reached = backdrop
-    offsets = rms_difference(planes, surface)
-    same_hue = _is_shade(planes, surface, tolerance)
+    planes, surface, offsets, tolerance, costs, edges, flat, reached = backdrop
+    same_hue = is_shade(planes, surface, tolerance)
     contrast = dilate(offsets, RIPPLE_REACH)
     shade = same_hue | (offsets < BLEEDING * contrast)
     bare = enlarge_labels(_open_backdrop(flat, reached), edges.shape) & (offsets <= tolerance)
@@ -142,7 +145,10 @@ def cut_from_backdrop(
 
     far = constraints.allowed & ~dilate(mask, int(LONGEST_SHADOW * mask.size**0.5))
     unexplained = np.count_nonzero(far & (offsets > 3 * tolerance))
-    return Estimate(mask, "little contrast" if unexplained > UNEXPLAINED * mask.sum() else None)
+    outline = mask & ~erode(mask, 1)
+    unseen = outline & ~dilate(edges, 2) & (dilate(offsets, 2) < PALE)
+    doubtful = unexplained > UNEXPLAINED * mask.sum() or unseen.sum() > UNSEEN * outline.sum()
+    return Estimate(mask, "little contrast" if doubtful else None)
 
 
 def _open_backdrop(flat: Mask, reached: Mask) -> Mask:
@@ -162,7 +168,7 @@ def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
     return bool(np.median(bends) <= MOST_TOLERANCE / 2)
 
 
-def _is_shade(planes: NDArray, surface: NDArray, tolerance: float) -> Mask:
+def is_shade(planes: NDArray, surface: NDArray, tolerance: float) -> Mask:
     """Which pixels could be the backdrop, in its own or in other light."""
     light = surface + 20  # stray light, which also gives black a hue to compare with
     offsets = planes - surface

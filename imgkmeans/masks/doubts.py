@@ -49,14 +49,14 @@ def mask_cues(colors: NDArray[np.uint8], mask: Mask) -> Cues:
     }
 
 
-def edge_contrast(colors: NDArray[np.uint8], mask: Mask) -> float:
-    """The mean change in colour across the outline, in levels."""
-    steps = _edge_steps(colors, mask, 2)
+def edge_contrast(colors: NDArray[np.uint8], mask: Mask, gap: int = 2) -> float:
+    """The mean change in colour across the outline, skipping `gap` pixels to either side."""
+    steps = _edge_steps(colors, mask, gap)
     return steps.sum() / max(len(steps), 1)
 
 
 def _edge_steps(colors: NDArray[np.uint8], mask: Mask, gap: int) -> NDArray:
-    """The change in colour at some places on the outline, skipping `gap` pixels to either side."""
+    """The change in colour at some places on the outline, in levels."""
     sizes = []
     for image, inside in (colors, mask), (colors.swapaxes(0, 1), mask.T):
         skip = 1 + len(inside) // 256

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, dilate, near_outline
-from imgkmeans.imaging.resizing import fill_gaps, shrink
+from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, shrink
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 from imgkmeans.masks.mixtures import Colors, Opacity, subject_colors
-from imgkmeans.masks.refiner import OPAQUE, TIGHT, map_outline, opacity_of, refine
-from imgkmeans.masks.views import Box, View
+from imgkmeans.masks.refiner import OPAQUE, TIGHT, Window, opacity_of, outline_windows, refine
+from imgkmeans.masks.views import View
+from imgkmeans.runtime import map_tasks
 
 INK_FRINGE = 0.06  # alphas of ink this near 0 or 1 are noise: more gives a cleaner and harder edge
 EDGE_REACH = 3  # pixels around a part that go with it when it is dropped from the mask
@@ -42,7 +43,7 @@ def soft_edge(source: Source, mask: Mask, opacity: Opacity | None, ink: bool) ->
         else:
             view = View(colors, visible, None, None).inpainted()
             found = refine(view, opacity_of(plane), TIGHT) if opacity is None else opacity[frame]
-            matte = _unmix(view.colors, without_dropped_parts(found, plane))
+            matte = _unmix(view.colors, _without_dropped_parts(found, plane))
         if visible is not None:  # beside hidden pixels there is no background to take out
             clear = ~dilate(~visible, 1).reshape(-1)[matte.positions]
             matte = Matte(*(column[clear] for column in matte))
@@ -53,7 +54,7 @@ def soft_edge(source: Source, mask: Mask, opacity: Opacity | None, ink: bool) ->
     return Matte(positions, alphas, corrections)
 
 
-def without_dropped_parts(opacity: Opacity, mask: Mask) -> Opacity:
+def _without_dropped_parts(opacity: Opacity, mask: Mask) -> Opacity:
     """Clear the soft edges of what the mask no longer holds, as after `Foreground.largest`."""
     dropped = (opacity > OPAQUE // 2) & ~mask
     if not dropped.any():
@@ -69,14 +70,15 @@ def _unmix(colors: Colors, opacity: Opacity) -> Matte:
     positions = np.flatnonzero(mixed)
     corrections = np.empty((len(positions), 3), np.float32)
 
-    def unmix_window(window: Box, own: Mask) -> None:
-        part, inner = np.ascontiguousarray(colors[window]), np.flatnonzero(mixed[window] & own)
-        rows, columns = np.divmod(inner, own.shape[1])
-        outer = (rows + window[0].start) * mixed.shape[1] + columns + window[1].start
-        unmixed = subject_colors(part, np.ascontiguousarray(opacity[window]), inner)
+    def unmix_window(window: Window) -> None:
+        box, part = window.box, colors[window.box].copy()
+        inner = np.flatnonzero(mixed[box] & enlarge_labels(window.own, part.shape))
+        rows, columns = np.divmod(inner, part.shape[1])
+        outer = (rows + box[0].start) * mixed.shape[1] + columns + box[1].start
+        unmixed = subject_colors(part, opacity[box].copy(), inner)
         corrections[positions.searchsorted(outer)] = unmixed - part[rows, columns]
 
-    map_outline(unmix_window, opacity)
+    map_tasks(unmix_window, outline_windows(opacity))
     return Matte(positions, opacity.reshape(-1)[positions] / np.float32(OPAQUE), corrections)
 
 

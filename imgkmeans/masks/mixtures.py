@@ -34,9 +34,9 @@ def color_counts(colors: Colors, opacity: Opacity) -> NDArray[np.float32]:
     step = 1 + isqrt(opacity.size // _SAMPLES)
     red, green, blue = (colors[::step, ::step] // (256 // BINS)).reshape(-1, 3).T.astype(np.intp)
     bins, alphas = (red * BINS + green) * BINS + blue, opacity[::step, ::step].reshape(-1)
-    sides = [np.bincount(bins, weights.take(alphas), BINS**3) for weights in (_PURITY, _PURITY[::-1])]
-    counts = np.array(sides, np.float32)
-    for stride in 1, BINS, BINS**2:
+    weights = _PURITY.take(alphas), _PURITY.take(~alphas)
+    counts = np.array([np.bincount(bins, side, BINS**3) for side in weights], np.float32)
+    for stride in 1, BINS, BINS**2:  # a binomial blur along blue, green and red
         pairs = counts[:, stride:] + counts[:, :-stride]
         counts[:, :-stride] += pairs
         counts[:, stride:] += pairs
@@ -61,12 +61,17 @@ def local_means(colors: Colors, opacity: Opacity) -> NDArray[np.float32]:
 
 
 def input_channels(
-    colors: Colors, opacity: Opacity, hints: NDArray[np.int8], counts: NDArray, stage: float
+    colors: Colors, opacity: Opacity, hints: NDArray[np.int8], counts: NDArray, kind: float
 ) -> NDArray[np.float32]:
-    """The refiner's input, as (height, width, CHANNELS). `counts` is from `color_counts`."""
+    """The refiner's input, as (height, width, CHANNELS), each within -2 and 2.
+
+    The channels are the guess; the pixel's place on the line between the two means; fine detail in
+    brightness; red, green and blue; the distance from either mean, against that side's spread; the
+    means' contrast; which side the colour is commoner on, by `counts`; the hints; and the `kind`.
+    """
     channels = np.empty((*opacity.shape, CHANNELS), np.float32)
     means, here = local_means(colors, opacity), np.empty(WIDTH, np.float32)
-    _write_channels(colors, opacity, hints, counts, np.float32(stage), means, here, channels)
+    _write_channels(colors, opacity, hints, counts, np.float32(kind), means, here, channels)
     return channels
 
 
@@ -85,7 +90,7 @@ def _sum_blocks(colors: Colors, opacity: Opacity, purity: np.ndarray, out: np.nd
             block = out[y // BLOCK, x // BLOCK]
             for side in range(0, WIDTH, _BACKGROUND):
                 alpha = abs(np.int64(opacity[y, x]) - 255 * (side == _BACKGROUND))
-                if alpha > 64:
+                if alpha > 64:  # saves time: below this the weight is next to nothing
                     weight = purity[alpha] / np.float32(BLOCK**2)
                     block[side] += weight * red
                     block[side + 1] += weight * green
@@ -123,7 +128,7 @@ def _write_channels(
     opacity: Opacity,
     hints: np.ndarray,
     counts: np.ndarray,
-    stage: np.float32,
+    kind: np.float32,
     means: np.ndarray,
     here: np.ndarray,
     out: np.ndarray,
@@ -158,7 +163,7 @@ def _write_channels(
             channels[8] = _ratio(contrast, max(background_spread, 0) * 4 + 2500)
             channels[9] = (as_subject - as_background) / (as_subject + as_background + 1e-5)
             channels[10] = hints[y, x]
-            channels[11] = stage
+            channels[11] = kind
 
 
 @kernel

@@ -7,12 +7,17 @@ import numpy as np
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, rms_difference
 from imgkmeans.imaging.resizing import resize
-from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
+from imgkmeans.masks.backdrop import Backdrop, cut_from_backdrop, find_backdrop
+from imgkmeans.masks.backdrop_priors import (
+    backdrop_prior,
+    color_suffices,
+    is_see_through,
+    with_pale_parts,
+)
 from imgkmeans.masks.doubts import Cues, Doubt, Estimate, edge_contrast, is_doubtful, mask_cues
 from imgkmeans.masks.keying import cut_from_key
-from imgkmeans.masks.matting import without_dropped_parts
 from imgkmeans.masks.mixtures import Opacity
-from imgkmeans.masks.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine, refine_pyramid
+from imgkmeans.masks.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine_pyramid
 from imgkmeans.masks.saliency import cut_salient_object
 from imgkmeans.masks.subjects import Prediction, ambiguity, follow_hints, predict_subject
 from imgkmeans.masks.superpixel_graph import spread_hints
@@ -25,12 +30,15 @@ SLIVER = 3  # pixels of the small copy: a part this close to the frame all along
 GAP = 0.02  # of the side: parts this near each other, such as letters, are judged together
 DEBRIS = 0.004  # of the largest such group: smaller ones are dust
 
+# What the refiner may change. Distances are in pixels of the small copy.
+MARGIN = 2  # this far within a mask's outline,
+GAP_DEPTH = 10  # spots of a plain backdrop's colour that lie no deeper than this,
+SETTLED = 0.97  # a blurred edge, up to where it has made this share of its step,
+SURE = 4.0  # and whatever has lower log-odds
+
 CLEAR_ENOUGH = 0.07  # a small photo whose odds are less ambiguous needs no close-up
 POSSIBLE = -1.0  # the close-up takes in all that has higher log-odds
-BACKDROP_PRIOR = 2.0  # log-odds for standing on a backdrop: more keeps pale parts, and shadows
-WIRE_PRIOR = 20.0  # and for a part too thin for the networks to see
-WIRE_RADIUS, LEAST_WIRE = 3, 30  # pixels of the small copy: its most half-width, and least area
-WIRE_CONTRAST = 30  # levels: a fainter line is a crease or a shadow
+VAGUE_REACH = 8  # pixels of the small copy: further from the subject, faint odds are ignored
 
 
 def find_object(view: View, semantic: bool) -> Estimate:
@@ -38,9 +46,10 @@ def find_object(view: View, semantic: bool) -> Estimate:
     if view.hints is None and (keyed := cut_from_key(view.colors)) is not None:
         opacity, doubt = opacity_of(keyed), None
     else:
-        view = (view.cropped(view.around(view.box)) if view.box else view).inpainted()
-        method = _by_trimap if _is_trimap(view) else _by_semantic_features if semantic else _by_color
-        opacity, doubt = method(view)
+        window, opacity = view.searched(), np.zeros(view.colors.shape[:2], np.uint8)
+        method = _by_semantic_features if semantic else _by_color
+        method = _by_trimap if _is_trimap(view) else method
+        opacity[window], doubt = method(view.cropped(window).inpainted())
     opacity = opacity[view.box or ...]
     return Estimate(opacity > OPAQUE // 2, doubt, opacity)
 
@@ -60,7 +69,7 @@ def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
     if len(levels) == 1:
         levels.insert(0, view.halved())
     guess = np.uint8([0, OPAQUE // 2, OPAQUE])[levels[0].signs() + 1]
-    return refine_pyramid(levels, refine(levels[0], guess, ROUGH)), None
+    return refine_pyramid(levels, guess, ROUGH, guess == OPAQUE), None
 
 
 def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
@@ -68,8 +77,7 @@ def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
     levels = view.pyramid()
     small, constraints = levels[0].colors, levels[0].constraints()
     if backdrop := find_backdrop(small):
-        hint_map = spread_hints(small, constraints.hints) if constraints.hints.any() else None
-        mask, doubt, _ = cut_from_backdrop(backdrop, constraints, hint_map)
+        mask, doubt, _ = _cut_from(backdrop, levels[0])
         doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
     else:
         mask, cues = cut_salient_object(small, constraints, boxed=view.box is not None)
@@ -81,16 +89,45 @@ def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
         doubt = "little contrast"
     mask = _remove_debris(mask, constraints.hints > 0)
     if backdrop:
-        return refine_pyramid(levels, refine(levels[0], opacity_of(mask), TIGHT)), doubt
+        return _refine_cut(levels, backdrop, mask), doubt
     guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
-    return refine_pyramid(levels, refine(levels[0], guess, ROUGH)), doubt
+    return refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN)), doubt
+
+
+def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
+    hint_map = spread_hints(small.colors, small.signs()) if small.signs().any() else None
+    return cut_from_backdrop(backdrop, small.constraints(), hint_map)
+
+
+def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
+    """Refine what was cut from a backdrop, which may still hold holes too small for the cut."""
+    small = levels[0].colors
+    matching = rms_difference(small.transpose(2, 0, 1), backdrop.surface) <= 2 * backdrop.tolerance
+    gaps = find_components(mask & matching)
+    shallow = gaps.paint(gaps.values & ~gaps.holding(erode(mask, GAP_DEPTH)))
+    # The cut takes in all of a blurred edge, which ends where the contrast stops growing.
+    contrasts = np.array([edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH)])
+    blur = np.append(contrasts[:-1] >= SETTLED * contrasts[1:], True).argmax()
+    core = erode(mask & ~shallow, MARGIN + 1 + int(blur))
+    return refine_pyramid(levels, opacity_of(mask), TIGHT, core)
 
 
 def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
-    """Refine the networks' odds, for the whole view or for a close-up of its subject."""
+    """Ask the networks, and on a plain backdrop also colour."""
+    first, levels = predict_subject(view.colors, view.visible, view.boxed()), view.pyramid()
+    if not (backdrop := find_backdrop(levels[0].colors)):
+        return _by_odds(view, first, np.zeros_like(first.odds))
+    standing = _remove_debris(_cut_from(backdrop, levels[0]).mask, levels[0].signs() > 0)
+    odds = resize(first.odds, standing.shape)
+    if color_suffices(backdrop, standing, odds):
+        return _refine_cut(levels, backdrop, with_pale_parts(backdrop, standing, odds)), None
+    opacity, doubt = _by_odds(view, first, backdrop_prior(backdrop, standing, odds))
+    return opacity, doubt or ("little contrast" if is_see_through(backdrop, odds) else None)
+
+
+def _by_odds(view: View, first: Prediction, prior: Plane) -> tuple[Opacity, Doubt | None]:
+    """Refine a prediction, after a second one for a close-up of the subject unless it is clear."""
     shape = view.colors.shape[:2]
-    first = predict_subject(view.colors, view.visible, view.boxed())
-    prior = _backdrop_prior(view, first.odds)
     if view.colors.size <= 3 * WORKING_PIXELS and ambiguity(first.odds) < CLEAR_ENOUGH:
         window, prediction, disagreement = np.s_[0 : shape[0], 0 : shape[1]], first, 0.0
     else:
@@ -98,21 +135,29 @@ def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
         prediction, disagreement = _predict_close_up(view, window, first)
 
     levels = view.cropped(window).pyramid()
-    small, constraints = levels[0].colors, levels[0].constraints()
+    small, hints = levels[0].colors, levels[0].signs()
     odds = resize(prediction.odds, small.shape)
     odds += resize(prior, small.shape, _fractions(window, shape))
-    if hinted := constraints.hints.any():
-        odds = follow_hints(small, constraints.hints, odds, prediction.features)
-    guess = (OPAQUE / 2 * (1 + np.tanh(odds / 2))).round().astype(np.uint8)
-    guess = refine(levels[0], guess, ROUGH)
-    found = _remove_debris(guess > OPAQUE // 2, constraints.hints > 0)
+    if hinted := hints.any():
+        odds = follow_hints(small, hints, odds, prediction.features)
+    opacity = np.zeros(shape, np.uint8)
+    opacity[window] = _refine_odds(levels, odds)
+    step = 2 ** (len(levels) - 1)
+    found = opacity[window][::step, ::step] > OPAQUE // 2
     if not hinted and edge_contrast(small, found) < NO_CONTRAST:
         opacity, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
         return opacity, doubt or "no clear subject"
     cues = {"disagreement": disagreement, "ambiguity": log(ambiguity(odds))}
-    opacity = np.zeros(shape, np.uint8)
-    opacity[window] = refine_pyramid(levels, without_dropped_parts(guess, found))
     return opacity, _doubt("semantic", cues | mask_cues(small, found))
+
+
+def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
+    constraints, odds = levels[0].constraints(), odds.copy()
+    constraints.enforce(odds)
+    mask = _remove_debris(odds > 0, constraints.hints > 0)
+    belief = (1 + np.tanh(odds / 2)) / 2 * dilate(mask, VAGUE_REACH)
+    guess = (OPAQUE * belief).round().astype(np.uint8)
+    return refine_pyramid(levels, guess, ROUGH, erode(mask & (odds > SURE), MARGIN))
 
 
 def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Prediction, float]:
@@ -126,21 +171,6 @@ def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Predi
     one, other = earlier > 0, second.odds > 0
     prediction = second._replace(odds=second.odds + weight / (1 + weight) * (earlier - second.odds))
     return prediction, (one ^ other).sum() / max((one | other).sum(), 1)
-
-
-def _backdrop_prior(view: View, odds: Plane) -> Plane:
-    """Log-odds to add for what stands on a plain backdrop, most for the subject's wires."""
-    top = view.pyramid()[0]
-    small, constraints = top.colors, top.constraints()
-    if not (backdrop := find_backdrop(small)):
-        return np.zeros_like(odds)
-    standing = cut_from_backdrop(backdrop, constraints, None).mask
-    thick = dilate(erode(standing, WIRE_RADIUS), WIRE_RADIUS + 1)
-    thin = find_components(standing & ~thick, diagonal=True)
-    attached = thin.holding(dilate(resize(odds, small.shape) > 0, WIRE_RADIUS))
-    wires = thin.paint(attached & (thin.sizes >= LEAST_WIRE))
-    wires &= rms_difference(backdrop.planes, backdrop.surface) > WIRE_CONTRAST
-    return np.where(wires, np.float32(WIRE_PRIOR), np.float32(BACKDROP_PRIOR) * erode(standing, 1))
 
 
 def _fractions(window: Box, shape: tuple[int, ...]) -> list[tuple[float, float]]:

@@ -5,19 +5,20 @@ level's guess. Only windows along the outline go through it, so the work follows
 length. ``training/refiner.py`` fits the weights, on generated composites.
 """
 
-from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.filters import Mask, dilate, smooth
-from imgkmeans.imaging.resizing import block_maxima, enlarge_labels
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, Plane, dilate, smooth
+from imgkmeans.imaging.resizing import block_maxima, enlarge, enlarge_labels
 from imgkmeans.imaging.window import bounding_box
 from imgkmeans.masks.mixtures import Opacity, color_counts, input_channels
 from imgkmeans.masks.network import MAPS, load_network, run
 from imgkmeans.masks.views import Box, View, widened
-from imgkmeans.runtime import kernel, map_tasks
+from imgkmeans.runtime import kernel, stream_tasks
 
 OPAQUE = 255
 # The kinds of guess, as the network is told them: vague and without detail; a hard mask that has
@@ -25,6 +26,8 @@ OPAQUE = 255
 ROUGH, TIGHT, REFINED = -1.0, 0.0, 1.0
 
 FRINGE = 0.02  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
+FAINT = 24  # of `OPAQUE`: a link between two parts that is fainter does not join them
+AGAIN = 0
 BLOCK = 8  # pixels along the side of the squares that windows are made of
 REACH = 2  # blocks from the guess's outline in which strands and holes are looked for
 CONTEXT = 16  # pixels further that the network is shown
@@ -32,16 +35,42 @@ LARGEST_WINDOW = 1 << 19  # pixels: this bounds the memory
 SMALLEST_WINDOW = 64 * 64  # pixels: splitting such a window costs more in calls than it saves
 
 
+class Window(NamedTuple):
+    """A part of an image along an outline, with some context."""
+
+    box: Box
+    own: Mask  # by block: whether this window answers for it
+
+
 def opacity_of(mask: Mask) -> Opacity:
     """A hard mask as alpha."""
     return mask.view(np.uint8) * np.uint8(OPAQUE)
 
 
-def refine_pyramid(levels: list[View], opacity: Opacity) -> Opacity:
-    """Carry the refiner's answer for the first level up to the last."""
+def refine_pyramid(levels: list[View], guess: Opacity, kind: float, core: Mask) -> Opacity:
+    """Carry a guess for the first level up to alpha for the last.
+
+    The `core` stays opaque: from close by, chrome and highlights cannot be told from holes.
+    """
+    opacity = refine(_with_core(levels[0], core), guess, kind)
+    opacity = _without_specks(opacity, guess)
+    for _ in range(AGAIN):
+        opacity = refine(_with_core(levels[0], core), opacity, REFINED)
     for level in levels[1:]:
-        opacity = refine(level, enlarge_labels(opacity, level.colors.shape), REFINED, blocky=True)
+        core, opacity = (enlarge_labels(of, level.colors.shape) for of in (core, opacity))
+        opacity = refine(_with_core(level, core), opacity, REFINED, blocky=True)
     return opacity
+
+
+def _with_core(view: View, core: Mask) -> View:
+    """The view with hints at its core, except where there are others."""
+    return view._replace(hints=core.view(np.int8) if view.hints is None else view.hints | core)
+
+
+def _without_specks(opacity: Opacity, guess: Opacity) -> Opacity:
+    """Clear what is like the subject but not joined to it: strands grow from somewhere."""
+    parts = find_components(opacity > FAINT, diagonal=True)
+    return opacity * dilate(parts.paint(parts.holding(guess > OPAQUE // 2)), 2)
 
 
 def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opacity:
@@ -49,36 +78,31 @@ def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opa
     guess, hints = _obeying(view, guess), view.signs()
     opacity, counts = guess.copy(), color_counts(view.colors, guess)
 
-    def refine_window(window: Box, own: Mask) -> None:
-        colors, start, signs = (np.array(of[window], order="C") for of in (view.colors, guess, hints))
-        if signs.all():
-            return
+    def refine_window(window: Window) -> tuple[Box, Opacity, Plane]:
+        colors, start, signs = (of[window.box].copy() for of in (view.colors, guess, hints))
         if blocky or kind == TIGHT:
             start = (smooth(start.astype(np.float32)) + 0.5).astype(np.uint8)
+        # Neighbouring windows may disagree, so each fades out over its context.
+        weights = enlarge(dilate(window.own, 1).astype(np.float32), BLOCK, start.shape)
         answer = _predict(input_channels(colors, start, signs, counts, kind))
-        np.copyto(opacity[window], answer, where=own & (signs == 0))
+        return window.box, answer, weights * (signs == 0)
 
-    map_outline(refine_window, guess, REACH)
-    return _obeying(view, opacity)
+    windows = [window for window in outline_windows(guess, REACH) if not hints[window.box].all()]
+    for box, answer, weights in stream_tasks(refine_window, windows):
+        opacity[box] = opacity[box] + weights * (answer.astype(np.float32) - opacity[box]) + 0.5
+    return opacity if view.box is None else _obeying(view, opacity)
 
 
-def map_outline(function: Callable[[Box, Mask], None], opacity: Opacity, reach: int = 0) -> None:
-    """Call a function, side by side, on windows that cover the soft or hard edge of an opacity.
-
-    It also gets the pixels of its window that are its own: those within `reach` blocks of the edge,
-    and no other call's. The others are context.
-    """
+def outline_windows(opacity: Opacity, reach: int = 0) -> list[Window]:
+    """Windows that own the blocks within `reach` of an opacity's soft or hard edge, one each."""
     some_subject, some_background = (block_maxima(side, BLOCK) > 0 for side in (opacity, ~opacity))
-    blocks = dilate(some_subject, reach) & dilate(some_background, reach)
-
-    def call(part: Box) -> None:
-        around = widened(part, CONTEXT // BLOCK, blocks.shape)
-        rows, columns = (slice(side.start * BLOCK, side.stop * BLOCK) for side in around)
-        own = np.zeros_like(blocks)
+    blocks, windows = dilate(some_subject, reach) & dilate(some_background, reach), []
+    for part in _cover(blocks, 0, 0):
+        around, own = widened(part, CONTEXT // BLOCK, blocks.shape), np.zeros_like(blocks)
         own[part] = blocks[part]
-        function((rows, columns), enlarge_labels(own[around], opacity[rows, columns].shape))
-
-    map_tasks(call, _cover(blocks, 0, 0))
+        rows, columns = (slice(side.start * BLOCK, side.stop * BLOCK) for side in around)
+        windows.append(Window((rows, columns), own[around].copy()))
+    return windows
 
 
 def _cover(blocks: Mask, top: int, left: int) -> list[Box]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from imgkmeans.imaging.filters import Mask
 from imgkmeans.imaging.graphs import Constraints
 from imgkmeans.imaging.resizing import block_maxima, enlarge_labels, fill_gaps, shrink
+from imgkmeans.imaging.window import bounding_box
 
 Box = tuple[slice, slice]  # rows and columns
 
@@ -28,6 +29,12 @@ class View(NamedTuple):
         margin = 4 + int(CONTEXT * self.colors[part][..., 0].size ** 0.5)
         return widened(part, margin, self.colors.shape)
 
+    def searched(self) -> Box:
+        """Where to look for the subject: around the box, or in all but clear margins."""
+        if self.box is not None:
+            return self.around(self.box)
+        return np.s_[:, :] if self.visible is None else bounding_box(self.visible)
+
     def cropped(self, window: Box) -> "View":
         """What lies in a window."""
         visible = None if self.visible is None else self.visible[window]
@@ -37,8 +44,8 @@ class View(NamedTuple):
 
     def inpainted(self) -> "View":
         """The same, with hidden pixels filled from around them, so that they make no edges."""
-        if self.visible is None:
-            return self
+        if self.visible is None or self.visible.all():
+            return self._replace(visible=None)
         factor = 1 << (self.visible.size // WORKING_PIXELS).bit_length() // 2
         shown, colors = ~block_maxima(~self.visible, factor), self.colors.copy()
         for channel, small in enumerate(shrink(self.colors, factor).transpose(2, 0, 1)):

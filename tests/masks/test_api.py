@@ -147,6 +147,21 @@ class TestObjects:
         assert (found.mask == (rgba[..., 3] > 0)).all()
         assert (found.cutout()[found.mask] == rgba[found.mask]).all()
 
+    @pytest.mark.parametrize("bars", [((150, 150), (0, 0)), ((0, 0), (400, 300))])
+    def test_a_photo_between_clear_bars_is_no_cutout(self, photo, bars):
+        opaque = np.dstack([photo, np.full(photo.shape[:2], 255, np.uint8)])
+        found = ik.foreground(np.pad(opaque, (*bars, (0, 0))))
+        assert np.array_equal(found.alpha, np.pad(ik.foreground(photo).alpha, bars))
+
+    def test_a_rectangle_on_a_clear_ground_is_a_cutout(self, photo):
+        opaque = np.dstack([photo, np.full(photo.shape[:2], 255, np.uint8)])
+        assert ik.foreground(np.pad(opaque, ((9, 9), (9, 9), (0, 0)))).mask[9:-9, 9:-9].all()
+
+    def test_a_subject_stays_opaque_up_to_hidden_pixels(self):
+        ball, shown = disc((100, 150), 60), ~disc((100, 210), 30)
+        rgba = np.dstack([painted(240, (ball, (30, 60, 160))), shown * np.uint8(255)])
+        assert abs(ik.foreground(rgba).alpha - (ball & shown)).sum() < 15
+
 
 class TestDocuments:
     @pytest.mark.parametrize(("scale", "least"), [(0.5, 0.75), (1, 0.9), (4, 0.92)])

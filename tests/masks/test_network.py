@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from imgkmeans.imaging.resizing import enlarge
-from imgkmeans.masks import network
+from imgkmeans.masks import mixtures, network, refiner
 from imgkmeans.masks.contrast import BLOCK, Contrast
 
 WEIGHTS = [Path(network.__file__).with_name(f"{name}.npz") for name in ("cells", "documents")]
@@ -34,7 +34,7 @@ def naive_logits(layers, values):
         return np.tensordot(windows, weights, ((3, 4, 2), (0, 1, 2))) + biases
 
     def from_level(level, fine):
-        if level == network.LEVELS:
+        if f"down{level}" not in layers:
             return fine
         coarse = convolve(f"encode{level}", convolve(f"down{level}", fine, 2).clip(0)).clip(0)
         doubled = convolve(f"up{level}", from_level(level + 1, coarse)).repeat(2, 0).repeat(2, 1)
@@ -51,6 +51,16 @@ def test_maps_are_the_naive_networks(path, shape):
     layers, contrast = network.load_network(path), blobs(shape)
     expected = naive_logits(layers, naive_channels(contrast)) * network.LOGIT
     assert abs(network.predict(layers, contrast) - expected.clip(-127, 127)).max() < 0.52
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 38), (131, 203)])
+def test_the_refiners_alpha_is_the_naive_networks(shape):
+    layers = network.load_network(WEIGHTS[0].with_name("refiner.npz"))
+    channels = np.random.default_rng(0).normal(0, 0.5, (*shape, mixtures.CHANNELS)).astype("f4")
+    offset, *weights = naive_logits(layers, channels)
+    signed = channels[..., 0] + offset + (np.dstack(weights) * channels[..., :3]).sum(-1)
+    expected = (0.5 + signed / (2 - 4 * refiner.FRINGE)).clip(0, 1) * 255
+    assert abs(refiner._predict(channels) - expected).max() < 0.52
 
 
 def test_tiles_join_without_a_seam(monkeypatch):

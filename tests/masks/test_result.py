@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import imgkmeans as ik
 
@@ -64,6 +65,14 @@ def test_largest_inverted_and_table(squares):
     assert found.largest().table()["area"].tolist() == [3000]
     assert (found.inverted().mask == ~found.mask).all()
     assert (found.inverted().cutout()[0, 0] == [235, 235, 235, 255]).all()
+
+
+def test_soft_edges_go_with_their_parts_and_turn_with_the_mask(squares):
+    found = ik.foreground(ndimage.gaussian_filter(squares, (1.5, 1.5, 0)))
+    largest = found.largest().alpha
+    assert np.array_equal(largest[:, :95], found.alpha[:, :95])
+    assert not largest[:, 95:].any()
+    assert abs(found.inverted().alpha + found.alpha - 1).max() < 0.02
 
 
 def test_crop_pads_as_far_as_the_image_goes(squares):

@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
-from skimage import data, draw
+from skimage import data
 
 import imgkmeans as ik
-from imgkmeans.io.reading import load
-from imgkmeans.masks.compositing import opacity
-from imgkmeans.masks.matting import soft_edge
 
 pytestmark = pytest.mark.usefixtures("semantic_extra")
 
@@ -70,16 +68,66 @@ def test_a_stroke_takes_one_of_a_pair_away(pair):
     assert found.mask[left].mean() < 0.3
 
 
-def test_hairs_beyond_the_mask_are_partly_opaque_and_shadow_is_not():
-    ball, hairs = np.zeros((2, 1, 500, 500), bool)
-    ball[0][draw.disk((250, 250), 120)] = True
-    for x in range(200, 300, 12):
-        hairs[0][draw.line(160, x, 122, x + 4)] = True
-    shadow = ndimage.gaussian_filter(np.roll(ball[0], 25, 0) * 1.0, 12)
-    source = load(np.where(ball | hairs, 50, 230 - 100 * shadow)[0].astype(np.uint8))
-    alpha = opacity(source, ball, soft_edge(source, ball, strands=True))
-    assert alpha[hairs & ~ball].mean() > 0.4
-    assert alpha[0, 373:].max() < 0.05
+def drawn(size, paint):
+    """A picture on white with soft edges, and its coverage. `paint` draws four times as large."""
+    canvas = Image.new("RGBA", (4 * size[0], 4 * size[1]))
+    paint(ImageDraw.Draw(canvas))
+    art = canvas.resize(size, Image.Resampling.BOX)
+    picture = Image.alpha_composite(Image.new("RGBA", size, "white"), art).convert("RGB")
+    return np.array(picture), np.array(art)[..., 3] / 255
+
+
+@pytest.mark.parametrize("shadow", [0, 70])
+def test_a_box_is_not_torn_from_the_picture_on_it(shadow):
+    box = np.zeros((420, 480), bool)
+    box[50:350, 110:370] = True
+    light = 232 - shadow * ndimage.gaussian_filter(np.roll(box * 1.0, 14, (0, 1)), 6)
+    image = np.dstack([light + np.random.default_rng(0).normal(0, 1, box.shape)] * 3)
+    image[box], image[110:340, 120:360] = (30, 130, 70), data.chelsea()[40:270, 110:350]
+    assert iou(find(image.astype(np.uint8)).mask, box) > 0.97
+
+
+def test_a_white_snowman_with_an_outline_is_solid():
+    def snowman(pen):
+        for corners in (350, 750, 1250, 1550), (520, 280, 1080, 820):
+            pen.ellipse(corners, "white", "#181818", 12)
+        pen.rectangle((600, 90, 1000, 340), "#203070")
+        pen.polygon([(800, 520), (980, 570), (800, 610)], "#f07010")
+        for x, y in (700, 450), (860, 450), (780, 950), (780, 1150):
+            pen.ellipse((x, y, x + 50, y + 50), "#181818")
+
+    image, coverage = drawn((400, 420), snowman)
+    assert iou(find(image).mask, coverage > 0.5) > 0.97
+
+
+@pytest.mark.parametrize("features", [None, "semantic"])
+def test_a_logo_keeps_every_letter_and_none_of_its_ground(features):
+    def logo(pen):
+        pen.regular_polygon((450, 600, 330), 6, fill="#00897b")
+        pen.text((900, 330), "Goodwind", "#303030", ImageFont.load_default(340))
+        pen.text((920, 760), "sails and rigging", "#606070", ImageFont.load_default(160))
+
+    image, coverage = drawn((680, 300), logo)
+    mask = ik.foreground(image, features=features).mask
+    parts, count = ndimage.label(coverage > 0.8)
+    assert ndimage.mean(mask, parts, range(1, count + 1)).min() > 0.8
+    assert (mask & ~ndimage.binary_dilation(coverage > 0)).sum() < 30
+
+
+def test_the_hole_in_a_handle_stays(scenes):
+    photo, alpha = scenes.product_photo("mug", "white", "spotlit", height=400)
+    assert iou(find(photo).mask, alpha > 0.5) > 0.98
+
+
+@pytest.mark.parametrize("features", [None, "semantic"])
+def test_a_clear_jar_under_its_lid_is_doubtful(features):
+    y, x = np.indices((400, 400))
+    lid, foot = (np.hypot((y - top) * 2, x - 200) for top in (110, 300))
+    walls = (abs(abs(x - 200) - 85) < 2) & (abs(y - 205) < 95)
+    glass = ndimage.gaussian_filter(8.0 * walls + 12 * (foot < 85) + 14 * (abs(foot - 85) < 4), 2)
+    image = np.dstack([228 - glass + np.random.default_rng(0).normal(0, 1, x.shape)] * 3)
+    image[lid < 100] = data.coffee()[:400, :400][lid < 100] // 4 + (140, 100, 60)
+    assert ik.foreground(image.astype(np.uint8), features=features).doubt is not None
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (200, 300)])

@@ -50,7 +50,9 @@ _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or 
 @click.option(
     "--box", type=NumberList(click.FLOAT), metavar="LEFT,TOP,RIGHT,BOTTOM", help="Where it lies."
 )
-@click.option("--hints", type=FILE, help="An image: 1 foreground, 2 background, 0 unknown.")
+@click.option(
+    "--hints", type=FILE, help="An image or trimap: 1 foreground, 2 background, 0 unknown."
+)
 @click.option(
     "--polarity",
     type=click.Choice(get_args(Polarity)),
