@@ -33,8 +33,8 @@ _SHIFT = 4  # bits of OpenCV's coordinates that are fractions of a pixel
 
 def composite(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """An RGB image of bytes, and its alpha from 0 to 1."""
-    kind = rng.choice(["solid", "furry", "hairy", "drawn"], p=[0.46, 0.17, 0.26, 0.11])
-    plain = rng.random() < (0.8 if kind == "drawn" else 0.2)
+    kind = rng.choice(["solid", "furry", "hairy", "drawn"], p=[0.41, 0.16, 0.32, 0.11])
+    plain = rng.random() < {"drawn": 0.8, "hairy": 0.35}.get(kind, 0.25)
     ground = _backdrop(rng) if plain else _scenery(rng)
     body = _body(rng, rounded=kind in ("furry", "hairy"))
     if kind == "drawn":
@@ -45,8 +45,10 @@ def composite(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         subject, alpha = _surface(rng, _reduced(body), ground), _reduced(body)
         if kind != "solid":
             subject, alpha = _with_hair(rng, subject, body, long=kind == "hairy")
-        if not plain and rng.random() < 0.4:
+        if not plain and rng.random() < 0.3:
             ground = _with_patches(rng, ground, subject, alpha)
+        if not plain and rng.random() < 0.6:
+            ground = blur(ground, log_uniform(rng, 0.7, 5))
         if rng.random() < (0.6 if plain else 0.3):
             ground = ground * _shadow(rng, alpha)[..., None]
     if kind == "drawn" and rng.random() < 0.25:  # drawn without antialiasing
@@ -56,10 +58,10 @@ def composite(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     gamma = 1.0 if kind == "drawn" or rng.random() < 0.7 else 2.0  # lenses mix in linear light
     layer = np.dstack([subject.clip(0, 1) ** gamma * alpha[..., None], alpha])
     if rng.random() < (0.45 if kind == "drawn" else 0.8):
-        layer = blur(layer, log_uniform(rng, 0.35, 1.3 if rng.random() < 0.7 else 3.5))
+        layer = _defocused(rng, layer, log_uniform(rng, 0.35, 1.3 if rng.random() < 0.7 else 3.5))
     if kind != "drawn" and rng.random() < 0.2:  # partly out of focus
         share = (0.5 + clouds(rng, SIDE, 120)).clip(0, 1)[..., None]
-        layer += share * (blur(layer, log_uniform(rng, 1, 4)) - layer)
+        layer += share * (_defocused(rng, layer, log_uniform(rng, 1, 4)) - layer)
     image = layer[..., :3] + (1 - layer[..., 3:]).clip(0) * ground.clip(0, 1) ** gamma
     image = image.clip(0) ** (1 / gamma)
     return _photographed(rng, image, clean=kind == "drawn"), layer[..., 3].clip(0, 1)
@@ -149,7 +151,7 @@ def _with_hair(
         lengths = length * np.exp(rng.normal(-0.2, 0.4, locks))
         guides = _curves(rng, roots[at] - length * inward, angles, lengths, curl)
         count = locks * per_lock
-        starts = rng.normal(0, rng.uniform(1, 7), (count, 2))
+        starts = rng.normal(0, log_uniform(rng, 1.5, 14), (count, 2))
         strays = _curves(
             rng, starts, rng.uniform(0, 7, count), rng.exponential(length / 10, count), 0.4
         )
@@ -169,6 +171,8 @@ def _with_hair(
 def _surface(rng: Generator, alpha: np.ndarray, ground: np.ndarray) -> np.ndarray:
     """A subject's colours, with the shading, rim light and spill that real edges have."""
     colors, far = _texture(rng), blur(ground, 6)
+    if rng.random() < 0.12:  # one plain material
+        return _color(rng) + rng.uniform(0, 0.1) * (colors - 0.5)
     if rng.random() < 0.2:  # camouflage
         colors += rng.uniform(0.6, 1) * (ground[::-1, ::-1] - colors)
     elif rng.random() < 0.35:
@@ -216,10 +220,7 @@ def _backdrop(rng: Generator) -> np.ndarray:
 
 
 def _scenery(rng: Generator) -> np.ndarray:
-    colors = _texture(rng)
-    if rng.random() < 0.35:
-        colors = _lit(rng, colors)
-    return blur(colors, log_uniform(rng, 0.6, 5)) if rng.random() < 0.6 else colors
+    return _lit(rng, _texture(rng)) if rng.random() < 0.35 else _texture(rng)
 
 
 def _lit(rng: Generator, colors: np.ndarray) -> np.ndarray:
@@ -242,7 +243,7 @@ def _with_patches(
         starts, angles = rng.uniform(0, FINE, (count, 2)), rng.normal(rng.uniform(0, 7), 0.5, count)
         streaks = _curves(rng, starts, angles, rng.uniform(20, 300, count), 0.05)
         _stroke(drawn, streaks, 255, int(log_uniform(rng, 1, 10)))
-        patches = blur(_reduced(drawn), rng.uniform(0.4, 1.5))
+        patches = blur(_reduced(drawn), rng.uniform(0.6, 1.5))
     usual = np.average(other[::4, ::4], (0, 1), np.dstack([known[::4, ::4] + 1e-6] * 3))
     paint = usual + known[::-1, :, None] * (other[::-1] - usual) + rng.normal(0, 0.04, 3)
     return colors + patches[..., None] * (paint.astype(np.float32) - colors)
@@ -292,6 +293,16 @@ def _color(rng: Generator) -> np.ndarray:
     """Mostly a muted colour, as in photos, and sometimes a vivid one."""
     grey = rng.uniform(0.03, 0.95)
     return (grey + rng.uniform(0.05, 1) ** 1.3 * (rng.beta(0.7, 0.7, 3) - grey)).astype(np.float32)
+
+
+def _defocused(rng: Generator, image: np.ndarray, sigma: float) -> np.ndarray:
+    """Blurred by a Gaussian, or by a disc or a square, as a lens or motion does."""
+    if sigma < 0.7 or rng.random() < 0.4:
+        return blur(image, sigma)
+    offsets = np.indices((17, 17)) - 8
+    distances = np.hypot(*offsets) if rng.random() < 0.5 else 1.15 * abs(offsets).max(0)
+    aperture = (2 * sigma + 0.5 - distances).clip(0, 1)
+    return cv2.filter2D(image, -1, aperture / aperture.sum())
 
 
 def _photographed(rng: Generator, image: np.ndarray, clean: bool) -> np.ndarray:

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import torch
 from composites import SIDE, composite
-from distortions import clouds
+from distortions import clouds, disc
 from guesses import rough_guess, tight_guess, trimap
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -28,10 +28,11 @@ from imgkmeans.masks.refiner import REFINED, ROUGH, TIGHT
 from imgkmeans.runtime import run_inline
 
 WIDTHS = 32, 32, 48, 64
-STEPS, BATCH, CROP = 22_000, 16, SIDE // 2
+STEPS, BATCH, CROP = 33_000, 16, SIDE // 2
 POOL = 400  # composites that examples are drawn from; every other step adds one
 LEARNING_RATE = 0.005
 COOLING = 0.6  # the last share of the steps, over which the rate falls to 0
+STRAND_WEIGHT = 4.0  # more finds fainter hair, and takes more of the background for hair
 SLOPE_WEIGHT = 0.5  # of the error in alpha's gradient: more gives crisper strands, and more noise
 
 
@@ -102,13 +103,19 @@ def alpha_of(network: UNet, inputs: Tensor) -> Tensor:
     return 0.5 + (inputs[:, 0] + maps[:, 0] + (maps[:, 1:] * inputs[:, : MAPS - 1]).sum(1)) / 2
 
 
-def loss_of(alpha: Tensor, truth: Tensor, free: Tensor) -> Tensor:
-    """The absolute error of alpha and of its gradient, with hard examples counting for less."""
+def pixel_weights(example: Example) -> np.ndarray:
+    """Hinted pixels do not count. Strands that the guess lacks count more, or they are given up."""
+    thin = cv2.morphologyEx(example.truth, cv2.MORPH_TOPHAT, disc(2))
+    return (example.hints == 0) * (1 + STRAND_WEIGHT * thin * (example.guess < 0.2))
+
+
+def loss_of(alpha: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+    """The error of alpha and of its gradient, as a logarithm, so easy edges get precise too."""
     # Overshooting 0 or 1 is no error, which lets the network give exactly those.
     overshot = ((truth < 0.004) & (alpha < 0)) | ((truth > 0.996) & (alpha > 1))
-    errors = (alpha - truth) * (free & ~overshot)
+    errors = (alpha - truth) * weights * ~overshot
     slopes = sum(errors.diff(dim=axis).abs().mean((1, 2)) for axis in (1, 2))
-    return (errors.abs().mean((1, 2)) + SLOPE_WEIGHT * slopes + 0.005).sqrt().mean()
+    return (errors.abs().mean((1, 2)) + SLOPE_WEIGHT * slopes + 0.003).log().mean()
 
 
 def train(output: Path, checkpoint: Path, steps: int) -> None:
@@ -140,8 +147,7 @@ def train(output: Path, checkpoint: Path, steps: int) -> None:
         with torch.autocast("cpu"):
             alpha = alpha_of(network, torch.from_numpy(np.array(channels)).permute(0, 3, 1, 2))
         truth = torch.from_numpy(np.array([example.truth for example in batch]))
-        free = torch.from_numpy(np.array([example.hints == 0 for example in batch]))
-        loss = loss_of(alpha, truth, free)
+        loss = loss_of(alpha, truth, torch.from_numpy(np.array([*map(pixel_weights, batch)])))
         rate = LEARNING_RATE * min(step / 50, 1, (1 - step / steps) / COOLING)
         descend(network, optimizers, loss, rate)
         waiting = [

@@ -168,14 +168,16 @@ def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
     return bool(np.median(bends) <= MOST_TOLERANCE / 2)
 
 
-def is_shade(planes: NDArray, surface: NDArray, tolerance: float) -> Mask:
+def is_shade(
+    planes: NDArray, surface: NDArray, tolerance: float, deepest: float = DEEPEST_SHADE
+) -> Mask:
     """Which pixels could be the backdrop, in its own or in other light."""
     light = surface + 20  # stray light, which also gives black a hue to compare with
     offsets = planes - surface
     squares, strength = mean_square(offsets), mean_square(light)
     change = (offsets * light).mean(0) / strength
     same_hue = squares - change**2 * strength <= 4 * tolerance**2 + SHADE_TINT**2 * squares
-    return same_hue & (change > DEEPEST_SHADE - 1) & ((change < 0) | (squares < BRIGHTEST_GLOW**2))
+    return same_hue & (change > deepest - 1) & ((change < 0) | (squares < BRIGHTEST_GLOW**2))
 
 
 def _fit_surface(planes: NDArray[np.float32], flat: Mask) -> _Surface:

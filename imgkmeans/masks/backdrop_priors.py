@@ -26,13 +26,14 @@ MOST_UNDECIDED = 0.03  # this share of the subject's area, are a reason for doub
 
 SURE_FILL = 4.0  # mean log-odds from which a hole is a part in the backdrop's colour,
 OUTLINED_FILL = -7.0  # and from which it is if a thin line draws it, as in a cartoon
+LINE_CONTRAST = 80  # levels: the least of such a line
 LARGEST_LETTER = 0.2  # of the subject: holes in smaller parts stay, as in an "o"
 
 
 def backdrop_prior(backdrop: Backdrop, standing: Mask, odds: Plane) -> Plane:
     """Log-odds to add to the networks'. `standing` is what colour cut from the backdrop."""
-    outline, crisp = _outline(backdrop, standing)
     solid = standing & ~_shade(backdrop)
+    outline, crisp = _outline(backdrop, solid)
     solid &= fill_gaps(crisp.astype(np.float32), outline) > 0.8  # a reflection fades out
     parts = find_components(_wires(backdrop, standing) | solid, diagonal=True)
     attached = parts.holding(dilate(odds > 0, WIRE_RADIUS)) & (parts.sizes >= LEAST_PART)
@@ -63,7 +64,8 @@ def with_pale_parts(backdrop: Backdrop, standing: Mask, odds: Plane) -> Mask:
     enclosed[border_pixels(labels)] = False
     shapes = find_components(standing | gaps.paint(enclosed), diagonal=True)
     large = shapes.at_least(LARGEST_LETTER * shapes.sizes[1:].sum())
-    outlined = mean(dilate(_wires(backdrop, standing), 2), dilate(standing, 1)) > 0.5
+    lines = _wires(backdrop, standing) & (backdrop.offsets > LINE_CONTRAST)
+    outlined = mean(dilate(lines, 3), dilate(standing, 1)) > 0.5
     pale = mean(odds, ~standing) > np.where(outlined, OUTLINED_FILL, SURE_FILL)
     return standing | (gaps.paint(enclosed & pale) & large)
 
@@ -71,7 +73,7 @@ def with_pale_parts(backdrop: Backdrop, standing: Mask, odds: Plane) -> Mask:
 def is_see_through(backdrop: Backdrop, odds: Plane) -> bool:
     """Whether the networks cannot decide on a wide area that looks like backdrop, as glass does."""
     undecided = erode((abs(odds) < UNDECIDED) & (backdrop.offsets < FAINT), WIRE_RADIUS)
-    return np.count_nonzero(undecided) > MOST_UNDECIDED * np.count_nonzero(odds > 0)
+    return bool(undecided.sum() > MOST_UNDECIDED * (odds > 0).sum())
 
 
 def _wires(backdrop: Backdrop, standing: Mask) -> Mask:
@@ -80,11 +82,11 @@ def _wires(backdrop: Backdrop, standing: Mask) -> Mask:
 
 
 def _shade(backdrop: Backdrop) -> Mask:
-    return is_shade(backdrop.planes, backdrop.surface, backdrop.tolerance)
+    return is_shade(backdrop.planes, backdrop.surface, backdrop.tolerance, deepest=0)
 
 
-def _outline(backdrop: Backdrop, standing: Mask) -> tuple[Mask, Mask]:
+def _outline(backdrop: Backdrop, mask: Mask) -> tuple[Mask, Mask]:
     """The mask's outermost pixels, and those of them at a strong edge."""
-    outline, offsets = standing & ~erode(standing, 1), backdrop.offsets
-    strong = dilate(offsets, 2) > np.maximum(3 * erode(offsets, 2), FAINT)
+    outline, offsets = mask & ~erode(mask, 1), backdrop.offsets
+    strong = dilate(offsets, 2) > erode(offsets, 2) + FAINT
     return outline, outline & strong & dilate(backdrop.edges, 2)

@@ -10,6 +10,7 @@ from math import isqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.resizing import shrink
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -43,14 +44,12 @@ def color_counts(colors: Colors, opacity: Opacity) -> NDArray[np.float32]:
     return counts / (counts.sum(1, keepdims=True) + 1e-6)
 
 
-def local_means(colors: Colors, opacity: Opacity) -> NDArray[np.float32]:
+def local_means(colors: Colors, opacity: Opacity) -> NDArray:
     """For each block, the mean colour and the mean squared colour of either side nearby."""
     levels = [np.zeros((*(-(-side // BLOCK) for side in opacity.shape), WIDTH), np.float32)]
     _sum_blocks(colors, opacity, _PURITY, levels[0])
     while levels[-1].size > WIDTH:
-        rows, columns, _ = levels[-1].shape
-        levels.append(np.zeros((-(-rows // 2), -(-columns // 2), WIDTH), np.float32))
-        _pull(levels[-2], levels[-1])
+        levels.append(2 * shrink(levels[-1], 2))  # doubled, so that a few samples go a long way
     sides = levels.pop().reshape(2, -1)
     sides += 1e-6 * sides.sum(0)  # a side that is absent takes the other's colour
     means = (sides / sides[:, _WEIGHT, None]).reshape(1, 1, WIDTH)
@@ -86,27 +85,16 @@ def subject_colors(colors: Colors, opacity: Opacity, positions: NDArray[np.intp]
 def _sum_blocks(colors: Colors, opacity: Opacity, purity: np.ndarray, out: np.ndarray) -> None:
     for y in range(opacity.shape[0]):
         for x in range(opacity.shape[1]):
-            red, green, blue = _color(colors, y, x)
             block = out[y // BLOCK, x // BLOCK]
             for side in range(0, WIDTH, _BACKGROUND):
                 alpha = abs(np.int64(opacity[y, x]) - 255 * (side == _BACKGROUND))
                 if alpha > 64:  # saves time: below this the weight is next to nothing
                     weight = purity[alpha] / np.float32(BLOCK**2)
-                    block[side] += weight * red
-                    block[side + 1] += weight * green
-                    block[side + 2] += weight * blue
-                    block[side + _SQUARE] += weight * (red * red + green * green + blue * blue)
+                    for at in range(3):
+                        share = weight * colors[y, x, at]
+                        block[side + at] += share
+                        block[side + _SQUARE] += share * colors[y, x, at]
                     block[side + _WEIGHT] += weight
-
-
-@kernel
-def _pull(fine: np.ndarray, coarse: np.ndarray) -> None:
-    """Sums for blocks of twice the side. Halved, not quartered: a few samples go a long way."""
-    for y in range(fine.shape[0]):
-        for x in range(fine.shape[1]):
-            at = (y // 2 * coarse.shape[1] + x // 2) * WIDTH
-            sums = lanes.load(fine, (y * fine.shape[1] + x) * WIDTH)
-            lanes.store(coarse, at, lanes.load(coarse, at) + sums * 0.5)
 
 
 @kernel
@@ -141,7 +129,7 @@ def _write_channels(
             left, right = colors[y, max(x - 1, 0)], colors[y, min(x + 1, width - 1)]
             contrast = along = to_subject = to_background = detail = 0.0
             subject_spread, background_spread = here[_SQUARE], here[_BACKGROUND + _SQUARE]
-            channels, place = out[y, x], 0
+            channels, place = out[y, x], np.int64(0)
             for at in range(3):
                 value = np.int64(colors[y, x, at])
                 subject, background = here[_SUBJECT + at], here[_BACKGROUND + at]
@@ -206,8 +194,3 @@ def _interpolated(blocks: np.ndarray, side: int, y: int, x: int) -> Lanes:
     upper += (lanes.load(blocks, at + right) - upper) * (across - left)
     lower += (lanes.load(blocks, at + below + right) - lower) * (across - left)
     return upper + (lower - upper) * (down - top)
-
-
-@inline
-def _color(colors: Colors, y: int, x: int) -> tuple[np.float32, np.float32, np.float32]:
-    return np.float32(colors[y, x, 0]), np.float32(colors[y, x, 1]), np.float32(colors[y, x, 2])

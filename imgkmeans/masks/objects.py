@@ -60,7 +60,9 @@ def _is_trimap(view: View) -> bool:
         return False
     subject, background = np.count_nonzero(view.hints > 0), np.count_nonzero(view.hints < 0)
     unknown = view.hints.size - subject - background
-    return unknown <= min(subject + background, TRIMAP_BAND * min(subject, background))
+    return bool(
+        unknown <= min(subject + background, TRIMAP_BAND * subject, TRIMAP_BAND * background)
+    )
 
 
 def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
@@ -68,7 +70,7 @@ def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
     levels = view.pyramid()
     if len(levels) == 1:
         levels.insert(0, view.halved())
-    guess = np.uint8([0, OPAQUE // 2, OPAQUE])[levels[0].signs() + 1]
+    guess = np.array([0, OPAQUE // 2, OPAQUE], np.uint8)[levels[0].signs() + 1]
     return refine_pyramid(levels, guess, ROUGH, guess == OPAQUE), None
 
 
@@ -91,7 +93,7 @@ def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
     if backdrop:
         return _refine_cut(levels, backdrop, mask), doubt
     guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
-    return refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN)), doubt
+    return refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False), doubt
 
 
 def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
@@ -100,15 +102,16 @@ def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
 
 
 def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
-    """Refine what was cut from a backdrop, which may still hold holes too small for the cut."""
+    """Refine what was cut from a backdrop, which takes in blurred edges and the smallest holes."""
     small = levels[0].colors
-    matching = rms_difference(small.transpose(2, 0, 1), backdrop.surface) <= 2 * backdrop.tolerance
-    gaps = find_components(mask & matching)
-    shallow = gaps.paint(gaps.values & ~gaps.holding(erode(mask, GAP_DEPTH)))
-    # The cut takes in all of a blurred edge, which ends where the contrast stops growing.
+    offsets = rms_difference(small.transpose(2, 0, 1), backdrop.surface)
     contrasts = np.array([edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH)])
-    blur = np.append(contrasts[:-1] >= SETTLED * contrasts[1:], True).argmax()
-    core = erode(mask & ~shallow, MARGIN + 1 + int(blur))
+    blur = MARGIN + int(np.append(contrasts[:-1] >= SETTLED * contrasts[1:], True).argmax())
+    gaps = find_components(mask & (offsets <= 2 * backdrop.tolerance))
+    shallow = gaps.paint(gaps.values & ~gaps.holding(erode(mask, GAP_DEPTH)))
+    core, mostly_subject = erode(mask & ~shallow, blur + 1), 2 * offsets > dilate(offsets, blur)
+    for _ in range(blur):  # from the outside only, since a pale part may lie within a dark line
+        mask = mask & (erode(mask, 1) | mostly_subject)
     return refine_pyramid(levels, opacity_of(mask), TIGHT, core)
 
 
@@ -117,10 +120,11 @@ def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
     first, levels = predict_subject(view.colors, view.visible, view.boxed()), view.pyramid()
     if not (backdrop := find_backdrop(levels[0].colors)):
         return _by_odds(view, first, np.zeros_like(first.odds))
-    standing = _remove_debris(_cut_from(backdrop, levels[0]).mask, levels[0].signs() > 0)
+    standing, doubt, _ = _cut_from(backdrop, levels[0])
+    standing = _remove_debris(standing, levels[0].signs() > 0)
     odds = resize(first.odds, standing.shape)
     if color_suffices(backdrop, standing, odds):
-        return _refine_cut(levels, backdrop, with_pale_parts(backdrop, standing, odds)), None
+        return _refine_cut(levels, backdrop, with_pale_parts(backdrop, standing, odds)), doubt
     opacity, doubt = _by_odds(view, first, backdrop_prior(backdrop, standing, odds))
     return opacity, doubt or ("little contrast" if is_see_through(backdrop, odds) else None)
 

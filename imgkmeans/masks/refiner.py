@@ -26,8 +26,8 @@ OPAQUE = 255
 ROUGH, TIGHT, REFINED = -1.0, 0.0, 1.0
 
 FRINGE = 0.02  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
-FAINT = 24  # of `OPAQUE`: a link between two parts that is fainter does not join them
-AGAIN = 0
+FAINT = 10  # of `OPAQUE`: a link between two parts that is fainter does not join them
+POLISHED = 1_300_000  # pixels: up to this size, a second pass over the last level is worth its time
 BLOCK = 8  # pixels along the side of the squares that windows are made of
 REACH = 2  # blocks from the guess's outline in which strands and holes are looked for
 CONTEXT = 16  # pixels further that the network is shown
@@ -47,18 +47,20 @@ def opacity_of(mask: Mask) -> Opacity:
     return mask.view(np.uint8) * np.uint8(OPAQUE)
 
 
-def refine_pyramid(levels: list[View], guess: Opacity, kind: float, core: Mask) -> Opacity:
+def refine_pyramid(
+    levels: list[View], guess: Opacity, kind: float, core: Mask, polish: bool = True
+) -> Opacity:
     """Carry a guess for the first level up to alpha for the last.
 
     The `core` stays opaque: from close by, chrome and highlights cannot be told from holes.
     """
     opacity = refine(_with_core(levels[0], core), guess, kind)
     opacity = _without_specks(opacity, guess)
-    for _ in range(AGAIN):
-        opacity = refine(_with_core(levels[0], core), opacity, REFINED)
     for level in levels[1:]:
         core, opacity = (enlarge_labels(of, level.colors.shape) for of in (core, opacity))
         opacity = refine(_with_core(level, core), opacity, REFINED, blocky=True)
+    if polish and opacity.size <= POLISHED:
+        opacity = refine(_with_core(levels[-1], core), opacity, REFINED)
     return opacity
 
 
@@ -79,13 +81,14 @@ def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opa
     opacity, counts = guess.copy(), color_counts(view.colors, guess)
 
     def refine_window(window: Window) -> tuple[Box, Opacity, Plane]:
-        colors, start, signs = (of[window.box].copy() for of in (view.colors, guess, hints))
+        box = window.box
+        colors, start, signs = view.colors[box].copy(), guess[box].copy(), hints[box].copy()
         if blocky or kind == TIGHT:
             start = (smooth(start.astype(np.float32)) + 0.5).astype(np.uint8)
         # Neighbouring windows may disagree, so each fades out over its context.
         weights = enlarge(dilate(window.own, 1).astype(np.float32), BLOCK, start.shape)
         answer = _predict(input_channels(colors, start, signs, counts, kind))
-        return window.box, answer, weights * (signs == 0)
+        return box, answer, weights * (signs == 0)
 
     windows = [window for window in outline_windows(guess, REACH) if not hints[window.box].all()]
     for box, answer, weights in stream_tasks(refine_window, windows):
@@ -129,8 +132,8 @@ def _pixels(boxes: list[Box]) -> int:
 
 def _obeying(view: View, opacity: Opacity) -> Opacity:
     """An opacity that is clear outside the view's box, and as the hints say where there are any."""
-    if view.box is not None:
-        opacity = opacity * view.boxed()
+    if (boxed := view.boxed()) is not None:
+        opacity = opacity * boxed
     if view.hints is not None:
         opacity = np.where(view.hints, opacity_of(view.hints > 0), opacity)
     return opacity
