@@ -33,12 +33,14 @@ _SHIFT = 4  # bits of OpenCV's coordinates that are fractions of a pixel
 
 def composite(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """An RGB image of bytes, and its alpha from 0 to 1."""
-    kind = rng.choice(["solid", "furry", "hairy", "drawn"], p=[0.41, 0.16, 0.32, 0.11])
+    kind = rng.choice(["solid", "furry", "hairy", "drawn"], p=[0.37, 0.15, 0.3, 0.18])
     plain = rng.random() < {"drawn": 0.8, "hairy": 0.35}.get(kind, 0.25)
     ground = _backdrop(rng) if plain else _scenery(rng)
     body = _body(rng, rounded=kind in ("furry", "hairy"))
     if kind == "drawn":
-        subject, alpha = _drawing(rng, _with_parts(rng, body), ground[0, 0])
+        subject, alpha = _drawing(
+            rng, _with_parts(rng, body) if rng.random() < 0.5 else body, ground[0, 0]
+        )
     else:
         if rng.random() < (0.6 if kind == "solid" else 0.15):
             body = _with_parts(rng, body)
@@ -57,7 +59,7 @@ def composite(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         return _photographed(rng, image, clean=True), alpha
     gamma = 1.0 if kind == "drawn" or rng.random() < 0.7 else 2.0  # lenses mix in linear light
     layer = np.dstack([subject.clip(0, 1) ** gamma * alpha[..., None], alpha])
-    if rng.random() < (0.45 if kind == "drawn" else 0.8):
+    if rng.random() < (0.35 if kind == "drawn" else 0.8):
         layer = _defocused(rng, layer, log_uniform(rng, 0.35, 1.3 if rng.random() < 0.7 else 3.5))
     if kind != "drawn" and rng.random() < 0.2:  # partly out of focus
         share = (0.5 + clouds(rng, SIDE, 120)).clip(0, 1)[..., None]
@@ -199,14 +201,14 @@ def _surface(rng: Generator, alpha: np.ndarray, ground: np.ndarray) -> np.ndarra
 
 def _drawing(rng: Generator, body: np.ndarray, paper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Flat colours, often outlined, and then perhaps filled with the paper's own colour."""
-    outlined = rng.random() < 0.65
+    outlined = rng.random() < 0.75
     colors = np.zeros((FINE, FINE, 3), np.float32)
     colors[:] = paper if outlined and rng.random() < 0.3 else _color(rng)
     for _ in range(rng.integers(3)):
         colors[clouds(rng, FINE, 120) > 0.6] = _color(rng)
     if outlined:
-        inner = cv2.erode(body, disc(log_uniform(rng, 2, 12)))
-        colors[inner < 128] = _color(rng) * rng.choice([0.15, 0.4, 1])
+        inner = cv2.erode(body, disc(log_uniform(rng, 2, 9)))
+        colors[inner < 128] = _color(rng) * rng.choice([0.15, 0.3, 0.5, 1])
     alpha = _reduced(body)
     layer = cv2.resize(colors * (body[..., None] / np.float32(255)), (SIDE, SIDE))
     return layer / (alpha[..., None] + 1e-6), alpha
@@ -291,6 +293,8 @@ def _dead_leaves(rng: Generator) -> np.ndarray:
 
 def _color(rng: Generator) -> np.ndarray:
     """Mostly a muted colour, as in photos, and sometimes a vivid one."""
+    if rng.random() < 0.15:
+        return rng.beta(0.5, 0.5, 3).astype(np.float32)
     grey = rng.uniform(0.03, 0.95)
     return (grey + rng.uniform(0.05, 1) ** 1.3 * (rng.beta(0.7, 0.7, 3) - grey)).astype(np.float32)
 

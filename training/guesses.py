@@ -32,11 +32,11 @@ def rough_guess(rng: Generator, alpha: np.ndarray) -> np.ndarray:
 def tight_guess(rng: Generator, alpha: np.ndarray) -> np.ndarray:
     """A mask as it is cut from a plain backdrop: every part is there, a pixel or two off."""
     shape = blur(alpha, rng.uniform(0.3, 0.8))
-    level = log_uniform(rng, 0.03, 0.55) * (1 + 0.15 * clouds(rng, len(alpha), 8))
+    level = rng.uniform(0.05, 0.55) * (1 + 0.15 * clouds(rng, len(alpha), 8))
     mask = (_warped(rng, shape, rng.uniform(0, 0.6), 10) > level).astype(np.float32)
     if rng.random() < 0.15:
         mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disc(rng.uniform(1, 3)))
-    if rng.random() < 0.15:
+    if rng.random() < 0.08:
         mask = cv2.dilate(mask, disc(1))
     return cv2.GaussianBlur(mask, (3, 3), 0)
 

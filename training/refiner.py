@@ -28,7 +28,7 @@ from imgkmeans.masks.refiner import REFINED, ROUGH, TIGHT
 from imgkmeans.runtime import run_inline
 
 WIDTHS = 32, 32, 48, 64
-STEPS, BATCH, CROP = 33_000, 16, SIDE // 2
+STEPS, BATCH, CROP = 35_000, 16, SIDE // 2
 POOL = 400  # composites that examples are drawn from; every other step adds one
 LEARNING_RATE = 0.005
 COOLING = 0.6  # the last share of the steps, over which the rate falls to 0
@@ -62,7 +62,7 @@ def first_pass(rng: Generator, colors: np.ndarray, truth: np.ndarray) -> Example
     turns, step = rng.integers(4), rng.choice([-1, 1])
     colors, truth = (np.rot90(v, turns)[::step] for v in (colors, truth))
     example = Example(colors.copy(), truth.copy(), truth, np.zeros(truth.shape, np.int8), ROUGH)
-    kind = rng.choice(["rough", "tight", "trimap"], p=[0.46, 0.24, 0.3])
+    kind = rng.choice(["rough", "tight", "trimap"], p=[0.45, 0.29, 0.26])
     if kind == "trimap":
         example = example._replace(hints=trimap(rng, example.truth))
     elif rng.random() < 0.1:  # a few strokes

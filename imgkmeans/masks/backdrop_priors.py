@@ -44,6 +44,7 @@ def backdrop_prior(backdrop: Backdrop, standing: Mask, odds: Plane) -> Plane:
 def color_suffices(backdrop: Backdrop, standing: Mask, odds: Plane) -> bool:
     """Whether the picture is crisp shapes on bare backdrop, as a logo or a retouched photo is."""
     outline, crisp = _outline(backdrop, standing)
+    crisp &= dilate(backdrop.offsets, 2) > 3 * erode(backdrop.offsets, 2)  # no shadow adjoins it
     missed = (odds > 0) & ~dilate(standing, RIPPLE_REACH // 2)
     missed &= backdrop.offsets > backdrop.tolerance
     rejected = erode(standing & _shade(backdrop), 1) & (odds < SURE_BACKGROUND)

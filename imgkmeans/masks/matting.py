@@ -79,7 +79,7 @@ def _unmix(colors: Colors, opacity: Opacity) -> Matte:
         corrections[positions.searchsorted(outer)] = unmixed - part[rows, columns]
 
     map_tasks(unmix_window, outline_windows(opacity))
-    return Matte(positions, opacity[mixed].astype(np.float32) / OPAQUE, corrections)
+    return Matte(positions, np.divide(opacity[mixed], OPAQUE, dtype=np.float32), corrections)
 
 
 def unmix_ink(colors: NDArray[np.uint8], mask: Mask) -> Matte:

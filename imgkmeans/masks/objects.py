@@ -32,8 +32,8 @@ DEBRIS = 0.004  # of the largest such group: smaller ones are dust
 
 # What the refiner may change. Distances are in pixels of the small copy.
 MARGIN = 2  # this far within a mask's outline,
-GAP_DEPTH = 10  # spots of a plain backdrop's colour that lie no deeper than this,
-SETTLED = 0.97  # a blurred edge, up to where it has made this share of its step,
+GAP_DEPTH, LEAST_GAP = 10, 4  # spots of a backdrop's colour, up to this depth and from this area,
+SETTLED = 0.93  # a blurred edge, up to where it has made this share of its step,
 SURE = 4.0  # and whatever has lower log-odds
 
 CLEAR_ENOUGH = 0.07  # a small photo whose odds are less ambiguous needs no close-up
@@ -107,10 +107,11 @@ def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
     offsets = rms_difference(small.transpose(2, 0, 1), backdrop.surface)
     contrasts = np.array([edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH)])
     blur = MARGIN + int(np.append(contrasts[:-1] >= SETTLED * contrasts[1:], True).argmax())
-    gaps = find_components(mask & (offsets <= 2 * backdrop.tolerance))
-    shallow = gaps.paint(gaps.values & ~gaps.holding(erode(mask, GAP_DEPTH)))
-    core, mostly_subject = erode(mask & ~shallow, blur + 1), 2 * offsets > dilate(offsets, blur)
-    for _ in range(blur):  # from the outside only, since a pale part may lie within a dark line
+    gaps, deep = find_components(mask & (offsets <= backdrop.tolerance)), erode(mask, GAP_DEPTH)
+    shallow = gaps.paint((gaps.sizes >= LEAST_GAP) & gaps.values & ~gaps.holding(deep))
+    core = erode(mask, blur + 1) & ~dilate(shallow, MARGIN + 1)
+    mostly_subject = 2 * offsets > dilate(offsets, blur)
+    for _ in range(1 + blur // 2):  # from outside only: a pale part may lie within a dark line
         mask = mask & (erode(mask, 1) | mostly_subject)
     return refine_pyramid(levels, opacity_of(mask), TIGHT, core)
 
