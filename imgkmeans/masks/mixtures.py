@@ -25,7 +25,7 @@ NOISE = 3.0  # levels: the least spread of a side's colours
 BINS = 32  # of the colour histograms, along each channel
 
 _PURITY = np.linspace(0, 1, 256, dtype=np.float32) ** 12  # by opacity: a pixel's weight as subject
-_SAMPLES = 1 << 16
+_SAMPLES = 1 << 15
 # A block's vector holds red, green, blue, their squared length and the weight, for each side.
 _SUBJECT, _BACKGROUND, _SQUARE, _WEIGHT = 0, 8, 3, 4
 

@@ -1,5 +1,6 @@
 """The main subject of a photo: found in a small copy, then refined up to full size."""
 
+from itertools import pairwise, takewhile
 from math import log
 
 import numpy as np
@@ -77,23 +78,28 @@ def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
 def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
     """Cut the small copy from its backdrop, or else by saliency, and refine that mask."""
     levels = view.pyramid()
-    small, constraints = levels[0].colors, levels[0].constraints()
+    small, wanted = levels[0].colors, levels[0].signs() > 0
     if backdrop := find_backdrop(small):
         mask, doubt, _ = _cut_from(backdrop, levels[0])
         doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
+        opacity = _refine_cut(levels, backdrop, _remove_debris(mask, wanted))
     else:
-        mask, cues = cut_salient_object(small, constraints, boxed=view.box is not None)
+        mask, cues = cut_salient_object(small, levels[0].constraints(), boxed=view.box is not None)
+        mask = _remove_debris(mask, wanted)
+        guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
+        opacity = refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False)
+        mask = _small_mask(levels, opacity)
         doubt = _doubt("saliency", cues | mask_cues(small, mask))
     contrast = edge_contrast(small, mask)
-    if contrast < NO_CONTRAST and not constraints.hints.any():
-        mask[:] = False
-    elif contrast < LEAST_CONTRAST:
-        doubt = "little contrast"
-    mask = _remove_debris(mask, constraints.hints > 0)
-    if backdrop:
-        return _refine_cut(levels, backdrop, mask), doubt
-    guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
-    return refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False), doubt
+    if contrast < NO_CONTRAST and not levels[0].signs().any():
+        return np.zeros_like(opacity), doubt
+    return opacity, "little contrast" if contrast < LEAST_CONTRAST else doubt
+
+
+def _small_mask(levels: list[View], opacity: Opacity) -> Mask:
+    """The mask of an opacity at the size of the small copy."""
+    step = 2 ** (len(levels) - 1)
+    return opacity[::step, ::step] > OPAQUE // 2
 
 
 def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
@@ -105,8 +111,8 @@ def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
     """Refine what was cut from a backdrop, which takes in blurred edges and the smallest holes."""
     small = levels[0].colors
     offsets = rms_difference(small.transpose(2, 0, 1), backdrop.surface)
-    contrasts = np.array([edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH)])
-    blur = MARGIN + int(np.append(contrasts[:-1] >= SETTLED * contrasts[1:], True).argmax())
+    steps = pairwise(edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH))
+    blur = MARGIN + len(list(takewhile(lambda step: step[0] < SETTLED * step[1], steps)))
     gaps, deep = find_components(mask & (offsets <= backdrop.tolerance)), erode(mask, GAP_DEPTH)
     shallow = gaps.paint((gaps.sizes >= LEAST_GAP) & gaps.values & ~gaps.holding(deep))
     core = erode(mask, blur + 1) & ~dilate(shallow, MARGIN + 1)
@@ -147,8 +153,7 @@ def _by_odds(view: View, first: Prediction, prior: Plane) -> tuple[Opacity, Doub
         odds = follow_hints(small, hints, odds, prediction.features)
     opacity = np.zeros(shape, np.uint8)
     opacity[window] = _refine_odds(levels, odds)
-    step = 2 ** (len(levels) - 1)
-    found = opacity[window][::step, ::step] > OPAQUE // 2
+    found = _small_mask(levels, opacity[window])
     if not hinted and edge_contrast(small, found) < NO_CONTRAST:
         opacity, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
         return opacity, doubt or "no clear subject"

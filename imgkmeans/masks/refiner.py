@@ -29,10 +29,10 @@ FRINGE = 0.02  # alphas this near 0 or 1 are noise: more gives a cleaner and har
 FAINT = 10  # of `OPAQUE`: a link between two parts that is fainter does not join them
 POLISHED = 1_300_000  # pixels: up to this size, a second pass over the last level is worth its time
 BLOCK = 8  # pixels along the side of the squares that windows are made of
-REACH = 2  # blocks from the guess's outline in which strands and holes are looked for
+REACH = 1  # blocks from the guess's outline in which strands and holes are looked for
 CONTEXT = 16  # pixels further that the network is shown
 LARGEST_WINDOW = 1 << 19  # pixels: this bounds the memory
-SMALLEST_WINDOW = 64 * 64  # pixels: splitting such a window costs more in calls than it saves
+OVERHEAD = 6000  # the calls for one window take as long as this many pixels
 
 
 class Window(NamedTuple):
@@ -116,18 +116,18 @@ def _cover(blocks: Mask, top: int, left: int) -> list[Box]:
     blocks, top, left = blocks[rows, columns], top + rows.start, left + columns.start
     height, width = blocks.shape
     whole = [np.s_[top : top + height, left : left + width]]
-    if blocks.size * BLOCK**2 <= SMALLEST_WINDOW:
+    if blocks.size * BLOCK**2 <= OVERHEAD:
         return whole
     down, across = (height // 2, 0) if height > width else (0, width // 2)
     halves = _cover(blocks[: down or None, : across or None], top, left)
     halves += _cover(blocks[down:, across:], top + down, left + across)
-    return whole if _pixels(whole) <= min(_pixels(halves), LARGEST_WINDOW) else halves
+    return whole if _cost(whole) <= min(_cost(halves), LARGEST_WINDOW) else halves
 
 
-def _pixels(boxes: list[Box]) -> int:
-    """How many pixels go through the network for some boxes of blocks."""
+def _cost(boxes: list[Box]) -> int:
+    """What some boxes of blocks cost, in pixels through the network."""
     sides = ([(side.stop - side.start) * BLOCK + 2 * CONTEXT for side in box] for box in boxes)
-    return sum(height * width for height, width in sides)
+    return sum(OVERHEAD + height * width for height, width in sides)
 
 
 def _obeying(view: View, opacity: Opacity) -> Opacity:

@@ -3,7 +3,7 @@
 The image becomes a graph of superpixels, each a bag of visual words. Four cues give each superpixel
 its saliency, chiefly the time that a random walk takes to be absorbed at the border (Jiang and
 others, 2013). Then, as in GrabCut (Rother and others, 2004), learning the two sides' words takes
-turns with a graph cut. A last cut places the outline among pixels.
+turns with a graph cut.
 """
 
 import numpy as np
@@ -12,13 +12,8 @@ from numpy.typing import NDArray
 from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_columns
 from imgkmeans.core.splitting import split
-from imgkmeans.imaging.filters import Mask, box_mean, gradient_magnitude, mean_square, near_outline
-from imgkmeans.imaging.graphs import (
-    Constraints,
-    cut_pixels,
-    escape_times,
-    minimum_cut,
-)
+from imgkmeans.imaging.filters import Mask, box_mean, gradient_magnitude
+from imgkmeans.imaging.graphs import Constraints, escape_times, minimum_cut
 from imgkmeans.imaging.labels import label_histograms
 from imgkmeans.masks.doubts import Cues, regression
 from imgkmeans.masks.superpixel_graph import SuperpixelGraph, weighted_lab
@@ -40,10 +35,6 @@ LEAK = 3e-4  # the rate across even the strongest border, so that no speck is a 
 ROUNDS = 3
 BIASES = (-0.2, 0.8, 1.8)  # a strict, a fair and a generous cut vote, which steadies the result
 COHERENCE = 5.5  # the cost of an outline as long as a superpixel, where there is no edge
-
-BAND = 0.012  # of the image's side: how far the last cut may move the outline
-PIXEL_COHERENCE = 8.0  # the cost of a pixel of outline where there is no edge
-INERTIA = 1.0  # log-odds for a pixel to stay on its superpixel's side
 
 
 def cut_salient_object(
@@ -69,7 +60,7 @@ def cut_salient_object(
         odds[wanted & ~unwanted], odds[unwanted & ~wanted] = np.inf, -np.inf
     votes = _vote(graph, bags, odds, COHERENCE * (BOXED_WEIGHT if boxed else 1))
     chosen = votes >= np.clip(votes.max(), 1, len(BIASES) // 2 + 1)
-    mask = _place_outline(chosen.take(graph.labels), lab, words, constraints)
+    mask = chosen.take(graph.labels) & constraints.allowed
     strict, generous = graph.areas[votes == len(BIASES)].sum(), graph.areas[votes > 0].sum()
     shares = [counts[side].sum(0) / max(counts[side].sum(), 1) for side in (chosen, ~chosen)]
     return mask, {
@@ -113,19 +104,6 @@ def _vote(graph: SuperpixelGraph, bags: NDArray, odds: NDArray, coherence: float
         cuts = [minimum_cut((gains + bias) * graph.areas, graph.pairs, costs) for bias in BIASES]
         belief = np.average([*cuts, first_belief], axis=0, weights=[3] * len(cuts) + [1])
     return np.sum(cuts, axis=0)
-
-
-def _place_outline(rough: Mask, lab: NDArray, words: NDArray, constraints: Constraints) -> Mask:
-    """Cut again, among the pixels in a band around the superpixels' outline."""
-    counts = label_histograms(words, WORDS, rough, 2)
-    band = near_outline(rough, max(1, round(BAND * rough.size**0.5)))
-    gains = np.where(rough, np.float32(np.inf), np.float32(-np.inf))
-    odds = _log_odds(counts[:, 1], counts[:, 0])[words[band]]
-    gains[band] = odds + np.copysign(INERTIA, gains[band])
-    constraints.enforce(gains)
-    steps = [mean_square(np.diff(lab, axis=axis)) for axis in (2, 1)]
-    typical = np.float32(2 * sum(step.sum() for step in steps) / (2 * rough.size) + 1e-6)
-    return cut_pixels(gains, [PIXEL_COHERENCE / (1 + step / typical) for step in steps])
 
 
 def _evidence(bags: NDArray, subject: NDArray, background: NDArray) -> NDArray:
