@@ -77,7 +77,9 @@ def _without_specks(opacity: Opacity, guess: Opacity) -> Opacity:
 
 def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opacity:
     """One pass over a view. A `blocky` guess was enlarged by repeating its pixels."""
-    guess, hints = _obeying(view, guess), view.signs()
+    hints, boxed = view.signs(), view.boxed()
+    free = hints == 0 if boxed is None else (hints == 0) & boxed
+    guess = np.where(free, guess, opacity_of(hints > 0))
     opacity, counts = guess.copy(), color_counts(view.colors, guess)
 
     def refine_window(window: Window) -> tuple[Box, Opacity, Plane]:
@@ -88,18 +90,20 @@ def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opa
         # Neighbouring windows may disagree, so each fades out over its context.
         weights = enlarge(dilate(window.own, 1).astype(np.float32), BLOCK, start.shape)
         answer = _predict(input_channels(colors, start, signs, counts, kind))
-        return box, answer, weights * (signs == 0)
+        return box, answer, weights * free[box]
 
-    windows = [window for window in outline_windows(guess, REACH) if not hints[window.box].all()]
+    windows = outline_windows(guess, REACH, free)
     for box, answer, weights in stream_tasks(refine_window, windows):
         opacity[box] = opacity[box] + weights * (answer.astype(np.float32) - opacity[box]) + 0.5
-    return opacity if view.box is None else _obeying(view, opacity)
+    return opacity
 
 
-def outline_windows(opacity: Opacity, reach: int = 0) -> list[Window]:
-    """Windows that own the blocks within `reach` of an opacity's soft or hard edge, one each."""
+def outline_windows(opacity: Opacity, reach: int = 0, free: Mask | None = None) -> list[Window]:
+    """Windows over the blocks within `reach` of an opacity's edge, if they hold a `free` pixel."""
     some_subject, some_background = (block_maxima(side, BLOCK) > 0 for side in (opacity, ~opacity))
     blocks, windows = dilate(some_subject, reach) & dilate(some_background, reach), []
+    if free is not None:
+        blocks &= block_maxima(free, BLOCK)
     for part in _cover(blocks, 0, 0):
         around, own = widened(part, CONTEXT // BLOCK, blocks.shape), np.zeros_like(blocks)
         own[part] = blocks[part]
@@ -128,15 +132,6 @@ def _cost(boxes: list[Box]) -> int:
     """What some boxes of blocks cost, in pixels through the network."""
     sides = ([(side.stop - side.start) * BLOCK + 2 * CONTEXT for side in box] for box in boxes)
     return sum(OVERHEAD + height * width for height, width in sides)
-
-
-def _obeying(view: View, opacity: Opacity) -> Opacity:
-    """An opacity that is clear outside the view's box, and as the hints say where there are any."""
-    if (boxed := view.boxed()) is not None:
-        opacity = opacity * boxed
-    if view.hints is not None:
-        opacity = np.where(view.hints, opacity_of(view.hints > 0), opacity)
-    return opacity
 
 
 def _predict(channels: NDArray[np.float32]) -> Opacity:
