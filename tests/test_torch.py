@@ -1,4 +1,4 @@
-"""The transforms, `batch.map` and the refiner's training twin, with real PyTorch."""
+"""The transforms, `batch.map` and the twin that trains the refiner, with real PyTorch."""
 
 import sys
 from pathlib import Path

@@ -69,8 +69,8 @@ def input_channels(
     means' contrast; which side the colour is commoner on, by `counts`; the hints; and the `kind`.
     """
     channels = np.empty((*opacity.shape, CHANNELS), np.float32)
-    means, here = local_means(colors, opacity), np.empty(WIDTH, np.float32)
-    _write_channels(colors, opacity, hints, counts, np.float32(kind), means, here, channels)
+    means, line = local_means(colors, opacity), np.empty((opacity.shape[1], WIDTH), np.float32)
+    _write_channels(colors, opacity, hints, counts, np.float32(kind), means, line, channels)
     return channels
 
 
@@ -118,14 +118,16 @@ def _write_channels(
     counts: np.ndarray,
     kind: np.float32,
     means: np.ndarray,
-    here: np.ndarray,
+    line: np.ndarray,
     out: np.ndarray,
 ) -> None:
     height, width = opacity.shape
     for y in range(height):
         above, below = colors[max(y - 1, 0)], colors[min(y + 1, height - 1)]
+        for x in range(width):  # apart from the next loop, which would wait for each store
+            lanes.store(line, x * WIDTH, _interpolated(means, BLOCK, y, x))
         for x in range(width):
-            lanes.store(here, 0, _interpolated(means, BLOCK, y, x))
+            here = line[x]
             left, right = colors[y, max(x - 1, 0)], colors[y, min(x + 1, width - 1)]
             contrast = along = to_subject = to_background = detail = 0.0
             subject_spread, background_spread = here[_SQUARE], here[_BACKGROUND + _SQUARE]
