@@ -11,6 +11,7 @@ from imgkmeans.features.brightness import to_brightness
 from imgkmeans.features.position import voxel_size
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
+from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.maps import load_map
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
@@ -19,6 +20,7 @@ from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks import find_marks
 from imgkmeans.masks.objects import find_object
 from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.refiner import opacity_of
 from imgkmeans.masks.result import Foreground
 from imgkmeans.masks.views import Box, View
 from imgkmeans.runtime import Progress
@@ -63,7 +65,8 @@ def foreground(
         Where the foreground lies, in pixels, as in Pillow.
     hints : integer image, optional
         1 where a pixel is foreground, 2 where it is background, 0 elsewhere. They are always
-        obeyed, even outside the box, and in a photo they spread as far as the next edge.
+        obeyed, even outside the box, and in a photo they spread as far as the next edge. Hints
+        that leave only a band along the outline unknown are a trimap, for alpha matting.
     polarity : {"auto", "dark", "light"}
         Whether ink or cells are darker or lighter than their ground.
     bands : sequence of int, optional
@@ -143,6 +146,7 @@ def foreground(
     signs = None if hints is None else _hint_signs(hints, source)
     shape = source.pixels.shape[:-1]
     depths = np.zeros(shape, np.int8) if scene == "cells" and shape[0] == 1 else None
+    opacity = np.zeros(shape, np.uint8) if scene == "object" else None
     if scene == "object":
         estimates = _objects(source, area, signs, semantic=features is not None)
     else:
@@ -152,6 +156,8 @@ def foreground(
     inside = area or np.s_[:, :]
     for frame, estimate in enumerate(estimates):
         mask[frame][inside] = estimate.mask
+        if opacity is not None:
+            opacity[frame][inside] = estimate.opacity
         doubts.append(estimate.doubt)
         if progress:
             progress((frame + 1) / len(mask))
@@ -159,9 +165,7 @@ def foreground(
         np.copyto(mask, signs > 0, where=signs != 0)
     if source.visible is not None:
         mask &= source.visible
-    found = Foreground(
-        mask, source, "subject" if features else scene, None, options.spacing, depths
-    )
+    found = Foreground(mask, source, scene, None, options.spacing, depths, opacity)
     if min_size or clear_border:
         found = found._filtered(options.min_size, inside if clear_border else None, signs)
     found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)
@@ -175,7 +179,7 @@ def _objects(
     for frame, colors in enumerate(to_rgb8(source)):
         visible = None if source.visible is None else source.visible[frame]
         if visible is not None and box is None and _is_cut_out(source, frame):
-            yield Estimate(visible)
+            yield Estimate(visible, None, opacity_of(visible))
         else:
             hints = None if signs is None else signs[frame]
             yield find_object(View(colors, visible, box, hints), semantic)
@@ -208,8 +212,13 @@ def _searched_bands(source: Source, options: ForegroundOptions) -> Source:
 
 
 def _is_cut_out(source: Source, frame: int) -> bool:
-    clear = border_pixels(source.pixels[frame, ..., -1]) == 0
-    return source.has_alpha and clear.mean() >= CUT_OUT_BORDER
+    """Whether a frame is clear around its subject, as opposed to a photo between clear bars."""
+    shown = source.pixels[frame, ..., -1] != 0
+    if not source.has_alpha or 1 - border_pixels(shown).mean() < CUT_OUT_BORDER:
+        return False
+    picture = shown[bounding_box(shown)]
+    spans = picture.shape[0] == shown.shape[0] or picture.shape[1] == shown.shape[1]
+    return not (spans and picture.all())
 
 
 def _doubt_of_size(mask: Mask) -> Doubt | None:

@@ -1,100 +1,173 @@
 """The main subject of a photo: found in a small copy, then refined up to full size."""
 
+from itertools import pairwise, takewhile
 from math import log
 
 import numpy as np
 
 from imgkmeans.imaging.components import find_components
-from imgkmeans.imaging.filters import Mask, Plane, dilate, erode, rms_difference
-from imgkmeans.imaging.resizing import enlarge_labels, resize
-from imgkmeans.masks.backdrop import cut_from_backdrop, find_backdrop
-from imgkmeans.masks.banded_cuts import cut_by_odds, cut_doubled
-from imgkmeans.masks.doubts import Cues, Doubt, Estimate, is_doubtful, mask_cues
-from imgkmeans.masks.edge_profiles import blur_reach, edge_contrasts
+from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, rms_difference
+from imgkmeans.imaging.resizing import resize
+from imgkmeans.masks.backdrop import Backdrop, cut_from_backdrop, find_backdrop
+from imgkmeans.masks.backdrop_priors import (
+    backdrop_prior,
+    color_suffices,
+    is_see_through,
+    with_pale_parts,
+)
+from imgkmeans.masks.doubts import Cues, Doubt, Estimate, edge_contrast, is_doubtful, mask_cues
 from imgkmeans.masks.keying import cut_from_key
-from imgkmeans.masks.matting import snap
+from imgkmeans.masks.mixtures import Opacity
+from imgkmeans.masks.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine_pyramid
 from imgkmeans.masks.saliency import cut_salient_object
 from imgkmeans.masks.subjects import Prediction, ambiguity, follow_hints, predict_subject
 from imgkmeans.masks.superpixel_graph import spread_hints
 from imgkmeans.masks.views import WORKING_PIXELS, Box, View
 
-SNAP_REACH = 2  # pixels that the outline may move at each size
+TRIMAP_BAND = 5  # a trimap leaves at most this many unknown pixels for each hint of either kind
 NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
 LEAST_CONTRAST = 16  # and less than this is doubtful
 SLIVER = 3  # pixels of the small copy: a part this close to the frame all along is the frame's own
 GAP = 0.02  # of the side: parts this near each other, such as letters, are judged together
 DEBRIS = 0.004  # of the largest such group: smaller ones are dust
 
+# What the refiner may change. Distances are in pixels of the small copy.
+MARGIN = 2  # this far within a mask's outline,
+GAP_DEPTH, LEAST_GAP = 10, 4  # spots of a backdrop's colour, up to this depth and from this area,
+SETTLED = 0.93  # a blurred edge, up to where it has made this share of its step,
+SURE = 4.0  # and whatever has lower log-odds
+
 CLEAR_ENOUGH = 0.07  # a small photo whose odds are less ambiguous needs no close-up
 POSSIBLE = -1.0  # the close-up takes in all that has higher log-odds
-BACKDROP_PRIOR = 2.0  # log-odds for standing on a backdrop: more keeps pale parts, and shadows
-WIRE_PRIOR = 20.0  # and for a part too thin for the networks to see
-WIRE_RADIUS, LEAST_WIRE = 3, 30  # pixels of the small copy: its most half-width, and least area
-WIRE_CONTRAST = 30  # levels: a fainter line is a crease or a shadow
+VAGUE_REACH = 8  # pixels of the small copy: further from the subject, faint odds are ignored
 
 
 def find_object(view: View, semantic: bool) -> Estimate:
-    """Find a view's subject. Given a box, the mask has the box's shape."""
+    """Find a view's subject, with its opacity. Given a box, those have the box's shape."""
     if view.hints is None and (keyed := cut_from_key(view.colors)) is not None:
-        return Estimate(keyed[view.box or ...])
-    if view.box is not None:
-        view = view.cropped(view.around(view.box))
-    mask, doubt = _by_semantic_features(view) if semantic else _by_color(view)
-    return Estimate(mask[view.box or ...], doubt)
-
-
-def _by_color(view: View) -> Estimate:
-    """Cut at the top of an image pyramid, and snap the outline to each larger level in turn."""
-    small, constraints, larger = view.pyramid()
-    if backdrop := find_backdrop(small):
-        hint_map = spread_hints(small, constraints.hints) if constraints.hints.any() else None
-        mask, doubt = cut_from_backdrop(backdrop, constraints, hint_map)
-        doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
+        opacity, doubt = opacity_of(keyed), None
     else:
-        mask, cues = cut_salient_object(small, constraints, boxed=view.box is not None)
+        window, opacity = view.searched(), np.zeros(view.colors.shape[:2], np.uint8)
+        method = _by_semantic_features if semantic else _by_color
+        method = _by_trimap if _is_trimap(view) else method
+        opacity[window], doubt = method(view.cropped(window).inpainted())
+    opacity = opacity[view.box or ...]
+    return Estimate(opacity > OPAQUE // 2, doubt, opacity)
+
+
+def _is_trimap(view: View) -> bool:
+    """Whether the hints leave only a band between subject and background to be decided."""
+    if view.hints is None:
+        return False
+    subject, background = np.count_nonzero(view.hints > 0), np.count_nonzero(view.hints < 0)
+    unknown = view.hints.size - subject - background
+    return bool(
+        unknown <= min(subject + background, TRIMAP_BAND * subject, TRIMAP_BAND * background)
+    )
+
+
+def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
+    """Leave it all to the refiner, which starts with no opinion of the unknown pixels."""
+    levels = view.pyramid()
+    if len(levels) == 1:
+        levels.insert(0, view.halved())
+    guess = np.array([0, OPAQUE // 2, OPAQUE], np.uint8)[levels[0].signs() + 1]
+    return refine_pyramid(levels, guess, ROUGH, guess == OPAQUE), None
+
+
+def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
+    """Cut the small copy from its backdrop, or else by saliency, and refine that mask."""
+    levels = view.pyramid()
+    small, wanted = levels[0].colors, levels[0].signs() > 0
+    if backdrop := find_backdrop(small):
+        mask, doubt, _ = _cut_from(backdrop, levels[0])
+        doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
+        opacity = _refine_cut(levels, backdrop, _remove_debris(mask, wanted))
+    else:
+        mask, cues = cut_salient_object(small, levels[0].constraints(), boxed=view.box is not None)
+        mask = _remove_debris(mask, wanted)
+        guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
+        opacity = refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False)
+        mask = _small_mask(levels, opacity)
         doubt = _doubt("saliency", cues | mask_cues(small, mask))
-    contrast = edge_contrasts(small, mask)[SNAP_REACH]
-    if contrast < NO_CONTRAST and not constraints.hints.any():
-        mask[:] = False
-    elif contrast < LEAST_CONTRAST:
-        doubt = "little contrast"
-    snap(small, mask, SNAP_REACH)
-    mask = _remove_debris(mask, constraints.hints > 0)
-    for level in larger:
-        mask = enlarge_labels(mask, level.shape)
-        snap(level, mask, SNAP_REACH)
-    if backdrop and (reach := blur_reach(view.colors, mask)) > SNAP_REACH:
-        snap(view.colors, mask, reach)
-    return Estimate(mask, doubt)
+    contrast = edge_contrast(small, mask)
+    if contrast < NO_CONTRAST and not levels[0].signs().any():
+        return np.zeros_like(opacity), doubt
+    return opacity, "little contrast" if contrast < LEAST_CONTRAST else doubt
 
 
-def _by_semantic_features(view: View) -> Estimate:
-    """Cut by the networks' odds at the top of an image pyramid, and again at each larger level."""
+def _small_mask(levels: list[View], opacity: Opacity) -> Mask:
+    """The mask of an opacity at the size of the small copy."""
+    step = 2 ** (len(levels) - 1)
+    return opacity[::step, ::step] > OPAQUE // 2
+
+
+def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
+    hint_map = spread_hints(small.colors, small.signs()) if small.signs().any() else None
+    return cut_from_backdrop(backdrop, small.constraints(), hint_map)
+
+
+def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
+    """Refine what was cut from a backdrop, which takes in blurred edges and the smallest holes."""
+    small = levels[0].colors
+    offsets = rms_difference(small.transpose(2, 0, 1), backdrop.surface)
+    steps = pairwise(edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH))
+    blur = MARGIN + len(list(takewhile(lambda step: step[0] < SETTLED * step[1], steps)))
+    gaps, deep = find_components(mask & (offsets <= backdrop.tolerance)), erode(mask, GAP_DEPTH)
+    shallow = gaps.paint((gaps.sizes >= LEAST_GAP) & gaps.values & ~gaps.holding(deep))
+    core = erode(mask, blur + 1) & ~dilate(shallow, MARGIN + 1)
+    mostly_subject = 2 * offsets > dilate(offsets, blur)
+    for _ in range(1 + blur // 2):  # from outside only: a pale part may lie within a dark line
+        mask = mask & (erode(mask, 1) | mostly_subject)
+    return refine_pyramid(levels, opacity_of(mask), TIGHT, core)
+
+
+def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
+    """Ask the networks, and on a plain backdrop also colour."""
+    first, levels = predict_subject(view.colors, view.visible, view.boxed()), view.pyramid()
+    if not (backdrop := find_backdrop(levels[0].colors)):
+        return _by_odds(view, first, np.zeros_like(first.odds))
+    standing, doubt, _ = _cut_from(backdrop, levels[0])
+    standing = _remove_debris(standing, levels[0].signs() > 0)
+    odds = resize(first.odds, standing.shape)
+    if color_suffices(backdrop, standing, odds):
+        return _refine_cut(levels, backdrop, with_pale_parts(backdrop, standing, odds)), doubt
+    opacity, doubt = _by_odds(view, first, backdrop_prior(backdrop, standing, odds))
+    return opacity, doubt or ("little contrast" if is_see_through(backdrop, odds) else None)
+
+
+def _by_odds(view: View, first: Prediction, prior: Plane) -> tuple[Opacity, Doubt | None]:
+    """Refine a prediction, after a second one for a close-up of the subject unless it is clear."""
     shape = view.colors.shape[:2]
-    first = predict_subject(view.colors, view.visible, view.boxed())
-    prior = _backdrop_prior(view, first.odds)
     if view.colors.size <= 3 * WORKING_PIXELS and ambiguity(first.odds) < CLEAR_ENOUGH:
         window, prediction, disagreement = np.s_[0 : shape[0], 0 : shape[1]], first, 0.0
     else:
         window = view.around(_extent(resize(first.odds, prior.shape) + prior > POSSIBLE, view))
         prediction, disagreement = _predict_close_up(view, window, first)
 
-    small, constraints, larger = view.cropped(window).pyramid()
+    levels = view.cropped(window).pyramid()
+    small, hints = levels[0].colors, levels[0].signs()
     odds = resize(prediction.odds, small.shape)
     odds += resize(prior, small.shape, _fractions(window, shape))
-    if hinted := constraints.hints.any():
-        odds = follow_hints(small, constraints.hints, odds, prediction.features)
-    found = _remove_debris(cut_by_odds(small, odds, constraints), constraints.hints > 0)
-    if not hinted and edge_contrasts(small, found)[SNAP_REACH] < NO_CONTRAST:
-        mask, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
-        return Estimate(mask, doubt or "no clear subject")
+    if hinted := hints.any():
+        odds = follow_hints(small, hints, odds, prediction.features)
+    opacity = np.zeros(shape, np.uint8)
+    opacity[window] = _refine_odds(levels, odds)
+    found = _small_mask(levels, opacity[window])
+    if not hinted and edge_contrast(small, found) < NO_CONTRAST:
+        opacity, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
+        return opacity, doubt or "no clear subject"
     cues = {"disagreement": disagreement, "ambiguity": log(ambiguity(odds))}
-    doubt = _doubt("semantic", cues | mask_cues(small, found))
-    for level in larger:
-        found = cut_doubled(level, found)
-    mask = np.zeros(shape, bool)
-    mask[window] = found
-    return Estimate(mask, doubt)
+    return opacity, _doubt("semantic", cues | mask_cues(small, found))
+
+
+def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
+    constraints, odds = levels[0].constraints(), odds.copy()
+    constraints.enforce(odds)
+    mask = _remove_debris(odds > 0, constraints.hints > 0)
+    belief = (1 + np.tanh(odds / 2)) / 2 * dilate(mask, VAGUE_REACH)
+    guess = (OPAQUE * belief).round().astype(np.uint8)
+    return refine_pyramid(levels, guess, ROUGH, erode(mask & (odds > SURE), MARGIN))
 
 
 def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Prediction, float]:
@@ -108,20 +181,6 @@ def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Predi
     one, other = earlier > 0, second.odds > 0
     prediction = second._replace(odds=second.odds + weight / (1 + weight) * (earlier - second.odds))
     return prediction, (one ^ other).sum() / max((one | other).sum(), 1)
-
-
-def _backdrop_prior(view: View, odds: Plane) -> Plane:
-    """Log-odds to add for what stands on a plain backdrop, most for the subject's wires."""
-    small, constraints, _ = view.pyramid()
-    if not (backdrop := find_backdrop(small)):
-        return np.zeros_like(odds)
-    standing = cut_from_backdrop(backdrop, constraints, None).mask
-    thick = dilate(erode(standing, WIRE_RADIUS), WIRE_RADIUS + 1)
-    thin = find_components(standing & ~thick, diagonal=True)
-    attached = thin.holding(dilate(resize(odds, small.shape) > 0, WIRE_RADIUS))
-    wires = thin.paint(attached & (thin.sizes >= LEAST_WIRE))
-    wires &= rms_difference(backdrop.planes, backdrop.surface) > WIRE_CONTRAST
-    return np.where(wires, np.float32(WIRE_PRIOR), np.float32(BACKDROP_PRIOR) * erode(standing, 1))
 
 
 def _fractions(window: Box, shape: tuple[int, ...]) -> list[tuple[float, float]]:
