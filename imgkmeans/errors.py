@@ -3,6 +3,11 @@
 from numbers import Integral, Real
 from typing import Any, get_args
 
+Size = int | tuple[int, int]
+"""The most pixels along the longer side, or exactly a width and a height."""
+
+_LONGEST_SIDE = 20_000  # of an exact size, which may enlarge a picture
+
 
 class Error(Exception):
     """Base of every error that bad input causes."""
@@ -68,6 +73,16 @@ def check_integer(name: str, value: object, least: int, most: int | None = None)
 def check_number(name: str, value: object, least: float, most: float | None = None) -> float:
     """Return the value as a float if it is a finite number within the bounds."""
     return float(_within(name, value, Real, "a number", least, most))
+
+
+def check_size(size: Any) -> Size:
+    """Return a longer side, or a width and a height, as plain integers."""
+    if not isinstance(size, tuple | list):
+        return check_integer("size", size, 1)
+    if len(size) != 2:
+        raise OptionError(f"size must be a longer side, or (width, height), not {size!r}.")
+    width, height = (check_integer("size", side, 1, _LONGEST_SIDE) for side in size)
+    return width, height
 
 
 def _within(

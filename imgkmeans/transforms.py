@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import imgkmeans as ik
-from imgkmeans.errors import OptionError, check_choice
+from imgkmeans.errors import OptionError, Size, check_choice, check_size
 from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.formats.exif import read_exif
@@ -180,14 +180,22 @@ class Regions(_Labeling):
 
 
 class Foreground(_Transform):
-    """Give the foreground's boolean mask."""
+    """Give the foreground's boolean mask, at any ``size`` as `Foreground.cutout` frames it."""
 
     _task = "foreground"
     _options_type = ForegroundOptions
     _gives_colors = False
 
+    def __init__(self, *arguments: Any, size: Size | None = None, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._size = None if size is None else check_size(size)
+
+    @property
+    def _keywords(self) -> dict[str, Any]:
+        return self._options | ({"size": self._size} if self._size else {})
+
     def _extract(self, result: Any) -> NDArray:
-        return result.mask
+        return result._sized_mask(self._size)[0]
 
 
 def _as_stored(image: Any, frame: int | None = None) -> Any:

@@ -1,10 +1,10 @@
-"""``--in-place``: new colours for a PNG that may be the only copy, and no other change."""
+"""``--in-place``: new colours for a file that may be the only copy, and no other change."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.encoding import without_hidden_color
 from imgkmeans.io.files import rewrite
-from imgkmeans.io.formats import png
+from imgkmeans.io.formats import gif, png
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.formats.png import GRAY, INDEXED, PIXELS, Header, read_chunks
 from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks, unturned
@@ -33,7 +33,10 @@ _BACKGROUND_BYTES = 4  # what a background colour's own palette entry may add to
 
 @dataclass
 class Rewrite:
-    """Works out one PNG's new bytes, or raises `KeepOriginal` with the reason to leave it."""
+    """Works out one file's new bytes, or raises `KeepOriginal` with the reason to leave it."""
+
+    kind: ClassVar[str]
+    signature: ClassVar[bytes]
 
     path: Path
     request: ColorRequest
@@ -45,30 +48,28 @@ class Rewrite:
         """The file as it was when the work began."""
         return self.path.read_bytes()
 
+    @property
+    def is_genuine(self) -> bool:
+        """Whether the file is of the format that its name says."""
+        return self.original.startswith(self.signature)
+
     @cached_property
     def data(self) -> bytes:
         """The file with its old pixels, and the metadata that is to stay."""
-        data = self.original
-        if not data.startswith(png.SIGNATURE):
+        if not self.is_genuine:
             load(self.path, **self.reading)  # raises unless it is an image of another format
-            raise KeepOriginal("it is not a PNG, despite its name")
-        with as_decoding_errors(str(self.path), "PNG"):
-            if not self.strip or next(read_chunks(data))[0] != b"IHDR":
-                return data
-            return png.strip(data, keep_gain_map=True)
+            raise KeepOriginal(f"it is not a {self.kind}, despite its name")
+        with as_decoding_errors(str(self.path), self.kind):
+            return self._stripped() if self.strip else self.original
 
     def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
         """Run the job on the stored numbers; return its result and the whole new file."""
-        self._check_container()
-        self._check_values()
-        self._check_colors()
+        self._check()
         result = job(self._source, **self._options())
         if result.doubt:
             raise KeepOriginal(result.doubt)
         assert result.save
-        pixels = encode(result.save, "png")
-        self._check_result(pixels)
-        new = recolored(self.data, pixels)
+        new = self._joined(encode(result.save, self.kind.lower()))
         if len(new) >= len(self.data):
             raise KeepOriginal(NO_SMALLER)
         return result, new
@@ -78,6 +79,94 @@ class Rewrite:
         if self.path.read_bytes() != self.original:
             raise KeepOriginal("it was saved anew during the work")
         rewrite(self.path, new)
+
+    @cached_property
+    def _source(self) -> Source:
+        return load(self._stream(self.data), **self.reading)
+
+    def _stream(self, data: bytes) -> BytesIO:
+        stream = BytesIO(data)
+        stream.name = str(self.path)
+        return stream
+
+    def _check_values(self) -> None:
+        """Keep a file whose values seem to be data. A given palette is meant to replace them."""
+        if not self.request.has_palette and (sign := sign_of_data(self._source.pixels)):
+            raise KeepOriginal(f"{sign}; -o writes a reduced copy")
+
+    def _budget(self, taken: int) -> int:
+        """What `max_bytes` leaves for the job's file, beside so many bytes of metadata."""
+        assert self.request.max_bytes
+        if taken >= self.request.max_bytes:
+            raise BudgetError(
+                f"The metadata alone takes {taken:,} bytes; raise --max-bytes, or pass --strip."
+            )
+        return self.request.max_bytes - taken
+
+    def _stripped(self) -> bytes:
+        raise NotImplementedError
+
+    def _check(self) -> None:
+        """Raise if the file is to be left alone."""
+        raise NotImplementedError
+
+    def _options(self) -> dict[str, Any]:
+        """What the job is given besides the user's options."""
+        raise NotImplementedError
+
+    def _joined(self, pixels: bytes) -> bytes:
+        """The job's file with the original's metadata."""
+        raise NotImplementedError
+
+
+class GifRewrite(Rewrite):
+    """Every GIF has a palette, so a block of our own tells one that has lost enough already."""
+
+    kind, signature = "GIF", b"GIF8"
+
+    @cached_property
+    def _blocks(self) -> list[bytes]:
+        data = self.data
+        with as_decoding_errors(str(self.path), "GIF"):
+            return gif.further_blocks(data)
+
+    def _stripped(self) -> bytes:
+        return gif.strip(self.original)
+
+    def _check(self) -> None:
+        if gif.REDUCED in self._blocks:
+            raise KeepOriginal("it was reduced already; -o writes a further reduced copy")
+        self._check_values()
+
+    def _options(self) -> dict[str, Any]:
+        if not self.request.max_bytes:
+            return {"format": "gif"}
+        taken = sum(map(len, [*self._blocks, gif.REDUCED]))
+        return {"format": "gif", "max_bytes": self._budget(taken)}
+
+    def _joined(self, pixels: bytes) -> bytes:
+        return gif.with_blocks(pixels, [*self._blocks, gif.REDUCED])
+
+
+class PngRewrite(Rewrite):
+    """A PNG keeps every chunk that does not depend on its pixels."""
+
+    kind, signature = "PNG", png.SIGNATURE
+
+    def _stripped(self) -> bytes:
+        is_standard = next(read_chunks(self.original))[0] == b"IHDR"
+        return png.strip(self.original, keep_gain_map=True) if is_standard else self.original
+
+    def _check(self) -> None:
+        self._check_container()
+        if not self.strip and hides_picture(self._source.pixels):
+            raise KeepOriginal("it has a picture under its clear pixels; --strip erases that")
+        self._check_values()
+        self._check_colors()
+
+    def _joined(self, pixels: bytes) -> bytes:
+        self._check_result(pixels)
+        return recolored(self.data, pixels)
 
     @cached_property
     def _chunks(self) -> dict[bytes, memoryview]:
@@ -92,8 +181,7 @@ class Rewrite:
     @cached_property
     def _source(self) -> Source:
         """The pixels as they are stored: not turned, and in the file's own colour space."""
-        stream = BytesIO(unturned(self.data) if self._is_turned else self.data)
-        stream.name = str(self.path)
+        stream = self._stream(unturned(self.data) if self._is_turned else self.data)
         source = load(stream, **self.reading)
         if source.metadata.profile and self.request.names_srgb:
             raise KeepOriginal("it has its own colour space, and the given colours are sRGB")
@@ -115,14 +203,6 @@ class Rewrite:
                 raise KeepOriginal("as an animation of one frame it would lose its timing")
         if self._is_turned and (self.request.has_weights or "mask" in self.reading):
             raise KeepOriginal("it is stored turned, unlike the mask or weights")
-
-    def _check_values(self) -> None:
-        """Keep a file whose values seem to be data. A given palette is meant to replace them."""
-        pixels = self._source.pixels
-        if not self.strip and hides_picture(pixels):
-            raise KeepOriginal("it has a picture under its clear pixels; --strip erases that")
-        if not self.request.has_palette and (sign := sign_of_data(pixels)):
-            raise KeepOriginal(f"{sign}; -o writes a reduced copy")
 
     def _check_colors(self) -> None:
         """Keep a file that may be reduced already, or be labels or measurements by its type."""
@@ -150,16 +230,14 @@ class Rewrite:
 
     def _options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"keep_profile": True, "format": "png"}
-        if limit := self.request.max_bytes:
+        if self.request.max_bytes:
             rest = [body for kind, body in read_chunks(self.data) if kind not in PIXELS]
             taken = sum(len(body) + 12 for body in rest) + len(png.trailer(self.data))
             taken += _BACKGROUND_BYTES * (b"bKGD" in self._chunks)
-            if taken >= limit:
-                raise BudgetError(
-                    f"The metadata alone takes {taken:,} bytes; raise --max-bytes, or pass --strip."
-                )
             # The job's file embeds the profile, of which only the original's chunks are kept.
-            options["max_bytes"] = limit - taken + len(png.profile_chunk(self._source.metadata))
+            options["max_bytes"] = self._budget(taken) + len(
+                png.profile_chunk(self._source.metadata)
+            )
         if self._keeps_every_color:
             options["quality"] = _LOSSLESS
         return options

@@ -117,6 +117,8 @@ class Job(NamedTuple):
         What to fit on all images first.
     together : bool
         Whether ``run`` is called just once, with an iterable of all images.
+    has_frames : bool
+        Whether, taken together, they are frames: in natural order, and none may be missing.
     note : str
         Said after the summary of many images.
     reduction : ColorRequest
@@ -140,6 +142,7 @@ class Job(NamedTuple):
     unsuitable: Mapping[str, str] | None = None
     shared: SharedFit | None = None
     together: bool = False
+    has_frames: bool = False
     note: str = ""
     reduction: ColorRequest = ColorRequest()
     needs_color: bool = False

@@ -157,7 +157,8 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
                 "between an option's numbers."
             )
         taker = "Standard output" if output == STREAM else output
-        raise OptionError(f"{taker} takes one image; for several, name a folder with -o.")
+        frames = ", or make them its frames with --durations" * (job.keeps == "animation")
+        raise OptionError(f"{taker} takes one image; for several, name a folder with -o{frames}.")
     if known and format and format_name(format) != format_name(suffix):
         raise OptionError(f"--format {format} contradicts the suffix of {output}; leave one out.")
     if suffix and not known and not format:
@@ -170,6 +171,19 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
 def has_many_inputs(inputs: Sequence[str]) -> bool:
     """Whether the user named a folder or several files, however few images that makes."""
     return len(inputs) > 1 or is_folder(inputs[0])
+
+
+def names_one_file(output: str | None) -> bool:
+    """Whether ``-o`` is standard output or an image's name, even if there are many inputs."""
+    if output is None or output == STREAM:
+        return output == STREAM
+    return not _means_folder(output, os.path.splitext(output)[1].lower() not in IMAGE_SUFFIXES)
+
+
+def natural_order(path: str) -> list[str | int]:
+    """A key that sorts frame2.png before frame10.png."""
+    parts = re.split(r"([0-9]+)", path.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def common_folder(folders: Iterable[str]) -> str | None:

@@ -1,5 +1,6 @@
 """The options that every command has."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import click
 
-from imgkmeans.errors import OptionError
+from imgkmeans.errors import OptionError, Size
 from imgkmeans.io.formats import format_name
 
 STREAM = "-"  # in place of a path: standard input or output
@@ -114,6 +115,15 @@ class _Format(click.Choice):
         return value.lower().removeprefix(".")
 
 
+def pixel_size(text: str) -> Size:
+    """A longer side such as 800, or a width and a height such as 800x480."""
+    if not (match := re.fullmatch(r"(\d+)(?: *[x\u00d7] *(\d+))?", text.strip().lower())):
+        raise ValueError(
+            f"give a longer side such as 800, or a size such as 800x480, not {text!r}."
+        )
+    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+
+
 def _no_table(context: click.Context, _: click.Parameter, output: str | None) -> str | None:
     """Refuse an ``-o`` that was meant for ``--table``, and would become a folder."""
     if output and output.lower().endswith(_TABLE_SUFFIXES) and not Path(output).is_dir():
@@ -134,7 +144,7 @@ def shared_options(
     natural, positive = click.IntRange(0), click.IntRange(1)
     for_shrinking = [
         output("--skip-if-larger", "Keep an original that would not shrink, or if in doubt."),
-        output("--in-place", "Replace each PNG that gets smaller."),
+        output("--in-place", "Replace each PNG or animated GIF that gets smaller."),
         output("--strip", "Drop metadata with --in-place too."),
     ]
     tolerance = output(

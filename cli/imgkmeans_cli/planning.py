@@ -8,10 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from imgkmeans.batch.finding import OUTPUT_MARKER, Finder, Found, is_folder
-from imgkmeans.errors import Error, ExistingFileError, FileError, InputError, OptionError
+from imgkmeans.errors import (
+    Error,
+    ExistingFileError,
+    FileError,
+    InputError,
+    MissingFileError,
+    OptionError,
+)
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity, lies_within, write_bytes
-from imgkmeans.io.formats import format_name
+from imgkmeans.io.formats import format_name, is_animated
 from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import KeepOriginal
 from imgkmeans_cli.naming import Naming, has_many_inputs
@@ -32,7 +39,7 @@ def find_inputs(options: RunOptions, output_folder: str | None) -> Inputs:
     images, notes = finder.gather(options.inputs), []
     if options.in_place:
         named = set(options.inputs)
-        images = [found for found in images if found.path in named or _is_png(found.path)]
+        images = [found for found in images if found.path in named or _is_replaceable(found.path)]
     if finder.earlier_outputs:
         files = counted(finder.earlier_outputs, "earlier output")
         notes.append(f"Passed over {files}, such as {finder.last_output}; name one to take it.")
@@ -50,7 +57,7 @@ def find_inputs(options: RunOptions, output_folder: str | None) -> Inputs:
             notes += [f"Passed over {path}, which an option names." for path in sorted(passed)]
     if not images and not finder.failures:
         filters = " that --include and --exclude allow" * bool(options.include or options.exclude)
-        kind = "PNG files" if options.in_place else "images"
+        kind = "PNG files or animated GIFs" if options.in_place else "images"
         raise InputError(f"There are no {kind} in {', '.join(options.inputs)}{filters}.")
     return Inputs(images, finder.failures, notes)
 
@@ -178,8 +185,10 @@ class Planner:
         return self.naming.file_key(os.path.realpath(path) if os.path.islink(path) else path)
 
     def _check_replaceable(self, source: str) -> None:
-        if not _is_png(source):
-            raise OptionError(f"--in-place is for PNG files; leave it out for {source}.")
+        if not os.path.exists(source):
+            raise MissingFileError(f"{source} does not exist; check the path.")
+        if not _is_replaceable(source):
+            raise KeepOriginal("it is neither a PNG nor an animated GIF")
         identity = file_identity(source)
         if identity in self._also_read:
             raise KeepOriginal("this run reads it as a mask, weights or a palette")
@@ -240,6 +249,7 @@ def _is_taken(path: str) -> bool:
     return os.path.lexists(path)
 
 
-def _is_png(path: str) -> bool:
-    """Whether a path is named as a PNG, and so may be replaced by one."""
-    return path.lower().endswith((".png", ".apng"))
+def _is_replaceable(path: str) -> bool:
+    """Whether a path is named as a PNG, or is an animated GIF."""
+    name = path.lower()
+    return name.endswith((".png", ".apng")) or (name.endswith(".gif") and is_animated(path))

@@ -24,7 +24,7 @@ from imgkmeans.errors import Error, OptionError
 from imgkmeans.io.formats import check_tolerance, format_name
 from imgkmeans_cli.console import Console
 from imgkmeans_cli.job import Job, Outcome
-from imgkmeans_cli.naming import choose_naming, has_many_inputs
+from imgkmeans_cli.naming import choose_naming, has_many_inputs, natural_order
 from imgkmeans_cli.options import STREAM, RunOptions
 from imgkmeans_cli.parallel import connect, map_locally
 from imgkmeans_cli.planning import Plan, Planner, find_inputs, make_output_folder
@@ -75,6 +75,8 @@ class _Run:
         self.job, self.planner, self.console, self.stack = job, planner, console, stack
         self.options = options = planner.options
         self.paths = [found.path for found in planner.images]
+        if job.has_frames:
+            self.paths.sort(key=natural_order)
         # Images that are worked on together are planned as one, which comes as a stream.
         self.sources = [STREAM] if job.together else self.paths
         self.stems = ["shared"] if job.together else planner.naming.stems(planner.images)
@@ -145,7 +147,7 @@ class _Run:
             self.console.bar.advance()
             if not isinstance(image, Error):
                 yield image
-            elif len(failures) + 1 < len(self.paths):
+            elif len(failures) + 1 < len(self.paths) and not self.job.has_frames:
                 failures.append(Outcome.failure(path, image))
             else:
                 raise image

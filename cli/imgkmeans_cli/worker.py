@@ -21,7 +21,7 @@ from imgkmeans.errors import (
 )
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import atomic_file, write_bytes
-from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name, is_png
+from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
@@ -103,17 +103,18 @@ class Worker:
             return outcome
 
     def _replace_in_place(self, plan: Plan) -> Outcome:
-        from imgkmeans_cli.in_place import Rewrite
+        from imgkmeans_cli.in_place import GifRewrite, PngRewrite
 
         path = self._path(plan.source)
         if not path.is_file():
             self.load(plan.source)  # says what is wrong with it
-        file = Rewrite(path, self.job.reduction, self.options.reading, self.options.strip)
+        rewrite = GifRewrite if path.suffix.lower() == ".gif" else PngRewrite
+        file = rewrite(path, self.job.reduction, self.options.reading, self.options.strip)
         try:
             result, data = file.run(partial(self.job.run, **self.keywords))
         except KeepOriginal as reason:
             outcome = self._kept(plan, reason)
-            if not self.options.strip or not is_png(path) or file.data == file.original:
+            if not self.options.strip or not file.is_genuine or file.data == file.original:
                 return outcome
             result = JobResult(f"dropped the metadata and kept the pixels, because {reason}")
             data = file.data

@@ -46,7 +46,7 @@ LONG_BYTES = 4 << 20
 
 
 class Request(NamedTuple):
-    """The reading options. A decoder may scale an image down to no fewer than ``min_pixels``."""
+    """The reading options. A decoder may scale an image down to ``min_pixels`` and ``min_side``."""
 
     name: str = NO_METADATA.name
     channel_axis: ChannelAxis = "auto"
@@ -55,6 +55,7 @@ class Request(NamedTuple):
     max_pixels: int = MAX_PIXELS
     min_pixels: int | None = None
     format: str | None = None
+    min_side: int = 0
 
     def frames(self, count: int) -> range:
         """Return the numbers of the frames to decode, out of so many."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from imgkmeans.io.metadata import Metadata
 
 _SCALE, _TIE_POINTS, _MATRIX, _DIRECTORY, _NUMBERS, _TEXT = 33550, 33922, 34264, 34735, 34736, 34737
+_SENSOR_MODEL = 50844
 _GEOGRAPHIC_MODEL, _PIXEL_IS_POINT = 2, 2
 _USER_DEFINED = 32767
 _METERS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937, 9036: 1000.0}  # by a unit's EPSG code
@@ -145,6 +146,32 @@ class Georeference(NamedTuple):
             major, inverse = _WGS84_RADIUS, _WGS84_INVERSE_FLATTENING
         minor = major - major / inverse if inverse else self.number(Key.SEMI_MINOR_AXIS)
         return major, minor or major
+
+
+def reframed_tags(
+    metadata: Metadata, corner: tuple[float, float], steps: tuple[float, float]
+) -> tuple[tuple[Any, ...], ...]:
+    """The tags of an image whose top left is an old `corner`, and whose pixels span old `steps`.
+
+    A sensor's model (RPCs) is dropped.
+    """
+    tags = {code: value for code, _, _, value, _ in metadata.georeferencing}
+    origin, step = np.array(corner, float), np.array(steps)
+    if _keys(tags).get(Key.RASTER) == _PIXEL_IS_POINT:  # places count from a pixel's centre
+        origin += (step - 1) / 2
+    moved = {code: np.array(tags.get(code, ()), float) for code in (_SCALE, _TIE_POINTS, _MATRIX)}
+    if len(moved[_SCALE]) >= 2:
+        moved[_SCALE][:2] *= step
+    for tie in moved[_TIE_POINTS][: len(moved[_TIE_POINTS]) // 6 * 6].reshape(-1, 6):
+        tie[:2] = (tie[:2] - origin) / step
+    for row in moved[_MATRIX][: len(moved[_MATRIX]) // 4 * 4].reshape(-1, 4):
+        row[3] += row[:2] @ origin
+        row[:2] *= step
+    return tuple(
+        (code, kind, count, tuple(moved[code].tolist()) if code in moved else value, once)
+        for code, kind, count, value, once in metadata.georeferencing
+        if code != _SENSOR_MODEL
+    )
 
 
 def _keys(tags: dict[int, Any]) -> dict[int, Any]:

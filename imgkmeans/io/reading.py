@@ -127,17 +127,17 @@ def load(image: ImageLike, **reading: Unpack[ReadOptions]) -> Source:
 
 
 def load_reduced(
-    image: ImageLike, min_pixels: int | None, **reading: Unpack[ReadOptions]
+    image: ImageLike, min_pixels: int | None, min_side: int = 0, **reading: Unpack[ReadOptions]
 ) -> Source:
     """Like `load`, but a JPEG may come at a half to an eighth of its size, which is far quicker.
 
-    It keeps at least ``min_pixels``, and all of them if some are to be left out.
+    It keeps at least ``min_pixels``, ``min_side`` each way, and all if some are to be left out.
     """
     options: dict[str, Any] = dict(reading)
     mask, nodata = options.pop("mask", None), options.get("nodata")
     request = request_for(**options)
     if min_pixels and mask is None and nodata is None:
-        request = request._replace(min_pixels=min_pixels)
+        request = request._replace(min_pixels=min_pixels, min_side=min_side)
     source = image if isinstance(image, Source) else decode(image, request)
     if mask is not None:
         from imgkmeans.io.maps import load_map

@@ -18,7 +18,12 @@ from imgkmeans.io.metadata import NO_METADATA
 
 
 def each_image(images: Any) -> Iterator[Any]:
-    """Go through one image, or lazily through an iterable of them. Nested numbers are one image."""
+    """Go through one image, or lazily through an iterable of them."""
+    return frames_apart(images if are_many(images) else [images])
+
+
+def are_many(images: Any) -> bool:
+    """Whether this is an iterable of images. Nested numbers are one image."""
     first = images
     while isinstance(first, list | tuple) and first:
         first = first[0]
@@ -27,7 +32,7 @@ def each_image(images: Any) -> Iterator[Any]:
         or hasattr(images, "__array__")
         or isinstance(first, int | float | np.number)
     )
-    return frames_apart([images] if is_one or not isinstance(images, Iterable) else images)
+    return not is_one and isinstance(images, Iterable)
 
 
 def is_stored(images: Iterable[Any]) -> bool:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import InputError, OptionError, check_integer
+from imgkmeans.errors import InputError, OptionError, Size, check_integer, check_size
 from imgkmeans.features.position import voxel_size
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.imaging.filters import border_pixels
+from imgkmeans.imaging.framing import Framing
 from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.encoding import encode_picture
@@ -18,16 +20,20 @@ from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, ch
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.overlays import YELLOW, draw_boundaries, draw_fill
 from imgkmeans.io.picture import Picture, ShownAsPicture
+from imgkmeans.io.sizing import reframed_metadata
 from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.compositing import composite, cut_out, opacity
 from imgkmeans.masks.doubts import Doubt
 from imgkmeans.masks.matting import Matte, soft_edge
 from imgkmeans.masks.mixtures import Opacity
 from imgkmeans.masks.options import Scene
+from imgkmeans.masks.shadows import with_shadow
 from imgkmeans.masks.views import Box, widened
 from imgkmeans.masks.watershed import split_clumps
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.table import Table
+
+_FAINT = 0.1  # of alpha: fainter pixels may lie in the margin of a canvas
 
 
 class Foreground(ShownAsPicture):
@@ -99,7 +105,14 @@ class Foreground(ShownAsPicture):
         rows, columns = widened(bounding_box(self._frames.max(0)), padding, self.mask.shape[-2:])
         return columns.start, rows.start, columns.stop, rows.stop
 
-    def cutout(self, fill: object = None, *, crop: int | None = None) -> Picture:
+    def cutout(
+        self,
+        fill: object = None,
+        *,
+        crop: int | None = None,
+        size: Size | None = None,
+        shadow: bool = False,
+    ) -> Picture:
         """Lift the foreground off its background, whose colour is taken out of the soft edge.
 
         Parameters
@@ -108,6 +121,11 @@ class Foreground(ShownAsPicture):
             A colour for the new background.
         crop : int, optional
             Cut the picture to the foreground's `bounds`, with this many pixels of padding.
+        size : int or (int, int), optional
+            Then shrink it, so that its longer side is at most this. A width and a height are a
+            canvas, with the foreground in its middle, as large as a margin of `crop` allows.
+        shadow : bool
+            Keep the shadow that the foreground casts on a plain backdrop, as translucent black.
 
         Returns
         -------
@@ -115,7 +133,12 @@ class Foreground(ShownAsPicture):
             RGBA, or RGB with a fill, at the image's depth, with a ``save(path)`` method.
         """
         picture = cut_out(self._source, self.alpha.reshape(self._frames.shape), self._matte)
-        picture, metadata = self._cropped(picture, crop)
+        framing = self._framing(crop, size)
+        if shadow:
+            parts = picture, to_rgba(self._source.srgb())[..., :3], self._frames
+            picture = np.stack([with_shadow(*frame, framing) for frame in zip(*parts, strict=True)])
+        picture = framing.resample(picture, has_alpha=True)
+        metadata = reframed_metadata(self._image.unchecked.metadata, framing)
         if fill is not None:
             picture = composite(picture, opaque_color(fill))
         return Picture.of(picture if self.mask.ndim == 3 else picture[0], metadata)
@@ -131,6 +154,7 @@ class Foreground(ShownAsPicture):
         format: str | None = None,
         *,
         crop: int | None = None,
+        size: Size | None = None,
         tolerance: float = 0,
         overwrite: bool = True,
     ) -> None:
@@ -142,14 +166,14 @@ class Foreground(ShownAsPicture):
         format : {"png", "tif", "webp", "bmp", "npy", "json", "geojson", "svg"}, optional
             By default, the one that the suffix names. The last three are as for
             `Segmentation.save`, with the label 1 for the foreground, or a label for each cell.
-        crop : int, optional
+        crop, size : optional
             As for `cutout`.
         tolerance : float
             As for `Segmentation.save`.
         overwrite : bool
             Whether an existing file may be replaced.
         """
-        save(file, lambda format: self._encode(format, crop, tolerance), format, overwrite)
+        save(file, lambda format: self._encode(format, crop, size, tolerance), format, overwrite)
 
     def __repr__(self) -> str:
         doubt = f", doubt={self.doubt!r}" if self.doubt else ""
@@ -192,20 +216,35 @@ class Foreground(ShownAsPicture):
         filtered.objects = self._numbered(labels)
         return filtered
 
-    def _cropped(self, frames: NDArray, padding: int | None) -> tuple[NDArray, Metadata]:
-        metadata = self._image.unchecked.metadata
-        if padding is None or (bounds := self.bounds(padding)) is None:
-            return frames, metadata
-        left, top, right, bottom = bounds
-        part = np.ascontiguousarray(frames[:, top:bottom, left:right])
-        return part, metadata._replace(georeferencing=())
+    def _framing(self, padding: int | None, size: Size | None) -> Framing:
+        height, width = self.mask.shape[-2:]
+        size, whole = None if size is None else check_size(size), (0, 0, width, height)
+        if not isinstance(size, tuple):
+            return Framing.filling(
+                whole if padding is None else self.bounds(padding) or whole, size
+            )
+        shown = (self.alpha.reshape(self._frames.shape) > _FAINT).max(0)
+        rows, columns = bounding_box(shown if shown.any() else ~shown)
+        box = columns.start, rows.start, columns.stop, rows.stop
+        return Framing.around(box, size, check_integer("crop", padding or 0, 0))
 
-    def _encode(self, format: str, crop: int | None, tolerance: float) -> bytes | Iterator[bytes]:
+    def _sized_mask(self, size: Size | None, crop: int | None = None) -> tuple[NDArray, Metadata]:
+        frames, metadata = self._frames, self._image.unchecked.metadata
+        if size is not None or crop is not None:
+            framing = self._framing(crop, size)
+            frames, metadata = framing.resample_mask(frames), reframed_metadata(metadata, framing)
+        return frames if self.mask.ndim == 3 else frames[0], metadata
+
+    def _encode(
+        self, format: str, crop: int | None, size: Size | None, tolerance: float
+    ) -> bytes | Iterator[bytes]:
         check_format(format, MASK_FORMATS, "a mask")
         tolerance = check_tolerance(tolerance, format)
         if format not in OUTLINE_FORMATS:
-            frames, metadata = self._cropped(self._frames, crop)
-            return encode_picture(frames if self.mask.ndim == 3 else frames[0], format, metadata)
+            mask, metadata = self._sized_mask(size, crop)
+            return encode_picture(mask, format, metadata)
+        if size is not None:
+            raise OptionError("Outlines are in the image's own pixels; leave out size.")
         if crop is not None and format != "svg":
             raise OptionError("COCO and GeoJSON describe the whole image; leave out crop.")
         if self._scene == "cells":

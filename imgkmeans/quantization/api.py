@@ -6,14 +6,16 @@ weighted k-means. `quantize` then assigns every pixel an entry.
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from imgkmeans.core.registry import AlgorithmName, InitName
-from imgkmeans.errors import InputError
+from imgkmeans.errors import InputError, Size
 from imgkmeans.io.reading import ImageLike, ReadOptions, with_read_options
-from imgkmeans.io.sequences import each_image
+from imgkmeans.io.sequences import are_many, each_image
 from imgkmeans.io.source import Snapshot
+from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.image import InMemoryImage, TiledImage
 from imgkmeans.quantization.options import (
     Colors,
     Depth,
@@ -36,10 +38,11 @@ from imgkmeans.runtime import Progress, start_task
 
 @with_read_options
 def quantize(
-    image: ImageLike,
+    image: ImageLike | Iterable[ImageLike],
     colors: int | Literal["auto"] | None = None,
     *,
-    quality: float | None = None,
+    quality: float | tuple[float, float] | None = None,
+    size: Size | None = None,
     space: Space = FitOptions.space,
     effort: Effort = FitOptions.effort,
     dither: bool | Dither = False,
@@ -66,13 +69,18 @@ def quantize(
     Parameters
     ----------
     image : path, binary file, Pillow image or array
-        A Dask or Zarr array is summarised tile by tile, and gives lazy ``indices``.
+        A Dask or Zarr array is summarised tile by tile, and gives lazy ``indices``. With
+        `durations`, it may also be several images of one size, which become the frames.
     colors : int or "auto", default 256
         The palette's size, up to 65,536; with `quality` or a budget, its greatest size.
-    quality : float, optional
+    quality : float or (float, float), optional
         Give the smallest file with at least this SSIMULACRA2 score, from 0 to 100: 70 is high, 80
         very high and 90 visually lossless. No small part of the picture may be far worse. Out of
-        reach, it gives the best picture, with a ``doubt``.
+        reach, it gives the best picture, with a ``doubt``. A range such as ``(65, 80)`` aims at 80,
+        and is in doubt only below 65.
+    size : int or (int, int), optional
+        First shrink the image, so that its longer side is at most this. A width and a height are
+        met exactly, by the middle of the image, which may also be enlarged.
     space : {"oklab", "lab", "rgb"}
         Where distances are measured.
     effort : {"fast", "default", "max"}
@@ -166,11 +174,10 @@ def quantize(
         linear_light=linear_light,
         matte=matte,
         durations=durations,
+        size=size,
     )
     pipeline = Pipeline.of(options)
-    tiles = open_image(image, **reading)
-    if reason := options.needs_all_pixels:
-        tiles = tiles.loaded(reason)
+    tiles, weights = _opened(image, options, reading)
     tiles.require_pixels(has_content)
     if durations is not None:
         tiles = tiles.converted(partial(animated, durations))
@@ -193,6 +200,29 @@ def quantize(
     if report:
         report(1.0)
     return result
+
+
+def _opened(
+    image: Any, options: QuantizeOptions, reading: ReadOptions
+) -> tuple[TiledImage, ImageLike | None]:
+    """The image and its weights at their size, and in memory unless tiles will do."""
+    size, weights = options.size, options.weights
+    are_frames = options.durations is not None and are_many(image)
+    if size or are_frames:
+        from imgkmeans.quantization import frames
+    if are_frames and weights is None:
+        return InMemoryImage(frames.joined(each_image(image), size, **reading)), None
+    if are_frames:
+        image, reading = frames.joined(each_image(image), None, **reading), {}
+    elif size and weights is None and not (is_chunked(image) or isinstance(image, TiledImage)):
+        image, reading = frames.load_for(image, size, **reading), {}
+    tiles = open_image(image, **reading)
+    if reason := options.needs_all_pixels:
+        tiles = tiles.loaded(reason)
+    if not size:
+        return tiles, weights
+    source, weights = frames.at_size(tiles.template.source, size, weights)
+    return InMemoryImage(source), weights
 
 
 @with_read_options

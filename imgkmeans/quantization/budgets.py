@@ -56,8 +56,8 @@ def meet_budgets(
     # No attempt outlives this call, so none needs a snapshot.
     whole = image.template._replace(source=replace(image.template.source, borrowed=False))
     budgets = _Budgets(pipeline, image._replace(template=whole), options)
-    if options.quality is not None:
-        return budgets.reach_quality(float(options.quality))
+    if options.quality_range:
+        return budgets.reach_quality(*options.quality_range)
     doubt = None if options.max_error is None else budgets.limit_error(options.max_error)
     if options.max_bytes is not None:
         return budgets.fit_size(options.max_bytes, doubt)
@@ -92,8 +92,8 @@ class _Budgets:
         params = self.pipeline.params._replace(objective=LEAST_SQUARES)
         return self.pipeline._replace(params=params).summarize(self.image).histogram()
 
-    def reach_quality(self, quality: float) -> tuple[Assignment, Target]:
-        """The smallest file with a score, or else the best picture and a doubt."""
+    def reach_quality(self, least: float, quality: float) -> tuple[Assignment, Target]:
+        """The smallest file with a score, or else the best picture, in doubt below `least`."""
         goal, max_bytes = QualityGoal(quality), self.options.max_bytes
         search = self._search(spares_flats=True)
         found = search.best(goal)
@@ -104,12 +104,14 @@ class _Budgets:
                 f"Quality {quality:g} takes {len(found.data):,} bytes, over max_bytes of "
                 f"{max_bytes:,}; lower the quality, allow more, or give only one of the two."
             )
-        doubt = None
-        if goal.whole_excess(found) > 1:
-            best = math.floor(100 - found.losses.frames.max())
-            doubt = f"quality {quality:g} is out of reach of its palette, which scores {best}"
-        elif goal.excess(found) > 1:
-            doubt = f"a small part of it falls far short of quality {quality:g}"
+        reached = math.floor(100 - found.loss)
+        if goal.excess(found) <= 1 or 100 - found.loss >= least:
+            return self._outcome(found, None)
+        doubt = f"quality {least:g} is out of reach of its palette"
+        if found.whole_loss <= 100 - least:
+            doubt = f"a small part of it falls far short of quality {least:g}"
+        if reached >= 0:
+            doubt += f"; a range of {reached}-{quality:g} would accept it"
         return self._outcome(found, doubt)
 
     def fit_size(self, max_bytes: int, doubt: str | None) -> tuple[Assignment, Target]:

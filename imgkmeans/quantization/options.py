@@ -6,7 +6,14 @@ from os import PathLike
 from typing import IO, TYPE_CHECKING, Literal, Protocol, TypeAlias, Union
 
 from imgkmeans.core.registry import AlgorithmName, InitName
-from imgkmeans.errors import OptionError, check_choice, check_integer, check_number
+from imgkmeans.errors import (
+    OptionError,
+    Size,
+    check_choice,
+    check_integer,
+    check_number,
+    check_size,
+)
 from imgkmeans.io.formats import MOST_COLORS
 
 if TYPE_CHECKING:
@@ -93,10 +100,11 @@ class QuantizeOptions(FitOptions):
     format: str | None = None
     keep_profile: bool = False
     depth: Depth | None = None
-    quality: float | None = None
+    quality: float | tuple[float, float] | None = None
     linear_light: bool = False
     matte: Colors | None = None
     durations: "float | Sequence[float] | NDArray | None" = None
+    size: Size | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,10 +120,10 @@ class QuantizeOptions(FitOptions):
             check_number("max_error", self.max_error, 0)
         if self.max_bytes is not None:
             check_integer("max_bytes", self.max_bytes, 1)
-        if self.quality is not None:
-            check_number("quality", self.quality, 0, 100)
-            if self.max_error is not None:
-                raise OptionError("quality and max_error both limit the error, so give only one.")
+        if self.quality_range and self.max_error is not None:
+            raise OptionError("quality and max_error both limit the error, so give only one.")
+        if self.size is not None:
+            object.__setattr__(self, "size", check_size(self.size))
         if self.has_budget and self.is_automatic:
             raise OptionError(
                 "quality, max_error and max_bytes choose the colour count, so leave out 'auto'."
@@ -129,6 +137,17 @@ class QuantizeOptions(FitOptions):
         return self.dither if isinstance(self.dither, str) else "adaptive"
 
     @property
+    def quality_range(self) -> tuple[float, float] | None:
+        """The least quality to accept, and the one to aim at."""
+        if self.quality is None:
+            return None
+        ends = self.quality if isinstance(self.quality, tuple | list) else [self.quality] * 2
+        scores = [check_number("quality", end, 0, 100) for end in ends]
+        if len(scores) != 2 or scores[0] > scores[1]:
+            raise OptionError(f"A range of quality is (least, aim), not {self.quality!r}.")
+        return scores[0], scores[1]
+
+    @property
     def has_budget(self) -> bool:
         """Whether a limit on the score, the error or the size decides the number of colours."""
         return (self.quality, self.max_error, self.max_bytes) != (None, None, None)
@@ -136,7 +155,7 @@ class QuantizeOptions(FitOptions):
     @property
     def needs_all_pixels(self) -> str | None:
         """What keeps an image from being quantized tile by tile, if anything does."""
-        for name in "quality", "weights", "durations", "max_error", "max_bytes":
+        for name in "quality", "size", "weights", "durations", "max_error", "max_bytes":
             if getattr(self, name) is not None:
                 return name
         is_local = self.dither_method in (None, "bayer", "blue-noise")

@@ -240,9 +240,11 @@ def test_a_quality_with_a_palette_is_applied_once(shrink, pixels):
     assert shrink("--quality", 60, "--palette", "p.json")["status"] == "done"
 
 
-@pytest.mark.parametrize("text", ["65-80", "101", "nan"])
-def test_a_quality_is_one_score(cli, text):
-    assert "give one score from 0 to 100" in cli("quantize", "a.png", "-Q", text).stderr
+@pytest.mark.parametrize("text", ["80-65", "65-", "101", "nan"])
+def test_a_quality_is_a_score_or_a_range(cli, text):
+    done = cli("quantize", "a.png", "-Q", text)
+    assert done.exit_code == 2
+    assert "quality" in done.stderr
 
 
 @pytest.mark.parametrize("options", [[], ["--strip"], ["--strip", "--quality", 99]])

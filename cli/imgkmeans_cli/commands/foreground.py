@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 import imgkmeans as ik
-from imgkmeans.errors import OptionError
+from imgkmeans.errors import OptionError, Size, check_size
 from imgkmeans.io.formats import MASK_FORMATS
 from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
 from imgkmeans_cli.command import FILE, Job, JobResult, counted, image_command
@@ -18,6 +18,7 @@ from imgkmeans_cli.labels import (
     overlay_option,
     spacing_option,
 )
+from imgkmeans_cli.options import pixel_size
 
 _FINDING = ForegroundOptions.__annotations__
 _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or save as PNG")
@@ -29,7 +30,7 @@ _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or 
     coco=True,
     examples=[
         "foreground shoe.jpg --cutout",
-        "foreground products/ --fill white --crop --padding 40 -o shop/ --json",
+        "foreground products/ --fill white --size 1600x1600 --padding 80 --shadow -o shop/",
         "foreground cars/ --features semantic --cutout -o out/",
         "foreground dog.jpg --box 120,40,620,580 --overlay",
         "foreground letter.tif --scene document --invert",
@@ -81,17 +82,33 @@ _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or 
 @click.option("--cutout", is_flag=True, help="Write the subject on transparency, not the mask.")
 @click.option("--fill", metavar="COLOR", help="Write the subject on this colour, not the mask.")
 @click.option("--crop", is_flag=True, help="Cut the output to the foreground.")
-@click.option("--padding", type=click.IntRange(0), help="Pixels that --crop leaves around it.")
+@click.option(
+    "--size",
+    type=pixel_size,
+    metavar="SIDE|WxH",
+    help="Shrink the output to this longer side, or centre the subject on exactly this size.",
+)
+@click.option("--padding", type=click.IntRange(0), help="Its margin, for --crop or an exact size.")
+@click.option("--shadow", is_flag=True, help="Keep its shadow on a plain backdrop in the cut-out.")
 @overlay_option
 def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **options: Any) -> Job:
     """Separate subjects, ink or cells from their background."""
     ForegroundOptions(**{name: options[name] for name in options.keys() & _FINDING})
+    size = None if options["size"] is None else check_size(options["size"])
+    if isinstance(size, tuple):
+        from imgkmeans.imaging.framing import check_margin
+
+        check_margin(size, padding or 0)
+        crop = True
     if padding is not None and not crop:
-        raise OptionError("--padding is the margin of --crop; give both.")
-    if options["labels"] and (cutout or crop or options["invert"] or options["fill"] is not None):
+        raise OptionError("--padding is the margin of --crop, or of a --size such as 800x800.")
+    cutout |= options["shadow"]
+    if options["labels"] and (
+        cutout or crop or size or options["invert"] or options["fill"] is not None
+    ):
         raise OptionError(
-            "--labels numbers the objects of the whole image; leave out --cutout, --fill, --crop "
-            "and --invert."
+            "--labels numbers the objects of the whole image; leave out --cutout, --fill, --crop, "
+            "--size, --shadow and --invert."
         )
     if options["gray"] and not options["labels"]:
         raise OptionError("--gray is a form of --labels; give both.")
@@ -115,6 +132,8 @@ def separate(
     cutout: bool,
     fill: Any,
     crop: int | None,
+    size: Size | None,
+    shadow: bool,
     **options: Any,
 ) -> JobResult:
     """Find one image's foreground."""
@@ -127,7 +146,7 @@ def separate(
         facts["count"] = count = found.objects.count
         summary = counted(count, "cell" if options["scene"] == "cells" else "object")
 
-    picture = cache(partial(shown.cutout, fill, crop=crop))
+    picture = cache(partial(shown.cutout, fill, crop=crop, size=size, shadow=shadow))
 
     def save(file: Any, format: str, tolerance: float = 0) -> None:
         if labels:
@@ -135,7 +154,7 @@ def separate(
         elif cutout:
             picture().save(file, format)
         else:
-            shown.save(file, format, crop=crop, tolerance=tolerance)
+            shown.save(file, format, crop=crop, size=size, tolerance=tolerance)
 
     return JobResult(
         summary,

@@ -20,6 +20,7 @@ from imgkmeans_cli.command import (
     image_command,
 )
 from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
+from imgkmeans_cli.options import pixel_size
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 _FITTING = "colors", "keep", "space", "effort", "algorithm", "init", "depth", "matte"
@@ -44,11 +45,11 @@ def milliseconds(text: str) -> list[float]:
         raise ValueError(f"give milliseconds such as 100 or 80,80,500, not {text!r}.") from None
 
 
-def score(text: str) -> float:
-    """One SSIMULACRA2 score, and not a range such as pngquant takes."""
-    if not re.fullmatch(r"\d+\.?\d*", text) or float(text) > 100:
-        raise ValueError(f"give one score from 0 to 100, such as 80, not {text!r}.")
-    return float(text)
+def score(text: str) -> float | tuple[float, float]:
+    """A score such as 80, or a range such as 65-80."""
+    if not (match := re.fullmatch(r"(\d+\.?\d*)(?:-(\d+\.?\d*))?", text)):
+        raise ValueError(f"give a score such as 80, or a range such as 65-80, not {text!r}.")
+    return (float(match[1]), float(match[2])) if match[2] else float(match[1])
 
 
 @image_command(
@@ -60,6 +61,7 @@ def score(text: str) -> float:
         "quantize assets/ --quality 80 --in-place",
         "quantize photo.png --colors 16",
         "quantize logo.png -o logo.svg",
+        "quantize frames/ --durations 40 --size 480 --quality 70 -o film.gif",
         "quantize photo.jpg --max-bytes 40k -o small.png",
         "quantize photo.jpg --palette 'black white' --dither-method atkinson",
     ],
@@ -68,9 +70,16 @@ def score(text: str) -> float:
     "-Q",
     "--quality",
     type=score,
-    metavar="SCORE",
+    metavar="[LEAST-]SCORE",
     help="Make the smallest file that looks this good: 70 is high, 80 very high, 90 visually "
-    f"lossless. {_IN_PLACE_QUALITY} for --in-place with no count, palette or budget.",
+    "lossless. With a range such as 65-80, accept less where 80 is out of reach. "
+    f"{_IN_PLACE_QUALITY} for --in-place with no count, palette or budget.",
+)
+@click.option(
+    "--size",
+    type=pixel_size,
+    metavar="SIDE|WxH",
+    help="First shrink to this longer side, or crop the middle to exactly this size.",
 )
 @click.option(
     "-c", "--colors", type=count_or_auto, metavar="N|auto", help="How many; 256 by default."
@@ -101,7 +110,10 @@ def score(text: str) -> float:
 @click.option("--weights", type=FILE, help="An image that is brighter where colour matters more.")
 @click.option("--matte", metavar="COLOR", help="Lay soft edges on this colour, as a GIF needs.")
 @click.option(
-    "--durations", type=milliseconds, metavar="MS[,MS...]", help="Show each frame for so long."
+    "--durations",
+    type=milliseconds,
+    metavar="MS[,MS...]",
+    help="Show each frame for so long. With one output, several inputs are its frames.",
 )
 @fitting_options
 @click.option(
@@ -117,9 +129,13 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     """Make images smaller, or reduce them to a palette."""
     from imgkmeans.quantization.pipeline import Pipeline
     from imgkmeans.quantization.prepared import Preparation
+    from imgkmeans_cli.naming import has_many_inputs, names_one_file
 
     has_choice = shared or any(options[name] is not None for name in _CHOOSE_COLORS)
-    if click.get_current_context().params["in_place"] and not has_choice:
+    run = click.get_current_context().params
+    if run["in_place"] and options["size"] is not None:
+        raise OptionError("--in-place keeps each file's size; leave out --size, or write with -o.")
+    if run["in_place"] and not has_choice:
         options["quality"] = _IN_PLACE_QUALITY
     strength = options.pop("dither_strength")
     options["dither"] = (
@@ -134,9 +150,11 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     checked = QuantizeOptions(**options)
     Preparation.of(checked, Pipeline.of(checked).palette)
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
-    options["tolerance"] = click.get_current_context().params["tolerance"]
+    options["tolerance"] = run["tolerance"]
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(reduction=_reduction(options, shared), takes_format=True)
+    if options["durations"] and has_many_inputs(run["inputs"]) and names_one_file(run["output"]):
+        return job._replace(together=True, has_frames=True)  # which share a palette in any case
     if not shared:
         return job
     for clash in "palette", "max_error", "weights", "keep_profile":
@@ -168,7 +186,7 @@ def reduce(image: Any, **options: Any) -> JobResult:
     from imgkmeans_cli.nine_patch import is_nine_patch, quantize_nine_patch
 
     tolerance = options.pop("tolerance")
-    if is_nine_patch(image):
+    if is_nine_patch(image) and options["size"] is None:
         result, doubt = quantize_nine_patch(image, **options)
     else:
         result, doubt = ik.quantize(image, **options), None

@@ -22,7 +22,10 @@ _MAX_FIELD = 0xFFFF
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
 # How the extensions for a frame's timing, the loop count and a profile begin.
 _TIMING = b"!\xf9"
-_NEEDED = _TIMING, b"!\xff\x0bNETSCAPE2.0", b"!\xff\x0bANIMEXTS1.0", b"!\xff\x0bICCRGBG1012"
+_LOOP = b"!\xff\x0bNETSCAPE2.0", b"!\xff\x0bANIMEXTS1.0"
+_PROFILE = b"!\xff\x0bICCRGBG1012"
+# An empty block of our own, by which a later run knows that the pixels were reduced.
+REDUCED = b"!\xff\x0bIMGKMEAN1.0\0"
 
 
 def decode(stream: IO[bytes], request: Request) -> Source:
@@ -186,18 +189,36 @@ def _unused_index(drawn: NDArray, entries: int) -> int | None:
 
 def strip(data: bytes) -> bytes:
     """Return the frames, without comments, XMP and other programs' blocks."""
+    header, *blocks = _blocks(data)
+    needed = _IMAGE, _TIMING, *_LOOP, _PROFILE, REDUCED
+    return b"".join([header, *(block for block in blocks if block.startswith(needed)), _TRAILER])
+
+
+def further_blocks(data: bytes) -> list[bytes]:
+    """Return the comments and programs' blocks, which hold for any pixels."""
+    blocks = (block for block in _blocks(data) if block.startswith((b"!\xfe", b"!\xff")))
+    return [block for block in blocks if not block.startswith(_LOOP)]
+
+
+def with_blocks(data: bytes, blocks: list[bytes]) -> bytes:
+    """Return a file of ours with further blocks before its first frame."""
+    header, first, *others = _blocks(data)
+    leading = [first, *blocks] if first.startswith(_LOOP) else [*blocks, first]
+    return b"".join([header, *leading, *others, _TRAILER])
+
+
+def _blocks(data: bytes) -> Iterator[bytes]:
+    """The header with its palette, and then each extension and image."""
     start = 13 + _palette_size(data[10])
-    parts = [data[:start]]
+    yield data[:start]
     while (kind := data[start : start + 1]) not in (_TRAILER, b""):
         if kind not in (_IMAGE, _EXTENSION):
             raise ValueError("a block is of no known kind")
         end = start + (11 + _palette_size(data[start + 9]) if kind == _IMAGE else 2)
         while data[end]:
             end += 1 + data[end]
-        if kind == _IMAGE or data.startswith(_NEEDED, start):
-            parts.append(data[start : end + 1])
+        yield data[start : end + 1]
         start = end + 1
-    return b"".join([*parts, _TRAILER])
 
 
 def _palette_size(flags: int) -> int:

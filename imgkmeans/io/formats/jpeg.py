@@ -60,7 +60,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     if not profile and exif.adobe_rgb:
         profile = imagecodecs.cms_profile("adobergb")
 
-    scale = _reduction(width * height, request.min_pixels)
+    scale = _reduction(width, height, request)
     if components == 4:
         inks = ~imagecodecs.jpeg8_decode(data, outcolorspace="cmyk")
         pixels = cmyk_to_srgb(inks, profile)
@@ -69,6 +69,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     else:
         pixels = stretch(imagecodecs.jpeg8_decode(data), (1 << bits) - 1)
     dpi = _jfif_dpi(b"".join(payloads(b"JFIF\0")[:1])) or exif.dpi
+    dpi = dpi and (dpi[0] * pixels.shape[1] / width, dpi[1] * len(pixels) / height)
     return request.source(pixels[None], orientation=exif.orientation, dpi=dpi, profile=profile)
 
 
@@ -129,9 +130,13 @@ def _jfif_dpi(jfif: bytes) -> tuple[float, float] | None:
     return (scale * across, scale * down) if scale else None
 
 
-def _reduction(pixels: int, min_pixels: int | None) -> int:
-    scales = [scale for scale in (2, 4, 8) if min_pixels and pixels >= min_pixels * scale**2]
-    return max(scales, default=1)
+def _reduction(width: int, height: int, request: Request) -> int:
+    if not request.min_pixels:
+        return 1
+    most = min(
+        (width * height / request.min_pixels) ** 0.5, min(width, height) / max(request.min_side, 1)
+    )
+    return max(scale for scale in (1, 2, 4, 8) if scale <= max(most, 1))
 
 
 def _decode_reduced(data: bytes, scale: int, progressive: bool) -> NDArray:
