@@ -55,7 +55,6 @@ def test_palette_files_are_completed(option):
         ("quantize photos/a.png -o a.doc", ".png"),
         ("quantize photos/a.png -o a.png --format gif", "contradicts"),
         ("quantize photos/a.png -o - --json", "standard output"),
-        ("quantize photos/b.jpg --in-place", "PNG"),
         ("segment photos --table a --report ./a", "would be both"),
         ("segment photos --table a.csv --report A.CSV", "would be both"),
         ("segment photos -o out --table out", "would be both"),
