@@ -1,11 +1,13 @@
 """Draw the pictures of the README and the manual: python examples/pictures.py
 
-It needs the semantic extra.
+It needs the semantic extra, and resvg-py.
 """
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+import resvg_py
 from PIL import Image, ImageDraw, ImageOps
 from scenes import micrograph, page, product_photo
 from skimage import data
@@ -98,6 +100,31 @@ def poster():
     ik.quantize(np.hstack(both)).save(OUTPUT / "flatten.png")
 
 
+def tracing():
+    """A small logo as PNG and as JPEG, enlarged above its traced curves."""
+    logo = Image.new("RGB", (1200, 560), "white")
+    pen = ImageDraw.Draw(logo)
+    pen.ellipse((40, 80, 440, 480), "#14213d")
+    pen.polygon([(150, 380), (240, 150), (330, 380)], "#fca311")
+    pen.text((480, 150), "Peak", "#14213d", font_size=290)
+    columns = []
+    for format in "png", "jpeg":
+        logo.reduce(8).save(file := BytesIO(), format, quality=85)
+        curves = resvg_py.svg_to_bytes(ik.quantize(file).to_bytes("svg").decode(), width=600)
+        pixels = ik.read_image(file).repeat(4, 0).repeat(4, 1)
+        columns.append((pixels, ik.read_image(BytesIO(bytes(curves)))))
+    save_sheet("tracing", columns, [("PNG", "SVG"), ("JPEG", "SVG")], height=210)
+
+
+def canvas():
+    kinds = ("mug", "red", "paper"), ("glasses", "red", "spotlit"), ("several", "black", "blue")
+    photos = [product_photo(*kind)[0] for kind in kinds]
+    options = {"size": (400, 300), "crop": 30, "shadow": True}
+    save_sheet(
+        "canvas", [(each, ik.foreground(each).cutout("white", **options)) for each in photos]
+    )
+
+
 def masks():
     coffee, rocket, cat, coins = (
         ik.read_image(IMAGES / name)
@@ -138,4 +165,6 @@ def masks():
 if __name__ == "__main__":
     overview()
     poster()
+    tracing()
+    canvas()
     masks()

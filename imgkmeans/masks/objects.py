@@ -35,7 +35,8 @@ DEBRIS = 0.004  # of the largest such group: smaller ones are dust
 MARGIN = 2  # this far within a mask's outline,
 GAP_DEPTH, LEAST_GAP = 10, 4  # spots of a backdrop's colour, up to this depth and from this area,
 SETTLED = 0.93  # a blurred edge, up to where it has made this share of its step,
-SURE = 4.0  # and whatever has lower log-odds
+SURE = 4.0  # and near the outline, whatever has lower log-odds
+SURE_GAP = -3.0  # a hole deep inside must have lower log-odds somewhere
 
 CLEAR_ENOUGH = 0.07  # a small photo whose odds are less ambiguous needs no close-up
 POSSIBLE = -1.0  # the close-up takes in all that has higher log-odds
@@ -167,7 +168,11 @@ def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
     mask = _remove_debris(odds > 0, constraints.hints > 0)
     belief = (1 + np.tanh(odds / 2)) / 2 * dilate(mask, VAGUE_REACH)
     guess = (OPAQUE * belief).round().astype(np.uint8)
-    return refine_pyramid(levels, guess, ROUGH, erode(mask & (odds > SURE), MARGIN))
+    # Deep inside, a dark crease is no hole, however like the background's shadows it is.
+    gaps = find_components(~mask)
+    solid = ~gaps.paint(gaps.holding(odds < SURE_GAP) & gaps.values)
+    core = erode(mask & (odds > SURE), MARGIN) | erode(solid, GAP_DEPTH)
+    return refine_pyramid(levels, guess, ROUGH, core)
 
 
 def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Prediction, float]:

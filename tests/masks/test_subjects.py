@@ -148,3 +148,8 @@ def test_hidden_pixels_are_background_and_threads_change_nothing(pair, monkeypat
         alphas.append(find(rgba).alpha)
     assert_array_equal(*alphas)
     assert iou(alphas[0] >= 0.5, right) > 0.9
+
+
+def test_the_shadows_on_a_saucer_are_no_holes(examples, semantic_extra):
+    alpha = ik.foreground(examples / "coffee.png", features="semantic").alpha
+    assert alpha[150:340, 170:420].min() == 1
