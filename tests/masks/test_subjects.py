@@ -150,6 +150,5 @@ def test_hidden_pixels_are_background_and_threads_change_nothing(pair, monkeypat
     assert iou(alphas[0] >= 0.5, right) > 0.9
 
 
-def test_the_shadows_on_a_saucer_are_no_holes(examples, semantic_extra):
-    alpha = ik.foreground(examples / "coffee.png", features="semantic").alpha
-    assert alpha[150:340, 170:420].min() == 1
+def test_the_shadows_on_a_saucer_are_no_holes(examples):
+    assert find(examples / "coffee.png").alpha[150:340, 170:420].min() == 1
