@@ -124,28 +124,24 @@ class GifRewrite(Rewrite):
 
     kind, signature = "GIF", b"GIF8"
 
-    @cached_property
-    def _blocks(self) -> list[bytes]:
-        data = self.data
-        with as_decoding_errors(str(self.path), "GIF"):
-            return gif.further_blocks(data)
-
     def _stripped(self) -> bytes:
         return gif.strip(self.original)
 
     def _check(self) -> None:
-        if gif.REDUCED in self._blocks:
+        data = self.data
+        with as_decoding_errors(str(self.path), "GIF"):
+            is_reduced = gif.is_reduced(data)
+        if is_reduced:
             raise KeepOriginal("it was reduced already; -o writes a further reduced copy")
         self._check_values()
 
     def _options(self) -> dict[str, Any]:
         if not self.request.max_bytes:
             return {"format": "gif"}
-        taken = sum(map(len, [*self._blocks, gif.REDUCED]))
-        return {"format": "gif", "max_bytes": self._budget(taken)}
+        return {"format": "gif", "max_bytes": self._budget(gif.kept_bytes(self.data))}
 
     def _joined(self, pixels: bytes) -> bytes:
-        return gif.with_blocks(pixels, [*self._blocks, gif.REDUCED])
+        return gif.recolored(self.data, pixels)
 
 
 class PngRewrite(Rewrite):

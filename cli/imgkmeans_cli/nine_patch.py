@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.encoding import without_hidden_color
 from imgkmeans.io.reading import ReadOptions, load
@@ -23,6 +24,8 @@ def is_nine_patch(image: Any) -> bool:
 
 def quantize_nine_patch(image: Any, **options: Any) -> tuple[Quantized, str | None]:
     """Quantize with the border as it is. Give a doubt if the palette cannot hold its marks."""
+    if options["size"] is not None:
+        raise InputError("A nine-patch's marks cannot be resized; leave it out with --exclude.")
     reading = {name: options.pop(name) for name in ReadOptions.__annotations__ if name in options}
     source = load(image, **reading)
     border = np.ones(source.pixels.shape[1:3], bool)

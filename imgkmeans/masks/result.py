@@ -135,7 +135,9 @@ class Foreground(ShownAsPicture):
         picture = cut_out(self._source, self.alpha.reshape(self._frames.shape), self._matte)
         framing = self._framing(crop, size)
         if shadow:
-            parts = picture, to_rgba(self._source.srgb())[..., :3], self._frames
+            visible = self._source.visible
+            shown = np.ones_like(self._frames) if visible is None else visible
+            parts = picture, to_rgba(self._source.srgb())[..., :3], self._frames, shown
             picture = np.stack([with_shadow(*frame, framing) for frame in zip(*parts, strict=True)])
         picture = framing.resample(picture, has_alpha=True)
         metadata = reframed_metadata(self._image.unchecked.metadata, framing)

@@ -9,7 +9,7 @@ from imgkmeans.imaging.filters import Mask, Plane, dilate, smooth
 from imgkmeans.imaging.framing import Framing
 from imgkmeans.imaging.resizing import block_maxima, enlarge, fill_gaps, shrink
 from imgkmeans.masks.backdrop import find_backdrop, is_shade
-from imgkmeans.masks.views import WORKING_PIXELS
+from imgkmeans.masks.views import WORKING_PIXELS, View
 
 _FRINGE = 2  # pixels of the small copy around the subject, which have some of its colour
 _DEEPEST = 0.05  # of the backdrop's brightness: where the subject stands, its shadow is near black
@@ -17,15 +17,19 @@ _FADE = 0.06  # of a side
 _LEAST_LIGHT = 8.0  # levels; on a darker backdrop no shadow shows
 
 
-def with_shadow(cutout: NDArray, colors: NDArray, mask: Mask, framing: Framing) -> NDArray:
+def with_shadow(
+    cutout: NDArray, colors: NDArray, mask: Mask, shown: Mask, framing: Framing
+) -> NDArray:
     """Lay an RGBA cut-out over the shadow in the original's RGB colours, before it is framed.
 
     The shadow fades toward the sides of the photo and of the framing, where it would end in a line.
+    Pixels that are not `shown` cast none.
     """
-    shade = _shade(to_depth(colors, np.uint8), mask)
+    shade = _shade(View(to_depth(colors, np.uint8), shown, None, None).inpainted().colors, mask)
     if shade is None:
         return cutout
     height, width = mask.shape
+    shade *= shown
     shade *= _fading(height, framing.top, framing.bottom)[:, None]
     shade *= _fading(width, framing.left, framing.right)
     white = full_scale(cutout.dtype)

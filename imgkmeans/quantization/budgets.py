@@ -100,6 +100,10 @@ class _Budgets:
         if self.pipeline.palette is None:
             found = self._or_lossless(found, search, goal)
         if max_bytes is not None and len(found.data) > max_bytes:
+            if least < quality:
+                within = search.best(SizeGoal(max_bytes))
+                if len(within.data) <= max_bytes and 100 - within.loss >= least:
+                    return self._outcome(within, None)
             raise BudgetError(
                 f"Quality {quality:g} takes {len(found.data):,} bytes, over max_bytes of "
                 f"{max_bytes:,}; lower the quality, allow more, or give only one of the two."

@@ -8,6 +8,8 @@ import pytest
 import yaml
 from PIL import Image, ImageSequence
 
+import imgkmeans as ik
+
 
 @pytest.fixture
 def frames(tmp_path):
@@ -45,6 +47,8 @@ def test_both_commands_take_a_size(cli, photos, text, size):
     "words",
     [
         "quantize --size 50 --in-place",
+        "quantize --size 50 --skip-if-larger",
+        "quantize --durations 50 -o a.gif --skip-if-larger",
         "quantize --size 50x",
         "quantize --size 0",
         "foreground --size 50 --labels",
@@ -96,6 +100,31 @@ def test_an_animated_gif_shrinks_once_and_keeps_all_else(cli, film):
     cli("quantize", film, "--in-place", "--strip")
     assert b"mine" not in film.read_bytes()
     assert "reduced already" in cli("quantize", film, "--in-place").stderr
+
+
+def test_a_gif_in_place_keeps_its_pixel_shape_and_ending_despite_a_stray_byte(cli, film):
+    data = film.read_bytes()
+    film.write_bytes(data[:12] + b"\x71" + data[13:-1] + b"\0;more")
+    assert cli("quantize", film, "--in-place", "--quality", 60).exit_code == 0
+    reduced = film.read_bytes()
+    assert (len(reduced) < len(data), reduced[12], reduced[-5:]) == (True, 0x71, b";more")
+
+
+def test_a_gif_that_turns_clear_after_an_opaque_frame_stays_so(cli, photo):
+    frames = np.dstack([photo[:60, :80], np.full((60, 80), 255, np.uint8)])[None].repeat(3, 0)
+    frames[1, :, 40:] = frames[2, 30:] = 0
+    first, *others = map(Image.fromarray, frames)
+    first.save("a.gif", save_all=True, append_images=others, duration=50, disposal=2)
+    size = Path("a.gif").stat().st_size
+    assert (ik.read_image("a.gif")[..., 3] == frames[..., 3]).all()
+    cli("quantize", "a.gif", "--in-place", "--quality", 50)
+    assert Path("a.gif").stat().st_size < size
+    assert (ik.read_image("a.gif")[..., 3] == frames[..., 3]).all()
+
+
+def test_a_nine_patch_is_not_resized(cli, photo):
+    Image.fromarray(photo).save("a.9.png")
+    assert "nine-patch" in cli("quantize", "a.9.png", "--size", 50).stderr
 
 
 def test_a_gif_in_place_counts_its_comments_against_max_bytes(cli, film):

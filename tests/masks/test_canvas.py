@@ -64,6 +64,16 @@ def test_a_shadow_is_kept_as_translucent_black(found, scene):
     assert not picture[outside & ~binary_dilation(light < 0.999, iterations=6), 3].any()
 
 
+def test_a_shadow_shows_nothing_that_was_erased(scene):
+    image = np.dstack([scene[0], np.full(scene[1].shape, 255, np.uint8)])
+    image[150:200, 60:200, 3] = 0
+    secret = image.copy()
+    secret[155:195:4, 65:195, :3] //= 2
+    plain, hiding = (ik.foreground(each).cutout(shadow=True) for each in (image, secret))
+    assert not hiding[150:200, 60:200].any()
+    assert (plain == hiding).all()
+
+
 def test_a_shadow_fades_before_the_canvas_ends(found):
     alpha = found.cutout(size=(200, 150), crop=8, shadow=True)[..., 3]
     assert max(alpha[-1].max(), alpha[:, -1].max()) <= 3

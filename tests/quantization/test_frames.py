@@ -120,6 +120,16 @@ def test_frames_count_together_against_the_limit(photo):
         ik.quantize([photo] * 3, durations=40, max_pixels=150_000)
 
 
+def test_a_range_yields_to_max_bytes_as_far_as_its_lower_end(photo):
+    small = photo[:80, :120]
+    limit = len(ik.quantize(small, quality=65).to_bytes())
+    result = ik.quantize(small, quality=(50, 85), max_bytes=limit)
+    assert len(result.to_bytes()) <= limit
+    assert result.error().ssimulacra2 >= 50
+    with pytest.raises(ik.BudgetError):
+        ik.quantize(small, quality=(80, 85), max_bytes=limit)
+
+
 def test_a_range_accepts_the_best_picture_and_a_doubt_names_it(photo):
     small = photo[:80, :120]
     doubt = ik.quantize(small, 16, quality=95).doubt

@@ -133,8 +133,13 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
 
     has_choice = shared or any(options[name] is not None for name in _CHOOSE_COLORS)
     run = click.get_current_context().params
-    if run["in_place"] and options["size"] is not None:
-        raise OptionError("--in-place keeps each file's size; leave out --size, or write with -o.")
+    is_one_output = has_many_inputs(run["inputs"]) and names_one_file(run["output"])
+    has_frames = options["durations"] is not None and is_one_output
+    if (run["in_place"] or run["skip_if_larger"]) and (has_frames or options["size"] is not None):
+        raise OptionError(
+            "--in-place and --skip-if-larger let an original stand, and so take no --size or "
+            "frames; write with -o alone."
+        )
     if run["in_place"] and not has_choice:
         options["quality"] = _IN_PLACE_QUALITY
     strength = options.pop("dither_strength")
@@ -153,7 +158,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     options["tolerance"] = run["tolerance"]
     job = Job(partial(reduce, **options), name, ("preview.png",) * preview, keeps="animation")
     job = job._replace(reduction=_reduction(options, shared), takes_format=True)
-    if options["durations"] and has_many_inputs(run["inputs"]) and names_one_file(run["output"]):
+    if has_frames:
         return job._replace(together=True, has_frames=True)  # which share a palette in any case
     if not shared:
         return job
@@ -186,7 +191,7 @@ def reduce(image: Any, **options: Any) -> JobResult:
     from imgkmeans_cli.nine_patch import is_nine_patch, quantize_nine_patch
 
     tolerance = options.pop("tolerance")
-    if is_nine_patch(image) and options["size"] is None:
+    if is_nine_patch(image):
         result, doubt = quantize_nine_patch(image, **options)
     else:
         result, doubt = ik.quantize(image, **options), None

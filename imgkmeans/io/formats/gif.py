@@ -1,38 +1,88 @@
-"""GIF. Pillow decodes it. It is written here, with one palette for all frames."""
+"""GIF. Pillow decodes each image. It is written here, with one palette for all frames."""
 
+import math
 import struct
 from collections.abc import Iterator
-from itertools import accumulate
+from io import BytesIO
+from itertools import accumulate, islice
 from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import GifImagePlugin
 
+from imgkmeans.imaging.depth import without_opaque_alpha
 from imgkmeans.imaging.window import bounding_box
-from imgkmeans.io.codec import Request
+from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats import lzw, pillow
 from imgkmeans.io.formats.plans import STORED, UNCHANGED
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Source
 
-_KEEP, _CLEAR = 1, 2  # what happens to a frame's rectangle after it was shown
+_KEEP, _CLEAR, _RESTORE = 1, 2, 3  # what happens to a frame's rectangle after it was shown
 _MAX_FIELD = 0xFFFF
 
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
 # How the extensions for a frame's timing, the loop count and a profile begin.
 _TIMING = b"!\xf9"
 _LOOP = b"!\xff\x0bNETSCAPE2.0", b"!\xff\x0bANIMEXTS1.0"
+_COMMENT, _PROGRAM = b"!\xfe", b"!\xff"
+_ASPECT = 12  # where the header has the shape of a pixel
 _PROFILE = b"!\xff\x0bICCRGBG1012"
 # An empty block of our own, by which a later run knows that the pixels were reduced.
-REDUCED = b"!\xff\x0bIMGKMEAN1.0\0"
+_REDUCED = b"!\xff\x0bIMGKMEAN1.0\0"
 
 
 def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode a GIF file."""
     width, height = struct.unpack("<6xHH", stream.read(10))
     request.check_size(width * height)  # merely opening the file may fill its screen
-    return pillow.decode(stream, request)
+    stream.seek(0)
+    if not has_frames(stream):
+        return pillow.decode(stream, request)
+    stream.seek(0)
+    header, *blocks = _blocks(stream.read())
+    images = list(_images(blocks))
+    numbers = request.frames(len(images))
+    request.check_size(width * height * len(numbers))
+    for _, image in images:
+        request.check_size(pixels := math.prod(struct.unpack_from("<5xHH", image)))
+        check_file_length(stream, "gif", pixels)
+    frames = np.stack(list(islice(_screens(header, images), numbers.start, numbers.stop)))
+    delays = [10.0 * struct.unpack_from("<4xH", images[number][0])[0] for number in numbers]
+    repeats = [struct.unpack("<H", each[16:18])[0] for each in blocks if each.startswith(_LOOP[0])]
+    loop = repeats[0] and repeats[0] + 1 if repeats else 1
+    return request.source(without_opaque_alpha(frames), durations=tuple(delays), loop=loop)
+
+
+def _images(blocks: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each image, after the block with its timing, disposal and transparency."""
+    plain = timing = _TIMING + struct.pack("<B5x", 4)
+    for block in blocks:
+        if block.startswith(_TIMING):
+            timing = block
+        elif block.startswith(_IMAGE):
+            yield timing, block
+            timing = plain
+
+
+def _screens(header: bytes, images: list[tuple[bytes, bytes]]) -> Iterator[NDArray[np.uint8]]:
+    """The RGBA screen after each image, as in a browser.
+
+    Pillow would show an opaque background wherever the first image has no transparency.
+    """
+    width, height = struct.unpack_from("<6xHH", header)
+    screen = np.zeros((height, width), np.uint32)
+    for timing, image in images:
+        left, top, across, down = struct.unpack_from("<x4H", image)
+        alone = [header[:6], image[5:9], header[10:], timing, _IMAGE, bytes(4), image[5:], _TRAILER]
+        patch = np.asarray(pillow.open_image(BytesIO(b"".join(alone)), "gif").convert("RGBA"))
+        area = screen[top : top + down, left : left + across]
+        patch, before = patch[: area.shape[0], : area.shape[1]], area.copy()
+        np.copyto(area, patch.view(np.uint32)[..., 0], where=patch[..., 3] > 0)
+        yield screen.copy()[..., None].view(np.uint8)
+        if (disposal := timing[3] >> 2 & 7) in (_CLEAR, _RESTORE):
+            area[:] = before if disposal == _RESTORE else 0
 
 
 def has_frames(stream: IO[bytes]) -> bool:
@@ -190,35 +240,51 @@ def _unused_index(drawn: NDArray, entries: int) -> int | None:
 def strip(data: bytes) -> bytes:
     """Return the frames, without comments, XMP and other programs' blocks."""
     header, *blocks = _blocks(data)
-    needed = _IMAGE, _TIMING, *_LOOP, _PROFILE, REDUCED
+    needed = _IMAGE, _TIMING, *_LOOP, _PROFILE, _REDUCED
     return b"".join([header, *(block for block in blocks if block.startswith(needed)), _TRAILER])
 
 
-def further_blocks(data: bytes) -> list[bytes]:
-    """Return the comments and programs' blocks, which hold for any pixels."""
-    blocks = (block for block in _blocks(data) if block.startswith((b"!\xfe", b"!\xff")))
-    return [block for block in blocks if not block.startswith(_LOOP)]
+def is_reduced(data: bytes) -> bool:
+    """Whether `recolored` has made the file."""
+    return _REDUCED in _blocks(data)
 
 
-def with_blocks(data: bytes, blocks: list[bytes]) -> bytes:
-    """Return a file of ours with further blocks before its first frame."""
-    header, first, *others = _blocks(data)
-    leading = [first, *blocks] if first.startswith(_LOOP) else [*blocks, first]
-    return b"".join([header, *leading, *others, _TRAILER])
+def kept_bytes(original: bytes) -> int:
+    """How many bytes `recolored` adds to a file."""
+    return sum(map(len, _kept_blocks(original))) - len(_TRAILER)
+
+
+def recolored(original: bytes, new: bytes) -> bytes:
+    """Return the original with the frames of a file of ours, and marked as reduced."""
+    *further, ending = _kept_blocks(original)
+    header, first, *others, _ = _blocks(new)
+    header = header[:_ASPECT] + original[_ASPECT : _ASPECT + 1] + header[_ASPECT + 1 :]
+    leading = [first, *further] if first.startswith(_LOOP) else [*further, first]
+    return b"".join([header, *leading, *others, ending])
+
+
+def _kept_blocks(data: bytes) -> list[bytes]:
+    """Our mark, the comments and programs' blocks, which hold for any pixels, and the ending."""
+    blocks = (each for each in _blocks(data) if each.startswith((_COMMENT, _PROGRAM, _TRAILER)))
+    return [_REDUCED, *(block for block in blocks if not block.startswith(_LOOP))]
 
 
 def _blocks(data: bytes) -> Iterator[bytes]:
-    """The header with its palette, and then each extension and image."""
+    """The header with its palette, each extension and image, and the trailer with all after it."""
     start = 13 + _palette_size(data[10])
     yield data[:start]
     while (kind := data[start : start + 1]) not in (_TRAILER, b""):
-        if kind not in (_IMAGE, _EXTENSION):
-            raise ValueError("a block is of no known kind")
-        end = start + (11 + _palette_size(data[start + 9]) if kind == _IMAGE else 2)
-        while data[end]:
-            end += 1 + data[end]
-        yield data[start : end + 1]
+        end = start  # viewers pass over a stray byte
+        if kind in (_IMAGE, _EXTENSION):
+            try:
+                end += 11 + _palette_size(data[start + 9]) if kind == _IMAGE else 2
+                while data[end]:
+                    end += 1 + data[end]
+            except IndexError:
+                raise ValueError("it is cut short") from None
+            yield data[start : end + 1]
         start = end + 1
+    yield data[start:] or _TRAILER
 
 
 def _palette_size(flags: int) -> int:
