@@ -49,6 +49,8 @@ def decode(stream: IO[bytes], request: Request) -> Source:
         request.check_size(pixels := math.prod(struct.unpack_from("<5xHH", image)))
         check_file_length(stream, "gif", pixels)
     frames = np.stack(list(islice(_screens(header, images), numbers.start, numbers.stop)))
+    if pillow.open_image(stream, "gif").mode == "L" and (frames[..., :2] == frames[..., 1:3]).all():
+        frames = frames[..., 2:]  # grey, as a still with this palette is
     delays = [10.0 * struct.unpack_from("<4xH", images[number][0])[0] for number in numbers]
     repeats = [struct.unpack("<H", each[16:18])[0] for each in blocks if each.startswith(_LOOP[0])]
     loop = repeats[0] and repeats[0] + 1 if repeats else 1

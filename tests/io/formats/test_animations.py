@@ -38,6 +38,12 @@ def test_all_frames_are_read_with_their_timing(saved, format):
         load(file, max_pixels=71)
 
 
+def test_a_grey_gif_has_one_channel(saved, rng):
+    frames = rng.integers(0, 256, (3, 8, 12), np.uint8)
+    file = animate(saved, frames, "gif", duration=50, optimize=False)
+    assert np.array_equal(load(file).pixels, frames[..., None])
+
+
 def test_a_pillow_image_is_left_on_its_frame(saved):
     image = Image.open(animate(saved, FRAMES, "gif"))
     load(image)
