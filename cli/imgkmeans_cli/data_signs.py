@@ -60,7 +60,7 @@ class _Crosses(NamedTuple):
 def sign_of_data(pixels: np.ndarray) -> str | None:
     """Why (frames, height, width, channels) pixels seem to be data, if they do."""
     crosses = _Crosses(*(each * (each[3] > 0) for each in _Crosses.of(pixels)))
-    if may_be_classes(pixels) and _are_small_numbers(crosses.center[:3]):
+    if _are_small_numbers(crosses.center[:3]) and may_be_classes(pixels):
         return "its values are too small for a picture, and may be labels"
     if _is_hard(crosses.center[3]) and _are_regions(crosses):
         return "it has only flat regions with hard borders, which may be labels"

@@ -10,9 +10,8 @@ import numpy as np
 
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
-from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.codec import as_decoding_errors
-from imgkmeans.io.encoding import without_hidden_color
+from imgkmeans.io.encoding import shown_rgba
 from imgkmeans.io.files import rewrite
 from imgkmeans.io.formats import gif, png
 from imgkmeans.io.formats.exif import read_exif
@@ -246,7 +245,8 @@ class PngRewrite(Rewrite):
         if not (has_numbers or self._keeps_every_color):
             return
         result = load(BytesIO(new), max_pixels=self.reading.get("max_pixels"))
-        is_same = np.array_equal(_shown(self._source.pixels), _shown(result.pixels))
+        before, after = (shown_rgba(each.pixels, np.uint16) for each in (self._source, result))
+        is_same = np.array_equal(before, after)
         if has_numbers and is_same:
             raise KeepOriginal("its values may be labels, and are in the palette already")
         if self._keeps_every_color and not is_same:
@@ -270,7 +270,3 @@ class PngRewrite(Rewrite):
     @property
     def _has_gray_profile(self) -> bool:
         return b"iCCP" in self._chunks and not self._header.has_color
-
-
-def _shown(colors: np.ndarray) -> np.ndarray:
-    return without_hidden_color(to_rgba(to_depth(colors, np.uint16)))

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from imgkmeans.errors import InputError
-from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.io.encoding import without_hidden_color
+from imgkmeans.io.encoding import shown_rgba
 from imgkmeans.io.reading import ReadOptions, load
 from imgkmeans.io.source import Source
 from imgkmeans.quantization.api import quantize
@@ -30,21 +29,18 @@ def quantize_nine_patch(image: Any, **options: Any) -> tuple[Quantized, str | No
     source = load(image, **reading)
     border = np.ones(source.pixels.shape[1:3], bool)
     border[1:-1, 1:-1] = False
-    border[border] = _matches(_shown(source.pixels[0, border]), _MARKS).any(1)
-    marks, numbers = np.unique(_shown(source.pixels[0, border]), axis=0, return_inverse=True)
+    outermost = shown_rgba(source.pixels[0, border], np.uint8)
+    border[border] = is_mark = _matches(outermost, _MARKS).any(1)
+    marks, numbers = np.unique(outermost[is_mark], axis=0, return_inverse=True)
     count = options["colors"]
     if options["palette"] is None and not (isinstance(count, int) and count <= len(marks)):
         options["keep"] = [*options["keep"], *marks[marks[:, 3] > 0]]
     result = quantize(source, **options)
-    matches = _matches(marks, _shown(result.palette.entries))
+    matches = _matches(marks, shown_rgba(result.palette.entries, np.uint8))
     if not matches.any(1).all():
         return result, _SPOILED
     result.indices[..., border] = matches.argmax(1)[numbers.ravel()]
     return result, None
-
-
-def _shown(colors: np.ndarray) -> np.ndarray:
-    return without_hidden_color(to_rgba(to_depth(colors, np.uint8)))
 
 
 def _matches(colors: np.ndarray, others: np.ndarray) -> np.ndarray:

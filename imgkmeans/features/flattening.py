@@ -92,7 +92,7 @@ def _band_ranges(source: Source) -> tuple[NDArray, NDArray]:
     if not _is_picture(source, low, high):
         low, high = _without_fills(source, low, high)
     if _is_picture(source, low, high):
-        return np.zeros_like(low), np.full_like(low, source.sensor_white or source.white)
+        return np.zeros_like(low), np.full_like(low, source.apparent_white)
     return low, high
 
 

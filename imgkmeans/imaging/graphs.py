@@ -73,15 +73,15 @@ def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bo
     return network.trees > 0
 
 
-def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32] | None = None) -> Mask:
+def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32]) -> Mask:
     """Choose pixels by their gains and the costs of parting each kind of `NEIGHBORS`.
 
     Pixels of infinite gain stay out of the graph, and those that share a number above 0 in `groups`
     make one node, so the work follows the part of the image that is in question.
     """
     free = np.isfinite(gains)
-    single = free if groups is None else free & (groups == 0)
-    nodes = np.zeros(gains.shape, np.int32) if groups is None else groups * free
+    single = free & (groups == 0)
+    nodes = groups * free
     first = int(nodes.max()) + 1
     count = first + np.count_nonzero(single)
     nodes[single] = np.arange(first, count, dtype=np.int32)

@@ -91,6 +91,11 @@ def without_hidden_color(colors: NDArray) -> NDArray:
     return cleaned
 
 
+def shown_rgba(colors: NDArray, dtype: type) -> NDArray:
+    """Colours as RGBA of one depth, in which those that look the same are equal."""
+    return without_hidden_color(to_rgba(to_depth(colors, dtype)))
+
+
 # --- Indexed images ---
 
 

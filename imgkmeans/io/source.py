@@ -253,6 +253,11 @@ class Source:
         """The value of white, and of opaque, if the pixels are colours."""
         return full_scale(self.color_dtype or self.pixels.dtype)
 
+    @property
+    def apparent_white(self) -> int:
+        """The value that looks white: `sensor_white` if there is one, and else `white`."""
+        return self.sensor_white or self.white
+
     @cached_property
     def valid(self) -> NDArray[np.bool_] | None:
         """False where a pixel is masked out, nodata or not finite; None if none is."""

@@ -9,7 +9,7 @@ from imgkmeans.imaging.filters import Mask, Plane, dilate, smooth
 from imgkmeans.imaging.framing import Framing
 from imgkmeans.imaging.resizing import block_maxima, enlarge, fill_gaps, shrink
 from imgkmeans.masks.backdrop import find_backdrop, is_shade
-from imgkmeans.masks.views import WORKING_PIXELS, View
+from imgkmeans.masks.views import View, working_factor
 
 _FRINGE = 2  # pixels of the small copy around the subject, which have some of its colour
 _DEEPEST = 0.05  # of the backdrop's brightness: where the subject stands, its shadow is near black
@@ -55,7 +55,7 @@ def _fading(length: int, start: float, stop: float) -> Plane:
 
 def _shade(colors: NDArray[np.uint8], mask: Mask) -> Plane | None:
     """The share of the backdrop's light that is missing at each pixel; None if it is not plain."""
-    factor = 1 << (mask.size // WORKING_PIXELS).bit_length() // 2
+    factor = working_factor(mask.size)
     backdrop = find_backdrop(shrink(np.ascontiguousarray(colors), factor))
     if backdrop is None:
         return None
@@ -69,6 +69,5 @@ def _shade(colors: NDArray[np.uint8], mask: Mask) -> Plane | None:
     # Within the backdrop's own unevenness a shadow fades out, so that the rest is wholly clear.
     missing *= (missing / tolerance - 1).clip(0, 1)
     parts = find_components(subject | (missing > 0), diagonal=True)
-    touches = np.bincount(parts.paint()[subject], minlength=len(parts.sizes)) > 0
-    shade = np.where(parts.paint(touches), missing / light, 0).astype(np.float32)
+    shade = np.where(parts.paint(parts.holding(subject)), missing / light, 0).astype(np.float32)
     return enlarge(smooth(fill_gaps(shade, is_ground)), factor, mask.shape).clip(0, 1)

@@ -46,7 +46,7 @@ class View(NamedTuple):
         """The same, with hidden pixels filled from around them, so that they make no edges."""
         if self.visible is None or self.visible.all():
             return self._replace(visible=None)
-        factor = 1 << (self.visible.size // WORKING_PIXELS).bit_length() // 2
+        factor = working_factor(self.visible.size)
         shown, colors = ~block_maxima(~self.visible, factor), self.colors.copy()
         for channel, small in enumerate(shrink(self.colors, factor).transpose(2, 0, 1)):
             filled = np.rint(fill_gaps(small.astype(np.float32), shown)).astype(np.uint8)
@@ -86,6 +86,11 @@ class View(NamedTuple):
         inside = np.zeros(self.colors.shape[:2], bool)
         inside[self.box] = True
         return inside
+
+
+def working_factor(pixels: int) -> int:
+    """The power of two that shrinks an image of so many pixels to about the small copy's size."""
+    return 1 << (pixels // WORKING_PIXELS).bit_length() // 2
 
 
 def widened(box: Box, margin: int, shape: tuple[int, ...]) -> Box:

@@ -122,7 +122,7 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
         **numbered("intensity_mean", means),
     }
     if source.kind == "rgb":
-        table["color"] = hex_colors(means / (source.sensor_white or source.white))
+        table["color"] = hex_colors(means / source.apparent_white)
     return table | _real_columns(totals, Calibration.of(source))
 
 

@@ -112,5 +112,5 @@ def _properties(
     if not _is_rgb8(source):
         columns |= numbered("intensity_mean", means)
     if source.kind == "rgb":
-        columns["color"] = hex_colors(means / (source.sensor_white or source.white))
+        columns["color"] = hex_colors(means / source.apparent_white)
     return columns

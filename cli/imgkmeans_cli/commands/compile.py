@@ -134,7 +134,9 @@ def left_out(job: str) -> tuple[str, ...]:
     if not job.startswith("quantize"):
         return ("*.gif",)
     slow = "large.jpg", "glow.png", "scan.png"
-    return ("*.gif", *slow) if "svg" in job else slow if "--quality" in job else ()
+    if "svg" in job:
+        return "*.gif", *slow
+    return slow if "--quality" in job else ()
 
 
 def _run(scratch: Path, numbered_job: tuple[int, str]) -> None:

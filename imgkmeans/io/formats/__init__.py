@@ -153,11 +153,6 @@ def has_planes(path: str | Path) -> bool:
     return _probe(path, ("tiff",), lambda tiff, stream: tiff.has_frames(stream))
 
 
-def is_png(path: str | Path) -> bool:
-    """Whether a file starts with a whole PNG header."""
-    return _probe(path, ("png",), lambda png, stream: png.Header.read(stream) is not None)
-
-
 def is_gray_png(path: str | Path) -> bool:
     """Whether a file is a PNG of plain grey, without alpha or a palette."""
     return _probe(

@@ -52,8 +52,8 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     if pillow.open_image(stream, "gif").mode == "L" and (frames[..., :2] == frames[..., 1:3]).all():
         frames = frames[..., 2:]  # grey, as a still with this palette is
     delays = [10.0 * struct.unpack_from("<4xH", images[number][0])[0] for number in numbers]
-    repeats = [struct.unpack("<H", each[16:18])[0] for each in blocks if each.startswith(_LOOP[0])]
-    loop = repeats[0] and repeats[0] + 1 if repeats else 1
+    repeats = (struct.unpack("<H", each[16:18])[0] for each in blocks if each.startswith(_LOOP[0]))
+    loop = pillow.gif_plays(next(repeats, None))
     return request.source(without_opaque_alpha(frames), durations=tuple(delays), loop=loop)
 
 

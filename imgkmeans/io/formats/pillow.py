@@ -67,7 +67,7 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
         dpi=info.get("dpi"),
         profile=info.get("icc_profile"),
         durations=tuple(durations) if image.format in _ANIMATED else None,
-        loop=_play_count(image.format, info),
+        loop=gif_plays(info.get("loop")) if image.format == "GIF" else info.get("loop", 0),
     )
 
 
@@ -98,11 +98,9 @@ def _stacked(frames: list[NDArray], request: Request) -> NDArray:
     return without_opaque_alpha(np.stack(frames))
 
 
-def _play_count(format: str | None, info: dict[Any, Any]) -> int:
+def gif_plays(repeats: int | None) -> int:
     """GIF alone counts repeats, not plays, and plays once if it has no count."""
-    if format != "GIF":
-        return info.get("loop", 0)
-    return 1 if "loop" not in info else info["loop"] and info["loop"] + 1
+    return 1 if repeats is None else repeats and repeats + 1
 
 
 def to_images(frames: NDArray[np.uint8]) -> list[Image.Image]:

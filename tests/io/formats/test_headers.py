@@ -9,7 +9,7 @@ from PIL import GifImagePlugin, Image
 
 import imgkmeans as ik
 from imgkmeans.io.encoding import encode_frames
-from imgkmeans.io.formats import has_planes, is_animated, is_gray_png, is_png
+from imgkmeans.io.formats import has_planes, is_animated, is_gray_png
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 
@@ -80,10 +80,10 @@ def test_probes_answer_from_the_content(tmp_path, format, count):
     first.save(path := tmp_path / "image", format, save_all=True, append_images=rest)
     assert is_animated(path) == (count > 1 and format in ("gif", "webp"))
     assert has_planes(path) == (count > 1 and format == "tiff")
-    assert is_png(path) == is_gray_png(path) == (format == "png")
+    assert is_gray_png(path) == (format == "png")
 
 
-@pytest.mark.parametrize("probe", [has_planes, is_animated, is_gray_png, is_png])
+@pytest.mark.parametrize("probe", [has_planes, is_animated, is_gray_png])
 @pytest.mark.parametrize("start", [b"", b"GIF89a", b"II*\0", b"\x89PNG\r\n\x1a\n"])
 def test_probes_raise_nothing_for_a_missing_or_damaged_file(tmp_path, probe, start):
     path = tmp_path / "image"
