@@ -18,8 +18,8 @@ from scipy.ndimage import gaussian_filter
 from timing import images_in, parse_arguments, print_table
 
 import imgkmeans as ik
-from imgkmeans.quantization.difference import ciede2000
-from imgkmeans.quantization.ssimulacra import Reference
+from imgkmeans.quantization.scoring.difference import ciede2000
+from imgkmeans.quantization.scoring.ssimulacra import Reference
 
 QUALITY, FRAMES, MILLISECONDS = 75, 12, 80
 INKS = {

@@ -18,9 +18,9 @@ import imgkmeans as ik
 from imgkmeans.features.maps import feature_map, without_position
 from imgkmeans.features.planes import to_planes
 from imgkmeans.io.reading import load
-from imgkmeans.segmentation import merging
-from imgkmeans.segmentation.merging import SUPERPIXELS, build_graph
-from imgkmeans.segmentation.superpixels import grow_superpixels
+from imgkmeans.segmentation.partitions import merging
+from imgkmeans.segmentation.partitions.merging import SUPERPIXELS, build_graph
+from imgkmeans.segmentation.partitions.superpixels import grow_superpixels
 
 FEWEST_REGIONS = 5
 

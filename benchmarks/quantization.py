@@ -19,8 +19,8 @@ from pylette import extract_colors
 from timing import images_in, parse_arguments, print_table, race, versus_fastest
 
 import imgkmeans as ik
-from imgkmeans.quantization.difference import ciede2000
-from imgkmeans.quantization.ssimulacra import Reference
+from imgkmeans.quantization.scoring.difference import ciede2000
+from imgkmeans.quantization.scoring.ssimulacra import Reference
 
 PROGRAMS = Path(sys.executable).parent
 SETTINGS = (16, False), (256, False), (16, True), (256, True)

@@ -14,7 +14,7 @@ from .errors import MissingFileError as MissingFileError
 from .errors import OptionError as OptionError
 from .errors import SetupError as SetupError
 from .errors import TooLargeError as TooLargeError
-from .imaging.outlines import Polygon as Polygon
+from .imaging.outlines.rings import Polygon as Polygon
 from .io.picture import Picture as Picture
 from .io.reading import read_image as read_image
 from .masks.api import foreground as foreground
@@ -22,15 +22,15 @@ from .masks.result import Foreground as Foreground
 from .quantization.api import extract_palette as extract_palette
 from .quantization.api import fit_palette as fit_palette
 from .quantization.api import quantize as quantize
-from .quantization.difference import Difference as Difference
 from .quantization.palette import Palette as Palette
 from .quantization.result import Quantized as Quantized
+from .quantization.scoring.difference import Difference as Difference
 from .segmentation.api import fit_segmenter as fit_segmenter
 from .segmentation.api import segment as segment
 from .segmentation.choice import KChoice as KChoice
 from .segmentation.choice import choose_k as choose_k
-from .segmentation.partitions import regions as regions
-from .segmentation.partitions import superpixels as superpixels
+from .segmentation.partitions.api import regions as regions
+from .segmentation.partitions.api import superpixels as superpixels
 from .segmentation.result import Segmentation as Segmentation
 from .segmentation.segmenter import Segmenter as Segmenter
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imgkmeans as ik
-from imgkmeans.masks import refiner
+from imgkmeans.masks.objects import refiner
 from imgkmeans.transforms import Foreground, Quantize, Regions, Segment, Superpixels
 
 torch = pytest.importorskip("torch")

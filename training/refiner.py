@@ -1,6 +1,6 @@
 """Fit the network that turns a guess at a mask into alpha, on generated composites alone.
 
-python training/refiner.py imgkmeans/masks/refiner.npz CHECKPOINT
+python training/refiner.py imgkmeans/masks/objects/refiner.npz CHECKPOINT
 
 A run goes on from CHECKPOINT if that file exists.
 """
@@ -22,9 +22,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from train import UNet, descend, optimizers_of
 
-from imgkmeans.masks.mixtures import CHANNELS, color_counts, input_channels
 from imgkmeans.masks.network import MAPS
-from imgkmeans.masks.refiner import REFINED, ROUGH, TIGHT
+from imgkmeans.masks.objects.mixtures import CHANNELS, color_counts, input_channels
+from imgkmeans.masks.objects.refiner import REFINED, ROUGH, TIGHT
 from imgkmeans.runtime import run_inline
 
 WIDTHS = 32, 32, 48, 64

@@ -20,8 +20,10 @@ from sklearn.model_selection import cross_val_predict
 
 import imgkmeans as ik
 from imgkmeans.imaging.window import bounding_box
-from imgkmeans.masks import doubts, objects, saliency
-from imgkmeans.masks.views import View
+from imgkmeans.masks import doubts
+from imgkmeans.masks.objects import finding as objects
+from imgkmeans.masks.objects import saliency
+from imgkmeans.masks.objects.views import View
 
 FILE = Path(doubts.__file__).with_name("regressions.json")
 CAUTION = 0.5  # log-odds off the saliency, since the cuts that follow are biased toward the subject

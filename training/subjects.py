@@ -2,7 +2,8 @@
 
 A head fitted to half of the photos is tried on the others, which gives the held-out score and the
 failures that the doubt is fitted to. Then one is fitted to all, and written to
-imgkmeans/masks/subjects.npz. CACHE is a folder for the transformer's activations, 8 MB a photo.
+imgkmeans/masks/objects/subjects.npz. CACHE is a folder for the transformer's activations, 8 MB a
+photo.
 """
 
 import sys
@@ -21,8 +22,8 @@ from imgkmeans.features.dinov2 import Activations, transformer
 from imgkmeans.features.learned import PATCHES, network_input
 from imgkmeans.imaging.resizing import resize
 from imgkmeans.imaging.window import bounding_box
-from imgkmeans.masks import subjects
-from imgkmeans.masks.subjects import LAYERS, POINTS, ROUNDS, head_cues, head_inputs
+from imgkmeans.masks.objects import subjects
+from imgkmeans.masks.objects.subjects import LAYERS, POINTS, ROUNDS, head_cues, head_inputs
 
 FILE = Path(subjects.__file__).with_name("subjects.npz")
 WIDTH = 64
@@ -41,7 +42,7 @@ class Example(NamedTuple):
 
 
 class Head(nn.Module):
-    """The graph in imgkmeans/masks/subjects.py."""
+    """The graph in imgkmeans/masks/objects/subjects.py."""
 
     def __init__(self) -> None:
         super().__init__()

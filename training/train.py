@@ -1,8 +1,8 @@
 """Fit the network that finds ink or cells, and write its weights.
 
-python training/train.py documents DATA imgkmeans/masks/documents.npz
-python training/train.py cells DATA imgkmeans/masks/cells.npz
-python training/train.py cells DATA imgkmeans/masks/cells.npz --refine
+python training/train.py documents DATA imgkmeans/masks/marks/documents.npz
+python training/train.py cells DATA imgkmeans/masks/marks/cells.npz
+python training/train.py cells DATA imgkmeans/masks/marks/cells.npz --refine
 """
 
 import argparse
@@ -21,7 +21,7 @@ from pages import Pages
 from torch import Tensor, nn
 from torch.nn import functional
 
-from imgkmeans.masks.contrast import CHANNELS, Contrast
+from imgkmeans.masks.marks.contrast import CHANNELS, Contrast
 from imgkmeans.masks.network import MAPS
 from imgkmeans.runtime import run_inline
 

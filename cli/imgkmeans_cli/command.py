@@ -56,7 +56,7 @@ def image_command(
         own = [parameter.name or "" for parameter in command.params]
 
         def callback(**values: Any) -> None:
-            from imgkmeans_cli.running import run
+            from imgkmeans_cli.run.running import run
 
             if sys.platform == "win32":  # whose shells leave wildcards to the program
                 values["inputs"] = [path for each in values["inputs"] for path in _matching(each)]

@@ -7,10 +7,10 @@ import numpy as np
 
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.modes import find_modes
-from imgkmeans.core.nearest import block_distances, nearest
 from imgkmeans.core.points import TILE, Points, from_rows
 from imgkmeans.core.sampling import drop_weightless, moments_of, sample
-from imgkmeans.core.splitting import split
+from imgkmeans.core.search.nearest import block_distances, nearest
+from imgkmeans.core.seeding.splitting import split
 from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

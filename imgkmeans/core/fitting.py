@@ -4,17 +4,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from imgkmeans.core import seeding
 from imgkmeans.core.dataset import Data, Dataset, each_part
 from imgkmeans.core.driver import iterate
-from imgkmeans.core.kdtree import kd_sorted
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
-from imgkmeans.core.nearest import MOST_PRUNED_DIMENSIONS
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.core.rule import Rule
 from imgkmeans.core.sampling import coreset, drop_weightless, moments_of
+from imgkmeans.core.search.kdtree import kd_sorted
+from imgkmeans.core.search.nearest import MOST_PRUNED_DIMENSIONS
+from imgkmeans.core.seeding import methods as seeding
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress
 from imgkmeans.runtime.lanes import WIDTH

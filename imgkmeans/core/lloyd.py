@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
-from imgkmeans.core.nearest import block_size, nearest, searcher
 from imgkmeans.core.points import TILE, Index, Points
+from imgkmeans.core.search.nearest import block_size, nearest, searcher
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH

@@ -7,9 +7,9 @@ criteria for the number of clusters would count those mixes as clusters.
 import numpy as np
 
 from imgkmeans.blends import blended
-from imgkmeans.core.nearest import block_distances
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import moments_of
+from imgkmeans.core.search.nearest import block_distances
 
 # Radii of a mode, in standard deviations of all the points: for clean fills, then for noisy ones.
 _RADII = 0.02, 0.06

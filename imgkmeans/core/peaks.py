@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.dataset import Data, each_part
-from imgkmeans.core.kdtree import kd_sorted
-from imgkmeans.core.nearest import MOST_PRUNED_DIMENSIONS, nearest
 from imgkmeans.core.points import TILE, Points, from_columns, from_rows
 from imgkmeans.core.sampling import drop_weightless, moments_of, sample
+from imgkmeans.core.search.kdtree import kd_sorted
+from imgkmeans.core.search.nearest import MOST_PRUNED_DIMENSIONS, nearest
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH

@@ -32,7 +32,9 @@ class Algorithm(NamedTuple):
     kind: Literal["exact", "search", "beyond memory", "objective", "soft"]
     use: str  # what to use it for, as the docs say
     options: tuple[str, ...] = ()  # the keywords of `kmeans` that are its own
-    start: str | None = "seeding.best_of_trials"  # for init="auto"; None if it takes k instead
+    start: str | None = (
+        "seeding.methods.best_of_trials"  # for init="auto"; None if it takes k instead
+    )
     random: bool = False  # takes a generator, as `random`
     local_search: bool = False  # only finds the way: points are sorted first, and Lloyd steps end
     picks_points: bool = False  # its centres are some of the points
@@ -88,7 +90,7 @@ ALGORITHMS = {
         local_search=True,
     ),
     "breathing": Algorithm(
-        "breathing.thorough",
+        "seeding.breathing.thorough",
         "search",
         "a lower error than restarts",
         random=True,
@@ -160,12 +162,12 @@ ALGORITHMS = {
 # Each is called as ``seeder(points, k, random)`` and returns centres.
 INITS = {
     "auto": None,
-    "split": "seeding.split_widest",
-    "k-means++": "seeding.plus_plus",
-    "forgy": "seeding.forgy",
-    "random-partition": "seeding.random_partition",
-    "maximin": "seeding.maximin",
-    "bradley-fayyad": "seeding.bradley_fayyad",
+    "split": "seeding.methods.split_widest",
+    "k-means++": "seeding.methods.plus_plus",
+    "forgy": "seeding.methods.forgy",
+    "random-partition": "seeding.methods.random_partition",
+    "maximin": "seeding.methods.maximin",
+    "bradley-fayyad": "seeding.methods.bradley_fayyad",
 }
 
 # The ways to choose k, and what their scores are.

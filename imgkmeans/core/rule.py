@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from imgkmeans.core.nearest import block_distances, least_costs, nearest, squared_distances
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.registry import ALGORITHMS
+from imgkmeans.core.search.nearest import block_distances, least_costs, nearest, squared_distances
 from imgkmeans.errors import InputError
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes

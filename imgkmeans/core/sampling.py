@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.dataset import Data, each_part
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import TILE, Points, from_columns
+from imgkmeans.core.search.nearest import nearest
 from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -158,8 +158,8 @@ def indexed_to_svg(
 
     With `blends`, the first entry is the only clear one.
     """
-    from imgkmeans.io.formats import svg
     from imgkmeans.io.palettes.notation import to_hex
+    from imgkmeans.io.vectors import svg
 
     rgba = to_rgba(to_depth(entries, np.uint8))
     if blends is None:

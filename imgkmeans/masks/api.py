@@ -17,12 +17,12 @@ from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
-from imgkmeans.masks.marks import find_marks
-from imgkmeans.masks.objects import find_object
+from imgkmeans.masks.marks.finding import find_marks
+from imgkmeans.masks.objects.finding import find_object
+from imgkmeans.masks.objects.refiner import opacity_of
+from imgkmeans.masks.objects.views import Box, View
 from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
-from imgkmeans.masks.refiner import opacity_of
 from imgkmeans.masks.result import Foreground
-from imgkmeans.masks.views import Box, View
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.bands import as_measured, select_bands
 from imgkmeans.segmentation.options import SegmentOptions

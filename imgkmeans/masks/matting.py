@@ -10,9 +10,16 @@ from imgkmeans.imaging.filters import Mask, dilate, near_outline
 from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, shrink
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
-from imgkmeans.masks.mixtures import Colors, Opacity, subject_colors
-from imgkmeans.masks.refiner import OPAQUE, TIGHT, Window, opacity_of, outline_windows, refine
-from imgkmeans.masks.views import View
+from imgkmeans.masks.objects.mixtures import Colors, Opacity, subject_colors
+from imgkmeans.masks.objects.refiner import (
+    OPAQUE,
+    TIGHT,
+    Window,
+    opacity_of,
+    outline_windows,
+    refine,
+)
+from imgkmeans.masks.objects.views import View
 from imgkmeans.runtime import map_tasks
 
 INK_FRINGE = 0.06  # alphas of ink this near 0 or 1 are noise: more gives a cleaner and harder edge

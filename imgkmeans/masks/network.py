@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.masks.contrast import Contrast
+from imgkmeans.masks.marks.contrast import Contrast
 from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

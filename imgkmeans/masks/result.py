@@ -17,21 +17,21 @@ from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, check_tolerance
+from imgkmeans.io.labels.overlays import YELLOW, draw_boundaries, draw_fill
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.overlays import YELLOW, draw_boundaries, draw_fill
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.sizing import reframed_metadata
 from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.compositing import composite, cut_out, opacity
 from imgkmeans.masks.doubts import Doubt
+from imgkmeans.masks.marks.watershed import split_clumps
 from imgkmeans.masks.matting import Matte, soft_edge
-from imgkmeans.masks.mixtures import Opacity
+from imgkmeans.masks.objects.mixtures import Opacity
+from imgkmeans.masks.objects.views import Box, widened
 from imgkmeans.masks.options import Scene
 from imgkmeans.masks.shadows import with_shadow
-from imgkmeans.masks.views import Box, widened
-from imgkmeans.masks.watershed import split_clumps
+from imgkmeans.segmentation.reporting.table import Table
 from imgkmeans.segmentation.result import Segmentation
-from imgkmeans.segmentation.table import Table
 
 _FAINT = 0.1  # of alpha: fainter pixels may lie in the margin of a canvas
 

@@ -8,8 +8,8 @@ from imgkmeans.imaging.depth import cast, full_scale, to_depth
 from imgkmeans.imaging.filters import Mask, Plane, dilate, smooth
 from imgkmeans.imaging.framing import Framing
 from imgkmeans.imaging.resizing import block_maxima, enlarge, fill_gaps, shrink
-from imgkmeans.masks.backdrop import find_backdrop, is_shade
-from imgkmeans.masks.views import View, working_factor
+from imgkmeans.masks.objects.backdrop import find_backdrop, is_shade
+from imgkmeans.masks.objects.views import View, working_factor
 
 _FRINGE = 2  # pixels of the small copy around the subject, which have some of its colour
 _DEEPEST = 0.05  # of the backdrop's brightness: where the subject stands, its shadow is near black

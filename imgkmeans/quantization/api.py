@@ -16,6 +16,7 @@ from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import InMemoryImage, TiledImage
+from imgkmeans.quantization.fitting.summary import pool
 from imgkmeans.quantization.options import (
     Colors,
     Depth,
@@ -32,7 +33,6 @@ from imgkmeans.quantization.parameters import DOMINANT, FitParameters
 from imgkmeans.quantization.pipeline import Pipeline
 from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated, has_content
 from imgkmeans.quantization.result import Quantized, Target
-from imgkmeans.quantization.summary import pool
 from imgkmeans.runtime import Progress, start_task
 
 
@@ -341,7 +341,7 @@ def extract_palette(
     >>> ik.extract_palette("coffee.png", style="vivid").roles()["vibrant"].color
     >>> ik.extract_palette(["coffee.png", "chelsea.png"], 8, ignore="black").save("warm.gpl")
     """
-    from imgkmeans.quantization.extraction import dominant_colors, visible_colors
+    from imgkmeans.quantization.extraction.dominant import dominant_colors, visible_colors
 
     options = ExtractOptions(colors, space, effort, keep, algorithm, init, seed, ignore, style)
     params, ignored = FitParameters.of(options, DOMINANT), listed_colors(ignore)

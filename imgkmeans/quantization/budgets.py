@@ -16,10 +16,9 @@ from imgkmeans.io.encoding import encode_frames
 from imgkmeans.io.formats import format_name
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.quantization.appearance import CLEAR, TRANSLUCENT, opacity
-from imgkmeans.quantization.difference import mean_errors, worst_tile_error
-from imgkmeans.quantization.fitting import required_entries
-from imgkmeans.quantization.flat_colors import exact_colors, find_fills
-from imgkmeans.quantization.histogram import Histogram, count_colors
+from imgkmeans.quantization.fitting.entries import required_entries
+from imgkmeans.quantization.fitting.flat_colors import exact_colors, find_fills
+from imgkmeans.quantization.fitting.histogram import Histogram, count_colors
 from imgkmeans.quantization.keys import keys_of, look_up
 from imgkmeans.quantization.lossy.changes import as_gif_shows
 from imgkmeans.quantization.lossy.copying import choose_for_deflate
@@ -27,12 +26,13 @@ from imgkmeans.quantization.lossy.goals import Attempt, QualityGoal, SizeGoal, b
 from imgkmeans.quantization.lossy.patching import choose_for_apng
 from imgkmeans.quantization.lossy.search import MOST_CODED, Coder, Search
 from imgkmeans.quantization.lossy.walking import choose_for_lzw
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans.quantization.parameters import CODED, LEAST_SQUARES
 from imgkmeans.quantization.pipeline import Assignment, Pipeline, opacities_of
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.result import Quantized, Target
+from imgkmeans.quantization.scoring.difference import mean_errors, worst_tile_error
 from imgkmeans.runtime import map_blocks
 
 _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes

@@ -15,7 +15,7 @@ from imgkmeans.io.formats import MOST_COLORS
 from imgkmeans.io.palettes.notation import parse_colors, to_hex
 from imgkmeans.io.picture import ShownAsPicture
 from imgkmeans.quantization.appearance import WORKING_SPACES
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.options import Colors, Space
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def as_palette(value: Colors) -> Palette:
 def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:
     """A palette's search tables for a working space, at its own depth or at 8 bits, built once."""
     if (space, eight_bit) not in palette._mappers:
-        from imgkmeans.quantization.neutrals import keeping_greys
+        from imgkmeans.quantization.matching.neutrals import keeping_greys
 
         entries = to_rgba(palette.colors if eight_bit else palette.entries)
         working = WORKING_SPACES[space]

@@ -13,11 +13,20 @@ import numpy as np
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.quantization.appearance import CLEAR, TRANSLUCENT, opacity
-from imgkmeans.quantization.fitting import fit_entries
-from imgkmeans.quantization.flat_colors import find_fills
-from imgkmeans.quantization.histogram import Histogram, count_colors
+from imgkmeans.quantization.fitting.entries import fit_entries
+from imgkmeans.quantization.fitting.flat_colors import find_fills
+from imgkmeans.quantization.fitting.histogram import Histogram, count_colors
+from imgkmeans.quantization.fitting.summary import (
+    ColorSummary,
+    Sample,
+    find_opacities,
+    growing_summaries,
+    merge_opacities,
+    pool,
+    summarize_colors,
+)
 from imgkmeans.quantization.keys import keys_of
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.options import Dither, QuantizeOptions
 from imgkmeans.quantization.palette import Palette, as_palette, mapper_of
 from imgkmeans.quantization.parameters import (
@@ -28,15 +37,6 @@ from imgkmeans.quantization.parameters import (
     Freedom,
 )
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
-from imgkmeans.quantization.summary import (
-    ColorSummary,
-    Sample,
-    find_opacities,
-    growing_summaries,
-    merge_opacities,
-    pool,
-    summarize_colors,
-)
 from imgkmeans.runtime import Progress
 
 _NEAR_FILL = 5.0  # CIEDE2000: a flat fill farther than this from a given palette is mixed from it
@@ -193,7 +193,7 @@ class Pipeline(NamedTuple):
 
     def _dithered(self, plain: Assignment, histogram: Histogram) -> Assignment:
         """Add dithering, unless the palette has every colour of the image."""
-        from imgkmeans.quantization.difference import ciede2000
+        from imgkmeans.quantization.scoring.difference import ciede2000
 
         mapper = plain.mapper
         if _all_among(histogram.colors, mapper.entries):

@@ -29,18 +29,18 @@ from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Tile
 from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
+from imgkmeans.quantization.fitting.summary import find_opacities
 from imgkmeans.quantization.palette import Palette, ResultPalette
 from imgkmeans.quantization.parameters import FitParameters, Freedom
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
-from imgkmeans.quantization.summary import find_opacities
 from imgkmeans.runtime import Progress
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from imgkmeans.quantization.difference import Difference
-    from imgkmeans.quantization.tracing import Traced
+    from imgkmeans.quantization.extraction.tracing import Traced
+    from imgkmeans.quantization.scoring.difference import Difference
 
 
 class Target(NamedTuple):
@@ -217,7 +217,7 @@ class Quantized(ShownAsPicture):
 
     def error(self) -> "Difference":
         """``psnr``, ``ciede2000`` and ``ssimulacra2``, without clear and masked-out pixels."""
-        from imgkmeans.quantization.difference import measure_difference
+        from imgkmeans.quantization.scoring.difference import measure_difference
 
         whole = self.compute("The error")
         visible = whole._snapshot.checked().visible
@@ -226,7 +226,7 @@ class Quantized(ShownAsPicture):
 
     def preview(self) -> Picture:
         """A sheet of the image before and after, a map of the error, and the palette."""
-        from imgkmeans.quantization.difference import draw_preview
+        from imgkmeans.quantization.scoring.difference import draw_preview
 
         whole = self.compute("A preview")
         before = whole._template.pixels[len(whole._template.pixels) // 2]
@@ -250,7 +250,7 @@ class Quantized(ShownAsPicture):
 
     def _shapes(self, tolerance: float | None) -> "tuple[Traced, float]":
         """What an SVG shows, and the tolerance or its default."""
-        from imgkmeans.quantization.tracing import Traced, trace
+        from imgkmeans.quantization.extraction.tracing import Traced, trace
 
         whole, target = self.compute("SVG"), self._target
         check_flat(self._shape, "SVG")

@@ -21,12 +21,12 @@ from imgkmeans.io.tiles.api import open_image
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign
 from imgkmeans.segmentation.bands import as_measured, without_faint_pixels
-from imgkmeans.segmentation.fitting import fit
+from imgkmeans.segmentation.clustering.fitting import fit
+from imgkmeans.segmentation.clustering.summary import merge, summarize_image
 from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
 from imgkmeans.segmentation.options import SegmentOptions, Space, feature_kind
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.summary import merge, summarize_image
 
 if TYPE_CHECKING:
     from imgkmeans.features.maps import FeaturesLike
@@ -160,7 +160,7 @@ def segment(
     fitting, labeling = (None, progress) if model or tiles.is_lazy else _halves(progress)
 
     if hints is not None or options.features:
-        from imgkmeans.segmentation.training import guided_model
+        from imgkmeans.segmentation.learning.training import guided_model
 
         tiles, model = guided_model(tiles, options, model, hints, features)
     if model is None:
@@ -246,7 +246,7 @@ def fit_segmenter(
     options = replace(options, nodata=reading.get("nodata"), features=feature_kind(features))
     stream = _reporting(each_image(images), progress)
     if hints is not None or options.features:
-        from imgkmeans.segmentation.training import train
+        from imgkmeans.segmentation.learning.training import train
 
         model = train(stream, options, hints, features, reading)
     else:

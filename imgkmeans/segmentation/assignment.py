@@ -17,10 +17,10 @@ from imgkmeans.io.tiles.image import Tile
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import Lanes
 from imgkmeans.segmentation.borders import Ballots, Smoothing, label_pixels, smooth_blocks
-from imgkmeans.segmentation.fitting import LEAST_SCATTER
+from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
+from imgkmeans.segmentation.clustering.summary import summary_halo
 from imgkmeans.segmentation.inputs import bands_for, prepare
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.summary import summary_halo
 
 # Smoothing counts in the classes' own scatter, so a clean graphic is left alone and noise is not.
 DILATIONS = 1, 2, 4, 8, 2, 1  # wide rounds clear blotches, and the last even out what they leave
@@ -85,7 +85,7 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
 def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> NDArray[np.int32]:
     image, blocks = prepare(model, tile), None
     if model.classifier:
-        from imgkmeans.segmentation.scoring import score_image
+        from imgkmeans.segmentation.learning.scoring import score_image
 
         of_pixels, of_blocks = score_image(model.classifier, image, model.feature_map, progress)
         progress = None  # scoring takes nearly all the time
@@ -107,7 +107,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
 
 def _smoothing(model: Segmenter, block: int) -> Smoothing:
     if model.classifier:
-        from imgkmeans.segmentation.scoring import smoothing_for
+        from imgkmeans.segmentation.learning.scoring import smoothing_for
 
         dilations, edge, own_weight = smoothing_for(model, block)
     else:

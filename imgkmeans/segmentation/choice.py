@@ -27,10 +27,10 @@ from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.image import InMemoryImage
 from imgkmeans.runtime import Progress
-from imgkmeans.segmentation.fitting import countable_points
+from imgkmeans.segmentation.clustering.fitting import countable_points
+from imgkmeans.segmentation.clustering.scaling import scaled_features
+from imgkmeans.segmentation.clustering.summary import summarize_image
 from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions, Space
-from imgkmeans.segmentation.scaling import scaled_features
-from imgkmeans.segmentation.summary import summarize_image
 
 _LEAST_IMAGE_SIDE = 16  # a 2-D array with a shorter side is points, whatever it holds
 _SMOOTH = 1.5  # variances between neighbours; a photo has under 0.5
@@ -57,7 +57,7 @@ class KChoice(ShownAsPicture):
 
     def plot(self) -> Picture:
         """Draw the scores, as an RGB array that has ``save(path)`` and shows in a notebook."""
-        from imgkmeans.segmentation.plotting import plot_scores
+        from imgkmeans.segmentation.reporting.plotting import plot_scores
 
         title = f"{self.method} chooses {self.k}: {CRITERIA[self.method]}"
         return Picture.of(plot_scores(self.scores, self.k, title), NO_METADATA)

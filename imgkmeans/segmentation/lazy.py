@@ -11,16 +11,21 @@ from numpy.typing import NDArray
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.formats import check_tolerance
-from imgkmeans.io.labels import label_meaning
+from imgkmeans.io.labels.encoding import label_meaning
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign, assign_halo, memberships
-from imgkmeans.segmentation.painting import as_input, paint_means, stored_pixels, tiff_meaning
+from imgkmeans.segmentation.reporting.painting import (
+    as_input,
+    paint_means,
+    stored_pixels,
+    tiff_meaning,
+)
+from imgkmeans.segmentation.reporting.table import Totals, measure
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.segmenter import Segmenter
-from imgkmeans.segmentation.table import Totals, measure
 
 
 class LazySegmentation(Segmentation):

@@ -19,20 +19,20 @@ from imgkmeans.io.formats import (
     check_format,
     check_tolerance,
 )
-from imgkmeans.io.labels import encode_labels, encode_memberships
+from imgkmeans.io.labels.encoding import encode_labels, encode_memberships
+from imgkmeans.io.labels.overlays import YELLOW, draw_boundaries, draw_fill, is_fine_grained
 from imgkmeans.io.maps import load_map
-from imgkmeans.io.overlays import YELLOW, draw_boundaries, draw_fill, is_fine_grained
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
-from imgkmeans.segmentation.painting import (
+from imgkmeans.segmentation.reporting.painting import (
     as_input,
     encode_painted,
     paint_means,
 )
-from imgkmeans.segmentation.table import (
+from imgkmeans.segmentation.reporting.table import (
     Table,
     Totals,
     measure,
@@ -44,8 +44,8 @@ from imgkmeans.segmentation.table import (
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from imgkmeans.imaging.outlines import Polygon
-    from imgkmeans.io.formats.svg import Box
+    from imgkmeans.imaging.outlines.rings import Polygon
+    from imgkmeans.io.vectors.svg import Box
     from imgkmeans.segmentation.segmenter import Segmenter
 
 _MOST_SPARE_LABELS = 1 << 20  # beyond one per pixel: each takes a row of every table
@@ -197,7 +197,7 @@ class Segmentation(ShownAsPicture):
         >>> ik.Segmentation.from_labels([[0, 1]], [[0, 9]]).polygons()[0].shell.tolist()
         [[1, 0], [2, 0], [2, 1], [1, 1], [1, 0]]
         """
-        from imgkmeans.imaging.outlines import trace_outlines
+        from imgkmeans.imaging.outlines.rings import trace_outlines
 
         tolerance = check_number("tolerance", tolerance, 0)
         return trace_outlines(self._flat("polygons()")[1], tolerance).polygons()
@@ -217,7 +217,7 @@ class Segmentation(ShownAsPicture):
         array([[0, 2],
                [2, 0]])
         """
-        from imgkmeans.segmentation.adjacency import border_lengths
+        from imgkmeans.segmentation.partitions.adjacency import border_lengths
 
         return border_lengths(self.compute("adjacency()")._labels_in_range(), self.count)
 
@@ -323,7 +323,7 @@ class Segmentation(ShownAsPicture):
         else:
             check_format(format, LABEL_FORMATS, "labels")
         if format in VECTOR_FORMATS:
-            from imgkmeans.segmentation.vectors import to_geojson, to_svg
+            from imgkmeans.segmentation.reporting.vectors import to_geojson, to_svg
 
             if format == "svg":
                 return to_svg(*self._flat("SVG"), self._category, tolerance, box)
@@ -333,7 +333,7 @@ class Segmentation(ShownAsPicture):
         if paint:
             return encode_painted(whole._painted(), format)
         if format == "json":
-            from imgkmeans.io.formats import coco
+            from imgkmeans.io.vectors import coco
 
             planes = labels.reshape(-1, *labels.shape[-2:])
             return coco.encode(planes, metadata, self._category, tolerance)
@@ -345,7 +345,7 @@ class Segmentation(ShownAsPicture):
 
     def _annotations(self, tolerance: float, category: str | None = None) -> dict[str, list]:
         """This image's part of a COCO data set of many."""
-        from imgkmeans.segmentation.vectors import to_annotations
+        from imgkmeans.segmentation.reporting.vectors import to_annotations
 
         labels = self._flat("A COCO data set")[1]
         return to_annotations(labels, self.count, category or self._category, tolerance)

@@ -18,8 +18,8 @@ from imgkmeans.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
     from imgkmeans.features.maps import FeatureMap
-    from imgkmeans.io.hints import Color, Hints
-    from imgkmeans.segmentation.classifier import Classifier
+    from imgkmeans.io.labels.hints import Color, Hints
+    from imgkmeans.segmentation.learning.classifier import Classifier
 
 _DOCUMENT = Document("segmenter", version=2)  # which only a model with a classifier needs
 
@@ -129,7 +129,7 @@ def _checked_fields(stored: dict[str, Any]) -> dict[str, Any]:
 def _checked_classifier(
     stored: dict[str, Any], settings: SegmentOptions, encoding: Encoding, centers: NDArray, **_: Any
 ) -> dict[str, Any]:
-    from imgkmeans.segmentation.classifier import Classifier
+    from imgkmeans.segmentation.learning.classifier import Classifier
 
     classifier = Classifier.from_json(stored["classifier"], encoding.bands, len(centers))
     takes_vectors = classifier.vector_weights is not None

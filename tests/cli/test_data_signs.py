@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 import imgkmeans as ik
-from imgkmeans_cli.data_signs import hides_picture, sign_of_data
+from imgkmeans_cli.originals.data_signs import hides_picture, sign_of_data
 
 SIDE = 160
 Y, X = np.indices((SIDE, SIDE))

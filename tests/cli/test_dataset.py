@@ -9,7 +9,7 @@ from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import imgkmeans as ik
-from imgkmeans_cli.records import Records
+from imgkmeans_cli.records.keeping import Records
 
 SEGMENT = "segment", "photos", "-c", 3, "--min-size", 20, "-o", "out", "--coco", "all.json"
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from imgkmeans.batch.finding import Found
 from imgkmeans_cli.job import Job
-from imgkmeans_cli.naming import Naming
+from imgkmeans_cli.run.naming import Naming
 
 JOB = Job(print, "labels", extras=["overlay.png"], keeps="tiff")
 

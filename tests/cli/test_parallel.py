@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import imgkmeans as ik
-from imgkmeans_cli.parallel import map_forked
+from imgkmeans_cli.run.parallel import map_forked
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from imgkmeans_cli import report
-from imgkmeans_cli.resuming import journal_of
-from imgkmeans_cli.table import Table
+from imgkmeans_cli.records import report
+from imgkmeans_cli.records.table import Table
+from imgkmeans_cli.run.resuming import journal_of
 
 SEGMENT = "segment", "photos", "--classes", 3, "-o", "out", "--table", "areas.csv"
 

@@ -96,7 +96,7 @@ def test_a_stopped_forced_run_resumes_with_the_outputs_of_the_old_fit(
     cli(*command, "-c", 4, "-o", "unbroken")
     cli(*command, "-c", 2, "-o", "out")
     with monkeypatch.context() as patch:
-        patch.setattr("imgkmeans_cli.running.map_locally", stop_after_one)
+        patch.setattr("imgkmeans_cli.run.running.map_locally", stop_after_one)
         assert cli(*command, "-c", 4, "-o", "out", "--force").exit_code
     result = cli(*command, "-c", 4, "-o", "out", "--skip-existing", "--json")
     statuses = [json.loads(line)["status"] for line in result.stdout.splitlines()]

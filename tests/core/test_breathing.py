@@ -1,8 +1,8 @@
 import numpy as np
 
-from imgkmeans.core.breathing import Breathing, drop_least_useful
 from imgkmeans.core.driver import iterate
 from imgkmeans.core.points import from_rows
+from imgkmeans.core.seeding.breathing import Breathing, drop_least_useful
 
 
 def test_breathing_keeps_pinned_centres(pixels, random):

@@ -3,11 +3,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import imgkmeans as ik
-from imgkmeans.core.breathing import drop_least_useful
-from imgkmeans.core.kdtree import Tree, kd_sorted
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import TILE, from_rows
-from imgkmeans.core.splitting import split
+from imgkmeans.core.search.kdtree import Tree, kd_sorted
+from imgkmeans.core.search.nearest import nearest
+from imgkmeans.core.seeding.breathing import drop_least_useful
+from imgkmeans.core.seeding.splitting import split
 
 
 @pytest.mark.parametrize("k", [1025, 4096, 9000])

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.rule import Rule
+from imgkmeans.core.search.nearest import nearest
 
 SHAPES = st.sampled_from([(3, np.float32), (10, np.float64), (37, np.float64)])
 

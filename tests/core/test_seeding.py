@@ -6,8 +6,14 @@ from scipy.spatial.distance import cdist
 
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.sampling import WeightedSampler, coreset, moments_of, sample
-from imgkmeans.core.seeding import best_of_trials, forgy, maximin, plus_plus, random_partition
-from imgkmeans.core.splitting import split
+from imgkmeans.core.seeding.methods import (
+    best_of_trials,
+    forgy,
+    maximin,
+    plus_plus,
+    random_partition,
+)
+from imgkmeans.core.seeding.splitting import split
 
 
 def error(points, centers):

@@ -4,8 +4,8 @@ import rasterio.features
 import shapely
 from scipy import ndimage
 
-from imgkmeans.imaging import outlines
-from imgkmeans.imaging.outlines import trace_outlines
+from imgkmeans.imaging.outlines import rings as outlines
+from imgkmeans.imaging.outlines.rings import trace_outlines
 
 
 def noise(seed):
@@ -68,7 +68,7 @@ def test_blocks_change_nothing_and_hold_every_polygon_once(monkeypatch):
     labels = np.random.default_rng(0).integers(0, 3, (30, 30))
     whole = trace_outlines(labels, 1)
     monkeypatch.setattr(outlines, "_BLOCK_RUNS", 7)
-    monkeypatch.setattr("imgkmeans.imaging.simplifying._BLOCK_RINGS", 3)
+    monkeypatch.setattr("imgkmeans.imaging.outlines.simplifying._BLOCK_RINGS", 3)
     for ours, theirs in zip(trace_outlines(labels, 1), whole, strict=True):
         assert np.array_equal(ours, theirs)
     blocks = list(whole.blocks(50))

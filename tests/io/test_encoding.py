@@ -14,7 +14,7 @@ from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.io.encoding import encode_indexed, encode_picture, indexed_to_pil
 from imgkmeans.io.formats import INDEXED_FORMATS
 from imgkmeans.io.formats.png import read_chunks
-from imgkmeans.io.labels import encode_labels, encode_memberships, label_colors
+from imgkmeans.io.labels.encoding import encode_labels, encode_memberships, label_colors
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from imgkmeans.errors import InputError
-from imgkmeans.io.hints import Brush, number_brushes, read_hints
+from imgkmeans.io.labels.hints import Brush, number_brushes, read_hints
 from imgkmeans.io.reading import load
 
 LAYOUT = load(np.zeros((60, 90))).layout

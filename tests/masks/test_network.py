@@ -6,10 +6,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from imgkmeans.imaging.resizing import enlarge
-from imgkmeans.masks import mixtures, network, refiner
-from imgkmeans.masks.contrast import BLOCK, Contrast
+from imgkmeans.masks import network
+from imgkmeans.masks.marks.contrast import BLOCK, Contrast
+from imgkmeans.masks.objects import mixtures, refiner
 
-WEIGHTS = [Path(network.__file__).with_name(f"{name}.npz") for name in ("cells", "documents")]
+WEIGHTS = [Path(network.__file__).parent / f"marks/{name}.npz" for name in ("cells", "documents")]
 
 
 def blobs(shape):
@@ -55,7 +56,7 @@ def test_maps_are_the_naive_networks(path, shape):
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 38), (131, 203)])
 def test_the_refiners_alpha_is_the_naive_networks(shape):
-    layers = network.load_network(WEIGHTS[0].with_name("refiner.npz"))
+    layers = network.load_network(Path(refiner.__file__).with_name("refiner.npz"))
     channels = np.random.default_rng(0).normal(0, 0.5, (*shape, mixtures.CHANNELS)).astype("f4")
     offset, *weights = naive_logits(layers, channels)
     signed = channels[..., 0] + offset + (np.dstack(weights) * channels[..., :3]).sum(-1)

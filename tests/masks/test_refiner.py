@@ -8,8 +8,8 @@ from scipy import ndimage
 from skimage import data
 
 import imgkmeans as ik
-from imgkmeans.masks import mixtures, refiner
-from imgkmeans.masks.views import View
+from imgkmeans.masks.objects import mixtures, refiner
+from imgkmeans.masks.objects.views import View
 
 BROWN = np.array([110, 60, 30])
 

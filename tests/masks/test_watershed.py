@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage.morphology import h_maxima
 
-from imgkmeans.masks.watershed import NECK, ROUGHNESS, split_clumps
+from imgkmeans.masks.marks.watershed import NECK, ROUGHNESS, split_clumps
 
 
 def balls(shape, radius, *middles):

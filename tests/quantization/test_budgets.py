@@ -4,7 +4,7 @@ import pytest
 import imgkmeans as ik
 from imgkmeans.errors import BudgetError
 from imgkmeans.quantization import budgets
-from imgkmeans.quantization.difference import ciede2000
+from imgkmeans.quantization.scoring.difference import ciede2000
 
 
 @pytest.fixture(params=[20, 20_000], ids=["misleading sample", "good sample"])

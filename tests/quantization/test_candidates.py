@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from imgkmeans.core.nearest import Search, nearest
 from imgkmeans.core.points import from_columns
-from imgkmeans.quantization.candidates import Candidates, search_cells
+from imgkmeans.core.search.nearest import Search, nearest
+from imgkmeans.quantization.matching.candidates import Candidates, search_cells
 
 
 @pytest.mark.parametrize("count", [80, 256, 1024])

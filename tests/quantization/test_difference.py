@@ -4,7 +4,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 from skimage.metrics import peak_signal_noise_ratio
 
 import imgkmeans as ik
-from imgkmeans.quantization.difference import ciede2000
+from imgkmeans.quantization.scoring.difference import ciede2000
 
 
 @pytest.mark.parametrize("spread", [2, 30, 255])

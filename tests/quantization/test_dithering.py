@@ -18,7 +18,7 @@ from imgkmeans.quantization.dithering.diffusion import (
 from imgkmeans.quantization.dithering.gamut import project
 from imgkmeans.quantization.dithering.mixing import mixing_of
 from imgkmeans.quantization.dithering.ordered import blue_noise
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.options import Dither
 
 E_PAPER = "#000 #fff #0a0 #00c #d00 #ee0 #f80"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from imgkmeans.imaging.sampling import sample_positions
 from imgkmeans.imaging.window import Window
-from imgkmeans.quantization.histogram import count_colors, read_colors
-from imgkmeans.quantization.summary import ColorSummary, summarize_colors
+from imgkmeans.quantization.fitting.histogram import count_colors, read_colors
+from imgkmeans.quantization.fitting.summary import ColorSummary, summarize_colors
 
 
 def blocky(seed, height, width):

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.quantization.appearance import WORKING_SPACES, locate
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 
 
 @pytest.mark.parametrize(

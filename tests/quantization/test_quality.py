@@ -12,7 +12,7 @@ import imgkmeans as ik
 from imgkmeans.errors import BudgetError, InputError, OptionError
 from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.quantization.lossy import copying, samples
-from imgkmeans.quantization.ssimulacra import Reference
+from imgkmeans.quantization.scoring.ssimulacra import Reference
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.quantization.difference import ciede2000
+from imgkmeans.quantization.scoring.difference import ciede2000
 
 
 def distinct(image):

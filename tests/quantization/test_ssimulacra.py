@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import imgkmeans as ik
-from imgkmeans.quantization.ssimulacra import Reference, Y
+from imgkmeans.quantization.scoring.ssimulacra import Reference, Y
 
 # By shape: what `ssimulacra2` of libjxl 0.11.2 prints for the crops that the test makes.
 FIGURES = {

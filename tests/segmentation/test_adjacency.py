@@ -7,9 +7,9 @@ from skimage.measure import label
 from imgkmeans.features.planes import to_planes
 from imgkmeans.imaging.resizing import Halving
 from imgkmeans.io.reading import load
-from imgkmeans.segmentation import adjacency
-from imgkmeans.segmentation.adjacency import find_borders
-from imgkmeans.segmentation.merging import build_graph
+from imgkmeans.segmentation.partitions import adjacency
+from imgkmeans.segmentation.partitions.adjacency import find_borders
+from imgkmeans.segmentation.partitions.merging import build_graph
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import imgkmeans as ik
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import Tile, Tiling
+from imgkmeans.segmentation.clustering.summary import merge, summarize, summarize_image
 from imgkmeans.segmentation.options import SegmentOptions
-from imgkmeans.segmentation.summary import merge, summarize, summarize_image
 
 
 def stepped_band(bands, widths, seed=0):

@@ -9,7 +9,7 @@ from skimage.measure import regionprops_table
 import imgkmeans as ik
 from imgkmeans.errors import OptionError
 from imgkmeans.io.reading import load
-from imgkmeans.segmentation.table import measure
+from imgkmeans.segmentation.reporting.table import measure
 
 RANDOM = np.random.default_rng(0)
 IMAGE = RANDOM.integers(0, 250, (20, 30, 3), "u1")

@@ -12,9 +12,14 @@ from imgkmeans.io.reading import load
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import Tile, Tiling
 from imgkmeans.segmentation.assignment import assign, assign_halo
-from imgkmeans.segmentation.fitting import fit
+from imgkmeans.segmentation.clustering.fitting import fit
+from imgkmeans.segmentation.clustering.summary import (
+    merge,
+    summarize,
+    summarize_image,
+    summary_halo,
+)
 from imgkmeans.segmentation.options import SegmentOptions
-from imgkmeans.segmentation.summary import merge, summarize, summarize_image, summary_halo
 
 
 def stored(model):

@@ -4,7 +4,7 @@ import pytest
 from imgkmeans.features.planes import to_planes
 from imgkmeans.io.reading import load
 from imgkmeans.runtime.lanes import WIDTH
-from imgkmeans.segmentation.superpixels import Clusters, Costs, LabelLevel
+from imgkmeans.segmentation.partitions.superpixels import Clusters, Costs, LabelLevel
 
 COSTS = Costs(np.float32([0.3, 0.25, 0.2]), np.float32(0.5), np.float32([0.1, 0.2, 0.3]))
 

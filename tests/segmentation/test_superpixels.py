@@ -7,7 +7,7 @@ from skimage.measure import label
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.segmentation import superpixels
+from imgkmeans.segmentation.partitions import superpixels
 
 both = pytest.mark.parametrize("task", [ik.superpixels, ik.regions])
 

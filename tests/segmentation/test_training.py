@@ -9,8 +9,8 @@ import pytest
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.segmentation import scoring
-from imgkmeans.segmentation.classifier import Prototypes
+from imgkmeans.segmentation.learning import scoring
+from imgkmeans.segmentation.learning.classifier import Prototypes
 
 
 def textured(seed, shape=(96, 160)):

@@ -14,10 +14,10 @@ from pycocotools import mask as coco_mask
 from rasterio.transform import Affine
 
 import imgkmeans as ik
-from imgkmeans.io.formats import geojson
-from imgkmeans.io.labels import label_colors
+from imgkmeans.io.labels.encoding import label_colors
 from imgkmeans.io.tiles import image as tiles
 from imgkmeans.io.tiles.api import open_large_file
+from imgkmeans.io.vectors import geojson
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(0, 4, (20, 30))
@@ -101,7 +101,7 @@ def test_labels_that_were_edited_out_of_range_are_refused(label):
 
 @pytest.mark.parametrize("shape", [(1, 1), (9, 11), (4, 5, 6)])
 def test_adjacency_counts_shared_sides(shape, monkeypatch):
-    monkeypatch.setattr("imgkmeans.segmentation.adjacency._BLOCK_PIXELS", 20)
+    monkeypatch.setattr("imgkmeans.segmentation.partitions.adjacency._BLOCK_PIXELS", 20)
     labels = RANDOM.integers(0, 5, shape)
     expected = np.zeros((labels.max() + 1,) * 2, int)
     for axis in range(labels.ndim):

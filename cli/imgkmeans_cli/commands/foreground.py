@@ -11,7 +11,7 @@ from imgkmeans.errors import OptionError, Size, check_size
 from imgkmeans.io.formats import MASK_FORMATS
 from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
 from imgkmeans_cli.command import FILE, Job, JobResult, counted, image_command
-from imgkmeans_cli.labels import (
+from imgkmeans_cli.commands.labels import (
     NumberList,
     bands_option,
     gray_option,

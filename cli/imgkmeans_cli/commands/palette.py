@@ -12,7 +12,12 @@ import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
 from imgkmeans.quantization.options import ExtractOptions, Style
 from imgkmeans_cli.command import Job, JobResult, counted, image_command
-from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
+from imgkmeans_cli.commands.fitting_options import (
+    COLORS,
+    count_or_auto,
+    fitting_options,
+    read_colors,
+)
 
 
 @image_command(

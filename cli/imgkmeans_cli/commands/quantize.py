@@ -19,7 +19,12 @@ from imgkmeans_cli.command import (
     counted,
     image_command,
 )
-from imgkmeans_cli.fitting_options import COLORS, count_or_auto, fitting_options, read_colors
+from imgkmeans_cli.commands.fitting_options import (
+    COLORS,
+    count_or_auto,
+    fitting_options,
+    read_colors,
+)
 from imgkmeans_cli.options import pixel_size
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
@@ -129,7 +134,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     """Make images smaller, or reduce them to a palette."""
     from imgkmeans.quantization.pipeline import Pipeline
     from imgkmeans.quantization.prepared import Preparation
-    from imgkmeans_cli.naming import has_many_inputs, names_one_file
+    from imgkmeans_cli.run.naming import has_many_inputs, names_one_file
 
     has_choice = shared or any(options[name] is not None for name in _CHOOSE_COLORS)
     run = click.get_current_context().params
@@ -188,7 +193,7 @@ def _reduction(options: dict[str, Any], shared: bool) -> ColorRequest:
 def reduce(image: Any, **options: Any) -> JobResult:
     """Quantize one image."""
     from imgkmeans.io.palettes.notation import to_hex
-    from imgkmeans_cli.nine_patch import is_nine_patch, quantize_nine_patch
+    from imgkmeans_cli.commands.nine_patch import is_nine_patch, quantize_nine_patch
 
     tolerance = options.pop("tolerance")
     if is_nine_patch(image):

@@ -8,8 +8,8 @@ import click
 import imgkmeans as ik
 from imgkmeans.segmentation.options import RegionOptions
 from imgkmeans_cli.command import Job, JobResult, counted, image_command
-from imgkmeans_cli.fitting_options import count_or_auto
-from imgkmeans_cli.labels import (
+from imgkmeans_cli.commands.fitting_options import count_or_auto
+from imgkmeans_cli.commands.labels import (
     OUTPUT_FORMATS,
     features_option,
     gray_option,

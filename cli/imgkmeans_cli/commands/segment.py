@@ -11,9 +11,9 @@ from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
 from imgkmeans.segmentation.options import SegmentOptions, Space
 from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, counted, image_command
-from imgkmeans_cli.fitting_options import algorithm_option, count_or_auto, init_option
-from imgkmeans_cli.hints import with_hints
-from imgkmeans_cli.labels import (
+from imgkmeans_cli.commands.fitting_options import algorithm_option, count_or_auto, init_option
+from imgkmeans_cli.commands.hints import with_hints
+from imgkmeans_cli.commands.labels import (
     OUTPUT_FORMATS,
     bands_option,
     features_option,
@@ -24,7 +24,7 @@ from imgkmeans_cli.labels import (
     paint_option,
     spacing_option,
 )
-from imgkmeans_cli.naming import has_many_inputs
+from imgkmeans_cli.run.naming import has_many_inputs
 
 _DEFAULT = click.core.ParameterSource.DEFAULT
 _NOT_COMPARABLE = (

@@ -8,7 +8,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.segmentation.options import SuperpixelOptions
 from imgkmeans_cli.command import Job, JobResult, counted, image_command
-from imgkmeans_cli.labels import (
+from imgkmeans_cli.commands.labels import (
     OUTPUT_FORMATS,
     gray_option,
     label_job,

@@ -9,7 +9,7 @@ from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.splitting import split
+from imgkmeans.core.seeding.splitting import split
 
 _CUT_SAMPLE = 2048  # points that show where a cut should start
 _HALVING_STEPS = 30

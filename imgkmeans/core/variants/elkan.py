@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.codes import (
+from imgkmeans.core.dataset import Data, Dataset
+from imgkmeans.core.lloyd import Lloyd, check_room, rounding
+from imgkmeans.core.points import Index, Points
+from imgkmeans.core.search.codes import (
     AHEAD,
     RUN,
     Codes,
@@ -18,12 +21,9 @@ from imgkmeans.core.codes import (
     in_whole_lanes,
     squared_distance,
 )
-from imgkmeans.core.dataset import Data, Dataset
-from imgkmeans.core.lloyd import Lloyd, check_room, rounding
-from imgkmeans.core.nearest import block_size, nearest
-from imgkmeans.core.points import Index, Points
-from imgkmeans.core.row_sums import update_sums
-from imgkmeans.core.sketches import some_rows
+from imgkmeans.core.search.nearest import block_size, nearest
+from imgkmeans.core.search.sketches import some_rows
+from imgkmeans.core.variants.row_sums import update_sums
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

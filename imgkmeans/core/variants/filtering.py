@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.kdtree import FAN_OUT, kd_sorted
 from imgkmeans.core.lloyd import Accumulator, Lloyd, move_tile
-from imgkmeans.core.nearest import Search, search_listed, set_box_side, shortlist, tile_range
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.search.kdtree import FAN_OUT, kd_sorted
+from imgkmeans.core.search.nearest import Search, search_listed, set_box_side, shortlist, tile_range
 from imgkmeans.runtime import inline, kernel, map_blocks
 
 _LEVELS = 5  # a block of work is a node of the top one: more spare calls, fewer share work better

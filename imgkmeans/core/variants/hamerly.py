@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.lloyd import ROUNDINGS, Accumulator, Lloyd, move_point, rounding
-from imgkmeans.core.nearest import copy_tile, grouped, tile_distances
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.search.nearest import copy_tile, grouped, tile_distances
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 

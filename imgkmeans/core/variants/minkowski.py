@@ -11,11 +11,11 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import refill_empty
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_columns
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import coreset, moments_of
-from imgkmeans.core.seeding import best_of_trials, sample_size
+from imgkmeans.core.search.nearest import nearest
+from imgkmeans.core.seeding.methods import best_of_trials, sample_size
 from imgkmeans.core.variants.powers import check_exponent, raised
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes

@@ -9,12 +9,12 @@ import numpy as np
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.lloyd import refill_empty
 from imgkmeans.core.method import Metric
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import TILE, Points, from_rows
 from imgkmeans.core.registry import MetricName
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import coreset, sample
-from imgkmeans.core.seeding import best_of_trials, sample_size
+from imgkmeans.core.search.nearest import nearest
+from imgkmeans.core.seeding.methods import best_of_trials, sample_size
 from imgkmeans.errors import InputError, OptionError, check_choice, check_integer
 from imgkmeans.runtime import inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH, Lanes

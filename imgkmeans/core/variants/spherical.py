@@ -9,11 +9,11 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.fitting import fastest_lloyd
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points, from_columns, from_rows
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.seeding import best_of_trials
+from imgkmeans.core.search.nearest import nearest
+from imgkmeans.core.seeding.methods import best_of_trials
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, lanes
 from imgkmeans.runtime.lanes import Lanes

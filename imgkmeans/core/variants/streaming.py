@@ -7,7 +7,7 @@ from imgkmeans.core.driver import Steps
 from imgkmeans.core.fitting import converge, fastest_lloyd
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.sampling import WeightedSampler, coreset
-from imgkmeans.core.seeding import sample_size
+from imgkmeans.core.seeding.methods import sample_size
 from imgkmeans.errors import check_integer
 
 _BATCH, _BATCH_PER_CENTER = 4096, 16  # larger batches take fewer, dearer steps

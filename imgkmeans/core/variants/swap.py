@@ -5,9 +5,9 @@ import numpy as np
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.fitting import converge
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.nearest import inertia, nearest
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import WeightedSampler
+from imgkmeans.core.search.nearest import inertia, nearest
 from imgkmeans.runtime import map_tasks
 
 _TRIALS = 8  # in a step, side by side

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.kdtree import kd_sorted
 from imgkmeans.core.lloyd import Accumulator, Lloyd, check_room, move_tile, rounding
-from imgkmeans.core.nearest import GROUP, copy_tile, least_costs, tile_distances
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.search.kdtree import kd_sorted
+from imgkmeans.core.search.nearest import GROUP, copy_tile, least_costs, tile_distances
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -7,8 +7,8 @@ import numpy as np
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.fitting import converge
 from imgkmeans.core.lloyd import without_empty_clusters
-from imgkmeans.core.nearest import nearest
 from imgkmeans.core.points import Points
+from imgkmeans.core.search.nearest import nearest
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.codes import RUN, Codes, distance_from, in_whole_lanes, products
 from imgkmeans.core.dataset import Data
 from imgkmeans.core.points import Index
-from imgkmeans.core.sketches import best_projection
+from imgkmeans.core.search.codes import RUN, Codes, distance_from, in_whole_lanes, products
+from imgkmeans.core.search.sketches import best_projection
 from imgkmeans.core.variants.elkan import (
     Bounds,
     Centers,

@@ -12,11 +12,11 @@ import numpy as np
 
 from imgkmeans.core.points import TILE
 from imgkmeans.imaging.depth import full_scale
-from imgkmeans.quantization.color_cache import ColorCache, match_cached
 from imgkmeans.quantization.dithering.gamut import apply_table
 from imgkmeans.quantization.dithering.mixing import Mixing, add_errors, spare_greys
-from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.matching import Batch, Matcher, match
+from imgkmeans.quantization.matching.color_cache import ColorCache, match_cached
+from imgkmeans.quantization.matching.mapping import Mapper
+from imgkmeans.quantization.matching.nearest import Batch, Matcher, match
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks, thread_count
 from imgkmeans.runtime.lanes import WIDTH
 

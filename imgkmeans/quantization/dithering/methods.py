@@ -14,7 +14,7 @@ from imgkmeans.quantization.dithering.diffusion import (
 from imgkmeans.quantization.dithering.mixing import mixing_of, spacing_of
 from imgkmeans.quantization.dithering.ordered import bayer, blue_noise, ordered_dither
 from imgkmeans.quantization.keys import differing, look_up
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.options import Dither
 from imgkmeans.runtime import Fixed, kernel, map_blocks
 

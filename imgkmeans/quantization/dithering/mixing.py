@@ -14,9 +14,9 @@ from imgkmeans.imaging.color import JPEG_LUMA, LUMA, SPACES, to_linear
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.quantization.appearance import opacity
 from imgkmeans.quantization.dithering.gamut import GREY_NODES, clipped, project, table_nodes
-from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.matching import Batch
-from imgkmeans.quantization.neutrals import MOST_INKS, chroma_stretch, neutral_entries
+from imgkmeans.quantization.matching.mapping import Mapper
+from imgkmeans.quantization.matching.nearest import Batch
+from imgkmeans.quantization.matching.neutrals import MOST_INKS, chroma_stretch, neutral_entries
 from imgkmeans.runtime import inline, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

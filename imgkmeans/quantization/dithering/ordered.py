@@ -13,8 +13,8 @@ from imgkmeans.imaging.color import intensity
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.quantization.dithering.gamut import apply_table
 from imgkmeans.quantization.dithering.mixing import Mixing, add_errors
-from imgkmeans.quantization.mapping import Mapper
-from imgkmeans.quantization.matching import Batch, Matcher, match, unpack_with_alpha
+from imgkmeans.quantization.matching.mapping import Mapper
+from imgkmeans.quantization.matching.nearest import Batch, Matcher, match, unpack_with_alpha
 from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -15,7 +15,7 @@ from imgkmeans.quantization.lossy.copying import Draft
 from imgkmeans.quantization.lossy.distortion import EXACT, Box, Strip, strip_of
 from imgkmeans.quantization.lossy.original import Original
 from imgkmeans.quantization.prepared import PreparedTile
-from imgkmeans.quantization.ssimulacra import TILE
+from imgkmeans.quantization.scoring.ssimulacra import TILE
 from imgkmeans.runtime import map_tasks
 
 Result = TypeVar("Result")

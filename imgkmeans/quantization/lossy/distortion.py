@@ -15,7 +15,7 @@ from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.imaging.filters import dilate
 from imgkmeans.quantization.keys import look_up
 from imgkmeans.quantization.lossy.original import Original
-from imgkmeans.quantization.ssimulacra import TILE, B
+from imgkmeans.quantization.scoring.ssimulacra import TILE, B
 from imgkmeans.runtime import inline
 
 Box = tuple[slice, slice]

@@ -6,14 +6,14 @@ import numpy as np
 
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.labels import paint
-from imgkmeans.quantization.lossy.visibility import (
+from imgkmeans.quantization.prepared import PreparedTile
+from imgkmeans.quantization.scoring.ssimulacra import TILE, Reference
+from imgkmeans.quantization.scoring.visibility import (
     PLANES,
     Visibility,
     points_lost,
     visible_errors,
 )
-from imgkmeans.quantization.prepared import PreparedTile
-from imgkmeans.quantization.ssimulacra import TILE, Reference
 from imgkmeans.runtime import map_tasks
 
 _SMOOTHNESS_POWER = 16  # of visibility: grain of two levels halves a tile's smoothness

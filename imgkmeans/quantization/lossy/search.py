@@ -26,7 +26,7 @@ from imgkmeans.quantization.lossy.copying import Choice, Draft
 from imgkmeans.quantization.lossy.goals import Attempt, Goal, QualityGoal, best_of, last_within
 from imgkmeans.quantization.lossy.original import Original
 from imgkmeans.quantization.lossy.samples import clips_of, mosaic_of
-from imgkmeans.quantization.mapping import Mapper
+from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedTile
 

@@ -7,9 +7,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import imgkmeans as ik
-from imgkmeans.core import sketches
-from imgkmeans.core.codes import Codes
 from imgkmeans.core.dataset import checked
+from imgkmeans.core.search import sketches
+from imgkmeans.core.search.codes import Codes
 from imgkmeans.core.variants.elkan import Elkan
 from imgkmeans.core.variants.yinyang import Yinyang
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
-from imgkmeans.io.formats.coco import encode
 from imgkmeans.io.metadata import NO_METADATA
+from imgkmeans.io.vectors.coco import encode
 
 
 @given(st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 7, 60]), st.integers(0, 99))

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from imgkmeans.io.formats.numerals import to_text
+from imgkmeans.io.vectors.numerals import to_text
 
 
 def read_back(values):

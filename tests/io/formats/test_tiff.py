@@ -7,7 +7,7 @@ import tifffile
 import imgkmeans as ik
 from imgkmeans.errors import FileError, InputError
 from imgkmeans.io.formats import stripped
-from imgkmeans.io.labels import encode_labels
+from imgkmeans.io.labels.encoding import encode_labels
 from imgkmeans.io.reading import load
 
 

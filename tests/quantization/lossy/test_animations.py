@@ -11,7 +11,7 @@ from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.io.encoding import encode_indexed
 from imgkmeans.quantization.lossy import original, samples
 from imgkmeans.quantization.lossy.changes import Changes
-from imgkmeans.quantization.ssimulacra import Reference
+from imgkmeans.quantization.scoring.ssimulacra import Reference
 
 PAGE, INK = (244, 240, 230), (0, 82, 204)
 formats = pytest.mark.parametrize("format", ["gif", "png"])

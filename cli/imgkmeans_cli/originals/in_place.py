@@ -1,0 +1,272 @@
+"""``--in-place``: new colours for a file that may be the only copy, and no other change."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from imgkmeans.errors import BudgetError
+from imgkmeans.forks import cached_property
+from imgkmeans.io.codec import as_decoding_errors
+from imgkmeans.io.encoding import shown_rgba
+from imgkmeans.io.files import rewrite
+from imgkmeans.io.formats import gif, png
+from imgkmeans.io.formats.exif import read_exif
+from imgkmeans.io.formats.png import GRAY, INDEXED, PIXELS, Header, read_chunks
+from imgkmeans.io.formats.png_recoloring import recolored, unsafe_chunks, unturned
+from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
+from imgkmeans.io.reading import load
+from imgkmeans.io.source import Source
+from imgkmeans.quantization.fitting.histogram import count_colors
+from imgkmeans_cli.console import counted
+from imgkmeans_cli.job import NO_SMALLER, ColorRequest, JobResult, KeepOriginal, encode
+from imgkmeans_cli.originals.data_signs import hides_picture, may_be_classes, sign_of_data
+
+_PALETTE_SIZE = 256
+_LOSSLESS = 100  # as a quality
+_BACKGROUND_BYTES = 4  # what a background colour's own palette entry may add to a file
+
+
+@dataclass
+class Rewrite:
+    """Works out one file's new bytes, or raises `KeepOriginal` with the reason to leave it."""
+
+    kind: ClassVar[str]
+    signature: ClassVar[bytes]
+
+    path: Path
+    request: ColorRequest
+    reading: Mapping[str, Any]
+    strip: bool
+
+    @cached_property
+    def original(self) -> bytes:
+        """The file as it was when the work began."""
+        return self.path.read_bytes()
+
+    @property
+    def is_genuine(self) -> bool:
+        """Whether the file is of the format that its name says."""
+        return self.original.startswith(self.signature)
+
+    @cached_property
+    def data(self) -> bytes:
+        """The file with its old pixels, and the metadata that is to stay."""
+        if not self.is_genuine:
+            load(self.path, **self.reading)  # raises unless it is an image of another format
+            raise KeepOriginal(f"it is not a {self.kind}, despite its name")
+        with as_decoding_errors(str(self.path), self.kind):
+            return self._stripped() if self.strip else self.original
+
+    def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
+        """Run the job on the stored numbers; return its result and the whole new file."""
+        self._check()
+        result = job(self._source, **self._options())
+        if result.doubt:
+            raise KeepOriginal(result.doubt)
+        assert result.save
+        new = self._joined(encode(result.save, self.kind.lower()))
+        if len(new) >= len(self.data):
+            raise KeepOriginal(NO_SMALLER)
+        return result, new
+
+    def write(self, new: bytes) -> None:
+        """Replace the file, unless another program has saved it in the meantime."""
+        if self.path.read_bytes() != self.original:
+            raise KeepOriginal("it was saved anew during the work")
+        rewrite(self.path, new)
+
+    @cached_property
+    def _source(self) -> Source:
+        return load(self._stream(self.data), **self.reading)
+
+    def _stream(self, data: bytes) -> BytesIO:
+        stream = BytesIO(data)
+        stream.name = str(self.path)
+        return stream
+
+    def _check_values(self) -> None:
+        """Keep a file whose values seem to be data. A given palette is meant to replace them."""
+        if not self.request.has_palette and (sign := sign_of_data(self._source.pixels)):
+            raise KeepOriginal(f"{sign}; -o writes a reduced copy")
+
+    def _budget(self, taken: int) -> int:
+        """What `max_bytes` leaves for the job's file, beside so many bytes of metadata."""
+        assert self.request.max_bytes
+        if taken >= self.request.max_bytes:
+            raise BudgetError(
+                f"The metadata alone takes {taken:,} bytes; raise --max-bytes, or pass --strip."
+            )
+        return self.request.max_bytes - taken
+
+    def _stripped(self) -> bytes:
+        raise NotImplementedError
+
+    def _check(self) -> None:
+        """Raise if the file is to be left alone."""
+        raise NotImplementedError
+
+    def _options(self) -> dict[str, Any]:
+        """What the job is given besides the user's options."""
+        raise NotImplementedError
+
+    def _joined(self, pixels: bytes) -> bytes:
+        """The job's file with the original's metadata."""
+        raise NotImplementedError
+
+
+class GifRewrite(Rewrite):
+    """Every GIF has a palette, so a block of our own tells one that has lost enough already."""
+
+    kind, signature = "GIF", b"GIF8"
+
+    def _stripped(self) -> bytes:
+        return gif.strip(self.original)
+
+    def _check(self) -> None:
+        data = self.data
+        with as_decoding_errors(str(self.path), "GIF"):
+            is_reduced = gif.is_reduced(data)
+        if is_reduced:
+            raise KeepOriginal("it was reduced already; -o writes a further reduced copy")
+        self._check_values()
+
+    def _options(self) -> dict[str, Any]:
+        if not self.request.max_bytes:
+            return {"format": "gif"}
+        return {"format": "gif", "max_bytes": self._budget(gif.kept_bytes(self.data))}
+
+    def _joined(self, pixels: bytes) -> bytes:
+        return gif.recolored(self.data, pixels)
+
+
+class PngRewrite(Rewrite):
+    """A PNG keeps every chunk that does not depend on its pixels."""
+
+    kind, signature = "PNG", png.SIGNATURE
+
+    def _stripped(self) -> bytes:
+        is_standard = next(read_chunks(self.original))[0] == b"IHDR"
+        return png.strip(self.original, keep_gain_map=True) if is_standard else self.original
+
+    def _check(self) -> None:
+        self._check_container()
+        if not self.strip and hides_picture(self._source.pixels):
+            raise KeepOriginal("it has a picture under its clear pixels; --strip erases that")
+        self._check_values()
+        self._check_colors()
+
+    def _joined(self, pixels: bytes) -> bytes:
+        self._check_result(pixels)
+        return recolored(self.data, pixels)
+
+    @cached_property
+    def _chunks(self) -> dict[bytes, memoryview]:
+        """By kind, in the order of their first appearance."""
+        data = self.data
+        with as_decoding_errors(str(self.path), "PNG"):
+            chunks = dict(read_chunks(data))
+            if len(chunks.get(b"IHDR", b"")) != 13 or b"IDAT" not in chunks:
+                raise ValueError("it has no header or no pixels")
+        return chunks
+
+    @cached_property
+    def _source(self) -> Source:
+        """The pixels as they are stored: not turned, and in the file's own colour space."""
+        stream = self._stream(unturned(self.data) if self._is_turned else self.data)
+        source = load(stream, **self.reading)
+        if source.metadata.profile and self.request.names_srgb:
+            raise KeepOriginal("it has its own colour space, and the given colours are sRGB")
+        profile = source.metadata.profile
+        if profile is None and self._has_gray_profile:  # it is sRGB's, but needs grey pixels too
+            profile = make_profile(True, SRGB_PRIMARIES, None)
+        return replace(source, metadata=source.metadata._replace(profile=profile, dpi=None))
+
+    def _check_container(self) -> None:
+        kinds = list(self._chunks)
+        if unsafe := unsafe_chunks(self.data):
+            name = unsafe[0].decode("latin-1")
+            remedy = "" if self.strip else "; --strip drops metadata"
+            raise KeepOriginal(f"its {name} chunk may depend on the exact pixels{remedy}")
+        if b"acTL" in kinds:
+            if b"fcTL" not in kinds[: kinds.index(b"IDAT")]:
+                raise KeepOriginal("its default image, which is not a frame, would be lost")
+            if b"fdAT" not in kinds:
+                raise KeepOriginal("as an animation of one frame it would lose its timing")
+        if self._is_turned and (self.request.has_weights or "mask" in self.reading):
+            raise KeepOriginal("it is stored turned, unlike the mask or weights")
+
+    def _check_colors(self) -> None:
+        """Keep a file that may be reduced already, or be labels or measurements by its type."""
+        bits, color_type = self._header.bits, self._header.color_type
+        count, depth = self.request.colors, self.request.depth
+        is_gray = color_type == GRAY or self._has_gray_profile
+        if self.request.has_palette:
+            if self.request.has_quality and (color_type == INDEXED or self._has_gray_profile):
+                raise KeepOriginal("it may be reduced already; leave out --quality to map it")
+            return
+        most = count or _PALETTE_SIZE
+        found = count_colors(self._source.pixels, None, most)
+        if is_gray or color_type == INDEXED or (bits == 16 and depth != 8):
+            is_reduced = bits < 16 or depth != 8 or color_type == GRAY
+        else:
+            is_reduced = found is not None and len(found) > _PALETTE_SIZE
+        if found is not None and is_reduced:
+            reason = f"it has only {counted(len(found), 'colour')}, which may be labels"
+            fewer = len(found) // 2
+            raise KeepOriginal(f"{reason}; --colors {fewer} reduces it" if fewer > 1 else reason)
+        if color_type == INDEXED and not count:  # its frames blend to further colours
+            raise KeepOriginal(f"it has a palette already; --colors {most} reduces it")
+        if bits == 16 and not (count or depth):
+            raise KeepOriginal("it has 16 bits; --colors or --depth reduces it")
+
+    def _options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"keep_profile": True, "format": "png"}
+        if self.request.max_bytes:
+            rest = [body for kind, body in read_chunks(self.data) if kind not in PIXELS]
+            taken = sum(len(body) + 12 for body in rest) + len(png.trailer(self.data))
+            taken += _BACKGROUND_BYTES * (b"bKGD" in self._chunks)
+            # The job's file embeds the profile, of which only the original's chunks are kept.
+            options["max_bytes"] = self._budget(taken) + len(
+                png.profile_chunk(self._source.metadata)
+            )
+        if self._keeps_every_color:
+            options["quality"] = _LOSSLESS
+        return options
+
+    def _check_result(self, new: bytes) -> None:
+        has_color = Header.read(BytesIO(new)).has_color
+        if b"iCCP" in self._chunks and has_color != self._header.has_color:
+            raise KeepOriginal("its colour profile would not suit the new colours")
+        has_numbers = self._header.color_type in (GRAY, INDEXED) and self.request.has_palette
+        if not (has_numbers or self._keeps_every_color):
+            return
+        result = load(BytesIO(new), max_pixels=self.reading.get("max_pixels"))
+        before, after = (shown_rgba(each.pixels, np.uint16) for each in (self._source, result))
+        is_same = np.array_equal(before, after)
+        if has_numbers and is_same:
+            raise KeepOriginal("its values may be labels, and are in the palette already")
+        if self._keeps_every_color and not is_same:
+            raise KeepOriginal("its values may be labels, and would change")
+
+    @cached_property
+    def _keeps_every_color(self) -> bool:
+        """Whether only a quality is asked of colours that may each stand for a class."""
+        request = self.request
+        has_demands = request.colors or request.depth or request.max_bytes or request.names_colors
+        return request.has_quality and not has_demands and may_be_classes(self._source.pixels)
+
+    @property
+    def _header(self) -> Header:
+        return Header.parse(self._chunks[b"IHDR"])
+
+    @property
+    def _is_turned(self) -> bool:
+        return read_exif(bytes(self._chunks.get(b"eXIf", b""))).orientation != 1
+
+    @property
+    def _has_gray_profile(self) -> bool:
+        return b"iCCP" in self._chunks and not self._header.has_color

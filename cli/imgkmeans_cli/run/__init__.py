@@ -1,0 +1,1 @@
+"""One run of a command over its images, from the plan to the written files. Start at `running`."""

@@ -1,0 +1,352 @@
+"""Distances from points to centres, and each point's exact nearest; ties go to the lowest label.
+
+Points are searched a tile at a time. Centres that lose to one other centre everywhere in the
+tile's bounding box are dropped first (the test of Kanungo et al., 2002), so the search is fastest
+when neighbouring points are alike, as neighbouring pixels are. It keeps no state between steps.
+Thousands of centres are searched in a `Tree` instead.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.search.kdtree import Tree, search_tree
+from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime.lanes import WIDTH, Lanes
+
+_FEWEST_PRUNED = 21  # fewer centres are quicker to try than to rule out
+MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
+_ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
+_BLOCK_WORK = 1 << 22  # point-centre coordinates in the shortest block worth a call
+_LONG_BLOCK = 8  # times that, given points enough: longer spare calls, shorter suit more threads
+
+GROUP = 4  # centres that share each load of a point; with more, the sums leave the registers
+
+
+class Search(NamedTuple):
+    """Centres as padded columns, and one thread's scratch space for searching them."""
+
+    centers: np.ndarray
+    size: int
+    scratch: np.ndarray
+    shortlist: np.ndarray
+    tree: Tree | None
+
+    @classmethod
+    def among(cls, centers: np.ndarray, dtype: np.dtype) -> "Search":
+        """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
+        size, dimensions = centers.shape
+        columns = np.empty((dimensions, lanes.padded(size)), dtype)
+        columns[:, :size] = centers.T
+        columns[:, size:] = columns[:, :1]
+        scratch = np.empty(columns.shape[1] + dimensions, dtype)
+        shortlist = np.arange(columns.shape[1], dtype=np.uint32)
+        return cls(columns, size, scratch, shortlist, Tree.of(centers, dtype))
+
+    def copy(self) -> "Search":
+        """The same search for another thread."""
+        own = self.scratch.copy(), self.shortlist.copy(), self.tree and self.tree.copy()
+        return Search(self.centers, self.size, *own)
+
+
+class WideSearch(NamedTuple):
+    """Centres as rows, for points with too many dimensions to prune, and one thread's scratch."""
+
+    centers: np.ndarray
+    scratch: np.ndarray
+
+    @classmethod
+    def among(cls, centers: np.ndarray, dtype: np.dtype) -> "WideSearch":
+        """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
+        return cls(grouped(centers, dtype), centers[:0]).copy()
+
+    def copy(self) -> "WideSearch":
+        """The same search for another thread."""
+        scratch = lanes.aligned((sum(self.centers.shape), TILE), self.centers.dtype)
+        return WideSearch(self.centers, scratch)
+
+
+def searcher(points: Points, centers: np.ndarray) -> tuple[Callable[..., None], Any]:
+    """The kernel that searches a tile of these points best, like `search_tile`, and its search."""
+    if points.dimensions > MOST_PRUNED_DIMENSIONS:
+        return _search_wide_tile, WideSearch.among(centers, points.columns.dtype)
+    return search_tile, Search.among(centers, points.columns.dtype)
+
+
+def block_size(points: Points, k: int) -> int:
+    """How many points make a worthwhile task for a thread."""
+    least = max(_BLOCK_WORK // (len(points.columns) * (min(k, 64) + 8)), 256)
+    return lanes.padded(min(max(least, len(points.weights) // 4), _LONG_BLOCK * least), TILE)
+
+
+def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre (int32) and squared distance from it."""
+    length = len(points.weights)
+    labels, distances = np.empty(length, np.int32), np.empty(length, points.columns.dtype)
+    (find, search), dimensions = searcher(points, centers), points.dimensions
+
+    def search_block(block: slice) -> None:
+        found = labels[block], distances[block]
+        _nearest(points.columns, block.start, dimensions, find, search.copy(), *found)
+
+    map_blocks(search_block, length, block_size(points, len(centers)))
+    return labels[: points.size], distances[: points.size]
+
+
+def inertia(points: Points, centers: np.ndarray) -> float:
+    """The weighted sum of the squared distances from points to their nearest centres."""
+    return points.total(nearest(points, centers)[1])
+
+
+@kernel
+def search_tile(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Fill the first `TILE` labels and squared distances for the points from `start` on."""
+    if _search_tree(columns, start, dimensions, search.tree, labels, distances):
+        return
+    candidates = search.size
+    if candidates >= _FEWEST_PRUNED and dimensions <= MOST_PRUNED_DIMENSIONS:
+        for axis in range(dimensions):
+            low, high = tile_range(columns, start, axis)
+            set_box_side(search, axis, low, high)
+        candidates = shortlist(dimensions, search)
+    search_listed(columns, start, dimensions, search, candidates, labels, distances)
+
+
+@inline
+def _search_tree(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    tree: Tree | None,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> bool:
+    """Search the tile in the tree, if there is one; this is compiled only for trees."""
+    if tree is not None:
+        search_tree(columns, start, dimensions, tree, labels, distances)
+    return tree is not None
+
+
+@inline
+def search_listed(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    candidates: int,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Like `search_tile`, among the first few centres of the shortlist."""
+    for at in range(0, TILE, WIDTH):  # more at once would not fit AVX2's registers
+        best = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.uint32(0))
+        for candidate in range(candidates):
+            label = search.shortlist[candidate]
+            squares = squared_distances(columns, start + at, dimensions, search.centers, label)
+            best = _better(best, squares, label)
+        lanes.store(distances, at, best[0])
+        lanes.store(labels, at, best[1])
+
+
+@inline
+def _better(best: tuple[Lanes, Lanes], distances: Lanes, label: int) -> tuple[Lanes, Lanes]:
+    """The least distances and their labels, after one more centre."""
+    least, owners = best
+    later = lanes.maximum(owners, label)  # labels ascend, and this is quicker than a masked copy
+    return lanes.minimum(distances, least), lanes.where(distances < least, later, owners)
+
+
+@inline
+def squared_distances(
+    columns: np.ndarray, start: int, dimensions: int, centers: np.ndarray, label: int
+) -> Lanes:
+    """From sixteen points to one centre. Differences, so that the origin does not matter."""
+    offset = lanes.load(columns, start) - centers[0, label]
+    total = offset * offset
+    for axis in range(1, dimensions):
+        offset = lanes.load(columns, axis * columns.shape[1] + start) - centers[axis, label]
+        total += offset * offset
+    return total
+
+
+@inline
+def tile_range(columns: np.ndarray, start: int, axis: int) -> tuple[float, float]:
+    """The least and the greatest of a tile's values along an axis."""
+    row = axis * columns.shape[1] + start
+    lows = highs = lanes.load(columns, row)
+    for at in range(WIDTH, TILE, WIDTH):
+        values = lanes.load(columns, row + at)
+        lows, highs = lanes.minimum(values, lows), lanes.maximum(values, highs)
+    return lanes.smallest(lows), lanes.largest(highs)
+
+
+@inline
+def set_box_side(search: Search, axis: int, low: float, high: float) -> None:
+    """Describe a box to `shortlist`, axis by axis from the first."""
+    # scratch: each centre's squared distance from the box's middle, then the box's sides.
+    centers, scratch = search.centers, search.scratch
+    stride, zero = centers.shape[1], lanes.splat(centers.dtype.type(0))
+    middle = low + (high - low) * np.float32(0.5)
+    scratch[stride + axis] = 2 * max(high - middle, middle - low)
+    for at in range(0, search.size, WIDTH):
+        offset = lanes.load(centers, axis * stride + at) - middle
+        so_far = lanes.load(scratch, at) if axis else zero
+        lanes.store(scratch, at, so_far + offset * offset)
+
+
+@inline
+def shortlist(dimensions: int, search: Search) -> int:
+    """List the centres that could be nearest somewhere in the box, and count them."""
+    centers, scratch = search.centers, search.scratch
+    stride, zero = centers.shape[1], lanes.splat(centers.dtype.type(0))
+    least, owners = zero + np.inf, lanes.numbers()
+    for at in range(0, search.size, WIDTH):
+        gap = lanes.load(scratch, at)
+        owners = lanes.where(gap < least, lanes.numbers() + at, owners)
+        least = lanes.minimum(gap, least)
+    anchor_gap = lanes.smallest(least)
+    anchor = np.uint32(lanes.smallest(lanes.where(least > anchor_gap, stride, owners)))
+
+    allowance = zero + anchor_gap
+    for axis in range(dimensions):
+        allowance += np.float32(_ROUNDING_MARGIN) * scratch[stride + axis] * scratch[stride + axis]
+    count = np.uint64(0)
+    for at in range(0, search.size, WIDTH):
+        reach = allowance
+        for axis in range(dimensions):
+            offset = lanes.load(centers, axis * stride + at) - centers[axis, anchor]
+            reach += lanes.absolute(offset) * scratch[stride + axis]
+        possible = lanes.load(scratch, at) <= reach * (1 + _ROUNDING_MARGIN)
+        remaining = lanes.bits(possible & (lanes.numbers() < search.size - at))
+        while remaining:
+            search.shortlist[count] = at + lanes.lowest_bit(remaining)
+            count += np.uint64(1)
+            remaining &= remaining - 1
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@kernel
+def _search_wide_tile(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: WideSearch,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    tile, table = search.scratch[:dimensions], search.scratch[dimensions:]
+    copy_tile(columns, start, tile)
+    tile_distances(tile, search.centers, table, 0)
+    least_costs(table, labels, distances)
+
+
+@kernel
+def _nearest(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    find: Callable[..., None],
+    search: Any,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, len(labels), TILE):
+        find(columns, start + at, dimensions, search, labels[at:], distances[at:])
+
+
+def grouped(centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Centres ``(k, dimensions)`` as `tile_distances` takes them: the last fills up its group."""
+    rows = np.empty((lanes.padded(len(centers), GROUP), centers.shape[1]), dtype)
+    rows[: len(centers)], rows[len(centers) :] = centers, centers[-1]
+    return rows
+
+
+def block_distances(points: Points, block: slice, centers: np.ndarray) -> np.ndarray:
+    """From a block of whole tiles to each centre, as ``(k, block size)``."""
+    rows = grouped(centers, points.columns.dtype)
+    distances = lanes.aligned((len(rows), block.stop - block.start), rows.dtype)
+    tile = lanes.aligned((rows.shape[1], TILE), rows.dtype)
+    _block_distances(points.columns, block.start, rows, tile, distances)
+    return distances[: len(centers)]
+
+
+@inline
+def copy_tile(columns: np.ndarray, start: int, tile: np.ndarray) -> None:
+    """Bring a tile's coordinates together: long columns would crowd each other out of the cache."""
+    for axis in range(len(columns)):
+        for at in range(0, TILE, WIDTH):
+            values = lanes.load(columns, axis * columns.shape[1] + start + at)
+            lanes.store(tile, axis * TILE + at, values)
+
+
+@kernel
+def tile_distances(
+    tile: np.ndarray, centers: np.ndarray, distances: np.ndarray, offset: int
+) -> None:
+    """Fill `TILE` columns of ``distances (centres, any)``, from an offset on.
+
+    It is blocked like a matrix product, but sums differences, which stay exact far from the origin.
+    """
+    stride, zero = distances.shape[1], lanes.splat(tile.dtype.type(0))
+    for at in range(0, TILE, 2 * WIDTH):
+        for label in range(0, len(centers), GROUP):
+            group = centers[label : label + GROUP]
+            first = second = zero, zero, zero, zero
+            for axis in range(centers.shape[1]):
+                place = axis * TILE + at
+                first = _add_squares(first, lanes.load(tile, place), group, axis)
+                second = _add_squares(second, lanes.load(tile, place + WIDTH), group, axis)
+            for member in range(GROUP):
+                place = (label + member) * stride + offset + at
+                lanes.store(distances, place, first[member])
+                lanes.store(distances, place + WIDTH, second[member])
+
+
+@inline
+def _add_squares(sums: Lanes, values: Lanes, group: np.ndarray, axis: int) -> Lanes:
+    return (
+        sums[0] + _square(values - group[0, axis]),
+        sums[1] + _square(values - group[1, axis]),
+        sums[2] + _square(values - group[2, axis]),
+        sums[3] + _square(values - group[3, axis]),
+    )
+
+
+@inline
+def _square(values: Lanes) -> Lanes:
+    return values * values
+
+
+@kernel
+def _block_distances(
+    columns: np.ndarray,
+    start: int,
+    centers: np.ndarray,
+    tile: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, distances.shape[1], TILE):
+        copy_tile(columns, start + at, tile)
+        tile_distances(tile, centers, distances, at)
+
+
+@kernel
+def least_costs(costs: np.ndarray, labels: np.ndarray, least: np.ndarray) -> None:
+    """Find the first least entry in each column of ``costs (k, whole tiles)``."""
+    for at in range(0, costs.shape[1], WIDTH):
+        best, owners = lanes.load(costs, at), lanes.splat(np.int32(0))
+        for label in range(1, len(costs)):
+            cost = lanes.load(costs, label * costs.shape[1] + at)
+            owners = lanes.where(cost < best, label, owners)
+            best = lanes.minimum(cost, best)
+        lanes.store(labels, at, owners)
+        lanes.store(least, at, best)

@@ -1,0 +1,1 @@
+"""Choosing the centres that k-means starts from."""

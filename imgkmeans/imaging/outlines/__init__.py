@@ -1,0 +1,1 @@
+"""Label maps as polygons and curves. Start at `rings`."""

@@ -1,0 +1,1 @@
+"""Label maps as files and pictures, and the strokes that users paint as hints."""

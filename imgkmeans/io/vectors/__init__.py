@@ -1,0 +1,1 @@
+"""Outlines as text: SVG, GeoJSON and COCO."""

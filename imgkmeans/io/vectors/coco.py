@@ -1,0 +1,149 @@
+"""COCO annotations, with run-length masks or polygons, as pycocotools reads them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.imaging.outlines.rings import trace_outlines
+from imgkmeans.io.metadata import Metadata
+
+VERSION = "1"
+
+Entry = dict[str, Any]
+
+
+def encode(
+    labels: NDArray, metadata: Metadata, category: str | None = None, tolerance: float = 0
+) -> bytes:
+    """Encode (slices, height, width) labels: an image per slice, an annotation per label in it.
+
+    Each label is a category, unless all are things of the one `category`.
+    """
+    _, height, width = labels.shape
+    name = PurePath(metadata.name).name if metadata.format else ""
+    images: list[Entry] = []
+    annotations: list[Entry] = []
+    for image_id, plane in enumerate(labels, 1):
+        images.append({"id": image_id, "file_name": name, "width": width, "height": height})
+        for label, shape in shapes(plane, tolerance):
+            ids = {"id": len(annotations) + 1, "image_id": image_id}
+            annotations.append(ids | annotation(label, category, shape))
+    used = sorted({annotation["category_id"] for annotation in annotations})
+    dataset = {
+        "info": {"description": "imgkmeans label map", "version": VERSION},
+        "images": images,
+        "categories": categories(used, category),
+        "annotations": annotations,
+    }
+    return b"".join(encode_dataset(dataset))
+
+
+def encode_dataset(dataset: Mapping[str, Any]) -> Iterator[bytes]:
+    """A data set's JSON in parts. Any of its lists may be an iterator."""
+    dumps = json.JSONEncoder(separators=(",", ":")).encode
+    for number, (key, value) in enumerate(dataset.items()):
+        yield f"{',' if number else '{'}{dumps(key)}:".encode()
+        if isinstance(value, Iterator):
+            yield b"["
+            yield from (f"{',' * bool(at)}\n{dumps(e)}".encode() for at, e in enumerate(value))
+            yield b"]"
+        else:
+            yield dumps(value).encode()
+    yield b"}\n"
+
+
+def categories(labels: Iterable[int], category: str | None) -> list[Entry]:
+    """One for each label, or the one that is named."""
+    if category:
+        return [{"id": 1, "name": category}]
+    return [{"id": label, "name": str(label)} for label in labels]
+
+
+def annotation(label: int, category: str | None, shape: Entry) -> Entry:
+    """All of an annotation but its own id and its image's."""
+    meaning = {"category_id": 1, "label": label} if category else {"category_id": label}
+    return meaning | shape | {"iscrowd": 0}
+
+
+def shapes(plane: NDArray, tolerance: float = 0) -> Iterator[tuple[int, Entry]]:
+    """Each label with its mask, or under a tolerance its polygons, and its pixels' area and box."""
+    height, width = plane.shape
+    labels, runs, firsts = _column_runs(plane)
+    if not len(labels):
+        return
+    areas = np.add.reduceat(runs[:, 1] - runs[:, 0], firsts)
+    masks: Iterable[Any]
+    if tolerance:
+        masks = _polygons(plane, tolerance)
+    else:
+        counts = _compressed_counts(runs, firsts, plane.size)
+        masks = ({"size": [height, width], "counts": text} for text in counts)
+    columns = labels.tolist(), masks, areas.tolist(), _boxes(runs, firsts, height).tolist()
+    for label, mask, area, box in zip(*columns, strict=True):
+        yield label, {"segmentation": mask, "area": area, "bbox": box}
+
+
+def _column_runs(plane: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The labels, their runs down the columns as (start, stop), and each label's first run."""
+    values = plane.T.ravel()
+    starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
+    runs = np.column_stack([starts, np.append(starts[1:], values.size)])[values[starts] != 0]
+    runs = runs[np.argsort(values[runs[:, 0]], kind="stable")]
+    labels, firsts = np.unique(values[runs[:, 0]], return_index=True)
+    return labels, runs, firsts
+
+
+def _boxes(runs: NDArray, firsts: NDArray, height: int) -> NDArray:
+    left, top = np.divmod(runs[:, 0], height)
+    right, bottom = np.divmod(runs[:, 1] - 1, height)
+    top[left != right], bottom[left != right] = 0, height - 1
+    left, top = (np.minimum.reduceat(side, firsts) for side in (left, top))
+    right, bottom = (np.maximum.reduceat(side, firsts) for side in (right, bottom))
+    return np.column_stack([left, top, right - left + 1, bottom - top + 1])
+
+
+def _compressed_counts(runs: NDArray, firsts: NDArray, size: int) -> list[str]:
+    """COCO's packing: lengths less those two before, as signed groups of five bits."""
+    edges = np.insert(runs.ravel(), 2 * np.append(firsts[1:], len(runs)), size)
+    begins = 2 * firsts + np.arange(len(firsts))
+    lengths = np.diff(edges, prepend=0)
+    lengths[begins] = edges[begins]
+    places = np.arange(len(edges)) - np.repeat(begins, np.diff(begins, append=len(edges)))
+    numbers = lengths - np.roll(lengths, 2) * (places > 2)
+    groups = (int(np.abs(numbers).max()).bit_length() + 5) // 5
+    characters = np.empty((len(numbers), groups), np.uint8)
+    needed = np.empty(characters.shape, bool)
+    continues = (lengths > 0) | (places == 0)  # a mask that ends the image has no last gap
+    for group in range(groups):
+        needed[:, group], continues = continues, continues & ((numbers < -16) | (numbers > 15))
+        characters[:, group] = ord("0") + (numbers & 31) + 32 * continues
+        numbers >>= 5
+    text = characters[needed].tobytes().decode()
+    ends = np.add.reduceat(needed.ravel(), begins * groups).cumsum().tolist()
+    return [text[start:stop] for start, stop in pairwise([0, *ends])]
+
+
+def _polygons(plane: NDArray, tolerance: float) -> list[list[list[int]]]:
+    """For each label in order, a flat list of x and y for each of its components."""
+    found: dict[int, list[list[int]]] = {}
+    for label, shell, holes in trace_outlines(plane, tolerance).polygons():
+        ring = _with_keyholes(shell[:-1], holes) if holes else shell[:-1]
+        found.setdefault(label, []).append(ring.ravel().tolist())
+    return [found[label] for label in sorted(found)]
+
+
+def _with_keyholes(shell: NDArray, holes: list[NDArray]) -> NDArray:
+    """COCO has no holes, so the shell goes to each from its nearest point, round it, and back."""
+    from scipy.spatial import KDTree
+
+    nearest = KDTree(shell).query([hole[0] for hole in holes])[1]
+    parts, resumed = [], 0
+    for hole in np.argsort(nearest, kind="stable"):
+        parts += [shell[resumed : nearest[hole] + 1], holes[hole]]
+        resumed = nearest[hole]
+    return np.concatenate([*parts, shell[resumed:]])

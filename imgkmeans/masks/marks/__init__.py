@@ -1,0 +1,1 @@
+"""Many small marks on an uneven ground: ink on pages, and cells. Start at `finding`."""

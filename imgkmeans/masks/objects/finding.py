@@ -1,0 +1,223 @@
+"""The main subject of a photo: found in a small copy, then refined up to full size."""
+
+from itertools import pairwise, takewhile
+from math import log
+
+import numpy as np
+
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, rms_difference
+from imgkmeans.imaging.resizing import resize
+from imgkmeans.masks.doubts import Cues, Doubt, Estimate, edge_contrast, is_doubtful, mask_cues
+from imgkmeans.masks.objects.backdrop import Backdrop, cut_from_backdrop, find_backdrop
+from imgkmeans.masks.objects.backdrop_priors import (
+    backdrop_prior,
+    color_suffices,
+    is_see_through,
+    with_pale_parts,
+)
+from imgkmeans.masks.objects.keying import cut_from_key
+from imgkmeans.masks.objects.mixtures import Opacity
+from imgkmeans.masks.objects.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine_pyramid
+from imgkmeans.masks.objects.saliency import cut_salient_object
+from imgkmeans.masks.objects.subjects import Prediction, ambiguity, follow_hints, predict_subject
+from imgkmeans.masks.objects.superpixel_graph import spread_hints
+from imgkmeans.masks.objects.views import WORKING_PIXELS, Box, View
+
+TRIMAP_BAND = 5  # a trimap leaves at most this many unknown pixels for each hint of either kind
+NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
+LEAST_CONTRAST = 16  # and less than this is doubtful
+SLIVER = 3  # pixels of the small copy: a part this close to the frame all along is the frame's own
+GAP = 0.02  # of the side: parts this near each other, such as letters, are judged together
+DEBRIS = 0.004  # of the largest such group: smaller ones are dust
+
+# What the refiner may change. Distances are in pixels of the small copy.
+MARGIN = 2  # this far within a mask's outline,
+GAP_DEPTH, LEAST_GAP = 10, 4  # spots of a backdrop's colour, up to this depth and from this area,
+SETTLED = 0.93  # a blurred edge, up to where it has made this share of its step,
+SURE = 4.0  # and near the outline, whatever has lower log-odds
+SURE_GAP = -3.0  # a hole deep inside must have lower log-odds somewhere
+
+CLEAR_ENOUGH = 0.07  # a small photo whose odds are less ambiguous needs no close-up
+POSSIBLE = -1.0  # the close-up takes in all that has higher log-odds
+VAGUE_REACH = 8  # pixels of the small copy: further from the subject, faint odds are ignored
+
+
+def find_object(view: View, semantic: bool) -> Estimate:
+    """Find a view's subject, with its opacity. Given a box, those have the box's shape."""
+    if view.hints is None and (keyed := cut_from_key(view.colors)) is not None:
+        opacity, doubt = opacity_of(keyed), None
+    else:
+        window, opacity = view.searched(), np.zeros(view.colors.shape[:2], np.uint8)
+        method = _by_semantic_features if semantic else _by_color
+        method = _by_trimap if _is_trimap(view) else method
+        opacity[window], doubt = method(view.cropped(window).inpainted())
+    opacity = opacity[view.box or ...]
+    return Estimate(opacity > OPAQUE // 2, doubt, opacity)
+
+
+def _is_trimap(view: View) -> bool:
+    """Whether the hints leave only a band between subject and background to be decided."""
+    if view.hints is None:
+        return False
+    subject, background = np.count_nonzero(view.hints > 0), np.count_nonzero(view.hints < 0)
+    unknown = view.hints.size - subject - background
+    return bool(
+        unknown <= min(subject + background, TRIMAP_BAND * subject, TRIMAP_BAND * background)
+    )
+
+
+def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
+    """Leave it all to the refiner, which starts with no opinion of the unknown pixels."""
+    levels = view.pyramid()
+    if len(levels) == 1:
+        levels.insert(0, view.halved())
+    guess = np.array([0, OPAQUE // 2, OPAQUE], np.uint8)[levels[0].signs() + 1]
+    return refine_pyramid(levels, guess, ROUGH, guess == OPAQUE), None
+
+
+def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
+    """Cut the small copy from its backdrop, or else by saliency, and refine that mask."""
+    levels = view.pyramid()
+    small, wanted = levels[0].colors, levels[0].signs() > 0
+    if backdrop := find_backdrop(small):
+        mask, doubt, _ = _cut_from(backdrop, levels[0])
+        doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
+        opacity = _refine_cut(levels, backdrop, _remove_debris(mask, wanted))
+    else:
+        mask, cues = cut_salient_object(small, levels[0].constraints(), boxed=view.box is not None)
+        mask = _remove_debris(mask, wanted)
+        guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
+        opacity = refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False)
+        mask = _small_mask(levels, opacity)
+        doubt = _doubt("saliency", cues | mask_cues(small, mask))
+    contrast = edge_contrast(small, mask)
+    if contrast < NO_CONTRAST and not levels[0].signs().any():
+        return np.zeros_like(opacity), doubt
+    return opacity, "little contrast" if contrast < LEAST_CONTRAST else doubt
+
+
+def _small_mask(levels: list[View], opacity: Opacity) -> Mask:
+    """The mask of an opacity at the size of the small copy."""
+    step = 2 ** (len(levels) - 1)
+    return opacity[::step, ::step] > OPAQUE // 2
+
+
+def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
+    hint_map = spread_hints(small.colors, small.signs()) if small.signs().any() else None
+    return cut_from_backdrop(backdrop, small.constraints(), hint_map)
+
+
+def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
+    """Refine what was cut from a backdrop, which takes in blurred edges and the smallest holes."""
+    small = levels[0].colors
+    offsets = rms_difference(small.transpose(2, 0, 1), backdrop.surface)
+    steps = pairwise(edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH))
+    blur = MARGIN + len(list(takewhile(lambda step: step[0] < SETTLED * step[1], steps)))
+    gaps, deep = find_components(mask & (offsets <= backdrop.tolerance)), erode(mask, GAP_DEPTH)
+    shallow = gaps.paint((gaps.sizes >= LEAST_GAP) & gaps.values & ~gaps.holding(deep))
+    core = erode(mask, blur + 1) & ~dilate(shallow, MARGIN + 1)
+    mostly_subject = 2 * offsets > dilate(offsets, blur)
+    for _ in range(1 + blur // 2):  # from outside only: a pale part may lie within a dark line
+        mask = mask & (erode(mask, 1) | mostly_subject)
+    return refine_pyramid(levels, opacity_of(mask), TIGHT, core)
+
+
+def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
+    """Ask the networks, and on a plain backdrop also colour."""
+    first, levels = predict_subject(view.colors, view.visible, view.boxed()), view.pyramid()
+    if not (backdrop := find_backdrop(levels[0].colors)):
+        return _by_odds(view, first, np.zeros_like(first.odds))
+    standing, doubt, _ = _cut_from(backdrop, levels[0])
+    standing = _remove_debris(standing, levels[0].signs() > 0)
+    odds = resize(first.odds, standing.shape)
+    if color_suffices(backdrop, standing, odds):
+        return _refine_cut(levels, backdrop, with_pale_parts(backdrop, standing, odds)), doubt
+    opacity, doubt = _by_odds(view, first, backdrop_prior(backdrop, standing, odds))
+    return opacity, doubt or ("little contrast" if is_see_through(backdrop, odds) else None)
+
+
+def _by_odds(view: View, first: Prediction, prior: Plane) -> tuple[Opacity, Doubt | None]:
+    """Refine a prediction, after a second one for a close-up of the subject unless it is clear."""
+    shape = view.colors.shape[:2]
+    if view.colors.size <= 3 * WORKING_PIXELS and ambiguity(first.odds) < CLEAR_ENOUGH:
+        window, prediction, disagreement = np.s_[0 : shape[0], 0 : shape[1]], first, 0.0
+    else:
+        window = view.around(_extent(resize(first.odds, prior.shape) + prior > POSSIBLE, view))
+        prediction, disagreement = _predict_close_up(view, window, first)
+
+    levels = view.cropped(window).pyramid()
+    small, hints = levels[0].colors, levels[0].signs()
+    odds = resize(prediction.odds, small.shape)
+    odds += resize(prior, small.shape, _fractions(window, shape))
+    if hinted := hints.any():
+        odds = follow_hints(small, hints, odds, prediction.features)
+    opacity = np.zeros(shape, np.uint8)
+    opacity[window] = _refine_odds(levels, odds)
+    found = _small_mask(levels, opacity[window])
+    if not hinted and edge_contrast(small, found) < NO_CONTRAST:
+        opacity, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
+        return opacity, doubt or "no clear subject"
+    cues = {"disagreement": disagreement, "ambiguity": log(ambiguity(odds))}
+    return opacity, _doubt("semantic", cues | mask_cues(small, found))
+
+
+def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
+    constraints, odds = levels[0].constraints(), odds.copy()
+    constraints.enforce(odds)
+    mask = _remove_debris(odds > 0, constraints.hints > 0)
+    belief = (1 + np.tanh(odds / 2)) / 2 * dilate(mask, VAGUE_REACH)
+    guess = (OPAQUE * belief).round().astype(np.uint8)
+    # Deep inside, a dark crease is no hole, however like the background's shadows it is.
+    gaps = find_components(~mask)
+    solid = ~gaps.paint(gaps.holding(odds < SURE_GAP) & gaps.values)
+    core = erode(mask & (odds > SURE), MARGIN) | erode(solid, GAP_DEPTH)
+    return refine_pyramid(levels, guess, ROUGH, core)
+
+
+def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Prediction, float]:
+    """The first prediction blended with one for a window, and how far the two disagree."""
+    close = view.cropped(window)
+    # A mirror image leads to other mistakes, which helps even if the window is the whole.
+    visible, boxed = (m if m is None else m[:, ::-1] for m in (close.visible, close.boxed()))
+    second = predict_subject(close.colors[:, ::-1], visible, boxed).mirrored()
+    earlier = resize(first.odds, second.odds.shape, _fractions(window, view.colors.shape))
+    weight = np.float32(close.colors.size / view.colors.size)  # the first saw less detail
+    one, other = earlier > 0, second.odds > 0
+    prediction = second._replace(odds=second.odds + weight / (1 + weight) * (earlier - second.odds))
+    return prediction, (one ^ other).sum() / max((one | other).sum(), 1)
+
+
+def _fractions(window: Box, shape: tuple[int, ...]) -> list[tuple[float, float]]:
+    return [(side.start / n, side.stop / n) for side, n in zip(window, shape, strict=False)]
+
+
+def _doubt(method: str, cues: Cues) -> Doubt | None:
+    return "no clear subject" if is_doubtful(method, cues) else None
+
+
+def _extent(points: Mask, view: View) -> Box:
+    """The pixels that the true points of a coarse grid span, and the hints; or all, if none is."""
+    sides = []
+    for axis, length in enumerate(view.colors.shape[:2]):
+        taken = points.max(1 - axis)[np.arange(length) * points.shape[axis] // length]
+        if view.hints is not None:
+            taken |= view.hints.max(1 - axis) > 0
+        sides.append(slice(int(taken.argmax()), length - int(taken[::-1].argmax())))
+    return sides[0], sides[1]
+
+
+def _remove_debris(mask: Mask, wanted: Mask) -> Mask:
+    """Drop slivers along the frame, and specks far from the subject, unless they hold a hint."""
+    parts = find_components(mask, diagonal=True)
+    if len(parts.sizes) <= 2:
+        return mask
+    inner = np.zeros_like(mask)
+    inner[SLIVER:-SLIVER, SLIVER:-SLIVER] = True
+    held = parts.holding(inner | wanted)
+    mask = parts.paint(held) if held.any() else mask
+    groups = find_components(dilate(mask, round(GAP / 2 * mask.size**0.5)), diagonal=True).paint()
+    sizes = np.bincount(groups[mask], minlength=groups.max() + 1)
+    kept = sizes >= DEBRIS * sizes.max()
+    kept[groups[wanted]] = True
+    return mask & kept.take(groups)

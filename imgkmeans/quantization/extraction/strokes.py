@@ -1,0 +1,136 @@
+"""The inks of thin lettering and lines on a plain ground, of which no pixel may be pure.
+
+Soft edges and JPEG spread an ink over its neighbours, but keep its sum. So a block's mean offset
+from the ground points toward the ink, and its luma, which JPEG keeps sharp, tells how far that is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgkmeans.blends import blended
+from imgkmeans.core.peaks import Density
+from imgkmeans.core.points import from_rows
+from imgkmeans.core.search.nearest import nearest
+from imgkmeans.imaging.color import JPEG_LUMA
+from imgkmeans.imaging.depth import to_depth, to_rgba
+from imgkmeans.quantization.fitting.flat_colors import is_graphic, solid_fills
+from imgkmeans.quantization.fitting.histogram import Histogram
+from imgkmeans.quantization.keys import keys_of
+
+_BLOCK = 8  # pixels across: wide enough to hold a stroke's smear, and seldom two inks
+_MOST_BLOCKS = 1500  # with marks, of which the rest are a sample
+_LEAST_GROUND = 0.55  # of the image
+
+# Marks of noise, in the colours taken for a graphic's lines.
+_LEAST_EXACT = 0.04  # of their weight in pixels of exactly those colours
+_MOST_ALIKE = 0.6  # of them with another one close by
+
+# Distances in sRGB, from 0 to 1.
+_NOISE = 0.06
+_SAME_INK = 0.2
+
+_SAME_DIRECTION = 0.17  # radians
+_PLATEAU = 0.87  # of a stroke's strongest pixel: if many come so close, the excess is ringing
+_PUREST = 0.8  # the quantile of an ink's blocks that holds it whole
+_LEAST_LUMA = 0.15  # of an offset's length, for luma to measure it
+
+# Shares of the blocks with marks.
+_LEAST_INK = 0.03
+_MOST_STRAYS = 0.1  # that strokes and fills do not explain; more is a photo or a gradient
+
+
+class _Marks(NamedTuple):
+    """The blocks that hold something besides the ground."""
+
+    pixels: np.ndarray  # (n, pixels, 3) offsets from the ground
+    means: np.ndarray
+    area: float  # of the image that each stands for, in pixels
+
+
+def are_clean(solids: Histogram, histogram: Histogram) -> bool:
+    """Whether a histogram's solid colours are few, and its lines have exact colours, not noise."""
+    if not is_graphic(solids):
+        return False
+    lines = solids.take(np.flatnonzero(solids.flat == 0))
+    exact = histogram.weights[np.isin(keys_of(histogram.colors), keys_of(lines.colors))].sum()
+    colors = to_depth(lines.colors[:, :3], np.float32)
+    alike = (np.linalg.norm(colors[:, None] - colors, axis=2) < _SAME_INK).sum(1) > 1
+    return exact >= _LEAST_EXACT * lines.weights.sum() and alike.sum() <= _MOST_ALIKE * len(lines)
+
+
+def fills_and_inks(pixels: np.ndarray, histogram: Histogram) -> Histogram | None:
+    """The few colours of opaque pixels (height, width, channels), if they are such a drawing."""
+    fills = solid_fills(histogram)
+    if not len(fills):
+        return None
+    flat, colors = (to_depth(each.colors[:, :3], np.float32) for each in (fills, histogram))
+    ground, solids, offsets = (
+        flat[0],
+        flat - flat[0],
+        from_rows(colors - flat[0], histogram.weights),
+    )
+    is_ground = nearest(offsets, solids[:1])[1] < _SAME_INK**2
+    if offsets.total(is_ground) < _LEAST_GROUND * histogram.weights.sum():
+        return None
+    marks = _find_marks(pixels, fills.colors[0])
+    is_thin = _have(marks.pixels, solids[:1], _SAME_INK).any(1)
+    if not is_thin.any():
+        return None
+    areas = []
+    for estimate, coverage in _inks(marks.pixels[is_thin], marks.means[is_thin]):
+        ink = estimate.clip(-ground, 1 - ground)
+        if len(solids) == 1 or not blended(ink[None], solids, _SAME_INK)[0]:
+            solids = np.vstack([solids, ink])
+            areas.append(coverage * marks.area)
+    is_filled = _have(marks.pixels, solids, 2 * _NOISE).mean(1) > 0.5
+    is_explained = (is_thin | is_filled) & blended(marks.means, solids, _NOISE)
+    if is_explained.mean() < 1 - _MOST_STRAYS:
+        return None
+    weights = offsets.masses(nearest(offsets, solids)[0], len(solids))[: len(fills)]
+    inks = to_rgba(to_depth((ground + solids[len(fills) :]).clip(0, 1), fills.colors.dtype))
+    found = Histogram(inks, np.array(areas), np.zeros(len(areas)))
+    return Histogram.join([Histogram(fills.colors, weights, fills.flat), found])
+
+
+def _find_marks(pixels: np.ndarray, ground: np.ndarray) -> _Marks:
+    down, across, channels = pixels.shape[0] // _BLOCK, pixels.shape[1] // _BLOCK, pixels.shape[2]
+    whole = pixels[: down * _BLOCK, : across * _BLOCK]
+    rows = whole.reshape(down, _BLOCK, across * _BLOCK * channels)
+    plain = np.tile(ground[[0, 1, 2, 3] if channels > 2 else [0, 3]][:channels], across * _BLOCK)
+    differs = (rows.min(1) != plain) | (rows.max(1) != plain)
+    places = np.argwhere(differs.reshape(down, across, _BLOCK * channels).any(2))
+    y, x = np.random.default_rng(0).permutation(places)[:_MOST_BLOCKS].T
+    blocks = rows.reshape(down, _BLOCK, across, _BLOCK, channels)[y, :, x]
+    colors = to_rgba(blocks.reshape(len(y), _BLOCK**2, channels))[..., :3]
+    offsets = to_depth(colors, np.float32) - to_depth(ground[:3], np.float32)
+    offsets = offsets[abs(offsets).max((1, 2), initial=0) > 2 * _NOISE]
+    return _Marks(offsets, offsets.mean(1), _BLOCK**2 * len(places) / max(len(y), 1))
+
+
+def _have(blocks: np.ndarray, colors: np.ndarray, reach: float) -> np.ndarray:
+    """Which pixels of each block are within reach of one of the colours."""
+    if not len(blocks):
+        return np.zeros(blocks.shape[:2], bool)
+    return nearest(from_rows(blocks.reshape(-1, 3)), colors)[1].reshape(len(blocks), -1) < reach**2
+
+
+def _inks(blocks: np.ndarray, means: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """Each ink's offset from the ground, and how many whole blocks it would cover."""
+    lengths = np.linalg.norm(means, axis=1) + 1e-9
+    directions = from_rows(means / lengths[:, None], np.sqrt(lengths))
+    peaks = Density(directions, _SAME_DIRECTION).peaks().centers
+    labels, distances = nearest(directions, peaks)
+    inks = []
+    for label in range(len(peaks)):
+        own = (labels == label) & (distances < _SAME_DIRECTION**2)
+        if own.mean() < _LEAST_INK:
+            continue
+        offset = means[own].sum(0)
+        direction, luma = offset / np.linalg.norm(offset), np.array(JPEG_LUMA, np.float32)
+        measure = luma / (direction @ luma) if abs(direction @ luma) > _LEAST_LUMA else direction
+        levels = np.sort(blocks[own] @ measure)
+        tips, bodies = np.quantile(levels[:, [-1, -_BLOCK]], _PUREST, axis=0)
+        extent = bodies if bodies > _PLATEAU * tips else tips
+        inks.append((direction * extent, float(np.linalg.norm(offset) / extent)))
+    return inks

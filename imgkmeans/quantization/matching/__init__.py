@@ -1,0 +1,1 @@
+"""Giving each pixel its nearest entry of a palette. Start at `mapping`."""

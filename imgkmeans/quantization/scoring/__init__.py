@@ -1,0 +1,1 @@
+"""How far a quantized picture is from its original."""

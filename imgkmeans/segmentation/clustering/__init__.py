@@ -1,0 +1,1 @@
+"""Finding classes without hints, by k-means on a summary of the pixels."""

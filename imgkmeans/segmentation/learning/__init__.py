@@ -1,0 +1,1 @@
+"""Learning classes from strokes, or from feature maps. Start at `training`."""

@@ -1,0 +1,281 @@
+"""Fitting a classifier: to hints by ridge regression, or to features by spherical k-means."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core import fitting as kmeans
+from imgkmeans.core.linear import ridge_regression
+from imgkmeans.core.lloyd import Lloyd
+from imgkmeans.core.method import Method
+from imgkmeans.core.points import from_rows
+from imgkmeans.core.rule import Rule
+from imgkmeans.core.seeding.splitting import split
+from imgkmeans.errors import InputError, OptionError
+from imgkmeans.features import pyramid
+from imgkmeans.features.encoding import Encoding
+from imgkmeans.features.maps import (
+    FeatureMap,
+    FeaturesLike,
+    feature_map,
+    unit_vectors,
+    without_position,
+)
+from imgkmeans.imaging.labels import label_means
+from imgkmeans.imaging.sampling import image_seed
+from imgkmeans.io.labels.hints import MOST_BRUSHES, Brush, Hints, number_brushes, read_hints
+from imgkmeans.io.reading import ImageLike, ReadOptions
+from imgkmeans.io.sequences import each_image
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.tiles.image import TiledImage
+from imgkmeans.segmentation.bands import without_faint_pixels
+from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
+from imgkmeans.segmentation.clustering.scaling import scaled_features
+from imgkmeans.segmentation.clustering.summary import summarize_image
+from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
+from imgkmeans.segmentation.learning.classifier import Classifier, Prototypes
+from imgkmeans.segmentation.learning.examples import NO_BRUSH, ByBrush, collect, merge_examples
+from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.segmenter import Segmenter
+
+MOST_EXAMPLES = 32_768  # of all classes, which bounds the regression's memory
+PROTOTYPES = 128  # shared out among the classes: more draw finer distinctions, and take longer
+PROTOTYPES_PER_CLASS = 4, 32  # the least and the most
+PROTOTYPE_STEPS = 5  # of Lloyd's; the regression makes up for rough prototypes
+SPREAD = 0.45  # of the scaled features: more bends the borders between classes more sharply
+MOST_RELEVANCE = 100  # times that of a feature which is alike in all classes
+PROTOTYPE_RIDGE = 5e-5  # more trusts the strokes' particulars less
+VECTOR_RIDGE = 6e-4
+RESTARTS = 4  # of spherical k-means, which in many dimensions often ends in a poor optimum
+_LEAST_SCATTER_SHARE = 0.01  # of colour's variance, for classes of one flat colour each
+LEAST_VARIANCE = 0.02  # against colour's 1: a feature that hardly varied must not be magnified
+
+
+def guided_model(
+    image: TiledImage,
+    options: SegmentOptions,
+    model: Segmenter | None,
+    hints: ImageLike | None,
+    features: FeaturesLike | None,
+) -> tuple[TiledImage, Segmenter]:
+    """The image, and a model that carries its hints and features: this one, or one fitted to it."""
+    if features is None and options.features == "own":
+        raise OptionError("The model was fitted on features of your own; pass features again.")
+    image, strokes, vectors = _read_guides(
+        image, hints, options.features if features is None else features
+    )
+    if model is None:
+        trainer = _Trainer(options)
+        trainer.add(image, strokes, vectors)
+        model = trainer.fit()
+    elif vectors and model.classifier and model.classifier.vector_weights is not None:
+        vectors.require(len(model.classifier.vector_weights))
+    strokes = strokes and strokes.as_classes(model.count, model.colors)
+    return image, replace(model, feature_map=vectors, hints=strokes)
+
+
+def train(
+    images: Iterable[ImageLike],
+    options: SegmentOptions,
+    hints: Any,
+    features: Any,
+    reading: ReadOptions,
+) -> Segmenter:
+    """Fit one model to images with their hints, their features, or both."""
+    if hints is not None:
+        options.check_for_hints()
+    pairs: Iterable[Any] = _paired(images, hints, hints is None, "hints")
+    for_all = features is None or isinstance(features, str) or callable(features)
+    trainer = _Trainer(options)
+    for (image, own_hints), own_features in _paired(pairs, features, for_all, "features"):
+        if hints is None or own_hints is not None:
+            trainer.add(*_read_guides(open_image(image, **reading), own_hints, own_features))
+    return trainer.fit()
+
+
+def _paired(images: Iterable[Any], given: Any, for_all: bool, name: str) -> Iterator[tuple]:
+    """Each image with what is given for it, or with the one thing that serves all."""
+    others, missing = repeat(given) if for_all else each_image(given), object()
+    mismatch = InputError(f"The images and the {name} differ in number; give one for each image.")
+    for image in images:
+        if (other := next(others, missing)) is missing:
+            raise mismatch
+        yield image, other
+    if not for_all and next(others, missing) is not missing:
+        raise mismatch
+
+
+def _read_guides(
+    image: TiledImage, hints: Any, features: Any
+) -> tuple[TiledImage, Hints | None, FeatureMap | None]:
+    """Read an image's hints and work out its features, for which it must be in memory."""
+    strokes = None if hints is None else read_hints(hints, image.layout)
+    if features is None:
+        return image, strokes, None
+    image = image.loaded("features")
+    return image, strokes, feature_map(features, image.template.source)
+
+
+class _Trainer:
+    """Takes images one at a time, and keeps a bounded sample of their pixels.
+
+    The first image that it can use settles how bands are read and scaled.
+    """
+
+    def __init__(self, options: SegmentOptions) -> None:
+        self.options = options
+        self._reader: Segmenter | None = None
+        self._by_brush: ByBrush = {}
+        self._brushes: set[Brush] = set()  # also those that lie only on left-out pixels
+        self._images = 0
+        self._dimensions: int | None = None
+
+    def add(self, image: TiledImage, hints: Hints | None, features: FeatureMap | None) -> None:
+        """Learn from an image's hinted pixels or, without hints, from all."""
+        self._brushes.update(hints.brushes if hints else ())
+        self._reader = first = self._reader or _reader_for(image, self.options)
+        if not first:
+            return
+        if features:
+            self._dimensions = self._dimensions or features.dimensions
+            features.require(self._dimensions)
+        image = without_faint_pixels(image.converted(partial(as_read_by, first)))
+        reader = at_depth_of(first, image)
+        seed = image_seed(self.options.seed, self._images)
+        of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
+        by_brush = image.reduce(of_tile, merge_examples, pyramid.REACH)
+        gain = (first.white or 1) / (reader.white or 1)
+        by_brush = {b: each._replace(values=each.values * gain) for b, each in by_brush.items()}
+        self._by_brush = merge_examples(self._by_brush, by_brush)
+        self._images += 1
+        if len(self._by_brush) > 4 * MOST_BRUSHES:  # memory must not grow with the images
+            _check_classes(len(self._by_brush))
+
+    def fit(self) -> Segmenter:
+        """The model."""
+        if not self._reader or not self._by_brush:
+            raise InputError(
+                "There is no pixel to learn from; check that the hints are not empty, and that "
+                "pixels are not all masked out, transparent or nodata."
+            )
+        if NO_BRUSH in self._by_brush:
+            return _fit_to_features(self._reader, self._by_brush)
+        return _fit_to_hints(self._reader, self._by_brush, self._brushes)
+
+
+def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
+    """A model without classes, which reads bands as suits this image, unless that has no pixels."""
+    summary = summarize_image(image, options)
+    if not len(summary.sample.values):
+        return None
+    coloring = scaled_features(summary, options, False).encoding.coloring
+    # A band that is constant here may not be so in the next image.
+    scales = np.where(coloring.scales > 0, coloring.scales, 1 / (summary.white or 1))
+    none, smooth = np.empty((0, len(scales))), 1.0 if options.smooth == "auto" else options.smooth
+    facts = summary.is_color, summary.dtype.name, summary.white
+    encoding = Encoding(replace(coloring, scales=scales))
+    return Segmenter(options, encoding, Rule(none), none, smooth, LEAST_SCATTER, *facts)
+
+
+def _fit_to_hints(reader: Segmenter, by_brush: ByBrush, painted: set[Brush]) -> Segmenter:
+    """Regress each class's indicator on the similarity to prototypes, and on any vectors."""
+    number_of, colors = number_brushes(painted)
+    brushes = sorted(by_brush, key=lambda brush: (number_of[brush], repr(brush)))
+    parts = [by_brush[brush].thinned(MOST_EXAMPLES // len(brushes)) for brush in brushes]
+    values, features, vectors = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
+    weights = np.concatenate([part.weights for part in parts])
+    labels = np.repeat([number_of[b] for b in brushes], [len(part.values) for part in parts])
+    numbers, classes = np.unique(labels, return_inverse=True)
+    _check_classes(len(set(number_of.values())))
+    if len(numbers) < 2:
+        raise InputError(
+            "The hints of all classes but one lie on pixels that are masked out, transparent or "
+            "nodata; paint another class on pixels that count."
+        )
+    prototypes = _prototypes(features, classes, weights)
+    inputs = np.hstack([prototypes.similarity(features), vectors])
+    indicators = np.eye(len(numbers), dtype=np.float32)[classes]
+    size = len(prototypes.centers)
+    ridges = np.where(np.arange(inputs.shape[1]) < size, PROTOTYPE_RIDGE, VECTOR_RIDGE)
+    slopes, biases = ridge_regression(inputs, indicators, weights, ridges)
+    of_vectors = slopes[size:] if vectors.size else None
+    classifier = Classifier(numbers.astype(np.int32), biases, prototypes, slopes[:size], of_vectors)
+    settings = replace(reader.settings, classes="auto")
+    model = replace(reader, settings=settings, classifier=classifier, colors=colors)
+    return _with_centers(model, max(number_of.values()), labels, values, weights)
+
+
+def _check_classes(count: int) -> None:
+    if count < 2:
+        raise InputError(
+            "The hints mark only one class; mark at least one more, such as the background."
+        )
+    if count > MOST_BRUSHES:
+        raise InputError(
+            f"The hints mark more than {MOST_BRUSHES} classes; use one number or colour for a "
+            "class in all images."
+        )
+
+
+def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Prototypes:
+    """Scale each feature by how well it tells the classes apart, and run k-means in each class."""
+    means, count = np.average(features, 0, weights), 1 + classes.max()
+    total, within = (
+        np.maximum(np.average((features - middle) ** 2, 0, weights), LEAST_VARIANCE)
+        for middle in (means, label_means(classes, count, features, weights)[classes])
+    )
+    relevance = np.minimum(total / within, MOST_RELEVANCE)
+    scales = SPREAD * relevance / np.sqrt(total * np.square(relevance).sum())
+    scaled = ((features - means) * scales).astype(np.float32)
+    each, centers = int(np.clip(PROTOTYPES // count, *PROTOTYPES_PER_CLASS)), []
+    for number in range(count):
+        points = from_rows(scaled[classes == number], weights[classes == number])
+        start, ordered = split(points, min(each, points.size))
+        centers.append(Lloyd(ordered, start).run(PROTOTYPE_STEPS, 0.0))
+    return Prototypes(means, scales, np.concatenate(centers, dtype=float))
+
+
+def _fit_to_features(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
+    """Cluster the vectors by cosine, and number the classes from dark to light."""
+    examples, options = by_brush[NO_BRUSH], reader.settings
+    # Centres that have no part along some axes ignore those in any vector that they score.
+    to_units = without_position if options.features == "semantic" else unit_vectors
+    vectors = to_units(examples.vectors)
+    if not (usable := vectors.any(1)).any():
+        raise InputError("The features are all zero or not finite; give each cell a direction.")
+    points, values = from_rows(vectors[usable]), examples.values[usable]
+    if (count := options.classes) == "auto":
+        from imgkmeans.core.choosing import auto_k
+
+        count = auto_k(points)
+    method = Method.of("spherical", "auto")._replace(restarts=RESTARTS)
+    rule = kmeans.fit(points, count, method, options.seed).rule
+    used, classes = np.unique(rule.assign(points)[0], return_inverse=True)
+    order = (np.bincount(classes, values.mean(1)) / np.bincount(classes)).argsort(kind="stable")
+    directions = unit_vectors(rule.centers[used[order]]).T.astype(float)
+    numbers = np.arange(1, len(used) + 1, dtype=np.int32)
+    classifier = Classifier(numbers, np.zeros(len(used)), vector_weights=directions)
+    labels = numbers[order.argsort()][classes]
+    return _with_centers(
+        replace(reader, classifier=classifier), len(used), labels, values, np.ones(len(values))
+    )
+
+
+def _with_centers(
+    model: Segmenter, count: int, labels: NDArray, values: NDArray, weights: NDArray
+) -> Segmenter:
+    """Add each class's mean bands, and the scatter of colour around them."""
+    colors = model.encoding.coloring.encode(values).T
+    encoded = np.nan_to_num(label_means(labels - 1, count, colors, weights))
+    within, total = (
+        float(np.average(np.square(colors - middle).sum(1), weights=weights))
+        for middle in (encoded[labels - 1], np.average(colors, 0, weights))
+    )
+    scatter = max(within, _LEAST_SCATTER_SHARE * total, LEAST_SCATTER)
+    centers = label_means(labels - 1, count, values, weights)
+    return replace(model, rule=Rule(encoded), centers=centers, scatter=scatter)

@@ -1,0 +1,1 @@
+"""Cutting an image into connected parts: superpixels and regions. Start at `api`."""
