@@ -17,7 +17,8 @@ from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
-from imgkmeans.masks.marks.finding import find_marks
+from imgkmeans.masks.marks.cells import find_cells
+from imgkmeans.masks.marks.ink import find_ink
 from imgkmeans.masks.objects.finding import find_object
 from imgkmeans.masks.objects.refiner import opacity_of
 from imgkmeans.masks.objects.views import Box, View
@@ -195,7 +196,11 @@ def _marks(
         plane = np.ascontiguousarray(whole[inside])
         if source.visible is not None:
             plane = fill_gaps(plane, source.visible[frame][inside])
-        yield find_marks(plane, step, options, None if depths is None else depths[frame][inside])
+        if options.scene == "document":
+            yield find_ink(plane, step, options)
+        else:
+            within = None if depths is None else depths[frame][inside]
+            yield find_cells(plane, step, options, within)
 
 
 def _searched_bands(source: Source, options: ForegroundOptions) -> Source:

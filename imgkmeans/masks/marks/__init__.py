@@ -1,1 +1,1 @@
-"""Many small marks on an uneven ground: ink on pages, and cells. Start at `finding`."""
+"""Many small marks on an uneven background. Start at `ink` for pages, or at `cells`."""
