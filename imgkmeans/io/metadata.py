@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+Names = tuple[str, ...] | None
 Length = tuple[float, str]
 UNKNOWN: Length = 0, ""
 
@@ -53,6 +55,8 @@ class Metadata(NamedTuple):
         How many times an animation plays; 0 is for ever.
     is_retimed : bool
         Whether the caller gave the durations. A file's briefest ones are not meant as they stand.
+    channel_names : tuple of str or None
+        The file's name for each channel, alpha included, with ``""`` for a channel that has none.
     """
 
     name: str = "the image"
@@ -66,6 +70,7 @@ class Metadata(NamedTuple):
     durations: tuple[float, ...] | None = None
     loop: int = 0
     is_retimed: bool = False
+    channel_names: Names = None
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
@@ -90,6 +95,13 @@ def calibration(depth: Length, height: Length, width: Length) -> dict[str, Any]:
     if not (down and across) or (unit == "pixel" and {step or 1, down, across} == {1}):
         return {}
     return {"pixel_size": (down, across), "plane_step": step, "unit": unit}
+
+
+def channel_names(stated: Sequence[str], channels: int, bgr: bool = False) -> Names:
+    """Return a file's names in the order of `Source.pixels`, if there is one for each channel."""
+    if len(stated) != channels or not any(stated):
+        return None
+    return (*stated[2::-1], *stated[3:]) if bgr and channels in (3, 4) else tuple(stated)
 
 
 def unit_name(symbol: str) -> str:

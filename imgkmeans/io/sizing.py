@@ -25,11 +25,14 @@ def reframed(source: Source, framing: Framing) -> Source:
     else:
         pixels = _with_holes(source, pixels, present, framing)
     shape = (*source.layout.shape[:-2], framing.height, framing.width)
+    metadata = reframed_metadata(source.metadata, framing)
+    if source.kind == "bands":  # only the colours are left
+        metadata = metadata._replace(channel_names=None)
     return replace(
         source,
         pixels=pixels,
         layout=source.layout._replace(shape=shape),
-        metadata=reframed_metadata(source.metadata, framing),
+        metadata=metadata,
         mask=None if source.mask is None else framing.resample_mask(source.mask),
         nodata=None if present is None else source.nodata,
         borrowed=False,

@@ -1,4 +1,4 @@
-"""Pixel and voxel sizes, from each kind of file to each kind of output."""
+"""Pixel sizes, voxel sizes and channel names, from each kind of file to each kind of output."""
 
 from io import BytesIO
 
@@ -138,3 +138,41 @@ def test_ome_zarr(volume, tmp_path, version):
         assert load(image).layout.shape == volume.shape
         assert sizes(image) == (2, (0.5, 0.25), "µm")
     assert sizes(group, frame=1) == (None, (0.5, 0.25), "µm")
+
+
+def names(image, **reading):
+    return load(image, **reading).metadata.channel_names
+
+
+def test_ome_channel_names(tiff, volume):
+    stated = {"axes": "CYX", "Channel": {"Name": ["DNA", "PH3", "GFP"]}}
+    file = tiff(volume[:3], ome=True, photometric="minisblack", metadata=stated)
+    assert names(file) == names(file, channel_axis=0) == ("DNA", "PH3", "GFP")
+    assert names(file, channel_axis=0, channel_order="bgr") == ("GFP", "PH3", "DNA")
+    assert names(file, channel_axis=None) is None
+    assert names(tiff(volume, ome=True, metadata={"axes": "CYX"})) is None
+
+
+@pytest.mark.parametrize(("labels", "expected"), [("abab", ("a", "b")), ("abcd", None)])
+def test_imagej_labels_name_channels_if_they_repeat(tiff, volume, labels, expected):
+    stack = volume[:4].reshape(2, 2, 32, 48)
+    file = tiff(stack, imagej=True, metadata={"axes": "ZCYX", "Labels": list(labels)})
+    assert names(file) == expected
+
+
+def test_gdal_band_descriptions(tiff, volume):
+    item = '<Item name="DESCRIPTION" sample="1" role="description">red &amp;amp; edge</Item>'
+    for text, expected in (f"<a>{item}</a>", ("", "red & edge", "", "", "")), (item[:9], None):
+        tags = [(42112, "s", 0, text, True)]
+        file = tiff(volume, photometric="minisblack", planarconfig="separate", extratags=tags)
+        assert names(file) == expected
+
+
+def test_ome_zarr_channel_names(volume):
+    stated = {
+        "multiscales": [{"datasets": [{"path": "0"}], "axes": list("cyx")}],
+        "omero": {"channels": [{"label": "DNA"}, {"label": "PH3"}]},
+    }
+    group = zarr.create_group({}, attributes={"ome": stated})
+    group.create_array("0", data=volume[:2])
+    assert names(group) == ("DNA", "PH3")

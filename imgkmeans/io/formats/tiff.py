@@ -20,7 +20,7 @@ from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.codec import Request, captured_logs, upright
 from imgkmeans.io.formats import tiff_pages
 from imgkmeans.io.formats.sparse import SparseCopy
-from imgkmeans.io.metadata import Metadata, is_associated_image
+from imgkmeans.io.metadata import Metadata, channel_names, is_associated_image
 from imgkmeans.io.source import Source, find_channels
 
 # tifffile only logs that it lost pages, and carries on with the rest.
@@ -149,7 +149,11 @@ def _with_stated_axes(series: Any, request: Request) -> Source:
     request = request._replace(channel_axis=kept.index(axis) if axis in kept else None)
     source = request.array_source(samples)
     is_volume = source.layout.has_depth and (axis is None or "Z" in series.axes)
-    metadata = source.metadata._replace(**tiff_pages.placement(series, is_volume))
+    stated = tiff_pages.stated_names(series) if axis == series.axes.find("C") else ()
+    metadata = source.metadata._replace(
+        channel_names=channel_names(stated, channels, request.bgr),
+        **tiff_pages.placement(series, is_volume),
+    )
     gray = int(source.pixels.shape[-1] == 1)
     return replace(source, color_channels=gray, has_alpha=False, metadata=metadata, nodata=nodata)
 
@@ -187,11 +191,13 @@ def source_of(
     if nodata is not None and pixels is not samples:
         present = (np.any if channels[0] else np.all)(samples != nodata, axis=-1)
         mask, nodata = present if mask is None else mask & present, None
+    stated = tiff_pages.stated_names(series) if pixels is samples else ()
     source = request.source(
         pixels,
         orientation=orientation,
         channels=channels,
         profile=page.tags.valueof("InterColorProfile"),
+        channel_names=channel_names(stated, pixels.shape[-1]),
         **tiff_pages.placement(series, volume=has_depth and depth_axes(series)[-1:] == "Z"),
     )
     if mask is not None:

@@ -1,5 +1,6 @@
 """What a TIFF page's tags and samples mean."""
 
+import html
 import math
 import re
 from collections.abc import Callable
@@ -223,13 +224,38 @@ def _voxel_size(series: Any, across: float, down: float) -> list[Length]:
 
 
 def _ome_voxel_size(series: Any) -> list[Length]:
+    stated = _ome_pixels(series).attrib
+    names = (f"PhysicalSize{axis}" for axis in "ZYX")
+    return [(float(stated.get(name) or 0), stated.get(f"{name}Unit", "µm")) for name in names]
+
+
+def _ome_pixels(series: Any) -> ElementTree.Element:
+    """The element of the OME-XML that describes a series, or an empty one."""
     file = series.parent
     images = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels")
     if not images:
-        return [UNKNOWN] * 3
-    stated = images[file.series.index(series) if len(images) == len(file.series) else 0].attrib
-    names = (f"PhysicalSize{axis}" for axis in "ZYX")
-    return [(float(stated.get(name) or 0), stated.get(f"{name}Unit", "µm")) for name in names]
+        return ElementTree.Element("Pixels")
+    return images[file.series.index(series) if len(images) == len(file.series) else 0]
+
+
+def stated_names(series: Any) -> list[str]:
+    """Return the channels' names, as OME, ImageJ or GDAL state them."""
+    file, page = series.parent, series.keyframe
+    if file.is_ome:
+        return [channel.get("Name", "") for channel in _ome_pixels(series).findall("{*}Channel")]
+    if file.is_imagej and "C" in series.axes:
+        # ImageJ labels each plane. Labels name the channels if they repeat in every slice.
+        labels = [label.partition("\n")[0] for label in file.imagej_metadata.get("Labels", ())]
+        count = series.shape[series.axes.index("C")]
+        return labels[:count] if labels[count:] == labels[:-count] else []
+    try:
+        items = ElementTree.fromstring(page.tags.valueof("GDAL_METADATA", ""))
+    except ElementTree.ParseError:
+        return []
+    described = items.findall("Item[@role='description']")
+    names = {item.get("sample"): item.text or "" for item in described}
+    # GDAL escapes the text twice.
+    return [html.unescape(names.get(str(band), "")) for band in range(page.samplesperpixel)]
 
 
 def _unescaped(text: str) -> str:

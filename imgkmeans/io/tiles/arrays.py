@@ -20,6 +20,7 @@ from imgkmeans.io.metadata import (
     Length,
     Metadata,
     calibration,
+    channel_names,
     is_associated_image,
     unit_name,
 )
@@ -44,10 +45,11 @@ _PLANE_NAMES = {"y", "x", "lat", "lon", "latitude", "longitude", "row", "col", "
 
 
 class Axis(NamedTuple):
-    """An axis's name in lower case, and the length of a step along it, if that is known."""
+    """An axis's name in lower case, the length of a step along it, and its channels' names."""
 
     name: str
     step: Length
+    labels: Sequence[str] = ()
 
 
 class Reader(Protocol):
@@ -110,7 +112,10 @@ class ArrayReader:
         check_bands(request, math.prod(shape), channels)
         _check_chunks(array, channel, request)
         is_picture = (channels, array.dtype) == (3, np.uint8) or names[-1:] in _PICTURE_ENDINGS
-        metadata = Metadata(request.name, request.format, **_calibration(stated, axes))
+        labels = stated[channel].labels if stated and channel is not None else ()
+        facts = _calibration(stated, axes)
+        facts["channel_names"] = channel_names(labels, channels, request.bgr)
+        metadata = Metadata(request.name, request.format, **facts)
         return cls(array, axes, layout, request, metadata, channels, by_name and not is_picture)
 
     def select(self, region: Region) -> Any:
@@ -194,7 +199,10 @@ def find_image(store: Any, request: Request) -> tuple[Any, list[Axis], Request]:
     if multiscales := _ome(store).get("multiscales"):
         dataset = multiscales[0]["datasets"][0]
         array = store[dataset["path"]]
-        return array, _axes(array, multiscales[0], dataset), request
+        channels = _ome(store).get("omero", {}).get("channels", ())
+        labels = [str(channel.get("label") or "") for channel in channels]
+        axes = _axes(array, multiscales[0], dataset)
+        return array, [a._replace(labels=labels) if a.name == "c" else a for a in axes], request
     if len(variables := _data_variables(store)) == 1:
         return find_image(variables[0], request)
     raise InputError(
