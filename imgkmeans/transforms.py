@@ -1,13 +1,13 @@
-"""The tasks as picklable callables, for torchvision's ``Compose``, data loaders and plain loops.
+"""The tasks as picklable callables, for torchvision, albumentations, data loaders and plain loops.
 
 Each takes a Pillow image, an array or a PyTorch tensor and returns the same type in the same
-layout. A tensor has its channels first, and each image of a batch is taken alone. The arguments are
-those of the function of the same name, and are checked when the transform is made.
+layout. A tensor has its channels first, and each image of a batch is taken alone. Further
+arguments, such as boxes and masks, are returned after it unchanged. The options are those of the
+function of the same name, and are checked when the transform is made.
 """
 
 import sys
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Mapping
 from inspect import signature
 from typing import Any, Literal
 
@@ -19,77 +19,79 @@ from imgkmeans.errors import OptionError, Size, check_choice, check_size
 from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.formats.exif import read_exif
-from imgkmeans.io.reading import ReadOptions, request_for
-from imgkmeans.masks.options import ForegroundOptions
-from imgkmeans.quantization.options import QuantizeOptions
+from imgkmeans.io.reading import request_for
+from imgkmeans.quantization.api import stages_of
 from imgkmeans.quantization.palette import as_palette
-from imgkmeans.quantization.pipeline import Pipeline
-from imgkmeans.quantization.prepared import Preparation
-from imgkmeans.segmentation.options import RegionOptions, SegmentOptions, SuperpixelOptions
+from imgkmeans.runtime import map_tasks
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
 
 Output = Literal["labels", "colors"]
 
-_READING = ReadOptions.__annotations__.keys() - {"mask"}  # those that need no image to be checked
-
 
 class _Transform:
-    """Holds a task's arguments, and carries images to and from arrays."""
+    """Holds a task's options, and carries images to and from arrays."""
 
     _task: str
-    _options_type: type
+    _gives_colors = False  # an image like the input, as against a map of it
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        function = signature(self._function)
-        if unknown := options.keys() - {*function.parameters, *ReadOptions.__annotations__}:
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        if unknown := keywords.keys() - signature(getattr(ik, self._task)).parameters.keys():
             raise OptionError(f"ik.{self._task} has no option {min(unknown)}; check its spelling.")
-        self._arguments, self._options = arguments, options
-        named = function.bind(None, *arguments, **options).arguments
-        request_for(**{name: options[name] for name in options.keys() & _READING})
-        # An option that is passed as its default of None counts as left out.
-        given = {
-            name: named[name]
-            for name in named.keys() & {field.name for field in fields(self._options_type)}
-            if named[name] is not None or function.parameters[name].default is not None
-        }
-        self._check(given)
+        self._arguments, self._keywords = arguments, keywords
+        self._options: dict[str, Any] = {"array": self._checked(keywords)}  # by the kind of input
 
-    def __call__(self, image: Any) -> Any:
-        if isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ())):
+    def __call__(self, image: Any, *others: Any, **ignored: Any) -> Any:
+        if others:
+            return self._beside_targets(image), *others
+        if isinstance(image, Mapping) and "image" in image:
+            return {**image, "image": self._beside_targets(image["image"])}
+        if _is_tensor(image):
             return self._on_tensor(image)
-        if not is_pillow_image(image):
-            return self._run(image)
-        options = {name: _as_stored(value) for name, value in self._options.items()}
-        still = _as_stored(image, options.pop("frame", None))
-        return _to_pillow(self._extract(self._function(still, *self._arguments, **options)), image)
+        if is_pillow_image(image):
+            still = _as_stored(image, self._keywords.get("frame"))
+            return _to_pillow(self._run(still, "pillow"), image)
+        return self._run(image, "array")
 
     def __repr__(self) -> str:
-        options = (f"{name}={value!r}" for name, value in self._keywords.items())
+        options = (f"{name}={value!r}" for name, value in self._shown.items())
         return f"{type(self).__name__}({', '.join([*map(repr, self._arguments), *options])})"
 
     @property
-    def _gives_colors(self) -> bool:
-        """Whether the result is an image like the input, rather than a map of it."""
-        raise NotImplementedError
+    def _shown(self) -> dict[str, Any]:
+        return self._keywords
 
-    @property
-    def _keywords(self) -> dict[str, Any]:
-        return self._options
+    def _checked(self, keywords: dict[str, Any]) -> Any:
+        """The task's options. A wrong one is refused here, not later in a data loader's worker."""
+        task = getattr(ik, self._task).__wrapped__
+        if "options" not in task.__annotations__:
+            return keywords
+        options = task.__annotations__["options"](*self._arguments, **keywords)
+        request_for(**{name: value for name, value in options.reading.items() if name != "mask"})
+        return options
 
-    @property
-    def _function(self) -> Callable[..., Any]:
-        return getattr(ik, self._task)
+    def _keywords_for(self, kind: str) -> dict[str, Any]:
+        if kind == "pillow":
+            return {name: _as_stored(v) for name, v in self._keywords.items() if name != "frame"}
+        return {"channel_axis": 0 if kind == "channels first" else None} | self._keywords
 
-    def _check(self, given: dict[str, Any]) -> None:
-        """Refuse a wrong option here, and not later in a data loader's worker."""
-        self._options_type(**given)
+    def _run(self, image: Any, kind: str) -> NDArray:
+        if kind not in self._options:
+            self._options[kind] = self._checked(self._keywords_for(kind))
+        if isinstance(old := self._options[kind], dict):
+            return self._extract(getattr(ik, self._task)(image, *self._arguments, **old))
+        return self._extract(getattr(ik, self._task).__wrapped__(image, self._options[kind]))
 
     def _extract(self, result: Any) -> NDArray:
         return result.to_array() if self._gives_colors else result.labels
 
-    def _run(self, image: Any, **layout: Any) -> NDArray:
-        return self._extract(self._function(image, *self._arguments, **layout | self._options))
+    def _beside_targets(self, image: Any) -> Any:
+        if self._shown.get("size") is not None:
+            raise OptionError(
+                "With size, the image would no longer match its boxes and masks; leave size out, "
+                "and resize them together in an earlier step."
+            )
+        return self(image)
 
     def _on_tensor(self, tensor: Any) -> Any:
         torch = sys.modules["torch"]
@@ -102,9 +104,9 @@ class _Transform:
         return result.to(tensor.device, torch.bool if result.dtype == torch.bool else torch.int64)
 
     def _on_channels_first(self, array: NDArray) -> NDArray:
-        if array.ndim > 3 and "channel_axis" not in self._options:
-            return np.stack([self._on_channels_first(each) for each in array])
-        return self._run(array, channel_axis=0 if array.ndim == 3 else None)
+        if array.ndim > 3 and "channel_axis" not in self._keywords:
+            return np.stack(map_tasks(self._on_channels_first, array))
+        return self._run(array, "channels first" if array.ndim == 3 else "no channels")
 
 
 class Quantize(_Transform):
@@ -117,85 +119,68 @@ class Quantize(_Transform):
     """
 
     _task = "quantize"
-    _options_type = QuantizeOptions
     _gives_colors = True
 
     def __init__(self, *arguments: Any, palette: Any = None, **options: Any) -> None:
-        # A Palette keeps its search tables from one image to the next.
+        # One Palette keeps its search tables for every kind of input.
         given = {} if palette is None else {"palette": as_palette(palette)}
         super().__init__(*arguments, **given, **options)
-
-    def _check(self, given: dict[str, Any]) -> None:
-        options = QuantizeOptions(**given)
-        Preparation.of(options, Pipeline.of(options).palette)  # these also read the colours
+        self._options["array"].settled(stages_of)
 
 
 class _Labeling(_Transform):
     def __init__(self, *arguments: Any, output: Output = "labels", **options: Any) -> None:
         check_choice("output", output, Output)
         super().__init__(*arguments, **options)
-        self._output = output
+        self._gives_colors = output == "colors"
 
     @property
-    def _gives_colors(self) -> bool:
-        return self._output == "colors"
-
-    @property
-    def _keywords(self) -> dict[str, Any]:
-        return self._options | ({"output": "colors"} if self._gives_colors else {})
+    def _shown(self) -> dict[str, Any]:
+        return self._keywords | ({"output": "colors"} if self._gives_colors else {})
 
 
 class Segment(_Labeling):
     """Give each pixel's class, or with ``output="colors"`` its class's mean colour."""
 
     _task = "segment"
-    _options_type = SegmentOptions
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         if not isinstance(options.get("model"), ik.Segmenter | None):
             options["model"] = ik.Segmenter.load(options["model"])
         super().__init__(*arguments, **options)
 
-    def _check(self, given: dict[str, Any]) -> None:
-        if (model := self._options.get("model")) is not None:
-            model.settings.refuse_changes(**given)
-        elif self._options.get("hints") is not None:
-            SegmentOptions(**given).check_for_hints(given.get("classes"))
-        else:
-            super()._check(given)
-
 
 class Superpixels(_Labeling):
     """Give each pixel's superpixel, or with ``output="colors"`` that one's mean colour."""
 
     _task = "superpixels"
-    _options_type = SuperpixelOptions
 
 
 class Regions(_Labeling):
     """Give each pixel's region, or with ``output="colors"`` its region's mean colour."""
 
     _task = "regions"
-    _options_type = RegionOptions
 
 
 class Foreground(_Transform):
     """Give the foreground's boolean mask, at any ``size`` as `Foreground.cutout` frames it."""
 
     _task = "foreground"
-    _options_type = ForegroundOptions
-    _gives_colors = False
 
     def __init__(self, *arguments: Any, size: Size | None = None, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._size = None if size is None else check_size(size)
 
     @property
-    def _keywords(self) -> dict[str, Any]:
-        return self._options | ({"size": self._size} if self._size else {})
+    def _shown(self) -> dict[str, Any]:
+        return self._keywords | ({"size": self._size} if self._size else {})
 
     def _extract(self, result: Any) -> NDArray:
         return result._sized_mask(self._size)[0]
+
+
+def _is_tensor(image: Any) -> bool:
+    return isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _as_stored(image: Any, frame: int | None = None) -> Any:

@@ -1,4 +1,5 @@
 import pydoc
+import re
 
 import pytest
 
@@ -19,5 +20,5 @@ def test_every_listed_name_loads_and_no_other(package):
 )
 def test_help_shows_the_reading_options(function):
     text = pydoc.render_doc(function)
-    assert "mask=None" in text
+    assert re.search(r"mask(: [^=]+ = |=)None", text)
     assert "mask : array-like" in text

@@ -4,66 +4,34 @@ Each function summarises the pixels as a histogram of colours, and fits a palett
 weighted k-means. `quantize` then assigns every pixel an entry.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any
 
-from imgkmeans.core.registry import AlgorithmName, InitName
-from imgkmeans.errors import InputError, Size
-from imgkmeans.io.reading import ImageLike, ReadOptions, with_read_options
+from imgkmeans.errors import InputError
+from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.sequences import are_many, each_image
 from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import InMemoryImage, TiledImage
+from imgkmeans.options import takes
 from imgkmeans.quantization.fitting.summary import pool
 from imgkmeans.quantization.options import (
-    Colors,
-    Depth,
-    Dither,
-    Effort,
     ExtractOptions,
-    FitOptions,
+    PaletteOptions,
     QuantizeOptions,
-    Space,
-    Style,
 )
 from imgkmeans.quantization.palette import Palette, listed_colors
 from imgkmeans.quantization.parameters import DOMINANT, FitParameters
 from imgkmeans.quantization.pipeline import Pipeline
 from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated, has_content
 from imgkmeans.quantization.result import Quantized, Target
-from imgkmeans.runtime import Progress, start_task
+from imgkmeans.runtime import start_task
 
 
-@with_read_options
-def quantize(
-    image: ImageLike | Iterable[ImageLike],
-    colors: int | Literal["auto"] | None = None,
-    *,
-    quality: float | tuple[float, float] | None = None,
-    size: Size | None = None,
-    space: Space = FitOptions.space,
-    effort: Effort = FitOptions.effort,
-    dither: bool | Dither = False,
-    dither_strength: float = QuantizeOptions.dither_strength,
-    linear_light: bool = False,
-    palette: Colors | None = None,
-    keep: Colors = (),
-    weights: ImageLike | None = None,
-    max_error: float | None = None,
-    max_bytes: int | None = None,
-    format: str | None = None,
-    matte: Colors | None = None,
-    durations: float | Sequence[float] | None = None,
-    keep_profile: bool = False,
-    depth: Depth | None = None,
-    algorithm: AlgorithmName = FitOptions.algorithm,
-    init: InitName | Colors = FitOptions.init,
-    seed: int = FitOptions.seed,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Quantized:
+@takes(QuantizeOptions)
+def quantize(image: ImageLike | Iterable[ImageLike], options: QuantizeOptions) -> Quantized:
     """Reduce an image, or an animation, to a palette.
 
     Parameters
@@ -153,46 +121,24 @@ def quantize(
     Sneyers, "SSIMULACRA 2: structural similarity unveiling local and compression related
     artifacts", 2023.
     """
-    options = QuantizeOptions(
-        colors,
-        space=space,
-        effort=effort,
-        keep=keep,
-        algorithm=algorithm,
-        init=init,
-        seed=seed,
-        dither=dither,
-        dither_strength=dither_strength,
-        palette=palette,
-        weights=weights,
-        max_error=max_error,
-        max_bytes=max_bytes,
-        format=format,
-        keep_profile=keep_profile,
-        depth=depth,
-        quality=quality,
-        linear_light=linear_light,
-        matte=matte,
-        durations=durations,
-        size=size,
-    )
-    pipeline = Pipeline.of(options)
-    tiles, weights = _opened(image, options, reading)
+    pipeline, preparation = options.settled(stages_of)
+    tiles, weights = _opened(image, options)
     tiles.require_pixels(has_content)
-    if durations is not None:
-        tiles = tiles.converted(partial(animated, durations))
-    prepared = PreparedImage.of(tiles, Preparation.of(options, pipeline.palette), weights)
+    if options.durations is not None:
+        tiles = tiles.converted(partial(animated, options.durations))
+    prepared = PreparedImage.of(tiles, preparation, weights)
     snapshot = start_task(partial(Snapshot, prepared.template.source))  # a fit leaves cores idle
 
-    if colors is None and palette is None:
+    if options.colors is None and options.palette is None:
         pipeline = pipeline.with_room_to_animate(prepared)
+    progress = options.progress
     report = None if tiles.is_lazy else progress  # a lazy image reports each of its passes itself
     if options.has_budget:
         from imgkmeans.quantization.budgets import meet_budgets
 
         assignment, target = meet_budgets(pipeline, prepared, options)
     else:
-        assignment, target = pipeline.fit(prepared, progress), Target(format)
+        assignment, target = pipeline.fit(prepared, progress), Target(options.format)
     target = target._replace(params=pipeline.params, freedom=pipeline.freedom(options))
     if report:
         report(0.5)
@@ -202,11 +148,15 @@ def quantize(
     return result
 
 
-def _opened(
-    image: Any, options: QuantizeOptions, reading: ReadOptions
-) -> tuple[TiledImage, ImageLike | None]:
+def stages_of(options: QuantizeOptions) -> tuple[Pipeline, Preparation]:
+    """Set up the stages of `quantize`. This reads, and so checks, the colours in the options."""
+    pipeline = Pipeline.of(options)
+    return pipeline, Preparation.of(options, pipeline.palette)
+
+
+def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike | None]:
     """The image and its weights at their size, and in memory unless tiles will do."""
-    size, weights = options.size, options.weights
+    size, weights, reading = options.size, options.weights, options.reading
     are_frames = options.durations is not None and are_many(image)
     if size or are_frames:
         from imgkmeans.quantization import frames
@@ -225,22 +175,8 @@ def _opened(
     return InMemoryImage(source), weights
 
 
-@with_read_options
-def fit_palette(
-    images: ImageLike | Iterable[ImageLike],
-    colors: int | Literal["auto"] | None = None,
-    *,
-    space: Space = FitOptions.space,
-    effort: Effort = FitOptions.effort,
-    keep: Colors = (),
-    matte: Colors | None = None,
-    depth: Depth | None = None,
-    algorithm: AlgorithmName = FitOptions.algorithm,
-    init: InitName | Colors = FitOptions.init,
-    seed: int = FitOptions.seed,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Palette:
+@takes(PaletteOptions)
+def fit_palette(images: ImageLike | Iterable[ImageLike], options: PaletteOptions) -> Palette:
     """Fit one palette for quantizing several images, such as sprites or the frames of a film.
 
     Unlike `extract_palette`, it aims at the least visible error, and has the clear and translucent
@@ -274,34 +210,17 @@ def fit_palette(
     >>> palette = ik.fit_palette(paths, 64)
     >>> results = [ik.quantize(path, palette=palette) for path in paths]
     """
-    options = QuantizeOptions(
-        colors, space, effort, keep, algorithm, init, seed, depth=depth, matte=matte
-    )
-    pipeline, preparation = Pipeline.of(options), Preparation.of(options)
-    opened = (open_image(image, **reading) for image in each_image(images))
+    pipeline, preparation = stages_of(QuantizeOptions(**vars(options)))
+    opened = (open_image(image, **options.reading) for image in each_image(images))
     prepared = (PreparedImage.of(tiles, preparation) for tiles in opened)
     palette = pipeline.fit_many(map(pipeline.summarize, prepared))
-    if progress:
-        progress(1.0)
+    if options.progress:
+        options.progress(1.0)
     return palette
 
 
-@with_read_options
-def extract_palette(
-    images: ImageLike | Iterable[ImageLike],
-    colors: int | Literal["auto"] = ExtractOptions.colors,
-    *,
-    style: Style = ExtractOptions.style,
-    space: Space = FitOptions.space,
-    effort: Effort = FitOptions.effort,
-    keep: Colors = (),
-    ignore: Colors = (),
-    algorithm: AlgorithmName = FitOptions.algorithm,
-    init: InitName | Colors = FitOptions.init,
-    seed: int = FitOptions.seed,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Palette:
+@takes(ExtractOptions)
+def extract_palette(images: ImageLike | Iterable[ImageLike], options: ExtractOptions) -> Palette:
     """Find the dominant colours, most common first.
 
     They are colours that the images really have: the peaks of their distribution, by mean shift.
@@ -343,12 +262,13 @@ def extract_palette(
     """
     from imgkmeans.quantization.extraction.dominant import dominant_colors, visible_colors
 
-    options = ExtractOptions(colors, space, effort, keep, algorithm, init, seed, ignore, style)
-    params, ignored = FitParameters.of(options, DOMINANT), listed_colors(ignore)
-    histogram = pool(visible_colors(each, params, ignored, reading) for each in each_image(images))
+    params, ignored = FitParameters.of(options, DOMINANT), listed_colors(options.ignore)
+    histogram = pool(
+        visible_colors(image, params, ignored, options.reading) for image in each_image(images)
+    )
     if histogram is None:
         raise InputError("No pixel is left to take colours from; all are clear, masked or ignored.")
-    palette = dominant_colors(histogram, params, style)
-    if progress:
-        progress(1.0)
+    palette = dominant_colors(histogram, params, options.style)
+    if options.progress:
+        options.progress(1.0)
     return palette

@@ -1,7 +1,7 @@
 """The options of `quantize`, `fit_palette` and `extract_palette`. Importing them needs no NumPy."""
 
 from collections.abc import Hashable, Sized
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Literal, Protocol, TypeAlias, Union
 
@@ -15,6 +15,7 @@ from imgkmeans.errors import (
     check_size,
 )
 from imgkmeans.io.formats import MOST_COLORS
+from imgkmeans.options import TaskOptions
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -44,10 +45,11 @@ Colors: TypeAlias = Union[
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FitOptions:
+class FitOptions(TaskOptions):
     """How a palette is fitted. Colours and `init` are checked when they are first used."""
 
     colors: int | Literal["auto"] | None = None
+    _: KW_ONLY
     space: Space = "oklab"
     effort: Effort = "default"
     keep: Colors = ()
@@ -74,6 +76,7 @@ class ExtractOptions(FitOptions):
     """The options of `extract_palette`."""
 
     colors: int | Literal["auto"] = 6
+    _: KW_ONLY
     ignore: Colors = ()
     style: Style = "dominant"
 
@@ -87,24 +90,35 @@ class ExtractOptions(FitOptions):
             check_integer("colors", self.colors, 1, MOST_COLORS)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class QuantizeOptions(FitOptions):
-    """The options of `quantize`, of which `fit_palette` takes some."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PaletteOptions(FitOptions):
+    """The options of `fit_palette`."""
 
+    matte: Colors | None = None
+    depth: Depth | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.depth not in (None, 8, 16):
+            raise OptionError(f"depth must be 8 or 16 bits, not {self.depth!r}.")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class QuantizeOptions(PaletteOptions):
+    """The options of `quantize`."""
+
+    quality: float | tuple[float, float] | None = None
+    size: Size | None = None
     dither: bool | Dither = False
     dither_strength: float = 1.0
+    linear_light: bool = False
     palette: Colors | None = None
     weights: "ImageLike | None" = None
     max_error: float | None = None
     max_bytes: int | None = None
     format: str | None = None
-    keep_profile: bool = False
-    depth: Depth | None = None
-    quality: float | tuple[float, float] | None = None
-    linear_light: bool = False
-    matte: Colors | None = None
     durations: "float | Sequence[float] | NDArray | None" = None
-    size: Size | None = None
+    keep_profile: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,8 +128,6 @@ class QuantizeOptions(FitOptions):
         if not isinstance(self.dither, Hashable) or self.dither not in (True, False):
             check_choice("dither", self.dither, Dither)
         check_number("dither_strength", self.dither_strength, 0, 1)
-        if self.depth not in (None, 8, 16):
-            raise OptionError(f"depth must be 8 or 16 bits, not {self.depth!r}.")
         if self.max_error is not None:
             check_number("max_error", self.max_error, 0)
         if self.max_bytes is not None:
@@ -123,7 +135,7 @@ class QuantizeOptions(FitOptions):
         if self.quality_range and self.max_error is not None:
             raise OptionError("quality and max_error both limit the error, so give only one.")
         if self.size is not None:
-            object.__setattr__(self, "size", check_size(self.size))
+            self._store(size=check_size(self.size))
         if self.has_budget and self.is_automatic:
             raise OptionError(
                 "quality, max_error and max_bytes choose the colour count, so leave out 'auto'."

@@ -1,7 +1,7 @@
 """Compiling, caching and running kernels. The only place that knows of Numba."""
 
 from imgkmeans.runtime.definitions import Fixed
-from imgkmeans.runtime.kernels import Kernel, inline, kernel
+from imgkmeans.runtime.kernels import Kernel, bind, inline, kernel
 from imgkmeans.runtime.pool import (
     Progress,
     map_blocks,
@@ -16,6 +16,7 @@ __all__ = [
     "Fixed",
     "Kernel",
     "Progress",
+    "bind",
     "inline",
     "kernel",
     "map_blocks",

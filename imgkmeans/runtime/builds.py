@@ -197,7 +197,13 @@ def _ingredients(function: object) -> tuple[object, ...]:
         if module.__name__.startswith("imgkmeans"):
             found += [vars(module)[name] for name in names if name in vars(module)]
     found += [cell.cell_contents for cell in function.__closure__ or ()]
-    return (function.__code__, function.__defaults__, *found)
+    return (_without_docstring(function), function.__defaults__, *found)
+
+
+def _without_docstring(function: types.FunctionType) -> types.CodeType:
+    """A function's code, such that rewording its docstring does not make it compile again."""
+    code = function.__code__
+    return code.replace(co_consts=("", *code.co_consts[1:])) if function.__doc__ else code
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

@@ -35,6 +35,26 @@ class Kernel(Definition):
         return native(arguments, words)
 
 
+def bind(function: Callable[..., Any], *leading: Any) -> Callable[..., Any]:
+    """Like `functools.partial` for a kernel, but the arguments are looked at only once.
+
+    Passing a named tuple of many arrays otherwise takes longer than a small image's work.
+    """
+    assert isinstance(function, Kernel)
+    leading_words: list[int] = []
+    leading_kinds = flatten(leading, leading_words)
+    natives: dict[Signature, Native] = {}
+
+    def bound(*arguments: Any) -> Any:
+        words = leading_words.copy()
+        kinds = flatten(arguments, words)
+        if (native := natives.get(kinds)) is None:
+            native = natives[kinds] = builds.build(function, leading_kinds + kinds)
+        return native(leading + arguments, words)
+
+    return bound
+
+
 def kernel(function: Function) -> Function:
     """Make a kernel of a function."""
     return cast(Function, Kernel(function))

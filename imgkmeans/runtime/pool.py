@@ -68,6 +68,8 @@ def map_blocks(function: Callable[[slice], Result], size: int, block: int) -> li
     Blocks do not depend on the thread count, so neither do results that are merged in order. A
     block should be worth at least 100 µs, and at most half a second so that Ctrl-C is answered.
     """
+    if 0 < size <= block:
+        return [function(slice(0, size))]
     return map_tasks(function, [slice(at, min(at + block, size)) for at in range(0, size, block)])
 
 
