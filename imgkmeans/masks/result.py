@@ -1,6 +1,7 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import Destination, save
 from imgkmeans.io.formats import MASK_FORMATS, OUTLINE_FORMATS, check_format, check_tolerance
-from imgkmeans.io.labels.overlays import YELLOW, draw_boundaries, draw_fill
+from imgkmeans.io.labels.encoding import check_names
+from imgkmeans.io.labels.overlays import draw_boundaries, draw_fill
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.sizing import reframed_metadata
@@ -33,7 +35,7 @@ from imgkmeans.masks.shadows import with_shadow
 from imgkmeans.segmentation.reporting.table import Table
 from imgkmeans.segmentation.result import Segmentation
 
-_FAINT = 0.1  # of alpha: fainter pixels may lie in the margin of a canvas
+_FAINT = 0.1  # pixels with less alpha are ignored when a subject is centred on a canvas
 
 
 class Foreground(ShownAsPicture):
@@ -57,11 +59,14 @@ class Foreground(ShownAsPicture):
         spacing: Sequence[float] | None = None,
         depths: NDArray[np.int8] | None = None,
         opacity: Opacity | None = None,
+        stains: Source | None = None,
+        names: str | Sequence[str] | None = None,
     ) -> None:
         self.mask = source.layout.restore_map(mask)
         self.doubt = doubt
         self._image = Snapshot(source)
         self._scene, self._spacing, self._depths, self._opacity = scene, spacing, depths, opacity
+        self._stains, self._names = stains, check_names(names, 1, source.metadata.name)
 
     @cached_property
     def alpha(self) -> NDArray[np.float32]:
@@ -70,13 +75,13 @@ class Foreground(ShownAsPicture):
 
     @cached_property
     def objects(self) -> Segmentation:
-        """The separate objects, labelled from 1. Touching cells are parted."""
+        """The separate objects, labelled from 1. Touching cells are split."""
         if self._scene == "cells":
             between_planes, *sides = voxel_size(self._image.unchecked, self._spacing)
             labels = split_clumps(self._frames, self._depths, between_planes / min(sides))
         else:
             labels = find_components(self._frames, diagonal=True).paint()
-        return self._numbered(labels)
+        return self._labeled(labels)
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         """Measure each of the `objects`, as `Segmentation.table` does."""
@@ -94,8 +99,8 @@ class Foreground(ShownAsPicture):
     def inverted(self) -> "Foreground":
         """Swap foreground and background."""
         opacity = None if self._opacity is None else ~self._opacity
-        source, spacing = self._source, self._spacing
-        return Foreground(~self._frames, source, "object", self.doubt, spacing, opacity=opacity)
+        details = self.doubt, self._spacing, None, opacity, self._stains, self._names
+        return Foreground(~self._frames, self._source, "object", *details)
 
     def bounds(self, padding: int = 0) -> tuple[int, int, int, int] | None:
         """The foreground's (left, top, right, bottom), padded within the image; None if empty."""
@@ -145,9 +150,13 @@ class Foreground(ShownAsPicture):
             picture = composite(picture, opaque_color(fill))
         return Picture.of(picture if self.mask.ndim == 3 else picture[0], metadata)
 
-    def overlay(self, color: object = YELLOW, width: int | None = None) -> Picture:
-        """Draw the outline on the image, as `Segmentation.overlay` does, also between cells."""
+    def overlay(
+        self, color: object = None, width: int | None = None, *, fill: bool | None = None
+    ) -> Picture:
+        """Draw the outline on the image, also between cells, as `Segmentation.overlay` does."""
         labels = self.objects.labels if self._scene == "cells" else self.mask
+        if fill:
+            return draw_fill(self._source, labels)
         return draw_boundaries(self._source, labels, color, width)
 
     def save(
@@ -194,13 +203,20 @@ class Foreground(ShownAsPicture):
         return soft_edge(self._source, self._frames, self._opacity, self._scene == "document")
 
     def _with_mask(self, mask: NDArray[np.bool_]) -> "Foreground":
-        details = self._spacing, self._depths, self._opacity
+        details = self._spacing, self._depths, self._opacity, self._stains, self._names
         return Foreground(mask, self._source, self._scene, self.doubt, *details)
 
-    def _numbered(self, labels: NDArray[np.int32]) -> Segmentation:
-        category = "cell" if self._scene == "cells" else "object"
-        count, spacing = labels.max(), self._spacing
-        return Segmentation(labels, count, self._source, spacing=spacing, category=category)
+    def _with_objects(self, labels: NDArray[np.int32]) -> "Foreground":
+        found = self._with_mask(labels > 0)
+        found.objects = self._labeled(labels)
+        return found
+
+    def _labeled(self, labels: NDArray[np.int32], category: str = "object") -> Segmentation:
+        category = "cell" if self._scene == "cells" else category
+        details: dict[str, Any] = {"spacing": self._spacing, "stains": self._stains}
+        objects = Segmentation(labels, labels.max(), self._source, category=category, **details)
+        objects.names = self._names
+        return objects
 
     def _filtered(
         self, min_size: int, within: Box | None, signs: NDArray[np.int8] | None
@@ -213,10 +229,7 @@ class Foreground(ShownAsPicture):
         if signs is not None:
             kept[labels[signs > 0]] = True
         kept[0] = False
-        labels = paint((kept.cumsum() * kept).astype(np.int32), labels)
-        filtered = self._with_mask(labels > 0)
-        filtered.objects = self._numbered(labels)
-        return filtered
+        return self._with_objects(paint((kept.cumsum() * kept).astype(np.int32), labels))
 
     def _framing(self, padding: int | None, size: Size | None) -> Framing:
         height, width = self.mask.shape[-2:]
@@ -252,13 +265,8 @@ class Foreground(ShownAsPicture):
         if self._scene == "cells":
             shapes = self.objects
         else:
-            labels = self._frames.astype(np.int32)
-            shapes = Segmentation(labels, 1, self._source, category="foreground")
+            shapes = self._labeled(self._frames.astype(np.int32), "foreground")
         return shapes._encode(format, tolerance, box=None if crop is None else self.bounds(crop))
-
-    def _filled(self) -> Picture:
-        """The mask as a fill, which stays visible at a size that would lose the outline."""
-        return draw_fill(self._source, self.objects.labels if self._scene == "cells" else self.mask)
 
     def _picture(self) -> NDArray:
         return np.asarray(self.overlay())

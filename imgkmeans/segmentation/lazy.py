@@ -44,8 +44,8 @@ class LazySegmentation(Segmentation):
         """A Dask array."""
         return self._image.map(partial(assign, self._model), self._halo)
 
-    def compute(self, reason: str = "compute()") -> Segmentation:
-        image = self._image.loaded(reason)
+    def _in_memory(self, purpose: str) -> Segmentation:
+        image = self._image.loaded(purpose)
         labels = assign(self._model, image.template)
         return Segmentation(labels, self.count, image, spacing=self._spacing, model=self._model)
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import InputError, OptionError, check_number
+from imgkmeans.errors import InputError, OptionError, check_integer, check_number
 from imgkmeans.forks import cached_property
+from imgkmeans.imaging.labels import paint
 from imgkmeans.io.files import Destination, choose_format, save
 from imgkmeans.io.formats import (
     LABEL_FORMATS,
@@ -19,27 +20,17 @@ from imgkmeans.io.formats import (
     check_format,
     check_tolerance,
 )
-from imgkmeans.io.labels.encoding import encode_labels, encode_memberships
-from imgkmeans.io.labels.overlays import YELLOW, draw_boundaries, draw_fill, is_fine_grained
+from imgkmeans.io.labels.encoding import Legend, check_names, encode_labels, encode_memberships
+from imgkmeans.io.labels.overlays import draw_boundaries, draw_fill, is_fine_grained
 from imgkmeans.io.maps import load_map
 from imgkmeans.io.picture import Picture, ShownAsPicture
+from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
-from imgkmeans.segmentation.reporting.painting import (
-    as_input,
-    encode_painted,
-    paint_means,
-)
-from imgkmeans.segmentation.reporting.table import (
-    Table,
-    Totals,
-    measure,
-    more_columns,
-    out_of_range,
-    region_table,
-)
+from imgkmeans.segmentation.reporting import painting, table
+from imgkmeans.segmentation.reporting.table import Table, Totals
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -48,7 +39,8 @@ if TYPE_CHECKING:
     from imgkmeans.io.vectors.svg import Box
     from imgkmeans.segmentation.segmenter import Segmenter
 
-_MOST_SPARE_LABELS = 1 << 20  # beyond one per pixel: each takes a row of every table
+# How far the highest label may exceed the count of pixels. Even an unused one takes a table's row.
+_MOST_SPARE_LABELS = 1 << 20
 
 
 class Segmentation(ShownAsPicture):
@@ -67,6 +59,9 @@ class Segmentation(ShownAsPicture):
         For classes of one band: the highest value of each class but the last, in the image's units.
     """
 
+    _names: tuple[str, ...] | None = None
+    _stains: Source | None = None
+
     def __init__(
         self,
         labels: NDArray[np.int32],
@@ -76,8 +71,9 @@ class Segmentation(ShownAsPicture):
         spacing: Sequence[float] | None = None,
         model: "Segmenter | None" = None,
         category: str | None = None,
+        stains: Source | None = None,
     ) -> None:
-        self._image = open_image(image).snapshot()
+        self._image, self._stains = open_image(image).snapshot(), stains
         self._spacing, self._model, self._category = spacing, model, category
         self.labels, self.count = self._image.layout.restore_map(labels), int(count)
         self.thresholds = copy(model.thresholds) if model else None
@@ -128,6 +124,24 @@ class Segmentation(ShownAsPicture):
             numbers *= source.visible
         return cls(numbers, count, source, category=category)
 
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """Each class's name in tables, COCO, GeoJSON and SVG. Set it to a list to name them.
+
+        Objects of one category are one class.
+        """
+        return self._names
+
+    @names.setter
+    def names(self, names: str | Sequence[str] | None) -> None:
+        image = self._image.template.source.metadata.name
+        self._names = check_names(names, 1 if self._category else self.count, image)
+
+    @property
+    def model(self) -> "Segmenter | None":
+        """For `segment`, the classes that were fitted or given. They can label other images."""
+        return self._model
+
     @cached_property
     def centers(self) -> NDArray:
         """Each class's centre, or each region's mean, as (count, bands) in the image's units."""
@@ -143,9 +157,11 @@ class Segmentation(ShownAsPicture):
         halo = assign_halo(self._model, self._image.shape)
         return self._image.map(partial(memberships, self._model), halo)
 
-    def compute(self, reason: str = "compute()") -> "Segmentation":
+    def compute(self) -> "Segmentation":
         """Return the result with all pixels in memory, if ``max_pixels`` allows."""
-        return self
+        whole = self._in_memory("compute()")
+        whole._names = self._names
+        return whole
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         """Measure each label.
@@ -163,14 +179,27 @@ class Segmentation(ShownAsPicture):
             them, ``fraction`` of the labelled pixels and, for colour, the mean ``color`` in hex.
             A calibrated or georeferenced file adds ``physical_area`` with its ``area_unit``, and
             the centroid as ``physical_centroid-*`` or as ``map_x`` and ``map_y``.
-            A class that the image lacks has area 0 and NaN for its means.
+            A class that the image lacks has area 0 and NaN for its means. With `names` there is
+            a ``name``. A band's columns end in its name, if the file gives one, or else its number.
         """
-        names = [str(name) for name in np.ravel(() if properties is None else properties)]
-        if not names:
-            return region_table(self._totals(), self._image.template.source, self._spacing)
-        whole = self.compute("A table with further properties")
-        table = whole.table()
-        return table | more_columns(whole._source, whole.labels, self.count, names, self._spacing)
+        asked = [str(name) for name in np.ravel(() if properties is None else properties)]
+        whole = self._in_memory("A table with further properties") if asked else self
+        totals = whole._totals()
+        columns = table.region_table(totals, self._image.template.source, self._spacing)
+        if self.names:
+            columns = {
+                "label": columns["label"],
+                "name": np.resize(self.names, self.count),
+            } | columns
+        if stains := self._stains:
+            amounts = table.sum_labels(stains, self.labels, totals.extents.pixels).means()
+            columns |= table.band_columns("intensity_mean", amounts, stains)
+        if asked:
+            measure = partial(table.more_columns, whole.labels, self.count, self._spacing)
+            columns |= measure(whole._source, asked)
+            if stains and (of_values := table.value_properties(asked)):
+                columns |= measure(stains, of_values)
+        return columns
 
     def polygons(self, tolerance: float = 0) -> "list[Polygon]":
         """Outline each connected component of each label. Pixels connect through their sides.
@@ -202,6 +231,32 @@ class Segmentation(ShownAsPicture):
         tolerance = check_number("tolerance", tolerance, 0)
         return trace_outlines(self._flat("polygons()")[1], tolerance).polygons()
 
+    def annotations(
+        self, tolerance: float = 0, *, min_size: int = 10, category: str | None = None
+    ) -> dict[str, list]:
+        """This image's part of a COCO data set, as ``--coco`` collects it.
+
+        Parameters
+        ----------
+        tolerance : float
+            As for `polygons`. It gives polygons instead of run lengths.
+        min_size : int
+            Leave out specks of fewer pixels, from which a network learns nothing.
+        category : str, optional
+            As for `from_labels`.
+
+        Returns
+        -------
+        dict
+            The image's ``shape``, its ``categories``, and ``annotations`` that lack only their ids:
+            one for each object of a category, or else for each connected component of a class.
+        """
+        from imgkmeans.segmentation.reporting.vectors import to_annotations
+
+        legend = Legend(self.count, category) if category else self._legend
+        limits = check_number("tolerance", tolerance, 0), check_integer("min_size", min_size, 0)
+        return to_annotations(self._flat("A COCO data set")[1], legend, *limits)
+
     def adjacency(self) -> "csr_array":
         """How long a border each two labels share: the region adjacency graph.
 
@@ -219,7 +274,7 @@ class Segmentation(ShownAsPicture):
         """
         from imgkmeans.segmentation.partitions.adjacency import border_lengths
 
-        return border_lengths(self.compute("adjacency()")._labels_in_range(), self.count)
+        return border_lengths(self._in_memory("adjacency()")._labels_in_range(), self.count)
 
     def overlay(
         self, color: object = None, width: int | None = None, *, fill: bool | None = None
@@ -241,21 +296,39 @@ class Segmentation(ShownAsPicture):
         ndarray
             8-bit RGB, with a ``save(path)`` method. A volume is drawn plane by plane.
         """
-        whole = self.compute("An overlay")
+        whole = self._in_memory("An overlay")
         if fill is None and color is None and width is None:
             fill = is_fine_grained(whole.labels, self.count)
         if fill:
             return draw_fill(whole._source, whole._labels_in_range())
-        return draw_boundaries(
-            whole._source, whole.labels, YELLOW if color is None else color, width
-        )
+        return draw_boundaries(whole._source, whole.labels, color, width)
+
+    def preview(self) -> Picture:
+        """A sheet of the image, its labels in their mean colours and as an `overlay`, and a strip.
+
+        The strip has each mean colour by its share. A volume is shown by its middle plane.
+        """
+        from imgkmeans.io.previews import draw_sheet, fitted
+
+        whole = self._in_memory("A preview")
+        source, labels = whole._source, whole._labels_in_range()
+        colors, pixels = painting.shown_means(source, labels, self.count)
+        pictures = {
+            "before": to_rgb8(source),
+            f"mean colours of {self.count:,} labels": paint(colors, labels),
+            "overlay": draw_fill(source, labels),
+        }
+        stacks = {text: each.reshape(*self._image.shape, 3) for text, each in pictures.items()}
+        panels = {text: fitted(stack[len(stack) // 2]) for text, stack in stacks.items()}
+        shown = np.s_[min(1, self.count) :]  # without label 0, unless there is no other
+        return draw_sheet(panels, colors[shown], pixels[shown] / max(1, pixels[shown].sum()))
 
     def to_array(self) -> NDArray:
         """Paint each label with its mean colour, in the input's axes, order and dtype.
 
         Alpha, and pixels that were left out, stay as they are.
         """
-        return as_input(self._painted())
+        return painting.as_input(self._painted())
 
     def save(
         self,
@@ -296,7 +369,7 @@ class Segmentation(ShownAsPicture):
         """Write the `memberships` as a TIFF with a band per class, or as ``.npy``."""
         if self._model is None or not self._model.rule.soft:
             raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
-        shares = np.asarray(self.compute(f"Saving as {format}").memberships)
+        shares = np.asarray(self._in_memory(f"Saving as {format}").memberships)
         metadata = self._image.template.source.metadata
         save(file, lambda to: encode_memberships(shares, to, metadata), format, overwrite, "tif")
 
@@ -305,6 +378,14 @@ class Segmentation(ShownAsPicture):
 
     def _picture(self) -> NDArray:
         return np.asarray(self.overlay())
+
+    def _in_memory(self, purpose: str) -> "Segmentation":
+        """The result with all its pixels. If they are too many, the error names the purpose."""
+        return self
+
+    @property
+    def _legend(self) -> Legend:
+        return Legend(self.count, self._category, self.names)
 
     @property
     def _source(self) -> Source:
@@ -326,46 +407,39 @@ class Segmentation(ShownAsPicture):
             from imgkmeans.segmentation.reporting.vectors import to_geojson, to_svg
 
             if format == "svg":
-                return to_svg(*self._flat("SVG"), self._category, tolerance, box)
-            return to_geojson(*self._flat("GeoJSON"), tolerance)
-        whole = self.compute(f"Saving as {format}, unlike tiff,")
+                return to_svg(*self._flat("SVG"), self._legend, tolerance, box)
+            return to_geojson(*self._flat("GeoJSON"), self._legend, tolerance, self._stains)
+        whole = self._in_memory(f"Saving as {format}, unlike tiff,")
         labels, metadata = whole.labels, self._image.template.source.metadata
         if paint:
-            return encode_painted(whole._painted(), format)
+            return painting.encode_painted(whole._painted(), format)
         if format == "json":
             from imgkmeans.io.vectors import coco
 
             planes = labels.reshape(-1, *labels.shape[-2:])
-            return coco.encode(planes, metadata, self._category, tolerance)
+            return coco.encode(planes, metadata, self._legend, tolerance)
         return encode_labels(labels, format, metadata, gray)
 
     def _painted(self) -> Source:
         """An image in memory, in its labels' mean colours."""
-        return paint_means(self._source, self.labels, self._means())
-
-    def _annotations(self, tolerance: float, category: str | None = None) -> dict[str, list]:
-        """This image's part of a COCO data set of many."""
-        from imgkmeans.segmentation.reporting.vectors import to_annotations
-
-        labels = self._flat("A COCO data set")[1]
-        return to_annotations(labels, self.count, category or self._category, tolerance)
+        return painting.paint_means(self._source, self.labels, self._means())
 
     def _flat(self, purpose: str) -> tuple[Source, NDArray[np.int32]]:
         """The image and its (height, width) labels, for what cannot take a volume or tiles."""
         check_flat(self._image.layout.shape, purpose)
-        whole = self.compute(purpose)
+        whole = self._in_memory(purpose)
         return whole._source, whole._labels_in_range().reshape(self._image.shape[1:])
 
     def _labels_in_range(self) -> NDArray[np.int32]:
-        """The caller may have edited them."""
+        """The labels, checked again since the caller may have edited them."""
         labels = np.ascontiguousarray(self.labels, np.int32)
-        if labels.view(np.uint32).max() > self.count:  # unsigned, a negative one is huge
-            raise out_of_range(self.count)
+        if labels.view(np.uint32).max() > self.count:  # as unsigned, a negative label is huge
+            raise table.out_of_range(self.count)
         return labels
 
     def _totals(self) -> Totals:
         """Labels are measured afresh, since the caller may have edited them."""
-        return measure(self._source, self.labels, self.count)
+        return table.measure(self._source, self.labels, self.count)
 
     def _means(self) -> NDArray:
         return self._totals().sums.means()

@@ -2,6 +2,7 @@
 
 import io
 import json
+from xml.etree import ElementTree
 
 import dask.array as da
 import numpy as np
@@ -37,7 +38,7 @@ def test_a_feature_is_a_component_with_its_area_and_mean_colour(monkeypatch):
         inside = rasterio.features.rasterize([feature["geometry"]], LABELS.shape) > 0
         properties = feature["properties"]
         assert properties["area"] == inside.sum()
-        color = np.frombuffer(bytes.fromhex(properties["color"][1:]), np.uint8)
+        color = np.frombuffer(bytes.fromhex(properties["mean_color"][1:]), np.uint8)
         assert np.abs(color - IMAGE[inside].mean(0)).max() <= 0.5
         covered += inside * properties["label"]
     assert (covered == LABELS).all()
@@ -54,6 +55,85 @@ def test_a_gap_in_a_band_that_was_not_classified_spoils_no_mean():
     result = ik.segment(bands, 2, bands=[0], channel_axis=-1)
     features = json.loads(saved(result, "geojson"))["features"]
     assert [feature["properties"]["intensity_mean-5"] for feature in features] == [5, None]
+    assert "intensity_mean-5" not in features[1]["properties"]["measurements"]
+
+
+@pytest.mark.parametrize("image", [IMAGE, IMAGE / 255, IMAGE[..., 0]], ids=["8", "float", "gray"])
+@pytest.mark.parametrize("category", [None, "cell"])
+def test_geojson_has_what_qupath_reads(image, category):
+    """Its reader wants no text as `color`, a name and a colour for a class, and only numbers."""
+    result = from_labels(LABELS, image, category=category)
+    for feature in json.loads(saved(result, "geojson"))["features"]:
+        properties = feature["properties"]
+        label = properties["label"]
+        assert "color" not in properties
+        assert properties.get("objectType") == (category and "detection")
+        assert properties["classification"] == {
+            "name": category or str(label),
+            "color": label_colors(3)[1 if category else label].tolist(),
+        }
+        numbers = {
+            name: value for name, value in properties.items() if name.startswith(("ar", "in"))
+        }
+        assert properties["measurements"] == numbers
+
+
+def test_names_reach_every_file_as_text():
+    result = from_labels(LABELS, IMAGE)
+    result.names = names = ["water", '<b> & "c"', "forêt\\"]
+    assert result.table()["name"].tolist() == names
+    assert [each["name"] for each in json.loads(saved(result, "json"))["categories"]] == names
+    for feature in json.loads(saved(result, "geojson"))["features"]:
+        own = feature["properties"]
+        assert own["name"] == own["classification"]["name"] == names[own["label"] - 1]
+    layers = ElementTree.fromstring(saved(result, "svg"))
+    assert [g.get("{http://www.inkscape.org/namespaces/inkscape}label") for g in layers] == names
+
+
+@pytest.mark.parametrize(
+    "names", ["ab", "folders", [*"ab"], [*"aba"], [*"ab\n"], [*"ab "], [1, 2, 3]]
+)
+def test_names_that_are_missing_repeated_or_no_words_are_refused(names):
+    with pytest.raises(ik.OptionError, match="names"):
+        from_labels(LABELS, IMAGE).names = names
+
+
+def test_a_lazy_result_keeps_its_names_when_computed():
+    result = ik.segment(da.from_array(IMAGE), 2)
+    result.names = "dark", "light"
+    assert result.table()["name"].tolist() == list(result.compute().names) == ["dark", "light"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "endings"),
+    [
+        (["DNA", "µ-tubulin"], ["DNA", "µ-tubulin"]),
+        (["", "0"], ["0", "1"]),
+        (["a", "a"], ["0", "1"]),
+    ],
+)
+def test_columns_name_the_files_channels(stated, endings):
+    bands, metadata = IMAGE.transpose(2, 0, 1)[:2], {"axes": "CYX", "Channel": {"Name": stated}}
+    tifffile.imwrite(file := io.BytesIO(), bands, ome=True, metadata=metadata)
+    result = from_labels(LABELS, file)
+    table = result.table(["intensity_max", "centroid_weighted", "inertia_tensor"])
+    feature = json.loads(saved(result, "geojson"))["features"][0]
+    assert {"centroid-1", "inertia_tensor-0-1"} <= set(table)
+    for band, ending in zip(bands, endings, strict=True):
+        assert table[f"intensity_mean-{ending}"][0] == pytest.approx(band[LABELS == 1].mean())
+        assert table[f"intensity_max-{ending}"][0] == band[LABELS == 1].max()
+        assert f"centroid_weighted-0-{ending}" in table
+        assert f"intensity_mean-{ending}" in feature["properties"]["measurements"]
+
+
+@pytest.mark.parametrize("shape", [(20, 30), (3, 20, 30)])
+def test_a_preview_shows_the_image_its_mean_colours_and_their_shares(shape):
+    labels = np.broadcast_to(1 + (np.arange(30) >= 10), shape)
+    image = np.uint8([(0, 0, 0), (200, 0, 0), (0, 0, 200)])[labels]
+    sheet = from_labels(labels, image).preview()
+    red, blue = ((sheet == color).all(-1) for color in [(200, 0, 0), (0, 0, 200)])
+    assert (red[100].sum(), blue[100].sum()) == (2 * 107, 2 * 213)
+    assert red[-20].sum() / (red | blue)[-20].sum() == pytest.approx((1 / 3 + 1 / 2) / 2, 0.01)
 
 
 @pytest.mark.parametrize("format", ["geojson", "svg", "json"])

@@ -162,8 +162,8 @@ def separate(
         save,
         found.overlay,
         table=found.table,
-        annotations=lambda tolerance: found.objects._annotations(tolerance),
-        thumbnail=picture if cutout else shown._filled,
+        annotations=lambda tolerance: found.objects.annotations(tolerance),
+        thumbnail=picture if cutout else partial(shown.overlay, fill=True),
         doubt=found.doubt,
         advice=_advice(options, found._source.kind == "rgb") if found.doubt else "",
     )

@@ -77,6 +77,6 @@ def label_result(
         save=partial(result.save, gray=gray, paint=paint),
         picture=result.overlay,
         table=result.table,
-        annotations=partial(result._annotations, category=category),
+        annotations=partial(result.annotations, category=category),
         thumbnail=result._painted if paint else partial(result.overlay, fill=True),
     )

@@ -1,21 +1,50 @@
-"""Encoding label maps and memberships, and the colour that each label has in a file."""
+"""Encoding label maps and memberships, and the name and colour that each label has in a file."""
 
-from typing import Any
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.errors import OptionError
 from imgkmeans.io.encoding import check_shape
-from imgkmeans.io.formats import (
-    MEMBERSHIP_FORMATS,
-    check_format,
-    module_for,
-    refusal,
-)
+from imgkmeans.io.formats import MEMBERSHIP_FORMATS, check_format, module_for, refusal
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 
-# Steps by this part of the colour wheel keep any few consecutive hues far apart.
+# In turns of the colour wheel. Stepping by it keeps the hues of consecutive labels far apart.
 _GOLDEN_ANGLE = 0.381966
+
+
+class Legend(NamedTuple):
+    """What the labels up to `highest` mean: each is a class, or an object of one `category`."""
+
+    highest: int
+    category: str | None = None
+    names: Sequence[str] | None = None  # the user's, one for each class
+
+    def class_names(self) -> Sequence[str]:
+        """The user's names, or else the category, or else the labels' numbers."""
+        if self.names:
+            return self.names
+        return [self.category] if self.category else list(map(str, range(1, self.highest + 1)))
+
+
+def check_names(names: Any, classes: int, image: str) -> tuple[str, ...] | None:
+    """Return a name for each class. ``"folders"`` stands for the name of the image's folder."""
+    if names is None:
+        return None
+    if isinstance(names, str) and names == "folders":
+        if not Path(image).exists():
+            raise OptionError(f"names='folders' needs a file's path, which {image} lacks.")
+        names = Path(os.path.normpath(Path(image).absolute())).parent.name
+    given = tuple(np.array(names, object).ravel())
+    if not all(isinstance(name, str) and name.strip() and name.isprintable() for name in given):
+        raise OptionError(f"names must be words such as 'water', not {names!r}.")
+    if len(set(given)) < max(len(given), classes):  # an image may have fewer classes than asked
+        raise OptionError(f"names must give each of {classes} classes its own name, not {names!r}.")
+    return given[:classes]
 
 
 def encode_labels(
@@ -42,14 +71,14 @@ def encode_labels(
         raise refusal(format, f"labels up to {highest:,}", "TIFF or .npy")
     if gray or highest > 255:
         return module_for(format).encode(planes[..., None], metadata, smooth=False)
-    # A full palette makes the file 8-bit, the only indexed depth that every data loader takes.
+    # A full palette makes the file 8-bit, the only indexed depth that all data loaders read.
     rgba = np.full((256, 4), 255, np.uint8)
     rgba[:, :3] = label_colors(255)
     return module_for(format).encode_indexed(planes, rgba, metadata, thorough=False)
 
 
 def label_meaning(highest: int, gray: bool) -> dict[str, Any]:
-    """What `tiff_options` is told of labels."""
+    """The keywords of `tiff_options` for a label map: its nodata value and colour table."""
     return {"nodata": 0, "lookup": None if gray or highest > 255 else label_colors(255)}
 
 

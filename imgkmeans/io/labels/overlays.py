@@ -12,22 +12,21 @@ from imgkmeans.io.picture import Picture
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 
-YELLOW = (255, 255, 0)
-SIDE_PER_LINE_WIDTH = 1500  # lines widen with the image, to stay visible when it fits a screen
-# Lines hide the image once they cover this share of it, and outline nothing that the eye can follow
-# once they are this many times as long as those between as many squares.
+_YELLOW = (255, 255, 0)
+# Lines are a pixel wider for each so many pixels of the image, to stay visible on a screen.
+_SIDE_PER_LINE_WIDTH = 1500
+# A fill replaces lines that would cover more than this share of the image, if they are also this
+# many times as long as the borders of a grid with as many squares as there are labels.
 _CROWDED_SHARE, _CROWDED_LENGTH = 0.12, 4
 _SAMPLED_ROWS = 256
 
 
-def draw_boundaries(
-    source: Source, labels: NDArray, color: object = YELLOW, width: int | None = None
-) -> Picture:
+def draw_boundaries(source: Source, labels: NDArray, color: object, width: int | None) -> Picture:
     """Draw lines where labels, or a mask's two sides, meet within each plane of an image."""
     picture = to_rgb8(source)
     planes = labels.reshape(picture.shape[:-1])
     lines = _boundaries(planes, _line_width(planes, width))
-    picture[lines] = to_depth(parse_colors([color])[0, :3], np.uint8)
+    picture[lines] = to_depth(parse_colors([_YELLOW if color is None else color])[0, :3], np.uint8)
     return Picture.of(picture.reshape(*source.layout.shape, 3), source.metadata)
 
 
@@ -55,7 +54,7 @@ def is_fine_grained(labels: NDArray, count: int) -> bool:
 
 
 def _line_width(planes: NDArray, width: int | None = None) -> int:
-    default = 1 + max(planes.shape[1:]) // SIDE_PER_LINE_WIDTH
+    default = 1 + max(planes.shape[1:]) // _SIDE_PER_LINE_WIDTH
     return default if width is None else check_integer("width", width, 1)
 
 

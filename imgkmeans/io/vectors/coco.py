@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.outlines.rings import trace_outlines
+from imgkmeans.imaging.outlines.rings import Rings, trace_outlines
+from imgkmeans.io.labels.encoding import Legend
 from imgkmeans.io.metadata import Metadata
 
 VERSION = "1"
@@ -17,13 +18,8 @@ VERSION = "1"
 Entry = dict[str, Any]
 
 
-def encode(
-    labels: NDArray, metadata: Metadata, category: str | None = None, tolerance: float = 0
-) -> bytes:
-    """Encode (slices, height, width) labels: an image per slice, an annotation per label in it.
-
-    Each label is a category, unless all are things of the one `category`.
-    """
+def encode(labels: NDArray, metadata: Metadata, legend: Legend, tolerance: float = 0) -> bytes:
+    """Encode (slices, height, width) labels: an image per slice, an annotation per label in it."""
     _, height, width = labels.shape
     name = PurePath(metadata.name).name if metadata.format else ""
     images: list[Entry] = []
@@ -32,12 +28,14 @@ def encode(
         images.append({"id": image_id, "file_name": name, "width": width, "height": height})
         for label, shape in shapes(plane, tolerance):
             ids = {"id": len(annotations) + 1, "image_id": image_id}
-            annotations.append(ids | annotation(label, category, shape))
-    used = sorted({annotation["category_id"] for annotation in annotations})
+            annotations.append(ids | annotation(label, legend, shape))
+    used = {annotation["category_id"] for annotation in annotations}
     dataset = {
         "info": {"description": "imgkmeans label map", "version": VERSION},
         "images": images,
-        "categories": categories(used, category),
+        "categories": [
+            each for each in categories(legend) if legend.category or each["id"] in used
+        ],
         "annotations": annotations,
     }
     return b"".join(encode_dataset(dataset))
@@ -57,21 +55,19 @@ def encode_dataset(dataset: Mapping[str, Any]) -> Iterator[bytes]:
     yield b"}\n"
 
 
-def categories(labels: Iterable[int], category: str | None) -> list[Entry]:
-    """One for each label, or the one that is named."""
-    if category:
-        return [{"id": 1, "name": category}]
-    return [{"id": label, "name": str(label)} for label in labels]
+def categories(legend: Legend) -> list[Entry]:
+    """A category for each class."""
+    return [{"id": number, "name": name} for number, name in enumerate(legend.class_names(), 1)]
 
 
-def annotation(label: int, category: str | None, shape: Entry) -> Entry:
-    """All of an annotation but its own id and its image's."""
-    meaning = {"category_id": 1, "label": label} if category else {"category_id": label}
+def annotation(label: int, legend: Legend, shape: Entry) -> Entry:
+    """An annotation without its ``id`` and ``image_id``."""
+    meaning = {"category_id": 1, "label": label} if legend.category else {"category_id": label}
     return meaning | shape | {"iscrowd": 0}
 
 
 def shapes(plane: NDArray, tolerance: float = 0) -> Iterator[tuple[int, Entry]]:
-    """Each label with its mask, or under a tolerance its polygons, and its pixels' area and box."""
+    """Each label with its area, its box, and its run lengths or, with a tolerance, polygons."""
     height, width = plane.shape
     labels, runs, firsts = _column_runs(plane)
     if not len(labels):
@@ -108,7 +104,11 @@ def _boxes(runs: NDArray, firsts: NDArray, height: int) -> NDArray:
 
 
 def _compressed_counts(runs: NDArray, firsts: NDArray, size: int) -> list[str]:
-    """COCO's packing: lengths less those two before, as signed groups of five bits."""
+    """Each label's run lengths in COCO's compressed form.
+
+    From the fourth on, a length is stored as its difference from the last but one. Each number is
+    then split into groups of five bits, a character each, whose sixth bit says that more follow.
+    """
     edges = np.insert(runs.ravel(), 2 * np.append(firsts[1:], len(runs)), size)
     begins = 2 * firsts + np.arange(len(firsts))
     lengths = np.diff(edges, prepend=0)
@@ -130,15 +130,31 @@ def _compressed_counts(runs: NDArray, firsts: NDArray, size: int) -> list[str]:
 
 def _polygons(plane: NDArray, tolerance: float) -> list[list[list[int]]]:
     """For each label in order, a flat list of x and y for each of its components."""
+    outlines = trace_outlines(plane, tolerance)
+    polygons = np.arange(len(outlines.labels))
+    simplified, exact = outlines.rings(polygons), trace_outlines(plane).rings(polygons)
     found: dict[int, list[list[int]]] = {}
-    for label, shell, holes in trace_outlines(plane, tolerance).polygons():
+    for polygon, is_thin in enumerate(_are_thin(simplified)):
+        shell, *holes = (exact if is_thin else simplified).of(polygon)
         ring = _with_keyholes(shell[:-1], holes) if holes else shell[:-1]
-        found.setdefault(label, []).append(ring.ravel().tolist())
+        found.setdefault(outlines.labels[polygon], []).append(ring.ravel().tolist())
     return [found[label] for label in sorted(found)]
 
 
+def _are_thin(rings: Rings) -> NDArray[np.bool_]:
+    """Which polygons might cover no pixel's centre, and so give a data loader an empty mask.
+
+    A shape is sure to cover one if its area exceeds its perimeter (Jarník's inequality).
+    """
+    x, y = rings.points.T.astype(float)
+    areas, lengths = (x[:-1] * y[1:] - x[1:] * y[:-1]) / 2, np.hypot(np.diff(x), np.diff(y))
+    excess = np.append(areas - lengths, 0)
+    excess[rings.starts[1:] - 1] = 0  # no side leads from one ring to the next
+    return np.add.reduceat(excess, rings.starts[rings.shells[:-1]]) <= 0
+
+
 def _with_keyholes(shell: NDArray, holes: list[NDArray]) -> NDArray:
-    """COCO has no holes, so the shell goes to each from its nearest point, round it, and back."""
+    """COCO has no holes, so each is joined to the shell's nearest point by a cut of no width."""
     from scipy.spatial import KDTree
 
     nearest = KDTree(shell).query([hole[0] for hole in holes])[1]

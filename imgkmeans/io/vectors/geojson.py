@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from imgkmeans.runtime import inline, kernel, stream_tasks
 if TYPE_CHECKING:
     from imgkmeans.io.vectors.wgs84 import Projection
 
-Properties = Callable[[NDArray[np.intp]], Mapping[str, NDArray | str]]
-"""Gives some polygons' columns: numbers, plain words such as colours, or one text for all."""
+Properties = Callable[[NDArray[np.intp]], Mapping[str, Any]]
+"""Gives the properties of some polygons. Each is one text for all, a dict of numeric columns, or a
+column of numbers, of ASCII words or of bytes that are JSON already."""
 
 _BLOCK_POINTS = 1 << 16
 _POLYGON = np.frombuffer(b'{"type":"Polygon","coordinates":', np.uint8)
@@ -54,20 +55,34 @@ def _features(
     return b"".join([out[:end].data, *cut_features])
 
 
-def _heads(columns: Mapping[str, NDArray | str], count: int) -> NDArray[np.uint8]:
+def _heads(columns: Mapping[str, Any], count: int) -> NDArray[np.uint8]:
     """Each feature's text up to its geometry, as a row with zero bytes for padding."""
-    parts: list[NDArray | str] = [',\n{"type":"Feature","properties":']
+    parts = [_row(',\n{"type":"Feature","properties":'), *_object(columns), _row(',"geometry":')]
+    heads = np.empty((count, sum(part.shape[-1] for part in parts)), np.uint8)
+    return np.concatenate([np.broadcast_to(p, (count, p.shape[-1])) for p in parts], 1, out=heads)
+
+
+def _object(columns: Mapping[str, Any], is_nested: bool = False) -> Iterator[NDArray[np.uint8]]:
+    """The parts of a JSON object's text: each is one row for all features, or a row for each."""
     for number, (name, column) in enumerate(columns.items()):
-        parts.append(f"{',' if number else '{'}{json.dumps(name)}:")
+        key = _row(f"{',' if number else '{'}{json.dumps(name)}:")
         if isinstance(column, str):
-            parts.append(json.dumps(column))
+            yield from (key, _row(json.dumps(column)))
+        elif isinstance(column, dict):
+            yield from (key, *_object(column, is_nested=True))
+        elif column.dtype.kind == "S":
+            yield from (key, column[:, None].view(np.uint8))
         elif column.dtype.kind == "U":
-            parts += ['"', column.view(np.uint32).reshape(count, -1).astype(np.uint8), '"']
+            yield from (key, _row('"'), column[:, None].view(np.uint32).astype(np.uint8), _row('"'))
+        elif is_nested:  # QuPath's measurements cannot be null, so a missing one is blanked out
+            yield from (part * np.isfinite(column)[:, None] for part in (key, to_text(column)))
         else:
-            parts.append(to_text(column))
-    parts.append('},"geometry":')
-    rows = (np.frombuffer(p.encode(), np.uint8) if isinstance(p, str) else p for p in parts)
-    return np.hstack([np.broadcast_to(row, (count, row.shape[-1])) for row in rows]).copy("C")
+            yield from (key, to_text(column))
+    yield _row("}")
+
+
+def _row(text: str) -> NDArray[np.uint8]:
+    return np.frombuffer(text.encode(), np.uint8)
 
 
 @kernel
@@ -82,6 +97,7 @@ def _put_features(
     reverse: bool,
     out: NDArray,
 ) -> int:
+    """Write the chosen polygons' heads and coordinates; return where the text ends."""
     at = 0
     for polygon in range(len(heads)):
         if not chosen[polygon]:

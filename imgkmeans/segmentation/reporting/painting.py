@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import cast
-from imgkmeans.imaging.labels import paint
+from imgkmeans.imaging.labels import count_labels, label_sums, paint
 from imgkmeans.io.encoding import check_shape, encode_frames, without_hidden_color
 from imgkmeans.io.formats import module_for
 from imgkmeans.io.ranges import to_rgb8
@@ -34,24 +34,37 @@ def paint_means(source: Source, labels: NDArray[np.int32], means: NDArray) -> So
     return replace(source, pixels=painted)
 
 
+def shown_means(source: Source, labels: NDArray, count: int) -> tuple[NDArray[np.uint8], NDArray]:
+    """For each label from 0, its mean in the image's 8-bit RGB picture, and its count of pixels."""
+    picture = source.pixels if is_rgb8(source) else to_rgb8(source)
+    pixels = count_labels(labels, count + 1)
+    sums = label_sums(labels.reshape(picture.shape[:-1]), count + 1, picture)
+    return cast(sums[:, :3] / pixels.clip(1)[:, None], np.uint8), pixels
+
+
+def is_rgb8(source: Source) -> bool:
+    """Whether the pixels are 8-bit colours, which are shown as they are."""
+    return source.kind == "rgb" and source.pixels.dtype == np.uint8
+
+
 def as_input(painted: Source) -> NDArray:
     """The pixels in the caller's axes, order and dtype."""
     return painted.layout.restore_values(painted.pixels)
 
 
 def stored_pixels(painted: Source) -> NDArray:
-    """The pixels as a file gets them."""
+    """The pixels to be saved. A picture loses the colours that are hidden under clear pixels."""
     is_picture = painted.has_alpha and painted.kind != "bands"
     return without_hidden_color(painted.pixels) if is_picture else painted.pixels
 
 
 def tiff_meaning(source: Source) -> dict[str, Any]:
-    """What `tiff_options` is told of an image once it is painted."""
+    """The keywords of `tiff_options` for a painted image."""
     return {"color": source.kind != "bands", "nodata": source.in_srgb().nodata}
 
 
 def encode_painted(painted: Source, format: str) -> bytes:
-    """TIFF and NumPy files keep every band and value. Others show measurements as overlays do."""
+    """TIFF and NumPy files keep every band and value. Other formats get measurements as RGB."""
     frames = stored_pixels(painted)
     if format == "npy":
         return module_for(format).encode_array(painted.layout.restore_values(frames))

@@ -20,7 +20,7 @@ _FAR = np.iinfo(np.int64).max
 
 
 class Extents(NamedTuple):
-    """Each label's pixels, the sum of their positions, and their bounding box; a row from 0."""
+    """For each label from 0: its count of pixels, the sum of their positions, and their box."""
 
     pixels: NDArray[np.int64]
     positions: NDArray[np.int64]
@@ -43,7 +43,7 @@ class Extents(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The sums of each label's bands and areas, a row from 0."""
+    """For each label from 0, the sums of its pixels' values and areas."""
 
     values: NDArray[np.float64]
     counts: NDArray  # of those values; a band that was not classified may have gaps
@@ -56,7 +56,7 @@ class Sums(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """All that a table is made from. Tiles' totals merge."""
+    """All that a table is made from. The totals of an image's tiles merge into its own."""
 
     extents: Extents
     sums: Sums
@@ -119,7 +119,7 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
         "fraction": pixels / max(1, pixels.sum()),
         **numbered("centroid", extents.centroids()[:, -axes:] * steps),
         **numbered("bbox", boxes * (pixels > 0)[:, None]),
-        **numbered("intensity_mean", means),
+        **band_columns("intensity_mean", means, source),
     }
     if source.kind == "rgb":
         table["color"] = hex_colors(means / source.apparent_white)
@@ -127,7 +127,7 @@ def region_table(totals: Totals, source: Source, spacing: Sequence[float] | None
 
 
 def _steps(spacing: Sequence[float] | None, axes: int) -> NDArray[np.float64]:
-    """A model's spacing may be a volume's where the image is flat, or the other way round."""
+    """A pixel's size along each axis. A model's spacing may have more or fewer axes than that."""
     return np.array((1.0, 1.0, 1.0, *(spacing or ()))[-axes:])
 
 
@@ -146,24 +146,25 @@ def _real_columns(totals: Totals, calibration: Calibration) -> Table:
 
 
 def more_columns(
-    source: Source,
-    labels: NDArray[np.int32],
-    count: int,
-    properties: Sequence[str],
-    spacing: Sequence[float] | None = None,
+    labels: NDArray, count: int, spacing: Sequence[float] | None, source: Source, properties: list
 ) -> Table:
     """Any of scikit-image's region properties, with a row per label and NaN for an absent one."""
     bands = source.in_srgb().bands
     bands = bands.reshape(labels.shape if source.kind == "gray" else (*labels.shape, -1))
     steps = None if spacing is None else tuple(_steps(spacing, labels.ndim))
     table = _region_properties(labels, count, bands, properties, steps)
-    of_values = [name for name in properties if "intensity" in name or "weighted" in name]
-    if of_values and source.chosen:
+    of_values = value_properties(properties)
+    if of_values and source.chosen:  # a band with missing values is measured again without them
         gaps = source.gaps().reshape(*labels.shape, -1) & (labels > 0)[..., None]
         for band in np.flatnonzero(gaps.reshape(labels.size, -1).any(0)):
             known = _region_properties(labels * ~gaps[..., band], count, bands, of_values, steps)
             table |= {name: known[name] for name in known if name.endswith(f"-{band}")}
-    return table
+    return _with_channel_names(table, source)
+
+
+def value_properties(properties: Sequence[str]) -> list[str]:
+    """Those that depend on the pixels' values, and so have a column for each band."""
+    return [name for name in properties if "intensity" in name or "weighted" in name]
 
 
 def _region_properties(
@@ -192,6 +193,24 @@ def numbered(name: str, columns: NDArray) -> Table:
     if columns.shape[1] == 1:
         return {name: columns[:, 0]}
     return {f"{name}-{number}": column for number, column in enumerate(columns.T.copy())}
+
+
+def band_columns(name: str, columns: NDArray, source: Source) -> Table:
+    """An array with a column for each of an image's bands, as a table."""
+    return _with_channel_names(numbered(name, columns), source)
+
+
+def _with_channel_names(table: Table, source: Source) -> Table:
+    """Turn ``intensity_max-1`` into ``intensity_max-GFP``, unless two bands would share a name."""
+    stated = (source.metadata.channel_names or ())[: source.band_count]
+    names = {str(band): name or str(band) for band, name in enumerate(stated)}
+    if not 1 < len(set(names.values())) == source.band_count:
+        return table
+    renamed = {}
+    for column, values in table.items():
+        stem, _, band = column.rpartition("-")
+        renamed[f"{stem}-{names[band]}" if value_properties([stem]) else column] = values
+    return renamed
 
 
 def hex_colors(colors: NDArray) -> NDArray:
