@@ -7,7 +7,8 @@ import numpy as np
 
 from imgkmeans.core.driver import Steps, iterate
 from imgkmeans.core.points import TILE, Index, Points
-from imgkmeans.core.search.nearest import block_size, nearest, searcher
+from imgkmeans.core.search.kdtree import MOST_LISTED
+from imgkmeans.core.search.nearest import block_size, nearest, searcher, set_centers
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -29,6 +30,15 @@ class Accumulator(NamedTuple):
     changes: np.ndarray  # to the sums
 
 
+class _Motion(NamedTuple):
+    """The centres, and what decides where they move."""
+
+    centers: np.ndarray
+    max_weights: np.ndarray
+    pinned: int
+    relaxation: float
+
+
 class Lloyd(Steps):
     """Lloyd steps that update the sums only for points that change cluster.
 
@@ -37,52 +47,73 @@ class Lloyd(Steps):
     A `relaxation` between 1 and 2 overshoots each mean, which converges in fewer steps.
     """
 
+    iterations = 0  # the steps taken so far
+
     def __init__(
         self, points: Points, centers: np.ndarray, pinned: int = 0, relaxation: float = 1.0
     ) -> None:
-        self.points, self.pinned, self.relaxation = points, pinned, relaxation
+        self.points, self.pinned, self.relaxation = points, pinned, float(relaxation)
         self.centers = np.array(centers, points.columns.dtype, order="C")
         self._reset()
 
     def step(self) -> float:
+        self.iterations += 1
         self.reassign()
-        if (moved := self._move(unless_drained=True)) >= 0:
+        if (moved := _move(self.sums, self.origins, self._motion(), True)) >= 0:
             return moved
         self._reset()
         self.reassign()
-        return self._refill() + self._move()
+        return self._refill() + _move(self.sums, self.origins, self._motion(), False)
 
     def run(
         self, steps: int, tolerance: float = 0.0, progress: Progress | None = None
     ) -> np.ndarray:
         """The centres after at most some steps. The last ends on the means, not past them."""
+        if self._runs_in_kernel(steps):
+            totals = Accumulator(np.empty(TILE, np.int32), self.labels, self.origins, self.sums)
+            taken = self._reassigner(steps, float(tolerance))(slice(0, len(self.labels)), totals)
+            self.iterations += abs(taken)
+            if taken > 0:
+                return self.centers
+            steps += taken
         converged = iterate(self, steps - 1, tolerance, progress).converged
         if not converged or (tolerance and self.relaxation != 1):
             self.relaxation = 1.0
             self.step()
         return self.centers
 
+    def _runs_in_kernel(self, steps: int) -> bool:
+        """Whether steps can do without Python, which subclasses, threads and trees all need."""
+        size = len(self.labels)
+        is_short = size <= self._block_size() and size * self.centers.size * steps <= _LONGEST_BLOCK
+        return is_short and type(self) is Lloyd and len(self.centers) <= MOST_LISTED
+
     def _reset(self) -> None:
         k, dimensions = self.centers.shape
-        self.labels = np.full(len(self.points.weights), -1, np.int32)
+        self.labels = np.empty(len(self.points.weights), np.int32)
+        self.labels.fill(-1)
         self.origins = self.centers.astype(np.float64)
         self.sums = np.zeros((k, dimensions + 1))  # the last column is the weight
         self.max_weights = np.zeros(k)  # the most that each has weighed
 
     def reassign(self) -> None:
         """Bring the labels and the sums up to date with the centres."""
-        points, dimensions = self.points, self.points.dimensions
-        find, search = searcher(points, self.centers)
+        self._in_blocks(self._reassigner())
 
-        def reassign_block(block: slice, totals: Accumulator) -> None:
-            distances = np.empty(TILE, self.centers.dtype)
-            _reassign(
-                points, block.start, block.stop, dimensions, find, search.copy(), distances, totals
+    def _reassigner(self, steps: int = 0, tolerance: float = 0.0) -> Callable[..., int]:
+        """A call of `_reassign` for any block and its accumulator."""
+        points, motion = self.points, self._motion()
+        find, new_search = searcher(self.centers)
+
+        def reassign_block(block: slice, totals: Accumulator) -> int:
+            search = points.dimensions, find, new_search(), np.empty(TILE, self.centers.dtype)
+            return _reassign(
+                points, block.start, block.stop, *search, totals, motion, steps, tolerance
             )
 
-        self._in_blocks(reassign_block)
+        return reassign_block
 
-    def _in_blocks(self, work: Callable[[slice, Accumulator], None], block: int = 0) -> None:
+    def _in_blocks(self, work: Callable[[slice, Accumulator], object], block: int = 0) -> None:
         """Give each block of points its own accumulator, and add up their changes in order."""
 
         def changes_in(block: slice) -> np.ndarray:
@@ -99,9 +130,8 @@ class Lloyd(Steps):
         shortest = min(16 * k, _LONGEST_BLOCK // self.centers.size)
         return max(block_size(self.points, k), lanes.padded(shortest, TILE))
 
-    def _move(self, unless_drained: bool = False) -> float:
-        state = self.sums, self.max_weights, self.origins
-        return _move(*state, self.pinned, self.relaxation, unless_drained, self.centers)
+    def _motion(self) -> _Motion:
+        return _Motion(self.centers, self.max_weights, self.pinned, self.relaxation)
 
     def _refill(self) -> float:
         """Refill the empty clusters; return an infinite move if there was one."""
@@ -202,23 +232,36 @@ def _reassign(
     search: Any,
     distances: np.ndarray,
     totals: Accumulator,
-) -> None:
-    for tile in range(start, stop, TILE):
-        find(points.columns, tile, dimensions, search, totals.found, distances)
-        move_tile(points, tile, dimensions, totals)
+    motion: _Motion,
+    steps: int,
+    tolerance: float,
+) -> int:
+    """Reassign a block. One that has all the points can go on for some `steps` of `Lloyd.run`.
+
+    Returns the steps taken, negated if the next one met a drained cluster.
+    """
+    centers, max_weights, pinned, relaxation = motion
+    taken = 0
+    while True:
+        set_centers(search, centers)
+        for tile in range(start, stop, TILE):
+            find(points.columns, tile, dimensions, search, totals.found, distances)
+            move_tile(points, tile, dimensions, totals)
+        motion = _Motion(centers, max_weights, pinned, relaxation if taken < steps - 1 else 1.0)
+        moved = _move(totals.changes, totals.origins, motion, True) if steps > 0 else -1.0
+        if moved < 0:
+            return -taken
+        taken += 1
+        if moved <= tolerance:
+            steps = min(steps, taken + (tolerance > 0 and relaxation != 1))
+        if taken == steps:
+            return taken
 
 
 @kernel
-def _move(
-    sums: np.ndarray,
-    max_weights: np.ndarray,
-    origins: np.ndarray,
-    pinned: int,
-    relaxation: float,
-    unless_drained: bool,
-    centers: np.ndarray,
-) -> float:
+def _move(sums: np.ndarray, origins: np.ndarray, motion: _Motion, unless_drained: bool) -> float:
     """Move the centres and return how far, squared; or return -1 for a drained cluster."""
+    centers, max_weights, pinned, relaxation = motion
     for label in range(pinned, len(sums)):
         max_weights[label] = max(max_weights[label], sums[label, -1])
         if unless_drained and sums[label, -1] <= _DRAINED * max_weights[label]:

@@ -78,7 +78,8 @@ def from_rows(
 
 def from_table(table: np.ndarray, size: int) -> Points:
     """Fill in the padding of a table whose rows are the coordinates and then the weights."""
-    table[:-1, size:], table[-1, size:] = table[:-1, size - 1 : size], 0
+    if size < table.shape[1]:
+        table[:-1, size:], table[-1, size:] = table[:-1, size - 1 : size], 0
     return Points(table[:-1], table[-1], size)
 
 

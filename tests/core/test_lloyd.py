@@ -123,6 +123,22 @@ def test_relaxation_takes_fewer_steps(pixels):
     assert relaxed.iterations < plain.iterations
 
 
+class StepByStep(Lloyd):
+    """A subclass returns to Python after every step."""
+
+
+@pytest.mark.parametrize("steps", [1, 4, 25])
+@pytest.mark.parametrize(("tolerance", "relaxation"), [(0, 1), (0, 1.5), (1, 1), (1, 1.5)])
+@pytest.mark.parametrize("dimensions", [3, 21])
+def test_a_run_in_one_call_takes_the_same_steps(pixels, steps, tolerance, relaxation, dimensions):
+    rows = pixels if dimensions == 3 else np.tile(pixels, 7).astype(float)
+    with_empty_cluster = np.vstack([rows[:5], rows[5] + 1000])
+    for start in rows[:6], with_empty_cluster:
+        runs = [kind(from_rows(rows), start, 1, relaxation) for kind in (Lloyd, StepByStep)]
+        np.testing.assert_allclose(*(each.run(steps, tolerance) for each in runs), atol=1e-4)
+        assert runs[0].iterations == runs[1].iterations
+
+
 def test_auto_picks_exact_algorithms_and_keeps_bounds_in_memory():
     cases = [(1000, 3, 8), (10**6, 3, 64), (10**5, 16, 64), (10**3, 256, 64), (10**8, 256, 1000)]
     cases += [(10**6, 256, 8), (10**5, 256, 16), (10**6, 256, 1000), (10**5, 32, 128)]

@@ -12,7 +12,7 @@ from imgkmeans.core.points import TILE, Points, from_table
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_MOST_LISTED = 1024  # centres; up to this many are quicker to rule out a tile at a time
+MOST_LISTED = 1024  # centres; up to this many are quicker to rule out a tile at a time
 _MOST_DIMENSIONS = 7  # colours with alpha; in more, a search visits most leaves
 _ROUNDING_MARGIN = 1 + 1e-5  # visits every box that rounding could make hold the winner
 _PACKET_SPAN = 3  # usual leaves; a wider packet visits more than its points would singly
@@ -45,7 +45,7 @@ class Tree(NamedTuple):
     def of(cls, centers: np.ndarray, dtype: np.dtype) -> "Tree | None":
         """The tree of centres ``(k, dimensions)``, if they are enough to need one."""
         size, dimensions = centers.shape
-        if size <= _MOST_LISTED or dimensions > _MOST_DIMENSIONS:
+        if size <= MOST_LISTED or dimensions > _MOST_DIMENSIONS:
             return None
         columns = np.ascontiguousarray(centers.T, dtype)
         labels = (np.arange(1 << (size - 1).bit_length()) % size)[None]  # repeats fill the leaves

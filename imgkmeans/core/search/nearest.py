@@ -7,6 +7,7 @@ Thousands of centres are searched in a `Tree` instead.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,12 +39,17 @@ class Search(NamedTuple):
     def among(cls, centers: np.ndarray, dtype: np.dtype) -> "Search":
         """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
         size, dimensions = centers.shape
-        columns = np.empty((dimensions, lanes.padded(size)), dtype)
-        columns[:, :size] = centers.T
-        columns[:, size:] = columns[:, :1]
-        scratch = np.empty(columns.shape[1] + dimensions, dtype)
-        shortlist = np.arange(columns.shape[1], dtype=np.uint32)
-        return cls(columns, size, scratch, shortlist, Tree.of(centers, dtype))
+        search = cls.blank(size, dimensions, dtype, Tree.of(centers, dtype))
+        search.centers[:, :size], search.centers[:, size:] = centers.T, centers.T[:, :1]
+        return search
+
+    @classmethod
+    def blank(cls, size: int, dimensions: int, dtype: np.dtype, tree: Tree | None) -> "Search":
+        """A search whose centres a kernel has yet to fill in, by `set_centers`."""
+        padded = lanes.padded(size)
+        centers = np.empty((dimensions, padded), dtype)
+        scratch = np.empty(padded + dimensions, dtype)
+        return cls(centers, size, scratch, np.arange(padded, dtype=np.uint32), tree and tree.copy())
 
     def copy(self) -> "Search":
         """The same search for another thread."""
@@ -51,28 +57,34 @@ class Search(NamedTuple):
         return Search(self.centers, self.size, *own)
 
 
-class WideSearch(NamedTuple):
+class _WideSearch(NamedTuple):
     """Centres as rows, for points with too many dimensions to prune, and one thread's scratch."""
 
     centers: np.ndarray
     scratch: np.ndarray
 
     @classmethod
-    def among(cls, centers: np.ndarray, dtype: np.dtype) -> "WideSearch":
-        """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
-        return cls(grouped(centers, dtype), centers[:0]).copy()
-
-    def copy(self) -> "WideSearch":
-        """The same search for another thread."""
-        scratch = lanes.aligned((sum(self.centers.shape), TILE), self.centers.dtype)
-        return WideSearch(self.centers, scratch)
+    def blank(cls, size: int, dimensions: int, dtype: np.dtype) -> "_WideSearch":
+        centers = np.empty((lanes.padded(size, GROUP), dimensions), dtype)
+        return cls(centers, lanes.aligned((sum(centers.shape), TILE), dtype))
 
 
-def searcher(points: Points, centers: np.ndarray) -> tuple[Callable[..., None], Any]:
-    """The kernel that searches a tile of these points best, like `search_tile`, and its search."""
-    if points.dimensions > MOST_PRUNED_DIMENSIONS:
-        return _search_wide_tile, WideSearch.among(centers, points.columns.dtype)
-    return search_tile, Search.among(centers, points.columns.dtype)
+def searcher(centers: np.ndarray) -> tuple[Callable[..., None], Callable[[], Any]]:
+    """The kernel like `search_tile` that suits some centres, and what makes its blank searches."""
+    size, dimensions, dtype = *centers.shape, centers.dtype
+    if dimensions > MOST_PRUNED_DIMENSIONS:
+        return _search_wide_tile, partial(_WideSearch.blank, size, dimensions, dtype)
+    return search_tile, partial(Search.blank, size, dimensions, dtype, Tree.of(centers, dtype))
+
+
+@inline
+def set_centers(search: Any, centers: np.ndarray) -> None:
+    """Copy centres into a search of either kind, and pad them with the first."""
+    size, dimensions = centers.shape
+    rows = search.centers if dimensions > MOST_PRUNED_DIMENSIONS else search.centers.T
+    for label in range(len(rows)):
+        for axis in range(dimensions):
+            rows[label, axis] = centers[label if label < size else 0, axis]
 
 
 def block_size(points: Points, k: int) -> int:
@@ -83,13 +95,14 @@ def block_size(points: Points, k: int) -> int:
 
 def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest centre (int32) and squared distance from it."""
-    length = len(points.weights)
-    labels, distances = np.empty(length, np.int32), np.empty(length, points.columns.dtype)
-    (find, search), dimensions = searcher(points, centers), points.dimensions
+    columns, length = points.columns, len(points.weights)
+    centers = np.array(centers, columns.dtype, order="C")
+    labels, distances = np.empty(length, np.int32), np.empty(length, columns.dtype)
+    find, new_search = searcher(centers)
 
     def search_block(block: slice) -> None:
         found = labels[block], distances[block]
-        _nearest(points.columns, block.start, dimensions, find, search.copy(), *found)
+        _nearest(columns, block.start, points.dimensions, centers, find, new_search(), *found)
 
     map_blocks(search_block, length, block_size(points, len(centers)))
     return labels[: points.size], distances[: points.size]
@@ -239,7 +252,7 @@ def _search_wide_tile(
     columns: np.ndarray,
     start: int,
     dimensions: int,
-    search: WideSearch,
+    search: _WideSearch,
     labels: np.ndarray,
     distances: np.ndarray,
 ) -> None:
@@ -254,11 +267,13 @@ def _nearest(
     columns: np.ndarray,
     start: int,
     dimensions: int,
+    centers: np.ndarray,
     find: Callable[..., None],
     search: Any,
     labels: np.ndarray,
     distances: np.ndarray,
 ) -> None:
+    set_centers(search, centers)
     for at in range(0, len(labels), TILE):
         find(columns, start + at, dimensions, search, labels[at:], distances[at:])
 

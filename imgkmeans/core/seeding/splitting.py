@@ -3,7 +3,7 @@
 After Orchard and Bouman (1991), with each cut placed by two-means along the cluster's long axis.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,20 @@ from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _CUT_STEPS = 3  # more settle a cut a little better, at a pass over the cluster each
-_GROUP = 256  # clusters whose best gain is kept, so that finding the best of all stays quick
 _SPLITS_PER_CALL = 2048  # between chances for Ctrl-C
 
 
 class _Clusters(NamedTuple):
-    """Clusters as runs of columns in a table of coordinates, then weights, then sides."""
+    """Clusters as runs of columns in a table.
 
-    table: np.ndarray  # a point's side is its signed distance from its cluster's best cut
-    bounds: np.ndarray
+    Its rows are the coordinates, the weights, the sides, and a spare one for vectors that reach
+    past the end. A point's side is its signed distance from its cluster's best cut.
+    """
+
+    table: np.ndarray
+    bounds: np.ndarray  # (k, 2): where each cluster's run starts and stops
     means: np.ndarray
-    gains: np.ndarray
-    group_gains: np.ndarray
+    gains: np.ndarray  # a binary tree: a leaf for each cluster, and in each node the greater child
     destinations: np.ndarray
     by_gaps: bool
 
@@ -36,70 +38,52 @@ def split(points: Points, k: int, by_gaps: bool = False) -> tuple[np.ndarray, Po
     """
     dimensions, length = points.columns.shape
     dtype = points.columns.dtype
-    table = np.zeros((dimensions + 2, length + WIDTH), dtype)
-    table[:dimensions, :length] = points.columns
-    table[dimensions, :length] = points.weights
-    clusters = _Clusters(
-        table,
-        np.zeros((k, 2), np.int64),
-        np.empty((k, dimensions), dtype),
-        np.zeros(lanes.padded(k, _GROUP)),
-        np.zeros(lanes.padded(k // _GROUP + 1)),
-        np.empty(length, np.uint32),
-        by_gaps,
-    )
-    clusters.bounds[0, 1] = points.size
+    table = lanes.aligned((dimensions + 3, length), dtype)
+    table[:dimensions], table[dimensions], table[-2:] = points.columns, points.weights, 0
+    bounds, means = np.zeros((k, 2), np.int64), np.empty((k, dimensions), dtype)
+    bounds[0, 1] = points.size
+    gains = np.zeros(2 << int(k - 1).bit_length())
+    clusters = _Clusters(table, bounds, means, gains, np.empty(length, np.uint32), by_gaps)
     count = 0
     for goal in [*range(_SPLITS_PER_CALL, k, _SPLITS_PER_CALL), k]:
         count = _split(clusters, count, goal)
-    ordered = lanes.aligned((dimensions + 1, length), dtype)
-    ordered[:] = table[:-1, :length]
-    return clusters.means[:count], from_table(ordered, points.size)
+    return means[:count], from_table(table[:-2], points.size)
 
 
 @kernel
 def _split(clusters: _Clusters, count: int, goal: int) -> int:
+    """Cut until there are `goal` clusters or no cut gains anything; return how many there are."""
+    gains = clusters.gains
     if count == 0:
-        _plan_cut(clusters, count)
+        _set_gain(gains, count, _plan_cut(clusters, count))
         count += 1
-    while count < goal:
-        group = _argmax(clusters.group_gains, count // _GROUP + 1)
-        label = _best_in_group(clusters, group, count)
-        if clusters.gains[label] <= 0:
-            break
+    while count < goal and gains[1] > 0:
+        node = 1
+        while node < len(gains) // 2:
+            node = 2 * node + (gains[2 * node + 1] > gains[2 * node])
+        label = node - len(gains) // 2
         start, stop = clusters.bounds[label]
         middle = _partition(clusters, start, stop)
         clusters.bounds[label, 1] = clusters.bounds[count, 0] = middle
         clusters.bounds[count, 1] = stop
-        _plan_cut(clusters, label)
-        _plan_cut(clusters, count)
+        for half in label, count:
+            _set_gain(gains, half, _plan_cut(clusters, half))
         count += 1
-        if count >= _GROUP:
-            for changed in group, (count - 1) // _GROUP:
-                best = _best_in_group(clusters, changed, count)
-                clusters.group_gains[changed] = clusters.gains[best]
     return count
 
 
 @inline
-def _best_in_group(clusters: _Clusters, group: int, count: int) -> int:
-    first = group * _GROUP
-    return first + _argmax(clusters.gains[first:], min(count - first, _GROUP))
-
-
-@inline
-def _argmax(gains: np.ndarray, count: int) -> Any:
-    best, owners = lanes.load(gains, 0), lanes.numbers()
-    for at in range(WIDTH, count, WIDTH):
-        owners = lanes.where(lanes.load(gains, at) > best, lanes.numbers() + at, owners)
-        best = lanes.maximum(lanes.load(gains, at), best)
-    # As int32 it would have `_plan_cut` compiled a second time.
-    return np.int64(lanes.smallest(lanes.where(best < lanes.largest(best), count, owners)))
+def _set_gain(gains: np.ndarray, label: int, gain: float) -> None:
+    node = len(gains) // 2 + label
+    gains[node] = gain
+    while node > 1:
+        node //= 2
+        gains[node] = max(gains[2 * node], gains[2 * node + 1])
 
 
 @kernel
-def _plan_cut(clusters: _Clusters, label: int) -> None:
-    """Work out a cluster's mean, each point's side of its best cut, and that cut's gain."""
+def _plan_cut(clusters: _Clusters, label: int) -> float:
+    """Work out a cluster's mean and each point's side of its best cut; return that cut's gain."""
     table, mean = clusters.table, clusters.means[label]
     start, stop = clusters.bounds[label]
     dimensions, stride = len(mean), table.shape[1]
@@ -125,9 +109,8 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
             score = min(spread, _two_means(table, axis, start, stop, mean[axis], mass)[1])
         if score > best_score:
             widest, widest_spread, best_score = axis, spread, score
-    clusters.gains[label] = 0
     if widest_spread <= 0:
-        return
+        return 0.0
 
     # The long axis, by one step of power iteration from the widest coordinate.
     length = 0.0
@@ -146,10 +129,10 @@ def _plan_cut(clusters: _Clusters, label: int) -> None:
             lanes.store(table, sides + at, lanes.where(lanes.numbers() < stop - at, after, before))
 
     cut, gain = _two_means(table, dimensions + 1, start, stop, table.dtype.type(0), mass)
-    clusters.gains[label] = gain / length
     row = table[dimensions + 1, start:stop]
     for point in range(len(row)):
         row[point] -= cut
+    return gain / length
 
 
 @inline
@@ -181,21 +164,21 @@ def _two_means(
 @inline
 def _weights(table: np.ndarray, at: int, stop: int) -> Lanes:
     """Sixteen points' weights, zero past the cluster's end."""
-    weights = lanes.load(table, (len(table) - 2) * table.shape[1] + at)
+    weights = lanes.load(table, (len(table) - 3) * table.shape[1] + at)
     return lanes.where(lanes.numbers() < stop - at, weights, 0)
 
 
 @inline
 def _partition(clusters: _Clusters, start: int, stop: int) -> int:
     """Move the points below the cut to the front of their run; return where the rest begin."""
-    sides, destinations = clusters.table[-1, start:stop], clusters.destinations
+    sides, destinations = clusters.table[-2, start:stop], clusters.destinations
     front, back = 0, len(sides) - 1
     for point in range(len(sides)):
         above = int(sides[point] > 0)
         destinations[point] = front + above * (back - front)
         front += 1 - above
         back -= above
-    for axis in range(len(clusters.table) - 1):  # the row of sides is free to use as scratch
+    for axis in range(len(clusters.table) - 2):  # the row of sides is free to use as scratch
         row = clusters.table[axis, start:stop]
         for point in range(len(row)):
             sides[destinations[point]] = row[point]
