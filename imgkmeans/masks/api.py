@@ -1,6 +1,7 @@
 """A mask of an image's subject, ink or cells."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -19,6 +20,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks.cells import find_cells
 from imgkmeans.masks.marks.ink import find_ink
+from imgkmeans.masks.marks.watershed import split_clumps
 from imgkmeans.masks.objects.finding import find_object
 from imgkmeans.masks.objects.refiner import opacity_of
 from imgkmeans.masks.objects.views import Box, View
@@ -142,7 +144,7 @@ def foreground(
     if options.bands is not None:
         source = as_measured(source, SegmentOptions(bands=options.bands))
     source.require_pixels()
-    voxel_size(source, options.spacing)  # a wrong number of axes is refused before the work
+    between_planes, *sides = voxel_size(source, options.spacing)
     area = None if options.box is None else _box_slices(options.box, source)
     signs = None if hints is None else _hint_signs(hints, source)
     shape = source.pixels.shape[:-1]
@@ -166,7 +168,10 @@ def foreground(
         np.copyto(mask, signs > 0, where=signs != 0)
     if source.visible is not None:
         mask &= source.visible
-    found = Foreground(mask, source, scene, None, options.spacing, depths, opacity)
+    split = None
+    if scene == "cells":
+        split = partial(split_clumps, predicted=depths, plane_step=between_planes / min(sides))
+    found = Foreground(mask, source, scene, None, options.spacing, split, opacity)
     if min_size or clear_border:
         found = found._filtered(options.min_size, inside if clear_border else None, signs)
     found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)

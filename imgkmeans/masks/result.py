@@ -1,13 +1,12 @@
 """A mask, with what can be cut out, measured and saved from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError, Size, check_integer, check_size
-from imgkmeans.features.position import voxel_size
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.depth import to_rgba
@@ -26,14 +25,13 @@ from imgkmeans.io.sizing import reframed_metadata
 from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.masks.compositing import composite, cut_out, opacity
 from imgkmeans.masks.doubts import Doubt
-from imgkmeans.masks.marks.watershed import split_clumps
 from imgkmeans.masks.matting import Matte, soft_edge
 from imgkmeans.masks.objects.mixtures import Opacity
 from imgkmeans.masks.objects.views import Box, widened
 from imgkmeans.masks.options import Scene
 from imgkmeans.masks.shadows import with_shadow
 from imgkmeans.segmentation.reporting.table import Table
-from imgkmeans.segmentation.result import Segmentation
+from imgkmeans.segmentation.result import Segmentation, Unmix
 
 _FAINT = 0.1  # pixels with less alpha are ignored when a subject is centred on a canvas
 
@@ -57,15 +55,15 @@ class Foreground(ShownAsPicture):
         scene: Scene,
         doubt: Doubt | None,
         spacing: Sequence[float] | None = None,
-        depths: NDArray[np.int8] | None = None,
+        split: Callable[[NDArray[np.bool_]], NDArray[np.int32]] | None = None,
         opacity: Opacity | None = None,
-        stains: Source | None = None,
+        stains: Unmix | None = None,
         names: str | Sequence[str] | None = None,
     ) -> None:
         self.mask = source.layout.restore_map(mask)
         self.doubt = doubt
         self._image = Snapshot(source)
-        self._scene, self._spacing, self._depths, self._opacity = scene, spacing, depths, opacity
+        self._scene, self._spacing, self._split, self._opacity = scene, spacing, split, opacity
         self._stains, self._names = stains, check_names(names, 1, source.metadata.name)
 
     @cached_property
@@ -76,12 +74,9 @@ class Foreground(ShownAsPicture):
     @cached_property
     def objects(self) -> Segmentation:
         """The separate objects, labelled from 1. Touching cells are split."""
-        if self._scene == "cells":
-            between_planes, *sides = voxel_size(self._image.unchecked, self._spacing)
-            labels = split_clumps(self._frames, self._depths, between_planes / min(sides))
-        else:
-            labels = find_components(self._frames, diagonal=True).paint()
-        return self._labeled(labels)
+        if self._split:
+            return self._labeled(self._split(self._frames))
+        return self._labeled(find_components(self._frames, diagonal=True).paint())
 
     def table(self, properties: Sequence[str] = ()) -> Table:
         """Measure each of the `objects`, as `Segmentation.table` does."""
@@ -203,7 +198,7 @@ class Foreground(ShownAsPicture):
         return soft_edge(self._source, self._frames, self._opacity, self._scene == "document")
 
     def _with_mask(self, mask: NDArray[np.bool_]) -> "Foreground":
-        details = self._spacing, self._depths, self._opacity, self._stains, self._names
+        details = self._spacing, self._split, self._opacity, self._stains, self._names
         return Foreground(mask, self._source, self._scene, self.doubt, *details)
 
     def _with_objects(self, labels: NDArray[np.int32]) -> "Foreground":

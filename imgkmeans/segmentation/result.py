@@ -1,6 +1,6 @@
 """A label map, with what can be measured, drawn and saved from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
@@ -39,6 +39,9 @@ if TYPE_CHECKING:
     from imgkmeans.io.vectors.svg import Box
     from imgkmeans.segmentation.segmenter import Segmenter
 
+Unmix = Callable[[Source], Source]
+"""Gives the amounts of an image's stains, as named bands that are measured beside its own."""
+
 # How far the highest label may exceed the count of pixels. Even an unused one takes a table's row.
 _MOST_SPARE_LABELS = 1 << 20
 
@@ -60,7 +63,7 @@ class Segmentation(ShownAsPicture):
     """
 
     _names: tuple[str, ...] | None = None
-    _stains: Source | None = None
+    _unmix: Unmix | None = None
 
     def __init__(
         self,
@@ -71,9 +74,9 @@ class Segmentation(ShownAsPicture):
         spacing: Sequence[float] | None = None,
         model: "Segmenter | None" = None,
         category: str | None = None,
-        stains: Source | None = None,
+        stains: Unmix | None = None,
     ) -> None:
-        self._image, self._stains = open_image(image).snapshot(), stains
+        self._image, self._unmix = open_image(image).snapshot(), stains
         self._spacing, self._model, self._category = spacing, model, category
         self.labels, self.count = self._image.layout.restore_map(labels), int(count)
         self.thresholds = copy(model.thresholds) if model else None
@@ -191,7 +194,7 @@ class Segmentation(ShownAsPicture):
                 "label": columns["label"],
                 "name": np.resize(self.names, self.count),
             } | columns
-        if stains := self._stains:
+        if stains := self._stains():
             amounts = table.sum_labels(stains, self.labels, totals.extents.pixels).means()
             columns |= table.band_columns("intensity_mean", amounts, stains)
         if asked:
@@ -408,7 +411,7 @@ class Segmentation(ShownAsPicture):
 
             if format == "svg":
                 return to_svg(*self._flat("SVG"), self._legend, tolerance, box)
-            return to_geojson(*self._flat("GeoJSON"), self._legend, tolerance, self._stains)
+            return to_geojson(*self._flat("GeoJSON"), self._legend, tolerance, self._stains())
         whole = self._in_memory(f"Saving as {format}, unlike tiff,")
         labels, metadata = whole.labels, self._image.template.source.metadata
         if paint:
@@ -419,6 +422,9 @@ class Segmentation(ShownAsPicture):
             planes = labels.reshape(-1, *labels.shape[-2:])
             return coco.encode(planes, metadata, self._legend, tolerance)
         return encode_labels(labels, format, metadata, gray)
+
+    def _stains(self) -> Source | None:
+        return self._unmix(self._source) if self._unmix else None
 
     def _painted(self) -> Source:
         """An image in memory, in its labels' mean colours."""
