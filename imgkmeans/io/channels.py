@@ -131,8 +131,9 @@ def _is_plain_rgb(source: Source) -> bool:
 
 
 def _depth_in_doubt(source: Source) -> bool:
-    dtype = source.pixels.dtype
-    return _is_wide_integer(dtype) or (dtype == np.uint16 and _is_plain_rgb(source))
+    """Whether these are unsigned integers of over 8 bits that may use only the lower ones."""
+    size = source.pixels.itemsize
+    return size > 1 and source.pixels.dtype.kind == "u" and (size > 2 or _is_plain_rgb(source))
 
 
 def _is_smooth(*corners: NDArray) -> NDArray[np.bool_]:
@@ -145,10 +146,11 @@ def _is_smooth(*corners: NDArray) -> NDArray[np.bool_]:
 
 def _alpha_in_doubt(source: Source) -> bool:
     """Arrays cannot declare alpha, and tifffile declares it for any four bands."""
-    format, dtype = source.metadata.format, source.pixels.dtype
-    is_deep_tiff = format == "tiff" and source.kind == "rgb" and dtype != np.uint8
-    is_open = format in _UNDECLARED or is_deep_tiff
-    return source.has_alpha and is_open and source.metadata.profile is None
+    if not source.has_alpha or source.metadata.profile is not None:
+        return False
+    is_deep_rgb = source.kind == "rgb" and source.pixels.dtype != np.uint8
+    format = source.metadata.format
+    return format in _UNDECLARED or (format == "tiff" and is_deep_rgb)
 
 
 def _looks_like_alpha(values: NDArray, flat: NDArray, dtype: np.dtype) -> bool:

@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import Error, FileError, InputError, OptionError, TooLargeError, brief
 from imgkmeans.io.metadata import NO_METADATA, Metadata
-from imgkmeans.io.source import ChannelAxis, Source
+from imgkmeans.io.source import ChannelAxis, Layout, Source, to_canonical, usual_channels
 
 MAX_PIXELS = 500_000_000
 SAMPLES_PER_PIXEL = 4  # the limit on samples is that of an RGBA image at the limit on pixels
@@ -48,14 +47,15 @@ LONG_BYTES = 4 << 20
 class Request(NamedTuple):
     """The reading options. A decoder may scale an image down to ``min_pixels`` and ``min_side``."""
 
-    name: str = NO_METADATA.name
     channel_axis: ChannelAxis = "auto"
     bgr: bool = False
     frame: int | None = None
     max_pixels: int = MAX_PIXELS
+    nodata: float | None = None
     min_pixels: int | None = None
-    format: str | None = None
     min_side: int = 0
+    name: str = NO_METADATA.name
+    format: str | None = None
 
     def frames(self, count: int) -> range:
         """Return the numbers of the frames to decode, out of so many."""
@@ -106,16 +106,13 @@ class Request(NamedTuple):
                 "pick one with frame (--frame), counting from 0."
             )
 
-    def array_source(self, array: NDArray) -> Source:
-        """Make the source of an array, whose axes only the caller can explain."""
-        source = Source.from_array(
-            array, self.channel_axis, self.bgr, Metadata(self.name, self.format)
-        )
+    def array_source(self, array: Any) -> Source:
+        """Make the source of an array-like, whose axes only the caller can explain."""
+        metadata, is_callers = Metadata(self.name, self.format), self.format is None
+        source = Source.from_array(array, self.channel_axis, self.bgr, metadata, is_callers)
         if self.frame is None:
             return source
-        layout = source.layout
-        if layout.has_depth:
-            layout = layout.without_depth()
+        layout = source.layout.without_depth() if source.layout.has_depth else source.layout
         frame = self.frames(len(source.pixels))[0], None
         hidden = None if source.hidden is None else source.hidden[frame]
         return replace(source, pixels=source.pixels[frame], hidden=hidden, layout=layout)
@@ -133,22 +130,15 @@ class Request(NamedTuple):
         ``channels`` is the count of colour channels and whether there is alpha, where the number
         of channels does not tell.
         """
-        metadata = Metadata(self.name, self.format, **facts)
         frames = upright(frames.reshape(*frames.shape[:3], -1), orientation)
-        array = frames if len(frames) > 1 else frames[0]
-        source = Source.from_array(array, -1)
-        color_channels, has_alpha = channels or (source.color_channels, source.has_alpha)
-        return Source(
-            source.pixels,
-            color_channels,
-            has_alpha,
-            source.layout._replace(
-                channel_axis=array.ndim - 1 if array.shape[-1] > 1 else None,
-                bgr=self.bgr and color_channels == 3,
-                dtype=np.dtype(np.uint8) if array.dtype == bool else array.dtype.newbyteorder("="),
-            ),
-            _sanitized(metadata, source.pixels, color_channels, orientation),
-        )
+        pixels, layout = to_canonical(frames if len(frames) > 1 else frames[0], -1, False)
+        color_channels, has_alpha = channels or usual_channels(pixels.shape[-1])
+        axis = layout.channel_axis if pixels.shape[-1] > 1 else None
+        dtype = pixels.dtype if frames.dtype == bool else frames.dtype.newbyteorder("=")
+        layout = Layout(layout.shape, axis, self.bgr and color_channels == 3, dtype)
+        metadata = Metadata(self.name, self.format, **facts)
+        metadata = _sanitized(metadata, pixels, color_channels, orientation)
+        return Source(pixels, color_channels, has_alpha, layout, metadata)
 
 
 def upright(frames: NDArray, orientation: int) -> NDArray:
@@ -199,10 +189,15 @@ def check_file_length(stream: IO[bytes], format: str, pixels: int) -> None:
 
 
 @contextmanager
-def as_decoding_errors(name: str, format: str) -> Iterator[None]:
-    """Turn each library's own ways of failing on a bad file into one clear error."""
+def as_decoding_errors(name: str, format: str) -> Iterator[list[str]]:
+    """Turn each library's own ways of failing on a bad file into one clear error.
+
+    What the libraries log on this thread meanwhile is not shown, but added to the list given.
+    """
+    messages: list[str] = []
+    token = _captured.set(messages)
     try:
-        yield
+        yield messages
     except Error:
         raise
     except MemoryError:
@@ -223,15 +218,6 @@ def as_decoding_errors(name: str, format: str) -> Iterator[None]:
             f"{name} is a damaged or unsupported {format} file ({brief(error)}); "
             "get a fresh copy, or export it again."
         ) from error
-
-
-@contextmanager
-def captured_logs() -> Iterator[list[str]]:
-    """Collect what the decoding libraries log on this thread instead of showing it."""
-    messages: list[str] = []
-    token = _captured.set(messages)
-    try:
-        yield messages
     finally:
         _captured.reset(token)
 
@@ -252,18 +238,18 @@ def interruptible(call: Callable[[], Result], size: int) -> Result:
     """Make a call on ``size`` bytes; if it is long, on a thread that Ctrl-C can leave behind."""
     if size < LONG_BYTES or threading.current_thread() is not threading.main_thread():
         return call()
-    outcomes: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+    results: list[Result] = []
+    failures: list[BaseException] = []
 
     def run() -> None:
         try:
-            outcomes.put((call(), None))
+            results.append(call())
         except BaseException as failure:
-            outcomes.put((None, failure))
+            failures.append(failure)
 
     (thread := threading.Thread(target=run, name="imgkmeans codec", daemon=True)).start()
     while thread.is_alive():  # Windows answers Ctrl-C only between waits
         thread.join(0.2)
-    result, failure = outcomes.get()
-    if failure:
-        raise failure
-    return result
+    if failures:
+        raise failures[0]
+    return results[0]

@@ -42,7 +42,7 @@ _backups: dict[Path, Path] = {}
 
 def is_file(image: object) -> bool:
     """Whether this is a path or an open file."""
-    return isinstance(image, str | PathLike) or hasattr(image, "read")
+    return isinstance(image, str) or hasattr(image, "__fspath__") or hasattr(image, "read")
 
 
 def is_pillow_image(image: object) -> bool:

@@ -8,17 +8,14 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.errors import (
-    InputError,
-    TooLargeError,
-)
+from imgkmeans.errors import InputError, TooLargeError
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.filters import border_pixels
 from imgkmeans.io.codec import MAX_PIXELS, SAMPLES_PER_PIXEL, Request, as_decoding_errors, upright
-from imgkmeans.io.decoding import decode
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import has_lossy_coding, sniff
 from imgkmeans.io.formats.exif import read_exif
+from imgkmeans.io.reading import decode
 from imgkmeans.io.source import Layout, Source, as_real_array, is_masked, working_dtype
 from imgkmeans.io.tiles import computed, is_chunked
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from numbers import Real
-from os import PathLike
+from os import SEEK_END, PathLike
 from typing import (
     IO,
     TYPE_CHECKING,
@@ -21,16 +21,14 @@ from typing import (
 
 from numpy.typing import ArrayLike, NDArray
 
-from imgkmeans.errors import (
-    OptionError,
-    check_choice,
-    check_integer,
-)
-from imgkmeans.io.codec import MAX_PIXELS, Request
-from imgkmeans.io.decoding import decode
-from imgkmeans.io.files import is_pillow_image
-from imgkmeans.io.metadata import NO_METADATA
+from imgkmeans.errors import FileError, OptionError, check_choice, check_integer
+from imgkmeans.io.channels import with_inferred_channels
+from imgkmeans.io.codec import MAX_PIXELS, Request, as_decoding_errors, interruptible
+from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
+from imgkmeans.io.formats import FORMATS, module_for, sniff
 from imgkmeans.io.source import ChannelAxis, Source
+from imgkmeans.io.tiles import is_chunked
+from imgkmeans.options import Reading, with_reading_section
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -40,26 +38,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class ReadOptions(TypedDict, total=False):
-    """How to take an image.
-
-    Other Parameters
-    ----------------
-    channel_axis : int, None or "auto", default "auto"
-        Where an array's channels are. By default a 2-D array is grey, a last axis of at most 4
-        holds channels, and anything else is an error. None makes a 3-D array a volume. Files
-        follow their own axes.
-    channel_order : {"rgb", "bgr"}, default "rgb"
-        The order of your arrays: "bgr" turns an OpenCV array into RGB, and a file into BGR.
-    frame : int, optional
-        One frame or page, counted from 0. By default all are read.
-    max_pixels : int, default 500 million
-        A file with more pixels, over all frames read, is refused from its header.
-    mask : array-like or image, optional
-        Zero for pixels that a task should leave out.
-    nodata : float, optional
-        Tasks leave out a pixel that has this value in any measured band, or in all of its colour
-        channels. NaN always counts as missing.
-    """
+    """The fields of `options.Reading`, as the type of a function's ``**reading``."""
 
     channel_axis: ChannelAxis
     channel_order: Literal["rgb", "bgr"]
@@ -71,13 +50,9 @@ class ReadOptions(TypedDict, total=False):
 
 def with_read_options(function: Function) -> Function:
     """Have a function's ``**reading`` act as the options that it stands for, also in ``help()``."""
-    defaults = {"channel_axis": "auto", "channel_order": "rgb"}
     signature = inspect.signature(function)
     *own, _ = signature.parameters.values()
-    added = (
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name))
-        for name in ReadOptions.__annotations__
-    )
+    added = inspect.signature(Reading).parameters.values()
     signature = signature.replace(parameters=[*own, *added])
 
     @wraps(function)
@@ -88,9 +63,7 @@ def with_read_options(function: Function) -> Function:
         return function(*arguments, **options)
 
     vars(checked)["__signature__"] = signature
-    section = inspect.cleandoc(ReadOptions.__doc__ or "").partition("\n\n")[2]
-    before, heading, after = inspect.cleandoc(function.__doc__ or "").partition("\n\nReturns\n")
-    checked.__doc__ = f"{before}\n\n{section}{heading}{after}"
+    checked.__doc__ = with_reading_section(function.__doc__ or "")
     return cast(Function, checked)
 
 
@@ -121,29 +94,28 @@ def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
     return layout.restore_values(image.pixels)
 
 
-def load(image: ImageLike, **reading: Unpack[ReadOptions]) -> Source:
-    """Turn anything that is an image into a `Source`. A `Source` passes through."""
-    return load_reduced(image, None, **reading)
-
-
-def load_reduced(
-    image: ImageLike, min_pixels: int | None, min_side: int = 0, **reading: Unpack[ReadOptions]
-) -> Source:
-    """Like `load`, but a JPEG may come at a half to an eighth of its size, which is far quicker.
-
-    It keeps at least ``min_pixels``, ``min_side`` each way, and all if some are to be left out.
-    """
-    options: dict[str, Any] = dict(reading)
-    mask, nodata = options.pop("mask", None), options.get("nodata")
-    request = request_for(**options)
-    if min_pixels and mask is None and nodata is None:
-        request = request._replace(min_pixels=min_pixels, min_side=min_side)
+def load(image: ImageLike, mask: Any = None, **reading: Any) -> Source:
+    """Turn anything that is an image into a `Source`, given `ReadOptions`."""
+    request = request_for(**reading)
     source = image if isinstance(image, Source) else decode(image, request)
     if mask is not None:
         from imgkmeans.io.maps import load_map
 
         source = source.within(load_map(mask, source.layout, "mask") != 0)
-    return source if nodata is None else replace(source, nodata=float(nodata))
+    return source if request.nodata is None else replace(source, nodata=request.nodata)
+
+
+def load_reduced(
+    image: ImageLike, min_pixels: int | None, min_side: int = 0, **reading: Any
+) -> Source:
+    """Like `load`, but a JPEG may come at a half to an eighth of its size, which is far quicker.
+
+    It keeps at least ``min_pixels`` in all and ``min_side`` each way. With a mask or a nodata
+    value it keeps its full size.
+    """
+    if reading.get("mask") is None and reading.get("nodata") is None:
+        reading |= {"min_pixels": min_pixels, "min_side": min_side}
+    return load(image, **reading)
 
 
 def request_for(
@@ -152,15 +124,52 @@ def request_for(
     frame: int | None = None,
     max_pixels: int | None = None,
     nodata: float | None = None,
+    **others: Any,
 ) -> Request:
-    """Check the reading options, and return those that a decoder needs."""
+    """Check the reading options but for the mask. `others` are further fields of the request."""
     check_choice("channel_order", channel_order, ("rgb", "bgr"))
     if nodata is not None and not isinstance(nodata, Real):
         raise OptionError(f"nodata must be a number, not {nodata!r}.")
     return Request(
-        NO_METADATA.name,
         channel_axis,
         channel_order == "bgr",
         None if frame is None else check_integer("frame", frame, 0),
         MAX_PIXELS if max_pixels is None else check_integer("max_pixels", max_pixels, 1),
+        None if nodata is None else float(nodata),
+        **others,
     )
+
+
+def decode(image: Any, request: Request) -> Source:
+    """Read a file, a Pillow image or an array, and find out what its channels mean."""
+    if is_pillow_image(image):  # its mode leaves no doubt about the channels
+        from imgkmeans.io.formats.pillow import from_pillow
+
+        with as_decoding_errors(request.name, "Pillow"):
+            return from_pillow(image, request)
+    if is_file(image):
+        with opened(image) as stream:
+            source = _decode_file(stream, request._replace(name=file_name(image)))
+    elif is_chunked(image):
+        from imgkmeans.io.tiles.arrays import read_whole
+
+        source = read_whole(image, request)
+    else:
+        source = request.array_source(image)
+    return with_inferred_channels(source)
+
+
+def _decode_file(stream: IO[bytes], request: Request) -> Source:
+    format = sniff(stream)
+    if format is None:
+        state = "is not an image in a known format" if stream.read(1) else "is empty"
+        known = ", ".join(map(str.upper, FORMATS))
+        raise FileError(f"{request.name} {state}; give one of {known}.")
+    decoder = module_for(format)
+
+    def run() -> Source:
+        with as_decoding_errors(request.name, format.upper()):
+            stream.seek(0)
+            return decoder.decode(stream, request._replace(format=format))
+
+    return interruptible(run, stream.seek(0, SEEK_END))

@@ -53,8 +53,7 @@ class Layout(NamedTuple):
     @property
     def canonical_shape(self) -> tuple[int, int, int]:
         """The (depth, height, width), with a depth of 1 for a flat image."""
-        depth, height, width = (1, *self.shape)[-3:]
-        return depth, height, width
+        return (1, *self.shape)[-3:]  # type: ignore[return-value]
 
     def without_depth(self) -> "Layout":
         """Return the layout of one frame of this stack."""
@@ -67,7 +66,9 @@ class Layout(NamedTuple):
 
     def restore_colors(self, picture: NDArray, color_dtype: np.dtype | None = None) -> NDArray:
         """Give a picture on the scale of ``Source.srgb()`` the caller's axes, order and dtype."""
-        return self._restore_axes(cast(to_depth(picture, color_dtype or self.dtype), self.dtype))
+        if color_dtype or picture.dtype != self.dtype:
+            picture = cast(to_depth(picture, color_dtype or self.dtype), self.dtype)
+        return self._restore_axes(picture)
 
     def restore_values(self, picture: NDArray) -> NDArray:
         """Give a picture in the units of ``Source.pixels`` the caller's axes, order and dtype."""
@@ -81,7 +82,9 @@ class Layout(NamedTuple):
             picture = swap_red_and_blue(picture)
         if self.channel_axis is None:
             return picture[..., 0] if picture.shape[-1] == 1 else picture
-        return np.ascontiguousarray(np.moveaxis(picture, -1, self.channel_axis))
+        axes = list(range(len(self.shape)))
+        axes.insert(self.channel_axis, -1)
+        return np.ascontiguousarray(picture.transpose(axes))  # moveaxis takes ten times as long
 
 
 def to_canonical(array: NDArray, channel_axis: ChannelAxis, bgr: bool) -> tuple[NDArray, Layout]:
@@ -90,7 +93,7 @@ def to_canonical(array: NDArray, channel_axis: ChannelAxis, bgr: bool) -> tuple[
     if axis is None:
         pixels = array[..., None]
     else:
-        pixels = array if axis == array.ndim - 1 else np.moveaxis(array, axis, -1)
+        pixels = array.transpose(*range(axis), *range(axis + 1, array.ndim), axis)
     if pixels.ndim not in (3, 4) or not pixels.size:
         raise InputError(
             f"An array of shape {array.shape} with channel_axis={channel_axis!r} is no image; "
@@ -105,6 +108,14 @@ def to_canonical(array: NDArray, channel_axis: ChannelAxis, bgr: bool) -> tuple[
     if not pixels.flags.aligned:
         pixels = pixels.copy()
     return (pixels if pixels.ndim == 4 else pixels[None]), layout
+
+
+def usual_channels(count: int) -> tuple[int, bool]:
+    """Return how many of so many channels are colour, and whether the last one is alpha.
+
+    One to four are grey, grey and alpha, RGB and RGBA. More are measured bands.
+    """
+    return (1 if count < 3 else 3 if count < 5 else 0), count in (2, 4)
 
 
 def swap_red_and_blue(pixels: NDArray) -> NDArray:
@@ -159,9 +170,12 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Source:
     """An image's stored numbers, with what is known of them.
+
+    Never assign to a field, but use ``dataclasses.replace``. The class is not frozen only because
+    that would make it four times as slow to create.
 
     Attributes
     ----------
@@ -213,24 +227,25 @@ class Source:
         """Round nodata as the caller's floats did: half floats hold -9999 as -10000."""
         if self.nodata is not None and self.layout.dtype.kind == "f":
             with np.errstate(over="ignore"):
-                object.__setattr__(self, "nodata", float(self.layout.dtype.type(self.nodata)))
+                self.nodata = float(self.layout.dtype.type(self.nodata))
 
     @classmethod
     def from_array(
         cls,
-        array: NDArray,
+        values: Any,
         channel_axis: ChannelAxis = "auto",
         bgr: bool = False,
         metadata: Metadata = NO_METADATA,
+        is_callers: bool = False,
     ) -> Self:
-        """Take 1 to 4 channels as grey, grey and alpha, RGB and RGBA, and more as other bands."""
-        pixels, layout = to_canonical(np.asarray(array), channel_axis, bgr)
-        hidden = None
-        if is_masked(array):
-            hidden = to_canonical(np.ma.getmaskarray(array), channel_axis, bgr)[0] > 0
-        channels = pixels.shape[-1]
-        color_channels = 1 if channels < 3 else 3 if channels < 5 else 0
-        return cls(pixels, color_channels, channels in (2, 4), layout, metadata, hidden=hidden)
+        """Make a source with the `usual_channels`. If the array `is_callers`, it is `borrowed`."""
+        array = as_real_array(values, "an image")
+        pixels, layout = to_canonical(array, channel_axis, bgr)
+        source = cls(pixels, *usual_channels(pixels.shape[-1]), layout, metadata)
+        source.borrowed = is_callers and np.may_share_memory(pixels, array)
+        if is_masked(values):
+            source.hidden = to_canonical(np.ma.getmaskarray(values), channel_axis, bgr)[0] > 0
+        return source
 
     @property
     def bands(self) -> NDArray:
@@ -261,20 +276,21 @@ class Source:
     @cached_property
     def valid(self) -> NDArray[np.bool_] | None:
         """False where a pixel is masked out, nodata or not finite; None if none is."""
-        valid, bands = self.mask, self.pixels.transpose(3, 0, 1, 2)
-        counted = self.chosen or range(self.band_count)
-        with_alpha = [*counted, *[-1] * self.has_alpha]
+        valid = self.mask
+        counted = self.chosen or range(self.pixels.shape[-1] - self.has_alpha)
+        with_alpha = [*counted, -1] if self.has_alpha else counted
         if self.hidden is not None:
             valid = _both(valid, ~self.hidden[..., with_alpha].max(axis=-1))
         if self.pixels.dtype.kind == "f" and not _all_finite(self.pixels):
             for band in with_alpha:
-                valid = _both(valid, np.isfinite(bands[band]))
+                valid = _both(valid, np.isfinite(self.pixels[..., band]))
         if self.nodata is not None and self._is_color_level(self.nodata):
+            bands = np.moveaxis(self.pixels, -1, 0)
             valid = _both(valid, reduce(ior, (band != self.nodata for band in bands)))
         elif self.nodata is not None:
             with np.errstate(over="ignore"):
                 for band in counted:
-                    valid = _both(valid, bands[band] != self.nodata)
+                    valid = _both(valid, self.pixels[..., band] != self.nodata)
         return None if valid is None or valid.all() else valid
 
     @cached_property
@@ -315,7 +331,14 @@ class Source:
         RGBA, and the dtype uint8, uint16 or a float in 0..1. Plain pixels are not copied; others
         are converted on each call. Pixels that are not ``valid`` hold some colour in range.
         """
-        colors = self.as_picture()._color_bands()
+        if not self.color_channels:
+            raise InputError(
+                f"The {self.pixels.shape[-1]} bands of {self.metadata.name} are not declared as "
+                "colour; pick one or three from read_image(), or segment them with space='raw'."
+            )
+        colors = self.pixels
+        if not self.maybe_alpha and self.band_count > self.color_channels:
+            colors = colors.take([*range(self.color_channels), *[-1] * self.has_alpha], axis=-1)
         if self.color_dtype:
             colors = colors.astype(self.color_dtype)
         if colors.dtype.kind != "u":
@@ -344,16 +367,6 @@ class Source:
         dtype = self.pixels.dtype
         is_picture = self.color_channels and (self.kind != "bands" or dtype == np.uint8)
         return bool(is_picture) and dtype != np.int16 and 0 <= value <= max(self.white, 255)
-
-    def _color_bands(self) -> NDArray:
-        if not self.color_channels:
-            raise InputError(
-                f"The {self.pixels.shape[-1]} bands of {self.metadata.name} are not declared as "
-                "colour; pick one or three from read_image(), or segment them with space='raw'."
-            )
-        if self.kind != "bands":
-            return self.pixels
-        return self.pixels.take([*range(self.color_channels), *[-1] * self.has_alpha], axis=-1)
 
     def _within_range(self, colors: NDArray) -> NDArray:
         judged = colors if self.valid is None else np.where(self.valid[..., None], colors, 0)
@@ -414,7 +427,9 @@ class Snapshot:
 
 
 def _copied(pixels: NDArray) -> NDArray:
-    """On all threads, since most of a large copy's time goes to faulting in its pages."""
+    """Share a large copy among the threads, since most of its time goes to page faults."""
+    if pixels.nbytes <= _BLOCK_BYTES:
+        return pixels.copy()
     values = pixels.reshape(-1)
     copy, block = np.empty_like(values), _BLOCK_BYTES // values.itemsize
     map_blocks(lambda at: np.copyto(copy[at], values[at]), len(values), block)

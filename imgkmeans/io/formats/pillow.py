@@ -16,7 +16,7 @@ from imgkmeans.io.profiles import cmyk_to_srgb, lab_to_srgb
 from imgkmeans.io.source import Source
 
 _PLUGINS = {"pnm": "Ppm", "webp": "WebP"}
-_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
+_ANIMATED = ("PNG", "WEBP", "AVIF")
 
 
 def decode(stream: IO[bytes], request: Request) -> Source:
@@ -41,22 +41,16 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
     """Take all frames of an image, or the one that was asked for or that it was moved to."""
     position = image.tell()
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-    numbers = [position] if position and request.frame is None else request.frames(count)
-    width, height = image.size
-    request.check_size(width * height * len(numbers))
+    is_moved = position and request.frame is None
+    if image.format == "GIF" and count > 1 and not is_moved:
+        return _from_gif(image, request)
+    numbers = [position] if is_moved else request.frames(count)
     frames, durations = [], []
     try:
         for number in numbers:
             image.seek(number)
-            if image.format == "GIF":  # Pillow widens the screen for a frame that browsers clip
-                request.check_size(image.width * image.height)
-                overhangs = image.size != (width, height)
-                frames.append(
-                    _frame_pixels(image.crop((0, 0, width, height)) if overhangs else image)
-                )
-            else:
-                request.check_size(image.width * image.height * len(numbers))
-                frames.append(_frame_pixels(image))
+            request.check_size(image.width * image.height * len(numbers))
+            frames.append(_frame_pixels(image))
             durations.append(float(image.info.get("duration", 0)))
     finally:
         image.seek(position)
@@ -67,8 +61,20 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
         dpi=info.get("dpi"),
         profile=info.get("icc_profile"),
         durations=tuple(durations) if image.format in _ANIMATED else None,
-        loop=gif_plays(info.get("loop")) if image.format == "GIF" else info.get("loop", 0),
+        loop=info.get("loop", 0),
     )
+
+
+def _from_gif(image: Any, request: Request) -> Source:
+    """Read an animation from its file, since Pillow loses transparency after an opaque frame."""
+    from imgkmeans.io.formats import gif
+
+    position = image.tell()
+    image.seek(0 if position else 1)  # Pillow lets go of `fp` once it has loaded a frame
+    image.fp.seek(0)
+    data = image.fp.read()
+    image.seek(position)
+    return gif.decode(BytesIO(data), request)
 
 
 def _frame_pixels(image: Image.Image) -> NDArray:

@@ -17,7 +17,7 @@ from tifffile import COMPRESSION, TIFF, TiffFile, TiffPage, TiffTag, imwrite
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
-from imgkmeans.io.codec import Request, captured_logs, upright
+from imgkmeans.io.codec import Request, as_decoding_errors, upright
 from imgkmeans.io.formats import tiff_pages
 from imgkmeans.io.formats.sparse import SparseCopy
 from imgkmeans.io.metadata import Metadata, channel_names, is_associated_image
@@ -103,7 +103,7 @@ def _area(page: Any) -> int:
 
 def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode a TIFF file. Thumbnails, overviews and masks are not among its images."""
-    with captured_logs() as messages, _open(stream) as file:
+    with as_decoding_errors(request.name, "TIFF") as messages, _open(stream) as file:
         if not file.series or any(map(_LOST_PAGES.search, messages)):
             raise ValueError("pages are missing")
         images = all_images(file)
@@ -116,14 +116,14 @@ def decode(stream: IO[bytes], request: Request) -> Source:
 
 def has_frames(stream: IO[bytes]) -> bool:
     """Whether the file holds a stack of images."""
-    with captured_logs(), _open(stream) as file:
+    with as_decoding_errors("the file", "TIFF"), _open(stream) as file:
         first, *others = all_images(file)
         return bool(others or set(first.axes) - set("YXCS"))
 
 
 def is_lossy(stream: IO[bytes]) -> bool:
     """Whether the first page's compression may change its values."""
-    with captured_logs(), _open(stream) as file:
+    with as_decoding_errors("the file", "TIFF"), _open(stream) as file:
         return file.pages.first.compression in _LOSSY_COMPRESSIONS
 
 
@@ -361,7 +361,7 @@ def _calibrated(
 def strip(data: bytes) -> bytes:
     """Return each page's pixels, with the tags that it takes to read them."""
     copy = SparseCopy(data)
-    with captured_logs(), TiffFile(BytesIO(data)) as file:
+    with as_decoding_errors("the file", "TIFF"), TiffFile(BytesIO(data)) as file:
         if any(series.is_truncated for series in file.series):
             raise ValueError("some pixels belong to no page")
         if file.is_ome:

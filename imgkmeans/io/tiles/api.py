@@ -1,14 +1,14 @@
 """Opening any image as tiles, and writing tiles. Dask is imported only for what needs it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from imgkmeans.errors import MissingFileError
 from imgkmeans.io.codec import Request, as_decoding_errors
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, request_for
+from imgkmeans.io.reading import ImageLike, load, request_for
 from imgkmeans.io.tiles import has_dask, is_chunked, require_dask
-from imgkmeans.io.tiles.image import Halo, InMemoryImage, Paint, TiledImage, check_bands
+from imgkmeans.io.tiles.image import Halo, Paint, TiledImage, check_bands
 from imgkmeans.runtime import Progress
 
 if TYPE_CHECKING:
@@ -19,47 +19,35 @@ if TYPE_CHECKING:
 WORTH_TILING = 100_000_000
 
 
-def open_image(image: ImageLike | TiledImage, **reading: Unpack[ReadOptions]) -> TiledImage:
-    """Open a Dask or Zarr array lazily, and read any other image as one tile.
+def open_image(image: ImageLike | TiledImage, mask: Any = None, **reading: Any) -> TiledImage:
+    """Open a Dask or Zarr array lazily, and read any other image as one tile, given `ReadOptions`.
 
     A `TiledImage` has had its reading options applied, and passes through.
     """
     if isinstance(image, TiledImage):
         return image
     if not is_chunked(image):
-        return InMemoryImage(load(image, **reading))
+        return TiledImage(load(image, mask, **reading))
     require_dask("An array in chunks")
     from imgkmeans.io.tiles.arrays import ArrayReader
     from imgkmeans.io.tiles.lazy import LazyImage
 
-    options: dict[str, Any] = dict(reading)
-    mask = options.pop("mask", None)
-    request = request_for(**options)
-    lazy = LazyImage(ArrayReader.of(image, request), request)
-    return lazy.leaving_out(mask, reading.get("nodata"))
+    request = request_for(**reading)
+    return LazyImage(ArrayReader.of(image, request), request, mask)
 
 
 def open_large_file(
-    path: Path, scheduler: Any, mask: Any = None, nodata: float | None = None, **reading: Any
+    path: Path, scheduler: Any, mask: Any = None, **reading: Any
 ) -> "LazyImage | None":
     """Open a Zarr store or a large tiled TIFF, of any size. Other files give None."""
-    request = request_for(nodata=nodata, **reading)._replace(name=str(path))
-    if path.suffix.lower() == ".zarr":
-        reader = _store_reader(path, request._replace(format="zarr"))
-    elif request.channel_axis == "auto":
-        from imgkmeans.io.tiles.tiff import TiffReader, tiled_size
-
-        pixels, channels = tiled_size(path, request.frame)
-        if not request.excess(pixels, channels) and (pixels <= WORTH_TILING or not has_dask()):
-            return None
-        check_bands(request, pixels, channels)
-        require_dask(f"A TIFF of {pixels:,} pixels")
-        reader = TiffReader(path, request._replace(format="tiff"))
-    else:
+    is_store = path.suffix.lower() == ".zarr"
+    request = request_for(**reading, name=str(path), format="zarr" if is_store else "tiff")
+    reader = _store_reader(path, request) if is_store else _tiff_reader(path, request)
+    if reader is None:
         return None
     from imgkmeans.io.tiles.lazy import LazyImage
 
-    return LazyImage(reader, request, scheduler=scheduler).leaving_out(mask, nodata)
+    return LazyImage(reader, request, mask, scheduler)
 
 
 def write_tiles(
@@ -98,3 +86,14 @@ def _store_reader(path: Path, request: Request) -> Any:
         raise MissingFileError(f"{path} does not exist; check the path.")
     with as_decoding_errors(request.name, "Zarr"):
         return ArrayReader.of(zarr.open(path.absolute(), mode="r"), request)
+
+
+def _tiff_reader(path: Path, request: Request) -> Any:
+    from imgkmeans.io.tiles.tiff import TiffReader, tiled_size
+
+    pixels, channels = tiled_size(path, request.frame) if request.channel_axis == "auto" else (0, 0)
+    if not request.excess(pixels, channels) and (pixels <= WORTH_TILING or not has_dask()):
+        return None
+    check_bands(request, pixels, channels)
+    require_dask(f"A TIFF of {pixels:,} pixels")
+    return TiffReader(path, request)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,20 +50,6 @@ class Axis(NamedTuple):
     name: str
     step: Length
     labels: Sequence[str] = ()
-
-
-class Reader(Protocol):
-    """Something picklable that gives any (depth, height, width) region as a `Source`."""
-
-    @property
-    def layout(self) -> Layout:
-        """The whole image's shape and axes, as its owner holds them."""
-
-    @property
-    def channels(self) -> int:
-        """How many samples a pixel has."""
-
-    def read(self, region: Region) -> Source: ...
 
 
 @dataclass(frozen=True)

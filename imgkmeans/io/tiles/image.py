@@ -1,6 +1,5 @@
 """Tiles, and the interface through which a task works on an image of one tile or of many."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.window import Shape, Window
 from imgkmeans.io.codec import Request
-from imgkmeans.io.source import Layout, Snapshot, Source, no_pixels
+from imgkmeans.io.source import Snapshot, Source, no_pixels
 from imgkmeans.io.tiles import TILED_FORMATS
 from imgkmeans.runtime import Progress
 
@@ -45,14 +44,13 @@ class Place(NamedTuple):
     @classmethod
     def first(cls, size: Shape, whole: Shape) -> "Place":
         """A region of some size at the start of the image, with no overlap."""
-        region = tuple(map(slice, (0, 0, 0), size))
+        region = slice(0, size[0]), slice(0, size[1]), slice(0, size[2])
         return cls((0, 0, 0), region, region, whole)
 
     @property
     def origin(self) -> Shape:
         """Where the region that is read starts."""
-        plane, row, column = (axis.start for axis in self.read)
-        return plane, row, column
+        return self.read[0].start, self.read[1].start, self.read[2].start
 
     @property
     def inner(self) -> Region:
@@ -75,11 +73,12 @@ class Tile(NamedTuple):
     @property
     def window(self) -> Window:
         """Where the pixels lie in the whole image."""
-        return Window.of(self.source.pixels.shape, self.place.origin, self.place.whole)
+        return Window(self.source.pixels.shape[:3], self.place.origin, self.place.whole)
 
     def trim(self, values: NDArray) -> NDArray:
         """Take the overlap off per-pixel values."""
-        return np.ascontiguousarray(values[self.place.inner])
+        place = self.place
+        return np.ascontiguousarray(values if place.own == place.read else values[place.inner])
 
     def trimmed(self) -> Source:
         """The tile's own pixels."""
@@ -131,37 +130,37 @@ class Tiling(NamedTuple):
             yield Place(index, tuple(own), tuple(read), (depth, height, width))
 
 
-class TiledImage(ABC):
-    """An image with its reading options applied, which is worked on a tile at a time.
+class TiledImage:
+    """An image with its reading options applied, which a task works on a tile at a time.
 
-    A function that is applied to tiles must be picklable, since it may run on a cluster. A tile
-    reads ``halo`` pixels past its own region. ``progress`` is told the share of tiles done, unless
-    the image is in memory.
+    An image in memory is a single tile. The subclass `LazyImage` reads many tiles on demand. So a
+    function that is applied to tiles must be picklable, since it may run on a cluster. A lazy tile
+    reads ``halo`` pixels past its own region, and ``progress`` is told the share of tiles done.
+
+    Attributes
+    ----------
+    template : Tile
+        A tile that is at hand, for the dtype, channels and metadata that all tiles share.
+    layout : Layout
+        The whole image's shape and axes, as the caller holds them.
+    shape : tuple of int
+        The whole image's (depth, height, width).
+    is_lazy : bool
+        Whether pixels are read on demand, so each pass costs a read and maps are Dask arrays.
     """
 
-    is_lazy: bool
-    """Whether pixels are read on demand, so each pass costs a read and maps are Dask arrays."""
+    is_lazy = False
 
-    @property
-    @abstractmethod
-    def template(self) -> Tile:
-        """A tile that is at hand, for the dtype, channels and metadata that all tiles share."""
+    def __init__(self, source: Source, snapshot: Snapshot | None = None) -> None:
+        self.layout, self.shape = source.layout, source.layout.canonical_shape
+        self.template = Tile(source, Place.first(self.shape, self.shape))
+        self._snapshot = snapshot
 
-    @property
-    @abstractmethod
-    def layout(self) -> Layout:
-        """The whole image's shape and axes, as the caller holds them."""
-
-    @property
-    def shape(self) -> Shape:
-        """The image's (depth, height, width)."""
-        return self.layout.canonical_shape
-
-    @abstractmethod
     def each(
         self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
     ) -> Iterator[Result]:
         """Apply a function to every tile, in reading order."""
+        yield function(self._checked())
 
     def reduce(
         self,
@@ -173,32 +172,37 @@ class TiledImage(ABC):
         """Apply a function to every tile, and merge the results."""
         return reduce(merge, self.each(function, halo, progress))
 
-    @abstractmethod
     def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> Any:
         """Join each tile's own (depth, height, width, ...) values into a NumPy or Dask array.
 
         It has no depth axis if the image has none.
         """
+        values = function(self._checked())
+        return values if self.layout.has_depth else values[0]
 
-    @abstractmethod
     def map_picture(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> Any:
         """Join pictures, each in the layout of its tile's source, into one in the image's."""
+        return function(self._checked())
 
-    @abstractmethod
     def load(self, reason: str) -> Source:
         """Return all pixels. Past the size limit, raise an error that starts with the `reason`."""
-
-    @abstractmethod
-    def converted(self, function: Callable[[Source], Source]) -> "TiledImage":
-        """Return the image with a function applied to each tile's source: once, if in memory."""
+        return self._checked().source
 
     def loaded(self, reason: str) -> "TiledImage":
         """Return the image in memory, on the terms of `load`."""
-        return InMemoryImage(self.load(reason)) if self.is_lazy else self
+        return TiledImage(self.load(reason)) if self.is_lazy else self
+
+    def converted(self, function: Callable[[Source], Source]) -> "TiledImage":
+        """Return the image with a function applied to each tile's source: once, if in memory."""
+        source = function(self._checked().source)
+        return self if source is self.template.source else TiledImage(source)
 
     def snapshot(self) -> "TiledImage":
         """Return the image for a result to keep, whatever the caller then does with its array."""
-        return self
+        if self.is_lazy or self._snapshot:
+            return self
+        snapshot = Snapshot(self.template.source)
+        return TiledImage(snapshot.unchecked, snapshot)
 
     def streams(self, format: str) -> bool:
         """Whether results in this format are to be saved with `write_tiles`."""
@@ -210,50 +214,13 @@ class TiledImage(ABC):
         if not has_some(source) and not any(self.each(partial(_on_source, has_some))):
             raise no_pixels(source.metadata.name)
 
-
-class InMemoryImage(TiledImage):
-    """An image of one tile."""
-
-    is_lazy = False
-
-    def __init__(self, source: Source, snapshot: Snapshot | None = None) -> None:
-        shape = source.layout.canonical_shape
-        self._tile, self._snapshot = Tile(source, Place.first(shape, shape)), snapshot
-
-    @property
-    def template(self) -> Tile:
-        return self._tile
-
-    @property
-    def layout(self) -> Layout:
-        return self._tile.source.layout
-
-    def each(
-        self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
-    ) -> Iterator[Result]:
-        yield function(self._checked())
-
-    def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> NDArray:
-        values = function(self._checked())
-        return values if self.layout.has_depth else values[0]
-
-    def map_picture(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> NDArray:
-        return function(self._checked())
-
-    def load(self, reason: str) -> Source:
-        return self._checked().source
-
-    def converted(self, function: Callable[[Source], Source]) -> "InMemoryImage":
-        return InMemoryImage(function(self._checked().source))
-
-    def snapshot(self) -> "InMemoryImage":
-        snapshot = self._snapshot or Snapshot(self._tile.source)
-        return InMemoryImage(snapshot.unchecked, snapshot)
-
     def _checked(self) -> Tile:
         if self._snapshot:
             self._snapshot.checked()
-        return self._tile
+        return self.template
+
+
+InMemoryImage = TiledImage
 
 
 def _on_source(function: Callable[[Source], Result], tile: Tile) -> Result:

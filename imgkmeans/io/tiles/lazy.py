@@ -1,11 +1,12 @@
 """An image whose tiles are worked on by Dask, on this machine's threads or on a cluster."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -15,96 +16,72 @@ from dask.delayed import Delayed, delayed
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.forks import cached_property
 from imgkmeans.io.channels import ChannelSample, is_ambiguous
 from imgkmeans.io.codec import SAMPLES_PER_PIXEL, Request
 from imgkmeans.io.maps import read_map, without_gaps
-from imgkmeans.io.source import Layout, Source
+from imgkmeans.io.source import Source
 from imgkmeans.io.tiles import is_chunked
-from imgkmeans.io.tiles.arrays import ArrayReader, Reader
+from imgkmeans.io.tiles.arrays import ArrayReader
 from imgkmeans.io.tiles.image import Halo, Place, Region, Result, Tile, TiledImage, Tiling
 from imgkmeans.runtime import Progress, run_inline, thread_count
 
 # Tiles computed in one batch: more keep the workers busier, and hold more results. A Dask array's
 # chunks may share costly steps, which every batch repeats, so its batches are larger.
 TILES_PER_WORKER = 16
-LAZY_TILES = 256
+DASK_ARRAY_TILES = 256
 
 
-@dataclass(frozen=True)
 class LazyImage(TiledImage):
-    """An image with its reading options. No method but `load` holds all its pixels.
+    """An image whose tiles are read on demand. No method but `load` holds all its pixels.
 
-    Attributes
-    ----------
-    reader : Reader
-    request : Request
-    mask : ArrayReader, optional
-    nodata : float, optional
-    scheduler : optional
-        As Dask takes it. By default the current client or setting, or else threads.
-    findings : dict
-        What a `ChannelSample` of the whole image says of every tile.
-    conversions : tuple of callable
-        Applied in turn to each tile's source, once it is read.
+    The `reader` is an `ArrayReader` or a `TiffReader`.
+    The `scheduler` is as Dask takes it: by default the current client or setting, or else threads.
     """
-
-    reader: Reader
-    request: Request
-    mask: ArrayReader | None = None
-    nodata: float | None = None
-    scheduler: Any = None
-    findings: dict[str, Any] = field(default_factory=dict)
-    conversions: tuple[Callable[[Source], Source], ...] = ()
 
     is_lazy = True
 
-    def leaving_out(self, mask: Any, nodata: float | None) -> "LazyImage":
-        """The same image less the pixels outside a mask, and those with a nodata value."""
-        image = replace(self._with_inferred_channels(), nodata=nodata)
-        if mask is None:
-            return image
-        shape = self.layout.shape
-        values = mask if is_chunked(mask) else read_map(mask, "mask", math.prod(shape))
-        if values.shape == shape[-2:] != shape:
-            values = da.broadcast_to(da.asarray(values), shape)
-        if values.shape != shape:
-            raise InputError(
-                f"mask has shape {values.shape} but the image has {shape}; give a value per pixel."
-            )
-        return replace(image, mask=ArrayReader.of(values, Request(channel_axis=None)))
-
-    @property
-    def layout(self) -> Layout:
-        return self.reader.layout
-
-    @cached_property
-    def template(self) -> Tile:
-        return self._tile(Place.first((1, 1, 1), self.shape))
+    def __init__(
+        self, reader: Any, request: Request, mask: Any = None, scheduler: Any = None
+    ) -> None:
+        self.layout, self.shape = reader.layout, reader.layout.canonical_shape
+        self._request, self._scheduler = request, scheduler
+        self._tiles = _TileReader(reader)
+        corner = Place.first((1, 1, 1), self.shape)
+        self.template = self._tiles.read(corner)
+        findings = {}
+        if is_ambiguous(source := self.template.source):
+            findings = self.reduce(_channel_sample, ChannelSample.merge).findings(source)
+        if request.nodata is not None:
+            findings["nodata"] = request.nodata
+        self._tiles = _TileReader(reader, _mask_reader(mask, self.layout.shape), findings)
+        self.template = self._tiles.read(corner)
 
     def check_fits(self, reason: str) -> None:
         """Refuse to hold more pixels than the limit, for a `reason` that needs them all."""
-        pixels, channels = math.prod(self.shape), self.reader.channels
-        if self.request.excess(pixels, channels):
+        pixels, channels = math.prod(self.shape), self._tiles.reader.channels
+        if self._request.excess(pixels, channels):
             bands = f", with their {channels:,} bands," * (channels > SAMPLES_PER_PIXEL)
             raise OptionError(
-                f"{reason} needs all {pixels:,} pixels of {self.request.name}{bands} in memory; do "
-                "without it, or raise max_pixels (--max-pixels)."
+                f"{reason} needs all {pixels:,} pixels of {self._request.name}{bands} in memory; "
+                "do without it, or raise max_pixels (--max-pixels)."
             )
 
     def load(self, reason: str) -> Source:
         self.check_fits(reason)
-        source = self._tile(Place.first(self.shape, self.shape)).source
+        source = self._tiles.read(Place.first(self.shape, self.shape)).source
         return replace(source, layout=self.layout)
 
     def converted(self, function: Callable[[Source], Source]) -> "LazyImage":
-        return replace(self, conversions=(*self.conversions, function))
+        image = copy(self)
+        image._tiles = self._tiles._replace(conversions=(*self._tiles.conversions, function))
+        image.template = self.template._replace(source=function(self.template.source))
+        return image
 
     def each(
         self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
     ) -> Iterator[Result]:
         tiling, (options, workers) = Tiling.of(self.shape, halo), self._scheduling()
-        size = max(TILES_PER_WORKER * workers, LAZY_TILES * _is_dask(self.reader))
+        size = max(TILES_PER_WORKER * workers, DASK_ARRAY_TILES * _is_dask(self._tiles.reader))
         tasks, done = self._tasks(function, tiling), 0
         while batch := list(islice(tasks, size)):
             yield from dask.compute(*batch, **options)
@@ -127,15 +104,9 @@ class LazyImage(TiledImage):
             return picture[..., 0] if picture.shape[-1] == 1 else picture
         return da.moveaxis(picture, -1, self.layout.channel_axis)
 
-    def _with_inferred_channels(self) -> "LazyImage":
-        if not is_ambiguous(self.template.source):
-            return self
-        sample = self.reduce(_channel_sample, ChannelSample.merge)
-        return replace(self, findings=sample.findings(self.template.source))
-
     def _scheduling(self) -> tuple[dict[str, Any], int]:
         """The options for ``dask.compute``, and how many tiles it will work on at once."""
-        get = get_scheduler(scheduler=self.scheduler)
+        get = get_scheduler(scheduler=self._scheduler)
         if client := getattr(get, "__self__", None):
             return {"scheduler": get}, max(1, sum(client.nthreads().values()))
         workers = thread_count()
@@ -144,31 +115,48 @@ class LazyImage(TiledImage):
 
     def _tasks(self, function: Callable[[Tile], Any], tiling: Tiling) -> Iterator[Delayed]:
         """A task per tile. Dask hands over a Dask array's pixels; others are read by the task."""
-        blocks = [_blocks(reader, tiling) for reader in (self.reader, self.mask)]
-        light = replace(
-            self,
-            reader=_without_dask_array(self.reader),
-            mask=_without_dask_array(self.mask),
-            scheduler=None,
-        )
-        work = delayed(partial(_work, light, function), traverse=False)
+        reader, mask = self._tiles.reader, self._tiles.mask
+        blocks = _blocks(reader, tiling), _blocks(mask, tiling)
+        tiles = self._tiles._replace(reader=_without_dask(reader), mask=_without_dask(mask))
+        work = delayed(partial(_work, tiles, function), traverse=False)
         for place in tiling.places():
             given = (each if each is None else each[*place.position, 0] for each in blocks)
             yield delayed(partial(_call, place))(work, *given)
 
-    def _tile(self, place: Place, pixels: Any = None, mask: Any = None) -> Tile:
-        source = replace(_read(self.reader, place.read, pixels), **self.findings)
+
+class _TileReader(NamedTuple):
+    """What a worker needs in order to make the tile at any place."""
+
+    reader: Any
+    mask: ArrayReader | None = None
+    fields: Mapping[str, Any] = {}  # those of `Source` that are settled for the whole image
+    conversions: tuple[Callable[[Source], Source], ...] = ()
+
+    def read(self, place: Place, pixels: Any = None, mask: Any = None) -> Tile:
+        source = replace(_read(self.reader, place.read, pixels), **self.fields)
         if self.mask:
             given = _read(self.mask, place.read, mask)
             values = given.pixels if given.hidden is None else given.pixels * ~given.hidden
             source = source.within(without_gaps(values[..., 0]) != 0)
-        if self.nodata is not None:
-            source = replace(source, nodata=float(self.nodata))
+        shape = source.pixels.shape[:3][-len(self.reader.layout.shape) :]
+        layout = source.layout._replace(shape=shape, channel_axis=len(shape))
+        source = replace(source, layout=layout)
         for convert in self.conversions:
             source = convert(source)
-        shape = source.pixels.shape[:3][-len(self.layout.shape) :]
-        layout = source.layout._replace(shape=shape, channel_axis=len(shape))
-        return Tile(replace(source, layout=layout), place)
+        return Tile(source, place)
+
+
+def _mask_reader(mask: Any, shape: tuple[int, ...]) -> ArrayReader | None:
+    if mask is None:
+        return None
+    values = mask if is_chunked(mask) else read_map(mask, "mask", math.prod(shape))
+    if values.shape == shape[-2:] != shape:
+        values = da.broadcast_to(da.asarray(values), shape)
+    if values.shape != shape:
+        raise InputError(
+            f"mask has shape {values.shape} but the image has {shape}; give a value per pixel."
+        )
+    return ArrayReader.of(values, Request(channel_axis=None))
 
 
 def _channel_sample(tile: Tile) -> ChannelSample:
@@ -183,11 +171,9 @@ def _call(place: Place, work: Callable[..., Result], *blocks: NDArray | None) ->
     return work(place, *blocks)
 
 
-def _work(
-    image: LazyImage, function: Callable[[Tile], Result], place: Place, *blocks: Any
-) -> Result:
+def _work(tiles: _TileReader, function: Callable, place: Place, *blocks: Any) -> Any:
     with run_inline():
-        return function(image._tile(place, *blocks))
+        return function(tiles.read(place, *blocks))
 
 
 def _read(reader: Any, region: Region, block: NDArray | None) -> Source:
@@ -198,7 +184,7 @@ def _is_dask(reader: Any) -> bool:
     return isinstance(getattr(reader, "array", None), da.Array)
 
 
-def _without_dask_array(reader: Any) -> Any:
+def _without_dask(reader: Any) -> Any:
     return replace(reader, array=None) if _is_dask(reader) else reader
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from imgkmeans.io.codec import Request, as_decoding_errors, captured_logs
+from imgkmeans.errors import FileError
+from imgkmeans.io.codec import Request, as_decoding_errors
 from imgkmeans.io.files import Destination, writing_to
 from imgkmeans.io.formats import tiff, tiff_pages
 from imgkmeans.io.metadata import Metadata
@@ -32,7 +33,7 @@ class TiffReader:
 
     def __init__(self, path: Path, request: Request) -> None:
         self._path, self._request = path.absolute(), request
-        with as_decoding_errors(request.name, "TIFF"), captured_logs():
+        with as_decoding_errors(request.name, "TIFF"):
             file = tifffile.TiffFile(path)
             weakref.finalize(self, file.close)
             self._series = _main_series(file, request.frame)
@@ -53,11 +54,7 @@ class TiffReader:
 
     def read(self, region: Region) -> Source:
         planes, *window = region
-        with (
-            as_decoding_errors(self._request.name, "TIFF"),
-            captured_logs(),
-            self._path.open("rb") as stream,
-        ):
+        with as_decoding_errors(self._request.name, "TIFF"), self._path.open("rb") as stream:
             samples = _joined(
                 [
                     _joined([page.read(stream, *window) for page in bands], axis=-1)
@@ -77,7 +74,7 @@ def tiled_pixels(path: Path | str) -> int:
 def tiled_size(path: Path | str, frame: int | None) -> tuple[int, int]:
     """How many pixels and channels a file has if `TiffReader` can read it, and otherwise 0."""
     try:
-        with captured_logs(), tifffile.TiffFile(path) as file:
+        with as_decoding_errors(str(path), "TIFF"), tifffile.TiffFile(path) as file:
             series = _main_series(file, frame)
             page = series.keyframe
             fits = page.imagedepth == 1 and len(tiff.depth_axes(series)) <= 1
@@ -85,7 +82,7 @@ def tiled_size(path: Path | str, frame: int | None) -> tuple[int, int]:
             tile = page.tilelength * page.tilewidth * page.shaped[-1]
             if page.is_tiled and fits and upright and tile <= _LARGEST_TILE:
                 return tiff.size(series)
-    except Exception:
+    except FileError:
         pass  # reading the file whole says what is wrong with it
     return 0, 0
 

@@ -52,6 +52,18 @@ def test_a_pillow_image_is_left_on_its_frame(saved):
     assert np.array_equal(ik.read_image(image), FRAMES[1])
 
 
+def test_an_open_gif_keeps_transparency_after_an_opaque_frame(saved):
+    first, second = np.full((2, 8, 8, 4), (200, 30, 30, 255), np.uint8)
+    second[:4] = 0
+    rest = [Image.fromarray(second)]
+    file = saved(first, "gif", save_all=True, append_images=rest, disposal=2, duration=50)
+    image = Image.open(file)
+    image.load()
+    assert np.array_equal(ik.read_image(image), [first, second])
+    assert np.array_equal(ik.read_image(image, frame=1), second)
+    assert image.tell() == 0
+
+
 def test_an_apng_poster_is_no_frame(saved):
     file = animate(saved, FRAMES, "png", default_image=True)
     assert np.array_equal(ik.read_image(file), FRAMES[1:])
