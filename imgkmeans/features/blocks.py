@@ -1,41 +1,24 @@
-"""Colour and texture on a coarse grid of square blocks, laid over each plane from its corner."""
+"""The coarse grid of square blocks that is laid over each plane, and the texture of each block."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
 from imgkmeans.imaging.window import mask_rows
-from imgkmeans.runtime import inline, kernel, map_blocks
+from imgkmeans.runtime import kernel, map_blocks
 
-LARGEST_BLOCK = 16  # a block's width fits one vector
-# Texture compares each pixel with the ones this far (down, across): fine and coarse, either way.
+LARGEST_BLOCK = 16  # pixels; a row of a block must fit in one vector
+# Texture compares each pixel with those at these (down, across) offsets: fine grain, then coarse.
 TEXTURE_SHIFTS = ((0, 1), (1, 0), (0, 3), (3, 0))
-TEXTURE_BLURS = 3  # each averages a block with its neighbours: more steady it and blur its borders
+# How often blocks are averaged with their neighbours. More steadies them, and blurs borders.
+TEXTURE_BLURS = 3
 _BLOCK_PIXELS = 1 << 18
 
 
 def block_size(whole: tuple[int, ...]) -> int:
-    """A block's side. It grows with the image, so that areas look as clean at any resolution."""
+    """A block's side. It grows with the image, so that smoothing looks alike at any resolution."""
     area = whole[-2] * whole[-1]
     return 4 if area < 600_000 else 8 if area < 2_000_000 else LARGEST_BLOCK
-
-
-def block_means(
-    pixels: NDArray, bands: int, visible: NDArray | None, block: int
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Each block's mean, as (depth, rows, columns, bands), and whether it has any visible pixel."""
-    depth, height, width, channels = pixels.shape
-    counts = np.empty((depth, -(-height // block), -(-width // block)), np.int32)
-    means = np.empty((*counts.shape, bands))
-    sizes, shown = (unrolled(channels), unrolled(bands), block), mask_rows(visible)
-
-    def average(rows: slice) -> None:
-        sums = np.empty((counts.shape[2] * block, channels), "u2" if pixels.dtype == "u1" else "f8")
-        seen = np.empty(len(sums), np.uint8)
-        _average(pixels, shown, rows.start, rows.stop, *sizes, sums, seen, means, counts)
-
-    map_blocks(average, depth * counts.shape[1], 1 + _BLOCK_PIXELS // (width * block))
-    return means, counts > 0
 
 
 def block_texture(pixels: NDArray, bands: int, visible: NDArray | None, block: int) -> NDArray:
@@ -68,57 +51,6 @@ def _with_neighbors(values: NDArray, axis: int) -> NDArray:
     after[1:] += before[:-1]
     after[:-1] += before[1:]
     return result
-
-
-@kernel
-def _average(
-    pixels: NDArray,
-    visible: NDArray,
-    first: int,
-    stop: int,
-    channels: int,
-    bands: int,
-    block: int,
-    sums: NDArray,
-    seen: NDArray,
-    means: NDArray,
-    counts: NDArray,
-) -> None:
-    """Add each row of blocks down its columns of pixels first, which vectorises, then across."""
-    _, height, width, _ = pixels.shape
-    flat_sums = sums.flat
-    for block_row in range(first, stop):
-        plane, row = divmod(block_row, counts.shape[1])
-        for at in range(sums.size):
-            flat_sums[at] = 0
-        seen[:] = 0
-        for y in range(row * block, min(height, (row + 1) * block)):
-            line = pixels[plane, y].flat
-            if len(visible) == 0:
-                for at in range(width * channels):
-                    flat_sums[at] += line[at]
-                for x in range(width):
-                    seen[x] += 1
-            else:
-                shown = visible[plane * height + y]
-                for x in range(width):
-                    seen[x] += shown[x]
-                    for at in range(channels):
-                        flat_sums[x * channels + at] += line[x * channels + at] if shown[x] else 0
-        for column in range(counts.shape[2]):
-            count = counts[plane, row, column] = _strided_sum(seen.flat, column * block, block, 1)
-            share = 1 / max(count, 1)
-            for band in range(bands):
-                total = _strided_sum(flat_sums, column * block * channels + band, block, channels)
-                means[plane, row, column, band] = total * share
-
-
-@inline
-def _strided_sum(values: "np.flatiter", start: int, count: int, stride: int) -> float:
-    total = values[start]
-    for step in range(1, count):
-        total += values[start + step * stride]
-    return total
 
 
 @kernel
@@ -155,5 +87,7 @@ def _compare(
                 pairs[x] += counts
         for column in range(totals.shape[3]):
             for part in range(2):
-                total = _strided_sum(line[part].flat, column * block, block, 1)
+                total = 0.0
+                for x in range(column * block, (column + 1) * block):
+                    total += line[part, np.uint64(x)]
                 totals[part, plane, row, column] = total

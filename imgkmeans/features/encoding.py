@@ -5,23 +5,24 @@ Pixels are encoded a short run at a time, so an image's points are never all in 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.features.blocks import TEXTURE_SHIFTS, block_means, block_size, block_texture
+from imgkmeans.features.blocks import TEXTURE_SHIFTS, block_size, block_texture
 from imgkmeans.features.position import Spacing, coordinates
 from imgkmeans.imaging.color import JPEG_LUMA, SPACES, ColorSpace, convert
+from imgkmeans.imaging.interpolation import interpolate_row
+from imgkmeans.imaging.resizing import block_means
 from imgkmeans.imaging.window import Window, mask_rows
-from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 CURVES = "linear", "ycbcr", "hsv", "oklab", "lab"
-RUN = 512  # pixels encoded at once: their points stay in the fastest cache
-BRIGHTEST = 2.0  # times the fitted white; the gamma curve is accurate this far
+RUN = 512  # pixels encoded at once, few enough for their points to stay in the fastest cache
+BRIGHTEST = 2.0  # times the fitted white; brighter values are clipped, as the gamma curve would err
 _RED_LUMA, _BLUE_LUMA = JPEG_LUMA[0], JPEG_LUMA[2]
 _RED_REACH, _BLUE_REACH = 2 * (1 - _RED_LUMA), 2 * (1 - _BLUE_LUMA)
 _BLOCK = 1 << 15
@@ -30,17 +31,17 @@ _BLOCK = 1 << 15
 class Conversion(NamedTuple):
     """A `Coloring` for one kind of pixel, as kernels take it."""
 
+    channels: int  # compiled in, since reading interleaved pixels vectorises only then
     offsets: NDArray
     scales: NDArray
-    deinterleave: Callable[..., None]
+    curve: Callable[..., tuple[Lanes, Lanes, Lanes]]
     space: ColorSpace
-    weights: NDArray  # none leaves the bands as they are
-    convert: Callable[..., None]
+    weights: NDArray  # empty for "linear", where the curve is not applied
 
 
 @dataclass(frozen=True, eq=False)
 class Coloring:
-    """Each band becomes ``(value - offset) * scale``.
+    """How pixels become colour features. Each band first becomes ``(value - offset) * scale``.
 
     Under a curve other than "linear", the three are then taken as sRGB, converted, and multiplied
     by the weights.
@@ -52,9 +53,9 @@ class Coloring:
     weights: tuple[float, ...] = (1.0, 1.0, 1.0)
 
     def encode(self, values: NDArray) -> NDArray[np.float32]:
-        """The features, (bands, n), of pixels (n, bands)."""
+        """The features, (bands, n), of pixels (n, channels) whose first channels are the bands."""
         columns = np.zeros((len(self.offsets), lanes.padded(len(values))), np.float32)
-        conversion = self.conversion(np.dtype(float), len(columns))
+        conversion = self.conversion(np.dtype(float), values.shape[1])
 
         def encode_block(block: slice) -> None:
             _encode(np.ascontiguousarray(values[block], float), conversion, columns, block.start)
@@ -63,7 +64,7 @@ class Coloring:
         return columns[:, : len(values)]
 
     def decode(self, rows: NDArray) -> NDArray[np.float64] | None:
-        """The pixels that have these features (n, bands), if the curve is a straight one."""
+        """The pixels that have these features (n, bands), or None if the curve is not linear."""
         if self.curve == "ycbcr":
             luma, blueness, redness = (rows / self.weights).T
             red, blue = luma + redness * _RED_REACH, luma + blueness * _BLUE_REACH
@@ -77,12 +78,12 @@ class Coloring:
         """Prepare for pixels of a dtype, whose first channels are the bands."""
         precision = np.promote_types(dtype, np.float32)
         return Conversion(
-            self.offsets.astype(precision),
-            self.scales.astype(precision),
-            _deinterleaver(channels),
+            Fixed(channels),
+            np.asarray(self.offsets, precision, "C"),
+            np.asarray(self.scales, precision, "C"),
+            _ycbcr if self.curve in ("linear", "ycbcr") else _curved,
             SPACES.get(self.curve, SPACES["rgb"]),
             np.array(() if self.curve == "linear" else self.weights, np.float32),
-            _converter(_ycbcr if self.curve in ("linear", "ycbcr") else _curved),
         )
 
 
@@ -92,18 +93,18 @@ class EncodableImage(NamedTuple):
     pixels: NDArray  # (depth, height, width, channels)
     visible: NDArray  # see `mask_rows`
     conversion: Conversion
-    axes: int  # how many of the places, from the last, are features
-    places: tuple[NDArray, ...]
-    texture: NDArray  # (shifts or 0, depth, rows + 2, columns + 2)
+    axes: int  # how many coordinates are features: 0, 2 for y and x, or 3
+    places: tuple[NDArray, ...]  # the weighted coordinates of the planes, rows and columns
+    texture: NDArray  # by block, as (shifts, depth, rows, columns); empty if it is not used
     block: int
     dimensions: int
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """The frozen scaling of every feature.
+    """How a pixel becomes a point. A model keeps this, so that every image is scaled alike.
 
-    There are `axes` positions, times their weight. Texture is left out if its weight is 0.
+    The colour is followed by `axes` coordinates, and by the texture unless its weight is 0.
     """
 
     coloring: Coloring
@@ -134,7 +135,7 @@ class Encoding:
         block, texture = block_size(window.whole), np.empty((0, 0, 0, 0), np.float32)
         if self.texture_weight:
             grain = block_texture(pixels, self.bands, visible, block) * self.texture_weight
-            texture = np.pad(grain.astype(np.float32), [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
+            texture = grain.astype(np.float32)
         conversion = self.coloring.conversion(pixels.dtype, pixels.shape[-1])
         places, dimensions = self._places(window, spacing, 1), unrolled(self.dimensions)
         return EncodableImage(
@@ -145,10 +146,12 @@ class Encoding:
         self, image: EncodableImage, window: Window, spacing: Spacing
     ) -> tuple[NDArray, NDArray]:
         """Each block's point, as (dimensions, depth, rows, columns), and whether it is visible."""
+        (depth, height, width, channels), side = image.pixels.shape, image.block
+        means = np.empty((depth, -(-height // side), -(-width // side), channels))
         visible = image.visible if len(image.visible) else None
-        means, known = block_means(image.pixels, self.bands, visible, image.block)
+        known = block_means(image.pixels, visible, (1, side, side), means)
         points = np.empty((self.dimensions, *known.shape), np.float32)
-        colors = self.coloring.encode(means.reshape(known.size, -1))
+        colors = self.coloring.encode(means.reshape(-1, channels))
         points[: self.bands] = colors.reshape(-1, *known.shape)
         if self.axes:
             places = self._places(window, spacing, image.block)
@@ -156,7 +159,7 @@ class Encoding:
             for axis, grid in enumerate(grids[-self.axes :], self.bands):
                 points[axis] = grid
         if self.texture_weight:
-            points[self.bands + self.axes :] = image.texture[..., 1:-1, 1:-1]
+            points[self.bands + self.axes :] = image.texture
         return points, known
 
     def _places(self, window: Window, spacing: Spacing, block: int) -> tuple[NDArray, ...]:
@@ -167,7 +170,7 @@ class Encoding:
 
 
 def encode_rows(image: EncodableImage, rows: slice) -> NDArray[np.float32]:
-    """The points, (dimensions, n), of some rows of an image, counted on through its planes."""
+    """The points, (dimensions, n), of some rows. In a volume, rows count on through planes."""
     width, dimensions = image.pixels.shape[2], image.dimensions
     points = np.zeros((rows.stop - rows.start, dimensions, width + 2 * WIDTH), np.float32)
     _encode_rows(image, rows.start, points)
@@ -178,12 +181,8 @@ def encode_rows(image: EncodableImage, rows: slice) -> NDArray[np.float32]:
 def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: NDArray) -> None:
     """Encode one row's pixels from `start`, a multiple of 16, to `stop`."""
     plane, y = divmod(row, image.pixels.shape[1])
-    conversion = image.conversion
-    conversion.deinterleave(
-        image.pixels[plane, y, start:stop], conversion.offsets, conversion.scales, columns, 0
-    )
-    conversion.convert(columns, 0, stop - start, conversion.space, conversion.weights)
-    stride, after = columns.shape[1], len(conversion.offsets) + image.axes
+    _encode(image.pixels[plane, y, start:stop], image.conversion, columns, 0)
+    stride, after = columns.shape[1], len(image.conversion.offsets) + image.axes
     if image.axes:
         planes, rows, across = image.places
         for at in range(0, stop - start, WIDTH):
@@ -192,24 +191,8 @@ def encode_run(image: EncodableImage, row: int, start: int, stop: int, columns: 
             lanes.store(columns, (after - 2) * stride + at, lanes.splat(rows[y]))
             lanes.store(columns, (after - 1) * stride + at, lanes.load(across, start + at))
     for shift in range(len(image.texture)):
-        _interpolate(
-            image.texture[shift, plane], image.block, y, start, stop, columns[after + shift]
-        )
-
-
-@kernel
-def _interpolate(grid: NDArray, block: int, y: int, start: int, stop: int, line: NDArray) -> None:
-    """Read a grid of blocks, which has a border of one, along a row that starts with a block."""
-    row, past = divmod(y + block // 2, block)
-    down, across = np.float32((past + 0.5) / block), np.float32(0.5 + 0.5 / block)
-    column, steps = start // block, lanes.convert(lanes.numbers(), np.float32) * (1 / block)
-    at = 0
-    while at < stop - start:  # each store spills over, and the next one covers that
-        left = grid[row, column] + down * (grid[row + 1, column] - grid[row, column])
-        right = grid[row, column + 1] + down * (grid[row + 1, column + 1] - grid[row, column + 1])
-        lanes.store(line, at, left + (steps + across) * (right - left))
-        at += block if at else block // 2
-        column, across = column + 1, np.float32(0.5 / block)
+        grid = image.texture[shift, plane]
+        interpolate_row(grid, image.block, y, start, stop, columns[after + shift])
 
 
 @kernel
@@ -220,43 +203,26 @@ def _encode_rows(image: EncodableImage, first: int, points: NDArray) -> None:
 
 @kernel
 def _encode(pixels: NDArray, conversion: Conversion, columns: NDArray, first: int) -> None:
+    """Write the colour features of pixels (n, channels) to padded rows, from column `first` on."""
     for start in range(0, len(pixels), RUN):
         run = pixels[start : start + RUN]
-        conversion.deinterleave(run, conversion.offsets, conversion.scales, columns, first + start)
-        conversion.convert(columns, first + start, len(run), conversion.space, conversion.weights)
+        for band in range(len(conversion.offsets)):
+            line = columns[band, first + start :]
+            offset, scale = conversion.offsets[band], conversion.scales[band]
+            for pixel in range(len(run)):
+                line[pixel] = (run.flat[pixel * conversion.channels + band] - offset) * scale
+        if len(conversion.weights):
+            _apply_curve(conversion, columns, first + start, len(run))
 
 
-@cache
-def _deinterleaver(channels: int) -> Callable[..., None]:
-    """A kernel that scales pixels into a row per band. It vectorises only for a literal stride."""
-
-    @kernel
-    def deinterleave(
-        pixels: NDArray, offsets: NDArray, scales: NDArray, rows: NDArray, at: int
-    ) -> None:
-        flat = pixels.flat
-        for band in range(len(offsets)):
-            line, offset, scale = rows[band, at:], offsets[band], scales[band]
-            for pixel in range(len(pixels)):
-                line[pixel] = (flat[pixel * channels + band] - offset) * scale
-
-    return deinterleave
-
-
-@cache
-def _converter(curve: Callable[..., tuple[Lanes, Lanes, Lanes]]) -> Callable[..., None]:
-    """A kernel that takes three padded rows through a curve, compiled only if it is used."""
-
-    @kernel
-    def apply(rows: NDArray, start: int, count: int, space: ColorSpace, weights: NDArray) -> None:
-        stride = rows.shape[1]
-        for at in range(start, start + count * (len(weights) > 0), WIDTH):
-            red, green = lanes.load(rows, at), lanes.load(rows, at + stride)
-            color = curve(red, green, lanes.load(rows, at + 2 * stride), space)
-            for axis in range(3):
-                lanes.store(rows, at + axis * stride, color[axis] * weights[axis])
-
-    return apply
+@inline
+def _apply_curve(conversion: Conversion, columns: NDArray, start: int, count: int) -> None:
+    stride = columns.shape[1]
+    for at in range(start, start + count, WIDTH):
+        red, green = lanes.load(columns, at), lanes.load(columns, at + stride)
+        color = conversion.curve(red, green, lanes.load(columns, at + 2 * stride), conversion.space)
+        for axis in range(3):
+            lanes.store(columns, at + axis * stride, color[axis] * conversion.weights[axis])
 
 
 @inline
@@ -267,7 +233,7 @@ def _ycbcr(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[La
 
 @inline
 def _curved(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[Lanes, Lanes, Lanes]:
-    """The colour in the space, or HSV for the space that has no curve of its own."""
+    """The colour in Oklab or CIELAB, or in HSV if the space is "rgb"."""
     red, green, blue = _in_range(red), _in_range(green), _in_range(blue)
     return convert(red, green, blue, space) if space.curve else _hsv(red, green, blue)
 
@@ -279,7 +245,7 @@ def _in_range(values: Lanes) -> Lanes:
 
 @inline
 def _hsv(red: Lanes, green: Lanes, blue: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Value, then saturation as a radius in the hue's direction, so that red meets itself."""
+    """Value, then saturation as a radius in the hue's direction, so that hue has no seam at red."""
     value = lanes.maximum(red, lanes.maximum(green, blue))
     chroma = value - lanes.minimum(red, lanes.minimum(green, blue))
     redward, greenward = red - (green + blue) * 0.5, (green - blue) * 0.75**0.5

@@ -1,12 +1,13 @@
-"""Any image as planes in a standard range, for algorithms that pass over it many times."""
+"""Any image as planes of small integers, for algorithms that pass over it many times."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.core.points import unrolled
 from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS, RANGE_SAMPLE
-from imgkmeans.imaging.resizing import Halving, halve
+from imgkmeans.imaging.resizing import Halving, block_means
 from imgkmeans.imaging.sampling import visible_positions
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.source import Source
@@ -16,20 +17,20 @@ from imgkmeans.runtime.lanes import WIDTH
 # Shading changes brightness within an object and leaves hue alone, so chroma counts for more.
 CHROMA_WEIGHT = 4.0
 
-# Luma, red against green and yellow against blue, each a byte: weights of R, G, B and an offset.
-# On superpixels this is nearly as good as CIELAB, and several times faster to work out.
+# Opponent colours in 8 bits: luma, red minus green, and yellow minus blue. A row has the weights of
+# R, G and B and an offset. Superpixels are nearly as good in these as in CIELAB, and come sooner.
 _OPPONENTS = np.float32(255) * np.array(
     [[0.3, 0.6, 0.1, 0], [0.5, -0.5, 0, 0.5], [0.25, 0.25, -0.5, 0.5]], np.float32
 )
 _ROUNDING = np.float32(0.49)  # not a half, where ties would fall differently for each dtype
 _BLOCK_VALUES = 1 << 19
-_RUN_VALUES = 1 << 13  # each band is a pass of its own, so all pass over a run that stays in cache
+_RUN_VALUES = 1 << 13  # each band is read in a pass of its own, so runs must stay in the cache
 
 
 class Planes(NamedTuple):
     """An image as 8-bit luma and chroma, or else as 16-bit bands, stretched to its own range.
 
-    Times `scales`, values are comparable between planes; black and white are then 100 apart.
+    Multiplying by `scales` makes the planes comparable, and puts black and white 100 apart.
     """
 
     values: np.ndarray  # (planes, pixels + WIDTH): flat, with room for a last vector load
@@ -60,8 +61,12 @@ class Planes(NamedTuple):
 
     def halved(self, step: Halving) -> "Planes":
         """The means of each block's valid pixels. A block is valid if any of its pixels is."""
-        values, valid = halve(self.values, self.valid, step)
-        return Planes(values, self.scales, step.coarse, valid)
+        size, (deep, down, across) = prod(step.coarse), (1 + half for half in step.halved)
+        values = np.empty((len(self.values), size + WIDTH), self.values.dtype)
+        for fine, coarse in zip(self.values[:, :-WIDTH], values[:, :-WIDTH], strict=True):
+            pixels, means = fine.reshape(*self.shape, 1), coarse.reshape(*step.coarse, 1)
+            known = block_means(pixels, self.valid, (deep, down, across), means)
+        return Planes(values, self.scales, step.coarse, None if self.valid is None else known)
 
 
 def to_planes(source: Source) -> Planes:
@@ -87,7 +92,7 @@ def to_planes(source: Source) -> Planes:
 
 
 def _useful_range(source: Source) -> np.ndarray:
-    """A row of each band's low and one of its high, short of far outliers such as hot pixels."""
+    """The bands' lowest and highest values, as two rows, without outliers such as hot pixels."""
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
     visible = None if source.visible is None else source.visible.reshape(-1)
     first = rows[0 if visible is None else visible.argmax(), : source.band_count]
@@ -101,7 +106,7 @@ def _useful_range(source: Source) -> np.ndarray:
     found = np.concatenate(map_blocks(extremes, len(rows), 1 + 8 * _BLOCK_VALUES // rows.shape[1]))
     found.sort(axis=0)
     limits = found[:: len(found) - 1]
-    if rows.itemsize == 1:  # no precision to lose
+    if rows.itemsize == 1:  # 8-bit values keep all their levels, however wide the range
         return limits
     lows, highs = value_range(source, OUTLIERS)
     room = np.where(lows < highs, HEADROOM * (highs - lows), np.inf)
@@ -112,6 +117,7 @@ def _useful_range(source: Source) -> np.ndarray:
 def _widen(
     pixels: np.ndarray, stride: int, bands: int, visible: np.ndarray | None, extremes: np.ndarray
 ) -> None:
+    """Widen the extremes, which start at a visible pixel's values, to hold all visible pixels."""
     length = _RUN_VALUES // stride + WIDTH
     for start in range(0, len(pixels), length):
         run = pixels[start : start + length]

@@ -1,7 +1,8 @@
 """sRGB to the colour spaces that clustering works in, and back.
 
-Every space is the same steps with other numbers: undo sRGB's gamma, mix, compress, mix again.
-Colours come out channel-major, ``(3, n)``, which is what vector code reads fastest.
+Every space takes the same steps with its own numbers: undo sRGB's gamma, apply a matrix, take a
+cube root, and apply another matrix. Colours come out as ``(3, n)``, a row for each channel, which
+is what vector code reads fastest.
 """
 
 import functools
@@ -19,7 +20,7 @@ _TOE = 6 / 29  # below this, CIELAB's cube root gives way to a straight line
 _BLOCK = 1 << 16
 LUMA = 0.2126, 0.7152, 0.0722  # ITU-R BT.709
 JPEG_LUMA = 0.299, 0.587, 0.114  # ITU-R BT.601
-# s ** 0.8 for s from 0.3 to 1, within a few parts in a million; highest power first.
+# A polynomial for s ** 0.8, highest power first. From 0.3 to 1 it errs by a few parts in a million.
 _POWER_SERIES = (
     -0.11897054,
     0.5561243,
@@ -32,7 +33,7 @@ _POWER_SERIES = (
 
 
 class ColorSpace(NamedTuple):
-    """A compressing curve between two affine maps, each 3 rows of 3 weights and an offset."""
+    """Two affine maps, each 3 rows of 3 weights and an offset, and the curve between them."""
 
     curve: int
     maps: np.ndarray
@@ -103,19 +104,16 @@ def from_space(colors: np.ndarray, space: ColorSpace) -> np.ndarray:
     """Convert a few colours ``(n, 3)`` back to sRGB floats, clipped to 0..1."""
     if space.curve == _UNCHANGED:
         return colors.clip(0, 1)
-    undo_before, undo_after = _inverses(space.maps.tobytes())
-    compressed = (colors - space.maps[1, :, 3]) @ undo_after
-    mixed = compressed * compressed * compressed
-    if space.curve == _CUBE_ROOT_WITH_TOE:
-        mixed = np.where(compressed > _TOE, mixed, 3 * _TOE**2 * (compressed - 4 / 29))
-    light = np.minimum(np.maximum((mixed - space.maps[0, :, 3]) @ undo_before, 0), 1)
-    return np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light)
+    srgb, inverses = np.empty(colors.shape), _inverses(space.maps.tobytes())
+    _from_space(np.ascontiguousarray(colors, float), space.curve, inverses, srgb)
+    return srgb
 
 
 @functools.cache
 def _inverses(maps: bytes) -> np.ndarray:
-    weights = np.frombuffer(maps, np.float32).reshape(2, 3, 4)[..., :3]
-    return np.linalg.inv(weights.astype(float)).transpose(0, 2, 1)
+    square = np.tile(np.eye(4), (2, 1, 1))
+    square[:, :3] = np.frombuffer(maps, np.float32).reshape(2, 3, 4)
+    return np.linalg.inv(square)
 
 
 def to_linear(values: np.ndarray) -> np.ndarray:
@@ -124,7 +122,7 @@ def to_linear(values: np.ndarray) -> np.ndarray:
 
 
 def to_gray(pixels: np.ndarray, bands: int, is_color: bool) -> np.ndarray:
-    """The `intensity` of colour or grey, and else the float64 mean of the first `bands`."""
+    """The `intensity` of a colour or grey image; of any other, its bands' mean as float64."""
     if is_color or bands == 1:
         return intensity(pixels if is_color else pixels[..., :1])
     with np.errstate(invalid="ignore", over="ignore"):
@@ -153,9 +151,7 @@ def unpack(pixels: np.ndarray, channels: int, scale: np.float32, colors: np.ndar
 
 @inline
 def convert(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[Lanes, Lanes, Lanes]:
-    """Sixteen sRGB colours in 0..1, in a space."""
-    if space.curve == _UNCHANGED:
-        return red, green, blue
+    """Convert sixteen sRGB colours in 0..1 to a space other than "rgb"."""
     return convert_light(linear_light(red), linear_light(green), linear_light(blue), space)
 
 
@@ -163,7 +159,7 @@ def convert(red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace) -> tuple[L
 def convert_light(
     red: Lanes, green: Lanes, blue: Lanes, space: ColorSpace
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Sixteen colours in linear light, in a space that has a curve."""
+    """Convert sixteen colours in linear light to a space other than "rgb"."""
     x, y, z = _mix(red, green, blue, space.maps[0])
     curve = space.curve
     return _mix(_compress(x, curve), _compress(y, curve), _compress(z, curve), space.maps[1])
@@ -174,7 +170,7 @@ def convert_rows(colors: np.ndarray, start: int, count: int, space: ColorSpace) 
     """Convert in place `count` sRGB colours in three padded rows, from a flat position on."""
     if space.curve == _UNCHANGED:
         return
-    # The steps of `convert` as short passes, whose iterations the processor can overlap.
+    # These are the steps of `convert`. As short loops, the processor can overlap their iterations.
     stride, curve = colors.shape[1], space.curve
     for channel in range(3):
         for at in range(start + channel * stride, start + channel * stride + count, WIDTH):
@@ -217,10 +213,20 @@ def _to_space(
 
 
 @kernel
+def _from_space(colors: np.ndarray, curve: int, inverses: np.ndarray, srgb: np.ndarray) -> None:
+    for row in range(len(colors)):
+        x, y, z = _mix(colors[row, 0], colors[row, 1], colors[row, 2], inverses[1])
+        lights = _mix(_expand(x, curve), _expand(y, curve), _expand(z, curve), inverses[0])
+        for channel, light in enumerate(lights):
+            encoded = 1.055 * light ** (1 / 2.4) - 0.055 if light > 0.0031308 else 12.92 * light
+            srgb[row, channel] = min(max(encoded, 0.0), 1.0)
+
+
+@kernel
 def _luma(pixels: np.ndarray, channels: int, luma: np.ndarray) -> None:
     flat = pixels.flat
     for pixel in range(len(pixels)):
-        # Differences from green, so that a grey pixel keeps its exact value.
+        # Working with differences from green lets a grey pixel keep its exact value.
         green = np.float32(flat[pixel * channels + 1])
         red = np.float32(flat[pixel * channels]) - green
         blue = np.float32(flat[pixel * channels + 2]) - green
@@ -240,8 +246,8 @@ def linear_light(encoded: Lanes) -> Lanes:
 
 @inline
 def _compress(light: Lanes, curve: int) -> Lanes:
-    """The cube root, by refining its reciprocal from a third of the exponent."""
-    light = lanes.maximum(light, 0)  # a very wide gamut has colours that no eye could see
+    """The cube root. Dividing the float's exponent by 3 gives a first guess at its reciprocal."""
+    light = lanes.maximum(light, 0)  # colours from a very wide gamut can come out negative
     third = lanes.convert(lanes.reinterpret(light, np.int32), np.float32) * (1 / 3)
     guess = lanes.reinterpret(0x54A21D2A - lanes.convert(third, np.int32), np.float32)
     for _ in range(2):  # each step triples the correct digits
@@ -251,6 +257,13 @@ def _compress(light: Lanes, curve: int) -> Lanes:
     if curve == _CUBE_ROOT_WITH_TOE:
         return lanes.where(root > _TOE, root, light * (1 / (3 * _TOE**2)) + 4 / 29)
     return root
+
+
+@inline
+def _expand(root: float, curve: int) -> float:
+    """The inverse of `_compress`."""
+    is_toe = curve == _CUBE_ROOT_WITH_TOE and root <= _TOE
+    return 3 * _TOE**2 * (root - 4 / 29) if is_toe else root * root * root
 
 
 @inline

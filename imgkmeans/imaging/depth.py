@@ -1,11 +1,14 @@
 """Colour values at different depths: unsigned integers over their full range, floats in 0..1."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 
+@cache
 def full_scale(dtype: DTypeLike) -> int:
-    """Return the value of white. Signed integers, which lists become, count as 8-bit colour."""
+    """Return the value of white. Signed integers count as 8-bit, since Python lists become them."""
     dtype = np.dtype(dtype)
     if dtype.kind == "u":
         return (1 << 8 * dtype.itemsize) - 1
@@ -14,6 +17,8 @@ def full_scale(dtype: DTypeLike) -> int:
 
 def to_depth(colors: NDArray, dtype: DTypeLike) -> NDArray:
     """Return the same colours in another dtype, rounded to the nearest."""
+    if colors.dtype == dtype:
+        return colors
     scale = full_scale(dtype) / full_scale(colors.dtype)
     if scale == 1:
         return cast(colors, dtype)
@@ -27,11 +32,15 @@ def cast(values: NDArray, dtype: DTypeLike) -> NDArray:
     if values.dtype.kind == "f" and dtype.kind == "b":
         return values >= 0.5
     if values.dtype.kind == "f" and dtype.kind in "iu":
-        limits = np.iinfo(dtype.str)
-        # As a float, a wide type's maximum rounds up to a number that the type cannot hold.
-        ceiling = np.nextafter(values.dtype.type(limits.max + 1), 0)
-        values = np.rint(values).clip(limits.min, ceiling)
+        values = np.rint(values).clip(*_limits(values.dtype, dtype))
     return values.astype(dtype, copy=False)
+
+
+@cache
+def _limits(floats: np.dtype, integers: np.dtype) -> tuple[int, np.floating]:
+    """As a float, a wide integer type's maximum would round up to a number that it cannot hold."""
+    limits = np.iinfo(integers.str)
+    return limits.min, np.nextafter(floats.type(limits.max + 1), 0)
 
 
 def to_rgba(colors: NDArray) -> NDArray:
@@ -61,7 +70,7 @@ def straight_alpha(premultiplied: NDArray) -> NDArray:
 
 
 def without_opaque_alpha(colors: NDArray) -> NDArray:
-    """Drop the alpha of two or four channels if it says nothing."""
+    """Drop the alpha of grey-and-alpha or RGBA colours if all of them are opaque."""
     if colors.shape[-1] in (2, 4) and (colors[..., -1] == full_scale(colors.dtype)).all():
         return np.ascontiguousarray(colors[..., :-1])
     return colors

@@ -11,12 +11,12 @@ from imgkmeans.runtime.lanes import WIDTH
 
 _BLOCK_PIXELS = 1 << 20
 _PAINT_PIXELS = 1 << 18
-_FEW_CHANNELS = 4  # more vectorise across a pixel, and fewer along a run
-_PIXELS_PER_LABEL = 256  # each block has sums of its own, which must stay small beside it
+_FEW_CHANNELS = 4  # up to here, sums vectorise along a run of pixels; beyond, across the channels
+_PIXELS_PER_LABEL = 256  # at least, in a block, so that its table of sums is small beside it
 
 
 def count_labels(labels: NDArray, count: int, visible: NDArray | None = None) -> NDArray[np.int64]:
-    """How many visible pixels have each label below `count`. Others count as the nearest one."""
+    """How many visible pixels have each label. Labels are clipped to ``0..count - 1``."""
     flat, shown = labels.ravel(), mask_rows(visible).reshape(-1)
 
     def count_block(block: slice) -> NDArray:
@@ -29,7 +29,7 @@ def count_labels(labels: NDArray, count: int, visible: NDArray | None = None) ->
 
 
 def label_sums(labels: NDArray, count: int, values: NDArray) -> NDArray[np.float64]:
-    """The sum of the values for each label below `count`. Others count as the nearest one.
+    """The sum of the values for each label. Labels are clipped to ``0..count - 1``.
 
     The values have the labels' shape, or also a last axis of channels, which the sums then keep.
     """
@@ -87,7 +87,7 @@ def _clipped(label: int, count: int) -> np.uint64:
 
 @kernel
 def _count(labels: NDArray, shown: NDArray, tables: NDArray) -> None:
-    """Pixels take turns between two tables, so that a run of one label does not wait on itself."""
+    """Pixels alternate between two tables, or in a run each increment would wait for the last."""
     for pixel in range(len(labels)):
         label = _clipped(labels[pixel], tables.shape[1])
         tables[pixel & 1, label] += len(shown) == 0 or shown[pixel]

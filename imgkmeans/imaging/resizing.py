@@ -1,7 +1,6 @@
 """Shrinking images by the means of blocks, and enlarging planes and labels again.
 
-`shrink` and `enlarge` take a flat image by any factor. `halve` and `double_labels` are the steps of
-a pyramid, for volumes too, and skip invalid pixels. Sizes round up, so no pixel is lost.
+Sizes round up, so no pixel is lost: the blocks along the far sides may be smaller than the others.
 """
 
 from collections.abc import Sequence
@@ -11,17 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, Plane, map_rows
-from imgkmeans.imaging.window import Shape
+from imgkmeans.imaging.interpolation import between, interpolate_row
+from imgkmeans.imaging.window import Shape, mask_rows
 from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-Lines = tuple[int, int, int, int]  # where a block's rows of pixels start
-
-_BLOCK_VALUES = 1 << 19
+_TASK_PIXELS = 1 << 19
 
 
 class Halving(NamedTuple):
-    """How a grid relates to a coarser one."""
+    """One step of an image pyramid, from a fine grid to a coarser one."""
 
     fine: Shape
     coarse: Shape
@@ -34,36 +32,54 @@ class Halving(NamedTuple):
         return cls(fine, (depth, height, width), halved)
 
 
+class _BlockRow(NamedTuple):
+    """Scratch space for averaging one row of blocks."""
+
+    channels: int
+    rounding: np.floating  # a half for means that are whole numbers, or else 0
+    sums: NDArray  # down each column of pixels
+    counts: NDArray[np.uint16]  # the visible pixels in each column; empty if there is no mask
+    shares: NDArray[np.floating]  # by block: one over its count of visible pixels
+
+
+def block_means(pixels: NDArray, visible: Mask | None, block: Shape, out: NDArray) -> Mask:
+    """Write the mean of each block's visible pixels to `out`, and return which blocks have any.
+
+    Both arrays are ``(depth, height, width, channels)``. Means are rounded if `out` has integers.
+    """
+    depth, rows, columns, channels = out.shape
+    shown, known = mask_rows(visible), np.ones((depth, rows, columns), bool)
+    precision, lines = np.promote_types(out.dtype, np.float32), block[0] * block[1]
+    rounding, width = precision.type(0.5 if out.dtype.kind == "u" else 0), columns * block[2]
+    sum_type = np.uint16 if pixels.dtype == np.uint8 and lines <= 256 else precision
+
+    def average_rows(part: slice) -> None:
+        sums = np.empty(width * channels, sum_type)
+        counts = np.empty(0 if visible is None else width, np.uint16)
+        scratch = _BlockRow(Fixed(channels), rounding, sums, counts, np.empty(columns, precision))
+        _block_means(pixels, shown, block, scratch, part.start, part.stop, out, known)
+
+    map_blocks(average_rows, depth * rows, 1 + _TASK_PIXELS // (lines * width))
+    return known
+
+
 def shrink(image: NDArray, factor: int) -> NDArray:
     """The means of squares of pixels, for a float32 plane or unsigned ``(height, width, n)``."""
     if factor == 1:
         return image
     height, width = image.shape[:2]
-    out = np.empty((-(-height // factor), -(-width // factor), *image.shape[2:]), image.dtype)
-    rows, small_rows = image.reshape(height, -1), out.reshape(len(out), -1)
-    channels, rounding = Fixed(rows.shape[1] // width), np.float32(image.dtype.kind == "u") / 2
-
-    def shrink_rows(first: int, end: int) -> None:
-        sums = np.empty(small_rows.shape[1] * factor, np.float32)
-        _shrink(rows, first, end, factor, channels, rounding, sums, small_rows)
-
-    map_rows(shrink_rows, (len(out), width * factor))
-    return out
+    pixels = image.reshape(1, height, width, -1)
+    out = np.empty((1, -(-height // factor), -(-width // factor), pixels.shape[3]), image.dtype)
+    block_means(pixels, None, (1, factor, factor), out)
+    return out[0] if image.ndim == 3 else out[0, ..., 0]
 
 
 def enlarge(plane: Plane, factor: int, shape: tuple[int, ...]) -> Plane:
     """Undo `shrink` by bilinear interpolation."""
     if factor == 1:
         return plane
-    out = np.empty(shape, np.float32)
-    across = ((np.arange(shape[1]) + 0.5) / factor - 0.5).clip(0, plane.shape[1] - 1)
-    columns, shares = across.astype(np.uint32), (across % 1).astype(np.float32)
-
-    def enlarge_rows(first: int, end: int) -> None:
-        lines = np.empty((2, shape[1]), np.float32)
-        _enlarge(plane, first, end, factor, columns, shares, lines, out)
-
-    map_rows(enlarge_rows, shape)
+    out, room = np.empty(shape, np.float32), (2, shape[1] + WIDTH)
+    map_rows(lambda top, end: _enlarge(plane, factor, top, end, np.empty(room, "f4"), out), shape)
     return out
 
 
@@ -114,25 +130,6 @@ def enlarge_labels(labels: NDArray, shape: tuple[int, ...]) -> NDArray:
     return out[0]
 
 
-def halve(values: NDArray, valid: Mask | None, step: Halving) -> tuple[NDArray, Mask | None]:
-    """The mean of each block's valid pixels, and which blocks have any.
-
-    Values are whole numbers, ``(planes, pixels + WIDTH)``, with room for a last vector load.
-    """
-    depth, height, width = step.coarse
-    means = np.empty((len(values), depth * height * width + WIDTH), values.dtype)
-    any_valid = None if valid is None else np.empty(step.coarse, bool)
-    # As bytes, since LLVM does not vectorise these loads of booleans.
-    flags = None if valid is None else valid.reshape(-1).view(np.uint8)
-    arrays = values, flags, means, any_valid
-    map_blocks(
-        lambda rows: _halve(*arrays, step, Fixed(step.halved[2]), rows.start, rows.stop),
-        depth * height,
-        1 + _BLOCK_VALUES // (width * len(values)),
-    )
-    return means, any_valid
-
-
 def double_labels(
     labels: np.ndarray, step: Halving, valid: np.ndarray | None, out: np.ndarray
 ) -> None:
@@ -141,139 +138,90 @@ def double_labels(
     map_blocks(
         lambda rows: _double(labels, step, valid, rows.start, rows.stop, out),
         depth * height,
-        1 + _BLOCK_VALUES // width,
+        1 + _TASK_PIXELS // width,
     )
 
 
 @kernel
-def _shrink(
-    rows: np.ndarray,
+def _block_means(
+    pixels: NDArray,
+    visible: Mask,
+    block: Shape,
+    scratch: _BlockRow,
     first: int,
     end: int,
-    factor: int,
-    channels: int,
-    rounding: np.float32,
-    sums: np.ndarray,
-    out: np.ndarray,
+    out: NDArray,
+    known: Mask,
 ) -> None:
-    height, length = rows.shape
-    scale = np.float32(1 / factor**2)
-    for row in range(first, end):
-        sums[:] = 0
-        for source in range(row * factor, (row + 1) * factor):
-            line = rows[min(source, height - 1)]
-            for at in range(length):
-                sums[at] += np.float32(line[at])
-        for at in range(length, len(sums)):
-            sums[at] = sums[at - channels]
-        # The same call thrice: with the usual factors compiled in, it vectorises.
-        if factor == 2:
-            _pool_across(sums, 2, channels, scale, rounding, out[row])
-        elif factor == 4:
-            _pool_across(sums, 4, channels, scale, rounding, out[row])
+    """Sum each row of blocks down its columns of pixels first, which vectorises, then across."""
+    (depth, height, width, _), side = pixels.shape, block[2]
+    for block_row in range(first, end):
+        plane, row = divmod(block_row, out.shape[1])
+        planes = range(plane * block[0], min((plane + 1) * block[0], depth))
+        rows = range(row * block[1], min((row + 1) * block[1], height))
+        scratch.sums[:], scratch.counts[:] = 0, 0
+        for z in planes:
+            for y in rows:
+                _add_line(pixels[z, y], visible, z * height + y, scratch)
+        scratch.shares[:] = 1 / (len(planes) * len(rows) * side)
+        scratch.shares[-1] = 1 / (len(planes) * len(rows) * ((width - 1) % side + 1))
+        # The calls differ only in that the usual sides are compiled in, and so vectorise.
+        if side == 2:
+            _average_across(scratch, 2, out[plane, row], known[plane, row])
+        elif side == 4:
+            _average_across(scratch, 4, out[plane, row], known[plane, row])
         else:
-            _pool_across(sums, factor, channels, scale, rounding, out[row])
+            _average_across(scratch, side, out[plane, row], known[plane, row])
 
 
 @inline
-def _pool_across(
-    sums: np.ndarray,
-    factor: int,
-    channels: int,
-    scale: np.float32,
-    rounding: np.float32,
-    out: np.ndarray,
-) -> None:
-    for x in range(len(out) // channels):
+def _add_line(pixels: NDArray, visible: Mask, row: int, scratch: _BlockRow) -> None:
+    line, (channels, _, sums, counts, _) = pixels.flat, scratch
+    if len(visible) == 0:
+        for at in range(pixels.size):
+            sums[at] += line[at]
+        return
+    for x in range(len(pixels)):
+        is_shown = visible[row, x]
+        counts[x] += is_shown
         for channel in range(channels):
-            total = np.float32(0)
-            for step in range(factor):
-                total += sums[np.uint64((x * factor + step) * channels + channel)]
-            out[np.uint64(x * channels + channel)] = total * scale + rounding
-
-
-@kernel
-def _enlarge(
-    plane: Plane,
-    first: int,
-    end: int,
-    factor: int,
-    columns: np.ndarray,
-    shares: np.ndarray,
-    lines: np.ndarray,
-    out: Plane,
-) -> None:
-    last_row, last_column = len(plane) - 1, np.uint32(plane.shape[1] - 1)
-    widened = -1  # small rows are widened once each, into the two lines in turn
-    for row in range(first, end):
-        down = min(max((row + 0.5) / factor - 0.5, 0.0), last_row)
-        top = int(down)
-        for small in range(max(top, widened + 1), top + 2):
-            source, line = plane[min(small, last_row)], lines[small % 2]
-            for x in range(len(columns)):
-                left = source[columns[x]]
-                right = source[min(np.uint32(columns[x] + 1), last_column)]
-                line[x] = left + shares[x] * (right - left)
-            widened = small
-        upper, lower, share = lines[top % 2], lines[1 - top % 2], np.float32(down - top)
-        for x in range(len(columns)):
-            out[row, x] = upper[x] + share * (lower[x] - upper[x])
-
-
-@kernel
-def _halve(
-    values: np.ndarray,
-    valid: np.ndarray | None,
-    out: np.ndarray,
-    out_valid: np.ndarray | None,
-    step: Halving,
-    across: int,
-    first_row: int,
-    last_row: int,
-) -> None:
-    """Every block is 2 by 2 by 2: along an axis where it has one pixel, that one counts twice."""
-    depth, height, width = step.fine
-    for row in range(first_row, last_row):
-        coarse_z, coarse_y = row // step.coarse[1], row % step.coarse[1]
-        z, y = coarse_z << step.halved[0], coarse_y << step.halved[1]
-        start = (z * height + y) * width
-        down = width * (step.halved[1] and y + 1 < height)
-        back = height * width * (step.halved[0] and z + 1 < depth)
-        lines = start, start + down, start + back, start + back + down
-        for plane in range(len(values)):
-            source, line = values[plane], out[plane, row * step.coarse[2] :]
-            for x in range(width >> across):
-                line[x] = _mean(source, valid, lines, x << across, across)
-            if across & width:  # an odd column is left
-                line[width >> 1] = _mean(source, valid, lines, width - 1, 0)
-        if valid is not None and out_valid is not None:
-            flags = out_valid[coarse_z, coarse_y]
-            for x in range(width >> across):
-                flags[x] = _total(valid, None, lines, x << across, across) > 0
-            if across & width:
-                flags[-1] = _total(valid, None, lines, width - 1, 0) > 0
+            at = np.uint64(x * channels + channel)
+            value = line[at]
+            sums[at] += value if is_shown else np.uint8(0)
 
 
 @inline
-def _mean(
-    values: np.ndarray, valid: np.ndarray | None, lines: Lines, x: int, right: int
-) -> np.int32:
-    total = _total(values, valid, lines, x, right)
-    if valid is None:
-        return (total + 4) >> 3
-    count = max(_total(valid, None, lines, x, right), np.int32(1))
-    return np.int32(np.float32(total) / np.float32(count) + np.float32(0.5))
+def _average_across(row: _BlockRow, side: int, out: NDArray, known: Mask) -> None:
+    channels, rounding, sums, counts, shares = row
+    if len(counts):
+        for x in range(len(out)):
+            count = shares.dtype.type(_strided_sum(counts, x * side, side, 1))
+            known[x], shares[x] = count > 0, np.float32(1) / max(count, np.float32(1))
+    for x in range(len(out)):
+        for channel in range(channels):
+            total = _strided_sum(sums, x * side * channels + channel, side, channels)
+            mean = shares.dtype.type(total) * shares[x]
+            out.flat[np.uint64(x * channels + channel)] = mean + rounding
 
 
 @inline
-def _total(
-    values: np.ndarray, valid: np.ndarray | None, lines: Lines, x: int, right: int
-) -> np.int32:
-    total = 0
-    for corner in range(8):
-        at = np.uint64(lines[corner >> 1] + x + right * (corner & 1))
-        total += values[at] if valid is None else values[at] * valid[at]
-    return np.int32(total)
+def _strided_sum(values: NDArray, start: int, count: int, stride: int) -> float:
+    total = values[np.uint64(start)]
+    for step in range(1, count):
+        total += values[np.uint64(start + step * stride)]
+    return total
+
+
+@kernel
+def _enlarge(plane: Plane, factor: int, first: int, end: int, lines: NDArray, out: Plane) -> None:
+    widened = -1  # each small row is widened once, into the two lines in turn
+    for y in range(first, end):
+        top, bottom, down = between(y, 1 / factor, 0.0, len(plane))
+        for row in range(max(top, widened + 1), bottom + 1):
+            interpolate_row(plane[row : row + 1], factor, y, 0, out.shape[1], lines[row % 2])
+        upper, lower, widened = lines[top % 2], lines[bottom % 2], bottom
+        for x in range(out.shape[1]):
+            out[y, x] = upper[x] + down * (lower[x] - upper[x])
 
 
 @kernel

@@ -1,9 +1,9 @@
 """Samples of pixels.
 
 `spread_positions` is for a quick statistic of an array in memory. The other two samplers depend
-only on the seed and on each pixel's position in the whole image, so that the samples of an image's
-tiles add up to the sample of the image: `sample_positions` covers the area evenly, and
-`priority_sample` keeps its size under any mask.
+only on the seed and on each pixel's position in the whole image, so the samples of an image's tiles
+add up to the sample of the image. Of those, `sample_positions` covers the area evenly, and
+`priority_sample` gives a sample of the wanted size however few of the pixels are visible.
 """
 
 import math
@@ -18,7 +18,9 @@ from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 PRIORITIES = 1 << 32  # every priority is below this
-_SURE_EXCESS = 1.1  # a sample that expects this many times its capacity is sure to overflow it
+# A limit that is expected to keep this many times the capacity is sure to keep too many, so the
+# search for the limit starts below it.
+_SURE_EXCESS = 1.1
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _BLOCK_PIXELS = 1 << 20
 
@@ -26,7 +28,7 @@ _BLOCK_PIXELS = 1 << 20
 class PrioritySample(NamedTuple):
     """The pixels whose priorities lie below a limit, in reading order."""
 
-    rows: NDArray[np.int64]  # in the window, counted on through its planes
+    rows: NDArray[np.int64]  # in the window; in a volume, the planes' rows follow one another
     columns: NDArray[np.int64]
     priorities: NDArray[np.int64]
     limit: int
@@ -36,8 +38,8 @@ class PrioritySample(NamedTuple):
 def spread_positions(count: int, size: int) -> NDArray[np.intp]:
     """`size` ascending positions below `count`, or all if there are no more. They are read-only.
 
-    Each lies in its own equal stretch, at an offset that advances by the golden ratio. A fixed
-    stride would see a single column whenever it is a multiple of the image's width.
+    The range is cut into equal parts, and each gives one position, at an offset that advances by
+    the golden ratio. A fixed stride would see a single column if it were a multiple of the width.
     """
     size = min(size, count)
     bounds = np.arange(size + 1) * count // max(size, 1)
@@ -66,7 +68,7 @@ def visible_positions(count: int, visible: NDArray | None, size: int) -> NDArray
 def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:
     """One random pixel from each step-by-step block of each plane, as flat positions in the window.
 
-    Every pixel is equally likely, and anything two steps across is sure to be seen.
+    Every pixel is equally likely, and any object that is two steps wide and high is sampled.
     """
     depth, height, width = window.shape
     positions = np.empty(depth * (height // step + 2) * (width // step + 2) + 1, np.int64)
@@ -76,7 +78,7 @@ def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:
 def priority_sample(
     window: Window, visible: NDArray | None, seed: int, capacity: int
 ) -> PrioritySample:
-    """Every visible pixel, or a random sample of about half of `capacity` up to it.
+    """A random sample of between about half of `capacity` and all of it, or every visible pixel.
 
     Each pixel's priority is a hash of its position. Those below a limit are kept, and the limit is
     halved until few enough remain (Gibbons, "Distinct sampling for highly-accurate answers to
@@ -92,7 +94,7 @@ def priority_sample(
         count = _sample_rows(window, shown, block.start, block.stop, seed, limit - 1, found)
         return found[:, :count].copy()
 
-    found = np.hstack(map_blocks(sample_block, depth * height, 1 + _BLOCK_PIXELS // width))
+    found = np.concatenate(map_blocks(sample_block, depth * height, 1 + _BLOCK_PIXELS // width), 1)
     if found.shape[1] > capacity:
         limit = lower_limit(found[2], limit, capacity)
         found = found.compress(found[2] < limit, axis=1)
@@ -113,6 +115,7 @@ def lower_limit(priorities: NDArray, limit: int, capacity: int) -> int:
 
 @inline
 def _scramble(numbers: Lanes) -> Lanes:
+    """A 32-bit hash."""
     numbers = (numbers ^ numbers >> 16) * 0x7FEB352D
     numbers = (numbers ^ numbers >> 15) * 0x846CA68B
     return numbers ^ numbers >> 16

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, int, int]  # depth, height, width
 
+_NO_MASK = np.empty((0, 0), bool)
+
 
 class Window(NamedTuple):
     """Where a block of (depth, height, width) pixels lies in an image."""
@@ -37,9 +39,9 @@ class Window(NamedTuple):
 
 
 def mask_rows(visible: NDArray | None) -> NDArray[np.bool_]:
-    """A mask's rows, or no rows for no mask: one type, so that kernels are compiled just once."""
+    """A mask as rows. None becomes an empty array, so that one build of a kernel serves both."""
     if visible is None:
-        return np.empty((0, 0), bool)
+        return _NO_MASK
     return np.ascontiguousarray(visible).reshape(-1, visible.shape[-1])
 
 

@@ -2,12 +2,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
 
-from imgkmeans.features.blocks import (
-    TEXTURE_BLURS,
-    TEXTURE_SHIFTS,
-    block_means,
-    block_texture,
-)
+from imgkmeans.features.blocks import TEXTURE_BLURS, TEXTURE_SHIFTS, block_texture
+from imgkmeans.imaging.resizing import block_means
 
 RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (2, 21, 35, 3), "u1")
@@ -23,7 +19,7 @@ def cell_sums(values):
 @pytest.mark.parametrize("mask", MASKS)
 def test_means_count_visible_pixels_only(mask):
     shown = np.ones((2, 21, 35, 1)) if mask is None else mask[..., None]
-    means, known = block_means(PIXELS, 3, mask, 4)
+    known = block_means(PIXELS, mask, (1, 4, 4), means := np.empty((2, 6, 9, 3)))
     assert np.array_equal(known, cell_sums(shown)[..., 0] > 0)
     np.testing.assert_allclose(means * cell_sums(shown), cell_sums(PIXELS * shown))
 

@@ -36,11 +36,10 @@ def test_valid_pixels_take_their_blocks_label(shape, halved):
     np.testing.assert_array_equal(out, labels[tuple(blocks)] * valid)
 
 
-@pytest.mark.parametrize("factor", [1, 2, 5])
+@pytest.mark.parametrize("factor", [1, 2, 5, 40])
 def test_shrink_averages_squares_and_enlarge_interpolates(plane, factor):
-    padded = np.pad(plane, [(0, -side % factor) for side in plane.shape], "edge")
     small = resizing.shrink(plane, factor)
-    expected = padded.reshape(len(small), factor, -1, factor).mean((1, 3))
+    expected = block_reduce(plane, factor, np.nanmean, np.nan)
     np.testing.assert_allclose(small, expected, atol=1e-6)
     zoomed = ndimage.zoom(small, factor, order=1, mode="nearest", grid_mode=True)
     large = resizing.enlarge(small, factor, plane.shape)
