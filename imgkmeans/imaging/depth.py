@@ -17,7 +17,7 @@ def full_scale(dtype: DTypeLike) -> int:
 
 def to_depth(colors: NDArray, dtype: DTypeLike) -> NDArray:
     """Return the same colours in another dtype, rounded to the nearest."""
-    if colors.dtype == dtype:
+    if colors.dtype == (dtype := np.dtype(dtype)):
         return colors
     scale = full_scale(dtype) / full_scale(colors.dtype)
     if scale == 1:

@@ -75,7 +75,9 @@ def paint(table: NDArray, labels: NDArray, out: NDArray | None = None) -> NDArra
         out = np.empty((*labels.shape, *table.shape[1:]), table.dtype)
     flat, rows = labels.ravel(), np.ascontiguousarray(table).reshape(len(table), -1).view(np.uint8)
     found, width = out.reshape(len(flat), -1).view(np.uint8), Fixed(rows.shape[1])
-    map_blocks(lambda at: _paint(rows, width, flat[at], found[at]), len(flat), _PAINT_PIXELS)
+    words = np.empty((len(rows), -(-width // 4)), np.uint32)
+    words.view(np.uint8)[:, :width] = rows
+    map_blocks(lambda at: _paint(words, width, flat[at], found[at]), len(flat), _PAINT_PIXELS)
     return out
 
 
@@ -94,11 +96,22 @@ def _count(labels: NDArray, shown: NDArray, tables: NDArray) -> None:
 
 
 @kernel
-def _paint(rows: NDArray, width: int, labels: NDArray, out: NDArray) -> None:
-    for pixel in range(len(labels)):
-        first = _clipped(labels[pixel], len(rows)) * np.uint64(width)
-        for byte in range(width):
-            out.flat[pixel * width + byte] = rows.flat[first + np.uint64(byte)]
+def _paint(words: NDArray, width: int, labels: NDArray, out: NDArray) -> None:
+    """Three bytes are stored fastest as four, of which the next pixel overwrites the last."""
+    last = len(labels) - 1
+    for pixel in range(last):
+        _copy_row(words, labels[pixel], 4 if width == 3 else width, out, pixel * width)
+    _copy_row(words, labels[last], width, out, last * width)
+
+
+@inline
+def _copy_row(words: NDArray, label: int, size: int, out: NDArray, start: int) -> None:
+    """LLVM joins the stores of a word's bytes into one, which need not be aligned."""
+    row = _clipped(label, len(words)) * np.uint64((size + 3) // 4)
+    for first in range(0, size, 4):
+        word = words.flat[row + np.uint64(first // 4)]
+        for byte in range(min(size - first, 4)):
+            out.flat[np.uint64(start + first + byte)] = word >> 8 * byte
 
 
 @inline

@@ -185,9 +185,8 @@ def _add_line(pixels: NDArray, visible: Mask, row: int, scratch: _BlockRow) -> N
         is_shown = visible[row, x]
         counts[x] += is_shown
         for channel in range(channels):
-            at = np.uint64(x * channels + channel)
-            value = line[at]
-            sums[at] += value if is_shown else np.uint8(0)
+            value = line[np.uint64(x * channels + channel)]
+            sums[np.uint64(x * channels + channel)] += value if is_shown else np.uint8(0)
 
 
 @inline

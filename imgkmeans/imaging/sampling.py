@@ -3,7 +3,7 @@
 `spread_positions` is for a quick statistic of an array in memory. The other two samplers depend
 only on the seed and on each pixel's position in the whole image, so the samples of an image's tiles
 add up to the sample of the image. Of those, `sample_positions` covers the area evenly, and
-`priority_sample` gives a sample of the wanted size however few of the pixels are visible.
+`sample_by_priority` gives a sample of the wanted size however few of the pixels are visible.
 """
 
 import math
@@ -23,6 +23,7 @@ PRIORITIES = 1 << 32  # every priority is below this
 _SURE_EXCESS = 1.1
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _BLOCK_PIXELS = 1 << 20
+_RUN = 64  # pixels whose choice is held in the bits of one integer
 
 
 class PrioritySample(NamedTuple):
@@ -32,6 +33,39 @@ class PrioritySample(NamedTuple):
     columns: NDArray[np.int64]
     priorities: NDArray[np.int64]
     limit: int
+
+
+class PixelSample(NamedTuple):
+    """The pixels whose priorities lie below a limit, with whatever has been read of them."""
+
+    positions: NDArray[np.int64]  # flat and ascending
+    priorities: NDArray[np.int64]
+    tables: tuple[NDArray, ...]  # each has a row for each pixel
+    limit: int
+
+    @property
+    def weight(self) -> float:
+        """How many pixels each one stands for."""
+        return PRIORITIES / self.limit
+
+    def take(self, rows: NDArray) -> "PixelSample":
+        """Some of the pixels, by their row numbers."""
+        tables = tuple(table.take(rows, 0) for table in self.tables)
+        return PixelSample(self.positions[rows], self.priorities[rows], tables, self.limit)
+
+    def thinned(self, capacity: int) -> "PixelSample":
+        """Halve the limit until no more than `capacity` pixels are left."""
+        limit = lower_limit(self.priorities, self.limit, capacity)
+        return self.take(np.flatnonzero(self.priorities < limit))._replace(limit=limit)
+
+    def merged(self, other: "PixelSample", capacity: int) -> "PixelSample":
+        """The sample of two tiles together. Both must have positions in the whole image."""
+        positions = np.concatenate([self.positions, other.positions])
+        priorities = np.concatenate([self.priorities, other.priorities])
+        tables = tuple(map(np.concatenate, zip(self.tables, other.tables, strict=True)))
+        both = PixelSample(positions, priorities, tables, min(self.limit, other.limit))
+        both = both.thinned(capacity)
+        return both.take(both.positions.argsort(kind="stable"))
 
 
 @lru_cache(maxsize=8)
@@ -78,11 +112,19 @@ def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:
 def priority_sample(
     window: Window, visible: NDArray | None, seed: int, capacity: int
 ) -> PrioritySample:
+    """`sample_by_priority`, as rows and columns."""
+    positions, priorities, _, limit = sample_by_priority(window, visible, seed, capacity)
+    return PrioritySample(*np.divmod(positions, window.shape[2]), priorities, limit)
+
+
+def sample_by_priority(
+    window: Window, visible: NDArray | None, seed: int, capacity: int
+) -> PixelSample:
     """A random sample of between about half of `capacity` and all of it, or every visible pixel.
 
     Each pixel's priority is a hash of its position. Those below a limit are kept, and the limit is
     halved until few enough remain (Gibbons, "Distinct sampling for highly-accurate answers to
-    distinct values queries and event reports", 2001).
+    distinct values queries and event reports", 2001). The positions are those in the window.
     """
     depth, height, width = window.shape
     size = depth * height * width if visible is None else np.count_nonzero(visible)
@@ -90,15 +132,15 @@ def priority_sample(
     shown = mask_rows(visible)
 
     def sample_block(block: slice) -> NDArray:
-        found = np.empty((3, min(2 * capacity, (block.stop - block.start) * width)), np.int64)
+        found = np.empty(
+            (2, min(2 * capacity, (block.stop - block.start) * width) + _RUN), np.int64
+        )
         count = _sample_rows(window, shown, block.start, block.stop, seed, limit - 1, found)
         return found[:, :count].copy()
 
     found = np.concatenate(map_blocks(sample_block, depth * height, 1 + _BLOCK_PIXELS // width), 1)
-    if found.shape[1] > capacity:
-        limit = lower_limit(found[2], limit, capacity)
-        found = found.compress(found[2] < limit, axis=1)
-    return PrioritySample(found[0], found[1], found[2], limit)
+    sample = PixelSample(found[0], found[1], (), limit)
+    return sample.thinned(capacity) if found.shape[1] > capacity else sample
 
 
 def image_seed(seed: int, image: int) -> int:
@@ -131,23 +173,26 @@ def _sample_rows(
     highest: int,
     found: NDArray,
 ) -> int:
+    """Write positions and priorities to the two rows of `found`, whose end is scratch space."""
     _, height, width = window.shape
     front, top, left = window.origin
     salt = _scramble(_scramble(lanes.splat(np.uint32(seed))) + (seed >> 32) + 1)
-    count = 0
+    count, room, run = 0, found.shape[1] - _RUN, found[1, -_RUN:]
     for row in range(first, stop):
         row_salt = _scramble(salt + (front + row // height) * window.whole[1] + top + row % height)
-        for at in range(0, width, WIDTH):
-            columns = lanes.convert(lanes.numbers(), np.uint32) + (left + at)
-            priorities = _scramble(columns * 0x9E3779B1 ^ row_salt)
-            kept = lanes.bits((priorities <= highest) & (lanes.numbers() < width - at))
-            while kept and count < found.shape[1]:
-                lane = lanes.lowest_bit(kept)
-                kept &= kept - 1
-                if len(visible) == 0 or visible[row, at + lane]:
-                    priority = lanes.largest(lanes.where(lanes.numbers() == lane, priorities, 0))
-                    found[0, count], found[1, count], found[2, count] = row, at + lane, priority
-                    count += 1
+        for start in range(0, width, _RUN):
+            kept = 0
+            for at in range(start, min(start + _RUN, width), WIDTH):
+                columns = lanes.convert(lanes.numbers(), np.uint32) + (left + at)
+                priorities = _scramble(columns * 0x9E3779B1 ^ row_salt)
+                lanes.store(run, at - start, priorities)
+                is_kept = (priorities <= highest) & (lanes.numbers() < width - at)
+                kept |= lanes.bits(is_kept) << at - start
+            while kept and count < room:
+                at, kept = lanes.lowest_bit(kept), kept & (kept - 1)
+                found[0, np.uint64(count)] = row * width + start + at
+                found[1, np.uint64(count)] = run[np.uint64(at)]
+                count += len(visible) == 0 or visible[row, start + at]
     return count
 
 

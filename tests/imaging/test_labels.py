@@ -44,6 +44,12 @@ def test_painting_clips_labels_and_works_in_place(labels):
     np.testing.assert_array_equal(paint(table, labels, out=labels), expected)
 
 
+@pytest.mark.parametrize("width", [1, 3, 6])
+def test_rows_of_any_width_are_painted(labels, width):
+    table = np.random.default_rng(0).integers(0, 256, (3, width), np.uint8)
+    np.testing.assert_array_equal(paint(table, labels), table[labels])
+
+
 def test_each_label_has_its_own_histogram(labels):
     values = np.random.default_rng(1).integers(0, 4, labels.shape)
     expected = [np.bincount(values[labels == label], minlength=4) for label in range(3)]

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
-from imgkmeans.imaging.sampling import priority_sample, spread_positions, visible_positions
+from imgkmeans.imaging.sampling import sample_by_priority, spread_positions, visible_positions
 from imgkmeans.imaging.window import Window
 
 
 def drawn(shape, *arguments):
-    draw = priority_sample(Window.of(shape), *arguments)
-    return draw.rows * shape[2] + draw.columns
+    return sample_by_priority(Window.of(shape), *arguments).positions
 
 
 @pytest.mark.parametrize("shape", [(1, 610, 987), (64, 64, 64), (1, 1, 300_000), (1, 300_000, 1)])
@@ -18,6 +17,19 @@ def test_a_draw_is_bounded_and_even_along_every_axis(shape):
     for place, length in zip(np.unravel_index(positions, shape), shape, strict=True):
         for parts in (place % 8, place * 8 // length) if length > 1 else ():
             np.testing.assert_allclose(np.bincount(parts), len(positions) / 8, rtol=0.12)
+
+
+def test_the_samples_of_tiles_merge_into_that_of_the_whole():
+    whole, tiles = (1, 90, 200), []
+    for left, width in (130, 70), (0, 130):
+        window = Window((1, 90, width), (0, 0, left), whole)
+        sample = sample_by_priority(window, None, 3, 500)
+        positions = window.in_whole(sample.positions)
+        tiles.append(sample._replace(positions=positions, tables=(positions[:, None],)))
+    merged = tiles[0].merged(tiles[1], 500)
+    assert np.array_equal(merged.positions, drawn(whole, None, 3, 500))
+    assert np.array_equal(merged.tables[0][:, 0], merged.positions)
+    assert merged.weight * len(merged.positions) == pytest.approx(90 * 200, rel=0.15)
 
 
 def test_seeds_draw_different_pixels():
