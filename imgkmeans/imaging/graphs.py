@@ -1,19 +1,17 @@
 """Weighted graphs of pixels or superpixels: minimum cuts, shortest paths and random walks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, Plane
-from imgkmeans.runtime import inline, kernel
+from imgkmeans.runtime import kernel
 
 # The two pixels of each pair of neighbours: side by side, then one above the other.
 NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :])
 
-_ROOT, _NONE = -1, -2  # in place of the arc to a parent
-_IDLE = -2  # in place of the next active node
-_STEPS_PER_CALL = 1 << 18  # so that Ctrl-C is answered
+_RELABELS = 0.25  # per node, between two searches: more saves searches, and sends flow astray
 
 
 class Constraints(NamedTuple):
@@ -28,19 +26,16 @@ class Constraints(NamedTuple):
         gains[self.hints > 0] = np.inf
 
 
-class _Network(NamedTuple):
-    starts: np.ndarray  # a node's arcs are starts[node]:starts[node + 1]
-    heads: np.ndarray  # by arc: the node it leads to
-    twins: np.ndarray  # by arc: the arc back
-    residual: np.ndarray  # by arc: the capacity left
-    excess: np.ndarray  # by node: the capacity left from the source, or to the sink if negative
-    trees: np.ndarray  # 1 in the source's tree, -1 in the sink's, 0 in neither
-    parents: np.ndarray
-    stamps: np.ndarray  # when the node was last known to reach its root
-    depths: np.ndarray
-    following: np.ndarray  # the queue of active nodes, as a linked list
-    orphans: np.ndarray
-    state: np.ndarray  # the queue's first and last node, and the clock
+class _FlowNetwork(NamedTuple):
+    """Each pair of nodes is two arcs, one in either direction."""
+
+    starts: NDArray[np.uint32]  # a node's arcs are starts[node]:starts[node + 1]
+    heads: NDArray[np.uint32]  # by arc: the node that it leads to
+    twins: NDArray[np.uint32]  # by arc: the arc back
+    residual: NDArray[np.float64]  # by arc: the capacity that is left
+    excess: NDArray[np.float64]  # by node: the flow that waits there or, if negative, is wanted
+    heights: NDArray[np.uint32]  # by node: at most its distance from one that wants flow
+    queue: NDArray[np.uint32]
 
 
 def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bool_]:
@@ -48,29 +43,19 @@ def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bo
 
     `pairs` has shape ``(n, 2)``. A gain may be infinite. Indifferent nodes are left out.
 
-    Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms for energy
-    minimization in vision", 2004. Two search trees grow from the nodes that prefer either side.
-    Where they touch, flow is pushed along the path, and nodes that this cuts off seek a new parent.
+    This is the push-relabel method (Goldberg and Tarjan, "A new approach to the maximum-flow
+    problem", 1988). Flow runs from the nodes of negative gain to those of positive gain. When no
+    more gets through, the nodes that can still reach one that wants flow are chosen.
     """
     nodes, arcs = len(gains), 2 * len(pairs)
-    network = _Network(
-        np.zeros(nodes + 1, np.int32),
-        np.empty(arcs, np.int32),
-        np.empty(arcs, np.int32),
-        np.empty(arcs, np.float32),
-        gains.astype(np.float32),
-        np.sign(gains).astype(np.int8),
-        np.full(nodes, _NONE, np.int32),
-        np.zeros(nodes, np.int32),
-        np.zeros(nodes, np.int32),
-        np.full(nodes, _IDLE, np.int32),
-        np.empty(nodes, np.int32),
-        np.array([-1, -1, 0]),
-    )
+    starts, heights, queue = np.zeros((3, nodes + 1), np.uint32)
+    heads, twins = np.empty((2, arcs), np.uint32)
+    excess = np.negative(gains, dtype=float)
+    network = _FlowNetwork(starts, heads, twins, np.empty(arcs), excess, heights, queue)
     _build(network, np.ascontiguousarray(pairs, np.int32), np.ascontiguousarray(costs, np.float32))
-    while network.state[0] >= 0:
-        _flow(network)
-    return network.trees > 0
+    while active := _measure_heights(network):
+        _push_flow(network, active)
+    return heights[:nodes] < nodes
 
 
 def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32]) -> Mask:
@@ -124,7 +109,7 @@ def escape_times(pairs: NDArray[np.int32], rates: NDArray, exits: NDArray) -> ND
 
 
 @kernel
-def _build(network: _Network, pairs: np.ndarray, costs: np.ndarray) -> None:
+def _build(network: _FlowNetwork, pairs: np.ndarray, costs: np.ndarray) -> None:
     starts = network.starts
     for pair in range(len(pairs)):
         starts[pairs[pair, 0]] += 1
@@ -139,158 +124,54 @@ def _build(network: _Network, pairs: np.ndarray, costs: np.ndarray) -> None:
         network.heads[there], network.heads[back] = other, one
         network.twins[there], network.twins[back] = back, there
         network.residual[there] = network.residual[back] = costs[pair]
-    for node in range(len(network.trees)):
-        if network.trees[node]:
-            network.parents[node] = _ROOT
-            _activate(network.following, network.state, node)
 
 
 @kernel
-def _flow(network: _Network) -> None:
-    state = network.state
-    for _ in range(_STEPS_PER_CALL):
-        node = state[0]
-        if node < 0:
-            return
-        bridge = _grow(network, node) if network.trees[node] else -1
-        if bridge < 0:
-            state[0] = network.following[node]
-            network.following[node] = _IDLE
-            continue
-        state[2] += 1
-        orphan_count = _push(network, bridge)
-        while orphan_count:
-            orphan_count = _adopt(network, network.orphans[orphan_count - 1], orphan_count - 1)
+def _measure_heights(network: _FlowNetwork) -> int:
+    """Make the heights exact by a breadth-first search; a node that is cut off gets the maximum.
 
-
-@inline
-def _activate(following: np.ndarray, state: np.ndarray, node: int) -> None:
-    if following[node] == _IDLE:
-        following[node] = -1
-        if state[0] < 0:
-            state[0] = node
-        else:
-            following[state[1]] = node
-        state[1] = node
+    The queue is left with the other nodes that have flow waiting. Their count is returned.
+    """
+    starts, heads, twins, residual, excess, heights, queue = network
+    nodes, end, active, at = len(excess), 0, 0, 0
+    for node in range(nodes):
+        heights[node], queue[end] = 0 if excess[node] < 0 else nodes, node
+        end += excess[node] < 0
+    while at < end:
+        node, at = queue[at], at + 1
+        for arc in range(starts[node], starts[node + 1]):
+            if heights[heads[arc]] == nodes and residual[twins[arc]] > 0:
+                heights[heads[arc]], queue[end] = heights[node] + 1, heads[arc]
+                end += 1
+        queue[active] = node
+        active += excess[node] > 0
+    return active
 
 
 @kernel
-def _grow(network: _Network, node: int) -> int:
-    """Claim a node's free neighbours. Return an arc from the source's tree to the sink's, or -1."""
-    tree, stamps, depths = network.trees[node], network.stamps, network.depths
-    for arc in range(network.starts[node], network.starts[node + 1]):
-        downstream = arc if tree > 0 else network.twins[arc]
-        if network.residual[downstream] > 0:
-            other = network.heads[arc]
-            if network.trees[other] == -tree:
-                return downstream
-            if network.trees[other] == 0:
-                network.trees[other] = tree
-                _activate(network.following, network.state, other)
-            elif stamps[other] > stamps[node] or depths[other] <= depths[node] + 1:
-                continue
-            network.parents[other] = network.twins[arc]
-            stamps[other], depths[other] = stamps[node], depths[node] + 1
-    return -1
-
-
-@kernel
-def _push(network: _Network, bridge: int) -> int:
-    """Send all that fits along the path through an arc. Return how many nodes it orphans."""
-    back = network.twins[bridge]
-    upper, lower = network.heads[back], network.heads[bridge]
-    amount = min(network.residual[bridge], _narrowest(network, upper), _narrowest(network, lower))
-    network.residual[bridge] -= amount
-    network.residual[back] += amount
-    orphan_count = 0
-    for end in upper, lower:  # the cast spares a second build, for the literal 0
-        orphan_count = _send(network, end, amount, np.int64(orphan_count))
-    return orphan_count
-
-
-@kernel
-def _narrowest(network: _Network, node: int) -> np.float32:
-    """The least capacity between a node and its tree's terminal."""
-    tree, least = network.trees[node], np.float32(np.inf)
-    while network.parents[node] != _ROOT:
-        arc = network.parents[node]
-        least = min(least, network.residual[network.twins[arc] if tree > 0 else arc])
-        node = network.heads[arc]
-    return min(least, abs(network.excess[node]))
-
-
-@kernel
-def _send(network: _Network, node: int, amount: np.float32, orphan_count: Any) -> int:
-    """Use up capacity between a node and its terminal, orphaning those whose link is full."""
-    tree, residual = network.trees[node], network.residual
-    while network.parents[node] != _ROOT:
-        arc = network.parents[node]
-        downstream = network.twins[arc] if tree > 0 else arc
-        residual[downstream] -= amount
-        residual[network.twins[downstream]] += amount
-        if residual[downstream] == 0:
-            orphan_count = _orphan(network.parents, network.orphans, node, orphan_count)
-        node = network.heads[arc]
-    network.excess[node] -= amount if tree > 0 else -amount
-    if network.excess[node] == 0:
-        orphan_count = _orphan(network.parents, network.orphans, node, orphan_count)
-    return orphan_count
-
-
-@inline
-def _orphan(parents: np.ndarray, orphans: np.ndarray, node: int, orphan_count: int) -> int:
-    parents[node], orphans[orphan_count] = _NONE, node
-    return orphan_count + 1
-
-
-@kernel
-def _adopt(network: _Network, node: int, orphan_count: int) -> int:
-    """Give an orphan a parent, or free it and orphan its children. Return the orphan count."""
-    heads, twins, residual, parents = (
-        network.heads,
-        network.twins,
-        network.residual,
-        network.parents,
-    )
-    tree, best, least = network.trees[node], _NONE, len(parents)
-    for arc in range(network.starts[node], network.starts[node + 1]):
-        if network.trees[heads[arc]] == tree and residual[twins[arc] if tree > 0 else arc] > 0:
-            depth = _depth(network, heads[arc])
-            if 0 <= depth < least:
-                best, least = arc, depth
-    if best != _NONE:
-        parents[node] = best
-        network.stamps[node], network.depths[node] = network.state[2], least + 1
-        return orphan_count
-    network.trees[node] = 0
-    for arc in range(network.starts[node], network.starts[node + 1]):
-        other = heads[arc]
-        if network.trees[other] == tree:
-            if residual[twins[arc] if tree > 0 else arc] > 0:
-                _activate(network.following, network.state, other)
-            if parents[other] == twins[arc]:
-                orphan_count = _orphan(parents, network.orphans, other, orphan_count)
-    return orphan_count
-
-
-@kernel
-def _depth(network: _Network, start: int) -> int:
-    """How far a node is from its root, or -1 if it is cut off. The path remembers the answer."""
-    clock, node, depth = network.state[2], start, 0
-    while network.parents[node] >= 0 and network.stamps[node] != clock:
-        node = network.heads[network.parents[node]]
-        depth += 1
-    if network.parents[node] == _NONE:
-        return -1
-    if network.parents[node] == _ROOT:
-        network.stamps[node], network.depths[node] = clock, 0
-    depth += network.depths[node]
-    node, left = start, depth
-    while network.stamps[node] != clock:
-        network.stamps[node], network.depths[node] = clock, left
-        node = network.heads[network.parents[node]]
-        left -= 1
-    return depth
+def _push_flow(network: _FlowNetwork, active: int) -> None:
+    """Let the queued nodes push their flow downhill, until it is time to measure heights again."""
+    starts, heads, twins, residual, excess, heights, queue = network
+    nodes, first, relabels = len(excess), 0, 0
+    while active and relabels < _RELABELS * nodes:
+        node, first, active = queue[first], (first + 1) % len(queue), active - 1
+        while excess[node] > 0 and heights[node] < nodes:
+            lowest = nodes
+            for arc in range(starts[node], starts[node + 1]):
+                other, amount = heads[arc], min(excess[node], residual[arc])
+                if amount > 0 and heights[other] >= heights[node]:
+                    lowest = min(lowest, heights[other] + 1)
+                elif amount > 0:
+                    if excess[other] <= 0 < excess[other] + amount:
+                        queue[(first + active) % len(queue)], active = other, active + 1
+                    residual[arc] -= amount
+                    residual[twins[arc]] += amount
+                    excess[node] -= amount
+                    excess[other] += amount
+                    if excess[node] == 0:
+                        break
+            if excess[node] > 0:
+                heights[node], relabels = lowest, relabels + 1
 
 
 @kernel
