@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.imaging.color import to_gray
-from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS, RANGE_SAMPLE
 from imgkmeans.imaging.sampling import visible_positions
+from imgkmeans.io.ranges import HEADROOM, OUTLIERS, RANGE_SAMPLE
 from imgkmeans.io.source import Source
 
 FEWEST_LEVELS = 50  # an image with coarser steps is a drawing, not a dim exposure

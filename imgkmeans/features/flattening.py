@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from imgkmeans.errors import check_integer, check_number
 from imgkmeans.imaging.bilateral import bilateral
 from imgkmeans.imaging.depth import cast
-from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS
-from imgkmeans.io.ranges import value_range
+from imgkmeans.io.ranges import HEADROOM, OUTLIERS, value_range
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import OVERSHOOT, Source
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.imaging.ranges import HEADROOM, OUTLIERS, RANGE_SAMPLE
 from imgkmeans.imaging.resizing import Halving, block_means
 from imgkmeans.imaging.sampling import visible_positions
-from imgkmeans.io.ranges import value_range
+from imgkmeans.io.ranges import RANGE_SAMPLE, useful_range
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import inline, kernel, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -74,7 +73,7 @@ def to_planes(source: Source) -> Planes:
     source = source.in_srgb()
     depth, height, width, stride = source.pixels.shape
     rows = source.pixels.reshape(-1, stride)
-    limits = _useful_range(source)
+    limits = useful_range(source)
     varies = [low < high for low, high in zip(*limits.tolist(), strict=True)]
     if source.kind == "rgb":
         fill, values = _fill_colors, np.empty((3, len(rows) + WIDTH), np.uint8)
@@ -89,48 +88,6 @@ def to_planes(source: Source) -> Planes:
         1 + _BLOCK_VALUES // stride,
     )
     return Planes(values, np.array(scales, np.float32), (depth, height, width), source.visible)
-
-
-def _useful_range(source: Source) -> np.ndarray:
-    """The bands' lowest and highest values, as two rows, without outliers such as hot pixels."""
-    rows = source.pixels.reshape(-1, source.pixels.shape[-1])
-    visible = None if source.visible is None else source.visible.reshape(-1)
-    first = rows[0 if visible is None else visible.argmax(), : source.band_count]
-    counts = unrolled(rows.shape[1]), unrolled(len(first))
-
-    def extremes(block: slice) -> np.ndarray:
-        found = np.array([first, first])
-        _widen(rows[block], *counts, None if visible is None else visible[block], found)
-        return found
-
-    found = np.concatenate(map_blocks(extremes, len(rows), 1 + 8 * _BLOCK_VALUES // rows.shape[1]))
-    found.sort(axis=0)
-    limits = found[:: len(found) - 1]
-    if rows.itemsize == 1:  # 8-bit values keep all their levels, however wide the range
-        return limits
-    lows, highs = value_range(source, OUTLIERS)
-    room = np.where(lows < highs, HEADROOM * (highs - lows), np.inf)
-    return np.array([np.fmax(limits[0], lows - room), np.fmin(limits[1], highs + room)])
-
-
-@kernel
-def _widen(
-    pixels: np.ndarray, stride: int, bands: int, visible: np.ndarray | None, extremes: np.ndarray
-) -> None:
-    """Widen the extremes, which start at a visible pixel's values, to hold all visible pixels."""
-    length = _RUN_VALUES // stride + WIDTH
-    for start in range(0, len(pixels), length):
-        run = pixels[start : start + length]
-        flat = run.flat
-        for band in range(bands):
-            usual = low = extremes[0, band]
-            high = extremes[1, band]
-            for pixel in range(len(run)):
-                value = flat[pixel * stride + band]
-                if visible is not None:
-                    value = value if visible[np.uint64(start + pixel)] else usual
-                low, high = min(low, value), max(high, value)
-            extremes[0, band], extremes[1, band] = low, high
 
 
 @kernel

@@ -129,7 +129,7 @@ def sample_by_priority(
     depth, height, width = window.shape
     size = depth * height * width if visible is None else np.count_nonzero(visible)
     limit = PRIORITIES >> math.ceil(math.log2(max(1, size / (_SURE_EXCESS * capacity))))
-    shown = mask_rows(visible)
+    shown = mask_rows(visible).view(np.uint8)
 
     def sample_block(block: slice) -> NDArray:
         found = np.empty(
@@ -163,6 +163,17 @@ def _scramble(numbers: Lanes) -> Lanes:
     return numbers ^ numbers >> 16
 
 
+@inline
+def _bits_of(flags: NDArray, start: int, end: int) -> int:
+    """Up to 64 flags as the bits of an integer."""
+    bits, whole = 0, end - (end - start) % WIDTH
+    for at in range(start, whole, WIDTH):
+        bits |= lanes.bits(lanes.load(flags, at) != 0) << at - start
+    for at in range(whole, end):
+        bits |= int(flags[at] != 0) << at - start
+    return bits
+
+
 @kernel
 def _sample_rows(
     window: Window,
@@ -181,18 +192,20 @@ def _sample_rows(
     for row in range(first, stop):
         row_salt = _scramble(salt + (front + row // height) * window.whole[1] + top + row % height)
         for start in range(0, width, _RUN):
-            kept = 0
-            for at in range(start, min(start + _RUN, width), WIDTH):
+            kept, end = 0, min(start + _RUN, width)
+            shown = _bits_of(visible[row], start, end) if len(visible) else -1
+            for at in range(start, end if shown else start, WIDTH):
                 columns = lanes.convert(lanes.numbers(), np.uint32) + (left + at)
                 priorities = _scramble(columns * 0x9E3779B1 ^ row_salt)
                 lanes.store(run, at - start, priorities)
                 is_kept = (priorities <= highest) & (lanes.numbers() < width - at)
                 kept |= lanes.bits(is_kept) << at - start
+            kept &= shown
             while kept and count < room:
                 at, kept = lanes.lowest_bit(kept), kept & (kept - 1)
                 found[0, np.uint64(count)] = row * width + start + at
                 found[1, np.uint64(count)] = run[np.uint64(at)]
-                count += len(visible) == 0 or visible[row, start + at]
+                count += 1
     return count
 
 

@@ -3,17 +3,46 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.ranges import RANGE_SAMPLE, robust_range, stretch_to_bytes
 from imgkmeans.imaging.sampling import visible_positions
+from imgkmeans.imaging.window import mask_rows
 from imgkmeans.io.channels import DIMMEST_WHITE
 from imgkmeans.io.source import OVERSHOOT, Source
+from imgkmeans.runtime import Fixed, kernel, map_blocks
 
+RANGE_SAMPLE = 4096  # pixels: more find the extremes better and take longer
+OUTLIERS = 0.001  # the share of the values at either end that may be outliers, such as hot pixels
+# How many times the range of the other values outliers may add to it. More keeps the contrast of
+# rare, bright objects, and leaves fewer levels for everything else.
+HEADROOM = 3.0
 CLIPPED_SHARE = 0.002  # at each end of a stretched range: more gives contrast and burns highlights
 NARROWEST_RANGE = 0.01  # less is a measurement on a large offset, which 8 bits would flatten
 
+_BLOCK_VALUES, _STRETCHED_PIXELS = 1 << 22, 1 << 15
+
+
+def exact_range(pixels: NDArray, bands: int, visible: NDArray | None, step: int = 1) -> NDArray:
+    """A row of each band's lowest visible value and a row of its highest, as float64.
+
+    Every `step`-th row and column of each plane is read. With no pixel, the rows are inf and -inf.
+    """
+    depth, height, width, channels = pixels.shape
+    rows = (np.arange(depth)[:, None] * height + np.arange(0, height, step)).ravel()
+    lines, shown = pixels.reshape(depth * height, -1), mask_rows(visible)
+
+    def measure(block: slice) -> NDArray:
+        ends = np.array([[np.inf] * bands, [-np.inf] * bands])
+        _widen_range(lines, shown, rows[block], Fixed(channels), Fixed(step), ends)
+        return ends
+
+    found = np.array(map_blocks(measure, len(rows), 1 + _BLOCK_VALUES // (width * channels)))
+    return np.array([found[:, 0].min(0), found[:, 1].max(0)])
+
 
 def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]:
-    """Each band's `robust_range`, as float64, from a sample of the visible pixels."""
+    """Each band's low and high value, as float64, from a sample of the visible pixels.
+
+    The share `clipped` of the values may lie beyond each end, unless that would leave no range.
+    """
     rows = source.pixels.reshape(-1, source.pixels.shape[-1])
     chosen = visible_positions(len(rows), source.visible, RANGE_SAMPLE)
     bands = rows.take(chosen, axis=0).T[: source.band_count].astype(float, order="C")
@@ -22,7 +51,21 @@ def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]
     if source.chosen:  # the other bands may have gaps where the pixel is visible
         known = np.isfinite(bands) & (bands != source.nodata)
         bands = np.where(known, bands, bands[source.chosen[0]])
-    return robust_range(bands, clipped)
+    if skipped := int(clipped * bands.shape[1]):
+        ordered = np.sort(bands)
+        if (ordered[:, skipped] < ordered[:, -1 - skipped]).any():
+            return ordered[:, skipped], ordered[:, -1 - skipped]
+    return bands.min(1), bands.max(1)
+
+
+def useful_range(source: Source) -> NDArray:
+    """The `exact_range`, but reaching no further than `HEADROOM` toward outliers."""
+    ends = exact_range(source.pixels, source.band_count, source.visible)
+    if source.pixels.itemsize == 1:  # 8-bit values keep all their levels, however wide the range
+        return ends
+    lows, highs = value_range(source, OUTLIERS)
+    room = np.where(lows < highs, HEADROOM * (highs - lows), np.inf)
+    return np.array([np.fmax(ends[0], lows - room), np.fmin(ends[1], highs + room)])
 
 
 def to_rgb8(source: Source) -> NDArray[np.uint8]:
@@ -35,7 +78,7 @@ def to_rgb8(source: Source) -> NDArray[np.uint8]:
     values = source.pixels
     bands = values[..., :3] if source.band_count >= 3 else values[..., :1]
     if bands.dtype != np.uint8:
-        bands = stretch_to_bytes(bands, *_black_and_white(source, bands.shape[-1]))
+        bands = _stretch_to_bytes(bands, *_black_and_white(source, bands.shape[-1]))
     if bands.shape[-1] == 3 and bands.flags.c_contiguous and source.visible is None:
         return bands.copy()
     picture = np.empty((*bands.shape[:-1], 3), np.uint8)
@@ -52,3 +95,36 @@ def _black_and_white(source: Source, bands: int) -> tuple[float, float]:
     if low == high or (is_picture and (high - low) / white >= NARROWEST_RANGE):
         return 0.0, float(white)
     return low, high
+
+
+def _stretch_to_bytes(bands: NDArray, black: float, white: float) -> NDArray[np.uint8]:
+    """Map `black` to 0 and `white` to 255, clipping what lies beyond."""
+    rows = bands.reshape(-1, bands.shape[-1])
+    levels = np.empty(rows.shape, np.uint8)
+
+    def stretch_block(at: slice) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            scaled = np.subtract(rows[at], black) * (255 / (white - black))
+            levels[at] = np.rint(scaled.clip(0, 255, out=scaled), out=scaled)
+
+    map_blocks(stretch_block, len(rows), _STRETCHED_PIXELS)
+    return levels.reshape(bands.shape)
+
+
+@kernel
+def _widen_range(
+    lines: NDArray, visible: NDArray, rows: NDArray, channels: int, step: int, ends: NDArray
+) -> None:
+    """A hidden pixel is read as the row's first visible one, so that the loop vectorises."""
+    width = lines.shape[1] // channels
+    for row in rows:
+        line, first = lines[row], 0
+        while len(visible) and first < width and not visible[row, first]:
+            first += step
+        for band in range(ends.shape[1] if first < width else 0):
+            usual = low = high = line[first * channels + band]
+            for sample in range((width + step - 1) // step):
+                value = line[np.uint64(sample * step * channels + band)]
+                value = value if len(visible) == 0 or visible[row, sample * step] else usual
+                low, high = min(low, value), max(high, value)
+            ends[0, band], ends[1, band] = min(ends[0, band], low), max(ends[1, band], high)
