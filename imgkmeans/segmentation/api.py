@@ -3,60 +3,33 @@
 `segment` summarises an image's tiles, fits classes to the summary, and labels each tile.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from operator import length_hint
-from os import PathLike
-from typing import TYPE_CHECKING, Literal, Unpack
 
-from numpy.typing import ArrayLike
-
-from imgkmeans.core.registry import AlgorithmName, InitName
 from imgkmeans.errors import InputError
-from imgkmeans.io.reading import ImageLike, ReadOptions, request_for, with_read_options
+from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles.api import open_image
+from imgkmeans.options import takes
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.assignment import assign
-from imgkmeans.segmentation.bands import as_measured, without_faint_pixels
+from imgkmeans.segmentation.bands import as_measured, read_by
 from imgkmeans.segmentation.clustering.fitting import fit
 from imgkmeans.segmentation.clustering.summary import merge, summarize_image
-from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
-from imgkmeans.segmentation.options import SegmentOptions, Space, feature_kind
+from imgkmeans.segmentation.options import ClassifyOptions, SegmenterOptions
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.segmenter import Segmenter
 
-if TYPE_CHECKING:
-    from imgkmeans.features.maps import FeaturesLike
 
-
-@with_read_options
-def segment(
-    image: ImageLike,
-    classes: int | Literal["auto"] | None = None,
-    *,
-    hints: ImageLike | None = None,
-    features: "FeaturesLike | None" = None,
-    space: Space | None = None,
-    spatial: float | None = None,
-    texture: float | None = None,
-    smooth: float | Literal["auto"] | None = None,
-    min_size: int | None = None,
-    bands: Sequence[int] | None = None,
-    spacing: Sequence[float] | None = None,
-    model: Segmenter | str | PathLike[str] | None = None,
-    algorithm: AlgorithmName | None = None,
-    init: InitName | ArrayLike | None = None,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Segmentation:
+@takes(ClassifyOptions)
+def segment(image: ImageLike, options: ClassifyOptions) -> Segmentation:
     """Sort pixels into classes of similar ones, which may lie apart.
 
     Classes are numbered from 1, dark to light by the mean of their bands. One band without
-    position or texture is solved exactly, and the result then has ``thresholds``.
+    position or texture is solved exactly, and the result then has ``thresholds``. Pixels that
+    are masked out, nodata, NaN or under 10% opaque get label 0 and affect nothing.
 
     Parameters
     ----------
@@ -94,8 +67,10 @@ def segment(
         A pixel's size along each axis. It shapes position and smoothing, by default as the file
         says, and when given here is also the table's unit.
     model : Segmenter or path, optional
-        Classes from `fit_segmenter`, to apply instead of fitting. It fixes every option but
-        `seed`: one that is given must be the model's own. Features of your own must be given again.
+        Classes from `fit_segmenter`, to apply instead of fitting. Any other option that you give,
+        except `seed`, must equal the model's. Features of your own must be given again.
+    names : sequence of str, optional
+        Each class's name, for tables, COCO, GeoJSON and SVG.
     algorithm : str, default "auto"
         The variant of k-means; see `kmeans`. Pixels are assigned by that variant's own rule.
     init : str or array of shape (classes, bands), default "auto"
@@ -104,9 +79,6 @@ def segment(
         Decides which pixels the fit samples.
     progress : callable, optional
         Called with the fraction done.
-    **reading
-        The options of `read_image`. Pixels that are masked out, nodata, NaN or under 10% opaque
-        get label 0 and affect nothing.
 
     Returns
     -------
@@ -131,77 +103,42 @@ def segment(
     >>> ik.segment([[0, 1, 8, 9]], hints=[[7, 0, 0, 3]]).labels
     array([[7, 7, 3, 3]], dtype=int32)
     """
-    given = {
-        "features": features,
-        "classes": classes,
-        "space": space,
-        "spatial": spatial,
-        "texture": texture,
-        "smooth": smooth,
-        "min_size": min_size,
-        "bands": bands,
-        "spacing": spacing,
-        "algorithm": algorithm,
-        "init": init,
-        "seed": seed,
-    }
-    if model is None:
-        options = SegmentOptions.of(**given)
-        if hints is not None:
-            options.check_for_hints(classes)
-    else:
-        model = model if isinstance(model, Segmenter) else Segmenter.load(model)
-        options = model.settings
-        options.refuse_changes(**given)
-    tiles = open_image(image, **reading)
-    if options.min_size > 1:
+    settings, progress = options.settings, options.progress
+    model = options.model if isinstance(options.model, Segmenter) else None
+    tiles = open_image(image, **options.reading)
+    if settings.min_size > 1:
         tiles = tiles.loaded("min_size")
-    # A lazy image reports each pass over its tiles; in memory, there is one run of two halves.
+    # A lazy image reports each pass over its tiles. In memory, fitting and labelling are half each.
     fitting, labeling = (None, progress) if model or tiles.is_lazy else _halves(progress)
 
-    if hints is not None or options.features:
+    if options.hints is not None or settings.features:
         from imgkmeans.segmentation.learning.training import guided_model
 
-        tiles, model = guided_model(tiles, options, model, hints, features)
+        tiles, model = guided_model(tiles, options, model)
     if model is None:
-        tiles = tiles.converted(partial(as_measured, options=options))
-        summary = summarize_image(tiles, options, progress=progress)
-        if not len(summary.sample.values):
+        tiles = tiles.converted(partial(as_measured, options=settings))
+        summary = summarize_image(tiles, settings, progress=progress)
+        if summary.is_empty:
             raise no_pixels(summary.name)
-        model = fit(summary, options, fitting)
-    tiles = without_faint_pixels(tiles.converted(partial(as_read_by, model)))
+        model = fit(summary, settings, fitting)
+    tiles, model = read_by(model, tiles)
     tiles.require_pixels(_has_visible_pixels)
-    model = at_depth_of(model, tiles)
     if tiles.is_lazy:
         from imgkmeans.segmentation.lazy import LazySegmentation
 
-        return LazySegmentation(model, tiles, progress)
-    labels = assign(model, tiles.template, labeling)
-    if progress:
-        progress(1.0)
-    return Segmentation(labels, model.count, tiles, spacing=options.spacing, model=model)
+        result: Segmentation = LazySegmentation(model, tiles, progress)
+    else:
+        labels = assign(model, tiles.template, labeling)
+        result = Segmentation(labels, model.count, tiles, spacing=settings.spacing, model=model)
+        if progress:
+            progress(1.0)
+    if options.names is not None:
+        result.names = options.names
+    return result
 
 
-@with_read_options
-def fit_segmenter(
-    images: ImageLike | Iterable[ImageLike],
-    classes: int | Literal["auto"] = 5,
-    *,
-    hints: ImageLike | Iterable[ImageLike | None] | None = None,
-    features: "FeaturesLike | Iterable[ArrayLike] | None" = None,
-    space: Space = "auto",
-    spatial: float = 0.0,
-    texture: float = 0.0,
-    smooth: float | Literal["auto"] = "auto",
-    min_size: int = 0,
-    bands: Sequence[int] | None = None,
-    spacing: Sequence[float] | None = None,
-    algorithm: AlgorithmName = "auto",
-    init: InitName | ArrayLike = "auto",
-    seed: int = 0,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Segmenter:
+@takes(SegmenterOptions)
+def fit_segmenter(images: ImageLike | Iterable[ImageLike], options: SegmenterOptions) -> Segmenter:
     """Fit classes once, so that each has the same number in every image.
 
     Parameters
@@ -217,8 +154,6 @@ def fit_segmenter(
         As for `segment`. The model keeps them, along with ``nodata`` and the features' scaling.
     progress : callable, optional
         Called with the fraction done.
-    **reading
-        The options of `read_image`, for every image.
 
     Returns
     -------
@@ -239,24 +174,19 @@ def fit_segmenter(
     >>> ik.segment([[9, 7]], model=model).labels
     array([[2, 2]], dtype=int32)
     """
-    options = SegmentOptions(
-        classes, space, spatial, texture, smooth, min_size, bands, spacing, algorithm, init, seed
-    )
-    request_for(nodata=reading.get("nodata"))  # checks it, before the options keep it
-    options = replace(options, nodata=reading.get("nodata"), features=feature_kind(features))
-    stream = _reporting(each_image(images), progress)
-    if hints is not None or options.features:
+    settings, stream = options.settings, _reporting(each_image(images), options.progress)
+    if options.hints is not None or settings.features:
         from imgkmeans.segmentation.learning.training import train
 
-        model = train(stream, options, hints, features, reading)
+        model = train(stream, options)
     else:
         summaries = (
-            summarize_image(open_image(image, **reading), options, number)
+            summarize_image(open_image(image, **options.reading), settings, number)
             for number, image in enumerate(stream)
         )
-        model = fit(reduce(merge, summaries), options)
-    if progress:
-        progress(1.0)
+        model = fit(reduce(merge, summaries), settings)
+    if options.progress:
+        options.progress(1.0)
     return model
 
 
@@ -268,7 +198,7 @@ def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None
 
 
 def _reporting(images: Iterator[ImageLike], progress: Progress | None) -> Iterator[ImageLike]:
-    """Pass on at least one image, and report when each is done with."""
+    """Yield the images, and report progress after each. Having none at all is an error."""
     total, done = length_hint(images), 0
     for done, image in enumerate(images, 1):
         yield image

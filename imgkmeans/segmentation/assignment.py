@@ -16,10 +16,10 @@ from imgkmeans.imaging.window import Shape, mask_rows
 from imgkmeans.io.tiles.image import Tile
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import Lanes
+from imgkmeans.segmentation.bands import bands_for, prepare
 from imgkmeans.segmentation.borders import Ballots, Smoothing, label_pixels, smooth_blocks
 from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
 from imgkmeans.segmentation.clustering.summary import summary_halo
-from imgkmeans.segmentation.inputs import bands_for, prepare
 from imgkmeans.segmentation.segmenter import Segmenter
 
 # Smoothing counts in the classes' own scatter, so a clean graphic is left alone and noise is not.
@@ -64,7 +64,7 @@ def assign_halo(model: Segmenter, whole: Shape) -> Shape:
 def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> NDArray[np.int32]:
     """Label a tile's own pixels from 1, with 0 for those left out.
 
-    The tile is `as_read_by` the model, and its rows and columns start at multiples of 16. Under a
+    The tile is `read_by` the model, and its rows and columns start at multiples of 16. Under a
     `min_size` it is the whole image.
     """
     if model.thresholds is not None and not model.smooth:

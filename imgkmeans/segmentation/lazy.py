@@ -29,7 +29,7 @@ from imgkmeans.segmentation.segmenter import Segmenter
 
 
 class LazySegmentation(Segmentation):
-    """A `Segmentation` that holds a model and an image that is `as_read_by` it, but no labels."""
+    """A `Segmentation` that holds a model and an image that is `read_by` it, but no labels."""
 
     _model: Segmenter
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from imgkmeans.io.labels.hints import Color, Hints
     from imgkmeans.segmentation.learning.classifier import Classifier
 
-_DOCUMENT = Document("segmenter", version=2)  # which only a model with a classifier needs
+_DOCUMENT = Document("segmenter", version=2)  # version 1 is the same, without hints or features
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,11 @@ class Segmenter:
         If the hints were coloured strokes, each class's colour.
     settings : SegmentOptions
         The options that it was fitted with.
+    iterations : int or None
+        How many steps k-means took. None for an exact solution, for hints, and once it is saved.
+    inertia : float or None
+        The mean cost of a pixel in its class: for plain k-means, the share of colour's variance
+        that the classes leave unexplained. None for hints, and once it is saved.
     """
 
     settings: SegmentOptions
@@ -50,10 +55,12 @@ class Segmenter:
     is_color: bool = field(repr=False)
     dtype: str = field(repr=False)
     white: int | None = field(repr=False)
-    # From hints or features. It then assigns pixels; the rule only says which classes are alike.
+    iterations: int | None = field(default_factory=NoneType, repr=False)
+    inertia: float | None = field(default_factory=NoneType, repr=False)
+    # Hints or features give a classifier, which then assigns the pixels instead of the rule.
     classifier: "Classifier | None" = field(default_factory=NoneType, repr=False)
     colors: "list[Color] | None" = field(default_factory=NoneType, repr=False)
-    # What came with the image that is being labelled. It is never stored.
+    # These two belong to the image that is being labelled, and are never saved.
     feature_map: "FeatureMap | None" = field(default_factory=NoneType, repr=False)
     hints: "Hints | None" = field(default_factory=NoneType, repr=False)
 
@@ -80,11 +87,8 @@ class Segmenter:
         }
         if self.classifier:
             centers = np.nan_to_num(self.centers)  # JSON has no NaN
-            fields |= {"centers": centers, "colors": self.colors}
-            _DOCUMENT.write(file, fields | {"classifier": asdict(self.classifier)}, overwrite)
-        else:
-            del fields["settings"]["features"]
-            _DOCUMENT._replace(version=1).write(file, fields, overwrite)
+            fields.update(centers=centers, colors=self.colors, classifier=asdict(self.classifier))
+        _DOCUMENT.write(file, fields, overwrite)
 
     @classmethod
     def load(cls, file: str | PathLike[str] | IO[bytes]) -> Self:

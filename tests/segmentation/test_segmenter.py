@@ -55,7 +55,7 @@ def test_a_model_survives_json_and_pickle(photo, tmp_path, options):
     expected = ik.segment(photo, 4, **options)
     model = ik.fit_segmenter([photo], 4, **options)
     model.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
     for copy in model, tmp_path / "model.json", pickle.loads(pickle.dumps(model)):
         result = ik.segment(photo, model=copy)
         assert np.array_equal(result.labels, expected.labels)

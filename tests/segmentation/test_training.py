@@ -201,10 +201,11 @@ def test_a_stored_model_needs_its_features_again(hinted):
         ik.segment(image, model=loaded, features=np.tile(features, 2))
 
 
-def test_a_plain_model_stays_at_the_first_version(photo):
-    fields = json.loads(stored(ik.fit_segmenter(photo, 3)))
-    assert fields["version"] == 1
-    assert "features" not in fields["settings"]
+def test_the_first_version_still_opens(photo):
+    model = ik.fit_segmenter(photo, 3)
+    fields = json.loads(stored(model)) | {"version": 1}
+    del fields["settings"]["features"]
+    assert stored(ik.Segmenter.load(io.BytesIO(json.dumps(fields).encode()))) == stored(model)
 
 
 @pytest.mark.parametrize(

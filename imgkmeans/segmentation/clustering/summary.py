@@ -84,6 +84,11 @@ class Summary(NamedTuple):
     name: str
 
     @property
+    def is_empty(self) -> bool:
+        """Whether every pixel was left out."""
+        return not len(self.sample.values)
+
+    @property
     def white(self) -> int | None:
         """See `white_of`."""
         values = self.sample.values if self.histogram is None else self.histogram.values

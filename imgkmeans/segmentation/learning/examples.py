@@ -13,7 +13,7 @@ from imgkmeans.features.pyramid import feature_count
 from imgkmeans.imaging.sampling import PRIORITIES, lower_limit, priority_sample
 from imgkmeans.io.labels.hints import Brush, Hints
 from imgkmeans.io.tiles.image import Tile
-from imgkmeans.segmentation.inputs import prepare
+from imgkmeans.segmentation.bands import prepare
 from imgkmeans.segmentation.learning.scoring import chunks
 from imgkmeans.segmentation.segmenter import Segmenter
 

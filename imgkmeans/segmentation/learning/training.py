@@ -21,7 +21,6 @@ from imgkmeans.features import pyramid
 from imgkmeans.features.encoding import Encoding
 from imgkmeans.features.maps import (
     FeatureMap,
-    FeaturesLike,
     feature_map,
     unit_vectors,
     without_position,
@@ -29,18 +28,17 @@ from imgkmeans.features.maps import (
 from imgkmeans.imaging.labels import label_means
 from imgkmeans.imaging.sampling import image_seed
 from imgkmeans.io.labels.hints import MOST_BRUSHES, Brush, Hints, number_brushes, read_hints
-from imgkmeans.io.reading import ImageLike, ReadOptions
+from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
-from imgkmeans.segmentation.bands import without_faint_pixels
+from imgkmeans.segmentation.bands import read_by
 from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
 from imgkmeans.segmentation.clustering.scaling import scaled_features
 from imgkmeans.segmentation.clustering.summary import summarize_image
-from imgkmeans.segmentation.inputs import as_read_by, at_depth_of
 from imgkmeans.segmentation.learning.classifier import Classifier, Prototypes
 from imgkmeans.segmentation.learning.examples import NO_BRUSH, ByBrush, collect, merge_examples
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmenterOptions, SegmentOptions
 from imgkmeans.segmentation.segmenter import Segmenter
 
 MOST_EXAMPLES = 32_768  # of all classes, which bounds the regression's memory
@@ -57,20 +55,15 @@ LEAST_VARIANCE = 0.02  # against colour's 1: a feature that hardly varied must n
 
 
 def guided_model(
-    image: TiledImage,
-    options: SegmentOptions,
-    model: Segmenter | None,
-    hints: ImageLike | None,
-    features: FeaturesLike | None,
+    image: TiledImage, options: SegmenterOptions, model: Segmenter | None
 ) -> tuple[TiledImage, Segmenter]:
     """The image, and a model that carries its hints and features: this one, or one fitted to it."""
-    if features is None and options.features == "own":
+    features = options.settings.features if options.features is None else options.features
+    if options.features is None and features == "own":
         raise OptionError("The model was fitted on features of your own; pass features again.")
-    image, strokes, vectors = _read_guides(
-        image, hints, options.features if features is None else features
-    )
+    image, strokes, vectors = _read_guides(image, options.hints, features)
     if model is None:
-        trainer = _Trainer(options)
+        trainer = _Trainer(options.settings)
         trainer.add(image, strokes, vectors)
         model = trainer.fit()
     elif vectors and model.classifier and model.classifier.vector_weights is not None:
@@ -79,19 +72,12 @@ def guided_model(
     return image, replace(model, feature_map=vectors, hints=strokes)
 
 
-def train(
-    images: Iterable[ImageLike],
-    options: SegmentOptions,
-    hints: Any,
-    features: Any,
-    reading: ReadOptions,
-) -> Segmenter:
+def train(images: Iterable[ImageLike], options: SegmenterOptions) -> Segmenter:
     """Fit one model to images with their hints, their features, or both."""
-    if hints is not None:
-        options.check_for_hints()
+    hints, features, reading = options.hints, options.features, options.reading
     pairs: Iterable[Any] = _paired(images, hints, hints is None, "hints")
     for_all = features is None or isinstance(features, str) or callable(features)
-    trainer = _Trainer(options)
+    trainer = _Trainer(options.settings)
     for (image, own_hints), own_features in _paired(pairs, features, for_all, "features"):
         if hints is None or own_hints is not None:
             trainer.add(*_read_guides(open_image(image, **reading), own_hints, own_features))
@@ -144,8 +130,7 @@ class _Trainer:
         if features:
             self._dimensions = self._dimensions or features.dimensions
             features.require(self._dimensions)
-        image = without_faint_pixels(image.converted(partial(as_read_by, first)))
-        reader = at_depth_of(first, image)
+        image, reader = read_by(first, image)
         seed = image_seed(self.options.seed, self._images)
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
         by_brush = image.reduce(of_tile, merge_examples, pyramid.REACH)

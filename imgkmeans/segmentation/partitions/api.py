@@ -1,36 +1,21 @@
-"""The public functions that cut an image into connected parts, and need none of the classes' code.
+"""The public functions that cut an image into connected parts.
 
 `superpixels` clusters colour and position, and `regions` merges its superpixels.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Unpack
-
 from imgkmeans.errors import InputError
 from imgkmeans.features.planes import to_planes
 from imgkmeans.features.position import voxel_size
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
-from imgkmeans.runtime import Progress
+from imgkmeans.io.reading import ImageLike, load
+from imgkmeans.options import takes
 from imgkmeans.segmentation.options import RegionOptions, SuperpixelOptions, feature_kind
 from imgkmeans.segmentation.partitions.merging import find_regions
 from imgkmeans.segmentation.partitions.superpixels import grow_superpixels
 from imgkmeans.segmentation.result import Segmentation
 
-if TYPE_CHECKING:
-    from imgkmeans.features.maps import FeaturesLike
 
-
-@with_read_options
-def superpixels(
-    image: ImageLike,
-    count: int = SuperpixelOptions.count,
-    *,
-    compactness: float = SuperpixelOptions.compactness,
-    spacing: Sequence[float] | None = None,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Segmentation:
+@takes(SuperpixelOptions)
+def superpixels(image: ImageLike, options: SuperpixelOptions) -> Segmentation:
     """Cut an image or a volume into small connected areas, by k-means in colour and position.
 
     Parameters
@@ -48,8 +33,6 @@ def superpixels(
         Has no effect, since nothing is random; it lets every task be called alike.
     progress : callable, optional
         Called with the fraction done.
-    **reading
-        The options of `read_image`, such as ``mask``, ``nodata`` and ``channel_axis``.
 
     Returns
     -------
@@ -73,27 +56,18 @@ def superpixels(
     >>> ik.superpixels([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
     array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
-    options = SuperpixelOptions(count, compactness, spacing)
-    source = load(image, **reading).require_pixels()
+    source = load(image, **options.reading).require_pixels()
     steps = voxel_size(source, options.spacing)
     labels, count = grow_superpixels(
-        to_planes(source), options.count, options.compactness, steps, progress
+        to_planes(source), options.count, options.compactness, steps, options.progress
     )
-    if progress:
-        progress(1.0)
+    if options.progress:
+        options.progress(1.0)
     return Segmentation(labels, count, source, spacing=options.spacing)
 
 
-@with_read_options
-def regions(
-    image: ImageLike,
-    count: int | Literal["auto"] = "auto",
-    *,
-    features: "FeaturesLike | None" = None,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Segmentation:
+@takes(RegionOptions)
+def regions(image: ImageLike, options: RegionOptions) -> Segmentation:
     """Split an image into connected, object-sized regions, by colour, texture and edges.
 
     Parameters
@@ -110,8 +84,6 @@ def regions(
         Has no effect, since nothing is random; it lets every task be called alike.
     progress : callable, optional
         Called with the fraction done.
-    **reading
-        The options of `read_image`, such as ``mask``, ``nodata`` and ``frame``.
 
     Returns
     -------
@@ -130,21 +102,20 @@ def regions(
     >>> ik.regions([[0, 0, 0, 9, 9, 9]] * 4, 2).labels[0]
     array([1, 1, 1, 2, 2, 2], dtype=int32)
     """
-    options = RegionOptions(count, feature_kind(features))
-    source = load(image, **reading).require_pixels()
+    source = load(image, **options.reading).require_pixels()
     if len(source.pixels) > 1:
         raise InputError(
             f"regions takes one flat image, but {source.metadata.name} has {len(source.pixels)} "
             "planes or frames; pick one with frame, or use superpixels or segment on a volume."
         )
     grid = None
-    if features is not None:
+    if options.features is not None:
         from imgkmeans.features.maps import feature_map, without_position
 
-        grid = feature_map(features, source).plane(0)
-        if options.features == "semantic":
+        grid = feature_map(options.features, source).plane(0)
+        if feature_kind(options.features) == "semantic":
             grid = grid._replace(values=without_position(grid.values))
-    labels, found = find_regions(to_planes(source), options, grid, progress)
-    if progress:
-        progress(1.0)
+    labels, found = find_regions(to_planes(source), options, grid)
+    if options.progress:
+        options.progress(1.0)
     return Segmentation(labels, found, source)

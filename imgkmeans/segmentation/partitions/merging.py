@@ -16,7 +16,7 @@ from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.imaging.labels import label_histograms, label_sums, paint
 from imgkmeans.imaging.resizing import Halving
 from imgkmeans.imaging.sampling import spread_positions, spread_sample
-from imgkmeans.runtime import Progress, inline, kernel
+from imgkmeans.runtime import inline, kernel
 from imgkmeans.segmentation.options import RegionOptions
 from imgkmeans.segmentation.partitions.adjacency import Borders, find_borders
 from imgkmeans.segmentation.partitions.superpixels import grow_superpixels
@@ -69,10 +69,7 @@ _VECTORS_AT_ONCE = 4096
 
 
 def find_regions(
-    planes: Planes,
-    options: RegionOptions,
-    grid: Grid | None = None,
-    progress: Progress | None = None,
+    planes: Planes, options: RegionOptions, grid: Grid | None = None
 ) -> tuple[np.ndarray, int]:
     """Merge a flat image's superpixels; return int32 labels from 1, and how many.
 
@@ -85,7 +82,7 @@ def find_regions(
         fewest, limit = options.count, np.inf
     usual = min(SUPERPIXELS, planes.valid_size // SMALLEST_SUPERPIXEL)
     wanted = max(usual, SUPERPIXELS_PER_REGION * fewest)
-    labels, count = grow_superpixels(planes, wanted, progress=progress)
+    labels, count = grow_superpixels(planes, wanted, progress=options.progress)
     if count <= fewest:
         return labels, count
     regions = merge_regions(build_graph(labels[0], count, planes, grid), fewest, limit)
