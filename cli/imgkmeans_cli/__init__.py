@@ -9,8 +9,8 @@ import sys
 
 def main() -> None:
     """Run the command as a process of its own."""
-    # Start-up is most of the time spent on a small image. Nothing here multiplies large matrices,
-    # so OpenBLAS need not start its threads; and imports make many objects but little garbage.
+    # Start-up is most of the time spent on a small image. OpenBLAS's threads would go unused, and
+    # imports make many objects but little garbage, so collecting it often would be wasted.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -20,7 +20,7 @@ def main() -> None:
     try:
         from imgkmeans_cli.app import app
 
-        # Given no arguments, click on Windows would expand all wildcards, those of --exclude too.
+        # Left to read sys.argv on Windows, click would expand the wildcards of --exclude too.
         app(list(map(_with_home, sys.argv[1:])), "imgkmeans")
     except (KeyboardInterrupt, SystemExit) as ending:
         _leave(_status(ending))
@@ -34,7 +34,7 @@ def _with_home(argument: str) -> str:
 
 
 def _obey_ignored_stop(ignored: "sys.UnraisableHookArgs") -> None:
-    """A signal may arrive in a finalizer or a callback, from where Python lets no exception out."""
+    """Stop even if the signal arrives in a finalizer, where Python ignores exceptions."""
     if isinstance(ignored.exc_value, KeyboardInterrupt | SystemExit):
         _leave(_status(ignored.exc_value))
     sys.__unraisablehook__(ignored)
@@ -46,8 +46,8 @@ def _status(ending: KeyboardInterrupt | SystemExit) -> int:
 
 def _leave(status: int) -> None:
     """Exit without waiting for images still in work, or for the interpreter's slow teardown."""
-    if atomic := sys.modules.get("imgkmeans.io.files"):
-        atomic.abandon_writes()
+    if files := sys.modules.get("imgkmeans.io.files"):
+        files.abandon_writes()
     try:
         sys.stdout.flush()
         sys.stderr.flush()

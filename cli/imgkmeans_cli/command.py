@@ -1,26 +1,16 @@
-"""What a command's module needs: it declares its own options and a job, and gets the rest."""
+"""How a command is declared: its module gives its own options and a job, and gets the rest."""
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
-from imgkmeans_cli.console import counted
-from imgkmeans_cli.job import ColorRequest, Job, JobResult, SharedFit
-from imgkmeans_cli.options import ANY_PATH, FILE, RunOptions, shared_options
-
-__all__ = [
-    "FILE",
-    "ColorRequest",
-    "Job",
-    "JobResult",
-    "SharedFit",
-    "counted",
-    "examples_epilog",
-    "image_command",
-]
+from imgkmeans_cli.job import Job
+from imgkmeans_cli.options import ANY_PATH, CommaList, RunOptions, shared_options
 
 
 def image_command(
@@ -28,7 +18,7 @@ def image_command(
     formats: Sequence[str],
     examples: Sequence[str],
     table: bool = False,
-    coco: bool = False,
+    labels: bool = False,
     shrinks: bool = False,
     chunked: bool = False,
 ) -> Callable[[Callable[..., Job]], click.Command]:
@@ -39,11 +29,11 @@ def image_command(
     formats : sequence of str
         The suffixes that the main output may have, the default first.
     examples : sequence of str
-        Command lines for the help, less the program's name.
+        Command lines for the help, without the program's name.
     table : bool
         Whether results have tables, for ``--table``.
-    coco : bool
-        Whether results have annotations, for ``--coco``.
+    labels : bool
+        Whether results are label maps, for ``--table``, ``--properties`` and ``--coco``.
     shrinks : bool
         Whether outputs are meant to be smaller files, for ``--in-place`` and ``--skip-if-larger``.
     chunked : bool
@@ -58,7 +48,7 @@ def image_command(
         def callback(**values: Any) -> None:
             from imgkmeans_cli.run.running import run
 
-            if sys.platform == "win32":  # whose shells leave wildcards to the program
+            if sys.platform == "win32":  # its shells leave wildcards to the program
                 values["inputs"] = [path for each in values["inputs"] for path in _matching(each)]
             named = [value for name in [*own, "mask"] for value in _each(values[name])]
             also_read = [str(value) for value in named if isinstance(value, str | Path)]
@@ -68,15 +58,51 @@ def image_command(
 
         command.callback = callback
         command.params.append(click.Argument(["inputs"], nargs=-1, required=True, type=ANY_PATH))
-        command.params += shared_options(formats, table, coco, shrinks)
+        command.params += shared_options(formats, table or labels, labels, shrinks)
         return command
 
     return decorate
 
 
+def task_option(task: type, names: str, help: str, **attributes: Any) -> Any:
+    """An option with the type, choices and default of the same field of a task's dataclass.
+
+    `names` are its spellings, such as ``"-c --colors"``. The dataclass also checks the value.
+    """
+    name = names.rpartition("--")[2].replace("-", "_")
+    [field] = (field for field in fields(task) if field.name == name)
+    attributes.setdefault("default", field.default)
+    if "type" not in attributes:
+        attributes = _parsing(field.type) | attributes
+    return click.option(*names.split(), help=help, show_default=bool(field.default), **attributes)
+
+
+def flag(name: str, help: str) -> Any:
+    """An option of the command alone that takes no value."""
+    return click.option(name, is_flag=True, help=help)
+
+
 def examples_epilog(examples: Sequence[str]) -> str:
     """The end of a command's help."""
     return "\b\nExamples:\n" + "\n".join(f"  imgkmeans {example}" for example in examples)
+
+
+def _parsing(annotation: Any) -> dict[str, Any]:
+    """How click is to read a value of this type."""
+    kinds = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
+    number = float if float in kinds else int if int in kinds else None
+    if bool in kinds:
+        return {"is_flag": True}
+    if lists := [kind for kind in kinds if get_origin(kind) is Sequence]:
+        return {"type": CommaList(*get_args(lists[0]))}
+    if number is None:
+        return {"type": click.Choice(words)}
+
+    def parse(text: str) -> Any:
+        return text if text in words else click.types.convert_type(number)(text)
+
+    return {"type": parse, "metavar": "|".join(["N" if number is int else "X", *words])}
 
 
 def _matching(pattern: str) -> list[str]:

@@ -16,14 +16,8 @@ import click
 from imgkmeans_cli.job import NO_SMALLER, Outcome
 from imgkmeans_cli.options import STREAM, RunOptions
 
-_STATUS_WORDS = {
-    "done": "done",
-    "planned": "to do",
-    "kept": "kept",
-    "skipped": "skipped",
-    "failed": "failed",
-}
-_NAMED_PER_REASON = 20
+_STATUSES = "done", "planned", "kept", "skipped", "failed"  # in the summary's order
+_NAMED_PER_REASON = 20  # kept files that are listed for one reason, before the rest are hidden
 BAR_DELAY = 0.4  # seconds before the bar shows, so that a quick job neither flickers nor loads tqdm
 
 # Control codes, marks that reorder text, and the stand-ins for a file name's undecodable bytes.
@@ -31,7 +25,7 @@ _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 class Console:
-    """Tells of each outcome, and counts them for the summary and the exit status."""
+    """Prints each outcome, and counts them for the summary and the exit status."""
 
     def __init__(self, options: RunOptions, many: bool) -> None:
         self.options = options
@@ -43,7 +37,7 @@ class Console:
         self.doubts = self.grown = self.usage_errors = self.bytes_in = self.bytes_out = 0
 
     def show(self, outcome: Outcome) -> None:
-        """Tell of one image: always if it is the only one, otherwise if it needs attention."""
+        """Print an image's data, and a line about it if it is the only one or needs attention."""
         self._count(outcome)
         self._print_data(outcome)
         name = _name(outcome.source)
@@ -64,16 +58,14 @@ class Console:
             self.warn(message)
 
     def warn(self, message: str) -> None:
+        """Print a message even with ``--quiet``."""
         self.bar.clear()
         click.echo(printable(message), err=True)
 
     def summary(self) -> str:
         """The run in one line."""
-        parts = [
-            f"{self.statuses[status]:,} {words}"
-            for status, words in _STATUS_WORDS.items()
-            if self.statuses[status]
-        ]
+        counts = {status.replace("planned", "to do"): self.statuses[status] for status in _STATUSES}
+        parts = [f"{count:,} {words}" for words, count in counts.items() if count]
         parts += [f"{self.doubts:,} doubtful"] * bool(self.doubts)
         parts += self._sizes(self.bytes_in, self.bytes_out)
         parts += [duration(time.perf_counter() - self.start)]
@@ -118,7 +110,7 @@ class Console:
 
             self._print(json.dumps(_record(outcome)) + "\n")
         elif outcome.status == "planned":
-            self._print(printable(_route(outcome)) + "\n")
+            self._print(printable(_input_and_outputs(outcome)) + "\n")
         elif outcome.text and STREAM not in (self.options.table, self.options.report):
             self._print(f"{printable(name)}:\n" * self.many + outcome.text.rstrip("\n") + "\n")
 
@@ -127,19 +119,18 @@ class Console:
         try:
             click.echo(data, nl=False, color=True)
         except OSError as error:
-            if sys.platform == "win32" and error.errno == errno.EINVAL:  # the reader has left
+            if sys.platform == "win32" and error.errno == errno.EINVAL:  # how it says "broken pipe"
                 raise BrokenPipeError(errno.EPIPE, error.strerror) from error
             raise
 
     def _line(self, outcome: Outcome) -> str:
         if outcome.status == "skipped":
-            return f"{_route(outcome)}: skipped, as it exists"
+            return f"{_input_and_outputs(outcome)}: skipped, as it exists"
         if outcome.status == "kept":
-            return f"{_route(outcome)}: kept the original, because {outcome.summary}"
+            return f"{_input_and_outputs(outcome)}: kept the original, because {outcome.summary}"
         sizes = self._sizes(outcome.bytes_in, outcome.bytes_out)
-        return (
-            f"{_route(outcome)}: {', '.join([outcome.summary, *sizes, duration(outcome.seconds)])}"
-        )
+        details = [outcome.summary, *sizes, duration(outcome.seconds)]
+        return f"{_input_and_outputs(outcome)}: {', '.join(details)}"
 
     def _sizes(self, before: int | None, after: int | None) -> list[str]:
         if not (self.options.shrinks and before and after):
@@ -168,7 +159,7 @@ class ProgressBar:
             self._move_to(self._done, self._total, unit=unit)
 
     def reach(self, fraction: float) -> None:
-        """Show how far the only image is, in this pass over it."""
+        """Show how much of the present pass over a single image is done."""
         self._move_to(fraction, 1, bar_format="{l_bar}{bar}| {remaining} left")
 
     def clear(self) -> None:
@@ -190,7 +181,7 @@ class ProgressBar:
             return
         from tqdm import tqdm
 
-        # Its monitor thread and its lock between processes suit neither forks nor `os._exit`.
+        # tqdm's monitor thread is unsafe in a fork, and `os._exit` would leak its process lock.
         tqdm.monitor_interval = 0
         tqdm.set_lock(threading.RLock())
         self.close()
@@ -200,14 +191,14 @@ class ProgressBar:
 
 
 def printable(text: str) -> str:
-    """Spell out whatever in a file's name a terminal would obey instead of showing."""
+    """Escape the characters that a terminal would obey instead of showing."""
     if text.isprintable():
         return text
     return re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def with_slashes(path: str) -> str:
-    """A path as every system reads it, for whatever is stored or parsed."""
+    """A path with forward slashes, so that what is stored is the same on every system."""
     return path.replace(os.sep, "/")
 
 
@@ -243,7 +234,7 @@ def _name(source: str) -> str:
     return "standard input" if source == STREAM else source
 
 
-def _route(outcome: Outcome) -> str:
+def _input_and_outputs(outcome: Outcome) -> str:
     outputs = [path for path in outcome.outputs if path not in (outcome.source, STREAM)]
     return with_slashes(_name(outcome.source) + f" -> {', '.join(outputs)}" * bool(outputs))
 
@@ -272,6 +263,4 @@ def _strict(value: Any) -> Any:
         return {str(key): _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return with_slashes(os.fspath(value)) if isinstance(value, os.PathLike) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

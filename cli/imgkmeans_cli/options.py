@@ -13,22 +13,17 @@ from imgkmeans.io.formats import format_name
 
 STREAM = "-"  # in place of a path: standard input or output
 FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
-ANY_PATH = click.Path(readable=False)  # unchecked: one missing file must not stop the others
+ANY_PATH = click.Path(readable=False)  # not checked, so that a missing file stops no other
 _TABLE_SUFFIXES = ".csv", ".tsv", ".xls", ".xlsx", ".ods"
 
 
 class RunOptions(NamedTuple):
-    """The values of the options that every command has.
+    """The values of the options that every command has, after four facts about the command."""
 
-    The first four fields come from the command itself: its output formats, whether it is meant to
-    shrink files, every path that its options name, and those of them that guide the work on each
-    image, such as a mask or weights.
-    """
-
-    formats: Sequence[str]
-    shrinks: bool
-    also_read: Sequence[str]
-    guides: Sequence[Path]
+    formats: Sequence[str]  # that its main output may have
+    shrinks: bool  # whether it is meant to make files smaller
+    also_read: Sequence[str]  # every option's value that may be a path, and must not be overwritten
+    guides: Sequence[Path]  # files such as a mask or weights, which are not taken as inputs
     inputs: Sequence[str]
     output: str | None
     format: str | None
@@ -49,6 +44,7 @@ class RunOptions(NamedTuple):
     threads: int | None
     scheduler: str | None
     table: str | None = None
+    properties: Sequence[str] | None = None
     coco: str | None = None
     tolerance: float | None = None
     in_place: bool = False
@@ -96,6 +92,8 @@ class RunOptions(NamedTuple):
         for pair, clash in clashes.items():
             if clash:
                 raise OptionError(f"{pair} do not go together; leave one out.")
+        if self.properties and not self.table:
+            raise OptionError("--properties adds columns to a table; give --table FILE too.")
 
 
 class SharedOption(click.Option):
@@ -107,12 +105,24 @@ class SharedOption(click.Option):
 
 
 class _Format(click.Choice):
-    """Takes any spelling of a format, and keeps it for the outputs' suffix."""
+    """Takes any spelling of a format, such as jpg or jpeg, and keeps it as the outputs' suffix."""
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
         spellings = {format_name(choice): choice for choice in self.choices}
         super().convert(spellings.get(format_name(value), value), param, ctx)
         return value.lower().removeprefix(".")
+
+
+class CommaList(click.ParamType):
+    """Values of one type with commas between them."""
+
+    name = "list"
+
+    def __init__(self, each: type) -> None:
+        self.each = click.types.convert_type(each)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [self.each.convert(part.strip(), param, ctx) for part in value.split(",")]
 
 
 def pixel_size(text: str) -> Size:
@@ -132,7 +142,7 @@ def _no_table(context: click.Context, _: click.Parameter, output: str | None) ->
 
 
 def shared_options(
-    formats: Sequence[str], table: bool, coco: bool, shrinks: bool
+    formats: Sequence[str], table: bool, labels: bool, shrinks: bool
 ) -> list[SharedOption]:
     """The options behind `RunOptions`."""
     output, reading, running = (
@@ -141,11 +151,19 @@ def shared_options(
     axis = click.Choice(["none", *map(str, range(-1, 4))])
     new_file = click.Path(dir_okay=False, readable=False)
     destination = {"type": ANY_PATH, "callback": _no_table if table else None}
-    natural, positive = click.IntRange(0), click.IntRange(1)
+    from_0, from_1 = click.IntRange(0), click.IntRange(1)
     for_shrinking = [
         output("--skip-if-larger", "Keep an original that would not shrink, or if in doubt."),
         output("--in-place", "Replace each PNG or animated GIF that gets smaller."),
         output("--strip", "Drop metadata with --in-place too."),
+    ]
+    for_labels = [
+        output(
+            "--properties",
+            "Further columns of --table from scikit-image, such as intensity_max,eccentricity.",
+            type=CommaList(str),
+        ),
+        output("--coco", "Annotate every image, in one COCO data set.", type=new_file),
     ]
     tolerance = output(
         "--tolerance",
@@ -155,25 +173,27 @@ def shared_options(
     )
     return [
         output("-o --output", "A file, a folder, or - for standard output.", **destination),
-        output("--format", "Unless -o's suffix says.", type=_Format(formats)),
+        output("--format", "By default, what -o's suffix says.", type=_Format(formats)),
         *[tolerance] * ("svg" in formats),
         output("-f --force", "Replace outputs that exist."),
         output("--skip-existing", "Keep outputs that exist, to resume a run."),
         *for_shrinking * shrinks,
         *[output("--table", "Write one CSV for all the images.", type=new_file)] * table,
-        *[output("--coco", "Annotate every image, in one COCO data set.", type=new_file)] * coco,
+        *for_labels * labels,
         output("--report", "Write an HTML contact sheet.", type=new_file),
         output("--json", "Print a line of JSON per image."),
         output("-q --quiet", "Print no summary and no progress."),
         reading("--include", "Take only files or folders like it.", multiple=True, metavar="GLOB"),
         reading("--exclude", "Leave out files or folders like it.", multiple=True, metavar="GLOB"),
-        reading("--frame", "One frame or page, from 0.", type=natural, metavar="N"),
-        reading("--max-pixels", "The limit, 500 million by default.", type=positive, metavar="N"),
+        reading("--frame", "One frame or page, from 0.", type=from_0, metavar="N"),
+        reading(
+            "--max-pixels", "The most to read; 500 million by default.", type=from_1, metavar="N"
+        ),
         reading("--mask", "An image that is black where pixels are left out.", type=FILE),
         reading("--nodata", "The value of missing pixels.", type=float, metavar="VALUE"),
         reading("--channel-axis", "Of an array; none for a volume.", type=axis, metavar="AXIS"),
         running("-n --dry-run", "List what would be written, and stop."),
-        running("--seed", "The random seed.", type=natural, default=0, metavar="N"),
-        running("--threads", "One per core by default.", type=positive, metavar="N"),
+        running("--seed", "The random seed.", type=from_0, default=0, metavar="N"),
+        running("--threads", "One per core by default.", type=from_1, metavar="N"),
         running("--scheduler", "Run on this Dask cluster.", metavar="ADDRESS"),
     ]

@@ -9,10 +9,17 @@ from PIL import Image
 from scipy import ndimage
 
 import imgkmeans as ik
-from imgkmeans_cli.originals.data_signs import hides_picture, sign_of_data
+from imgkmeans.quantization.fitting.histogram import count_colors
+from imgkmeans_cli.originals import data_signs
+from imgkmeans_cli.originals.data_signs import hides_picture
 
 SIDE = 160
 Y, X = np.indices((SIDE, SIDE))
+
+
+def sign_of_data(pixels):
+    few = count_colors(pixels, None, 256)
+    return data_signs.sign_of_data(pixels, None if few is None else few.colors)
 
 
 def relief(seed=0):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
 from scipy import ndimage
 
 import imgkmeans as ik
@@ -44,6 +45,31 @@ def test_cells_are_one_category_and_a_tolerance_gives_polygons(cli, examples):
     assert all(len(each["segmentation"][0]) >= 6 for each in data["annotations"])
     found.save("one.json")
     assert dataset("one.json")["categories"] == data["categories"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+@pytest.mark.parametrize("tolerance", [0, 1, 3])
+def test_a_data_set_is_ready_to_train_on(cli, photos, tolerance):
+    random = np.random.default_rng(0)
+    for path in photos.rglob("*.*"):
+        Image.fromarray(random.integers(0, 256, (30, 40), np.uint8)).save(path)
+    options = "-k", 3, "--names", "dark, mid,light", "--smooth", 0, "--tolerance", tolerance
+    assert cli("segment", photos, *options, "-o", "out", "--coco", "all.json").exit_code == 0
+    data = COCO("all.json")
+    assert [each["name"] for each in data.loadCats([1, 2, 3])] == ["dark", "mid", "light"]
+    for number, image in data.imgs.items():
+        labels = ik.segment(photos / image["file_name"], 3, smooth=0).labels
+        sizes = [np.bincount(ndimage.label(labels == n)[0].ravel())[1:] for n in (1, 2, 3)]
+        sizes, own = np.sort(np.concatenate(sizes)), data.imgToAnns[number]
+        assert sizes[0] < 10
+        assert sorted(each["area"] for each in own) == sizes[sizes >= 10].tolist()
+        for each in own:
+            assert (labels[data.annToMask(each) > 0] == each["category_id"]).any()
+
+
+def test_small_superpixels_are_no_specks(cli, photos):
+    cli("superpixels", "photos/a.png", "-k", 1000, "--coco", "all.json")
+    assert len(dataset()["annotations"]) == 1000
 
 
 def test_a_resumed_run_ends_with_the_same_bytes(cli, photos, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from imgkmeans_cli.records import report
-from imgkmeans_cli.records.table import Table
+from imgkmeans_cli.records.table import TableFile
 from imgkmeans_cli.run.resuming import journal_of
 
 SEGMENT = "segment", "photos", "--classes", 3, "-o", "out", "--table", "areas.csv"
@@ -39,7 +39,7 @@ def test_the_table_is_the_same_after_resuming(cli, photos, contents, monkeypatch
     whole = contents(".")
     if left == "journal":
         with monkeypatch.context() as patch:
-            patch.setattr(Table, "write", interrupt)
+            patch.setattr(TableFile, "write", interrupt)
             assert cli(*SEGMENT, "--shared", "--force").exit_code == 130
         journal = Path(".areas.csv.journal")
         journal.write_bytes(journal.read_bytes()[:-20])
@@ -61,7 +61,7 @@ def interrupt(*_):
 
 def broken_off(cli, monkeypatch, *command):
     with monkeypatch.context() as patch:
-        patch.setattr(Table, "write", interrupt)
+        patch.setattr(TableFile, "write", interrupt)
         assert cli(*command).exit_code == 130
 
 

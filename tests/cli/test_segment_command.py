@@ -51,6 +51,22 @@ def test_images_fitted_alone_are_said_not_to_compare(cli, photos):
     assert "not comparable" in cli("segment", photos, "-o", "out").stderr
 
 
+def test_a_preview_is_written_beside_the_labels(cli, photos):
+    assert cli("segment", "photos/a.png", "-k", 3, "--preview").exit_code == 0
+    expected = ik.segment("photos/a.png", 3).preview()
+    assert np.array_equal(labels_in("photos/a-labels-preview.png"), expected)
+
+
+def test_names_in_a_table_are_never_formulas(cli):
+    metadata = {"axes": "CYX", "Channel": {"Name": ["DNA", "x;=1"]}}
+    tifffile.imwrite("a.ome.tif", np.arange(30, dtype="u2").reshape(2, 3, 5), metadata=metadata)
+    options = "--names", "=1+1,a;@b,x-ray", "--properties", "intensity_max", "--table", "t.csv"
+    assert cli("segment", "a.ome.tif", "-k", 3, *options).exit_code == 0
+    rows = list(csv.DictReader(Path("t.csv").read_text().splitlines()))
+    assert [row["name"] for row in rows] == ["'=1+1", "a;'@b", "x-ray"]
+    assert [row["intensity_max-x;'=1"] for row in rows] == ["19", "24", "29"]
+
+
 def test_memberships_are_written_beside_the_labels(cli, photos):
     cli("segment", "photos/a.png", "-c", 3, "--algorithm", "fuzzy", "--memberships")
     expected = ik.segment("photos/a.png", 3, algorithm="fuzzy").memberships
@@ -64,6 +80,12 @@ def test_memberships_are_written_beside_the_labels(cli, photos):
         ["--smooth", "-1"],
         ["--bands", "a,b"],
         ["--spacing", "1"],
+        ["--names", "a,b"],
+        ["--names", "a,a", "-k", "2"],
+        ["--names", "folders"],
+        ["--properties", "area"],
+        ["--properties", "coords", "--table", "t.csv"],
+        ["--properties", "beauty", "--table", "t.csv"],
         ["--shared", "--model", "photos/a.png"],
     ],
 )

@@ -1,4 +1,5 @@
 import io
+import json
 import shlex
 from pathlib import Path
 
@@ -19,6 +20,12 @@ def test_help_shows_examples_with_real_options(cli, name):
     for example in examples:
         words = shlex.split(example.partition(f"imgkmeans {name} ")[2].partition("|")[0])
         assert {word for word in words if word.startswith("--")} <= known
+
+
+@pytest.mark.parametrize("name", ["quantize", "palette", "segment", "superpixels", "regions"])
+def test_k_is_every_commands_count(cli, photos, name):
+    record = json.loads(cli(name, "photos/a.png", "-k", 3, "--json").stdout)
+    assert 3 in (record.get("count"), record.get("colors"), len(record.get("shares", ())))
 
 
 def test_version(cli):

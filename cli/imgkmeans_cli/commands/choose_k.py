@@ -8,8 +8,12 @@ import click
 import imgkmeans as ik
 from imgkmeans.core.registry import CriterionName
 from imgkmeans.errors import OptionError
-from imgkmeans.segmentation.options import MOST_CANDIDATE, Space
-from imgkmeans_cli.command import Job, JobResult, image_command
+from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions
+from imgkmeans_cli.command import flag, image_command, task_option
+from imgkmeans_cli.job import Job, JobResult, saving
+
+option = partial(click.option, show_default=True)
+COUNT = click.IntRange(1, MOST_CANDIDATE)
 
 
 @image_command(
@@ -21,29 +25,13 @@ from imgkmeans_cli.command import Job, JobResult, image_command
         "choose-k scan.tif -o scores.png",
     ],
 )
-@click.option(
-    "--min", "least", type=click.IntRange(1), default=1, help="The fewest to try; 1 by default."
+@option("--min", "least", type=COUNT, default=1, help="The fewest to try.")
+@option("--max", "most", type=COUNT, default=16, help="The most to try.")
+@option(
+    "--method", type=click.Choice(get_args(CriterionName)), default="silhouette", help="The score."
 )
-@click.option(
-    "--max",
-    "most",
-    type=click.IntRange(1, MOST_CANDIDATE),
-    default=16,
-    help="The most to try; 16 by default.",
-)
-@click.option(
-    "--method",
-    type=click.Choice(get_args(CriterionName)),
-    default="silhouette",
-    help="How to score; silhouette by default.",
-)
-@click.option(
-    "--space",
-    type=click.Choice(get_args(Space)),
-    default="auto",
-    help="What to compare, as for segment.",
-)
-@click.option("--plot", is_flag=True, help="Draw the scores, as photo-scores.png; -o also does.")
+@task_option(SegmentOptions, "--space", "What to compare, as for segment.")
+@flag("--plot", "Draw the scores, as photo-scores.png; -o also does.")
 def command(least: int, most: int, plot: bool, **options: Any) -> Job:
     """Score numbers of colours or classes, and mark the best."""
     if least > most:
@@ -61,8 +49,8 @@ def choose(image: Any, **options: Any) -> JobResult:
     return JobResult(
         f"{choice.k} by {choice.method}",
         {"k": choice.k, "scores": dict(scores)},
-        save=lambda file, format: choice.plot().save(file, format),
-        picture=choice.plot,
+        save=saving(choice.plot),
+        thumbnail=choice.plot,
         table=lambda: {"k": list(scores), "score": list(scores.values()), "best": best},
         text="\n".join(lines),
     )

@@ -22,7 +22,7 @@ from imgkmeans_cli.console import ProgressBar, duration, printable
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Neighbours share few kernels, since they run at the same time.
+# Jobs that are listed together run at the same time, so they should need different kernels.
 JOBS = (
     "quantize",
     "foreground --cutout",
@@ -73,7 +73,7 @@ def command(quiet: bool) -> None:
 
 
 def draw_samples(folder: Path) -> None:
-    """Save photos, graphics, grey images and animations, of the kinds that take their own paths."""
+    """Save photos, graphics, grey images and animations, which each need their own kernels."""
     import numpy as np
     from PIL import Image
 
@@ -130,7 +130,7 @@ def _graphic(width: int, height: int) -> "Image":
 
 
 def left_out(job: str) -> tuple[str, ...]:
-    """The samples that are no everyday input of a job, or would only make it slow."""
+    """The samples that a job is not run on: unusual for it, or slow and needing nothing new."""
     if not job.startswith("quantize"):
         return ("*.gif",)
     slow = "large.jpg", "glow.png", "scan.png"

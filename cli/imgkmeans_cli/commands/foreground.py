@@ -2,32 +2,28 @@
 
 from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 import imgkmeans as ik
 from imgkmeans.errors import OptionError, Size, check_size
 from imgkmeans.io.formats import MASK_FORMATS
-from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
-from imgkmeans_cli.command import FILE, Job, JobResult, counted, image_command
-from imgkmeans_cli.commands.labels import (
-    NumberList,
-    bands_option,
-    gray_option,
-    overlay_option,
-    spacing_option,
-)
-from imgkmeans_cli.options import pixel_size
+from imgkmeans.masks.options import ForegroundOptions
+from imgkmeans_cli.command import flag, image_command, task_option
+from imgkmeans_cli.commands import labels
+from imgkmeans_cli.console import counted
+from imgkmeans_cli.job import Job, JobResult, saving
+from imgkmeans_cli.options import FILE, pixel_size
 
-_FINDING = ForegroundOptions.__annotations__
+option = partial(task_option, ForegroundOptions)
+
 _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or save as PNG")
 
 
 @image_command(
     formats=(*MASK_FORMATS, "jpeg"),
-    table=True,
-    coco=True,
+    labels=True,
     examples=[
         "foreground shoe.jpg --cutout",
         "foreground products/ --fill white --size 1600x1600 --padding 80 --shadow -o shop/",
@@ -37,51 +33,23 @@ _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or 
         "foreground plate/ --scene cells --bands 0 --labels --table cells.csv -o masks/",
     ],
 )
-@click.option(
-    "--scene",
-    type=click.Choice(get_args(Scene)),
-    default=ForegroundOptions.scene,
-    help="What to look for; an object by default.",
-)
-@click.option(
-    "--features",
-    type=click.Choice(get_args(Features)),
-    help="Find an object with a pretrained network; needs imgkmeans[semantic].",
-)
-@click.option(
-    "--box", type=NumberList(click.FLOAT), metavar="LEFT,TOP,RIGHT,BOTTOM", help="Where it lies."
-)
-@click.option(
-    "--hints", type=FILE, help="An image or trimap: 1 foreground, 2 background, 0 unknown."
-)
-@click.option(
-    "--polarity",
-    type=click.Choice(get_args(Polarity)),
-    default=ForegroundOptions.polarity,
-    help="Whether ink or cells are darker or lighter than their ground.",
-)
-@bands_option
-@click.option(
-    "--sensitivity",
-    type=click.FloatRange(0, 1),
-    default=ForegroundOptions.sensitivity,
-    help="More finds fainter ink or cells.",
-)
-@click.option(
-    "--min-size",
-    type=click.IntRange(0),
-    default=ForegroundOptions.min_size,
-    help="Leave out objects of fewer pixels.",
-)
-@click.option("--clear-border", is_flag=True, help="Leave out objects that touch the border.")
-@spacing_option
-@click.option("--largest", is_flag=True, help="Keep only the largest connected part.")
-@click.option("--invert", is_flag=True, help="Swap foreground and background.")
-@click.option("--labels", is_flag=True, help="Write the objects' numbers, not the mask.")
-@gray_option
-@click.option("--cutout", is_flag=True, help="Write the subject on transparency, not the mask.")
+@option("--scene", "What to look for.")
+@labels.features_option
+@option("--box", "Where it lies.", metavar="LEFT,TOP,RIGHT,BOTTOM")
+@option("--hints", "An image or trimap: 1 foreground, 2 background, 0 unknown.", type=FILE)
+@option("--polarity", "Whether ink or cells are darker or lighter than their ground.")
+@labels.bands_option
+@option("--sensitivity", "From 0 to 1; more finds fainter ink or cells.")
+@option("--min-size", "Leave out objects of fewer pixels.")
+@option("--clear-border", "Leave out objects that touch the border.")
+@labels.spacing_option
+@flag("--largest", "Keep only the largest connected part.")
+@flag("--invert", "Swap foreground and background.")
+@flag("--labels", "Write the objects' numbers, not the mask.")
+@labels.gray_option
+@flag("--cutout", "Write the subject on transparency, not the mask.")
 @click.option("--fill", metavar="COLOR", help="Write the subject on this colour, not the mask.")
-@click.option("--crop", is_flag=True, help="Cut the output to the foreground.")
+@flag("--crop", "Cut the output to the foreground.")
 @click.option(
     "--size",
     type=pixel_size,
@@ -89,11 +57,13 @@ _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or 
     help="Shrink the output to this longer side, or centre the subject on exactly this size.",
 )
 @click.option("--padding", type=click.IntRange(0), help="Its margin, for --crop or an exact size.")
-@click.option("--shadow", is_flag=True, help="Keep its shadow on a plain backdrop in the cut-out.")
-@overlay_option
+@flag("--shadow", "Keep its shadow on a plain backdrop in the cut-out.")
+@labels.overlay_option
 def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **options: Any) -> Job:
     """Separate subjects, ink or cells from their background."""
-    ForegroundOptions(**{name: options[name] for name in options.keys() & _FINDING})
+    ForegroundOptions(
+        **{name: options[name] for name in options if hasattr(ForegroundOptions, name)}
+    )
     size = None if options["size"] is None else check_size(options["size"])
     if isinstance(size, tuple):
         from imgkmeans.imaging.framing import check_margin
@@ -160,17 +130,17 @@ def separate(
         summary,
         facts,
         save,
-        found.overlay,
+        thumbnail=picture if cutout else partial(shown.overlay, fill=True),
+        extras={"overlay.png": saving(found.overlay)},
         table=found.table,
         annotations=lambda tolerance: found.objects.annotations(tolerance),
-        thumbnail=picture if cutout else partial(shown.overlay, fill=True),
         doubt=found.doubt,
-        advice=_advice(options, found._source.kind == "rgb") if found.doubt else "",
+        advice=_advice(options, is_color="color" in found.table()) if found.doubt else "",
     )
 
 
 def _advice(options: dict[str, Any], is_color: bool) -> str:
-    """What may mend a doubtful mask."""
+    """What to try if a mask is doubtful."""
     if options["scene"] != "object":
         return ""
     if not is_color:

@@ -13,7 +13,7 @@ from imgkmeans_cli.job import Job
 
 
 def with_hints(hints: Path, job: Job, images: Sequence[Found], output_folder: str | None) -> Job:
-    """The job, with their hints for the images that have some. Only those are fitted on."""
+    """Give each image the hints that match it. A shared model learns from those images alone."""
     if output_folder and hints.is_dir() and lies_within(output_folder, hints):
         raise OptionError(
             f"Outputs in {hints} would be taken for hints; name another place with -o."
@@ -30,11 +30,9 @@ def with_hints(hints: Path, job: Job, images: Sequence[Found], output_folder: st
     shared = job.shared and job.shared._replace(
         fit=partial(job.shared.fit, hints=list(paired.values())), images=list(paired)
     )
-    note = (
-        f"No image matches {counted(len(spare), 'file')} of hints, such as {spare[0]}."
-        if spare
-        else ""
-    )
+    note = ""
+    if spare:
+        note = f"No image matches {counted(len(spare), 'file')} of hints, such as {spare[0]}."
     own_options = {image: {"hints": file} for image, file in paired.items()}
     return job._replace(shared=shared, own_options=own_options, note=note)
 

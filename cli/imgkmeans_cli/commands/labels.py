@@ -2,81 +2,74 @@
 
 from collections.abc import Callable
 from functools import partial
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from imgkmeans.io.formats import LABEL_FORMATS, PAINTED_FORMATS
-from imgkmeans_cli.command import Job, JobResult
+from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans_cli.command import flag, task_option
+from imgkmeans_cli.console import counted
+from imgkmeans_cli.job import Job, JobResult, encode, saving
 
 if TYPE_CHECKING:
     from imgkmeans.segmentation.result import Segmentation
 
 OUTPUT_FORMATS = tuple(dict.fromkeys(LABEL_FORMATS + PAINTED_FORMATS))
-_NEED_PAINT = {
-    format: "labels; add --paint, or save as PNG or TIFF"
-    for format in PAINTED_FORMATS
-    if format not in LABEL_FORMATS
-}
+_NEED_PAINT = dict.fromkeys(
+    set(PAINTED_FORMATS) - set(LABEL_FORMATS), "labels; add --paint, or save as PNG or TIFF"
+)
 
-
-class NumberList(click.ParamType):
-    """Numbers with commas between them."""
-
-    name = "numbers"
-
-    def __init__(self, each: click.ParamType) -> None:
-        self.each = each
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        parts = value.split(",") if isinstance(value, str) else value
-        return tuple(self.each.convert(part, param, ctx) for part in parts)
-
-
-features_option = click.option(
+_option = partial(task_option, SegmentOptions)
+features_option = _option(
     "--features",
+    "Go by what a pretrained network sees; needs imgkmeans[semantic].",
     type=click.Choice(["semantic"]),
-    help="Go by what a pretrained network sees; needs imgkmeans[semantic].",
 )
-overlay_option = click.option("--overlay", is_flag=True, help="Also draw the result on the image.")
-gray_option = click.option(
-    "--gray", is_flag=True, help="Write labels as plain grey values, for OpenCV."
-)
-paint_option = click.option(
-    "--paint", is_flag=True, help="Write the picture in mean colours, not the labels."
-)
-bands_option = click.option(
-    "--bands", type=NumberList(click.IntRange(0)), metavar="N,N,...", help="Use these, from 0."
-)
-spacing_option = click.option(
-    "--spacing",
-    type=NumberList(click.FloatRange(0, min_open=True)),
-    metavar="[Z,]Y,X",
-    help="A pixel's size along each axis.  [default: the file's]",
-)
+bands_option = _option("--bands", "Use these, counted from 0.", metavar="N,N,...")
+spacing_option = _option("--spacing", "A pixel's size; the file's by default.", metavar="[Z,]Y,X")
+overlay_option = flag("--overlay", "Also draw the result on the image.")
+gray_option = flag("--gray", "Write labels as plain grey values, for OpenCV.")
+paint_option = flag("--paint", "Write the picture in mean colours, not the labels.")
+
+
+def name_list(text: str) -> str | list[str]:
+    """Names with commas between them, or the word "folders"."""
+    return text if text == "folders" else [name.strip() for name in text.split(",")]
 
 
 def label_job(run: Callable[..., JobResult], name: str, paint: bool, overlay: bool) -> Job:
     """The job that writes labels under this name, or else their painted picture."""
-    extras, unsuitable = ("overlay.png",) * overlay, None if paint else _NEED_PAINT
+    extras, unsuitable = ("overlay.png",) * overlay, {} if paint else _NEED_PAINT
     return Job(run, "painted" if paint else name, extras, "tiff", unsuitable)
 
 
 def label_result(
-    result: "Segmentation",
-    summary: str,
-    gray: bool,
-    paint: bool,
-    category: str | None = None,
-    **facts: Any,
+    result: "Segmentation", summary: str, gray: bool, paint: bool, **facts: Any
 ) -> JobResult:
-    """A label map as a job's result. Its labels are classes, or things of one `category`."""
+    """A label map as a job's result."""
+    save = partial(result.save, gray=gray, paint=paint)
     return JobResult(
         summary,
         {"count": result.count, **facts},
-        save=partial(result.save, gray=gray, paint=paint),
-        picture=result.overlay,
+        save,
+        thumbnail=lambda: BytesIO(encode(save, "tiff")) if paint else result.overlay(fill=True),
+        extras={
+            "overlay.png": saving(result.overlay),
+            "preview.png": saving(result.preview),
+            "memberships.tif": result.save_memberships,
+        },
         table=result.table,
-        annotations=partial(result.annotations, category=category),
-        thumbnail=result._painted if paint else partial(result.overlay, fill=True),
+        annotations=result.annotations,
     )
+
+
+def partition(
+    task: Callable, noun: str, image: Any, gray: bool, paint: bool, **options: Any
+) -> JobResult:
+    """Cut one image into superpixels or regions. All are annotated, however small."""
+    result = task(image, **options)
+    annotations = partial(result.annotations, category=noun, min_size=0)
+    found = label_result(result, counted(result.count, noun), gray, paint)
+    return found._replace(annotations=annotations)

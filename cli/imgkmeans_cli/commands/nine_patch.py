@@ -11,6 +11,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.quantization.api import quantize
 from imgkmeans.quantization.result import Quantized
 
+# Clear, white, black and red: the only colours that Android allows on the border.
 _MARKS = np.array([(0, 0, 0, 0), (255, 255, 255, 255), (0, 0, 0, 255), (255, 0, 0, 255)])
 _SPOILED = "the marks on its nine-patch border would change"
 
@@ -22,7 +23,7 @@ def is_nine_patch(image: Any) -> bool:
 
 
 def quantize_nine_patch(image: Any, **options: Any) -> tuple[Quantized, str | None]:
-    """Quantize with the border as it is. Give a doubt if the palette cannot hold its marks."""
+    """Quantize, and restore the border's marks. Also return a doubt if the palette lacks them."""
     if options["size"] is not None:
         raise InputError("A nine-patch's marks cannot be resized; leave it out with --exclude.")
     reading = {name: options.pop(name) for name in ReadOptions.__annotations__ if name in options}

@@ -4,20 +4,20 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 import imgkmeans as ik
 from imgkmeans.io.formats import PALETTE_FORMATS
-from imgkmeans.quantization.options import ExtractOptions, Style
-from imgkmeans_cli.command import Job, JobResult, counted, image_command
-from imgkmeans_cli.commands.fitting_options import (
-    COLORS,
-    count_or_auto,
-    fitting_options,
-    read_colors,
-)
+from imgkmeans.quantization.options import ExtractOptions
+from imgkmeans_cli.command import flag, image_command, task_option
+from imgkmeans_cli.commands import fitting_options
+from imgkmeans_cli.commands.fitting_options import read_colors
+from imgkmeans_cli.console import counted
+from imgkmeans_cli.job import Job, JobResult
+
+option = partial(task_option, ExtractOptions)
 
 
 @image_command(
@@ -31,38 +31,26 @@ from imgkmeans_cli.commands.fitting_options import (
         "palette holiday/ --shared --colors 8 -o holiday.css",
     ],
 )
-@click.option(
-    "-c",
-    "--colors",
-    type=count_or_auto,
-    default=str(ExtractOptions.colors),
-    metavar="N|auto",
-    help=f"At most so many; {ExtractOptions.colors} by default.",
-)
-@click.option(
-    "--style",
-    type=click.Choice(get_args(Style)),
-    default=ExtractOptions.style,
-    help="The colours that fill the picture (the default), or those that catch the eye.",
-)
-@click.option("--ignore", type=COLORS, multiple=True, help="Colours to leave out, such as white.")
-@click.option("--shared", is_flag=True, help="Give one palette for all the images together.")
-@fitting_options
+@option("-c -k --colors", "At most so many.")
+@option("--style", "The colours that fill the picture, or those that catch the eye.")
+@option("--ignore", "Colours to leave out, such as white.", **fitting_options.COLORS)
+@flag("--shared", "Give one palette for all the images together.")
+@fitting_options.keep_option
+@fitting_options.space_option
+@fitting_options.effort_option
+@fitting_options.algorithm_option
+@fitting_options.init_option
 def command(shared: bool, **options: Any) -> Job:
     """List the dominant colours of images, most common first."""
     for name in "keep", "ignore":
         options[name] = read_colors(options[name], f"--{name}")
-    ExtractOptions(**{name: options[name] for name in ("style", "algorithm", "init")})
-    return Job(
-        partial(extract, display=choose_display(), **options),
-        name=None,
-        together=shared,
-        needs_color=True,
-    )
+    ExtractOptions(**options)  # refuses bad ones before any file is read
+    run = partial(extract, display=choose_display(), **options)
+    return Job(run, name=None, together=shared, needs_color=True)
 
 
 def choose_display() -> str:
-    """Bare hex lines for a program to read; for a person, shares, roles and swatches if welcome."""
+    """A program gets bare hex codes. A person also gets shares, roles and coloured swatches."""
     if not sys.stdout.isatty():
         return "bare"
     return "plain" if os.environ.get("NO_COLOR") else "swatches"
@@ -86,8 +74,7 @@ def extract(images: Any, display: str, **options: Any) -> JobResult:
 def describe(palette: "ik.Palette", display: str) -> Iterator[str]:
     """A line for each colour, with its share and its role."""
     names = {role.color: name for name, role in palette.roles().items()}
-    for color, code, share in zip(
-        palette.colors.tolist(), palette.hex, palette.shares, strict=True
-    ):
+    colors = palette.colors.tolist()
+    for color, code, share in zip(colors, palette.hex, palette.shares, strict=True):
         swatch = click.style(" " * 8, bg=tuple(color[:3])) + " " if display == "swatches" else ""
         yield f"{swatch}{code} {share:6.1%}  {names.get(code, '')}".rstrip()

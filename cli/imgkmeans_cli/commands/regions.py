@@ -3,49 +3,28 @@
 from functools import partial
 from typing import Any
 
-import click
-
 import imgkmeans as ik
 from imgkmeans.segmentation.options import RegionOptions
-from imgkmeans_cli.command import Job, JobResult, counted, image_command
-from imgkmeans_cli.commands.fitting_options import count_or_auto
-from imgkmeans_cli.commands.labels import (
-    OUTPUT_FORMATS,
-    features_option,
-    gray_option,
-    label_job,
-    label_result,
-    overlay_option,
-    paint_option,
-)
+from imgkmeans_cli.command import image_command, task_option
+from imgkmeans_cli.commands import labels
+from imgkmeans_cli.job import Job
 
 
 @image_command(
-    formats=OUTPUT_FORMATS,
-    table=True,
-    coco=True,
+    formats=labels.OUTPUT_FORMATS,
+    labels=True,
     examples=[
         "regions photo.jpg --overlay",
         "regions photos/ --count 12 --format json --table regions.csv -o masks/",
     ],
 )
-@click.option(
-    "--count",
-    type=count_or_auto,
-    default=RegionOptions.count,
-    metavar="N|auto",
-    help="How many; auto by default.",
-)
-@features_option
-@overlay_option
-@paint_option
-@gray_option
-def command(overlay: bool, **options: Any) -> Job:
+@task_option(RegionOptions, "-k --count", "How many.")
+@labels.features_option
+@labels.overlay_option
+@labels.paint_option
+@labels.gray_option
+def command(overlay: bool, paint: bool, gray: bool, **options: Any) -> Job:
     """Split images into connected, object-sized regions."""
-    return label_job(partial(divide, **options), "regions", options["paint"], overlay)
-
-
-def divide(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
-    """Find one image's regions."""
-    result = ik.regions(image, **options)
-    return label_result(result, counted(result.count, "region"), gray, paint, "region")
+    RegionOptions(**options)  # refuses bad ones before any file is read
+    run = partial(labels.partition, ik.regions, "region", paint=paint, gray=gray, **options)
+    return labels.label_job(run, "regions", paint, overlay)

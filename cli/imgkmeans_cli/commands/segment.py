@@ -2,29 +2,24 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
-from imgkmeans.segmentation.options import SegmentOptions, Space
-from imgkmeans_cli.command import FILE, Job, JobResult, SharedFit, counted, image_command
-from imgkmeans_cli.commands.fitting_options import algorithm_option, count_or_auto, init_option
+from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans_cli.command import flag, image_command, task_option
+from imgkmeans_cli.commands import labels
+from imgkmeans_cli.commands.fitting_options import algorithm_option, init_option
 from imgkmeans_cli.commands.hints import with_hints
-from imgkmeans_cli.commands.labels import (
-    OUTPUT_FORMATS,
-    bands_option,
-    features_option,
-    gray_option,
-    label_job,
-    label_result,
-    overlay_option,
-    paint_option,
-    spacing_option,
-)
+from imgkmeans_cli.console import counted
+from imgkmeans_cli.job import Job, JobResult, SharedFit
+from imgkmeans_cli.options import FILE
 from imgkmeans_cli.run.naming import has_many_inputs
+
+option = partial(task_option, SegmentOptions)
 
 _DEFAULT = click.core.ParameterSource.DEFAULT
 _NOT_COMPARABLE = (
@@ -33,68 +28,53 @@ _NOT_COMPARABLE = (
 )
 
 
-def strength_or_auto(text: str) -> float | str:
-    """A number, or the word auto."""
-    return text if text == "auto" else float(text)
-
-
 @image_command(
-    formats=OUTPUT_FORMATS,
-    table=True,
-    coco=True,
+    formats=labels.OUTPUT_FORMATS,
+    labels=True,
     chunked=True,
     examples=[
         "segment photo.jpg --classes 6 --spatial 0.3 --overlay",
         "segment scans/ --classes 4 --shared --table areas.csv -o labels/",
         "segment tiles/ --hints strokes/ --table areas.csv -o labels/",
         "segment new-scans/ --model labels/shared-model.json -o new-labels/",
-        "segment scene.tif --classes 6 -o classes.geojson",
+        "segment scene.tif --classes 2 --names water,land -o classes.geojson",
         "segment photo.jpg --classes 8 --min-size 200 --paint --tolerance 1 -o poster.svg",
         "segment landsat.tif --space raw --bands 2,3,4 --algorithm gmm --memberships",
     ],
 )
+@option("-c -k --classes", "How many.")
 @click.option(
-    "-c",
-    "--classes",
-    type=count_or_auto,
-    metavar="N|auto",
-    help=f"How many; {SegmentOptions.classes} by default.",
+    "--names", type=labels.name_list, metavar="A,B,...", help="The classes' names, dark to light."
 )
 @click.option(
     "--hints",
     type=click.Path(exists=True, resolve_path=True, path_type=Path),
     help="Strokes or labels to learn the classes from: a file, or a folder matched by name.",
 )
-@features_option
-@click.option(
-    "--space",
-    type=click.Choice(get_args(Space)),
-    help="What to compare; by default perceived colour, one band's intensity, or raw bands.",
-)
-@click.option("--spatial", type=click.FloatRange(0), help="Weight of position; 1 equals colour.")
-@click.option("--texture", type=click.FloatRange(0), help="Weight of local grain; try 1.")
-@click.option(
-    "--smooth",
-    type=strength_or_auto,
-    metavar="X|auto",
-    help="How hard to clean up speckle; by default 1, but 0 for plain grey or bands.",
-)
-@click.option("--min-size", type=click.IntRange(0), help="Absorb components of fewer pixels.")
-@bands_option
-@spacing_option
+@labels.features_option
+@option("--space", "What to compare; auto is perceived colour, one band's intensity, or raw bands.")
+@option("--spatial", "Weight of position; 1 equals colour.")
+@option("--texture", "Weight of local grain; try 1.")
+@option("--smooth", "How hard to clean up speckle; auto is 1, but 0 for plain grey or bands.")
+@option("--min-size", "Absorb components of fewer pixels.")
+@labels.bands_option
+@labels.spacing_option
 @algorithm_option
 @init_option
-@click.option("--shared", is_flag=True, help="Fit one model to all the images, and save it.")
+@flag("--shared", "Fit one model to all the images, and save it.")
 @click.option("--model", type=FILE, help="Apply a saved model instead of fitting.")
-@overlay_option
-@click.option("--memberships", is_flag=True, help="Also write a soft algorithm's shares as TIFF.")
-@paint_option
-@gray_option
+@labels.overlay_option
+@flag("--preview", "Also write a sheet of the image, its classes and their shares.")
+@flag("--memberships", "Also write a soft algorithm's shares as TIFF.")
+@labels.paint_option
+@labels.gray_option
 def command(
+    names: str | list[str] | None,
     hints: Path | None,
     shared: bool,
     model: Path | None,
     overlay: bool,
+    preview: bool,
     memberships: bool,
     gray: bool,
     paint: bool,
@@ -104,7 +84,8 @@ def command(
     context = click.get_current_context()
     origin, inputs = context.get_parameter_source, context.params["inputs"]
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
-    checked, run = SegmentOptions(**options), partial(classify, gray=gray, paint=paint, **options)
+    checked = SegmentOptions(**options)
+    run = partial(classify, names=names, gray=gray, paint=paint, **options)
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
     if model:
@@ -116,28 +97,32 @@ def command(
     elif hints:
         checked.check_for_hints(options.get("classes"))
         shared = shared or has_many_inputs(inputs)
+    if names == "folders":
+        raise OptionError("--names folders is for foreground; give a name for each class.")
+    if names and not (hints or model) and checked.classes not in ("auto", len(names)):
+        raise OptionError(f"Give --classes {len(names)}, or {checked.classes} names.")
     if memberships and not checked.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
         raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
     sharing = SharedFit("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
-    job = label_job(run, "labels", paint, overlay)
+    job = labels.label_job(run, "labels", paint, overlay)
     return job._replace(
-        extras=(*job.extras, *["memberships.tif"] * memberships),
+        extras=(*job.extras, *["preview.png"] * preview, *["memberships.tif"] * memberships),
         shared=sharing if shared else None,
         note="" if shared or model else _NOT_COMPARABLE,
         for_images=partial(with_hints, hints) if hints else None,
     )
 
 
-def classify(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
+def classify(image: Any, names: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Segment one image."""
     result = ik.segment(image, **options)
-    facts: dict[str, Any] = {"centers": result.centers.tolist()}
-    if result.thresholds is not None:
-        facts["thresholds"] = result.thresholds.tolist()
-    summary = counted(result.count, "class")
-    if result._model and result._model.colors:
-        facts["stroke_colors"] = colors = ["#" + bytes(rgb).hex() for rgb in result._model.colors]
+    result.names = names
+    model, summary = result.model, counted(result.count, "class")
+    assert model
+    facts = {name: getattr(result, name) for name in ("names", "centers", "thresholds")}
+    if model.colors:
+        facts["stroke_colors"] = colors = ["#" + bytes(rgb).hex() for rgb in model.colors]
         summary += f", painted {', '.join(colors)}"
-    product = label_result(result, summary, gray, paint, **facts)
-    return product._replace(extras={"memberships.tif": result.save_memberships})
+    known = {name: value for name, value in facts.items() if value is not None}
+    return labels.label_result(result, summary, gray, paint, **known)

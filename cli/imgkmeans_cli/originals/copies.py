@@ -1,4 +1,4 @@
-"""The copy that stands in for an image that would not shrink: its look, and nothing private."""
+"""The copy of an image that would not shrink. It looks the same, but holds nothing private."""
 
 from contextlib import suppress
 from io import BytesIO
@@ -16,7 +16,7 @@ from imgkmeans_cli.options import STREAM
 from imgkmeans_cli.originals.data_signs import hides_picture
 
 _MAY_HIDE_COLOR = "png", "webp", "tiff", "bmp", "avif", "heic"
-_RIPPLES = 8  # pixels beside what is visible, over which a lossy codec spreads its colours
+_RINGING = 8  # how many pixels a lossy codec spreads visible colours into the clear area
 
 
 def public_copy(original: bytes, path: str, max_pixels: int | None) -> tuple[str, bytes]:
@@ -43,7 +43,7 @@ def public_copy(original: bytes, path: str, max_pixels: int | None) -> tuple[str
 
 
 def _has_erased_pixels(data: bytes, max_pixels: int | None) -> bool:
-    """One colour under all clear pixels tells nothing, nor do the ripples of a lossy codec."""
+    """Whether clear pixels hide more than one flat colour, or than a lossy codec's ringing."""
     if sniff(BytesIO(data)) not in _MAY_HIDE_COLOR:
         return False
     with suppress(Error):  # what cannot be read is copied as it is, and counts as failed
@@ -51,7 +51,7 @@ def _has_erased_pixels(data: bytes, max_pixels: int | None) -> bool:
         if not source.has_alpha:
             return False
         if has_lossy_coding(BytesIO(data), source.metadata.format):
-            near = np.array([dilate(frame[..., -1] > 0, _RIPPLES) for frame in source.pixels])
+            near = np.array([dilate(frame[..., -1] > 0, _RINGING) for frame in source.pixels])
             return hides_picture(np.where(near[..., None], source.white, source.pixels))
         hidden = source.pixels[source.pixels[..., -1] == 0]
         return bool(np.any(hidden != hidden[:1]))

@@ -1,4 +1,4 @@
-"""Signs that an image's values are data, which a change that no eye sees would still spoil.
+"""Signs that an image's values are data, which even an invisible change would spoil.
 
 A picture has soft edges, and its channels change together, because most of its detail is light and
 shade. Label maps lack the first; packed textures and numbers split over channels lack the second.
@@ -9,22 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.imaging.depth import to_depth, to_rgba
-from imgkmeans.quantization.fitting.histogram import count_colors
 
-_SAMPLE = 1 << 18  # pixels, in whole rows
-_FEWEST = 64  # sampled pixels, below which a share of them says nothing
-_FEW_COLORS = 256
-_ROUNDING = 2  # levels by which the neighbours in a smooth gradient may differ
-_EDGE = 24  # levels of a second difference that noise does not reach
+_SAMPLE = 1 << 18  # about how many pixels are looked at, in whole rows
+_FEWEST = 64  # a test on fewer of them than this is not trusted
+_ROUNDING = 2  # levels by which neighbours in a smooth gradient may differ
+_EDGE = 24  # a difference of so many levels is an edge, and not noise
 _HIDDEN_DETAIL = 400  # pixels, about a word of text; editors leave fewer specks around an icon
-_DARK = 64  # a picture has some level above this
-_MOST_THIN = 0.15  # of the pixels at borders: class maps have about 0.05, and text 0.5
-_MOST_BLENDS = 0.2  # of the colours at borders, those that fill no area
+_DARK = 64  # every real picture has some level above this
+_MOST_THIN = 0.15  # the share of border pixels in thin lines: 0.05 in class maps, and 0.5 in text
+_MOST_BLENDS = 0.2  # the share of a class map's border colours that may occur only in thin lines
 _UNRELATED = 0.25, 0.42  # the `_gray_share` of independent channels is 1/3; photos have over 0.7
-_UNIT_TOLERANCE, _UNIT_SHARE = 0.05, 0.8
+_UNIT_TOLERANCE, _UNIT_SHARE = 0.05, 0.8  # how near to 1 a normal's length is, and how often
 
 
-class _Crosses(NamedTuple):
+class _Neighborhoods(NamedTuple):
     """Sampled pixels and their four neighbours, each as 8-bit RGBA of shape (4, count)."""
 
     center: np.ndarray
@@ -34,7 +32,7 @@ class _Crosses(NamedTuple):
     below: np.ndarray
 
     @classmethod
-    def of(cls, pixels: np.ndarray) -> "_Crosses":
+    def of(cls, pixels: np.ndarray) -> "_Neighborhoods":
         rows = pixels.reshape(-1, *pixels.shape[2:])
         chosen = np.arange(1, len(rows) - 1, _row_step(pixels))
         above, own, below = (
@@ -44,30 +42,33 @@ class _Crosses(NamedTuple):
         parts = own[..., 1:-1], own[..., :-2], own[..., 2:], above[..., 1:-1], below[..., 1:-1]
         return cls(*(part.astype(np.int16, order="C").reshape(4, -1) for part in parts))
 
-    def where(self, chosen: np.ndarray) -> "_Crosses":
-        return _Crosses(*(each.compress(chosen, axis=1) for each in self))
+    def where(self, chosen: np.ndarray) -> "_Neighborhoods":
+        return _Neighborhoods(*(each.compress(chosen, axis=1) for each in self))
 
     def steps(self) -> np.ndarray:
         """The greatest difference of any channel from each neighbour, of shape (4, count)."""
         return np.array([np.abs(each - self.center).max(0) for each in self[1:]])
 
-    def bends(self) -> np.ndarray:
-        """The colours' second differences, across and then down, of shape (3, 2 * count)."""
+    def second_differences(self) -> np.ndarray:
+        """Those of red, green and blue, across and then down, of shape (3, 2 * count)."""
         center, left, right, above, below = (each[:3] for each in self)
         return np.hstack([2 * center - left - right, 2 * center - above - below])
 
 
-def sign_of_data(pixels: np.ndarray) -> str | None:
-    """Why (frames, height, width, channels) pixels seem to be data, if they do."""
-    crosses = _Crosses(*(each * (each[3] > 0) for each in _Crosses.of(pixels)))
-    if _are_small_numbers(crosses.center[:3]) and may_be_classes(pixels):
+def sign_of_data(pixels: np.ndarray, palette: np.ndarray | None) -> str | None:
+    """Why (frames, height, width, channels) pixels seem to be data, if they do.
+
+    `palette` has their distinct RGBA colours, or is None if there are more than 256.
+    """
+    sample = _Neighborhoods(*(each * (each[3] > 0) for each in _Neighborhoods.of(pixels)))
+    if _are_small_numbers(sample.center[:3]) and may_be_classes(palette):
         return "its values are too small for a picture, and may be labels"
-    if _is_hard(crosses.center[3]) and _are_regions(crosses):
+    if _is_hard(sample.center[3]) and _are_regions(sample):
         return "it has only flat regions with hard borders, which may be labels"
-    if count_colors(pixels, None, _FEW_COLORS) is not None:  # they may be unrelated by chance
+    if palette is not None:  # so few colours may pass the tests below by chance
         return None
     # Faint pixels have imprecise colours, and flat ones may be a mere background.
-    solid = crosses.where(np.min([each[3] for each in crosses], axis=0) >= _DARK)
+    solid = sample.where(np.min([each[3] for each in sample], axis=0) >= _DARK)
     detail = solid.where(solid.steps().max(0) > 0)
     if detail.center.shape[1] >= _FEWEST and _are_unrelated(detail):
         return "its channels are unrelated, as in a map of heights, normals or materials"
@@ -77,19 +78,18 @@ def sign_of_data(pixels: np.ndarray) -> str | None:
     return None
 
 
-def may_be_classes(pixels: np.ndarray) -> bool:
+def may_be_classes(palette: np.ndarray | None) -> bool:
     """Whether there are few colours and no soft alpha, as in a noisy class map or in pixel art."""
-    histogram = count_colors(pixels, None, _FEW_COLORS)
-    return histogram is not None and _is_hard(histogram.colors[:, 3])
+    return palette is not None and _is_hard(palette[:, 3])
 
 
 def hides_picture(pixels: np.ndarray) -> bool:
     """Whether there is detail under clear pixels, and not just the fills and streaks of editors."""
     if pixels.shape[-1] % 2:
         return False
-    crosses = _Crosses.of(pixels)
-    hidden = crosses.where(np.max([each[3] for each in crosses], axis=0) == 0)
-    across, down = np.split(np.abs(hidden.bends()).max(0), 2)
+    sample = _Neighborhoods.of(pixels)
+    hidden = sample.where(np.max([each[3] for each in sample], axis=0) == 0)
+    across, down = np.split(np.abs(hidden.second_differences()).max(0), 2)
     detail = np.count_nonzero(np.minimum(across, down) > _ROUNDING)
     return bool(detail * _row_step(pixels) >= _HIDDEN_DETAIL)
 
@@ -103,13 +103,13 @@ def _is_hard(alpha: np.ndarray) -> bool:
 
 
 def _are_small_numbers(colors: np.ndarray) -> bool:
-    """Class numbers count up from 0, and 255 often marks what is unlabelled."""
+    """Whether all values are as low as class numbers, apart from 255, which marks no label."""
     return bool(0 < colors[colors < 255].max(initial=0) < _DARK and np.ptp(colors, axis=1).any())
 
 
-def _are_regions(crosses: _Crosses) -> bool:
+def _are_regions(sample: _Neighborhoods) -> bool:
     """Whether borders are plain steps between areas: no strokes, blends or bands of a gradient."""
-    steps = crosses.steps()
+    steps = sample.steps()
     differs, at_border = steps > 0, steps.max(0) > 0
     if np.count_nonzero(at_border) < _FEWEST:
         return False
@@ -117,28 +117,30 @@ def _are_regions(crosses: _Crosses) -> bool:
     is_banded = steps.max() <= _ROUNDING or np.mean(steps[differs] > 1) < _MOST_THIN
     if is_banded or is_thin[at_border].mean() > _MOST_THIN:
         return False
-    keys = np.ravel_multi_index(tuple(crosses.center[:3]), (256,) * 3)
+    keys = np.ravel_multi_index(tuple(sample.center[:3]), (256,) * 3)
     fills_area = np.isin(np.unique(keys[at_border]), keys[~is_thin])
     return bool(1 - fills_area.mean() <= _MOST_BLENDS)
 
 
-def _are_unit_vectors(detail: _Crosses) -> bool:
-    """A tangent-space map may leave out z; then x and y scatter about 0 within the unit circle."""
+def _are_unit_vectors(detail: _Neighborhoods) -> bool:
+    """Whether colours are normals. If z is left out, x and y scatter within the unit circle."""
     vectors = detail.center[:3] / 127.5 - 1
     if np.mean(np.abs(np.linalg.norm(vectors, axis=0) - 1) < _UNIT_TOLERANCE) > _UNIT_SHARE:
         return True
     x, y = vectors[:2]
     is_centered = np.hypot(x.mean(), y.mean()) < 2 * _UNIT_TOLERANCE
     in_circle = np.hypot(x, y).max() < 1 + _UNIT_TOLERANCE
-    return bool(is_centered and in_circle and _gray_share(detail.bends()) < _UNRELATED[1])
+    return bool(
+        is_centered and in_circle and _gray_share(detail.second_differences()) < _UNRELATED[1]
+    )
 
 
-def _are_unrelated(detail: _Crosses) -> bool:
+def _are_unrelated(detail: _Neighborhoods) -> bool:
     """Whether a channel is unused, or an edge in one says nothing of the others."""
     if detail.center[:3].max(1).min() <= _ROUNDING:
         return True
-    bends = detail.bends()
-    edges = bends[:, np.abs(bends).max(0) >= _EDGE]
+    changes = detail.second_differences()
+    edges = changes[:, np.abs(changes).max(0) >= _EDGE]
     return edges.shape[1] >= _FEWEST and _UNRELATED[0] < _gray_share(edges) < _UNRELATED[1]
 
 

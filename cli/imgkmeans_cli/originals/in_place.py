@@ -21,8 +21,9 @@ from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 from imgkmeans.quantization.fitting.histogram import count_colors
+from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans_cli.console import counted
-from imgkmeans_cli.job import NO_SMALLER, ColorRequest, JobResult, KeepOriginal, encode
+from imgkmeans_cli.job import NO_SMALLER, JobResult, KeepOriginal, encode
 from imgkmeans_cli.originals.data_signs import hides_picture, may_be_classes, sign_of_data
 
 _PALETTE_SIZE = 256
@@ -38,7 +39,8 @@ class Rewrite:
     signature: ClassVar[bytes]
 
     path: Path
-    request: ColorRequest
+    request: QuantizeOptions
+    is_shared: bool
     reading: Mapping[str, Any]
     strip: bool
 
@@ -63,8 +65,8 @@ class Rewrite:
 
     def run(self, job: Callable[..., JobResult]) -> tuple[JobResult, bytes]:
         """Run the job on the stored numbers; return its result and the whole new file."""
-        self._check()
-        result = job(self._source, **self._options())
+        options = self._prepare()
+        result = job(self._source, **options)
         if result.doubt:
             raise KeepOriginal(result.doubt)
         assert result.save
@@ -83,6 +85,24 @@ class Rewrite:
     def _source(self) -> Source:
         return load(self._stream(self.data), **self.reading)
 
+    @property
+    def _count(self) -> int | None:
+        """The number of colours that was asked for."""
+        return self.request.colors if isinstance(self.request.colors, int) else None
+
+    @property
+    def _has_palette(self) -> bool:
+        return self.request.palette is not None
+
+    @cached_property
+    def _distinct(self) -> np.ndarray | None:
+        """The image's colours, if they fit into a palette or into the number that was asked for."""
+        found = count_colors(self._source.pixels, None, max(self._count or 0, _PALETTE_SIZE))
+        return None if found is None else found.colors
+
+    def _colors_within(self, most: int = _PALETTE_SIZE) -> np.ndarray | None:
+        return None if self._distinct is None or len(self._distinct) > most else self._distinct
+
     def _stream(self, data: bytes) -> BytesIO:
         stream = BytesIO(data)
         stream.name = str(self.path)
@@ -90,11 +110,13 @@ class Rewrite:
 
     def _check_values(self) -> None:
         """Keep a file whose values seem to be data. A given palette is meant to replace them."""
-        if not self.request.has_palette and (sign := sign_of_data(self._source.pixels)):
+        if self._has_palette:
+            return
+        if sign := sign_of_data(self._source.pixels, self._colors_within()):
             raise KeepOriginal(f"{sign}; -o writes a reduced copy")
 
     def _budget(self, taken: int) -> int:
-        """What `max_bytes` leaves for the job's file, beside so many bytes of metadata."""
+        """What `max_bytes` leaves for the job's file, once metadata has `taken` its bytes."""
         assert self.request.max_bytes
         if taken >= self.request.max_bytes:
             raise BudgetError(
@@ -103,14 +125,11 @@ class Rewrite:
         return self.request.max_bytes - taken
 
     def _stripped(self) -> bytes:
+        """The original without its metadata."""
         raise NotImplementedError
 
-    def _check(self) -> None:
-        """Raise if the file is to be left alone."""
-        raise NotImplementedError
-
-    def _options(self) -> dict[str, Any]:
-        """What the job is given besides the user's options."""
+    def _prepare(self) -> dict[str, Any]:
+        """Raise if the file is to be left alone, or else give the job's further options."""
         raise NotImplementedError
 
     def _joined(self, pixels: bytes) -> bytes:
@@ -119,22 +138,20 @@ class Rewrite:
 
 
 class GifRewrite(Rewrite):
-    """Every GIF has a palette, so a block of our own tells one that has lost enough already."""
+    """A reduced GIF is marked with a block of our own, so that a second run leaves it alone."""
 
     kind, signature = "GIF", b"GIF8"
 
     def _stripped(self) -> bytes:
         return gif.strip(self.original)
 
-    def _check(self) -> None:
+    def _prepare(self) -> dict[str, Any]:
         data = self.data
         with as_decoding_errors(str(self.path), "GIF"):
             is_reduced = gif.is_reduced(data)
         if is_reduced:
             raise KeepOriginal("it was reduced already; -o writes a further reduced copy")
         self._check_values()
-
-    def _options(self) -> dict[str, Any]:
         if not self.request.max_bytes:
             return {"format": "gif"}
         return {"format": "gif", "max_bytes": self._budget(gif.kept_bytes(self.data))}
@@ -152,12 +169,23 @@ class PngRewrite(Rewrite):
         is_standard = next(read_chunks(self.original))[0] == b"IHDR"
         return png.strip(self.original, keep_gain_map=True) if is_standard else self.original
 
-    def _check(self) -> None:
+    def _prepare(self) -> dict[str, Any]:
         self._check_container()
         if not self.strip and hides_picture(self._source.pixels):
             raise KeepOriginal("it has a picture under its clear pixels; --strip erases that")
         self._check_values()
         self._check_colors()
+        options: dict[str, Any] = {"keep_profile": True, "format": "png"}
+        if self.request.max_bytes:
+            rest = [body for kind, body in read_chunks(self.data) if kind not in PIXELS]
+            taken = sum(len(body) + 12 for body in rest) + len(png.trailer(self.data))
+            taken += _BACKGROUND_BYTES * (b"bKGD" in self._chunks)
+            # The job's copy of the profile is dropped again, so it must not use up the budget.
+            profile = png.profile_chunk(self._source.metadata)
+            options["max_bytes"] = self._budget(taken) + len(profile)
+        if self._keeps_every_color:
+            options["quality"] = _LOSSLESS
+        return options
 
     def _joined(self, pixels: bytes) -> bytes:
         self._check_result(pixels)
@@ -178,10 +206,10 @@ class PngRewrite(Rewrite):
         """The pixels as they are stored: not turned, and in the file's own colour space."""
         stream = self._stream(unturned(self.data) if self._is_turned else self.data)
         source = load(stream, **self.reading)
-        if source.metadata.profile and self.request.names_srgb:
+        if source.metadata.profile and self._has_given_colors and not self.request.keep_profile:
             raise KeepOriginal("it has its own colour space, and the given colours are sRGB")
         profile = source.metadata.profile
-        if profile is None and self._has_gray_profile:  # it is sRGB's, but needs grey pixels too
+        if profile is None and self._has_gray_profile:  # sRGB, but the result must stay grey
             profile = make_profile(True, SRGB_PRIMARIES, None)
         return replace(source, metadata=source.metadata._replace(profile=profile, dpi=None))
 
@@ -196,20 +224,21 @@ class PngRewrite(Rewrite):
                 raise KeepOriginal("its default image, which is not a frame, would be lost")
             if b"fdAT" not in kinds:
                 raise KeepOriginal("as an animation of one frame it would lose its timing")
-        if self._is_turned and (self.request.has_weights or "mask" in self.reading):
+        if self._is_turned and (self.request.weights is not None or "mask" in self.reading):
             raise KeepOriginal("it is stored turned, unlike the mask or weights")
 
     def _check_colors(self) -> None:
-        """Keep a file that may be reduced already, or be labels or measurements by its type."""
+        """Keep a file whose PNG type suggests labels, measurements or an earlier reduction."""
         bits, color_type = self._header.bits, self._header.color_type
-        count, depth = self.request.colors, self.request.depth
+        count, depth = self._count, self.request.depth
         is_gray = color_type == GRAY or self._has_gray_profile
-        if self.request.has_palette:
-            if self.request.has_quality and (color_type == INDEXED or self._has_gray_profile):
+        if self._has_palette:
+            may_be_reduced = color_type == INDEXED or self._has_gray_profile
+            if self.request.quality is not None and may_be_reduced:
                 raise KeepOriginal("it may be reduced already; leave out --quality to map it")
             return
         most = count or _PALETTE_SIZE
-        found = count_colors(self._source.pixels, None, most)
+        found = self._colors_within(most)
         if is_gray or color_type == INDEXED or (bits == 16 and depth != 8):
             is_reduced = bits < 16 or depth != 8 or color_type == GRAY
         else:
@@ -218,30 +247,16 @@ class PngRewrite(Rewrite):
             reason = f"it has only {counted(len(found), 'colour')}, which may be labels"
             fewer = len(found) // 2
             raise KeepOriginal(f"{reason}; --colors {fewer} reduces it" if fewer > 1 else reason)
-        if color_type == INDEXED and not count:  # its frames blend to further colours
+        if color_type == INDEXED and not count:  # its frames blend into more than 256 colours
             raise KeepOriginal(f"it has a palette already; --colors {most} reduces it")
         if bits == 16 and not (count or depth):
             raise KeepOriginal("it has 16 bits; --colors or --depth reduces it")
-
-    def _options(self) -> dict[str, Any]:
-        options: dict[str, Any] = {"keep_profile": True, "format": "png"}
-        if self.request.max_bytes:
-            rest = [body for kind, body in read_chunks(self.data) if kind not in PIXELS]
-            taken = sum(len(body) + 12 for body in rest) + len(png.trailer(self.data))
-            taken += _BACKGROUND_BYTES * (b"bKGD" in self._chunks)
-            # The job's file embeds the profile, of which only the original's chunks are kept.
-            options["max_bytes"] = self._budget(taken) + len(
-                png.profile_chunk(self._source.metadata)
-            )
-        if self._keeps_every_color:
-            options["quality"] = _LOSSLESS
-        return options
 
     def _check_result(self, new: bytes) -> None:
         has_color = Header.read(BytesIO(new)).has_color
         if b"iCCP" in self._chunks and has_color != self._header.has_color:
             raise KeepOriginal("its colour profile would not suit the new colours")
-        has_numbers = self._header.color_type in (GRAY, INDEXED) and self.request.has_palette
+        has_numbers = self._header.color_type in (GRAY, INDEXED) and self._has_palette
         if not (has_numbers or self._keeps_every_color):
             return
         result = load(BytesIO(new), max_pixels=self.reading.get("max_pixels"))
@@ -254,10 +269,17 @@ class PngRewrite(Rewrite):
 
     @cached_property
     def _keeps_every_color(self) -> bool:
-        """Whether only a quality is asked of colours that may each stand for a class."""
+        """Whether the result must be lossless: only a quality is asked, and it may hold labels."""
         request = self.request
-        has_demands = request.colors or request.depth or request.max_bytes or request.names_colors
-        return request.has_quality and not has_demands and may_be_classes(self._source.pixels)
+        asks_more = self._count or request.depth or request.max_bytes or self._has_given_colors
+        return (
+            request.quality is not None and not asks_more and may_be_classes(self._colors_within())
+        )
+
+    @property
+    def _has_given_colors(self) -> bool:
+        """Whether any colours come from the user or from other images."""
+        return self._has_palette or self.is_shared or bool(np.size(self.request.keep))  # type: ignore[arg-type]
 
     @property
     def _header(self) -> Header:

@@ -3,60 +3,57 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 
+import click
+
 from imgkmeans.batch.finding import is_folder
 from imgkmeans.errors import ExistingFileError
 from imgkmeans.io.files import write_bytes
-from imgkmeans.io.vectors.coco import VERSION, Entry, encode_dataset
+from imgkmeans.io.vectors.coco import VERSION, JsonObject, encode_dataset
 from imgkmeans_cli.run.naming import common_folder, relative_path
 from imgkmeans_cli.run.resuming import Columns, Journal
 
 
-class Dataset:
+class CocoFile:
     """Keeps each image's annotations in a journal until the run ends.
 
-    They are then added to the earlier data set, if the run is `resumed` and there is one. People
-    correct those, so all in it keeps its ids, its order and any keys that were added.
+    They are then added to the earlier data set, if the run is `resumed` and there is one. Someone
+    may have corrected that, so everything in it keeps its id, its order and any added keys.
     """
 
-    def __init__(
-        self, journal: Journal, path: Path, resumed: bool, command: str, inputs: Sequence[str]
-    ) -> None:
-        self._journal, self._path, self._resumed = journal, path, resumed
-        self._description = f"imgkmeans {command}"
+    def __init__(self, journal: Journal, path: Path, resumed: bool, inputs: Sequence[str]) -> None:
+        self.journal, self._path, self._resumed = journal, path, resumed
         self._folders = [os.path.abspath(p if is_folder(p) else Path(p).parent) for p in inputs]
-        self._listed: dict[str, None] = {}
+        self._home = os.path.abspath(path.parent)
+        context = click.get_current_context()
+        scene = context.params.get("scene")
+        # Objects with names get an id for each name. Any other category's id is its label.
+        self._ids_follow_names = bool(scene and context.params.get("names"))
+        words = f" --scene {scene}" * bool(scene) + " --names" * self._ids_follow_names
+        self._description = f"imgkmeans {context.info_name}{words}"  # says what the ids mean
         self._read_earlier()
 
-    @property
-    def has_news(self) -> bool:
-        """Whether any image was annotated for it."""
-        return bool(self._journal)
-
     def __contains__(self, source: str) -> bool:
-        return (key := os.path.abspath(source)) in self._journal or key in self._images
+        return (key := os.path.abspath(source)) in self.journal or key in self._images
 
     def add(self, source: str, columns: Columns | None) -> None:
         """List an image next, with these annotations or else those of an earlier run."""
-        self._listed[key := os.path.abspath(source)] = None
-        if columns is not None:
-            self._journal[key] = columns
+        self.journal.add(os.path.abspath(source), columns)
 
     def write(self, file: IO[bytes]) -> bool:
-        """Write the JSON, and return whether any earlier annotations gave way to different ones."""
+        """Write the JSON, and return whether any earlier annotations were replaced."""
         earlier = self._read_earlier()  # someone may have saved it since
-        order = [*sorted(set(self._journal).difference(self._listed)), *self._listed]
         images, annotations = dict(self._images), defaultdict(list)
         for annotation in earlier["annotations"]:
             annotations[annotation["image_id"]].append(annotation)
         categories = {category["id"]: category for category in earlier["categories"]}
         image_ids, new, replaced = _next_ids(earlier["images"]), [], set()
-        for key in filter(self._journal.__contains__, order):
-            columns = self._journal[key]
+        for key in filter(self.journal.__contains__, self.journal.order()):
+            columns = self._numbered(key, categories)
             height, width = columns["shape"]
             if key not in images:
                 images[key] = {"id": next(image_ids), "file_name": ""}
@@ -65,12 +62,16 @@ class Dataset:
             else:
                 replaced.add(images[key]["id"])
             images[key] |= {"width": width, "height": height}
-            categories = {each["id"]: each for each in columns["categories"]} | categories
             new.append(key)
 
         root = common_folder([*self._folders, *map(os.path.dirname, images)]) or self._home
         kept = (each for each in earlier["annotations"] if each["image_id"] not in replaced)
-        added = self._annotations(new, images, _next_ids(earlier["annotations"]))
+        ids = _next_ids(earlier["annotations"])
+        added = (
+            {"id": next(ids), "image_id": images[key]["id"], **annotation}
+            for key in new
+            for annotation in self._numbered(key, categories)["annotations"]
+        )
         dataset = earlier | {
             "info": earlier["info"] | {"image_folder": relative_path(root, self._home)},
             "images": (
@@ -82,21 +83,25 @@ class Dataset:
         write_bytes(file, encode_dataset(dataset))
         return bool(replaced)
 
-    def _annotations(
-        self, keys: list[str], images: dict[str, Entry], ids: Iterator[int]
-    ) -> Iterator[Entry]:
-        for key in keys:
-            for annotation in self._journal[key]["annotations"]:
-                yield {"id": next(ids), "image_id": images[key]["id"], **annotation}
-
-    @property
-    def _home(self) -> str:
-        return os.path.abspath(self._path.parent)
+    def _numbered(self, key: str, categories: dict[int, JsonObject]) -> Columns:
+        """An image's part, with the data set's category ids. New categories are added to those."""
+        columns = self.journal[key]
+        if self._ids_follow_names:
+            [own] = columns["categories"]
+            same = (
+                number for number, each in categories.items() if each.get("name") == own["name"]
+            )
+            own["id"] = next(chain(same, _next_ids(categories.values())))
+            for annotation in columns["annotations"]:
+                annotation["category_id"] = own["id"]
+        for category in columns["categories"]:
+            categories.setdefault(category["id"], category)
+        return columns
 
     def _read_earlier(self) -> dict[str, Any]:
         """The earlier data set, or an empty one. Its images are noted by their absolute paths."""
         info = {"description": self._description, "version": VERSION}
-        self._images: dict[str, Entry] = {}
+        self._images: dict[str, JsonObject] = {}
         if not (self._resumed and self._path.is_file() and self._path.stat().st_size):
             return {"info": info, "images": [], "categories": [], "annotations": []}
         try:
@@ -118,11 +123,11 @@ class Dataset:
         return earlier
 
 
-def _next_ids(entries: list[Entry]) -> Iterator[int]:
+def _next_ids(entries: Iterable[JsonObject]) -> Iterator[int]:
     return count(1 + max((entry["id"] for entry in entries), default=0))
 
 
-def _agree(earlier: list[Entry], fresh: list[Entry]) -> bool:
+def _agree(earlier: list[JsonObject], fresh: list[JsonObject]) -> bool:
     """Whether the earlier annotations say all that the fresh ones do, and perhaps more."""
     pairs = zip(earlier, fresh, strict=False)
     return len(earlier) == len(fresh) and all(new.items() <= old.items() for old, new in pairs)

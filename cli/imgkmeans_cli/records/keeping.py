@@ -8,15 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-import click
-
 from imgkmeans.errors import ExistingFileError
 from imgkmeans.io.files import atomic_file
 from imgkmeans_cli.job import Job, Outcome
 from imgkmeans_cli.options import STREAM
-from imgkmeans_cli.records.dataset import Dataset
+from imgkmeans_cli.records.dataset import CocoFile
 from imgkmeans_cli.records.report import Report
-from imgkmeans_cli.records.table import Table
+from imgkmeans_cli.records.table import TableFile
 from imgkmeans_cli.run.planning import Planner, make_folder
 from imgkmeans_cli.run.resuming import Journal, differing_options, journal_of, recorded_options
 
@@ -31,27 +29,25 @@ class Records:
         self.job, self.planner, self.stack = job, planner, stack
         self.options = options = planner.options
         self.resumed = options.existing == "skip"
-        # Each by its option's name, which is also that of its part of an outcome.
-        self.measured: dict[str, Table | Dataset] = {}
+        # The keys, "table" and "coco", also name an option and a field of an outcome.
+        self.measured: dict[str, TableFile | CocoFile] = {}
         self.report: Report | None = None
-        self.journals: list[Journal] = []
         for name in options.records.values():
-            planner.is_finished(name)
+            planner.is_finished(name)  # raises if it may not be written
         if options.dry_run:
             return
         if options.report:
             self._start_report(Path(options.report))
         if options.table:
             journal, resumed = self._start_journal(path := Path(options.table))
-            self.measured["table"] = Table(
-                journal, path if resumed else None, options.table != STREAM
-            )
+            earlier = path if resumed else None
+            self.measured["table"] = TableFile(journal, earlier, for_excel=options.table != STREAM)
         if options.coco:
             journal, resumed = self._start_journal(path := Path(options.coco))
-            self.measured["coco"] = Dataset(journal, path, resumed, _task(), options.inputs)
+            self.measured["coco"] = CocoFile(journal, path, resumed, options.inputs)
 
     def need(self, source: str) -> bool:
-        """Whether an image must be worked on for their sake, though its outputs exist."""
+        """Whether a record lacks an image, which is then worked on though its outputs exist."""
         return self.report is not None or any(source not in each for each in self.measured.values())
 
     def add(self, outcome: Outcome) -> None:
@@ -63,7 +59,7 @@ class Records:
 
     def finish(self, summary: str, say: Callable[[str], None]) -> None:
         for name, record in self.measured.items():
-            if not record.has_news:
+            if not record.journal:
                 continue
             with self._written(path := getattr(self.options, name)) as file:
                 if record.write(file):
@@ -75,8 +71,8 @@ class Records:
                 self.report.carry_over(Path(path))
             with self._written(path) as file:
                 self.report.write(file, summary)
-        for journal in self.journals:
-            journal.restart({})
+        for record in self.measured.values():
+            record.journal.restart({})
 
     def _start_report(self, path: Path) -> None:
         if self.resumed and _is_regular(path):
@@ -85,11 +81,11 @@ class Records:
         self.report = Report(self._scratch(), with_sizes=self.options.shrinks)
 
     def _start_journal(self, path: Path) -> tuple[Journal, bool]:
-        """A file's journal, and whether what the file holds already is to be added to."""
+        """A file's journal, and whether the run adds to what the file holds already."""
         if str(path) == STREAM or (path.exists() and not path.is_file()):
             return Journal(self._scratch()), False
         make_folder(path.parent)
-        self.journals.append(journal := self.stack.enter_context(journal_of(path)))
+        journal = self.stack.enter_context(journal_of(path))
         self._resume_journal(journal, path)
         return journal, self.resumed
 
@@ -97,8 +93,9 @@ class Records:
         """Go on with the images of a broken-off run only if this one would measure the same."""
         output = self.options.output
         recorded = recorded_options(self.job.run, self.options) | {"shared": bool(self.job.shared)}
-        if self.options.tolerance is not None:
-            recorded["tolerance"] = self.options.tolerance
+        for name in "tolerance", "properties":
+            if (value := getattr(self.options, name)) is not None:
+                recorded[name] = value
         outputs = [self.job.name, output and os.path.realpath(output), os.path.realpath(os.curdir)]
         if not (self.resumed and journal and journal.run["outputs"] == outputs):
             journal.restart({"outputs": outputs, "options": recorded})
@@ -115,13 +112,6 @@ class Records:
         if path == STREAM:
             return nullcontext(sys.stdout.buffer)
         return atomic_file(path, overwrite=self.options.existing != "refuse")
-
-
-def _task() -> str:
-    """The command in short, which says what a data set's category ids mean."""
-    context = click.get_current_context()
-    scene = context.params.get("scene")
-    return f"{context.info_name} --scene {scene}" if scene else str(context.info_name)
 
 
 def _is_regular(path: Path) -> bool:

@@ -23,10 +23,10 @@ from imgkmeans.io.source import Source
 from imgkmeans_cli.console import counted, file_size, listed_name, printable
 from imgkmeans_cli.job import Outcome
 
-# Sharper thumbnails make a heavier page.
-SIDE = 224
-QUALITY = 65
-SAMPLES_PER_SIDE = 8 * SIDE  # a larger image is thinned first, which is quick but loses thin lines
+# A thumbnail's longer side in pixels, and its WebP quality. More of either makes a heavier page.
+_THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 224, 65
+# Rows and columns of a larger image are skipped first, which is quick but loses thin lines.
+_MOST_SAMPLED_SIDE = 8 * _THUMBNAIL_SIDE
 
 # Cards per section, at some 15 kB each; a browser would choke on many more, so the rest is a list.
 MOST_CARDS = 5000
@@ -56,9 +56,8 @@ class Report:
                 raise ExistingFileError(f"{earlier} is from no earlier run; name another file.")
 
     def add(self, outcome: Outcome) -> None:
-        section = (
-            "failed" if outcome.status == "failed" else "doubtful" if outcome.doubt else "fine"
-        )
+        has_failed = outcome.status == "failed"
+        section = "failed" if has_failed else "doubtful" if outcome.doubt else "fine"
         if not self._with_sizes:
             outcome = replace(outcome, bytes_in=None)
         self._names.add(_text(listed_name(outcome.source)))
@@ -146,7 +145,7 @@ def before_and_after(
     image: Any, reading: Mapping[str, Any], picture: Callable[[], Any] | None
 ) -> list[str]:
     """Thumbnails of an input and its result. One that cannot be drawn is an empty string."""
-    before = _thumbnail(lambda: load_reduced(image, 4 * SIDE**2, **reading))
+    before = _thumbnail(lambda: load_reduced(image, 4 * _THUMBNAIL_SIDE**2, **reading))
     return [before, _thumbnail(lambda: load(picture()))] if picture else [before]
 
 
@@ -162,14 +161,14 @@ def _thumbnail(read: Callable[[], Source]) -> str:
         image = Image.fromarray(_shown(read()))
     except Error:
         return ""
-    image.thumbnail((SIDE, SIDE))
-    return _data_url(image, "webp", quality=QUALITY, method=2)
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    return _data_url(image, "webp", quality=_THUMBNAIL_QUALITY, method=2)
 
 
 def _shown(source: Source) -> NDArray[np.uint8]:
-    """The middle plane, thinned, as 8-bit RGB(A)."""
+    """The middle plane, subsampled, as 8-bit RGB(A)."""
     depth, height, width, _ = source.pixels.shape
-    step = 1 + max(height, width) // SAMPLES_PER_SIDE
+    step = 1 + max(height, width) // _MOST_SAMPLED_SIDE
     part = np.s_[depth // 2 : depth // 2 + 1, ::step, ::step]
     mask = None if source.mask is None else source.mask[part]
     plane = replace(source, pixels=np.ascontiguousarray(source.pixels[part]), mask=mask)

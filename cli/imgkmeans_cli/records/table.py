@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import os
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,51 +13,48 @@ from pathlib import Path
 from typing import IO
 
 from imgkmeans.errors import ExistingFileError
-from imgkmeans_cli.console import listed_name
+from imgkmeans_cli.console import listed_name, printable
 from imgkmeans_cli.run.resuming import Columns, Journal
 
+# Where a spreadsheet would see a formula begin. Some also start a new cell at each semicolon.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 
-class Table:
+
+class TableFile:
     """Keeps each image's rows in a journal until all columns are known.
 
-    They are then merged into the `earlier` table, if there is one. People sort that and add to it,
-    so its rows keep their order and their fields stay text.
+    They are then merged into the `earlier` table, if there is one. Someone may have sorted that or
+    added notes, so its rows keep their order and their cells are copied as they are.
 
     Excel reads a file in the system's code page unless it begins with a byte order mark, which
     other readers trip over. So a table `for_excel` gets one only if it has text beyond ASCII.
     """
 
-    def __init__(
-        self, journal: Journal, earlier: Path | None = None, for_excel: bool = True
-    ) -> None:
-        self._journal, self._earlier, self._for_excel = journal, earlier, for_excel
-        self._listed: list[str] = []
-        self._key = lru_cache(1)(os.path.abspath)  # one file, however its path is spelled
+    def __init__(self, journal: Journal, earlier: Path | None, for_excel: bool) -> None:
+        self.journal, self._earlier, self._for_excel = journal, earlier, for_excel
+        self._key = lru_cache(1)(os.path.abspath)  # the same, however a file's path is spelled
         self._read_earlier()
 
-    @property
-    def has_news(self) -> bool:
-        """Whether any image was measured for it."""
-        return bool(self._journal)
-
     def __contains__(self, source: str) -> bool:
-        return _safe_name(source) in self._journal or self._key(_safe_name(source)) in self._counts
+        return _safe_name(source) in self.journal or self._key(_safe_name(source)) in self._counts
 
     def add(self, source: str, columns: Columns | None) -> None:
         """List an image next, with these rows or else those that an earlier run measured."""
-        self._listed.append(_safe_name(source))
         if columns is not None:
-            self._journal[_safe_name(source)] = columns
+            columns = {_as_text(name): cells for name, cells in columns.items()}
+            if "name" in columns:
+                columns["name"] = list(map(_as_text, columns["name"]))
+        self.journal.add(_safe_name(source), columns)
 
     def write(self, file: IO[bytes]) -> bool:
-        """Write the CSV, and return whether any earlier row gave way to a different one.
+        """Write the CSV, and return whether any earlier row was replaced by a different one.
 
         A column that an image lacks is left empty in its rows.
         """
         self._read_earlier()  # someone may have saved it since
-        order = [*sorted(set(self._journal).difference(self._listed)), *self._listed]
-        for source in filter(self._journal.__contains__, order):
-            columns = self._journal[source]
+        order = self.journal.order()
+        for source in filter(self.journal.__contains__, order):
+            columns = self.journal[source]
             self._header += [name for name in columns if name not in self._header]
             if self._for_excel and not _is_ascii(source, columns):
                 self._encoding = "utf-8-sig"
@@ -74,17 +72,17 @@ class Table:
         return self._replaced
 
     def _merged(self, order: list[str]) -> Iterator[list[str]]:
-        """The earlier rows, with each new image's put before those of the next listed image."""
-        ahead: dict[str, list[str]] = defaultdict(list)
+        """The earlier rows, with the rows of new images inserted in the run's order."""
+        ahead: dict[str, list[str]] = defaultdict(list)  # new images, by the old one that follows
         redone: dict[str, str] = {}
         new: list[str] = []
         for source in order:
             if (key := self._key(source)) in self._counts:
                 ahead[key] += new
                 new = []
-                if source in self._journal:
+                if source in self.journal:
                     redone[key] = source
-            elif source in self._journal:
+            elif source in self.journal:
                 new.append(source)
         for row in self._earlier_rows(redone):
             for source in ahead.pop(self._key(row[0]), ()):
@@ -114,11 +112,11 @@ class Table:
                 yield from pending.pop(key)
 
     def _rows(self, source: str) -> Iterator[list[str]]:
-        columns = self._journal[source]
+        columns = self.journal[source]
         for values in zip(*columns.values(), strict=True):
             fields = dict(zip(columns, values, strict=True))
             row = (fields.get(name, "") for name in self._header[1:])
-            yield [source, *("" if value != value else str(value) for value in row)]  # NaN
+            yield [source, *("" if value != value else str(value) for value in row)]  # NaN is empty
 
     def _read_earlier(self) -> None:
         rows = _read(self._earlier)
@@ -165,6 +163,11 @@ def _is_ascii(source: str, columns: Columns) -> bool:
 def _agrees(earlier: list[str], fresh: list[str]) -> bool:
     """Whether the earlier row has every measurement of the fresh one, and perhaps notes."""
     return all(earlier[at : at + 1] == [field] for at, field in enumerate(fresh) if at and field)
+
+
+def _as_text(name: str) -> str:
+    """Put an apostrophe into a class's or a channel's name wherever a formula would begin."""
+    return _FORMULA.sub(r"\1'", printable(name))
 
 
 def _safe_name(path: str) -> str:

@@ -22,10 +22,7 @@ from imgkmeans_cli.options import STREAM, RunOptions
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Naming:
-    """Names outputs after a file, within a folder, or else beside their inputs.
-
-    `stacked` says whether the inputs are stacks of planes; if None, each TIFF's header does.
-    """
+    """Names outputs after the given `file`, within the given `folder`, or beside their inputs."""
 
     job: Job
     formats: Sequence[str]
@@ -33,13 +30,13 @@ class Naming:
     file: str | None = None
     folder: str | None = None
     in_place: bool = False
-    stacked: bool | None = None
+    stacked: bool | None = None  # whether the inputs have several planes; None asks each TIFF
 
     def stems(self, images: Sequence[Found]) -> list[str]:
         """For each image a path without suffix, distinct even where letter case is ignored.
 
-        Namesakes are told apart by their folders, then their formats, then by number. All of them
-        are renamed, so that one added later never takes another's output for its own.
+        Images of one name are told apart by their folders, then their formats, then by number. All
+        of them are renamed, so that one added later never takes another's output for its own.
         """
         stems = [
             os.path.splitext(found.relative if self.folder else found.path)[0] for found in images
@@ -150,7 +147,7 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
             )
         return naming(format, folder=output)
     if many:
-        # More likely than a second image is an option's second value, or a name with a space.
+        # A missing input is probably an option's second value, or half of a name with a space.
         if missing := [path for path in options.inputs if not os.path.exists(path)]:
             raise OptionError(
                 f"{missing[0]} does not exist; put quotes around a name with spaces, and commas "
@@ -162,8 +159,7 @@ def choose_naming(job: Job, options: RunOptions) -> Naming:
     if known and format and format_name(format) != format_name(suffix):
         raise OptionError(f"--format {format} contradicts the suffix of {output}; leave one out.")
     if suffix and not known and not format:
-        unsuitable = job.unsuitable or {}
-        suffixes = ", ".join(f".{name}" for name in options.formats if name not in unsuitable)
+        suffixes = ", ".join(f".{name}" for name in options.formats if name not in job.unsuitable)
         raise OptionError(f"Cannot write .{suffix} files here; use one of {suffixes}.")
     return naming(suffix if known else format, file=output)
 
@@ -195,12 +191,12 @@ def common_folder(folders: Iterable[str]) -> str | None:
 
 
 def relative_path(path: str, folder: str) -> str:
-    """The way from a folder to a path, with slashes. To another drive, that is the whole path."""
+    """A path relative to a folder, with slashes. On another drive it stays absolute."""
     return with_slashes(os.path.relpath(path, folder) if common_folder([path, folder]) else path)
 
 
 def _within(path: str, folder: str | None) -> str:
-    """A path's part below a folder. With none, the drive or server becomes its first folder."""
+    """A path relative to a folder. Without one, its drive or server is turned into a folder."""
     return os.path.relpath(path, folder) if folder else re.sub("[:?]", "", path).lstrip("\\.")
 
 

@@ -1,7 +1,7 @@
 """Where a run's images are worked on: on threads, in forked processes, or on a Dask cluster.
 
-Threads take turns at the Python between kernels, which is a tenth of a photo's time and most of an
-icon's. Processes do not, so a long run forks, and goes on gaining from more cores.
+Threads share the GIL for the Python between kernels, which is a tenth of a photo's time and most of
+an icon's. A long run therefore forks processes, which go on gaining from more cores.
 """
 
 import os
@@ -21,19 +21,19 @@ from imgkmeans.runtime import thread_count
 
 # Fewer images per core do not repay starting the processes.
 IMAGES_PER_WORKER = 16
-# Outcomes are small, so many can wait for a slow image before them.
-AHEAD = 32
+# Images handed out per process. Outcomes are small, so many can queue behind a slow image.
+_QUEUED = 32
 CONNECT_SECONDS = 10
 
 _call: Callable[[Any], Any]  # what a forked process does to each item
 
 
 def map_locally(call: Callable[[Any], Any], items: Iterable[Any], count: int) -> Iterator[Any]:
-    """Map over so many items, on threads or, for many, in processes. Only Linux forks safely."""
+    """Map over `count` items on threads, or in processes if they are many and this is Linux."""
     workers = thread_count()
     if sys.platform == "linux" and workers > 1 and count >= IMAGES_PER_WORKER * workers:
         return map_forked(call, items)
-    # A list tells the map how few they are, so that each image may use several cores.
+    # Given a list that is shorter than the cores, `batch.map` lets each image use several.
     return batch.map(call, list(items) if count <= workers else items)
 
 
@@ -43,7 +43,7 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
     from multiprocessing import get_context
 
     items, workers = iter(items), thread_count()
-    yield call(next(items))  # here, so that the workers inherit its imports and compiled kernels
+    yield call(next(items))  # before forking, so that the workers inherit imports and kernels
     try:
         pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (call,))
     except (OSError, NotImplementedError):  # its locks need /dev/shm, which AWS Lambda lacks
@@ -52,7 +52,7 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
     try:
         with _signals_deferred():
             pool.submit(int)  # the first task forks all the workers
-        yield from in_order(lambda item: pool.submit(_work, item), items, lambda: AHEAD * workers)
+        yield from in_order(lambda item: pool.submit(_work, item), items, lambda: _QUEUED * workers)
     except BrokenProcessPool:
         raise Error(
             "A worker was killed, probably for lack of memory; go on with --skip-existing and "
@@ -82,7 +82,7 @@ def connect(address: str) -> Iterator[Any]:
 
 @contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """Hold back Ctrl-C and SIGTERM, since Python ignores what is raised in its hooks on a fork.
+    """Hold back Ctrl-C and SIGTERM, since Python ignores exceptions in its fork hooks.
 
     A signal mask would not do: another thread would take the signal, and this one run its handler.
     """

@@ -63,30 +63,14 @@ def find_inputs(options: RunOptions, output_folder: str | None) -> Inputs:
 
 
 class Plan(NamedTuple):
-    """One image's work.
+    """One image's work."""
 
-    Attributes
-    ----------
-    source : str
-        The input's path.
-    format : str
-        The main output's format.
-    outputs : sequence of str
-        The main output's path, then the extras'.
-    finished : frozenset of str
-        The outputs that an earlier run wrote.
-    fallback : str or None
-        Where the original is copied if it would not shrink.
-    is_outdated : bool
-        Whether it has outputs that a forced run was stopped from replacing.
-    """
-
-    source: str
-    format: str
-    outputs: Sequence[str]
-    finished: frozenset[str] = frozenset()
-    fallback: str | None = None
-    is_outdated: bool = False
+    source: str  # the input's path
+    format: str  # of the main output
+    outputs: Sequence[str]  # the main output's path, then the extras'
+    finished: frozenset[str] = frozenset()  # the outputs that an earlier run wrote
+    fallback: str | None = None  # where the original is copied if it would not shrink
+    is_outdated: bool = False  # whether a run with --force was stopped before it replaced them
 
     @property
     def is_in_place(self) -> bool:
@@ -127,7 +111,7 @@ class Planner:
     def all_outputs(self) -> Iterator[str]:
         """Every file that the images may write."""
         for found, stem in zip(self.images, self.naming.stems(self.images), strict=True):
-            with suppress(Error):  # a bad file is named when its own turn comes
+            with suppress(Error):  # a bad file is reported when it is worked on
                 format, outputs = self.naming.outputs(found.path, stem)
                 yield from filter(None, [*outputs, self._fallback(found.path, stem, format)])
 
@@ -144,7 +128,7 @@ class Planner:
         return self.options.existing == "skip" and path not in self.outdated
 
     def reserve(self, path: str, owner: str) -> None:
-        """Give a file to an output, named as a message would; raise if another has it."""
+        """Claim a file for an `owner`, which is a phrase for messages; raise if it is taken."""
         if path == STREAM:
             return
         first = self._owners.setdefault(self._key(path), owner)
@@ -155,7 +139,7 @@ class Planner:
         """Given each image's path and stem, raise if one's output is a file reserved so far."""
         names = "/".join(map(os.path.basename, self._owners))
         for source, stem in stems if names else ():
-            # Only a likely clash is worth naming the outputs in full, which may open the image.
+            # Naming the outputs may open the image, so it is done only where a clash is likely.
             base = os.path.basename(self.naming.file_key(self.naming.base(stem)))
             if self.naming.file or base in names:
                 self._reserve_outputs(source, self.naming.outputs(source, stem)[1])
@@ -216,7 +200,7 @@ class Planner:
 
 
 def make_output_folder(options: RunOptions, folder: str) -> None:
-    """Make it first, so that a failure is told once. Within an input, mark it for later runs."""
+    """Make it before any work, so that it fails only once. Inside an input folder, mark it."""
     is_new = not os.path.exists(folder)
     make_folder(Path(folder))
     if is_new and any(lies_within(folder, path) for path in filter(is_folder, options.inputs)):

@@ -15,7 +15,7 @@ from imgkmeans.io.files import write_bytes
 from imgkmeans_cli.options import RunOptions
 from imgkmeans_cli.run.naming import relative_path
 
-HEAD = 1 << 16  # bytes that, with its name and size, tell an image from others
+_FINGERPRINT_BYTES = 1 << 16  # from the start of a file; with its name and size they identify it
 
 Columns = Mapping[str, list[Any]]
 
@@ -30,9 +30,9 @@ def recorded_options(call: Callable[..., Any], options: RunOptions) -> dict[str,
 
 
 def differing_options(stored: dict[str, Any], options: dict[str, Any]) -> str:
-    """Those that differ, as they are typed; empty if none does."""
+    """The flags of the options that differ, such as "--colors, --seed"; empty if none does."""
     names = sorted(stored.keys() | options.keys())
-    # As text, since NaN is unequal to itself, and None is a channel axis.
+    # They are compared as text, since NaN != NaN. A missing one is (), since None is a value.
     changed = (name for name in names if repr(stored.get(name, ())) != repr(options.get(name, ())))
     return ", ".join(f"--{name.replace('_', '-')}" for name in changed)
 
@@ -41,15 +41,18 @@ def fingerprint(image: str) -> str:
     """A short code for an image file that outlasts moving its folder."""
     path = Path(image)
     data = ascii(path.name).encode()
-    with suppress(OSError):  # a bad file is named when its own turn comes
+    with suppress(OSError):  # a bad file is reported when it is worked on
         if path.is_file():
             with path.open("rb") as file:
-                data += b"%d" % path.stat().st_size + file.read(HEAD)
+                data += b"%d" % path.stat().st_size + file.read(_FINGERPRINT_BYTES)
     return _digest(data)
 
 
 class OutdatedOutputs:
-    """The outputs that a forced run has yet to make with its new fit, listed beside that fit."""
+    """Outputs of an old shared fit that ``--force`` has yet to replace, listed beside the fit.
+
+    Each is noted with its size and time, so that it drops off the list once it is written again.
+    """
 
     def __init__(self, fit: Path) -> None:
         self._path = fit.with_name(f".{fit.name}.outdated")
@@ -62,7 +65,7 @@ class OutdatedOutputs:
         return stamp is not None and stamp == _stamp(Path(str(output)))
 
     def add(self, outputs: Iterable[str]) -> None:
-        """Note those that exist, as they are."""
+        """List those of the outputs that exist."""
         stamps = ((output, _stamp(Path(output))) for output in outputs)
         self._stamps |= {self._name(output): stamp for output, stamp in stamps if stamp}
         if self._stamps:
@@ -88,8 +91,9 @@ class Journal:
         self._file = file
         self._offsets: dict[str, int] = {}
         self.run: dict[str, Any] = {}
+        self.listed: dict[str, None] = {}  # this run's images in order, measured or not
         file.seek(offset := 0)
-        with suppress(ValueError, KeyError, TypeError):  # a crash may have torn any line
+        with suppress(ValueError, KeyError, TypeError):  # a crash may have cut a line short
             for line in file:
                 if not line.endswith(b"\n"):
                     break
@@ -106,11 +110,18 @@ class Journal:
         self._file.truncate(0)
         self._append({"run": run})
 
+    def add(self, source: str, columns: Columns | None) -> None:
+        """List an image next, and store its columns if this run has measured it."""
+        self.listed[source] = None
+        if columns is not None:
+            self._offsets[source] = self._append({"file": source, "columns": columns})
+
+    def order(self) -> list[str]:
+        """The images that only an earlier run had, and then this run's."""
+        return [*sorted(self._offsets.keys() - self.listed), *self.listed]
+
     def __len__(self) -> int:
         return len(self._offsets)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._offsets)
 
     def __contains__(self, source: str) -> bool:
         return source in self._offsets
@@ -118,9 +129,6 @@ class Journal:
     def __getitem__(self, source: str) -> Columns:
         self._file.seek(self._offsets[source])
         return json.loads(self._file.readline())["columns"]
-
-    def __setitem__(self, source: str, columns: Columns) -> None:
-        self._offsets[source] = self._append({"file": source, "columns": columns})
 
     def _append(self, entry: dict[str, Any]) -> int:
         offset = self._file.seek(0, io.SEEK_END)
@@ -131,7 +139,7 @@ class Journal:
 
 @contextmanager
 def journal_of(record: Path) -> Iterator[Journal]:
-    """Hold the journal beside a table or data set against other runs. It stays if it has images."""
+    """Open and lock the journal of a table or data set. It is removed if it ends up empty."""
     real = Path(os.path.realpath(record))
     path = real.with_name(f".{real.name}.journal")
     with path.open("a+b") as file:

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-# Reached through a chain of other imports, NumPy's own overflow the first chunk of CPython's frame
-# stack, and the next is then mapped and unmapped hundreds of times: 6 ms.
+# Importing NumPy here saves 6 ms. At the end of a long chain of imports it would outgrow the first
+# chunk of CPython's frame stack, and a second chunk would be mapped and freed hundreds of times.
 import numpy  # noqa: F401
 
 from imgkmeans import batch
@@ -42,7 +42,7 @@ def run(job: Job, options: RunOptions) -> None:
         os.environ["IMGKMEANS_THREADS"] = str(options.threads)
     naming = choose_naming(job, options)
     format = format_name(naming.format or options.formats[0])
-    if job.unsuitable and format in job.unsuitable:
+    if format in job.unsuitable:
         raise OptionError(f"{format.upper()} cannot hold {job.unsuitable[format]}.")
     if not options.coco:
         check_tolerance(options.tolerance or 0, format)
@@ -77,7 +77,7 @@ class _Run:
         self.paths = [found.path for found in planner.images]
         if job.has_frames:
             self.paths.sort(key=natural_order)
-        # Images that are worked on together are planned as one, which comes as a stream.
+        # Images that are worked on together get one plan, as if they came from standard input.
         self.sources = [STREAM] if job.together else self.paths
         self.stems = ["shared"] if job.together else planner.naming.stems(planner.images)
         self.fit: StoredFit | None = None
@@ -89,9 +89,9 @@ class _Run:
             stack.callback(self.fit.outdated.close)
         planner.check_reserved(zip(self.sources, self.stems, strict=True))
         if options.records:
-            from imgkmeans_cli.records import keeping as records
+            from imgkmeans_cli.records import keeping
 
-            self.records = records.Records(job, planner, stack)
+            self.records = keeping.Records(job, planner, stack)
 
     def outcomes(self) -> Iterator[Any]:
         """Do the work, and yield what became of each image, in order."""
@@ -107,7 +107,7 @@ class _Run:
         worker = replace(self._worker(), scheduler=client)
         if self.fit:
             chosen = self.fit.shared.images
-            # Of all images, a bad file is named in its own turn.
+            # A bad file is left out of a fit on all images, and reported when it is worked on.
             images = map(worker.load, chosen) if chosen else self._decoded(worker, failures=[])
             fitted = self.fit.fit_or_load(images, worker.load, self.console.say)
             worker = replace(worker, keywords={**worker.keywords, self.fit.shared.keyword: fitted})

@@ -24,19 +24,19 @@ from imgkmeans_cli.run.resuming import (
     recorded_options,
 )
 
-# Fingerprints enough to know the images again, while the file stays small.
+# How many images' fingerprints are stored: enough to recognise a folder, in a small file.
 MOST_RECORDED = 1000
 
 
 class Provenance(NamedTuple):
-    """What a fit was made with. It is stored as a further field, which `load` passes over."""
+    """What a fit was made with. It is stored as the field "run", which `load` ignores."""
 
     options: dict[str, Any]
     images: frozenset[str]
 
 
 class StoredFit:
-    """A shared fit's file. Outputs depend on it, so no other run reuses or replaces it unasked."""
+    """A shared fit's file. Outputs depend on it, so it is reused or replaced only on request."""
 
     def __init__(self, shared: SharedFit, planner: Planner) -> None:
         self.shared, self.planner, self.options = shared, planner, planner.options
@@ -61,7 +61,7 @@ class StoredFit:
         return self.shared.load(path)
 
     def _reusable(self, load: Callable[[str], Any]) -> Path | None:
-        """The fit that this run goes on with, if any; raise if another run's is in the way."""
+        """The stored fit that this run can resume, if any; raise if a different one is there."""
         if not self.may_reuse:
             return None
         if self.options.in_place:
@@ -82,7 +82,7 @@ class StoredFit:
         )
 
     def _save(self, fitted: Any, say: Callable[[str], None]) -> Path:
-        """Store a new fit with its run, and return where."""
+        """Store a new fit with its provenance, and return its path."""
         images = sorted(self.provenance.images)[: None if self.options.in_place else MOST_RECORDED]
         run = json.dumps({"options": self.provenance.options, "images": images})
         fitted.save(file := io.BytesIO())
@@ -120,7 +120,7 @@ class StoredFit:
 
 
 def _fit_path(keyword: str, options: RunOptions, naming: Naming) -> Path:
-    """Beside the inputs, runs with different outputs may meet, so each has its own fit."""
+    """Where the fit is stored. Beside the inputs it is named after the job, as outputs are."""
     if naming.folder or naming.file:
         return Path(naming.folder or Path(naming.file or "").parent, f"shared-{keyword}.json")
     first = Path(options.inputs[0])

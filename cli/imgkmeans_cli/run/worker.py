@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from io import BytesIO
@@ -19,10 +19,8 @@ from imgkmeans.errors import (
     OptionError,
     SetupError,
 )
-from imgkmeans.io.encoding import encode_picture
 from imgkmeans.io.files import atomic_file, write_bytes
 from imgkmeans.io.formats import OUTLINE_FORMATS, VECTOR_FORMATS, format_name
-from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles import CHUNKED_SUFFIXES, TILED_FORMATS, is_chunked
 from imgkmeans_cli.job import NO_SMALLER, Job, JobResult, KeepOriginal, Outcome, Save, encode
@@ -35,30 +33,17 @@ Output = tuple[Save, str]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Worker:
-    """Turns plans into outcomes, failures too, on a thread, in a forked process or on a cluster.
+    """Turns plans into outcomes, on a thread, in a forked process or on a cluster.
 
-    A `SetupError` is raised instead, since every further image would meet it.
-
-    Attributes
-    ----------
-    job : Job
-    options : RunOptions
-    keywords : mapping
-        What the job is given besides the image and the reading options.
-    stdin : bytes or iterable
-        What a plan for standard input works on: its bytes, or all the images together.
-    directory : str
-        What relative paths start from, for a process that has another working directory.
-    scheduler : optional
-        What works through the tiles of an image in chunks, as Dask takes it.
+    An error becomes an outcome too, except a `SetupError`, which every further image would meet.
     """
 
     job: Job
     options: RunOptions
-    keywords: Mapping[str, Any]
-    stdin: Any = None
-    directory: str = ""
-    scheduler: Any = None
+    keywords: Mapping[str, Any]  # what the job is given besides the image and the reading options
+    stdin: Any = None  # standard input's bytes, or all the images that are worked on together
+    directory: str = ""  # what relative paths start from, on a cluster
+    scheduler: Any = None  # Dask's, for the tiles of an image in chunks
 
     def __call__(self, plan: Plan | Outcome) -> Outcome:
         """Carry out a plan. An image that needs no work passes through as its outcome."""
@@ -107,9 +92,11 @@ class Worker:
 
         path = self._path(plan.source)
         if not path.is_file():
-            self.load(plan.source)  # says what is wrong with it
+            self.load(plan.source)  # raises the error that says why
         rewrite = GifRewrite if path.suffix.lower() == ".gif" else PngRewrite
-        file = rewrite(path, self.job.reduction, self.options.reading, self.options.strip)
+        assert self.job.request
+        is_shared = self.job.shared is not None
+        file = rewrite(path, self.job.request, is_shared, self.options.reading, self.options.strip)
         try:
             result, data = file.run(partial(self.job.run, **self.keywords))
         except KeepOriginal as reason:
@@ -132,13 +119,14 @@ class Worker:
             self._refuse_early(image, plan)
         elif plan.format == "zarr":
             raise OptionError("Only a Zarr store or a gigapixel TIFF is saved as Zarr; use TIFF.")
-        format = {"format": plan.format} if self.job.takes_format else {}
-        own = (self.job.own_options or {}).get(plan.source, {})
+        format = {"format": plan.format} if self.job.request else {}
+        own = self.job.own_options.get(plan.source, {})
         result = self.job.run(image, **reading, **self.keywords, **format, **own)
         outcome = self._outcome(plan, result, image, reading)
         outputs = self._missing_outputs(plan, result)
         compares_sizes = self.options.only_smaller and outcome.bytes_in is not None
-        # A cluster may repeat an image, which only `_store` can tell from a clash.
+        # Vector files are streamed too, except on a cluster: it may repeat an image, and only
+        # `_store` can tell that from a clash with another file.
         is_large = is_chunked(image) or (plan.format in VECTOR_FORMATS and not self.directory)
         if is_large and STREAM not in outputs and not compares_sizes:
             for name, output in outputs.items():
@@ -149,11 +137,11 @@ class Worker:
         return outcome
 
     def _refuse_early(self, chunks: Any, plan: Plan) -> None:
-        """Say before the long fit if an output cannot be written tile by tile."""
+        """Fail before the long fit if an output needs more pixels in memory than are allowed."""
         if plan.format not in TILED_FORMATS:
             chunks.check_fits(f"Saving as {plan.format}, unlike tiff,")
-        if self.options.coco:
-            chunks.check_fits("--coco")
+        if self.options.coco or self.options.properties:
+            chunks.check_fits("--coco" if self.options.coco else "--properties")
         for extra in self.job.extras:
             if format_name(Path(extra).suffix) not in TILED_FORMATS:
                 chunks.check_fits(f"The {Path(extra).stem}")
@@ -168,14 +156,12 @@ class Worker:
             plan.outputs,
             dict(result.facts),
             result.doubt,
+            result.advice,
             result.text,
             bytes_in=self._size(plan.source),
-            advice=result.advice,
         )
         if self.options.table and result.table:
-            outcome.table = {
-                name: np.asarray(values).tolist() for name, values in result.table().items()
-            }
+            outcome.table = _plain_columns(result, self.options.properties)
         if self.options.coco and result.annotations:
             outcome.coco = result.annotations(self.options.tolerance or 0)
         if self.options.report:
@@ -183,17 +169,15 @@ class Worker:
 
             outcome.colors = list(result.colors)
             if not self.job.together and not is_chunked(image):
-                after = result.thumbnail or result.picture
-                outcome.thumbnails = before_and_after(image, reading, after)
+                outcome.thumbnails = before_and_after(image, reading, result.thumbnail)
         return outcome
 
     def _missing_outputs(self, plan: Plan, result: JobResult) -> dict[str, Output]:
         """The outputs that no earlier run wrote, by path."""
-        draw = partial(_save_picture, result.picture)
         main = result.save
         if main and self.options.tolerance is not None and plan.format in OUTLINE_FORMATS:
             main = partial(main, tolerance=self.options.tolerance)
-        saves = [main, *(result.extras.get(extra, draw) for extra in self.job.extras)]
+        saves = [main, *(result.extras[extra] for extra in self.job.extras)]
         formats = [plan.format, *(Path(path).suffix for path in plan.outputs[1:])]
         return {
             path: (save, format_name(format))
@@ -224,7 +208,7 @@ class Worker:
         return Outcome(plan.source, "kept", str(reason), bytes_in=size, bytes_out=size)
 
     def _copy_original(self, plan: Plan, outcome: Outcome) -> Outcome:
-        """Let the original stand in for the main output, where one must be written."""
+        """Write a copy of the original in place of the main output, if the plan has a place."""
         if plan.fallback:
             from imgkmeans_cli.originals.copies import public_copy
 
@@ -246,7 +230,7 @@ class Worker:
                     raise
 
     def _stream(self, name: str, save: Save, format: str) -> None:
-        """Write what may be too large to hold."""
+        """Write an output straight to its file, since it may not fit into memory."""
         make_folder((path := self._path(name)).parent)
         if format == "zarr":
             save(path, format)
@@ -284,7 +268,10 @@ class Worker:
         return Path(self.directory, path)
 
 
-def _save_picture(picture: Callable[[], Any] | None, file: Any, format: str) -> None:
-    assert picture, "a job with extras gives a picture, or a way to save each"
-    drawn = picture()
-    file.write(encode_picture(np.asarray(drawn), format, getattr(drawn, "metadata", NO_METADATA)))
+def _plain_columns(result: JobResult, properties: Sequence[str] | None) -> dict[str, list]:
+    assert result.table
+    table = result.table(properties) if properties else result.table()
+    columns = {name: np.asarray(values) for name, values in table.items()}
+    if arrays := [name for name, column in columns.items() if column.dtype == object]:
+        raise OptionError(f"{arrays[0]} does not fit into a table's cell; leave it out.")
+    return {name: column.tolist() for name, column in columns.items()}

@@ -15,15 +15,15 @@ from imgkmeans.io.metadata import Metadata
 
 VERSION = "1"
 
-Entry = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 def encode(labels: NDArray, metadata: Metadata, legend: Legend, tolerance: float = 0) -> bytes:
     """Encode (slices, height, width) labels: an image per slice, an annotation per label in it."""
     _, height, width = labels.shape
     name = PurePath(metadata.name).name if metadata.format else ""
-    images: list[Entry] = []
-    annotations: list[Entry] = []
+    images: list[JsonObject] = []
+    annotations: list[JsonObject] = []
     for image_id, plane in enumerate(labels, 1):
         images.append({"id": image_id, "file_name": name, "width": width, "height": height})
         for label, shape in shapes(plane, tolerance):
@@ -55,18 +55,18 @@ def encode_dataset(dataset: Mapping[str, Any]) -> Iterator[bytes]:
     yield b"}\n"
 
 
-def categories(legend: Legend) -> list[Entry]:
+def categories(legend: Legend) -> list[JsonObject]:
     """A category for each class."""
     return [{"id": number, "name": name} for number, name in enumerate(legend.class_names(), 1)]
 
 
-def annotation(label: int, legend: Legend, shape: Entry) -> Entry:
+def annotation(label: int, legend: Legend, shape: JsonObject) -> JsonObject:
     """An annotation without its ``id`` and ``image_id``."""
     meaning = {"category_id": 1, "label": label} if legend.category else {"category_id": label}
     return meaning | shape | {"iscrowd": 0}
 
 
-def shapes(plane: NDArray, tolerance: float = 0) -> Iterator[tuple[int, Entry]]:
+def shapes(plane: NDArray, tolerance: float = 0) -> Iterator[tuple[int, JsonObject]]:
     """Each label with its area, its box, and its run lengths or, with a tolerance, polygons."""
     height, width = plane.shape
     labels, runs, firsts = _column_runs(plane)
