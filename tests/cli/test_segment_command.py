@@ -64,7 +64,7 @@ def test_names_in_a_table_are_never_formulas(cli):
     assert cli("segment", "a.ome.tif", "-k", 3, *options).exit_code == 0
     rows = list(csv.DictReader(Path("t.csv").read_text().splitlines()))
     assert [row["name"] for row in rows] == ["'=1+1", "a;'@b", "x-ray"]
-    assert [row["intensity_max-x;'=1"] for row in rows] == ["19", "24", "29"]
+    assert [row["intensity_max-x;'=1"] for row in rows] == ["19.0", "24.0", "29.0"]
 
 
 def test_memberships_are_written_beside_the_labels(cli, photos):
