@@ -20,8 +20,8 @@ from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.reading import request_for
-from imgkmeans.quantization.api import stages_of
-from imgkmeans.quantization.palette import as_palette
+from imgkmeans.quantization.api import quantized_array, stages_of
+from imgkmeans.quantization.palette import as_palette, mapper_of
 from imgkmeans.runtime import map_tasks
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
@@ -80,7 +80,10 @@ class _Transform:
             self._options[kind] = self._checked(self._keywords_for(kind))
         if isinstance(old := self._options[kind], dict):
             return self._extract(getattr(ik, self._task)(image, *self._arguments, **old))
-        return self._extract(getattr(ik, self._task).__wrapped__(image, self._options[kind]))
+        return self._apply(image, self._options[kind])
+
+    def _apply(self, image: Any, options: Any) -> NDArray:
+        return self._extract(getattr(ik, self._task).__wrapped__(image, options))
 
     def _extract(self, result: Any) -> NDArray:
         return result.to_array() if self._gives_colors else result.labels
@@ -125,7 +128,12 @@ class Quantize(_Transform):
         # One Palette keeps its search tables for every kind of input.
         given = {} if palette is None else {"palette": as_palette(palette)}
         super().__init__(*arguments, **given, **options)
-        self._options["array"].settled(stages_of)
+        pipeline, _ = self._options["array"].settled(stages_of)
+        if pipeline.palette is not None and not pipeline.dither:
+            mapper_of(pipeline.palette, pipeline.params.space_name, True).expect_many_images()
+
+    def _apply(self, image: Any, options: Any) -> NDArray:
+        return quantized_array(image, options)
 
 
 class _Labeling(_Transform):

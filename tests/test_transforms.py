@@ -40,6 +40,32 @@ def test_the_layout_is_kept(photo):
     assert (result.shape, result.dtype) == (planar.shape, planar.dtype)
 
 
+@pytest.mark.parametrize(("transform", "task"), CASES)
+def test_targets_are_passed_on_and_keywords_ignored(photo, transform, task):
+    photo, boxes = photo[:60, :80], {"boxes": [1, 2]}
+    image, target, label = transform(photo, boxes, 7)
+    assert (target, label) == (boxes, 7)
+    sample = transform({"image": photo} | boxes)
+    assert list(sample) == ["image", "boxes"]
+    for result in image, sample["image"], transform(photo, shape=photo.shape):
+        assert_array_equal(result, task(photo))
+
+
+@pytest.mark.parametrize("transform", [Quantize(4, size=20), Foreground(size=20)])
+def test_a_size_that_would_part_an_image_from_its_boxes_is_refused(photo, transform):
+    with pytest.raises(ik.OptionError, match="boxes"):
+        transform(photo, {"boxes": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    "options", [{"quality": 70}, {"dither": True}, {"size": 30}, {"nodata": 0}]
+)
+def test_quantize_gives_what_the_function_gives(photo, options):
+    photo = np.pad(photo[:60, :80], [(2, 2), (2, 2), (0, 0)])
+    expected = ik.quantize(photo, 8, **options).to_array()
+    assert_array_equal(Quantize(8, **options)(photo), expected, strict=True)
+
+
 def test_a_model_file_is_read_once(photo, tmp_path):
     ik.fit_segmenter(photo, 3).save(path := tmp_path / "model.json")
     transform = Segment(model=path)

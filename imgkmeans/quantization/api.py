@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from imgkmeans.errors import InputError
 from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.sequences import are_many, each_image
@@ -24,9 +26,9 @@ from imgkmeans.quantization.options import (
 )
 from imgkmeans.quantization.palette import Palette, listed_colors
 from imgkmeans.quantization.parameters import DOMINANT, FitParameters
-from imgkmeans.quantization.pipeline import Pipeline
+from imgkmeans.quantization.pipeline import Assignment, Pipeline
 from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated, has_content
-from imgkmeans.quantization.result import Quantized, Target
+from imgkmeans.quantization.result import Quantized, Target, paint_as_input
 from imgkmeans.runtime import start_task
 
 
@@ -121,31 +123,46 @@ def quantize(image: ImageLike | Iterable[ImageLike], options: QuantizeOptions) -
     Sneyers, "SSIMULACRA 2: structural similarity unveiling local and compression related
     artifacts", 2023.
     """
-    pipeline, preparation = options.settled(stages_of)
+    prepared = _prepared(image, options)
+    snapshot = start_task(partial(Snapshot, prepared.template.source))  # a fit leaves cores idle
+    assignment, target = _assigned(prepared, options)
+    # A lazy image reports each of its passes itself.
+    report = None if prepared.tiles.is_lazy else options.progress
+    if report:
+        report(0.5)
+    result = Quantized(prepared, assignment, target, options.progress, snapshot)
+    if report:
+        report(1.0)
+    return result
+
+
+def quantized_array(image: ImageLike, options: QuantizeOptions) -> np.ndarray:
+    """``quantize(...).to_array()``, without the copy of the image that a result keeps."""
+    prepared = _prepared(image, options)
+    return paint_as_input(prepared, _assigned(prepared, options)[0])
+
+
+def _prepared(image: ImageLike | Iterable[ImageLike], options: QuantizeOptions) -> PreparedImage:
+    _, preparation = options.settled(stages_of)
     tiles, weights = _opened(image, options)
     tiles.require_pixels(has_content)
     if options.durations is not None:
         tiles = tiles.converted(partial(animated, options.durations))
-    prepared = PreparedImage.of(tiles, preparation, weights)
-    snapshot = start_task(partial(Snapshot, prepared.template.source))  # a fit leaves cores idle
+    return PreparedImage.of(tiles, preparation, weights)
 
+
+def _assigned(image: PreparedImage, options: QuantizeOptions) -> tuple[Assignment, Target]:
+    """The palette and how pixels get their entries; and the file that these were chosen for."""
+    pipeline, _ = options.settled(stages_of)
     if options.colors is None and options.palette is None:
-        pipeline = pipeline.with_room_to_animate(prepared)
-    progress = options.progress
-    report = None if tiles.is_lazy else progress  # a lazy image reports each of its passes itself
-    if options.has_budget:
-        from imgkmeans.quantization.budgets import meet_budgets
+        pipeline = pipeline.with_room_to_animate(image)
+    aim: dict[str, Any] = {"params": pipeline.params, "freedom": pipeline.freedom(options)}
+    if not options.has_budget:
+        return pipeline.fit(image, options.progress), Target(options.format, **aim)
+    from imgkmeans.quantization.budgets import meet_budgets
 
-        assignment, target = meet_budgets(pipeline, prepared, options)
-    else:
-        assignment, target = pipeline.fit(prepared, progress), Target(options.format)
-    target = target._replace(params=pipeline.params, freedom=pipeline.freedom(options))
-    if report:
-        report(0.5)
-    result = Quantized(prepared, assignment, target, progress, snapshot)
-    if report:
-        report(1.0)
-    return result
+    assignment, target = meet_budgets(pipeline, image, options)
+    return assignment, target._replace(**aim)
 
 
 def stages_of(options: QuantizeOptions) -> tuple[Pipeline, Preparation]:
@@ -167,7 +184,7 @@ def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike
     elif size and weights is None and not (is_chunked(image) or isinstance(image, TiledImage)):
         image, reading = frames.load_for(image, size, **reading), {}
     tiles = open_image(image, **reading)
-    if reason := options.needs_all_pixels:
+    if tiles.is_lazy and (reason := options.needs_all_pixels):
         tiles = tiles.loaded(reason)
     if not size:
         return tiles, weights

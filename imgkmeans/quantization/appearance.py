@@ -36,6 +36,13 @@ def opacity(colors: np.ndarray) -> np.ndarray:
     return (alpha > 0).view(np.uint8) + (alpha == full_scale(colors.dtype))
 
 
+def opacities_in(colors: np.ndarray) -> frozenset[int]:
+    """Which of `CLEAR`, `TRANSLUCENT` and `OPAQUE` occur among (n, 4) colours."""
+    if len(colors) and colors[:, 3].min() == full_scale(colors.dtype):
+        return frozenset([OPAQUE])
+    return frozenset(np.flatnonzero(np.bincount(opacity(colors))).tolist())
+
+
 def over_black_and_white(colors: np.ndarray) -> np.ndarray:
     """Blend (n, 4) colours as browsers do, into float32 (2, n, 3)."""
     blends = np.empty((2, len(colors), 3), np.float32)

@@ -114,7 +114,7 @@ class Pipeline(NamedTuple):
     def with_room_to_animate(self, image: PreparedImage) -> "Pipeline":
         """One colour fewer for an opaque animation, whose file needs an index for "unchanged"."""
         frames, most = image.template, self.params.colors
-        if not frames.source.metadata.durations or CLEAR in opacity(opacities_of(image).colors):
+        if not frames.source.metadata.durations or CLEAR in opacities_of(image).kinds:
             return self
         fits = count_colors(frames.pixels, None, most) is not None
         return self if fits else self.with_colors(most - 1)
@@ -141,9 +141,9 @@ class Pipeline(NamedTuple):
             mapper = self._given_entries(self.palette, opacities)
 
         is_fitted, opaque_from = self.palette is None, None
-        if not is_fitted and TRANSLUCENT not in opacity(mapper.entries):
+        if not is_fitted and TRANSLUCENT not in mapper.kinds:
             opaque_from = _NEARLY_OPAQUE if dithers else 0.5
-        plain = Assignment(mapper, is_fitted, not opacities.colors[:, 3].all(), opaque_from)
+        plain = Assignment(mapper, is_fitted, CLEAR in opacities.kinds, opaque_from)
         return self._dithered(plain, summary.histogram()) if dithers else plain
 
     def fit_many(self, summaries: Iterable[ColorSummary]) -> Palette:
@@ -174,8 +174,8 @@ class Pipeline(NamedTuple):
             mapper = fit_entries(histogram, opacities, params)
             if len(mapper.entries) == params.colors or params.automatic:
                 break
-        only_clear = summary.is_exact and not histogram.colors[:, 3].any()
-        if len(mapper.entries) == 0 or (only_clear and opacities.colors[:, 3].any()):
+        only_clear = summary.is_exact and histogram.kinds <= {CLEAR}
+        if len(mapper.entries) == 0 or (only_clear and opacities.kinds != {CLEAR}):
             raise InputError("The mask leaves no pixel to take colours from.")
         return mapper, summary
 
@@ -186,7 +186,7 @@ class Pipeline(NamedTuple):
         """
         space, eight_bit = self.params.space_name, opacities.colors.dtype == np.uint8
         mapper = mapper_of(palette, space, eight_bit)
-        if CLEAR not in opacity(opacities.colors) or CLEAR in opacity(mapper.entries):
+        if CLEAR not in opacities.kinds or CLEAR in mapper.kinds:
             return mapper
         entries = np.vstack([mapper.entries, np.zeros_like(mapper.entries[:1])])
         return mapper_of(Palette(entries), space, eight_bit)

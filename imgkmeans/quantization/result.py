@@ -10,7 +10,7 @@ import numpy as np
 
 from imgkmeans.errors import BudgetError
 from imgkmeans.forks import cached_property
-from imgkmeans.imaging.depth import full_scale, to_depth
+from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.io.encoding import (
     Packing,
@@ -28,7 +28,7 @@ from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Tile
-from imgkmeans.quantization.appearance import TRANSLUCENT, opacity
+from imgkmeans.quantization.appearance import TRANSLUCENT
 from imgkmeans.quantization.fitting.summary import find_opacities
 from imgkmeans.quantization.palette import Palette, ResultPalette
 from imgkmeans.quantization.parameters import FitParameters, Freedom
@@ -104,6 +104,7 @@ class Quantized(ShownAsPicture):
         pixels = source.pixels if tile.pixels is tile.source.pixels else tile.pixels
         self._template = tile._replace(source=source, pixels=pixels, importance=None)
         self._entries, self._shape = assignment.mapper.entries, image.tiles.layout.shape
+        self._mapper = assignment.mapper
         self._keep_profile = image.preparation.keep_profile
         self._target = target
         self._formats = {format_name(self._default_format)}  # aimed at, or written since
@@ -123,7 +124,7 @@ class Quantized(ShownAsPicture):
         """The entries, each with its share of the pixels."""
         count = partial(count_labels, count=len(self._entries))
         if not (deferred := self._deferred):
-            return ResultPalette(self._entries, count(self.indices))
+            return ResultPalette(self._entries, partial(count, self.indices))
         tiles, count_tile = deferred.image.tiles, deferred.on_indices(count)
         shares = partial(tiles.reduce, count_tile, operator.add, progress=deferred.progress)
         return Palette(self._entries, shares)
@@ -131,38 +132,31 @@ class Quantized(ShownAsPicture):
     @property
     def doubt(self) -> str | None:
         """Why to look at the result: a quality that was out of reach, or what a GIF loses."""
-        tile, doubt = self._template, self._target.doubt
-        if doubt is None and self.durations and "gif" in self._formats:
-            found = find_opacities(tile.pixels, tile.window).histogram.colors
-            if TRANSLUCENT in opacity(found) or TRANSLUCENT in opacity(self._entries):
-                return "its soft edges turn hard in a GIF, unless they are laid on a matte"
-        return doubt
+        loses_edges = self.durations and "gif" in self._formats and self._has_soft_edges
+        if loses_edges and self._target.doubt is None:
+            return "its soft edges turn hard in a GIF, unless they are laid on a matte"
+        return self._target.doubt
 
-    def compute(self, reason: str = "compute()") -> "Quantized":
-        """The result with all its pixels in memory.
+    def traced_palette(self, tolerance: float | None = None) -> Palette:
+        """The colours of the SVG that `save` writes with this `tolerance`."""
+        return ResultPalette(self._shapes(tolerance)[0].shown())
 
-        An image past `max_pixels` is refused, with a message that starts with the `reason`.
-        """
-        if not self._deferred:
-            return self
-        image, assignment, _ = self._deferred
-        whole = PreparedImage.of(image.tiles.loaded(reason), image.preparation)
-        return Quantized(whole, assignment, self._target)
+    def compute(self) -> "Quantized":
+        """The result with all its pixels in memory. An image past `max_pixels` is refused."""
+        return self._in_memory("compute()")
 
     def to_array(self) -> np.ndarray:
         """The picture with the input's axes, channel order and dtype.
 
         It has more channels than the input only if a given palette brings colour or alpha to it.
         """
-        if not self._deferred:
-            return _as_input(self._template, self._shown_entries(), self.indices)
-        image, assignment, _ = self._deferred
-        picture = partial(_tile_as_input, assignment, self._shown_entries())
-        return image.tiles.map_picture(image.on_tiles(picture))
+        if self._deferred:
+            return paint_as_input(self._deferred.image, self._deferred.assignment)
+        return _as_input(self._template, self._shown_entries(), self.indices)
 
     def to_pil(self) -> "Image":
         """A Pillow image, in mode P if there are at most 256 entries."""
-        image = indexed_to_pil(self.compute("A Pillow image").indices, self._entries)
+        image = indexed_to_pil(self._in_memory("A Pillow image").indices, self._entries)
         metadata = self._template.source.metadata
         if self._keep_profile and metadata.profile and not has_gray_profile(metadata):
             image.info["icc_profile"] = metadata.profile
@@ -173,7 +167,7 @@ class Quantized(ShownAsPicture):
         name, metadata = format_name(format or self._default_format), self._template.source.metadata
         if name == "svg":
             return b"".join(self._to_svg(None))
-        indices = self.compute(f"Encoding {name} in memory, unlike saving as tiff,").indices
+        indices = self._in_memory(f"Encoding {name} in memory, unlike saving as tiff,").indices
         _, max_bytes, packing, _, data, plan, *_ = self._target
         is_aimed_at = name == format_name(self._default_format)
         if not (data and is_aimed_at and zlib.crc32(indices.ravel().data) == self._checksum):
@@ -213,13 +207,15 @@ class Quantized(ShownAsPicture):
         name = choose_format(file, format, self._target.format or "tiff")
         if self._deferred.image.tiles.streams(name):
             return self._save_tiles(self._deferred, file, name, overwrite)
-        return self.compute(f"Saving as {name}, unlike tiff,").save(file, name, overwrite=overwrite)
+        return self._in_memory(f"Saving as {name}, unlike tiff,").save(
+            file, name, overwrite=overwrite
+        )
 
     def error(self) -> "Difference":
         """``psnr``, ``ciede2000`` and ``ssimulacra2``, without clear and masked-out pixels."""
         from imgkmeans.quantization.scoring.difference import measure_difference
 
-        whole = self.compute("The error")
+        whole = self._in_memory("The error")
         visible = whole._snapshot.checked().visible
         pixels, entries = map(whole._template.show, (whole._template.pixels, self._entries))
         return measure_difference(pixels, whole.indices, entries, visible)
@@ -228,7 +224,7 @@ class Quantized(ShownAsPicture):
         """A sheet of the image before and after, a map of the error, and the palette."""
         from imgkmeans.quantization.scoring.difference import draw_preview
 
-        whole = self.compute("A preview")
+        whole = self._in_memory("A preview")
         before = whole._template.pixels[len(whole._template.pixels) // 2]
         after = paint(self._entries, whole._middle_frame())
         return draw_preview(before, after, whole.palette, whole.error())
@@ -241,6 +237,19 @@ class Quantized(ShownAsPicture):
     def _default_format(self) -> str:
         return self._target.format_for(self._template.source.metadata)
 
+    @cached_property
+    def _has_soft_edges(self) -> bool:
+        found = find_opacities(self._template.pixels, self._template.window).histogram
+        return TRANSLUCENT in found.kinds | self._mapper.kinds
+
+    def _in_memory(self, purpose: str) -> "Quantized":
+        """Like `compute`. The message that refuses a large image starts with the `purpose`."""
+        if not self._deferred:
+            return self
+        image, assignment, _ = self._deferred
+        whole = PreparedImage.of(image.tiles.loaded(purpose), image.preparation)
+        return Quantized(whole, assignment, self._target)
+
     def _to_svg(self, tolerance: float | None) -> Iterator[bytes]:
         if self._target.max_bytes is not None:
             raise BudgetError("SVG cannot be held to max_bytes; give a number of colours instead.")
@@ -252,7 +261,7 @@ class Quantized(ShownAsPicture):
         """What an SVG shows, and the tolerance or its default."""
         from imgkmeans.quantization.extraction.tracing import Traced, trace
 
-        whole, target = self.compute("SVG"), self._target
+        whole, target = self._in_memory("SVG"), self._target
         check_flat(self._shape, "SVG")
         shapes = Traced(whole._middle_frame(), self._entries)
         tolerance = float(target.freedom == "count") if tolerance is None else tolerance
@@ -286,13 +295,10 @@ class Quantized(ShownAsPicture):
 
     def _shown_entries(self) -> np.ndarray:
         """The entries with only the channels that this image needs."""
-        entries, channels = self._entries, self._template.pixels.shape[-1]
-        gray = channels < 3 and (entries[:, :2] == entries[:, 1:3]).all()
-        with_alpha = channels % 2 == 0 or entries[:, 3].max() < full_scale(entries.dtype)
-        return entries.take([*range(1 if gray else 3), *[3] * int(with_alpha)], axis=1)
+        return self._mapper.shown_in(self._template.pixels.shape[-1])
 
     def _middle_frame(self) -> np.ndarray:
-        frames = self.compute("A picture").indices.reshape(-1, *self._shape[-2:])
+        frames = self._in_memory("A picture").indices.reshape(-1, *self._shape[-2:])
         return frames[len(frames) // 2]
 
     def _picture(self) -> np.ndarray:
@@ -300,6 +306,14 @@ class Quantized(ShownAsPicture):
 
     def _repr_png_(self) -> bytes | None:
         return None if self._deferred else super()._repr_png_()
+
+
+def paint_as_input(image: PreparedImage, assignment: Assignment) -> np.ndarray:
+    """Give each pixel its entry's colour, with the axes, channel order and dtype of the input."""
+    if assignment.has_clear:
+        image = image.with_holes()
+    entries = assignment.mapper.shown_in(image.template.pixels.shape[-1])
+    return image.tiles.map_picture(image.on_tiles(partial(_tile_as_input, assignment, entries)))
 
 
 def _as_input(tile: PreparedTile, entries: np.ndarray, indices: np.ndarray) -> np.ndarray:

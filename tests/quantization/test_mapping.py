@@ -39,9 +39,20 @@ def test_every_pixel_gets_its_nearest_entry(dtype, channels, space, count):
 @pytest.mark.parametrize("seen", [2_000_000, 40_000_000])
 def test_a_larger_memo_gives_the_same_answers(photo, seen):
     entries, space = to_rgba(photo[100, ::5]), WORKING_SPACES["oklab"]
+    photo = to_rgba(photo)
     veteran = Mapper(entries, space)
     veteran._seen = seen
     assert np.array_equal(veteran.indices(photo), Mapper(entries, space).indices(photo))
+
+
+def test_the_table_of_all_colours_gives_the_same_answers():
+    random, space = np.random.default_rng(0), WORKING_SPACES["oklab"]
+    entries = to_rgba(random.integers(0, 256, (20, 3), np.uint8))
+    pixels = random.integers(0, 256, (3, 301, 301, 3), np.uint8)
+    veteran = Mapper(entries, space)
+    veteran.expect_many_images()
+    assert np.array_equal(veteran.indices(pixels), Mapper(entries, space).indices(pixels))
+    assert "_rgb_table" in vars(veteran)
 
 
 def test_entries_too_alike_for_the_search_still_get_their_own_pixels():

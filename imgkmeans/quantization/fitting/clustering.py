@@ -13,6 +13,7 @@ from imgkmeans.quantization.keys import empty_table, slot_of
 from imgkmeans.quantization.parameters import FitParameters
 from imgkmeans.runtime import Fixed, kernel
 
+_WITH_ALPHA = 7  # coordinates: over black, over white, and the kind of opacity
 _RELAXATION = 1.7  # overshooting each mean halves the steps needed
 _MOST_BREATHS = 60  # cycles of breathing k-means (Fritzke, 2020)
 _RESEATED_SHARES = 0.3, 0.2  # of the free centres, in each hurried breath
@@ -104,7 +105,7 @@ def centers_by_method(
 
 def with_fixed(points: Points, fixed: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
     """The fixed centres, then the most useful of the others, up to `count` in all."""
-    centers = np.vstack([fixed, others])
+    centers = np.concatenate([fixed, others])
     _separate_opacities(centers)
     if len(centers) <= count:
         return centers
@@ -113,7 +114,8 @@ def with_fixed(points: Points, fixed: np.ndarray, others: np.ndarray, count: int
 
 def refine(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.ndarray:
     """Improve all but the first `pinned` centres by Lloyd steps."""
-    return _OpacityLloyd(points, centers, pinned, _RELAXATION).run(steps)
+    lloyd = _OpacityLloyd if centers.shape[1] == _WITH_ALPHA else Lloyd
+    return lloyd(points, centers, pinned, _RELAXATION).run(steps)
 
 
 def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
@@ -132,8 +134,6 @@ class _OpacityLloyd(Lloyd):
     """Lloyd steps in which each centre stays opaque or translucent, as it began."""
 
     def step(self) -> float:
-        if self.centers.shape[1] < 7:
-            return super().step()
         kinds = self.centers[:, 6].copy()
         moved = super().step()
         self.centers[:, 6] = kinds
@@ -143,7 +143,7 @@ class _OpacityLloyd(Lloyd):
 
 def _separate_opacities(centers: np.ndarray) -> None:
     """Make each centre wholly one kind; an opaque one looks the same over black and white."""
-    if centers.shape[1] == 7:
+    if centers.shape[1] == _WITH_ALPHA:
         opaque = centers[:, 6] < 0.5
         centers[:, 6] = np.where(opaque, 0, 2)
         centers[opaque, :3] = centers[opaque, 3:6] = (
@@ -159,12 +159,13 @@ def find_accents(
     `errors` are the points' squared distances from the centres, and weights count pixels. A point
     is missed if it is several times as far as is typical. The most missed accent comes first.
     """
-    weights = points.weights[: points.size]
+    weights, accents = points.weights[: points.size], centers[:0]
+    if weights @ (errors > _LEAST_ERROR**2) < _LEAST_PIXELS:
+        return accents
     inexact = weights[errors > _EXACT**2].sum()  # a white page must not make all else stand out
     typical = max(float((errors * weights).sum() / max(inexact, weights.sum() / 20)), 1e-12) ** 0.5
     threshold = max(_LEAST_ERROR, params.objective.accent_ratio * typical) ** 2
     faint = _FAINT_PIXELS * max(params.megapixels * min(_FEW_COLORS / len(centers), 1), 1)
-    accents = centers[:0]
     for _ in range((len(centers) + 2) // _COLORS_PER_ACCENT):
         missed = np.flatnonzero(errors > threshold)
         salience = weights[missed] * np.square(errors[missed] / threshold)

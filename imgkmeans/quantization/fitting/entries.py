@@ -44,9 +44,9 @@ def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameter
     There are as many as asked for or as the histogram has colours. Each is some pixel's nearest,
     or a colour to keep. `opacities` has one pixel of each opacity in the image.
     """
-    kinds = opacity(opacities.colors)
+    kinds = opacities.kinds
     required, needed = required_entries(opacities, params)
-    if (kinds != OPAQUE).any():
+    if kinds != {OPAQUE}:
         histogram = _visible(histogram, opacities)
     if needed > params.colors:
         causes = ["the colours to keep"] * bool(len(params.keep))
@@ -69,11 +69,9 @@ def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameter
 
 def required_entries(opacities: Histogram, params: FitParameters) -> tuple[np.ndarray, int]:
     """The entries that are given in advance, and the fewest that a palette with them can have."""
-    kinds = opacity(opacities.colors)
-    required = distinct(
-        to_depth(params.keep, opacities.colors.dtype), opacities.colors[kinds == CLEAR]
-    )
-    lacks_opaque = kinds.max() == OPAQUE and OPAQUE not in opacity(required)
+    clear = np.zeros((int(CLEAR in opacities.kinds), 4), opacities.colors.dtype)
+    required = distinct(to_depth(params.keep, clear.dtype), clear) if len(params.keep) else clear
+    lacks_opaque = OPAQUE in opacities.kinds and not (len(required) and OPAQUE in opacity(required))
     return required, max(1, len(required) + int(lacks_opaque))
 
 
@@ -84,7 +82,7 @@ def _automatic(histogram: Histogram, params: FitParameters) -> tuple[Histogram, 
 
     solids = solid_colors(histogram)
     if solids is not histogram and is_graphic(solids):
-        return (histogram if TRANSLUCENT in opacity(histogram.colors) else solids), len(solids)
+        return (histogram if TRANSLUCENT in histogram.kinds else solids), len(solids)
     return histogram, auto_k(
         from_columns(locate(histogram.colors, params.space, False), histogram.weights)
     )
@@ -136,7 +134,9 @@ class _Fit:
         large = min(_LARGE_FILL / count, _ALWAYS_LARGE) * self.histogram.weights.sum()
         fills = find_fills(self.histogram, least_in_all=large)
         room = (count - len(self.required)) // 2
-        fixed = distinct(self.required, fills.colors[fills.flat >= large][:room])
+        fixed = self.required
+        if len(fills):
+            fixed = distinct(fixed, fills.colors[fills.flat >= large][:room])
         pinned, capacity = self._fixed_centers(fixed)
         if len(pinned) == capacity:
             return fixed
@@ -180,7 +180,7 @@ class _Fit:
                 labels = order[mapper.indices(shown)]
                 used = np.bincount(labels, minlength=len(entries)) > 0
                 used[: len(self.required)] = True
-                if used.all() and len(entries) == count:
+                if np.count_nonzero(used) == len(entries) == count:
                     return mapper
             offsets = self._locate(colors) - self._locate(entries[labels])
             worst = colors[np.argsort(-(offsets**2).sum(0) * self.histogram.weights, kind="stable")]
@@ -220,8 +220,8 @@ class _Fit:
             colors[:, :3] = colors[:, 1:2]
         if self.with_alpha:
             colors[:, 3] = np.where(centers[:, 6] < 0.5, 1, colors[:, 3].clip(1 / 255, 254 / 255))
-        return np.vstack([fixed, to_depth(colors, fixed.dtype)])
+        return np.concatenate([fixed, to_depth(colors, fixed.dtype)])
 
 
 def _all_gray(colors: np.ndarray) -> bool:
-    return bool((colors[:, :2] == colors[:, 1:3]).all())
+    return not np.count_nonzero(colors[:, :2] != colors[:, 1:3])

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from imgkmeans.forks import cached_property
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
+from imgkmeans.quantization.appearance import opacities_in
 from imgkmeans.quantization.keys import (
     Words,
     empty_table,
@@ -41,6 +43,11 @@ class Histogram:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    @cached_property
+    def kinds(self) -> frozenset[int]:
+        """The kinds of opacity that the colours have."""
+        return opacities_in(self.colors)
 
     def take(self, rows: np.ndarray) -> "Histogram":
         """Some of the rows, by their numbers."""
@@ -143,8 +150,6 @@ def read_colors(pixels: np.ndarray, positions: np.ndarray, masking: float = 0.0)
 
 def first_of_each_opacity(pixels: np.ndarray) -> np.ndarray:
     """The flat positions of the first clear, translucent and opaque pixel, where there is one."""
-    if pixels.shape[-1] % 2:
-        return np.zeros(1, np.int64)
     words = Words.of(pixels)
 
     def search_block(block: slice) -> np.ndarray:

@@ -4,15 +4,17 @@ Summaries of an image's tiles merge into exactly the summary of the whole image.
 several images are pooled so that each image weighs the same.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.imaging.sampling import sample_positions
 from imgkmeans.imaging.window import Window
-from imgkmeans.quantization.appearance import WORKING_SPACES, locate, opacity
+from imgkmeans.quantization.appearance import CLEAR, WORKING_SPACES, locate, opacity
 from imgkmeans.quantization.fitting.clustering import bin_points
 from imgkmeans.quantization.fitting.histogram import (
     Histogram,
@@ -91,11 +93,9 @@ class ColorSummary(NamedTuple):
         """The rows to fit to, leaving out those of no weight."""
         histogram = self.sample.histogram if self.sample and self.counts is None else self.counts
         assert histogram is not None
-        return (
-            histogram
-            if histogram.weights.all()
-            else histogram.take(np.flatnonzero(histogram.weights))
-        )
+        if np.count_nonzero(histogram.weights) == len(histogram):
+            return histogram
+        return histogram.take(np.flatnonzero(histogram.weights))
 
 
 def growing_summaries(
@@ -111,8 +111,10 @@ def growing_summaries(
             yield summary
             return
         histogram = summary.histogram()
-        informative = np.count_nonzero((histogram.flat == 0) & (histogram.colors[:, 3] > 0))
-        if informative >= _FEWEST_SAMPLES_PER_COLOR * max(colors, 16):
+        is_informative = histogram.flat == 0
+        if CLEAR in summary.opacities.histogram.kinds:
+            is_informative &= histogram.colors[:, 3] > 0
+        if np.count_nonzero(is_informative) >= _FEWEST_SAMPLES_PER_COLOR * max(colors, 16):
             yield summary
 
 
@@ -144,17 +146,24 @@ def summarize_colors(
     step = max(1, round((size / min(wanted, _MOST_SAMPLES)) ** 0.5 + 0.25))
     positions = sample_positions(window, step, seed)
     weights = 1.0 if importance is None else importance.reshape(-1)[positions].astype(np.float32)
-    sample = read_colors(pixels, positions, masking)
-    sample.weights[:] *= step * step * weights
-    sample.flat[:] *= step * step * weights
+    sample = read_colors(pixels, positions, masking).reweighted(step * step * weights)
     blocks = _block_numbers(window, positions, step)
     return ColorSummary(counts, Sample(sample, blocks), opacities, most)
 
 
 def find_opacities(pixels: np.ndarray, window: Window) -> Sample:
     """The first clear, translucent and opaque pixel, where there is one."""
+    if pixels.shape[-1] % 2:
+        return _without_alpha(pixels.dtype)
     positions = first_of_each_opacity(pixels)
     return Sample(read_colors(pixels, positions), window.in_whole(positions))
+
+
+@functools.cache
+def _without_alpha(dtype: np.dtype) -> Sample:
+    """Black stands for the opaque pixel of an image without alpha, whose sample needs none."""
+    black = Histogram(to_rgba(np.zeros((1, 3), dtype)), np.ones(1, "f4"), np.zeros(1, "f4"))
+    return Sample(black, np.zeros(1, np.int64))
 
 
 def merge_opacities(first: Sample, second: Sample) -> Sample:

@@ -41,11 +41,11 @@ class ColorCache(NamedTuple):
 
 @kernel
 def remap_cached(
-    pixels: np.ndarray,
     channels: int,
-    cache: ColorCache,
     matcher: Matcher,
     queue: Queue,
+    cache: ColorCache,
+    pixels: np.ndarray,
     indices: np.ndarray,
 ) -> None:
     """Label (n, channels) pixels from the cache, searching for and adding what it lacks."""

@@ -1,5 +1,6 @@
 """Mapping every pixel of an image to its exactly nearest entry."""
 
+from collections.abc import Callable
 from threading import get_ident, local
 
 import numpy as np
@@ -8,8 +9,10 @@ from imgkmeans.forks import cached_property
 from imgkmeans.imaging.color import ColorSpace
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.labels import paint
+from imgkmeans.quantization.appearance import OPAQUE, TRANSLUCENT, opacities_in
 from imgkmeans.quantization.keys import look_up
 from imgkmeans.quantization.matching.color_cache import ColorCache, remap_cached
+from imgkmeans.quantization.matching.color_table import read_table, tabulate
 from imgkmeans.quantization.matching.nearest import (
     QUEUE,
     Matcher,
@@ -17,13 +20,15 @@ from imgkmeans.quantization.matching.nearest import (
     match_queue,
     unpack_with_alpha,
 )
-from imgkmeans.runtime import Fixed, kernel, map_blocks, thread_count
+from imgkmeans.runtime import Fixed, bind, kernel, map_blocks, thread_count
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
 _MOST_WORK = 1 << 27  # pixels times entries in one
 # Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
 _WORTH_CACHING = 200_000_000
 _WORTH_LISTING = 1_500_000  # pixels; fewer are quicker to sort than their cells are to list
+# Pixels mapped before. Labelling every RGB colour takes about as long as searching for so many.
+_WORTH_TABULATING = 30_000_000
 
 _thread = local()
 
@@ -33,11 +38,14 @@ class Mapper:
 
     def __init__(self, entries: np.ndarray, space: ColorSpace) -> None:
         self.entries, self.space = entries, space
+        self.kinds = opacities_in(entries)
         self.index_type = np.uint8 if len(entries) <= 256 else np.uint16
         self._matchers: dict[bool, Matcher] = {}
         self._copies: dict[tuple[bool, bool, int], Matcher] = {}  # each thread keeps its own
+        self._searches: dict[tuple[object, ...], Callable[..., None]] = {}  # likewise
         self._cache: ColorCache | None = None
         self._seen = 0
+        self._shown: dict[int, np.ndarray] = {}
         self._gray_tables: dict[np.dtype, np.ndarray] = {}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ColorSpace]]:
@@ -57,6 +65,19 @@ class Mapper:
         self._cache = cache = ColorCache.suited(pixels, self._cache)
         return cache
 
+    def shown_in(self, channels: int) -> np.ndarray:
+        """The entries with only the channels that an image with so many needs to show them."""
+        if channels not in self._shown:
+            gray = channels < 3 and (self.entries[:, :2] == self.entries[:, 1:3]).all()
+            with_alpha = channels % 2 == 0 or self.kinds != {OPAQUE}
+            kept = [*range(1 if gray else 3), *[3] * with_alpha]
+            self._shown[channels] = self.entries.take(kept, axis=1)
+        return self._shown[channels]
+
+    def expect_many_images(self) -> None:
+        """Map from the start as if many pixels had been mapped already."""
+        self._seen = max(self._seen, _WORTH_TABULATING)
+
     def indices(self, pixels: np.ndarray) -> np.ndarray:
         """The nearest entry of each of the C-contiguous sRGB pixels ``(..., channels)``."""
         if pixels.shape[-1] == 1 and pixels.dtype.kind == "u":
@@ -64,37 +85,52 @@ class Mapper:
                 levels = np.arange(full_scale(pixels.dtype) + 1, dtype=pixels.dtype)
                 self._gray_tables[pixels.dtype] = self._search(levels[:, None])
             return paint(self._gray_tables[pixels.dtype], pixels[..., 0])
-        indices = self._search(pixels)
+        is_rgb = pixels.shape[-1] == 3 and pixels.dtype == np.uint8
+        if is_rgb and self._seen >= _WORTH_TABULATING and len(self.entries) <= 256:
+            indices = read_table(self._rgb_table, pixels)
+        else:
+            self._seen += pixels.size // pixels.shape[-1]
+            indices = self._search(pixels, self._seen)
         if pixels.dtype == self.entries.dtype and self._has_lookalikes:
             look_up(pixels, self.entries, np.arange(len(self.entries)), indices)
         return indices
 
     @cached_property
+    def _rgb_table(self) -> np.ndarray:
+        return tabulate(self._search)
+
+    @cached_property
     def _has_lookalikes(self) -> bool:
         """Whether entries differ by less than float32 coordinates show, as faint ones can."""
-        if self.entries.dtype == np.uint8 and not (self.entries[:, 3] % 255).any():
+        if self.entries.dtype == np.uint8 and TRANSLUCENT not in self.kinds:
             return False
         return bool((self._search(self.entries) != np.arange(len(self.entries))).any())
 
-    def _search(self, pixels: np.ndarray) -> np.ndarray:
+    def _search(self, pixels: np.ndarray, seen: int = 0) -> np.ndarray:
+        """Search for each pixel, with the aids that pay if `seen` pixels are mapped in all."""
         rows = pixels.reshape(-1, pixels.shape[-1])
         indices = np.empty(len(rows), self.index_type)
-        channels, scale = Fixed(rows.shape[1]), np.float32(1 / full_scale(rows.dtype))
-        self._seen += len(rows)
-        is_cached = rows.dtype == np.uint8 and self._seen * len(self.entries) ** 2 >= _WORTH_CACHING
-        cache = self.cache(self._seen) if is_cached else None
+        is_cached = rows.dtype == np.uint8 and seen * len(self.entries) ** 2 >= _WORTH_CACHING
+        aid = self.cache(seen) if is_cached else np.float32(1 / full_scale(rows.dtype))
+        job = remap_cached if is_cached else _remap, rows.shape[1], seen >= _WORTH_LISTING
 
         def search_block(block: slice) -> None:
-            scratch = self.matcher(channels, self._seen >= _WORTH_LISTING), _queue()
-            if cache:
-                remap_cached(rows[block], channels, cache, *scratch, indices[block])
-            else:
-                _remap(rows[block], channels, scale, *scratch, indices[block])
+            self._bound(*job)(aid, rows[block], indices[block])
 
-        share = len(rows) // (2 * thread_count()) + 1
-        size = min(max(share, _LEAST_BLOCK), _MOST_WORK // max(len(self.entries), 256))
-        map_blocks(search_block, len(rows), size)
+        size = _LEAST_BLOCK
+        if len(rows) > size:
+            size = max(size, len(rows) // (2 * thread_count()) + 1)
+        map_blocks(search_block, len(rows), min(size, _MOST_WORK // max(len(self.entries), 256)))
         return indices.reshape(pixels.shape[:-1])
+
+    def _bound(
+        self, remap: Callable[..., None], channels: int, listed: bool
+    ) -> Callable[..., None]:
+        """A kernel that has been given the calling thread's matcher and queue."""
+        if (key := (remap, channels, listed, get_ident())) not in self._searches:
+            matcher = self.matcher(channels, listed)
+            self._searches[key] = bind(remap, Fixed(channels), matcher, _queue())
+        return self._searches[key]
 
 
 def _queue() -> Queue:
@@ -106,11 +142,11 @@ def _queue() -> Queue:
 
 @kernel
 def _remap(
-    pixels: np.ndarray,
     channels: int,
-    scale: np.float32,
     matcher: Matcher,
     queue: Queue,
+    scale: np.float32,
+    pixels: np.ndarray,
     indices: np.ndarray,
 ) -> None:
     for start in range(0, len(pixels), QUEUE):

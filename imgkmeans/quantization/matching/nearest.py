@@ -55,7 +55,7 @@ class Matcher(NamedTuple):
     def of(cls, entries: np.ndarray, space: ColorSpace, with_alpha: bool) -> "Matcher":
         """Prepare (k, 4) entries."""
         kinds = opacity(entries)
-        labels = np.flatnonzero(kinds == kinds.max()).astype(np.uint32)
+        labels = (kinds == kinds.max()).nonzero()[0].astype(np.uint32)
         located, single = locate(entries, space, with_alpha=False).T, np.dtype(np.float32)
         every = Search.among(locate(entries, space, True).T, single) if with_alpha else None
         opaque = Search.among(located[labels], single)
