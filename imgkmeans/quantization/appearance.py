@@ -9,7 +9,7 @@ from imgkmeans.runtime import kernel
 CLEAR, TRANSLUCENT, OPAQUE = range(3)
 
 # Plain Oklab spends entries on near-blacks that no screen tells apart, and too few on colour.
-# More of either lowers CIEDE2000 and, beyond these values, SSIMULACRA2 with it.
+# Raising either correction improves CIEDE2000, but beyond these values worsens SSIMULACRA2.
 _FLARE = 0.006  # stray light, added to the cones' responses
 _WEIGHTS = np.array([1, 1.15, 1.45])  # of lightness, a and b
 _STRETCH = 1 / ((1 + _FLARE) ** (1 / 3) - _FLARE ** (1 / 3))

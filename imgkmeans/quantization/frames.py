@@ -16,7 +16,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.image import InMemoryImage
 from imgkmeans.quantization.prepared import Preparation
 
-_DECODED_SURPLUS = 1.4  # times the new size: a JPEG that is decoded at less looks soft
+_DECODED_SURPLUS = 1.4  # a JPEG is decoded at this many times the new size; less looks soft
 
 
 def load_for(image: ImageLike, size: Size, **reading: Unpack[ReadOptions]) -> Source:

@@ -11,23 +11,25 @@ from imgkmeans.quantization.appearance import WORKING_SPACES
 from imgkmeans.quantization.options import FitOptions, Space
 from imgkmeans.quantization.palette import listed_colors
 
-_MOST_AUTOMATIC = 32
-# A few centres can settle badly, by luck of the start. Among many the luck evens out.
-_MOST_RESEATED = 64
-_RESEATING_MEGAPIXELS = 2  # from here on, its millisecond is little beside the mapping
+_MOST_AUTOMATIC = 32  # colours that "auto" may choose
+# A short run of breathing k-means mends a palette that started badly. It is left out above so
+# many colours, where one misplaced centre hardly matters, and below so many megapixels, where its
+# millisecond would be a large part of the job.
+_MOST_BREATHING_COLORS = 64
+_LEAST_BREATHING_MEGAPIXELS = 2
 
 Freedom = Literal["none", "colors", "count"]
-"""What tracing may choose anew: nothing, the colours up to their count, or also how many."""
+"""What tracing an SVG may change: nothing, the palette's colours, or also their number."""
 
 
 class EffortLevel(NamedTuple):
     """What each `effort` trades time for."""
 
-    sample_scale: float  # scales the sample of pixels
-    fineness: float  # of the bins that k-means sees
-    steps: int  # of Lloyd's algorithm, for a few colours
-    rounds: int  # of breathing k-means, each from the best so far
-    breadth: int  # of the search for earlier pixels to copy, in groups of sixteen
+    sample_scale: float  # a factor on the number of pixels that are sampled
+    fineness: float  # colours are pooled into bins before k-means; higher makes them smaller
+    steps: int  # of Lloyd's algorithm; large palettes take up to two more
+    rounds: int  # full runs of breathing k-means, each starting from the best so far
+    breadth: int  # how many earlier places the lossy coder tries to copy from, in sixteens
 
 
 EFFORTS = {
@@ -38,17 +40,17 @@ EFFORTS = {
 
 
 class Objective(NamedTuple):
-    """How a palette departs from the least squared error."""
+    """What a palette is fitted for, as departures from the least squared error."""
 
-    accent_ratio: float  # times the typical error, beyond which a small thing gets an entry
-    masking: float  # how much less busy areas count, where errors hide, than smooth ones
-    weight_power: float  # of a colour's weight; below 1, entries spread toward rare colours
-    sampling: float = 1.0  # scales the sample; the last percent of squared error does not show
+    accent_ratio: float  # a small object gets an entry if its error is this many times the typical
+    masking: float  # how strongly to discount busy areas, where errors are harder to see
+    weight_power: float  # each colour's weight is raised to this; below 1 favours rare colours
+    sampling: float = 1.0  # a further factor on the sample, where the last percent of error counts
 
 
 PERCEPTUAL = Objective(6.0, 20.0, 1.0)
 DITHERED = Objective(6.0, 20.0, 0.75)  # dithering can mix only what lies between the entries
-CODED = Objective(6.0, 50.0, 1.0)  # copying moves the error from smooth areas to busy ones
+CODED = Objective(6.0, 50.0, 1.0)  # for `quality`, whose coder hides error in busy areas
 LEAST_SQUARES = Objective(12.0, 0.0, 1.0, sampling=2.0)
 DOMINANT = Objective(np.inf, 0.0, 1.0)
 
@@ -62,9 +64,9 @@ class FitParameters(NamedTuple):
     effort: EffortLevel
     objective: Objective
     keep: np.ndarray  # (n, 4) at any depth
-    method: Method  # an array as its start holds RGBA colours
+    method: Method  # if its `init` is an array, the rows are RGBA colours
     seed: int
-    megapixels: float = 0.0  # of one picture; 0 for a pool of several
+    megapixels: float = 0.0  # of the picture; 0 when one palette is fitted to several
 
     @classmethod
     def of(cls, options: FitOptions, objective: Objective) -> "FitParameters":
@@ -88,10 +90,11 @@ class FitParameters(NamedTuple):
         return self.effort.steps + min(self.colors // 64, 2)
 
     @property
-    def reseats(self) -> bool:
-        """Whether to try moving the least useful centres to where the error is."""
-        is_worth_it = self.colors <= _MOST_RESEATED and self.megapixels >= _RESEATING_MEGAPIXELS
-        return is_worth_it and self.effort == EFFORTS["default"]
+    def breathes_briefly(self) -> bool:
+        """Whether to try moving the least useful centres to where the error is greatest."""
+        is_large = self.megapixels >= _LEAST_BREATHING_MEGAPIXELS
+        is_default = self.effort == EFFORTS["default"]
+        return is_large and is_default and self.colors <= _MOST_BREATHING_COLORS
 
     @property
     def space(self) -> ColorSpace:

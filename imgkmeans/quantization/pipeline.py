@@ -102,7 +102,7 @@ class Pipeline(NamedTuple):
         )
 
     def freedom(self, options: QuantizeOptions) -> Freedom:
-        """What the options leave open for tracing."""
+        """What the options leave for the tracing of an SVG to choose."""
         if self.palette is not None or len(self.params.keep) or self.dither or options.has_budget:
             return "none"
         return "count" if options.colors is None else "colors"
@@ -238,7 +238,7 @@ def _all_among(colors: np.ndarray, entries: np.ndarray) -> bool:
 
 
 def _opaque_from(pixels: np.ndarray, least: float) -> np.ndarray:
-    """Raise alphas to full, lest a colour far from every entry find the clear one nearest."""
+    """Make pixels opaque from an alpha on, so that none of them takes the clear entry."""
     raised, full = pixels.copy(), full_scale(pixels.dtype)
     np.copyto(raised[..., -1], full, where=pixels[..., -1] >= least * full)
     return raised

@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from imgkmeans.runtime import Fixed, builds, export, inline, jit, kernel, lanes, machine
+from imgkmeans.runtime import Fixed, bind, builds, export, inline, jit, kernel, lanes, machine
 from imgkmeans.runtime.definitions import flatten
 from imgkmeans.runtime.kernels import Kernel
 from imgkmeans.runtime.object_files import missing_symbols
@@ -44,6 +44,32 @@ def test_every_kind_of_argument_arrives():
     scaled = Scaled(np.arange(6, dtype=np.uint16).reshape(2, 3), np.float32(0.5))
     assert total(scaled, Fixed(2), stepped, None, False) == (0 + 1 + 3 + 4 + 4 * STEP) / 2
     assert total(scaled, 3, stepped, np.array([False, True]), True) == -(12 + 3 * STEP) / 2
+
+
+def test_bound_arguments_come_before_any_others():
+    scaled = Scaled(np.arange(6, dtype=np.uint16).reshape(2, 3), np.float32(0.5))
+    bound = bind(total, scaled, 3, stepped)
+    for row in 0, 1:
+        chosen = np.arange(2) == row
+        assert bound(chosen, True) == total(scaled, 3, stepped, chosen, True)
+        scaled.values[1] += 1
+
+
+def test_the_cache_key_ignores_the_words_of_a_docstring():
+    def first():
+        """One way to say it."""
+        return 1
+
+    def second():
+        """Another way."""
+        return 1
+
+    def third():
+        """Another way."""
+        return 2
+
+    keys = [builds._kernel_key(Kernel(function), False) for function in (first, second, third)]
+    assert keys[0] == keys[1] != keys[2]
 
 
 @pytest.mark.parametrize("array", [np.zeros(6)[::2], np.zeros(3, ">f8"), [1, 2, 3]])

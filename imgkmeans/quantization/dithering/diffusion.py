@@ -30,11 +30,11 @@ SECOND_ORDER = np.array(
     [[0, 1, 10], [0, 2, -2], [1, -1, 5], [1, 0, 8], [1, 1, -1], [2, -1, -2], [2, 0, -2]], "f4"
 ) / np.array([1, 1, 16], "f4")
 
-_LAG = 2
-_REACH = 2  # rows
+_LAG = 2  # pixels that each row runs behind the row above
+_REACH = 2  # rows below a pixel that its error may go to
 _MEMORY = 8  # steps whose errors are kept: a power of two above _LAG * _REACH
 _BAND_LAG = _LAG * TILE
-_SHORTEST_STRETCH = 3 * TILE  # steps in a call: fewer let the band below start sooner
+_SHORTEST_STRETCH = 3 * TILE  # steps in one kernel call; fewer let the band below start sooner
 _RUN = 32  # steps whose pixels are fetched together, row by row
 _NO_ERROR = 0.1 / 255  # a pixel that errors move by less counts as having taken none
 

@@ -21,14 +21,15 @@ from imgkmeans.runtime import Fixed, kernel, map_blocks
 # Adaptive diffusion passes on this much of the error in smooth and in rough places: more keeps
 # tones truer, less makes quieter pictures and smaller files.
 _SMOOTH_STRENGTH, _ROUGH_STRENGTH = 0.85, 0.6
-_HALFWAY_ROUGHNESS = 1.5  # in gaps between entries
-# Of the gap between entries, and in 8-bit levels: coarser sums are matched sooner, with more noise.
+_HALFWAY_ROUGHNESS = 1.5  # the roughness that is halfway between the two, in gaps between entries
+# Colour plus error is rounded to this share of the gap between entries, but to at most 4 levels of
+# 255. Coarser rounding finds more colours in the cache, and adds noise.
 _ROUNDING, _COARSEST_ROUNDING = 0.3, 4
 _TAPS = {"floyd-steinberg": FLOYD_STEINBERG, "atkinson": ATKINSON}
 _MAPS = {"bayer": bayer, "blue-noise": blue_noise}
 
 _BLOCK_PIXELS = 1 << 17
-_PROBED_ROWS = 8  # one in so many nearly always shows that every entry is used
+_PROBED_ROWS = 8  # one row in so many nearly always shows that every entry is used
 
 
 def dither(

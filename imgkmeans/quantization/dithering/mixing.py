@@ -20,12 +20,12 @@ from imgkmeans.quantization.matching.neutrals import MOST_INKS, chroma_stretch, 
 from imgkmeans.runtime import inline, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
-# How much chroma counts beside luma, where 1 is about as in RGB. In the nearest mix, less keeps
-# brightness and more keeps hue and saturation, without which a chart's colours would look alike.
+# The weight of chroma against luma when a colour is moved into the palette's gamut; 1 is about as
+# in RGB. Less keeps its brightness. Inks need more, or a chart's colours would come out alike.
 _GAMUT_CHROMA, _INK_GAMUT_CHROMA = 0.4, 1.6
-_INK_CHROMA = 0.7  # in the choice of an ink: less gives a finer grain, more a less colourful one
+_INK_CHROMA = 0.7  # the same when an ink is chosen: less gives a finer, more colourful grain
 _INK_SPACING = 0.22  # entries farther apart than this are matched as inks
-# Between close entries the table's coarseness would show, so colours may stay this far outside.
+# A colour may stay this far outside the gamut of close entries, or the table's steps would show.
 _SLACK = 0.015
 _NEUTRAL = 3.5 / 255  # a pixel whose channels differ by less is a grey
 _NO_TABLE = np.empty((0, 3), np.float32)

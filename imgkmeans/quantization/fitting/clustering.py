@@ -13,29 +13,31 @@ from imgkmeans.quantization.keys import empty_table, slot_of
 from imgkmeans.quantization.parameters import FitParameters
 from imgkmeans.runtime import Fixed, kernel
 
-_WITH_ALPHA = 7  # coordinates: over black, over white, and the kind of opacity
-_RELAXATION = 1.7  # overshooting each mean halves the steps needed
-_MOST_BREATHS = 60  # cycles of breathing k-means (Fritzke, 2020)
-_RESEATED_SHARES = 0.3, 0.2  # of the free centres, in each hurried breath
-_NUDGE = np.float32(1e-3)  # parts a new centre from its twin
-_PINNING = 1e4  # times the image's weight: holds a grey level in place in the exact solution
+_WITH_ALPHA = 7  # coordinates of a colour: three over black, three over white, and its opacity
+_RELAXATION = 1.7  # each step moves a centre this many times as far as to its mean: half the steps
+_MOST_BREATHS = 60  # cycles in a full run of breathing k-means (Fritzke, 2020)
+_BRIEF_BREATHS = 0.3, 0.2  # the share of the centres that each cycle of a brief run moves
+_NUDGE = np.float32(1e-3)  # how far a new centre starts from the one that it splits
+_PINNING = 1e4  # a fixed grey weighs this many times the image, so that the optimum keeps it
 
-# Accents.
-_LEAST_ERROR = 0.14  # of the way from black to white: with less error, an object still shows
+# An accent is a small object of a distinct colour. Errors are distances, with black to white as 1.
+_LEAST_ERROR = 0.14  # an object with less error is still recognised, and needs no entry
 _EXACT = 0.002  # an error this small counts as none
-_LEAST_PIXELS = 6  # fewer are specks
-_FAINT_PIXELS = 100  # are needed of a colour that only just stands out
-_FEW_COLORS = 16  # with so few, that is per megapixel, or a large photo's glints would take entries
-_COLORS_PER_ACCENT = 5
+_LEAST_PIXELS = 6  # fewer pixels are a speck, not an object
+_FAINT_PIXELS = 100  # an object whose error is just over the limit needs this many pixels
+# In palettes up to this size that number is per megapixel, so that a large photo's glints do not
+# take the few entries.
+_FEW_COLORS = 16
+_COLORS_PER_ACCENT = 5  # at most one entry in so many is an accent
 
-# Bins. The pilot is a rough fit, only to learn how spread out the colours are. It samples by the
-# golden ratio, since a stride could follow one column of the image.
+# A pilot fit to a few colours shows how widely they spread, and so how large the bins may be. It
+# samples by the golden ratio, since a fixed stride could follow one column of the image.
 _PILOT_PLACES, _PILOT_CENTERS = np.arange(256) * (5**0.5 - 1) / 2 % 1, 12
-_AS_FINE_AS_FOR = 48  # clusters: fewer get bins this small, as coarse ones trap Lloyd's steps
-_SHRINKING = 0.4  # a cluster's size falls with this power of their number, between 1/3 and 1/2
+_LEAST_BIN_CLUSTERS = 48  # bins are sized for at least so many clusters; coarser ones trap k-means
+_SHRINKING = 0.4  # a cluster's width falls as the number of clusters to this power
 _FEWEST_BINS, _MOST_BINS = 4, 35  # per cluster, at a fineness of 1
-_TRIES = 3
-_RUN = 1024
+_TRIES = 3  # times that the grid is made finer if it has too few bins
+_RUN = 1024  # colours whose bins are worked out together
 
 
 def coordinates(
@@ -61,23 +63,28 @@ def reweighted_points(points: Points, params: FitParameters, undo: bool = False)
 def find_centers(
     points: Points, fixed: np.ndarray, count: int, params: FitParameters
 ) -> tuple[np.ndarray, Points]:
-    """The fixed centres, then others up to `count` in all; and the points sorted for searching."""
+    """Run k-means around fixed centres, which come first among the `count` that are returned.
+
+    The points are returned too, in an order that makes the next search quicker.
+    """
     centers, points = split(reweighted_points(points, params), count)
     centers = with_fixed(points, fixed, centers, count)
     for attempt in range(params.effort.rounds):
         random = np.random.default_rng([params.seed, attempt])
         centers = iterate(Breathing(points, centers, random, len(fixed)), _MOST_BREATHS).centers
     centers = refine(points, centers, len(fixed), params.steps)
-    if params.reseats:
-        centers = _reseated(points, centers, len(fixed), params.steps)
+    if params.breathes_briefly:
+        centers = _after_brief_breathing(points, centers, len(fixed), params.steps)
     return centers, reweighted_points(points, params, undo=True)
 
 
-def _reseated(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.ndarray:
-    """The best centres on the way through two hurried breaths, which find most of what many do."""
+def _after_brief_breathing(
+    points: Points, centers: np.ndarray, pinned: int, steps: int
+) -> np.ndarray:
+    """The best centres during two cycles of breathing k-means, which give most of its gain."""
     best, errors = centers, cluster_errors(points, centers)
     least = errors.sum()
-    for share in _RESEATED_SHARES:
+    for share in _BRIEF_BREATHS:
         moved = min(round(share * (len(centers) - pinned)), points.size - len(centers))
         if moved <= 0:
             break
@@ -162,7 +169,8 @@ def find_accents(
     weights, accents = points.weights[: points.size], centers[:0]
     if weights @ (errors > _LEAST_ERROR**2) < _LEAST_PIXELS:
         return accents
-    inexact = weights[errors > _EXACT**2].sum()  # a white page must not make all else stand out
+    # Exact pixels are left out of the typical error, or on a white page all ink would be accents.
+    inexact = weights[errors > _EXACT**2].sum()
     typical = max(float((errors * weights).sum() / max(inexact, weights.sum() / 20)), 1e-12) ** 0.5
     threshold = max(_LEAST_ERROR, params.objective.accent_ratio * typical) ** 2
     faint = _FAINT_PIXELS * max(params.megapixels * min(_FEW_COLORS / len(centers), 1), 1)
@@ -188,7 +196,7 @@ def bin_points(
     At a `fineness` of 1 a bin is about as wide as a point's usual distance from its centre.
     """
     size = len(weights)
-    clusters = max(clusters, _AS_FINE_AS_FOR)
+    clusters = max(clusters, _LEAST_BIN_CLUSTERS)
     most = round(_MOST_BINS * clusters * fineness**2)
     if size <= most:  # pooling would cost more than it saves
         return from_columns(columns, weights), np.arange(size)
@@ -212,7 +220,7 @@ def bin_points(
             width, refinements = width / 3, refinements - 1
         else:
             totals = sums[:count].T
-            means = np.divide(totals[:-1], totals[-1], order="C")  # in long runs, which are faster
+            means = np.divide(totals[:-1], totals[-1], order="C")
             return from_columns(means.astype(np.float32), totals[-1]), scratch[1][:count]
 
 

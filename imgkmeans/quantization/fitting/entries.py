@@ -32,10 +32,12 @@ from imgkmeans.quantization.keys import distinct
 from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.parameters import FitParameters
 
-_LARGE_FILL = 0.4  # of an average entry's share of the image: such a fill gets its own entry
-_ALWAYS_LARGE = 0.08  # of the image
-_REFINING_STEPS = 3  # of Lloyd's algorithm, after more centres are fixed
-_PROBES_PER_ENTRY = 24  # colours tried first, nearly always enough to show every entry is used
+# A flat fill gets an exact entry if it covers this much of an average entry's share of the image,
+# or else the second share of the whole image.
+_LARGE_FILL = 0.4
+_ALWAYS_LARGE = 0.08
+_REFINING_STEPS = 3  # Lloyd steps that settle the free centres after more have been fixed
+_PROBES_PER_ENTRY = 24  # so few colours nearly always show that every entry is used
 
 
 def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameters) -> Mapper:
@@ -68,7 +70,7 @@ def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameter
 
 
 def required_entries(opacities: Histogram, params: FitParameters) -> tuple[np.ndarray, int]:
-    """The entries that are given in advance, and the fewest that a palette with them can have."""
+    """The entries that a palette must have, and the smallest size that can hold them."""
     clear = np.zeros((int(CLEAR in opacities.kinds), 4), opacities.colors.dtype)
     required = distinct(to_depth(params.keep, clear.dtype), clear) if len(params.keep) else clear
     lacks_opaque = OPAQUE in opacities.kinds and not (len(required) and OPAQUE in opacity(required))
@@ -166,7 +168,7 @@ class _Fit:
         return self._rounded(fixed, centers[len(pinned) :])
 
     def completed(self, entries: np.ndarray) -> Mapper:
-        """Put the worst-served colours in empty places, and in those of unused entries."""
+        """Fill up the palette, and replace its unused entries, with the colours of most error."""
         colors, count = self.histogram.colors, self.params.colors
         stride = len(self.members) // (_PROBES_PER_ENTRY * count) + 1
         probes = colors.take(self.members[::stride], axis=0)
@@ -193,7 +195,7 @@ class _Fit:
         return locate(colors, self.params.space, self.with_alpha)
 
     def _fixed_centers(self, fixed: np.ndarray) -> tuple[np.ndarray, int]:
-        """The centres of the fixed entries that pixels can choose, and the room for all centres."""
+        """The centres of the fixed entries that visible pixels can take, and k for k-means."""
         if len(fixed) == 0:
             return np.empty((0, len(self.points.columns)), np.float32), self.params.colors
         usable = fixed if self.with_alpha else fixed[opacity(fixed) == OPAQUE]

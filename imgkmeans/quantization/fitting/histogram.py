@@ -20,11 +20,11 @@ from imgkmeans.quantization.keys import (
 from imgkmeans.runtime import kernel, map_blocks
 
 PATCH = 4  # a pixel is flat if its whole aligned patch, this many pixels across, is one colour
-_LEAST_WEIGHT = np.float32(0.25)  # on an edge; less would lose thin lines
+_LEAST_WEIGHT = np.float32(0.25)  # of a pixel on a sharp edge; less would lose thin lines
 _COUNT_BLOCK = 1 << 20
-_PROBED_ROWS = 16  # one in so many is looked at first, since a photo may begin with a plain sky
+_PROBED_ROWS = 16  # one row in so many is counted first, since a photo may begin with a plain sky
 _READ_BLOCK = 1 << 14
-_PREFETCHED = 256
+_PREFETCHED = 256  # pixels that are fetched from memory together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,7 +164,7 @@ def first_of_each_opacity(pixels: np.ndarray) -> np.ndarray:
 
 @kernel
 def _has_more_colors(words: Words, rows: int, width: int, most: int, seen: np.ndarray) -> bool:
-    """Whether some rows already prove it. Colours that share a hash count as one."""
+    """Whether a few rows alone have more than `most` colours. Hash collisions only undercount."""
     found = 0
     for row in range(0, rows, _PROBED_ROWS):
         for position in range(row * width, (row + 1) * width):

@@ -23,18 +23,21 @@ from imgkmeans.quantization.fitting.histogram import (
     read_colors,
 )
 
-# The sample is so many times this power of the pixel count: more see smaller things, and cost time.
+# Of n pixels, 2.1 * n ** 0.7 are sampled. A larger sample sees smaller objects, and is slower.
 _SAMPLE_FACTOR, _SAMPLE_POWER = 2.1, 0.7
-_SAMPLES_PER_COLOR = 170
+_SAMPLES_PER_COLOR = 170  # the least sample, for each entry of the palette
+# With fewer visible pixels for each entry, outside flat fills, the sample is drawn again, larger.
 _FEWEST_SAMPLES_PER_COLOR = 12
 _SAMPLE_GROWTH = 16
 _MOST_SAMPLES = 1 << 20
-_PIXELS_PER_COUNTED_COLOR = 256  # with more colours it is a photo, and a sample is quicker
+# Every colour is counted if there is at most one for so many pixels, within the bounds below. An
+# image with more is a photo, for which a sample is as good and quicker.
+_PIXELS_PER_COUNTED_COLOR = 256
 _COUNTED_COLORS = 512, 1 << 15
 _GRAY_LEVELS = 1 << 16
 
-_IMAGE_WEIGHT = 250_000  # pixels that each image stands for, when judging what is a speck
-_KEPT_ROWS, _KEPT_FILLS = 1 << 17, 1 << 12
+_IMAGE_WEIGHT = 250_000  # in a pool each image counts as so many pixels, which sets what is a speck
+_KEPT_ROWS, _KEPT_FILLS = 1 << 17, 1 << 12  # a pool is thinned to these, to bound its memory
 
 
 class Sample(NamedTuple):
@@ -161,7 +164,7 @@ def find_opacities(pixels: np.ndarray, window: Window) -> Sample:
 
 @functools.cache
 def _without_alpha(dtype: np.dtype) -> Sample:
-    """Black stands for the opaque pixel of an image without alpha, whose sample needs none."""
+    """Any pixel will do for an image without alpha, since its sample is sure to be opaque."""
     black = Histogram(to_rgba(np.zeros((1, 3), dtype)), np.ones(1, "f4"), np.zeros(1, "f4"))
     return Sample(black, np.zeros(1, np.int64))
 
@@ -197,7 +200,7 @@ def _merged(parts: list[Histogram]) -> Histogram:
 
 
 def _thinned(histogram: Histogram) -> Histogram:
-    """The flattest colours as they are, and of the others one for each small bin."""
+    """Keep the colours of the largest flat fills, and of the others one for each small bin."""
     order = np.argsort(-histogram.flat, kind="stable")
     if len(order) <= _KEPT_ROWS:
         return histogram

@@ -13,12 +13,13 @@ from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
 _WORTH_LISTING = range(80, 1025)  # entries: fewer are quicker to try, and more take long to list
-# Wider cells have more candidates, and narrower ones are more to list.
+# A cell's width, in usual gaps between entries. Wider cells have longer lists, and narrower ones
+# need more lists.
 _GAPS_PER_CELL, _NARROWEST = 1.15, 1 / 64
 _AXIS_BITS = 10  # of a cell's key
 _LAST = (1 << _AXIS_BITS) - 1
-_MARGIN, _FAR = 1e-3, 1e5  # in cells: for rounding, and how far the outermost ones reach
-# Slots between neighbours along each axis: only cells far apart in hue share one.
+_MARGIN, _FAR = 1e-3, 1e5  # in cells: a margin for rounding, and the outermost cells' reach
+# The lists are kept in a hash table. With these strides, only cells of distant hues collide.
 _SLOTS, _STRIDES = 1 << 15, (1041, 32, 1)
 _GROUP = 4 * WIDTH  # floats: the three coordinates of sixteen candidates, then their labels
 _GROUPS = 1 << 13  # when all are taken, listing starts afresh

@@ -23,11 +23,12 @@ from imgkmeans.quantization.matching.nearest import (
 from imgkmeans.runtime import Fixed, bind, kernel, map_blocks, thread_count
 
 _LEAST_BLOCK = 1 << 16  # pixels in a thread's task
-_MOST_WORK = 1 << 27  # pixels times entries in one
-# Pixels times entries squared. Few pixels seldom repeat, and few entries are quick to search.
+_MOST_WORK = 1 << 27  # pixels times entries in a task, so that Ctrl-C is answered soon
+# The cache of colours pays from this product of pixels and entries squared: with few pixels the
+# colours seldom repeat, and few entries are quick to search.
 _WORTH_CACHING = 200_000_000
-_WORTH_LISTING = 1_500_000  # pixels; fewer are quicker to sort than their cells are to list
-# Pixels mapped before. Labelling every RGB colour takes about as long as searching for so many.
+_WORTH_LISTING = 1_500_000  # pixels from which lists of `Candidates` are quicker than sorting
+# After so many pixels every RGB colour is labelled, which takes about as long as they took.
 _WORTH_TABULATING = 30_000_000
 
 _thread = local()
@@ -134,7 +135,7 @@ class Mapper:
 
 
 def _queue() -> Queue:
-    """The calling thread's own, which stays in its core's cache from block to block."""
+    """The calling thread's queue, which stays in its core's cache from block to block."""
     if not hasattr(_thread, "queue"):
         _thread.queue = Queue.empty()
     return _thread.queue

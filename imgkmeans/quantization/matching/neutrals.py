@@ -9,12 +9,13 @@ from imgkmeans.quantization.appearance import OPAQUE, opacity
 
 MOST_INKS = 8  # so few entries are a display's inks, and not the tones of some picture
 
-# The most chroma, in Oklab, of an entry that stands for a grey. Measured paper and black ink are a
-# little tinted. Among many entries a muted tone serves better than a grey of another lightness.
+# An entry may stand for a grey up to this chroma, in Oklab. The first is for inks, since measured
+# paper and black are a little tinted. The second is for larger palettes, where a muted tone of the
+# right lightness looks better than a true grey of the wrong one.
 _TINTED, _MUTED = 0.03, 0.1
 _DARK, _LIGHT = 0.45, 0.65  # lightnesses in Oklab
 _NOISE = 5 / 255  # how far a channel of a photographed or compressed grey strays
-_STRETCHES = 1.1 ** np.arange(32)
+_STRETCHES = 1.1 ** np.arange(32)  # the factors on chroma that are tried in turn
 
 _TINTS = _NOISE * np.vstack([np.eye(3), -np.eye(3)])
 GREYS = (np.linspace(0, 1, 52)[:, None, None] + _TINTS).reshape(-1, 3).clip(0, 1).astype("f4")
@@ -37,7 +38,7 @@ def chroma_stretch(entries: np.ndarray, locate: Callable[[np.ndarray], np.ndarra
     neutral = neutral_entries(entries)
     if neutral is None or not (colored := (opacity(entries) == OPAQUE) & ~neutral).any():
         return 1.0
-    # Of very many entries, a part shows as well whether the greys are served.
+    # A thousand entries are enough to tell, however large the palette.
     step = len(entries) // 1024 + 1
     greys, kinds = locate(GREYS)[..., None], (entries[neutral][::step], entries[colored][::step])
     squares = [np.square(greys - locate(kind)[:, None]) for kind in kinds]
