@@ -13,7 +13,7 @@ def test_torchvision_keeps_boxes_and_masks_with_the_image(photo, as_dict):
     import torch
     from torchvision import tv_tensors
 
-    height, width = photo.shape[:2]
+    photo, (height, width) = photo.copy(), photo.shape[:2]  # torch wants an array it may write
     target = {
         "boxes": tv_tensors.BoundingBoxes(
             [[10, 20, 30, 40]], format="XYXY", canvas_size=(height, width)
