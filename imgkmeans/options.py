@@ -11,7 +11,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 if TYPE_CHECKING:
-    from imgkmeans.io.reading import ImageLike
+    from imgkmeans.io.decoding import ImageLike
     from imgkmeans.runtime import Progress
 
 Fields = ParamSpec("Fields")

@@ -15,24 +15,25 @@ from imgkmeans.imaging.window import Shape
 from imgkmeans.io.source import OVERSHOOT, Source
 
 SAMPLED_PIXELS = 4096
-OPAQUE_SHARE = 0.1  # a measured band is seldom saturated in more of its pixels than this
-DIMMEST_WHITE = 0.25  # deep pixels that all lie below this are, say, 12 bits in a 16-bit file
-_NEARLY_OPAQUE = 0.9  # the grid may miss the end of a gradient
-_MOST_TWIST = 0.1  # of the slope, in a gradient; noise twists as much as it slopes
+OPAQUE_SHARE = 0.1  # alpha is opaque in at least this share of pixels; a measured band seldom is
+DIMMEST_WHITE = 0.25  # of the type's range: values that all lie below are, say, 12 bits in 16
+_NEARLY_OPAQUE = 0.9  # of white: a gradient need only reach this, as the sample may miss its end
+_MOST_TWIST = 0.1  # a clean gradient's mixed second difference over its slope; noise has about 1
 _SAME_LEVEL = 5e-4  # of white: the rounding of float16
-_FEW_COLORS = 16
-_FEWEST_SAMPLES = 500  # a tiny icon is all edges, which look like grain
-_MOST_SMOOTH = 0.7  # of a measured band's pixels, in 8 bits
+_FEW_COLORS = 16  # a channel with no more levels than this is flat artwork
+_FEWEST_SAMPLES = 500  # a smaller icon is all edges, which look like grain
+_MOST_SMOOTH = 0.7  # a measured 8-bit band is smooth in less than this share of its pixels
 _SENSOR_WHITES = 255, 1023, 4095, 16383
+_MEASURED = {"has_alpha": False, "color_channels": 0}
 _DOUBTFUL = {"has_alpha": False, "maybe_alpha": True}
-_UNDECLARED = None, "npy", "zarr"
+_UNDECLARED = None, "npy", "zarr"  # the formats that cannot say whether a channel is alpha
 
 
 class ChannelSample(NamedTuple):
     """What the inference needs to know of an image."""
 
     pixels: NDArray  # (count, channels), taken on a grid
-    flat: NDArray[np.bool_]  # whether each one's last channel is level or evenly sloped there
+    flat: NDArray[np.bool_]  # whether the last channel is level or evenly sloped at each pixel
     highest: int  # the largest value of all pixels, if they may not fill their integer type
 
     @classmethod
@@ -63,9 +64,10 @@ class ChannelSample(NamedTuple):
         """Return the `Source` fields to replace, in this tile and every other of its image."""
         found: dict[str, Any] = {}
         dtype = source.pixels.dtype
-        if _is_wide_integer(dtype) and self.highest <= 0xFFFF:
+        is_wide = dtype.kind == "u" and dtype.itemsize > 2
+        if is_wide and self.highest <= 0xFFFF:
             found["color_dtype"] = dtype = np.min_scalar_type(self.highest)
-        elif _is_wide_integer(dtype) and self.highest < full_scale(dtype) >> 8:  # as good as black
+        elif is_wide and self.highest < full_scale(dtype) >> 8:  # as colours, they would be black
             found["color_dtype"] = dtype = np.dtype(np.int64)
         # 16-bit colours that were made from 8 bits are multiples of 257, however dark.
         if dtype == np.uint16 and _is_plain_rgb(source) and (self.pixels % 257).any():
@@ -76,30 +78,23 @@ class ChannelSample(NamedTuple):
         if dtype == np.uint8:
             return found | _DOUBTFUL if self._has_measured_bytes() else found
         values = self.pixels.astype(float)
-        is_fill = (values[:, -1] < 0) & (values == values[:, :1]).all(1)
+        is_fill = (values[:, -1] < 0) & (values == values[:, :1]).all(1)  # such as -9999
         finite = np.isfinite(values)
         known = finite[:, -1] & ~is_fill
-        is_all_nan = finite.any() and not finite[:, -1].any()
+        if finite.any() and not finite[:, -1].any():
+            return found | _MEASURED
         values = np.where(finite, values, 0)[known]
-        if not is_all_nan and (
-            not known.any() or _looks_like_alpha(values, self.flat[known], dtype)
-        ):
+        if not known.any() or _looks_like_alpha(values, self.flat[known], dtype):
             return found
         shares = values / full_scale(dtype)
         is_undeclared = source.metadata.format in _UNDECLARED
         may_be_faint = is_undeclared and dtype.kind == "f" and self.flat.mean() > 0.5  # a shadow
-        if (
-            is_all_nan
-            or not _in_range(shares)
-            or (shares.max() < DIMMEST_WHITE and not may_be_faint)
-        ):
-            return found | {"has_alpha": False, "color_channels": 0}
-        if is_undeclared:
-            return found | _DOUBTFUL
-        return found
+        if not _in_range(shares) or (shares.max() < DIMMEST_WHITE and not may_be_faint):
+            return found | _MEASURED
+        return found | _DOUBTFUL if is_undeclared else found
 
     def _has_measured_bytes(self) -> bool:
-        """Bytes are alpha unless they cover a varied image with grain, and are seldom opaque."""
+        """Whether an 8-bit last channel is measured: mostly above 0, grainy, and seldom 255."""
         is_shown = self.pixels[:, -1] > 0
         shown = self.pixels[is_shown]
         return bool(
@@ -122,10 +117,6 @@ def with_inferred_channels(source: Source) -> Source:
     return replace(source, **ChannelSample.of(source).findings(source))
 
 
-def _is_wide_integer(dtype: np.dtype) -> bool:
-    return dtype.kind == "u" and dtype.itemsize > 2
-
-
 def _is_plain_rgb(source: Source) -> bool:
     return source.kind == "rgb" and not source.has_alpha and source.metadata.profile is None
 
@@ -145,7 +136,7 @@ def _is_smooth(*corners: NDArray) -> NDArray[np.bool_]:
 
 
 def _alpha_in_doubt(source: Source) -> bool:
-    """Arrays cannot declare alpha, and tifffile declares it for any four bands."""
+    """Whether alpha is a guess: arrays cannot declare it, and tifffile does for any 4 bands."""
     if not source.has_alpha or source.metadata.profile is not None:
         return False
     is_deep_rgb = source.kind == "rgb" and source.pixels.dtype != np.uint8
@@ -154,10 +145,11 @@ def _alpha_in_doubt(source: Source) -> bool:
 
 
 def _looks_like_alpha(values: NDArray, flat: NDArray, dtype: np.dtype) -> bool:
-    """Alpha is often opaque, or constant, or a gradient without noise, or has 8-bit levels."""
+    """Whether a deep last channel is often opaque, constant, a clean gradient, or 8-bit."""
     last, white = values[:, -1], full_scale(dtype)
     shown = last[last != 0]
-    for opaque in {white, 0xFF, 0xFFFF} if shown.size else ():  # astype() keeps a picture's numbers
+    # A picture that was converted with astype() is still opaque at 255 or 65,535.
+    for opaque in {white, 0xFF, 0xFFFF} if shown.size else ():
         is_opaque = np.abs(shown / opaque - 1) < _SAME_LEVEL
         if _in_range(last / opaque) and is_opaque.mean() >= OPAQUE_SHARE:
             return True

@@ -31,16 +31,16 @@ _ORIENTATIONS = {
     8: (True, -1, 1),
 }
 
-_CHEAP_PIXELS = 1 << 24  # this many take little memory, so their file is not checked
-# The most pixels (for PNG, their bytes) in a byte. PNG's and GIF's follow from their coding. The
-# others can leave areas blank at almost no cost, so theirs are far beyond any picture's.
+_CHEAP_PIXELS = 1 << 24  # this many take little memory, so their file's length is not checked
+# The most pixels that one byte of a file may stand for (for PNG, the most bytes of pixels). PNG and
+# GIF cannot compress further. The other formats can, but only by leaving the picture blank.
 _MAX_PIXELS_PER_BYTE = {"png": 1032, "gif": 4096, "bmp": 256, "jpeg": 512, "avif": 32768}
 
 _captured: ContextVar[list[str] | None] = ContextVar("captured", default=None)
 
 Result = TypeVar("Result")
 
-# Codecs finish less data than this well within a second.
+# A codec takes well under a second for fewer bytes than this, so Ctrl-C can wait for it.
 LONG_BYTES = 4 << 20
 
 
@@ -68,7 +68,7 @@ class Request(NamedTuple):
         return range(self.frame, self.frame + 1)
 
     def excess(self, pixels: int, channels: int = 1) -> str | None:
-        """Say by what so many pixels of so many channels pass the limit, if they do."""
+        """Return words that say how an image of this size is over the limit, or None."""
         if pixels > self.max_pixels:
             return f"{pixels:,} pixels, more than the limit of {self.max_pixels:,}"
         if pixels * channels > (limit := self.max_pixels * SAMPLES_PER_PIXEL):
@@ -87,9 +87,9 @@ class Request(NamedTuple):
             )
 
     def check_tile(self, pixels: int, channels: int) -> None:
-        """Refuse a tile or chunk, which is decoded whole, that no whole image may be.
+        """Refuse a tile or chunk that is over the limit for a whole image.
 
-        A lowered limit does not count, since it is what sends an image to be read in tiles.
+        A limit below the default does not apply, because users lower it to have tiles used.
         """
         lenient = self._replace(max_pixels=max(self.max_pixels, MAX_PIXELS))
         if excess := lenient.excess(pixels, channels):
@@ -107,7 +107,7 @@ class Request(NamedTuple):
             )
 
     def array_source(self, array: Any) -> Source:
-        """Make the source of an array-like, whose axes only the caller can explain."""
+        """Make the source of an array-like, with the axes and the frame that the caller named."""
         metadata, is_callers = Metadata(self.name, self.format), self.format is None
         source = Source.from_array(array, self.channel_axis, self.bgr, metadata, is_callers)
         if self.frame is None:
@@ -155,7 +155,7 @@ def upright(frames: NDArray, orientation: int) -> NDArray:
 def _sanitized(
     metadata: Metadata, pixels: NDArray, color_channels: int, orientation: int
 ) -> Metadata:
-    """Drop the facts that are senseless or have no effect."""
+    """Turn the sizes as the picture was turned, and drop facts that are invalid or unused."""
     dpi, profile = metadata.dpi, None
     is_swapped = _ORIENTATIONS.get(orientation, (False,))[0]
     if is_swapped and metadata.pixel_size:
@@ -235,7 +235,7 @@ for _library in "imagecodecs", "tifffile":
 
 
 def interruptible(call: Callable[[], Result], size: int) -> Result:
-    """Make a call on ``size`` bytes; if it is long, on a thread that Ctrl-C can leave behind."""
+    """Call a codec on ``size`` bytes. A long call gets its own thread, so that Ctrl-C works."""
     if size < LONG_BYTES or threading.current_thread() is not threading.main_thread():
         return call()
     results: list[Result] = []

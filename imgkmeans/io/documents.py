@@ -13,7 +13,8 @@ from imgkmeans.io.files import Destination, file_name, is_file, opened, save
 
 Model = TypeVar("Model")
 
-# Parsed, a JSON value takes far more memory than its text, so their number has a limit too.
+# A parsed value takes far more memory than its text, so a file may have one value for every so
+# many bytes of its size limit.
 _BYTES_PER_VALUE = 16
 
 
@@ -42,7 +43,7 @@ class Document(NamedTuple):
     def read(
         self, file: str | PathLike[str] | IO[bytes], build: Callable[[dict[str, Any]], Model]
     ) -> Model:
-        """Return what `build` makes of the fields; it may fail in any plain way on wrong ones."""
+        """Return what `build` makes of the fields. Its usual exceptions mean a damaged file."""
         if not is_file(file):
             raise OptionError(
                 f"Cannot load a {self.kind} from {type(file).__name__}; give its file."
@@ -105,7 +106,7 @@ class Document(NamedTuple):
 
 
 def _with_integers(fields: dict[str, Any]) -> dict[str, Any]:
-    """JSON has one kind of number, and some programs write every 5 as 5.0."""
+    """Turn whole floats into integers, because some programs write every 5 as 5.0."""
 
     def whole(value: Any) -> Any:
         is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53

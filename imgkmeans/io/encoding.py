@@ -1,7 +1,7 @@
 """Encoding pictures and indexed images in a format. What it cannot hold is refused, never cut."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ def encode_picture(picture: NDArray, format: str, metadata: Metadata = NO_METADA
 
     A picture is (height, width), (height, width, channels) or (frames, height, width, channels),
     with 1 to 4 channels of colour and alpha. A mask is bool, (height, width) or (frames, height,
-    width). Its values matter, which rules out JPEG.
+    width). A mask's values must stay exact, so it cannot be a JPEG.
     """
     check_format(format, PICTURE_FORMATS, "a picture")
     exact = picture.dtype == bool
@@ -57,11 +57,14 @@ def encode_picture(picture: NDArray, format: str, metadata: Metadata = NO_METADA
 
 
 def encode_frames(
-    frames: NDArray, format: str, metadata: Metadata, smooth: bool, tight: bool = False
+    frames: NDArray, format: str, metadata: Metadata, smooth: bool, tight: bool = False, **tags: Any
 ) -> bytes:
-    """Encode (frames, height, width, channels) colours at their depth, if the format can."""
+    """Encode (frames, height, width, channels) colours at their depth, if the format can.
+
+    `smooth` and `tight` are for `png.encode`, and `tags` for `tiff.tiff_options`.
+    """
     if format == "tiff":
-        return module_for(format).encode(frames, metadata)
+        return module_for(format).encode(frames, metadata, **tags)
     if frames.dtype.kind != "u" and not (
         frames.min() >= 0 and frames.max() <= full_scale(frames.dtype)
     ):
@@ -116,7 +119,7 @@ def encode_indexed(
 
     The file has the same indices and palette order. Entries that no palette of the format can
     hold, being too many or too deep, are written as plain pixels. Frames are an animation if the
-    metadata has durations, and a stack otherwise. For ``plan``, see that module.
+    metadata has durations, and a stack otherwise. `formats.plans` explains ``plan``.
     """
     check_format(format, INDEXED_FORMATS, "a quantized image")
     entries = without_hidden_color(entries)
@@ -170,14 +173,14 @@ def indexed_to_svg(
 
 
 def _check_gif_alpha(frames: NDArray, alpha: NDArray) -> None:
-    """An animation is often wanted as a GIF whatever its edges lose; a still has no such need."""
+    """Refuse soft edges in a still, which can be a PNG. Animations often have to be GIFs."""
     if len(frames) == 1 and ((alpha > 0) & (alpha < 255))[frames].any():
         raise refusal("gif", "partial transparency", "PNG or WebP")
 
 
 def indexed_to_pil(indices: NDArray, entries: NDArray) -> "Image":
     """Return one frame as an 8-bit Pillow image, in mode P if it has at most 256 entries."""
-    from PIL import Image
+    from imgkmeans.io.formats.pillow import to_image
 
     if indices.ndim == 3 and len(indices) > 1:
         raise InputError(
@@ -187,10 +190,8 @@ def indexed_to_pil(indices: NDArray, entries: NDArray) -> "Image":
     rgba = to_rgba(to_depth(without_hidden_color(entries), np.uint8))
     colors = rgba[:, :3] if rgba[:, 3].min() == 255 else rgba
     if len(colors) > 256:
-        return Image.fromarray(colors[indices])
-    image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(colors.tobytes(), "RGBA"[: colors.shape[1]])
-    return image
+        return to_image(colors[indices])
+    return to_image(indices.astype(np.uint8)[..., None], colors)
 
 
 # --- What a format can hold ---

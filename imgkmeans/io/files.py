@@ -9,7 +9,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from io import BufferedRandom, BytesIO, TextIOBase
 from os import PathLike, fspath
 from pathlib import Path
@@ -28,13 +28,16 @@ from imgkmeans.io.formats import format_name
 PathName: TypeAlias = str | os.PathLike[str]
 Destination: TypeAlias = PathName | IO[bytes]
 
-_drafts: set[Path] = set()
-_open_drafts: dict[Path, BufferedRandom] = {}
-_abandoned = threading.Event()
+_OWNER_GROUP_AND_ACL = 0x7  # as Windows's SECURITY_INFORMATION
+_LARGEST_DESCRIPTOR = 1 << 17  # bytes; an ACL has at most 64 kB
+
+# What `abandon_writes` must clean up when the program is about to end.
+_drafts: dict[Path, BufferedRandom | None] = {}  # each with its stream, if it is open
+_backups: dict[Path, Path] = {}  # the old bytes of each file that is being overwritten
 _adding: set[threading.Event] = set()  # one for each write into a draft folder, set at its end
-# Reentrant, as a signal's handler may abandon the writes of its own thread.
+_abandoned = threading.Event()
+# Reentrant, because a signal's handler may call `abandon_writes` on the thread that holds it.
 _overwriting = threading.RLock()
-_backups: dict[Path, Path] = {}
 
 
 # --- Opening ---
@@ -108,26 +111,23 @@ def choose_format(file: Destination, format: str | None, default: str = "png") -
 
 def write_bytes(file: Destination, data: bytes | Iterator[bytes], overwrite: bool = True) -> None:
     """Write bytes, or their parts, to an open binary file, or to a path in one step."""
-    with writing_to(file, overwrite) as stream:
+    with atomic_file(file, overwrite) as stream:
         for part in data if isinstance(data, Iterator) else [data]:
             stream.write(part)
 
 
-def writing_to(file: Destination, overwrite: bool) -> AbstractContextManager[IO[bytes]]:
-    """Give an open file as it is, and a path as an `atomic_file`."""
-    return atomic_file(file, overwrite) if isinstance(file, str | PathLike) else nullcontext(file)
-
-
 @contextmanager
-def atomic_file(path: PathName, overwrite: bool = True) -> Iterator[IO[bytes]]:
+def atomic_file(file: Destination, overwrite: bool = True) -> Iterator[IO[bytes]]:
     """Give a seekable binary file that appears at the path only if the block ends well.
 
     A symbolic link is written through, and a replaced file keeps its permissions. A device or
-    pipe, such as ``/dev/null``, is written directly.
+    pipe, such as ``/dev/null``, is written directly, and so is a file that is open already.
     """
-    path = Path(path)
-    with _as_file_errors(path):
-        if path.is_dir():  # which Windows would call a lack of permission
+    if not isinstance(file, str | PathLike):
+        yield file
+        return
+    with _as_file_errors(path := Path(file)):
+        if path.is_dir():  # Windows would report this as a lack of permission
             raise IsADirectoryError("it is a directory")
         if path.exists() and not path.is_file():
             with path.open("wb") as stream:
@@ -173,7 +173,7 @@ def atomic_folder(path: PathName) -> Iterator[Path]:
 
 @contextmanager
 def adding_to(draft: Path) -> Iterator[None]:
-    """Let another thread write into an `atomic_folder`, without reviving one that is removed."""
+    """Guard another thread's write into an `atomic_folder`, which may be removed at any time."""
     _adding.add(done := threading.Event())
     try:
         if not draft.is_dir():
@@ -189,10 +189,9 @@ def abandon_writes() -> None:
     _abandoned.set()
     with _overwriting:
         _restore_backups()
-    if sys.platform == "win32":  # which deletes no open file
-        for stream in _open_drafts.copy().values():
+    for draft, stream in _drafts.copy().items():
+        if stream and sys.platform == "win32":  # Windows cannot delete an open file
             stream.raw.close()
-    for draft in _drafts.copy():
         _remove(draft)
 
 
@@ -236,18 +235,18 @@ def _draft_beside(target: Path) -> Iterator[Path]:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError("it is read-only")
     draft = target.with_name(f".imgkmeans-{os.urandom(6).hex()}.tmp")
-    _drafts.add(draft)
+    _drafts[draft] = None
     try:
         if _abandoned.is_set():
             raise InterruptedError("the program is ending")
         yield draft
     finally:
         _remove(draft)
-        _drafts.discard(draft)
-        _open_drafts.pop(draft, None)
+        del _drafts[draft]
 
 
 def _remove(path: Path) -> None:
+    """Delete a file or folder. A folder is renamed first, which stops further `adding_to` it."""
     with suppress(OSError):
         if path.is_dir():
             from shutil import rmtree
@@ -256,7 +255,7 @@ def _remove(path: Path) -> None:
             for done in _adding.copy():
                 done.wait()
             rmtree(doomed)
-            rmtree(path, ignore_errors=True)
+            rmtree(path, ignore_errors=True)  # a write under way may have made it again
         else:
             path.unlink()
 
@@ -265,7 +264,7 @@ def _write_beside(target: Path, overwrite: bool) -> Iterator[IO[bytes]]:
     replacing = target.exists()
     with _draft_beside(target) as draft:
         with draft.open("x+b") as stream:
-            _open_drafts[draft] = stream
+            _drafts[draft] = stream
             if replacing:
                 with suppress(PermissionError):  # some file systems have no modes
                     draft.chmod(stat.S_IMODE(target.stat().st_mode))
@@ -290,10 +289,8 @@ def _write_and_sync(path: Path, data: bytes) -> None:
 
 def _replace_alike(target: Path, draft: Path, data: bytes) -> bool:
     """Replace a file in one step, and return whether that was possible."""
-    from imgkmeans.io.attributes import copy_attributes
-
     try:
-        copy_attributes(target, draft)
+        _copy_attributes(target, draft)
     except OSError:
         return False
     _write_and_sync(draft, data)
@@ -302,6 +299,34 @@ def _replace_alike(target: Path, draft: Path, data: bytes) -> bool:
     except OSError:  # it is mounted into a container, or open in another program on Windows
         return False
     return True
+
+
+def _copy_attributes(original: Path, draft: Path) -> None:
+    """Copy the owner, permissions and extended attributes, or raise `OSError`."""
+    if sys.platform == "win32":
+        import ctypes
+
+        security, kernel = ctypes.windll.advapi32, ctypes.windll.kernel32
+        descriptor, size = ctypes.create_string_buffer(_LARGEST_DESCRIPTOR), ctypes.c_ulong()
+        parts = _OWNER_GROUP_AND_ACL, descriptor
+        if not (
+            security.GetFileSecurityW(str(original), *parts, len(descriptor), ctypes.byref(size))
+            and security.SetFileSecurityW(str(draft), *parts)
+            # Only a copy of the whole file takes its alternate data streams along.
+            and kernel.CopyFileW(str(original), str(draft), False)
+        ):
+            raise ctypes.WinError()
+    elif sys.platform == "linux":
+        status = original.stat()
+        os.chown(draft, status.st_uid, status.st_gid)
+        names = os.listxattr(original)  # ACLs are among them
+        for inherited in set(os.listxattr(draft)).difference(names):
+            os.removexattr(draft, inherited)
+        for name in names:
+            os.setxattr(draft, name, os.getxattr(original, name))
+        draft.chmod(stat.S_IMODE(status.st_mode))
+    else:
+        raise OSError("Python cannot list a file's attributes on this system")
 
 
 def _overwrite(target: Path, data: bytes, backup: Path) -> None:
@@ -326,7 +351,7 @@ def _restore_backups() -> None:
 
 
 def _publish_new(draft: Path, target: Path) -> None:
-    """Unlike renaming, linking fails if the name was taken in the meantime."""
+    """Give a draft a name that must be free. Linking fails if it is not; renaming would not."""
     try:
         target.hardlink_to(draft)
     except OSError:

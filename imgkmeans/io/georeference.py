@@ -50,7 +50,7 @@ class Georeference(NamedTuple):
 
     @classmethod
     def of(cls, metadata: Metadata) -> "Georeference | None":
-        """None for an image without one, such as one that has only control points."""
+        """Read the tags. None if they give no affine map, as when there are only control points."""
         tags = {code: value for code, _, _, value, _ in metadata.georeferencing}
         scale, tie, rows = (tags.get(code, ()) for code in (_SCALE, _TIE_POINTS, _MATRIX))
         if len(scale) >= 2 and len(tie) >= 6 and all(scale[:2]):
@@ -140,7 +140,7 @@ class Georeference(NamedTuple):
 
     @property
     def axes(self) -> tuple[float, float]:
-        """The ellipsoid's radii. Those of the Earth's datums are all close to WGS 84's."""
+        """The ellipsoid's radii in metres; if unstated WGS 84's, to which all datums are close."""
         major, inverse = self.number(Key.SEMI_MAJOR_AXIS), self.number(Key.INVERSE_FLATTENING)
         if not major:
             major, inverse = _WGS84_RADIUS, _WGS84_INVERSE_FLATTENING

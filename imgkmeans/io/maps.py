@@ -12,10 +12,10 @@ from imgkmeans.errors import InputError, TooLargeError
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.filters import border_pixels
 from imgkmeans.io.codec import MAX_PIXELS, SAMPLES_PER_PIXEL, Request, as_decoding_errors, upright
+from imgkmeans.io.decoding import decode
 from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
 from imgkmeans.io.formats import has_lossy_coding, sniff
 from imgkmeans.io.formats.exif import read_exif
-from imgkmeans.io.reading import decode
 from imgkmeans.io.source import Layout, Source, as_real_array, is_masked, working_dtype
 from imgkmeans.io.tiles import computed, is_chunked
 
@@ -25,12 +25,14 @@ if TYPE_CHECKING:
 Role = Literal["mask", "weights", "labels", "hints"]
 
 _FADED_SHARE = 0.01  # alpha holds the weights only if more pixels than this are translucent
-_SLACK, _SMALL_MAP = 4, 1 << 23  # a map's tiles may overhang it, and count in full
+# A map's file may have _SLACK times the pixels of its image, or of _SMALL_MAP if that is more,
+# because the parts of a TIFF's tiles that overhang its edges count too.
+_SLACK, _SMALL_MAP = 4, 1 << 23
 _RINGING = 16  # 8-bit levels: lossy coding leaves values below this around every edge
 
 
 class MapImage(NamedTuple):
-    """A map that came as a picture, and the same as a Pillow image if it is one indexed frame."""
+    """A map that came as a picture. If it is one frame with a palette, `indexed` has that."""
 
     source: Source
     indexed: "Image | None" = None
@@ -93,13 +95,10 @@ def open_indexed(stream: Any, source: Source) -> "Image | None":
     from imgkmeans.io.formats.pillow import open_image
 
     format = source.metadata.format
-    if (
-        format not in ("png", "gif", "bmp", "tiff")
-        or source.kind != "rgb"
-        or source.layout.has_depth
-    ):
+    is_flat_rgb = source.kind == "rgb" and not source.layout.has_depth
+    if format not in ("png", "gif", "bmp", "tiff") or not is_flat_rgb:
         return None
-    with suppress(SyntaxError):  # a TIFF beyond Pillow has no palette
+    with suppress(SyntaxError):  # a TIFF that Pillow cannot open has no palette
         image = open_image(stream, format)
         if image.mode == "P":
             return image
@@ -114,10 +113,10 @@ def indices_of(indexed: "Image") -> NDArray:
 
 def _from_file(stream: IO[bytes], name: str, image_size: int) -> NDArray | MapImage:
     if sniff(stream) == "npy":
-        from imgkmeans.io.formats.npy import read_array, read_shape
+        from imgkmeans.io.formats.npy import read_array, read_header
 
         with as_decoding_errors(file_name(stream), "NPY"):
-            _check_size(read_shape(stream), name, image_size)
+            _check_size(read_header(stream)[0], name, image_size)
             return without_gaps(read_array(stream))
     source = _decode_picture(stream, name, image_size)
     is_lossy = has_lossy_coding(stream, source.metadata.format)
@@ -125,7 +124,7 @@ def _from_file(stream: IO[bytes], name: str, image_size: int) -> NDArray | MapIm
 
 
 def _decode_picture(picture: Any, name: str, image_size: int) -> Source:
-    """A map may be as large as an image that was let past the size limit."""
+    """Decode a map under a size limit that follows from its image's size."""
     limit = min(_SLACK * max(image_size, _SMALL_MAP), max(image_size, MAX_PIXELS))
     try:
         return decode(picture, Request(max_pixels=limit))
@@ -177,7 +176,7 @@ def _from_picture(picture: MapImage, role: Role) -> NDArray:
 
 
 def _is_drawn_in_alpha(source: Source, brightness: NDArray, role: Role) -> bool:
-    """Whether the map's values are its alpha, as on a transparent layer, not its brightness."""
+    """Whether the map was drawn on a transparent layer, so that its values are its alpha."""
     alpha, black = source.pixels[..., -1], brightness == 0
     faded = alpha == 0 if role == "mask" else alpha < alpha.max()
     if alpha.min() == alpha.max():

@@ -54,7 +54,7 @@ class Metadata(NamedTuple):
     loop : int
         How many times an animation plays; 0 is for ever.
     is_retimed : bool
-        Whether the caller gave the durations. A file's briefest ones are not meant as they stand.
+        Whether the caller gave the durations. In a file, browsers lengthen those of 10 ms or less.
     channel_names : tuple of str or None
         The file's name for each channel, alpha included, with ``""`` for a channel that has none.
     """
@@ -88,7 +88,7 @@ NO_METADATA = Metadata()
 def calibration(depth: Length, height: Length, width: Length) -> dict[str, Any]:
     """Return a voxel's sides as `Metadata` facts, in the unit of its width.
 
-    A side that is senseless, or cannot be brought into that unit, is unknown.
+    A side that is zero or not finite, or cannot be converted to that unit, is unknown.
     """
     unit = _symbol(width[1])
     step, down, across = (_in_unit(length, unit) for length in (depth, height, width))

@@ -22,12 +22,12 @@ class ShownAsPicture:
         raise NotImplementedError
 
     def _repr_png_(self) -> bytes | None:
-        from PIL import Image
+        from imgkmeans.io.formats.pillow import to_image
 
         picture = self._picture()
         if picture.ndim == 4:
             picture = picture[len(picture) // 2]
-        image = Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
+        image = to_image(picture)
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         image.save(file := BytesIO(), "png", compress_level=1)
         return file.getvalue()
@@ -36,7 +36,7 @@ class ShownAsPicture:
 class Picture(ShownAsPicture, np.ndarray):
     """An sRGB(A) array, (height, width, channels) or a stack of those, with a `save` method."""
 
-    metadata = NO_METADATA  # a slice or a copy may lie elsewhere on the map, so it starts afresh
+    metadata = NO_METADATA  # slices and copies get none, as their place on a map may differ
 
     @classmethod
     def of(cls, pixels: NDArray, metadata: Metadata) -> "Picture":

@@ -19,8 +19,8 @@ _CODED_PRIMARIES = {
     12: (0.3127, 0.329, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),  # Display P3
 }
 _CODED_GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0, 17: 2.6}
-_PQ, _HLG = 16, 18
-# Each block builds its own transform, which takes a few milliseconds.
+_PQ, _HLG = 16, 18  # the codes of the two HDR transfer functions of ITU-R BT.2100
+# Pixels per task. Each builds its own transform, which takes a few milliseconds.
 BLOCK = 1 << 20
 
 
@@ -31,7 +31,7 @@ def space_of(profile: bytes | None) -> str:
 
 @lru_cache(maxsize=32)
 def effective_profile(profile: bytes, color_channels: int) -> bytes | None:
-    """Return the profile, or None if it is sRGB or, being broken or misplaced, viewers skip it."""
+    """Return the profile, or None if it is sRGB, broken, or for another kind of pixels."""
     if space_of(profile) != {1: "gray", 3: "rgb"}.get(color_channels):
         return None
     levels = np.array([0, 8, 24, 64, 128, 192, 255], np.uint8)
@@ -137,7 +137,7 @@ def _hdr_curve(transfer: int, signal: NDArray) -> NDArray:
 
 
 def _ends_at_white(profile: bytes, channels: int) -> bool:
-    """A curve given as a table says nothing of values beyond 0..1, which must not be lost."""
+    """Whether the profile clips values beyond 0..1, as one with a tabulated curve does."""
     return _transform(np.full((1, channels), 2, np.float32), profile, np.float32).max() < 1.1
 
 

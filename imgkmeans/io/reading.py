@@ -5,35 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from numbers import Real
-from os import SEEK_END, PathLike
-from typing import (
-    IO,
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    TypeAlias,
-    TypedDict,
-    TypeVar,
-    Union,
-    Unpack,
-    cast,
-)
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from imgkmeans.errors import FileError, OptionError, check_choice, check_integer
-from imgkmeans.io.channels import with_inferred_channels
-from imgkmeans.io.codec import MAX_PIXELS, Request, as_decoding_errors, interruptible
-from imgkmeans.io.files import file_name, is_file, is_pillow_image, opened
-from imgkmeans.io.formats import FORMATS, module_for, sniff
+from imgkmeans.errors import OptionError, check_choice, check_integer
+from imgkmeans.io.codec import MAX_PIXELS, Request
+from imgkmeans.io.decoding import ImageLike, decode
+from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.source import ChannelAxis, Source
-from imgkmeans.io.tiles import is_chunked
 from imgkmeans.options import Reading, with_reading_section
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, Source]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -138,38 +120,3 @@ def request_for(
         None if nodata is None else float(nodata),
         **others,
     )
-
-
-def decode(image: Any, request: Request) -> Source:
-    """Read a file, a Pillow image or an array, and find out what its channels mean."""
-    if is_pillow_image(image):  # its mode leaves no doubt about the channels
-        from imgkmeans.io.formats.pillow import from_pillow
-
-        with as_decoding_errors(request.name, "Pillow"):
-            return from_pillow(image, request)
-    if is_file(image):
-        with opened(image) as stream:
-            source = _decode_file(stream, request._replace(name=file_name(image)))
-    elif is_chunked(image):
-        from imgkmeans.io.tiles.arrays import read_whole
-
-        source = read_whole(image, request)
-    else:
-        source = request.array_source(image)
-    return with_inferred_channels(source)
-
-
-def _decode_file(stream: IO[bytes], request: Request) -> Source:
-    format = sniff(stream)
-    if format is None:
-        state = "is not an image in a known format" if stream.read(1) else "is empty"
-        known = ", ".join(map(str.upper, FORMATS))
-        raise FileError(f"{request.name} {state}; give one of {known}.")
-    decoder = module_for(format)
-
-    def run() -> Source:
-        with as_decoding_errors(request.name, format.upper()):
-            stream.seek(0)
-            return decoder.decode(stream, request._replace(format=format))
-
-    return interruptible(run, stream.seek(0, SEEK_END))

@@ -87,7 +87,7 @@ def detached(image: Any) -> Any:
         return {key: detached(value) for key, value in image.items()}
     if isinstance(image, memoryview):
         return np.array(image).data
-    if hasattr(image, "clone"):  # a deep copy of a tensor takes all that it is a view of
+    if hasattr(image, "clone"):  # deepcopy would copy the whole storage behind a tensor's view
         return image.clone()
     is_array = hasattr(image, "__array__") or hasattr(image, "__array_interface__")
     is_lazy = hasattr(image, "chunks") and not hasattr(image, "copy")  # Zarr and HDF5
@@ -106,7 +106,7 @@ def _current_frame(image: Any) -> Any:
 
 
 def _reopened(animation: Any) -> Any:
-    """The loop that opened an animation's file may have closed it on its way to the next."""
+    """Open an animation again, because looking ahead may have made the caller's loop close it."""
     from PIL import Image
 
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""An image at another size, with its holes, its mask, and what it says of its pixels' size."""
+"""Cropping and resizing a `Source`, along with its missing pixels, mask and metadata."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from imgkmeans.io.source import Source
 
 
 def reframed(source: Source, framing: Framing) -> Source:
-    """The colours of a source in a framing. Missing pixels stay missing, and do not bleed."""
+    """Crop and resize a source's colours. Missing pixels stay missing, and do not bleed."""
     height, width = source.layout.shape[-2:]
     if framing == (0, 0, width, height, width, height):
         return source
@@ -54,6 +54,7 @@ def reframed_metadata(metadata: Metadata, framing: Framing) -> Metadata:
 def _with_holes(
     source: Source, pixels: np.ndarray, present: np.ndarray, framing: Framing
 ) -> np.ndarray:
+    """Resample with missing pixels as transparent ones, and then mark them as missing again."""
     alpha = pixels[..., -1] if source.has_alpha else pixels.dtype.type(full_scale(pixels.dtype))
     colors = pixels[..., : pixels.shape[-1] - source.has_alpha]
     weighted = np.concatenate([colors, (alpha * present)[..., None]], axis=-1)

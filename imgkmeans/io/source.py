@@ -20,7 +20,8 @@ ChannelAxis = int | Literal["auto"] | None
 # How far floats may stray from 0..1: enough for Lanczos ringing, too little to hide another range.
 OVERSHOOT = 0.3
 
-# Bytes. A copy takes less time than a checksum and always answers, but doubles the memory.
+# The most bytes that a `Snapshot` copies. A copy is quicker than a checksum, and outlasts changes
+# to the caller's array, but doubles the memory.
 MOST_COPIED = 128_000_000
 _BLOCK_BYTES = 1 << 22
 
@@ -143,7 +144,7 @@ def as_real_array(values: object, name: str) -> NDArray:
 
 
 def is_masked(values: object) -> bool:
-    """Whether a NumPy masked array hides any value. A plain one is spared importing those."""
+    """Whether this is a masked array that hides a value. Plain arrays avoid importing those."""
     return type(values) is not np.ndarray and bool(np.ma.is_masked(values))
 
 
@@ -197,11 +198,11 @@ class Source:
     hidden : bool ndarray like ``pixels`` or None
         The values that a NumPy masked array hides.
     chosen : tuple of int or None
-        The only bands whose missing values leave a pixel out.
+        The bands that a task uses, if not all. Only their missing values leave a pixel out.
     maybe_alpha : bool
-        Whether the last channel seems measured, but would be alpha if this were a picture.
+        Whether the last channel seems to be measured, yet counts as alpha in work on colours.
     color_dtype : numpy.dtype or None
-        The type on whose scale wide unsigned integers are colours, if not their own.
+        For uint32 or uint64 pixels that hold smaller numbers, the type that sets their white.
     sensor_white : int or None
         The white of 16-bit colour that uses fewer bits, such as 4095. It serves to name colours;
         outputs stay on the scale of the input.
@@ -224,7 +225,7 @@ class Source:
     borrowed: bool = False
 
     def __post_init__(self) -> None:
-        """Round nodata as the caller's floats did: half floats hold -9999 as -10000."""
+        """Round nodata to the caller's float type: float16 holds -9999 as -10000."""
         if self.nodata is not None and self.layout.dtype.kind == "f":
             with np.errstate(over="ignore"):
                 self.nodata = float(self.layout.dtype.type(self.nodata))
@@ -301,7 +302,7 @@ class Source:
         return _both(self.valid, self.pixels[..., -1] > 0)
 
     def gaps(self) -> NDArray[np.bool_]:
-        """Return which values of ``bands`` are missing. Only those ``chosen`` hide their pixel."""
+        """Return which single values of ``bands`` are missing, also in bands not ``chosen``."""
         gaps = ~np.isfinite(self.bands)
         if self.hidden is not None:
             gaps |= self.hidden[..., : self.band_count]
@@ -363,12 +364,13 @@ class Source:
         return replace(self, pixels=pixels, metadata=metadata, mask=self.valid, nodata=None)
 
     def _is_color_level(self, value: float) -> bool:
-        """Whether a real colour may have this in some of its channels, as pure red has 0."""
+        """Whether a colour may have this value in some channels, as pure red has 0 in two."""
         dtype = self.pixels.dtype
         is_picture = self.color_channels and (self.kind != "bands" or dtype == np.uint8)
         return bool(is_picture) and dtype != np.int16 and 0 <= value <= max(self.white, 255)
 
     def _within_range(self, colors: NDArray) -> NDArray:
+        """Return signed integers as uint8 and floats clipped to 0..1, if they are colours."""
         judged = colors if self.valid is None else np.where(self.valid[..., None], colors, 0)
         low, high = judged.min(), judged.max()
         if self.valid is not None:
@@ -407,7 +409,7 @@ class Snapshot:
     Attributes
     ----------
     unchecked : Source
-        For the shape, layout and metadata, which cannot change.
+        The image without the check, for its shape, layout and metadata, which cannot change.
     """
 
     def __init__(self, source: Source) -> None:
@@ -417,7 +419,7 @@ class Snapshot:
         self._checksums = _checksums(source.pixels) if source.borrowed else None
 
     def checked(self) -> Source:
-        """Return the image as it was, or raise `InputError` if it is gone."""
+        """Return the image as it was, or raise `InputError` if the caller has changed it."""
         if self._checksums and _checksums(self.unchecked.pixels) != self._checksums:
             raise InputError(
                 "The image's array has changed since this result was made, and arrays over "

@@ -98,6 +98,16 @@ def test_a_stack_that_is_not_colour_is_copied(cli, options):
     assert np.array_equal(tifffile.imread("out/a.tif"), stack)
 
 
+def test_a_copy_of_a_raster_keeps_its_bands_and_nodata(cli):
+    bands = np.random.default_rng(0).normal(0, 99, (32, 32, 4)).astype("f4")
+    tags = [(42113, "s", 0, "-9999", True)]
+    tifffile.imwrite("a.tif", bands, photometric=1, planarconfig="contig", extratags=tags)
+    cli("quantize", "a.tif", "-o", "out/", "--skip-if-larger")
+    copy = load("out/a.tif")
+    assert (copy.kind, copy.has_alpha, copy.nodata) == ("bands", False, -9999)
+    assert np.array_equal(copy.pixels[0], bands)
+
+
 @posix_only
 @pytest.mark.parametrize("spelling", ["{here}/photos", "link", "photos/sub/.."])
 def test_namesakes_are_told_apart_however_their_folder_is_spelled(cli, photos, spelling):

@@ -36,7 +36,8 @@ def public_copy(original: bytes, path: str, max_pixels: int | None) -> tuple[str
     format = "tiff" if is_stack else metadata.format or ""
     if format not in ("png", "webp", "tiff"):
         format = "png"
-    copy = encode_frames(frames, format, metadata, smooth=True)
+    tags = {"color": source.kind != "bands", "nodata": source.nodata}
+    copy = encode_frames(frames, format, metadata, smooth=True, tight=False, **tags)
     if path == STREAM or format == metadata.format:
         return path, recolored(png, copy) if png else copy
     return str(Path(path).with_suffix(".tif" if is_stack else ".png")), copy

@@ -9,15 +9,12 @@ from typing import NamedTuple
 _ORIENTATION, _RESOLUTIONS, _UNIT = 274, (282, 283), 296
 _EXIF_IFD, _INTEROP_IFD, _INTEROP_INDEX = 34665, 40965, 1
 _COLOR_SPACE, _UNCALIBRATED = 40961, 0xFFFF
-UNITS_PER_INCH = {2: 1.0, 3: 2.54}
-
-_SHORT, _LONG, _RATIONAL, _TEXT = 3, 4, 5, 2
-# The block's layout: a header, the two resolutions, the IFDs that state Adobe RGB, the main one.
-_RESOLUTIONS_AT, _INTEROP_IFD_AT, _EXIF_IFD_AT, _MAIN_IFD_AT = 8, 24, 42, 72
+UNITS_PER_INCH = {2: 1.0, 3: 2.54}  # by the code of a resolution's unit: inch or centimetre
+EXIF_PREFIX = b"Exif\0\0"
 
 
 class Exif(NamedTuple):
-    """``adobe_rgb`` is how cameras state that space, without embedding a profile."""
+    """The facts. Cameras set a flag for Adobe RGB instead of embedding its profile."""
 
     orientation: int = 1
     dpi: tuple[float, ...] | None = None
@@ -26,7 +23,7 @@ class Exif(NamedTuple):
 
 def read_exif(data: bytes) -> Exif:
     """Read an EXIF block as far as it is intact."""
-    data = data.removeprefix(b"Exif\0\0")
+    data = data.removeprefix(EXIF_PREFIX)
     order = "<" if data.startswith(b"II") else ">"
 
     def read_ifd(pointer: bytes) -> dict[int, bytes]:
@@ -40,9 +37,8 @@ def read_exif(data: bytes) -> Exif:
         return first or second  # also right if it was stored as a long
 
     def rational(pointer: bytes) -> float:
-        numerator, denominator = struct.unpack_from(
-            order + "II", data, *struct.unpack(order + "I", pointer)
-        )
+        (start,) = struct.unpack(order + "I", pointer)
+        numerator, denominator = struct.unpack_from(order + "II", data, start)
         return numerator / denominator if denominator else 0
 
     exif = Exif()
@@ -61,28 +57,16 @@ def read_exif(data: bytes) -> Exif:
 
 def essential_exif(block: bytes | memoryview) -> bytes:
     """Return a new block with the orientation, resolution and colour space; empty without any."""
-    exif = read_exif(bytes(block))
-    entries, resolutions = [], bytes(16)
+    exif, tags = read_exif(bytes(block)), dict[int, object]()
     if 1 < exif.orientation <= 8:
-        entries.append((_ORIENTATION, _SHORT, 1, exif.orientation))
+        tags[_ORIENTATION] = exif.orientation
     if exif.dpi and all(1 <= dpi < 1e6 for dpi in exif.dpi):
-        resolutions = b"".join(struct.pack("<II", round(1000 * dpi), 1000) for dpi in exif.dpi)
-        entries += [
-            (tag, _RATIONAL, 1, _RESOLUTIONS_AT + 8 * at) for at, tag in enumerate(_RESOLUTIONS)
-        ]
-    adobe_rgb = bytes(_MAIN_IFD_AT - _INTEROP_IFD_AT)
+        tags.update(zip(_RESOLUTIONS, exif.dpi, strict=True))
     if exif.adobe_rgb:
-        entries.append((_EXIF_IFD, _LONG, 1, _EXIF_IFD_AT))
-        adobe_rgb = _packed_ifd(
-            (_INTEROP_INDEX, _TEXT, 4, int.from_bytes(b"R03\0", "little"))
-        ) + _packed_ifd(
-            (_COLOR_SPACE, _SHORT, 1, _UNCALIBRATED),
-            (_INTEROP_IFD, _LONG, 1, _INTEROP_IFD_AT),
-        )
-    header = b"II*\0" + struct.pack("<I", _MAIN_IFD_AT)
-    return header + resolutions + adobe_rgb + _packed_ifd(*entries) if entries else b""
+        tags[_EXIF_IFD] = {_COLOR_SPACE: _UNCALIBRATED, _INTEROP_IFD: {_INTEROP_INDEX: "R03"}}
+    if not tags:
+        return b""
+    from PIL import Image
 
-
-def _packed_ifd(*entries: tuple[int, int, int, int]) -> bytes:
-    packed = b"".join(struct.pack("<HHII", *entry) for entry in entries)
-    return struct.pack("<H", len(entries)) + packed + bytes(4)
+    (written := Image.Exif()).update(tags)
+    return written.tobytes().removeprefix(EXIF_PREFIX)

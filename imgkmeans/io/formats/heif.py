@@ -13,11 +13,10 @@ from imgkmeans.imaging.depth import straight_alpha, stretch
 from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.formats.pillow import from_pillow, open_image
-from imgkmeans.io.formats.sparse import SparseCopy
 from imgkmeans.io.profiles import coded_profile
 from imgkmeans.io.source import Source
 
-_HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20
+_HIGH_DEPTH, _TWELVE_BITS = 0x40, 0x20  # flags in the av1C box
 
 _STRUCTURE = b"hdlr", b"dinf", b"pitm", b"iloc", b"iinf", b"iref", b"iprp", b"grpl"
 _IMAGES = b"av01", b"hvc1", b"grid", b"iovl", b"iden", b"tmap"
@@ -35,7 +34,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
 
 
 def _decode_avif(stream: IO[bytes], request: Request) -> Source:
-    """Pillow knows the timing, orientation and profile; imagecodecs keeps more than 8 bits."""
+    """Pillow reads the metadata and 8-bit pixels. Only imagecodecs can read deeper pixels."""
     data = stream.read()
     image = open_image(stream, "avif")
     request.check_size(image.width * image.height)
@@ -66,7 +65,7 @@ def _decode_heic(stream: IO[bytes], request: Request) -> Source:
 
     file = pillow_heif.open_heif(stream, convert_hdr_to_8bit=False)
     images = [file[number] for number in request.frames(len(file))]
-    if len({(image.size, image.mode) for image in images}) > 1:  # no stack: show what a viewer does
+    if len({(image.size, image.mode) for image in images}) > 1:  # no stack: take what viewers show
         images = [file[file.primary_index]]
     first = images[0]
     request.check_size(first.size[0] * first.size[1] * len(images))
@@ -96,36 +95,40 @@ class _Box(NamedTuple):
 
 
 def strip(data: bytes) -> bytes:
-    """Return the images and the boxes that describe them; the rest is blanked or cut off."""
-    copy, top = SparseCopy(data), list(_boxes(data, 0, len(data)))
+    """Return the images and the boxes that describe them; the rest is blanked or cut off.
+
+    Boxes refer to the images by their offsets, so whatever is kept stays where it is.
+    """
+    top = list(_boxes(data, 0, len(data)))
     if any(box.kind == b"moov" for box in top):
         raise ValueError("a sequence has metadata in its tracks")
     meta = {box.kind: box for box in top}[b"meta"]
     inner = list(_boxes(data, meta.body + _VERSION, meta.end))
-    last = max(box.start for box in top if box.kind in (b"meta", b"mdat"))
-    for box in [*(box for box in top if box.start <= last), *inner]:
-        copy.keep(box.start, box.end - box.start)
-        if box.kind not in (b"ftyp", b"meta", *_STRUCTURE):
-            copy.put(box.body, bytes(box.end - box.body))
+    copy = bytearray(data[: max(box.end for box in top if box.kind in (b"meta", b"mdat"))])
+    for box in [*top, *inner]:
+        if box.start < len(copy) and box.kind not in (b"ftyp", b"meta", *_STRUCTURE):
+            copy[box.body : box.end] = bytes(box.end - box.body)
             if box.kind not in (b"mdat", b"idat"):
-                copy.put(box.start + 4, _IGNORED)
+                copy[box.start + 4 : box.start + 8] = _IGNORED
     parts = {box.kind: box for box in inner}
     images = set()
-    for item, at in _items(data, parts[b"iinf"]):
-        if data[at : at + 4] in _IMAGES:
+    for item, kind in _items(data, parts[b"iinf"]):
+        if data[kind] in _IMAGES:
             images.add(item)
-        elif data[at : at + 4] in _METADATA:
-            copy.put(at, _IGNORED)
+        elif data[kind] in _METADATA:
+            copy[kind] = _IGNORED
         else:
             raise ValueError("an item is of no known kind")
     for item, start, length in _extents(data, parts):
         if item in images:
-            copy.keep(start, length)
-    return bytes(copy.data)
+            if start + length > len(copy):
+                raise ValueError("it is cut short")
+            copy[start : start + length] = data[start : start + length]
+    return bytes(copy)
 
 
 def _boxes(data: bytes, start: int, end: int) -> Iterator[_Box]:
-    """Yield the boxes up to anything that is none, such as a phone's own trailer."""
+    """Yield the boxes, and stop at data that is no box, such as a phone's own trailer."""
     while start + 8 <= end:
         (size, kind), body = struct.unpack_from(">I4s", data, start), start + 8
         if size == 1:
@@ -137,12 +140,13 @@ def _boxes(data: bytes, start: int, end: int) -> Iterator[_Box]:
         start = stop
 
 
-def _items(data: bytes, listing: _Box) -> Iterator[tuple[int, int]]:
+def _items(data: bytes, listing: _Box) -> Iterator[tuple[int, slice]]:
     """Yield each item's number, and where its kind is stated."""
     first = listing.body + _VERSION + (4 if data[listing.body] else 2)
     for entry in _boxes(data, first, listing.end):
         start, width = entry.body + _VERSION, {2: 2, 3: 4}[data[entry.body]]
-        yield int.from_bytes(data[start : start + width]), start + width + 2
+        kind = start + width + 2
+        yield int.from_bytes(data[start : start + width]), slice(kind, kind + 4)
 
 
 def _extents(data: bytes, parts: dict[bytes, _Box]) -> Iterator[tuple[int, int, int]]:

@@ -1,4 +1,4 @@
-"""JPEG. Only the first image counts: what follows it is a preview, a gain map or a short film."""
+"""JPEG. Only the first image counts: what follows it is a preview, a gain map or a short video."""
 
 import re
 import struct
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.codec import Request, check_file_length
-from imgkmeans.io.formats.exif import UNITS_PER_INCH, essential_exif, read_exif
+from imgkmeans.io.formats.exif import EXIF_PREFIX, UNITS_PER_INCH, essential_exif, read_exif
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.profiles import cmyk_to_srgb
 from imgkmeans.io.source import Source
@@ -20,15 +20,12 @@ from imgkmeans.io.source import Source
 # The second bytes of markers.
 _FRAME_HEADERS = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB}
 _PROGRESSIVE, _LOSSLESS, _END, _SCAN, _EXIF = 0xC2, 0xC3, 0xD9, 0xDA, 0xE1
-_QUANTIZATION = 0xDB
-# Per block of 64 samples. A Huffman code takes a bit at least; arithmetic coding has no floor.
+_QUANTIZATION, _JFIF, _ICC, _ADOBE = 0xDB, 0xE0, 0xE2, 0xEE
+# The fewest bits for a block of 64 samples, by frame header. Arithmetic coding has no such floor.
 _FEWEST_BITS = {0xC0: 2, 0xC1: 2, _PROGRESSIVE: 1, _LOSSLESS: 64}
 _TABLE_BYTES = 65  # a quantization table: its number, one DC step, 63 AC steps
 _END_MARKER = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-
-_JFIF, _ICC, _ADOBE = 0xE0, 0xE2, 0xEE
-_EXIF_PREFIX = b"Exif\0\0"
 
 
 def decode(stream: IO[bytes], request: Request) -> Source:
@@ -55,7 +52,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     def payloads(prefix: bytes) -> list[bytes]:
         return [body[len(prefix) :] for _, body in header if body.startswith(prefix)]
 
-    exif = read_exif(b"".join(payloads(_EXIF_PREFIX)[:1]))
+    exif = read_exif(b"".join(payloads(EXIF_PREFIX)[:1]))
     profile = b"".join(part[2:] for part in sorted(payloads(b"ICC_PROFILE\0")))
     if not profile and exif.adobe_rgb:
         profile = imagecodecs.cms_profile("adobergb")
@@ -77,8 +74,7 @@ def encode(frames: NDArray[np.uint8], metadata: Metadata) -> bytes:
     """Encode a preview or overlay, whose thin coloured lines need full-resolution chroma."""
     from imgkmeans.io.formats import pillow
 
-    images = pillow.to_images(frames)
-    return pillow.encode(images, "jpeg", metadata, max_dpi=0xFFFF, quality=92, subsampling=0)
+    return pillow.save(frames, "jpeg", metadata, max_dpi=0xFFFF, quality=92, subsampling=0)
 
 
 def strip(data: bytes) -> bytes:
@@ -95,10 +91,10 @@ def strip(data: bytes) -> bytes:
             parts.append(_packed_segment(marker, body[:12] + bytes(2)))  # a thumbnail of 0 x 0
         elif marker == _ADOBE and body.startswith(b"Adobe"):
             parts.append(_packed_segment(marker, body[:12]))
-        elif marker == _EXIF and body.startswith(_EXIF_PREFIX) and not has_exif:
+        elif marker == _EXIF and body.startswith(EXIF_PREFIX) and not has_exif:
             has_exif = True
             if exif := essential_exif(body):
-                parts.append(_packed_segment(marker, _EXIF_PREFIX + exif))
+                parts.append(_packed_segment(marker, EXIF_PREFIX + exif))
     if scan_start:
         parts.append(data[scan_start : data.index(_END_MARKER, scan_start)])
     return b"".join([*parts, _END_MARKER])
@@ -131,6 +127,7 @@ def _jfif_dpi(jfif: bytes) -> tuple[float, float] | None:
 
 
 def _reduction(width: int, height: int, request: Request) -> int:
+    """The largest of libjpeg's factors that leaves as many pixels as the request needs."""
     if not request.min_pixels:
         return 1
     most = min(

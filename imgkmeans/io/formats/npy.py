@@ -12,24 +12,21 @@ from numpy.typing import NDArray
 from imgkmeans.io.codec import Request
 from imgkmeans.io.source import Source, find_channels
 
+strip = bytes  # the format has no metadata
+
 
 def decode(stream: IO[bytes], request: Request) -> Source:
     """Decode a .npy file; pickled objects are refused."""
-    shape = read_shape(stream)
+    shape = read_header(stream)[0]
     axis = find_channels(shape, request.channel_axis)
     pixels = math.prod(size for each, size in enumerate(shape) if each != axis)
     request.check_size(pixels, 1 if axis is None else shape[axis])
     return request.array_source(read_array(stream))
 
 
-def read_shape(stream: IO[bytes]) -> tuple[int, ...]:
-    """Return the shape that the header states."""
-    return _read_header(stream)[0]
-
-
 def read_array(stream: IO[bytes]) -> NDArray:
     """Return the array, once the header has shown that it holds numbers and is all there."""
-    shape, _, dtype = _read_header(stream)
+    shape, _, dtype = read_header(stream)
     if dtype.kind not in "buif":
         raise ValueError(f"it holds {dtype} instead of real numbers")
     if stream.tell() + math.prod(shape) * dtype.itemsize > stream.seek(0, SEEK_END):
@@ -38,7 +35,8 @@ def read_array(stream: IO[bytes]) -> NDArray:
     return npy.read_array(stream)
 
 
-def _read_header(stream: IO[bytes]) -> tuple:
+def read_header(stream: IO[bytes]) -> tuple:
+    """Return the shape, whether the order is Fortran's, and the dtype."""
     stream.seek(0)
     major, _ = npy.read_magic(stream)
     return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
@@ -48,8 +46,3 @@ def encode_array(array: NDArray) -> bytes:
     """Encode an array as it is."""
     np.save(stream := BytesIO(), array, allow_pickle=False)
     return stream.getvalue()
-
-
-def strip(data: bytes) -> bytes:
-    """Return the file as it is, since the format has no metadata."""
-    return data

@@ -24,7 +24,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     format = str(request.format)
     image = open_image(stream, format)
     request.check_size(image.width * image.height)
-    # A GIF need not fill its screen, so only its first frame counts.
+    # A GIF's image may be smaller than its screen, and only the image needs data.
     left, top, right, bottom = getattr(image, "dispose_extent", None) or (0, 0, *image.size)
     check_file_length(stream, format, (right - left) * (bottom - top))
     return from_pillow(image, request)
@@ -109,16 +109,23 @@ def gif_plays(repeats: int | None) -> int:
     return 1 if repeats is None else repeats and repeats + 1
 
 
-def to_images(frames: NDArray[np.uint8]) -> list[Image.Image]:
-    """Return (frames, height, width, channels) pixels as one Pillow image for each frame."""
-    return [Image.fromarray(frame[..., 0] if frame.shape[-1] == 1 else frame) for frame in frames]
+def to_image(pixels: NDArray[np.uint8], palette: NDArray | None = None) -> Image.Image:
+    """Return (height, width, channels) pixels, or indices into RGB or RGBA, as a Pillow image."""
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    if palette is not None:
+        image.putpalette(palette.tobytes(), "RGBA"[: palette.shape[1]])
+    return image
 
 
-def encode(
-    images: list[Image.Image], format: str, metadata: Metadata, max_dpi: int = 0, **options: Any
+def save(
+    frames: NDArray, format: str, metadata: Metadata, max_dpi: int = 0, **options: Any
 ) -> bytes:
-    """Encode frames with Pillow's options. A resolution above what the format holds is left out."""
-    first, *rest = images
+    """Encode frames with Pillow's options, or with a ``palette`` for their indices.
+
+    A resolution above `max_dpi`, the most that the format holds, is left out.
+    """
+    palette = options.pop("palette", None)
+    first, *rest = (to_image(frame, palette) for frame in frames)
     if metadata.dpi and max(metadata.dpi) <= max_dpi:
         options["dpi"] = metadata.dpi
     if metadata.profile:
@@ -126,6 +133,5 @@ def encode(
     if rest:
         options.update(save_all=True, append_images=rest)
     stream = BytesIO()
-    size = first.width * first.height * len(first.getbands()) * len(images)
-    interruptible(lambda: first.save(stream, format, **options), size)
+    interruptible(lambda: first.save(stream, format, **options), frames.size)
     return stream.getvalue()

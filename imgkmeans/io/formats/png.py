@@ -41,8 +41,7 @@ _COLOR_SPACE = b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"mDCV", b"cLLI", b"
 _GEOMETRY = b"pHYs", b"oFFs", b"sCAL", b"sTER", b"orNT"
 _NINE_PATCH = b"npTc", b"npLb", b"npOl"
 APPEARANCE = frozenset([*_COLOR_SPACE, *_GEOMETRY, *_NINE_PATCH])
-GAIN_MAP = frozenset([b"gmAP", b"gdAT"])
-
+_GAIN_MAP = frozenset([b"gmAP", b"gdAT"])
 _NEEDED = PIXELS | APPEARANCE | {b"bKGD", b"sBIT"}
 
 # Real profiles are far smaller; a compressed one must not take unbounded memory.
@@ -126,8 +125,8 @@ def read_chunks(data: bytes) -> Iterator[Chunk]:
 
 
 def strip(data: bytes, keep_gain_map: bool = False) -> bytes:
-    """Return the chunks that decide the look; a gain map, which has its own metadata, if asked."""
-    needed = _NEEDED | GAIN_MAP if keep_gain_map else _NEEDED
+    """Return the file with only the chunks that decide its look. A gain map has metadata too."""
+    needed = _NEEDED | _GAIN_MAP if keep_gain_map else _NEEDED
     chunks: list[tuple[bytes, bytes | memoryview]] = []
     for kind, body in read_chunks(data):
         if kind in needed or is_critical(kind):
@@ -296,7 +295,7 @@ def _over(top: NDArray, bottom: NDArray) -> NDArray:
 
 
 class _Coding(NamedTuple):
-    """How pixels are stored. ``clear_index`` is an index that leaves the frame before visible."""
+    """How pixels are stored. The ``clear_index`` lets the previous frame show through."""
 
     bits: int
     color_type: int
@@ -407,7 +406,7 @@ def _animation(frames: NDArray, coding: _Coding, metadata: Metadata) -> Iterator
 def _encoded_patch(
     frames: NDArray, coding: _Coding, number: int
 ) -> tuple[tuple[int, ...], bool, bytes]:
-    """Return a frame's changed part: its width, height, left and top, if it blends, its data."""
+    """Return a frame's changed part: (width, height, left, top), whether it blends, its data."""
     frame = frames[number]
     if not number:
         return (*frame.shape[1::-1], 0, 0), False, coding.compress(frame)

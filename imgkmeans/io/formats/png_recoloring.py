@@ -5,24 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from imgkmeans.io.formats.png import (
-    APPEARANCE,
-    GRAY_ALPHA,
-    INDEXED,
-    PIXELS,
-    RGBA,
-    Chunk,
-    Header,
-    is_critical,
-    join,
-    read_chunks,
-    trailer,
-)
+from imgkmeans.io.formats import png
+from imgkmeans.io.formats.png import INDEXED, PIXELS, Chunk, Header, join, read_chunks
 
 _DELAY = slice(20, 24)  # of a frame's control chunk
-# Not marked as safe to copy, but known to hold true of other colours, or restated for them.
-_STILL_TRUE = APPEARANCE | {b"tIME", b"sPLT", b"bKGD", b"sBIT"}
-# They only describe how the old pixels were stored: palette counts, and Apple's index of the data.
+# PNG marks these chunks as unsafe to copy, but they hold for other colours too, or are restated.
+_STILL_TRUE = png.APPEARANCE | {b"tIME", b"sPLT", b"bKGD", b"sBIT"}
+# These only describe how the old pixels were stored: palette counts, and Apple's index of the data.
 _OUTDATED = {b"hIST", b"iDOT"}
 
 
@@ -30,11 +19,11 @@ def unsafe_chunks(data: bytes) -> list[bytes]:
     """Return the kinds of chunk that PNG forbids an editor to carry over to other pixels."""
     known = PIXELS | _STILL_TRUE | _OUTDATED
     kinds = (kind for kind, _ in read_chunks(data) if kind not in known)
-    return [kind for kind in kinds if is_critical(kind) or kind[3:].isupper()]
+    return [kind for kind in kinds if png.is_critical(kind) or kind[3:].isupper()]
 
 
 def unturned(data: bytes) -> bytes:
-    """Return the file without EXIF, so that it is read as stored, which `recolored` needs."""
+    """Return the file without EXIF, so that its pixels are read as stored, for `recolored`."""
     return join(each for each in read_chunks(data) if each[0] != b"eXIf")
 
 
@@ -57,7 +46,7 @@ def recolored(original: bytes, new: bytes) -> bytes:
         [(kind, coding[kind]) for kind in kinds if kind in coding]
         for kinds in ((b"IHDR", b"sBIT"), (b"PLTE", b"tRNS", b"bKGD"))
     )
-    return join([*head, *before, *colors, *_frames(old, fresh), *after]) + trailer(original)
+    return join([*head, *before, *colors, *_frames(old, fresh), *after]) + png.trailer(original)
 
 
 def _frames(old: list[Chunk], fresh: list[Chunk]) -> Iterator[tuple[bytes, bytes | memoryview]]:
@@ -76,7 +65,7 @@ def _significant_bits(by_kind: dict[bytes, memoryview], new: Header) -> bytes:
     most = 8 if new.color_type == INDEXED else new.bits
     stated = [min(each, most) for each in by_kind[b"sBIT"]] + [most] * 4
     rgb, alpha = (stated[:3], stated[3]) if old.has_color else (stated[:1] * 3, stated[1])
-    has_alpha = new.color_type in (GRAY_ALPHA, RGBA)
+    has_alpha = new.color_type in (png.GRAY_ALPHA, png.RGBA)
     return bytes(rgb[: 3 if new.has_color else 1] + [alpha] * has_alpha)
 
 

@@ -1,25 +1,23 @@
 """TIFF, through tifffile: which pages and axes are frames, and which are bands.
 
-`tiff_pages` interprets the tags and samples of each page.
+`tiff_pages` interprets the tags and samples of each page. In tifffile's names of axes, Y and X are
+rows and columns, Z is slices, T is time, S is a page's samples and C is channels in separate pages.
 """
 
-import json
 import math
 import re
-import struct
 from dataclasses import replace
 from io import BytesIO
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, TIFF, TiffFile, TiffPage, TiffTag, imwrite
+from tifffile import TIFF, TiffFile, imwrite
 
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.codec import Request, as_decoding_errors, upright
 from imgkmeans.io.formats import tiff_pages
-from imgkmeans.io.formats.sparse import SparseCopy
 from imgkmeans.io.metadata import Metadata, channel_names, is_associated_image
 from imgkmeans.io.source import Source, find_channels
 
@@ -30,22 +28,9 @@ _ORDINARY_TILE = 2048**2
 # The kinds of JPEG, JPEG 2000, JPEG XR and JPEG XL, and WebP.
 _LOSSY_COMPRESSIONS = {6, 7, 22610, 33003, 33005, 34712, 34892, 34934, 50001, 50002, 52546}
 
-GDAL_NODATA = 42113
-_CLASSIC_LIMIT = 2**32 - 2**25
+_CLASSIC_LIMIT = 2**32 - 2**25  # bytes of pixels, above which a file must be a BigTIFF
 _IMAGEJ_UNITS = {"µm": "um", "in": "inch"}
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"  # tifffile's own holds the time and MAC address
-
-# The tags that stripping keeps.
-_DESCRIPTION = 270
-_STORAGE = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 292, 293, 317, 347}
-_TILES = {322, 323, 324, 325, 32997, 32998, 50674}
-_COLOR = {262, 280, 281, 301, 318, 319, 320, 332, 338, 339, 340, 341, 529, 530, 531, 532, 34675}
-_GEOMETRY = {274, 282, 283, 296, 297}
-_GEOREFERENCING = {*tiff_pages.GEO_TAGS, GDAL_NODATA}
-_NEEDED = _STORAGE | _TILES | _COLOR | _GEOMETRY | _GEOREFERENCING
-_IMAGEJ_LAYOUT = re.compile(
-    r"(ImageJ|images|channels|slices|frames|hyperstack|mode|z?unit|spacing|finterval|min|max)="
-)
 
 
 # --- Series: tifffile's groups of like pages ---
@@ -132,7 +117,10 @@ def _open(stream: IO[bytes]) -> TiffFile:
 
 
 def _has_stated_axes(series: Any, request: Request) -> bool:
-    """Many programs store bands as plain pages, or slices as channels; the caller may say so."""
+    """Whether the caller's ``channel_axis`` overrules the file's own axes.
+
+    Many programs store bands as plain pages, or slices as channels.
+    """
     axes = dimensions(series)[0]
     if request.channel_axis == "auto" or len(axes) == 2 or "S" in axes:
         return False
@@ -183,7 +171,7 @@ def _with_own_axes(file: TiffFile, images: list[Any], request: Request) -> Sourc
 def source_of(
     samples: NDArray, series: Any, request: Request, has_depth: bool, mask: NDArray[np.bool_] | None
 ) -> Source:
-    """Give decoded (depth, height, width, samples), or a block of them, their tags' meaning."""
+    """Interpret decoded (depth, height, width, samples), or a block of them, by their tags."""
     page = series.keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     nodata = tiff_pages.unify_nodata(samples, page)
@@ -206,7 +194,7 @@ def source_of(
 
 
 def _check_and_prepare(images: list[Any], request: Request, pixels: int, channels: int) -> None:
-    """Hold what is to be read of some series to the size limit, and make them ready for it."""
+    """Check the pixels to be read against the size limit, and prepare the series' decoders."""
     request.check_size(pixels, channels)
     for series in images:
         page = series.keyframe
@@ -233,7 +221,7 @@ def _check_one_depth_axis(series: Any, request: Request, allowed: int) -> None:
 
 
 def _read_frame(series: Any, number: int, request: Request) -> NDArray:
-    """Read only the frame's own pages, where they lie together."""
+    """Read one frame: only its own pages if they are consecutive, and otherwise the series."""
     count, (axes, shape), (pixels, channels) = frame_count(series), dimensions(series), size(series)
     pages, remainder = divmod(len(series), count)
     if count > 1 and not remainder and axes[0] == depth_axes(series)[0]:
@@ -256,7 +244,7 @@ def _to_canonical_axes(array: NDArray, axes: str) -> NDArray:
 def _stored_mask(
     file: TiffFile, shape: tuple[int, ...], request: Request
 ) -> NDArray[np.bool_] | None:
-    """GDAL stores which pixels are valid as a page of its own."""
+    """Read the page in which GDAL marks the valid pixels, if there is one."""
     for series in file.series:
         if series.keyframe.is_mask and (1, *series.shape) == shape:
             _check_and_prepare([series], request, series.size, 1)
@@ -318,7 +306,7 @@ def tiff_options(
         table = _colormap(lookup).ravel()
         options["extratags"].append((TIFF.TAGS["ColorMap"], "H", table.size, table, False))
     if nodata is not None:
-        options["extratags"].append((GDAL_NODATA, "s", 0, str(nodata), True))
+        options["extratags"].append((TIFF.TAGS["GDAL_NODATA"], "s", 0, str(nodata), True))
     if metadata.dpi:
         options.update(resolution=metadata.dpi, resolutionunit="inch")
     if metadata.pixel_size:
@@ -353,53 +341,3 @@ def _calibrated(
         if side:
             stated |= {f"PhysicalSize{axis}": side, f"PhysicalSize{axis}Unit": unit}
     return {"ome": True, "metadata": stated}
-
-
-# --- Stripping: a GeoTIFF keeps its map coordinates, as in every other output ---
-
-
-def strip(data: bytes) -> bytes:
-    """Return each page's pixels, with the tags that it takes to read them."""
-    copy = SparseCopy(data)
-    with as_decoding_errors("the file", "TIFF"), TiffFile(BytesIO(data)) as file:
-        if any(series.is_truncated for series in file.series):
-            raise ValueError("some pixels belong to no page")
-        if file.is_ome:
-            raise ValueError("its axes are stated among its other metadata")
-        copy.keep(0, 16 if file.is_bigtiff else 8)
-        pages = [page.aspage() for page in file.pages]
-        for page, following in zip(pages, [*(page.offset for page in pages[1:]), 0], strict=True):
-            _copy_page(page, following, copy)
-    return bytes(copy.data)
-
-
-def _axes_description(page: TiffPage, tag: TiffTag) -> bytes:
-    """What a description says of the axes, if the tag is one that does."""
-    if tag.code != _DESCRIPTION:
-        return b""
-    if tag.value == page.imagej_description:
-        return "\n".join(filter(_IMAGEJ_LAYOUT.match, tag.value.splitlines())).encode()
-    if tag.value == page.shaped_description:
-        stated = json.loads(tag.value)
-        return json.dumps({key: stated[key] for key in ("shape", "axes") if key in stated}).encode()
-    return b""
-
-
-def _copy_page(page: TiffPage, following: int, copy: SparseCopy) -> None:
-    if page.compression == COMPRESSION.OJPEG:
-        raise ValueError("it wraps a whole JPEG file")
-    tags = [tag for tag in page.tags if tag.code in _NEEDED or _axes_description(page, tag)]
-    tags.sort(key=lambda tag: tag.offset)
-    sizes = page.parent.tiff
-    for tag in tags:
-        if layout := _axes_description(page, tag):
-            if len(layout) >= tag.count:
-                raise ValueError("its description does not fit")
-            copy.put(tag.valueoffset, layout.ljust(tag.count - 1) + b"\0")
-        elif tag.valuebytecount > sizes.tagoffsetthreshold:
-            copy.keep(tag.valueoffset, tag.valuebytecount)
-    for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
-        copy.keep(start, length)
-    entries = b"".join(copy.original[tag.offset : tag.offset + sizes.tagsize] for tag in tags)
-    count = struct.pack(sizes.tagnoformat, len(tags))
-    copy.put(page.offset, count + entries + struct.pack(sizes.offsetformat, following))

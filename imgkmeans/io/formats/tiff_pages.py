@@ -31,12 +31,12 @@ _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0
 
 # GDAL takes floats within this relative distance for equal.
 _TOLERANCE = 4 * float(np.finfo(np.float32).eps)
-# Within this of a type's largest float, a tag is that float written with too few digits.
+# A tag within this share of a type's largest float means that float, written with too few digits.
 _NEAR_LARGEST = 0.01
 
 # Pixel scale, tie points, transformation, the three GeoKey tags and rational polynomials.
-GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
-# Resolution units beyond the standard's, which no printer uses.
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+# Microscopes' codes for resolution units, beyond those of the standard.
 _SMALL_UNITS = {4: "mm", 5: "µm"}
 
 SegmentShape = tuple[int, int, int, int]  # depth, height, width, samples
@@ -77,7 +77,7 @@ def _alpha_sample(page: Any, color_samples: int) -> int | None:
 
 
 def _at_full_range(samples: NDArray, page: Any) -> NDArray:
-    """Stretch odd bit depths, except those of indices and of deep grey, which is measurements."""
+    """Spread odd bit depths over 8 or 16 bits. Indices and deep grey keep their numbers."""
     bits = page.bitspersample
     if page.photometric == PHOTOMETRIC.PALETTE or not isinstance(bits, int):
         return samples
@@ -110,7 +110,7 @@ def _is_converted_by_jpeg(page: Any) -> bool:
 
 
 def _palette(colormap: NDArray[np.uint16]) -> NDArray:
-    """Programs widen their 8-bit palettes by 257, by 256 or, wrongly, not at all."""
+    """The entries, in 8 bits if they were: programs scale those by 257, by 256 or not at all."""
     entries = colormap.T
     if entries.max() < 256:
         return entries.astype(np.uint8)
@@ -165,10 +165,11 @@ def unify_nodata(samples: NDArray, page: Any) -> float | None:
 
 
 def _matching_range(value: float, dtype: np.dtype) -> NDArray:
+    """The lowest and the highest float that count as the tag's value."""
     size, largest = abs(value), float(np.finfo(dtype).max)
     if abs(size / largest - 1) < _NEAR_LARGEST and dtype.itemsize > 2:
         ends = largest * (1 - _NEAR_LARGEST), largest
-    elif dtype.itemsize == 2:  # it cannot hold -9999, which writers round up or down
+    elif dtype.itemsize == 2:  # float16 cannot hold -9999, which writers round up or down
         step = 2.0 ** (math.frexp(size)[1] - 11)
         ends = math.floor(size / step) * step, math.ceil(size / step) * step
     else:
@@ -184,7 +185,7 @@ def placement(series: Any, volume: bool) -> dict[str, Any]:
     """Return the resolution, georeferencing and voxel size, as `Metadata` names them."""
     page = series.keyframe
     facts: dict[str, Any] = {
-        "georeferencing": tuple(_as_extratag(page.tags[c]) for c in GEO_TAGS if c in page.tags)
+        "georeferencing": tuple(_as_extratag(page.tags[c]) for c in _GEO_TAGS if c in page.tags)
     }
     across, down = _resolution(page, "XResolution"), _resolution(page, "YResolution")
     if scale := UNITS_PER_INCH.get(page.resolutionunit):
@@ -259,7 +260,7 @@ def stated_names(series: Any) -> list[str]:
 
 
 def _unescaped(text: str) -> str:
-    """ImageJ writes a character beyond ASCII as Java does."""
+    """Decode the escapes in which ImageJ writes characters beyond ASCII."""
     return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)
 
 
@@ -311,7 +312,7 @@ def _decode_jpeg(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
 
 
 def _decode_lerc(page: Any, data: bytes, shape: SegmentShape) -> NDArray:
-    """LERC keeps a mask in place of NaN, and of an alpha that is all or nothing."""
+    """Decode a LERC segment, whose mask stands for NaN, or for an alpha that is on or off."""
     values, valid = imagecodecs.lerc_decode(data, masks=True)
     if valid is not None and valid.ndim == 3:  # bands with masks of their own lie apart
         values, valid = np.moveaxis(values, 0, -1), np.moveaxis(valid, 0, -1)

@@ -16,9 +16,9 @@ from imgkmeans.io.source import Source
 
 _NEEDED = b"VP8X", b"ICCP", b"ANIM", b"ANMF", b"ALPH", b"VP8 ", b"VP8L"
 _HAS_ALPHA, _HAS_EXIF, _HAS_XMP = 16, 8, 4
-_FLAGS = 20  # where a file has those, if its first chunk is VP8X
+_FLAGS = 20  # the offset of those flags in a file, if its first chunk is VP8X
 
-# This effort comes within 1% of the default's size in two thirds of its time.
+# The lossless encoder's effort. This comes within 1% of the default's size in two thirds the time.
 _METHOD, _QUALITY = 2, 50
 # Above this many pixels, a shorter search for repeats saves seconds and costs photos about 2%.
 _LARGE, _LARGE_QUALITY = 4_000_000, 25
@@ -49,19 +49,14 @@ def encode(frames: NDArray[np.uint8], metadata: Metadata) -> bytes:
     from imgkmeans.io.formats import pillow
 
     quality = _LARGE_QUALITY if frames.shape[1] * frames.shape[2] > _LARGE else _QUALITY
-    options: dict[str, Any] = {
-        "lossless": True,
-        "exact": True,
-        "method": _METHOD,
-        "quality": quality,
-    }
+    options: dict[str, Any] = {"method": _METHOD, "quality": quality}
     if len(frames) > 1 and metadata.durations:
         ends = [round(end) for end in accumulate(metadata.durations, initial=0)]
         durations = [min(end - start, _MAX_MILLISECONDS) for start, end in pairwise(ends)]
         options.update(duration=durations, loop=min(metadata.loop, _MAX_PLAYS))
         # Without key frames, every frame is stored as its difference from the one before.
         options.update(kmin=0, kmax=0, background=(0, 0, 0, 0))
-    data = bytearray(pillow.encode(pillow.to_images(frames), "webp", metadata, **options))
+    data = bytearray(pillow.save(frames, "webp", metadata, lossless=True, exact=True, **options))
     # libwebp crops each frame to what it shows, and declares no alpha if those parts are opaque.
     if data[12:16] == b"VP8X" and frames.shape[-1] in (2, 4) and frames[..., -1].min() < 255:
         data[_FLAGS] |= _HAS_ALPHA

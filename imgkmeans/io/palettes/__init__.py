@@ -13,8 +13,6 @@ from imgkmeans.io.files import file_name, opened
 from imgkmeans.io.formats import PALETTE_FORMATS, check_format, refusal, sniff
 from imgkmeans.io.palettes.notation import MOST_BYTES
 
-__all__ = ["encode_palette", "read_palette"]
-
 
 def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
     """Return a file's RGB or RGBA entries in its order, and their shares if it has those.
@@ -29,9 +27,8 @@ def read_palette(file: Any) -> tuple[NDArray, NDArray | None]:
         if sniff(stream):
             return without_opaque_alpha(swatch.read(stream)), None
         try:
-            entries, shares = _parse(
-                read_limited(stream, MOST_BYTES), PurePath(name).suffix.lower()
-            )
+            data = read_limited(stream, MOST_BYTES)
+            entries, shares = _parse(data, PurePath(name).suffix.lower())
         except ValueError as error:
             raise InputError(f"Cannot read the palette in {name}: {error}") from None
     if not len(entries):
@@ -61,16 +58,10 @@ def encode_palette(
         raise refusal(format, "transparency", ".json, .hex or .gpl")
     if len(entries) > 256 and format == "act":
         raise refusal(format, "more than 256 colours", ".json, .hex or .gpl")
-    encoders = {
-        "act": binary.encode_act,
-        "ase": binary.encode_ase,
-        "css": lambda colors: text.encode_css(colors, roles()),
-        "gpl": text.encode_gimp,
-        "hex": text.encode_hex,
-        "pal": text.encode_jasc,
-        "txt": text.encode_paint_net,
-    }
-    return encoders[format](to_depth(entries, "uint8"))
+    colors = to_depth(entries, "uint8")
+    if format in ("act", "ase"):
+        return binary.encode_act(colors) if format == "act" else binary.encode_ase(colors)
+    return text.encode(colors, format, roles)
 
 
 def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
@@ -99,7 +90,7 @@ def _parse(data: bytes, suffix: str) -> tuple[NDArray, NDArray | None]:
 
 
 def _is_text(content: str) -> bool:
-    """Text has no control codes, and is lines with some ASCII, or one line of punctuated ASCII."""
+    """Whether it has no control codes, and is lines with some ASCII or one line of ASCII words."""
     if re.search(r"[\0-\x08\x0e-\x19\x1c-\x1f]", content):
         return False
     if re.search(r"[\r\n]", content):

@@ -63,7 +63,7 @@ def _codes(colors: list[Any]) -> NDArray[np.uint8]:
 
 
 def _at_full_depth(codes: NDArray, values: list[Any], dtype: str) -> NDArray:
-    """A deep value counts only while it matches the code, which is what people edit."""
+    """Use each entry's deep value, unless someone has edited its hex code to differ from that."""
     entries, white = to_depth(codes, dtype), full_scale(dtype)
     deep = entries.copy()
     for index, value in enumerate(values):

@@ -14,7 +14,7 @@ from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.io.formats import MOST_COLORS
 
-MOST_BYTES = 16_000_000  # of a file: the longest that is written has about 11 MB
+MOST_BYTES = 16_000_000  # of a palette file; the longest that we write has about 11 MB
 
 # A call such as rgb(1, 2, 3), or a word between commas, semicolons, spaces, quotes or brackets.
 _WORD = re.compile(r"""\w+\s*\([^)]{0,60}\)|[^\s,;"'\[\]]+""")
@@ -55,7 +55,7 @@ def check_count(count: int) -> None:
 
 
 def _on_one_scale(colors: list[Any]) -> list[Any]:
-    """Among floats up to 1, (1, 0, 0) is red."""
+    """If the numbers are floats up to 1, take its whole ones as floats: (1, 0, 0) is red."""
     rows = [color for color in colors if isinstance(color, list | tuple) and _is_one_color(color)]
     parts = [part for row in rows for part in row]
     if not any(isinstance(part, float | np.floating) for part in parts) or max(parts) > 1:

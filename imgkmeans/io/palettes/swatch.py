@@ -18,7 +18,7 @@ from imgkmeans.io.profiles import to_srgb
 from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
 
-SQUARE, COLUMNS = 32, 16
+SQUARE, COLUMNS = 32, 16  # in the swatches written: a square's side in pixels, and squares a row
 MOST_PIXELS = 1 << 24
 # An image of more colours is a swatch only as a single row, or if each fills a patch this large.
 FEW_COLORS, PATCH = 256, 16
@@ -36,7 +36,7 @@ def encode(entries: NDArray) -> bytes:
 
 def read(stream: IO[bytes]) -> NDArray:
     """Return an indexed image's palette, or else its colours in the order they first appear."""
-    stream.seek(_PNG_WIDTH_AT)
+    stream.seek(_PNG_WIDTH_AT)  # our own swatch of a huge palette is over MOST_PIXELS
     as_wide_as_ours = stream.read(4) == (COLUMNS * SQUARE).to_bytes(4)
     try:
         source = load(
@@ -56,7 +56,7 @@ def read(stream: IO[bytes]) -> NDArray:
 
 
 def _own_palette(image: Image.Image) -> NDArray:
-    """Formats fill a palette up to a round size; unused black or repeats at its end are that."""
+    """Return the palette without padding: unused entries at its end that are black or repeats."""
     used = int(np.asarray(image).max()) + 1
     image.apply_transparency()
     entries = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)

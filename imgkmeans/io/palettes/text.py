@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ _CODE = re.compile(
 )
 _WORD = re.compile(r"\w")
 _ENDS_IN_WORD = re.compile(r"\w[\s(]*$")
-# Words and small numbers, the first word too long or plain to be a mistyped code.
+# A title has only words and small numbers, and its first word cannot be a mistyped code.
 _TITLE = re.compile(r"\"?(?![0-9a-f]+\b)[^\W\d]{2,}\b(\W+([^\W\d]+|v?\d{1,4})\b)*\W*", re.I)
 _SHORT_CODE_AND_WORD = re.compile(r"[0-9a-f]{3,4}\s+(?![0-9a-f]{3,4}\b)[a-z]", re.I)
 
@@ -66,37 +66,30 @@ def read_jasc(content: str) -> NDArray:
     return np.array(colors, np.uint8).reshape(-1, 4)
 
 
-def encode_gimp(colors: NDArray) -> bytes:
-    """Encode a .gpl file."""
-    header = ["GIMP Palette", *["Channels: RGBA"] * (colors.shape[1] == 4), "Name: imgkmeans", "#"]
-    rows = (" ".join(f"{part:3}" for part in color) for color in colors)
-    named = (f"{row}\t{code[1:]}" for row, code in zip(rows, to_hex(colors), strict=True))
-    return _join([*header, *named])
-
-
-def encode_jasc(colors: NDArray) -> bytes:
-    """Encode a .pal file."""
-    rows = (" ".join(map(str, color)) for color in colors)
-    return _join(["JASC-PAL", "0100", str(len(colors)), *rows], "\r\n")
-
-
-def encode_paint_net(colors: NDArray) -> bytes:
-    """Encode a .txt file."""
-    codes = (color.tobytes().hex().upper() for color in np.roll(to_rgba(colors), 1, axis=1))
-    return _join(["; paint.net Palette File", *codes], "\r\n")
-
-
-def encode_hex(colors: NDArray) -> bytes:
-    """Encode a .hex file."""
-    return _join(code[1:] for code in to_hex(colors))
-
-
-def encode_css(colors: NDArray, roles: Mapping[str, tuple[str, str]]) -> bytes:
-    """Encode custom properties: ``--color-1`` and so on, then ``--ROLE`` and ``--on-ROLE``."""
-    properties = [f"  --color-{number}: {code};" for number, code in enumerate(to_hex(colors), 1)]
-    for name, (color, text) in roles.items():
-        properties += f"  --{name}: {color};", f"  --on-{name}: {text};"
-    return _join([":root {", *properties, "}"])
+def encode(colors: NDArray, format: str, roles: Callable[[], Mapping]) -> bytes:
+    """Encode 8-bit RGB or RGBA colours in one of the text formats. Only CSS has the roles."""
+    codes = to_hex(colors)
+    match format:
+        case "gpl":
+            alpha = ["Channels: RGBA"] if colors.shape[1] == 4 else []
+            lines = ["GIMP Palette", *alpha, "Name: imgkmeans", "#"]
+            for color, code in zip(colors, codes, strict=True):
+                lines.append(" ".join(f"{part:3}" for part in color) + f"\t{code[1:]}")
+        case "pal":
+            lines = ["JASC-PAL", "0100", str(len(colors))]
+            lines += (" ".join(map(str, color)) for color in colors)
+        case "txt":
+            argb = np.roll(to_rgba(colors), 1, axis=1)
+            lines = ["; paint.net Palette File", *(color.tobytes().hex().upper() for color in argb)]
+        case "css":
+            lines = [f"  --color-{number}: {code};" for number, code in enumerate(codes, 1)]
+            for name, (code, text) in roles().items():
+                lines += f"  --{name}: {code};", f"  --on-{name}: {text};"
+            lines = [":root {", *lines, "}"]
+        case _:
+            lines = [code[1:] for code in codes]
+    ending = "\r\n" if format in ("pal", "txt") else "\n"
+    return "".join(line + ending for line in lines).encode()
 
 
 def _numbered_lines(content: str) -> Iterator[tuple[int, str]]:
@@ -125,14 +118,12 @@ def _is_byte(word: str) -> bool:
     return word.isdecimal() and len(word) < 9 and int(word) < 256
 
 
-def _join(lines: Iterable[str], ending: str = "\n") -> bytes:
-    return "".join(line + ending for line in lines).encode()
-
-
 # --- Hex lists as people type them, with titles and labels that may look like colours ---
 
 
 class _Code(NamedTuple):
+    """A word that looks like a colour. It is `marked` by a "#", and `labelled` by words before."""
+
     text: str
     before: str  # back to the code before it, or to the start of the line
 
@@ -149,18 +140,16 @@ class _Code(NamedTuple):
         return self.marked, len(self.text)
 
     @property
+    def style(self) -> tuple[bool, bool, int]:
+        return self.labelled, *self.notation
+
+    @property
     def could_be_text(self) -> bool:
         """Whether it reads as a word, a date or a number as well: facade, 20240115, Red #100."""
         if self.marked:
             return self.text[1:].isdecimal() and bool(_ENDS_IN_WORD.search(self.before[-8:]))
         is_word = self.text.isalpha() and len(set(self.text.lower())) > 3
         return is_word or self.text.isdecimal()
-
-
-class _Style(NamedTuple):
-    labelled: bool
-    marked: bool
-    length: int
 
 
 class _Line(NamedTuple):
@@ -172,10 +161,12 @@ class _Line(NamedTuple):
 def read_list(content: str, alpha_first: bool) -> NDArray:
     """Read colours a line at a time. Words beside a code are its label, even if they name a colour.
 
-    ``alpha_first`` is Paint.NET's order, for eight digits without a "#".
+    A word such as "facade" or "20240115" may be either. It is refused unless the way in which the
+    other codes are written settles it. ``alpha_first`` is Paint.NET's order, for eight digits
+    without a "#".
     """
     lines = list(_scanned(content))
-    styles = Counter(_style(line.codes[0]) for line in lines if line.codes)
+    styles = Counter(line.codes[0].style for line in lines if line.codes)
     colors: list[tuple[int, ...]] = []
     has_labels = any(len(line.codes) == 1 and _has_words(line) for line in lines)
     for line in lines:
@@ -205,25 +196,21 @@ def _scanned(content: str) -> Iterator[_Line]:
             yield _Line(number, text, codes)
 
 
-def _style(code: _Code) -> _Style:
-    return _Style(code.labelled, *code.notation)
-
-
 def _has_words(line: _Line) -> bool:
     return bool(_WORD.search(line.text.replace(line.codes[0].text, "", 1)))
 
 
 def _is_heading(line: _Line, is_first: bool, styles: Counter) -> bool:
-    """Whether a line above codes is the title. It is refused if it could be heading or colour."""
+    """Whether a line is the file's title. One that could be a heading or a colour is refused."""
     if line.codes:
         code, *others = line.codes
         word = code.text.removeprefix("#")
         # As in "#100 greens" or "20240115 export", among codes that are written in another way.
         is_phrase = (word.isalpha() or word.isdecimal()) and (_has_words(line) or word.istitle())
-        marked_lines = sum(count for style, count in styles.items() if style.marked)
+        marked_lines = sum(count for (_, marked, _), count in styles.items() if marked)
         is_only_bare = not code.marked and marked_lines == styles.total() - 1
         is_phrase |= is_first and is_only_bare and code.could_be_text
-        is_alone = not others and styles[_style(code)] == 1 < styles.total()
+        is_alone = not others and styles[code.style] == 1 < styles.total()
         if is_phrase and is_alone and (not code.marked or marked_lines == 1):
             raise _ambiguous(code.text)
         return False
@@ -233,14 +220,14 @@ def _is_heading(line: _Line, is_first: bool, styles: Counter) -> bool:
             color_of(word)
     except InputError:
         return is_first and bool(_TITLE.fullmatch(line.text[:200]))
-    is_odd = is_first or (line.text.istitle() and not any(style.marked for style in styles))
+    is_odd = is_first or (line.text.istitle() and not any(marked for _, marked, _ in styles))
     if is_odd and "," not in line.text:
         raise _ambiguous(line.text)
     return False
 
 
 def _check_no_label(further_colors: list[str]) -> None:
-    """Where other lines have a colour and a label, a second code may well be a label."""
+    """Refuse a line's further codes if they read as words, in a file whose lines have labels."""
     for color in further_colors:
         if (word := color.removeprefix("#")).isalpha() or word.isdecimal():
             raise _ambiguous(color)
@@ -250,7 +237,7 @@ def _colors_among(line: _Line, styles: Counter) -> list[str]:
     """Return a line's codes without those that belong to its label."""
     codes, first = line.codes, line.codes[0]
     if len(codes) == 1:
-        is_odd = first.labelled and styles[_style(first)] == 1 < styles.total()
+        is_odd = first.labelled and styles[first.style] == 1 < styles.total()
         if first.could_be_text and (is_odd or (first.text.istitle() and not first.marked)):
             raise _ambiguous(first.text)
         return [first.text.lower()]

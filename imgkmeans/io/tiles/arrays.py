@@ -17,7 +17,6 @@ from imgkmeans.io.codec import Request, as_decoding_errors
 from imgkmeans.io.files import Destination, adding_to, atomic_folder
 from imgkmeans.io.metadata import (
     UNKNOWN,
-    Length,
     Metadata,
     calibration,
     channel_names,
@@ -26,21 +25,14 @@ from imgkmeans.io.metadata import (
 )
 from imgkmeans.io.source import Layout, Source, as_real_array, find_channels
 from imgkmeans.io.tiles import computed
-from imgkmeans.io.tiles.image import (
-    Halo,
-    Paint,
-    Region,
-    Tile,
-    TiledImage,
-    Tiling,
-    check_bands,
-)
+from imgkmeans.io.tiles.image import Halo, Paint, Region, Tile, TiledImage, Tiling, check_bands
 from imgkmeans.runtime import Progress
 
-ZARR_SIDE = 512  # divides the side of a tile, so no two workers write to one chunk
+ZARR_SIDE = 512  # pixels; it divides the side of a tile, so no two workers write to one chunk
 
 _CHANNEL_NAMES = "c", "channel", "channels", "band", "bands", "rgb"
-_PICTURE_ENDINGS = ["c"], ["channel"], ["channels"], ["rgb"]  # these follow the rules for arrays
+# If the last axis has one of these names, its channels may be colour and alpha, as in any array.
+_PICTURE_ENDINGS = ["c"], ["channel"], ["channels"], ["rgb"]
 _PLANE_NAMES = {"y", "x", "lat", "lon", "latitude", "longitude", "row", "col", "height", "width"}
 
 
@@ -48,7 +40,7 @@ class Axis(NamedTuple):
     """An axis's name in lower case, the length of a step along it, and its channels' names."""
 
     name: str
-    step: Length
+    step: tuple[float, str]
     labels: Sequence[str] = ()
 
 
@@ -59,9 +51,9 @@ class ArrayReader:
     Attributes
     ----------
     array : Dask or Zarr array
-    axes : sequence
-        For each of its axes, the place among depth, height, width and channels (0 to 3), or else a
-        slice of one step.
+    axes : sequence of int or slice
+        For each of its axes, what that is: 0 for depth, 1 for height, 2 for width, 3 for channels.
+        An axis of which only one step is read has a slice of that step instead.
     are_bands : bool
         Whether the channels are measurements, whatever their number.
     """
@@ -89,17 +81,18 @@ class ArrayReader:
         if not by_name:
             channel = find_channels(array.shape, request.channel_axis)
         axes = _spatial_axes(array.shape, channel, request, drop_single=by_name)
-        kept = [(place, size) for place, size in zip(axes, array.shape, strict=True)]
-        kept = [(place, size) for place, size in kept if isinstance(place, int)]
-        places = [place for place, _ in kept]
-        shape = tuple(size for place, size in kept if place != 3)
+        places = [place for place in axes if isinstance(place, int)]
+        shape = tuple(array.shape[axes.index(place)] for place in places if place != 3)
         layout = Layout(shape, places.index(3) if 3 in places else None, request.bgr, array.dtype)
         channels = 1 if channel is None else array.shape[channel]
         check_bands(request, math.prod(shape), channels)
-        _check_chunks(array, channel, request)
+        if chunk := getattr(array, "chunksize", None) or getattr(array, "chunks", None):
+            in_chunk = 1 if channel is None else chunk[channel]
+            request.check_tile(math.prod(chunk) // in_chunk, in_chunk)
         is_picture = (channels, array.dtype) == (3, np.uint8) or names[-1:] in _PICTURE_ENDINGS
         labels = stated[channel].labels if stated and channel is not None else ()
-        facts = _calibration(stated, axes)
+        steps = {at: axis.step for axis, at in zip(stated, axes, strict=False) if at in places}
+        facts = calibration(*(steps.get(at, UNKNOWN) for at in range(3)))
         facts["channel_names"] = channel_names(labels, channels, request.bgr)
         metadata = Metadata(request.name, request.format, **facts)
         return cls(array, axes, layout, request, metadata, channels, by_name and not is_picture)
@@ -119,7 +112,7 @@ class ArrayReader:
         return self.source_of(computed(block))
 
     def source_of(self, block: NDArray) -> Source:
-        """Give what `select` selected its meaning."""
+        """Make the source of a block from `select`."""
         pixels = block if self.layout.has_depth else block[0]
         source = Source.from_array(pixels, -1, self.request.bgr, self.metadata)
         if self.are_bands and block.shape[-1] > 1:
@@ -128,7 +121,7 @@ class ArrayReader:
 
 
 def read_whole(array: Any, request: Request) -> Source:
-    """All pixels of a Dask or Zarr array, which like a file is first held to the size limit."""
+    """Read all pixels of a Dask or Zarr array, if they are within the size limit."""
     reader = ArrayReader.of(array, request)
     request.check_size(math.prod(reader.layout.shape), reader.channels)
     region = tuple(slice(0, length) for length in reader.layout.canonical_shape)
@@ -138,6 +131,7 @@ def read_whole(array: Any, request: Request) -> Source:
 def _spatial_axes(
     shape: tuple[int, ...], channel: int | None, request: Request, drop_single: bool
 ) -> list[int | slice]:
+    """Return `ArrayReader.axes`. With `drop_single`, a leading axis of length one is no depth."""
     spatial = [axis for axis in range(len(shape)) if axis != channel]
     stacked = [axis for axis in spatial[:-2] if shape[axis] > 1 or not drop_single]
     axes: dict[int | None, int | slice] = dict.fromkeys(spatial[:-2], slice(0, 1))
@@ -152,17 +146,6 @@ def _spatial_axes(
         )
     axes |= dict.fromkeys(stacked, 0) | {spatial[-2]: 1, spatial[-1]: 2, channel: 3}
     return [axes[axis] for axis in range(len(shape))]
-
-
-def _check_chunks(array: Any, channel: int | None, request: Request) -> None:
-    if chunk := getattr(array, "chunksize", None) or getattr(array, "chunks", None):
-        channels = 1 if channel is None else chunk[channel]
-        request.check_tile(math.prod(chunk) // channels, channels)
-
-
-def _calibration(stated: list[Axis], axes: list[int | slice]) -> dict[str, Any]:
-    steps = {at: axis.step for axis, at in zip(stated, axes, strict=False) if isinstance(at, int)}
-    return calibration(*(steps.get(at, UNKNOWN) for at in range(3)))
 
 
 def find_image(store: Any, request: Request) -> tuple[Any, list[Axis], Request]:
@@ -224,7 +207,7 @@ def _series(group: Any) -> list[Any]:
 
 
 def _data_variables(group: Any) -> list[Any]:
-    """The images of an xarray dataset, which also holds their coordinates."""
+    """The arrays of an xarray dataset that are images, and not their coordinates."""
     arrays = dict(group.arrays())
     coordinates = " ".join(str(a.attrs.get("coordinates", "")) for a in (group, *arrays.values()))
     return [
@@ -298,16 +281,12 @@ def write_zarr(
     sample = paint(image.template)
     channels, planes = sample.shape[-1], Tiling.of(image.shape, halo).lengths[0]
     kept = [image.layout.has_depth, True, True, channels > 1]
-
-    def of_kept_axes(*values: Any) -> tuple[Any, ...]:
-        return tuple(compress(values, kept))
-
-    names = of_kept_axes("z", "y", "x", "c")
+    names = list(compress("zyxc", kept))
     with atomic_folder(path) as draft:
         array = zarr.create_array(
             draft,
-            shape=of_kept_axes(*image.shape, channels),
-            chunks=of_kept_axes(planes[0], ZARR_SIDE, ZARR_SIDE, channels),
+            shape=tuple(compress((*image.shape, channels), kept)),
+            chunks=tuple(compress((planes[0], ZARR_SIDE, ZARR_SIDE, channels), kept)),
             dtype=sample.dtype,
             dimension_names=names,
             attributes=scale_attributes(names, image.template.source.metadata),
@@ -317,7 +296,7 @@ def write_zarr(
 
 
 def _is_array(path: Path) -> bool:
-    """Only a lone array is ever replaced, not a group or any other folder."""
+    """Whether a folder is a Zarr array. No group or other folder is ever replaced."""
     import zarr
 
     try:

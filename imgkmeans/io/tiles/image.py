@@ -19,8 +19,8 @@ Halo = int | Shape  # how far a tile reads past its edges: along every axis, or 
 Region = tuple[slice, ...]
 Result = TypeVar("Result")
 
-# A larger tile wastes less on its overlap and takes more memory per thread. A volume's tiles
-# overlap in depth too, so they are narrower.
+# A tile's side in pixels. A larger tile wastes less on its overlap, but takes more memory per
+# thread. A volume's tiles overlap in depth too, so they are narrower.
 SIDE = 2048
 VOLUME_SIDE = 512
 
@@ -103,7 +103,7 @@ class Tiling(NamedTuple):
 
     @classmethod
     def of(cls, whole: Shape, halo: Halo = 0) -> "Tiling":
-        """Tiles of about equal cost. A strip narrower than the overlap joins its neighbour."""
+        """Cut an image into tiles. A remainder narrower than the halo joins its neighbour."""
         halos = (halo, halo, halo) if isinstance(halo, int) else halo
         side = VOLUME_SIDE if halos[0] and whole[0] > 1 else SIDE
         depth = max(1, halos[0], SIDE**2 // (min(side, whole[1]) * min(side, whole[2])))

@@ -25,8 +25,9 @@ from imgkmeans.io.tiles.arrays import ArrayReader
 from imgkmeans.io.tiles.image import Halo, Place, Region, Result, Tile, TiledImage, Tiling
 from imgkmeans.runtime import Progress, run_inline, thread_count
 
-# Tiles computed in one batch: more keep the workers busier, and hold more results. A Dask array's
-# chunks may share costly steps, which every batch repeats, so its batches are larger.
+# Tiles are computed in batches. A larger batch keeps the workers busier, and holds more results in
+# memory. The chunks of a Dask array may share costly steps that every batch repeats, so a batch of
+# those has at least DASK_ARRAY_TILES.
 TILES_PER_WORKER = 16
 DASK_ARRAY_TILES = 256
 
@@ -34,8 +35,8 @@ DASK_ARRAY_TILES = 256
 class LazyImage(TiledImage):
     """An image whose tiles are read on demand. No method but `load` holds all its pixels.
 
-    The `reader` is an `ArrayReader` or a `TiffReader`.
-    The `scheduler` is as Dask takes it: by default the current client or setting, or else threads.
+    The `reader` is an `ArrayReader` or a `TiffReader`. The `scheduler` is as Dask takes it: by
+    default the current client or setting, or else threads.
     """
 
     is_lazy = True
@@ -168,6 +169,7 @@ def _with_all_axes(function: Callable[[Tile], NDArray], tile: Tile) -> NDArray:
 
 
 def _call(place: Place, work: Callable[..., Result], *blocks: NDArray | None) -> Result:
+    """All tasks share `work` as one node of the graph, so it is sent to each worker only once."""
     return work(place, *blocks)
 
 

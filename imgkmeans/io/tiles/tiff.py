@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from itertools import groupby, product
 from pathlib import Path
@@ -15,16 +15,16 @@ from numpy.typing import NDArray
 
 from imgkmeans.errors import FileError
 from imgkmeans.io.codec import Request, as_decoding_errors
-from imgkmeans.io.files import Destination, writing_to
+from imgkmeans.io.files import Destination, atomic_file
 from imgkmeans.io.formats import tiff, tiff_pages
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Layout, Source
 from imgkmeans.io.tiles.image import Halo, Paint, Place, Region, Tile, TiledImage
 from imgkmeans.runtime import Progress
 
-TIFF_SIDE = 256  # of the tiles written; it divides the side of those that are worked on
+TIFF_SIDE = 256  # pixels, of a file's tiles; it must divide the side of the tiles that tasks use
 DEFLATE_LEVEL = 3  # higher levels take longer than the labelling, for files a tenth smaller
-# A file with more samples to a tile is read whole, under the size limit.
+# A file with more samples than this in one tile is read whole, within the size limit.
 _LARGEST_TILE = 1 << 28
 
 
@@ -42,7 +42,7 @@ class TiffReader:
             self._pages = _pages_by_plane(self._series, request)
             height, width = self._series.keyframe.shaped[2:4]
             masks = (s.keyframe for s in file.series if s.keyframe.is_mask)
-            self._mask = next((_Page.of(m) for m in masks if m.shape == (height, width)), None)
+            self._mask = next((_Page(m) for m in masks if m.shape == (height, width)), None)
         # The first read loads the tags' values, which threads must not do through one handle.
         corner = self.read((slice(0, 1),) * 3).layout
         shape = (len(self._pages), height, width)[len(self._pages) == 1 :]
@@ -53,15 +53,13 @@ class TiffReader:
         return TiffReader, (self._path, self._request)
 
     def read(self, region: Region) -> Source:
-        planes, *window = region
+        window = region[1:]
         with as_decoding_errors(self._request.name, "TIFF"), self._path.open("rb") as stream:
-            samples = _joined(
-                [
-                    _joined([page.read(stream, *window) for page in bands], axis=-1)
-                    for bands in self._pages[planes]
-                ],
-                axis=0,
-            )
+            planes = [
+                _joined([page.read(stream, *window) for page in bands], axis=-1)
+                for bands in self._pages[region[0]]
+            ]
+            samples = _joined(planes, axis=0)
             mask = self._mask.read(stream, *window)[..., 0] != 0 if self._mask else None
             return tiff.source_of(samples, self._series, self._request, len(self._pages) > 1, mask)
 
@@ -73,48 +71,40 @@ def tiled_pixels(path: Path | str) -> int:
 
 def tiled_size(path: Path | str, frame: int | None) -> tuple[int, int]:
     """How many pixels and channels a file has if `TiffReader` can read it, and otherwise 0."""
-    try:
-        with as_decoding_errors(str(path), "TIFF"), tifffile.TiffFile(path) as file:
-            series = _main_series(file, frame)
-            page = series.keyframe
-            fits = page.imagedepth == 1 and len(tiff.depth_axes(series)) <= 1
-            upright = page.tags.valueof("Orientation", 1) == 1
-            tile = page.tilelength * page.tilewidth * page.shaped[-1]
-            if page.is_tiled and fits and upright and tile <= _LARGEST_TILE:
-                return tiff.size(series)
-    except FileError:
-        pass  # reading the file whole says what is wrong with it
+    # A damaged file gives 0 too, and reading it whole then says what is wrong.
+    with suppress(FileError), as_decoding_errors("", "TIFF"), tifffile.TiffFile(path) as file:
+        series = _main_series(file, frame)
+        page = series.keyframe
+        fits = page.imagedepth == 1 and len(tiff.depth_axes(series)) <= 1
+        upright = page.tags.valueof("Orientation", 1) == 1
+        tile = page.tilelength * page.tilewidth * page.shaped[-1]
+        if page.is_tiled and fits and upright and tile <= _LARGEST_TILE:
+            return tiff.size(series)
     return 0, 0
 
 
-@dataclass(frozen=True)
 class _Page:
     """Where a page's tiles lie in the file, and the key page that knows how to decode them."""
 
-    key: Any
-    offsets: tuple[int, ...]
-    counts: tuple[int, ...]
-
-    @classmethod
-    def of(cls, page: Any) -> "_Page":
-        return cls(page.keyframe, page.dataoffsets, page.databytecounts)
+    def __init__(self, page: Any) -> None:
+        self.key, self.offsets, self.counts = page.keyframe, page.dataoffsets, page.databytecounts
 
     def read(self, stream: IO[bytes], rows: slice, columns: slice) -> NDArray:
         """A window as (1, height, width, samples). A tile that was never written is nodata."""
         key = self.key
-        apart, _, height, width, together = key.shaped
+        planar, _, height, width, interleaved = key.shaped  # two ways to store samples
         tall, wide = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, width)
         down, across = -(-height // tall), -(-width // wide)
-        shape = 1, rows.stop - rows.start, columns.stop - columns.start, apart * together
+        shape = 1, rows.stop - rows.start, columns.stop - columns.start, planar * interleaved
         window = np.full(shape, key.nodata, key.dtype)
-        spans = range(apart), _spans(rows, tall), _spans(columns, wide)
+        spans = range(planar), _spans(rows, tall), _spans(columns, wide)
         for band, (y, tile_rows, own_rows), (x, tile_columns, own_columns) in product(*spans):
             number = (band * down + y) * across + x
             if self.counts[number] and self.offsets[number]:
                 stream.seek(self.offsets[number])
                 data = stream.read(self.counts[number])
                 tile = key.decode(data, number, jpegtables=key.jpegtables)[0]
-                bands = slice(band, band + together)
+                bands = slice(band, band + interleaved)
                 window[:, own_rows, own_columns, bands] = tile[:, tile_rows, tile_columns]
         return window
 
@@ -146,7 +136,7 @@ def _pages_by_plane(series: Any, request: Request) -> list[list[_Page]]:
     if "C" in leading:
         numbers = np.moveaxis(numbers, list(leading).index("C"), -1)
     planes = numbers.reshape(-1, leading.get("C", 1)).tolist()
-    return [[_Page.of(series[n]) for n in planes[at]] for at in request.frames(len(planes))]
+    return [[_Page(series[n]) for n in planes[at]] for at in request.frames(len(planes))]
 
 
 def _joined(parts: list[NDArray], axis: int) -> NDArray:
@@ -166,9 +156,9 @@ def write_tiff(
     """Write a tiled TIFF, whose `meaning` is as for `tiff_options`. The workers compress."""
     sample = paint(image.template)
     options = tiff.tiff_options((*image.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
-    pieces = _in_file_order(image.each(partial(_compressed, paint), halo, progress))
-    with writing_to(file, overwrite) as stream:
-        tifffile.imwrite(stream, pieces, tile=(TIFF_SIDE, TIFF_SIDE), **options)
+    tiles = image.each(partial(_compressed, paint), halo, progress)
+    with atomic_file(file, overwrite) as stream:
+        tifffile.imwrite(stream, _in_file_order(tiles), tile=(TIFF_SIDE, TIFF_SIDE), **options)
 
 
 def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], bytes]]:
@@ -181,14 +171,13 @@ def _compressed(paint: Paint, tile: Tile) -> tuple[Place, dict[tuple[int, ...], 
         part = values[z, y : y + TIFF_SIDE, x : x + TIFF_SIDE]
         padded = np.zeros((TIFF_SIDE, TIFF_SIDE, channels), values.dtype)
         padded[: part.shape[0], : part.shape[1]] = part
-        pieces[front + z, top + y, left + x] = imagecodecs.deflate_encode(
-            bytes(padded), DEFLATE_LEVEL
-        )
+        position = front + z, top + y, left + x
+        pieces[position] = imagecodecs.deflate_encode(bytes(padded), DEFLATE_LEVEL)
     return tile.place, pieces
 
 
 def _in_file_order(tiles: Iterator[tuple[Place, dict[tuple[int, ...], bytes]]]) -> Iterator[bytes]:
-    """A file goes plane by plane and row by row, so a row or slab of tiles is held together."""
+    """Sort each row of tiles, or each slab of a volume, by plane, row and column."""
 
     def row_or_slab(tile: tuple[Place, object]) -> tuple[int, ...]:
         place = tile[0]
