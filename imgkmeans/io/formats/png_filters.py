@@ -1,4 +1,4 @@
-"""PNG's row filters, which store each byte as its difference from a guess by its neighbours."""
+"""PNG's row filters, which store each byte as its difference from a prediction."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 
 
 def filter_rows(values: NDArray[np.uint8], step: int) -> NDArray[np.uint8]:
-    """Filter rows of bytes, of which a pixel has `step`, each in the way that leaves the least."""
+    """Filter rows of bytes, of which a pixel has `step`, each with the filter that suits it."""
     height, width = values.shape
     rows = np.empty((height, 1 + width), np.uint8)
 
@@ -58,7 +58,7 @@ def _filter(
 
 @inline
 def _magnitude(differences: NDArray) -> int:
-    """The sum of some bytes' distances from 0, which they wrap around."""
+    """The sum of some bytes' absolute values, with the bytes taken as signed."""
     total = np.uint32(0)
     for x in range(len(differences)):
         total = np.uint32(total + min(differences[x], np.uint8(-differences[x])))
@@ -69,18 +69,31 @@ def unfilter(rows: NDArray[np.uint8], height: int, width: int, step: int) -> NDA
     """Restore (height, width) bytes in place. The flat buffer has `WIDTH` bytes to spare."""
     if rows[: height * (1 + width) : 1 + width].max() > _PAETH:
         raise ValueError("a row has an unknown filter")
-    _unfilter(rows, height, width, step, np.zeros((2, width + WIDTH), np.uint8))
+    _unfilter(rows, height, width, step, np.zeros((3, width + WIDTH), np.uint8))
     return rows[: height * width].reshape(height, width)
 
 
 @kernel
 def _unfilter(rows: NDArray, height: int, width: int, step: int, lines: NDArray) -> None:
-    """A pixel is the first lanes of a vector; the next pixel overwrites what the others hold."""
+    """A pixel fills the first lanes of a vector. The next pixel overwrites the other lanes."""
+    done = 0  # rows that are in `lines` already
     for y in range(height):
         kind, stored = rows[y * (1 + width)], rows[y * (1 + width) + 1 :]
-        previous, line = lines[y & 1], lines[~y & 1]
-        left = corner = lanes.splat(np.int16(0))
-        if kind in (_NONE, _UP):
+        previous, line, following = lines[(y + 2) % 3], lines[y % 3], lines[(y + 1) % 3]
+        left = corner = below = lanes.splat(np.int16(0))
+        if y < done:
+            pass
+        elif kind == _PAETH and y + 1 < height and stored[width] == _PAETH:
+            # Each pixel waits for its left neighbour, so two rows take no longer than one.
+            for x in range(0, width, step):
+                above = _bytes(previous, x)
+                here = _bytes(stored, x) + _paeth(left, above, corner) & 0xFF
+                below = _bytes(stored, width + 1 + x) + _paeth(below, here, left) & 0xFF
+                left, corner = here, above
+                lanes.store(line, x, here)
+                lanes.store(following, x, below)
+            done = y + 2
+        elif kind in (_NONE, _UP):
             for x in range(0, width, WIDTH):
                 lanes.store(line, x, _bytes(stored, x) + _bytes(previous, x) * (kind // _UP))
         elif kind == _SUB:
@@ -108,10 +121,7 @@ def _bytes(values: NDArray, start: int) -> Lanes:
 
 @inline
 def _paeth(left: Lanes, above: Lanes, corner: Lanes) -> Lanes:
-    """The neighbour nearest to left + above - corner, in few steps that wait for `left`."""
-    low, high, pivot = (
-        lanes.minimum(left, above),
-        lanes.maximum(left, above),
-        corner * 3 - above - left,
-    )
+    """The neighbour nearest to left + above - corner, with few steps that depend on `left`."""
+    low, high = lanes.minimum(left, above), lanes.maximum(left, above)
+    pivot = corner * 3 - above - left
     return lanes.where(pivot <= low, high, lanes.where(pivot >= high, low, corner))
