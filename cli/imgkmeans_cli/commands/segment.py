@@ -9,7 +9,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import ClassifyOptions, SegmentOptions
 from imgkmeans_cli.command import flag, image_command, task_option
 from imgkmeans_cli.commands import labels
 from imgkmeans_cli.commands.fitting_options import algorithm_option, init_option
@@ -84,27 +84,23 @@ def command(
     context = click.get_current_context()
     origin, inputs = context.get_parameter_source, context.params["inputs"]
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
-    checked = SegmentOptions(**options)
-    run = partial(classify, names=names, gray=gray, paint=paint, **options)
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
-    if model:
-        fitted = ik.Segmenter.load(model)
-        fitted.settings.refuse_changes(**options)
-        checked, run = fitted.settings, partial(run, model=fitted)
-        if checked.features == "own":
-            raise OptionError(f"{model} needs features of its own kind; apply it from Python.")
-    elif hints:
-        checked.check_for_hints(options.get("classes"))
-        shared = shared or has_many_inputs(inputs)
+    checked = ClassifyOptions(**options, model=model, hints=hints)
+    settings = checked.settings
+    if hints and not model and has_many_inputs(inputs):
+        shared = True
+    if settings.features == "own":
+        raise OptionError(f"{model} needs features of its own kind; apply it from Python.")
     if names == "folders":
         raise OptionError("--names folders is for foreground; give a name for each class.")
-    if names and not (hints or model) and checked.classes not in ("auto", len(names)):
-        raise OptionError(f"Give --classes {len(names)}, or {checked.classes} names.")
-    if memberships and not checked.method.variant.soft:
+    if names and not (hints or model) and settings.classes not in ("auto", len(names)):
+        raise OptionError(f"Give --classes {len(names)}, or {settings.classes} names.")
+    if memberships and not settings.method.variant.soft:
         soft = " or ".join(name for name, variant in ALGORITHMS.items() if variant.soft)
         raise OptionError(f"--memberships needs a soft algorithm; add --algorithm {soft}.")
     sharing = SharedFit("model", partial(ik.fit_segmenter, **options), ik.Segmenter.load)
+    run = partial(classify, model=checked.model, names=names, gray=gray, paint=paint, **options)
     job = labels.label_job(run, "labels", paint, overlay)
     return job._replace(
         extras=(*job.extras, *["preview.png"] * preview, *["memberships.tif"] * memberships),
@@ -114,13 +110,13 @@ def command(
     )
 
 
-def classify(image: Any, names: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
+def classify(image: Any, gray: bool, paint: bool, **options: Any) -> JobResult:
     """Segment one image."""
     result = ik.segment(image, **options)
-    result.names = names
     model, summary = result.model, counted(result.count, "class")
     assert model
     facts = {name: getattr(result, name) for name in ("names", "centers", "thresholds")}
+    facts |= {"iterations": model.iterations, "inertia": model.inertia}
     if model.colors:
         facts["stroke_colors"] = colors = ["#" + bytes(rgb).hex() for rgb in model.colors]
         summary += f", painted {', '.join(colors)}"
