@@ -34,10 +34,10 @@ _OUTPUT_STEM = (
 
 
 class Found(NamedTuple):
-    """An image's path, and how many of its characters spell the folder that it was found in."""
+    """An image's path."""
 
     path: str
-    root: int
+    root: int  # the length of its first part, which is the folder that was searched
 
     @property
     def relative(self) -> str:
@@ -70,7 +70,7 @@ def find(
 
 @dataclass(eq=False, repr=False)
 class Finder:
-    """Walks folders, and keeps note of what a user would want to hear was left out."""
+    """Searches folders, and notes what it left out that the user should be told of."""
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -107,7 +107,10 @@ class Finder:
             yield from self._originals(folder, listings.pop(folder), root)
 
     def _listings(self, top: str, root: int) -> Iterator[tuple[str, list[str]]]:
-        """Each real folder once, by the path that is included and has the fewest links."""
+        """Each folder with its images' names, once however many links lead to it.
+
+        Of several paths to a folder, one that `include` matches wins, then that with fewer links.
+        """
         visited = {file_identity(self.output_folder)} if self.output_folder else set()
         queue = [(False, 0, top)]
         while queue:
@@ -129,6 +132,7 @@ class Finder:
                     heappush(queue, (unasked, links + _is_link(entry), entry.path))
 
     def _originals(self, folder: str, names: list[str], root: int) -> Iterator[Found]:
+        """The wanted images of a folder that are not outputs of one of the others."""
         stems = {stem for name in names for stem in _stems(name)}
         for name in names:
             found = Found(os.path.join(folder, name), root)
@@ -179,18 +183,18 @@ def _is_link(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_artwork(path: str) -> bool:
-    """Whether this is someone's own picture, like icon-mask.png: a mask of ours is plain grey."""
+    """Whether a file such as icon-mask.png is the user's own. Our masks are always plain grey."""
     return path.endswith("-mask.png") and not is_gray_png(path)
 
 
 def _stems(name: str) -> tuple[str, str]:
-    """What the outputs of a file begin with: alone, and beside a namesake of another format."""
+    """What the outputs of a.jpg begin with: a, or a-jpg if there is also an a.png."""
     stem, suffix = os.path.splitext(name)
     return stem, f"{stem}-{suffix[1:]}"
 
 
 def _folded(path: str) -> str:
-    """The same in any letter case, with either slash, and with accents split off as on a Mac."""
+    """A path that compares equal in any letter case, slash and Unicode normal form."""
     return unicodedata.normalize("NFC", path).casefold().replace(os.sep, "/")
 
 

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-# Images handed out per worker. More hides a slow image behind quick ones, and holds more results.
+# Images handed out per worker. More keeps workers busy behind a slow image, but takes more memory.
 AHEAD = 3
-RECOUNT_SECONDS = 2  # how soon workers that join get work, against a round trip to the scheduler
+RECOUNT_SECONDS = 2  # how often a cluster is asked for its size, so that new workers get images
 
 
 def map(
@@ -64,7 +64,7 @@ def map(
 
 
 def _copies(images: Iterable) -> Generator:
-    """Yield each image, copied if the iterable may reuse it, or the error that reading it gives."""
+    """Yield each image, as a copy if the iterable may reuse it. A bad one yields its error."""
     from imgkmeans.io.sequences import detached, frames_apart, is_stored
 
     for image in frames_apart(images):
@@ -87,7 +87,7 @@ def _attempt(task: Callable, returned: tuple[type[Error], ...], image: Any) -> A
 
 
 def call_inline(call: Callable, image: Any) -> Any:
-    """Keep an image to one thread, since others fill the other cores."""
+    """Work on an image with one thread, since other images keep the other cores busy."""
     from imgkmeans.runtime import run_inline
 
     with run_inline():
@@ -110,8 +110,20 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
 
 
 def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator:
-    cluster = _Cluster(client, partial(call_inline, call))
-    yield from in_order(cluster.submit, _copies(images), lambda: AHEAD * cluster.workers())
+    # As a task of its own, a function that holds a palette or mask is sent only once, and is made
+    # again if its worker dies.
+    remote_call = client.submit(_Constant(partial(call_inline, call)), pure=False)
+
+    def submit(image: Any) -> Any:
+        return client.submit(_apply, remote_call, _Constant(image), pure=False)
+
+    @lru_cache(1)
+    def window(_period: float) -> int:
+        return AHEAD * max(1, sum(client.nthreads().values()))
+
+    yield from in_order(
+        submit, _copies(images), lambda: window(time.monotonic() // RECOUNT_SECONDS)
+    )
 
 
 def in_order(
@@ -134,30 +146,8 @@ def _result(future: "Future") -> Any:
     return future.result()
 
 
-class _Cluster:
-    """Hands images to a Dask cluster, which schedules them and repeats what a worker lost."""
-
-    def __init__(self, client: "Client", call: Callable[[Any], Any]) -> None:
-        self._client = client
-        # As a task of its own, a function that holds a palette or mask is sent once, and is made
-        # again if its worker dies.
-        self._call = client.submit(_Constant(call), pure=False)
-        self._workers, self._recount = 1, 0.0
-
-    def submit(self, image: Any) -> Any:
-        """Start on an image, and return the future."""
-        return self._client.submit(_apply, self._call, _Constant(image), pure=False)
-
-    def workers(self) -> int:
-        """How many images the cluster works on at once."""
-        if time.monotonic() > self._recount:
-            self._workers = max(1, sum(self._client.nthreads().values()))
-            self._recount = time.monotonic() + RECOUNT_SECONDS
-        return self._workers
-
-
 class _Constant:
-    """Keeps Dask from searching a value for tasks, and from rebuilding its tuples."""
+    """Wraps a value, so that Dask neither searches it for tasks nor rebuilds its tuples."""
 
     __name__ = "imgkmeans-job"
 

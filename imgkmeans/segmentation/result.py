@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from imgkmeans.imaging.outlines.rings import Polygon
-    from imgkmeans.io.vectors.svg import Box
+    from imgkmeans.io.vectors.svg import ViewBox
     from imgkmeans.segmentation.segmenter import Segmenter
 
 Unmix = Callable[[Source], Source]
@@ -400,7 +400,7 @@ class Segmentation(ShownAsPicture):
         tolerance: float,
         gray: bool = False,
         paint: bool = False,
-        box: "Box | None" = None,
+        box: "ViewBox | None" = None,
     ) -> bytes | Iterator[bytes]:
         if paint:
             check_format(format, PAINTED_FORMATS, "a painted picture")

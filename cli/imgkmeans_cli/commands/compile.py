@@ -11,16 +11,12 @@ import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import click
 
 from imgkmeans.errors import Error, FileError
 from imgkmeans_cli.command import examples_epilog
 from imgkmeans_cli.console import ProgressBar, duration, printable
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 # Jobs that are listed together run at the same time, so they should need different kernels.
 JOBS = (
@@ -51,6 +47,7 @@ def command(quiet: bool) -> None:
     """
     from imgkmeans import batch
     from imgkmeans.runtime import cache
+    from imgkmeans_cli.commands.samples import draw_samples
 
     start, folder = time.perf_counter(), cache.folder()
     try:
@@ -70,63 +67,6 @@ def command(quiet: bool) -> None:
     if not quiet:
         taken = duration(time.perf_counter() - start)
         click.echo(f"Compiled into {printable(str(folder))} in {taken}.", err=True)
-
-
-def draw_samples(folder: Path) -> None:
-    """Save photos, graphics, grey images and animations, which each need their own kernels."""
-    import numpy as np
-    from PIL import Image
-
-    folder.mkdir()
-    photo, graphic = _photo(640, 480), _graphic(640, 480)
-    gray, icon = photo.convert("L"), graphic.resize((48, 36), Image.Resampling.NEAREST)
-    samples = {
-        "photo.png": photo,
-        "large.jpg": _photo(3000, 2200),
-        "product.png": Image.composite(photo, Image.new("RGB", photo.size, "white"), graphic),
-        "cutout.png": Image.merge("RGBA", [*photo.split(), graphic.getchannel("A")]),
-        "glow.png": Image.merge("RGBA", [*photo.split(), gray]).resize((1400, 1050)),
-        "scan.png": gray.resize((2000, 900)),
-        "logo.png": graphic,
-        "icon.png": icon,
-        "button.png": icon.convert("RGB"),
-        "glyph.png": icon.convert("L"),
-        "screenshot.png": Image.alpha_composite(
-            Image.new("RGBA", graphic.size, "white"), graphic
-        ).convert("RGB"),
-        "gray.png": gray,
-        "portrait.png": gray.resize((128, 128)),
-        "deep.png": Image.fromarray(np.asarray(gray) * np.uint16(200)),
-    }
-    for name, image in samples.items():
-        image.save(folder / name, compress_level=1)
-    for name, image in ("clip.gif", photo), ("sticker.gif", samples["cutout.png"]):
-        first, *others = (image.resize((160, 120)).rotate(angle) for angle in (0, 2, 4))
-        first.save(folder / name, save_all=True, append_images=others, duration=100)
-
-
-def _photo(width: int, height: int) -> "Image":
-    import numpy as np
-    from PIL import Image
-
-    random = np.random.default_rng(0)
-    coarse, fine = (
-        Image.fromarray(random.integers(0, 256, (rows, rows, 3), np.uint8)).resize((width, height))
-        for rows in (6, 400)
-    )
-    return Image.blend(coarse, fine, 0.2)
-
-
-def _graphic(width: int, height: int) -> "Image":
-    """Flat shapes and text with soft edges, on a clear ground."""
-    from PIL import Image, ImageDraw
-
-    image = Image.new("RGBA", (4 * width, 4 * height))
-    draw = ImageDraw.Draw(image)
-    for number, color in enumerate(("crimson", "teal", "orange")):
-        draw.circle(((1 + number) * width, 2 * height), 0.55 * width, color)
-        draw.text((width, (3 + number / 5) * height), "imgkmeans", color, font_size=height / 5)
-    return image.reduce(4)
 
 
 def left_out(job: str) -> tuple[str, ...]:

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from imgkmeans.runtime import inline, kernel
 
-LONGEST = 24  # bytes that any number fits in
+LONGEST = 24  # the most characters that a number takes
 
-_DIGITS = 7  # significant ones: as many as a float32 has
+_DIGITS = 7  # significant digits, as many as a float32 has
 _ZERO, _MINUS, _POINT, _EXPONENT = b"0-.e"
 
 
@@ -52,7 +52,7 @@ def put_byte(out: NDArray, at: int, byte: int) -> int:
 
 @kernel
 def _put_numbers(values: NDArray, decimals: NDArray, is_float: bool, text: NDArray) -> int:
-    """Return the longest row's length."""
+    """Write each ``value / 10**decimals`` into its row; return the longest row's length."""
     longest = 0
     for row in range(len(values)):
         out, value, places = text[row], values[row], decimals[row]

@@ -15,10 +15,11 @@ from imgkmeans.imaging.unmixing import Blends
 from imgkmeans.io.vectors.numerals import put_byte, put_decimal
 from imgkmeans.runtime import inline, kernel, stream_tasks
 
-Box = tuple[int, int, int, int]
+ViewBox = tuple[int, int, int, int]
 """Left, top, right and bottom."""
 
-# Per path. XML parsers refuse attributes of many megabytes, and editors slow down on many paths.
+# The most points, and the most seams, in one path. XML parsers refuse attributes of many megabytes,
+# but editors slow down on many small paths.
 _PATH_POINTS = 1 << 15
 _PATH_SEAMS = 1 << 10
 _BYTES_PER_POINT = 32
@@ -54,7 +55,7 @@ class _Drawing(NamedTuple):
         ]
 
     def paths_by_label(self, labels: list[int], count: int) -> Iterator[Iterator[bytes]]:
-        """The path data of each of these labels in turn. Small ones are worked on together."""
+        """The path data of each of these labels in turn. Small labels share a block of work."""
         ranks = np.zeros(count, np.intp)
         ranks[labels] = 1 + np.arange(len(labels))
         ranks = ranks[self.outlines.labels]
@@ -69,13 +70,13 @@ def encode(
     rgba: NDArray[np.uint8],
     layers: Sequence[Layer],
     tolerance: float = 0,
-    box: Box | None = None,
+    box: ViewBox | None = None,
     blends: Blends | None = None,
 ) -> Iterator[bytes]:
     """The file in parts. `rgba` has a row for each label from 0, which itself is not drawn.
 
-    Where two antialiased shapes meet, a viewer lets the background through as a hairline. So pixel
-    edges are not antialiased, and under curves lie thin strokes.
+    Where two antialiased shapes meet, a viewer lets the background through as a hairline. So shapes
+    that follow the pixels are not antialiased, and curves get thin strokes, "seams", under them.
     """
     labels = np.ascontiguousarray(labels, np.int32)
     outlines = trace_outlines(labels)
@@ -113,7 +114,8 @@ def encode(
 def _seams(curves: Curves, rgba: NDArray[np.uint8]) -> Iterator[bytes]:
     """Strokes along the borders between opaque shapes.
 
-    Stroked clones of the shapes take the least room, but would show beside anything clear.
+    Reusing whole shapes as strokes makes the smallest file, but only if all are opaque: beside
+    anything clear the stroke would show.
     """
     sides = curves.sides[curves.sides[:, 1] >= 0]
     is_opaque = ((rgba[sides, 3] == 255) & (sides > 0)).all(1)
@@ -142,7 +144,7 @@ def _hex(color: NDArray[np.uint8]) -> str:
 
 
 def _path_data(rings: Rings, is_curved: bool, is_closed: bool) -> tuple[bytes, NDArray[np.int64]]:
-    """The text of rings of pixel corners or of control points, and where each ring's starts."""
+    """Path data for rings of pixel corners or control points, and each ring's offset in it."""
     out = np.empty(len(rings.points) * _BYTES_PER_POINT, np.uint8)
     offsets = np.zeros(len(rings.starts), np.int64)
     _put_rings(rings.points, rings.starts, is_curved, is_closed, out, offsets)

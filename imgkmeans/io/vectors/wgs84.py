@@ -18,10 +18,11 @@ from imgkmeans.imaging.outlines.rings import Rings
 from imgkmeans.io.georeference import Georeference, Key
 from imgkmeans.io.metadata import Metadata
 
-# In pixels, for rounding and for sides that should be curved. Less costs digits and points.
+# How many pixels an outline may be off, by rounding or where a side that should curve is straight.
+# A smaller value costs more digits and more points.
 _PRECISION = 0.001
 _FEWEST_DECIMALS, _MOST_DECIMALS = 6, 14
-_LONGEST_SIDE = 256  # pixels
+_LONGEST_SIDE = 256  # pixels; a longer side of a polygon always gets further points
 _SAMPLES = 9  # along each axis, at which the projection's scale and curvature are measured
 
 # PROJ's names of GeoTIFF's projection methods, and the keys that may hold each parameter.
@@ -73,7 +74,7 @@ class Projection:
     Attributes
     ----------
     decimals : int
-        How many a coordinate needs.
+        How many decimal places a coordinate needs.
     mirrors : bool
         Whether rings come out wound the other way.
     """
@@ -109,9 +110,9 @@ class Projection:
     def cut_at_antimeridian(self, rings: Rings) -> Iterator[tuple[int, dict[str, Any]]]:
         """The number and geometry of each placed polygon that crosses it or reaches a pole."""
         longitudes, latitudes = rings.points.T
-        is_odd = np.append(np.abs(np.diff(longitudes)) >= 180, False) | _is_pole(latitudes)
-        is_odd[rings.starts[1:] - 1] = False
-        counts = np.add.reduceat(is_odd, rings.starts[rings.shells[:-1]])
+        needs_cut = np.append(np.abs(np.diff(longitudes)) >= 180, False) | _is_pole(latitudes)
+        needs_cut[rings.starts[1:] - 1] = False
+        counts = np.add.reduceat(needs_cut, rings.starts[rings.shells[:-1]])
         for polygon in np.flatnonzero(counts).tolist():
             shell, *holes = map(_enclosed, rings.of(polygon))
             grid = 10.0**-self.decimals
@@ -126,7 +127,7 @@ class Projection:
         return np.column_stack([longitudes, latitudes.clip(-90, 90)])
 
     def _measure(self, height: int, width: int) -> None:
-        """Find the digits, the winding and the longest side that stays straight enough."""
+        """Set `decimals`, `mirrors` and the longest side that stays straight, from sample points."""
         shares = (np.arange(_SAMPLES) + 0.4) / _SAMPLES
         samples = np.stack(np.meshgrid(shares * width, shares * height), -1).reshape(-1, 2)
         origins = self._to_degrees(samples)
@@ -167,7 +168,7 @@ def _is_pole(latitudes: NDArray) -> NDArray[np.bool_]:
 
 def _enclosed(ring: NDArray) -> Any:
     """The area within a ring, in parts that each lie between -180 and 180 degrees."""
-    nearest = np.abs(ring[:-1, 1]).argmax()  # to a pole
+    nearest = np.abs(ring[:-1, 1]).argmax()  # the point nearest to a pole
     ring = np.roll(ring[:-1], -nearest, axis=0)
     pole = math.copysign(90, ring[0, 1])
     # Where the pole is one point, its longitude means nothing.
@@ -183,10 +184,8 @@ def _enclosed(ring: NDArray) -> Any:
     return shapely.union_all(parts[shapely.area(parts) > 0], grid_size=1e-12)
 
 
-# --- From keys to a coordinate reference system ---
-
-
 def _crs(place: Georeference) -> pyproj.CRS:
+    """The coordinate reference system that a GeoTIFF's keys name or spell out."""
     if code := place.code(Key.GEOGRAPHIC_CRS if place.is_geographic else Key.PROJECTED_CRS):
         return pyproj.CRS.from_epsg(code)
     if wkt := _ESRI_WKT.search(place.citations):

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 _WIDTH, _HEIGHT = 720, 440
-_LEFT, _TOP, _RIGHT, _BOTTOM = 84, 64, _WIDTH - 32, _HEIGHT - 64  # of the curve
+_LEFT, _TOP, _RIGHT, _BOTTOM = 84, 64, _WIDTH - 32, _HEIGHT - 64  # the edges of the plot itself
 _ZOOM = 3  # drawn larger and then reduced, since Pillow's lines are jagged
-_MOST_TICKS = 16, 6  # across and up
+_MOST_TICKS = 16, 6  # on the horizontal and the vertical axis
 _INK, _GRID, _CURVE, _CHOSEN = "#222222", "#e4e4e4", "#2b6cb0", "#d9480f"
 
 

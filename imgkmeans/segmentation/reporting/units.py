@@ -16,27 +16,16 @@ _PLAIN_UNIT = re.compile(r"\w[\w /.]*")
 
 
 class Calibration(NamedTuple):
-    """An image's pixels in the world.
+    """How large an image's pixels really are, and where on Earth they lie."""
 
-    Attributes
-    ----------
-    unit : str or None
-        Of areas or volumes, if they are known.
-    pixel_area : float or None
-        None if it differs from pixel to pixel, or is unknown.
-    sides : tuple of float
-        A calibrated pixel's size along the last axes.
-    place : Georeference or None
-    """
-
-    unit: str | None = None
-    pixel_area: float | None = None
-    sides: tuple[float, ...] = ()
+    unit: str | None = None  # of areas or volumes, if they are known
+    pixel_area: float | None = None  # None if it is unknown, or differs from pixel to pixel
+    sides: tuple[float, ...] = ()  # a pixel's size along the last axes
     place: Georeference | None = None
 
     @classmethod
     def of(cls, source: Source) -> "Calibration":
-        """What an image's file says, or any tile's."""
+        """Read it from the metadata of an image, or of any of its tiles."""
         metadata = source.metadata
         if place := Georeference.of(metadata):
             if place.pixel_area_varies:
@@ -59,7 +48,7 @@ class Calibration(NamedTuple):
         return self.unit is not None and self.pixel_area is None
 
     def areas(self, pixels: NDArray, summed: NDArray) -> NDArray:
-        """The areas of so many pixels, or where that `varies` the `summed` ones."""
+        """Each label's area from its count of `pixels`, or as `summed` if their area `varies`."""
         return summed.copy() if self.pixel_area is None else pixels * self.pixel_area
 
     def sum_areas(self, labels: NDArray, count: int, origin: Sequence[int] = (0, 0)) -> NDArray:

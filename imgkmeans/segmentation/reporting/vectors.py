@@ -66,7 +66,7 @@ def to_geojson(
 
 
 def to_svg(
-    source: Source, labels: NDArray, legend: Legend, tolerance: float, box: svg.Box | None
+    source: Source, labels: NDArray, legend: Legend, tolerance: float, box: svg.ViewBox | None
 ) -> Iterator[bytes]:
     """Each label in its mean colour, with a layer for each class."""
     colors, pixels = shown_means(source, labels, legend.highest)
