@@ -22,7 +22,7 @@ test-shipped: $(VENV)/installed-dev
 		tests/quantization tests/segmentation tests/masks tests/core/test_every_algorithm.py
 
 test-compile: $(VENV)/installed-dev
-	$(BIN)/pytest -q --compile tests/cli/test_compile.py
+	$(BIN)/pytest -q --compile tests/cli/commands/test_compile.py
 
 test-torch: $(VENV)/installed-dev
 	$(BIN)/python -m pip install -q torch==2.13.0 transformers
@@ -32,7 +32,7 @@ test-torch: $(VENV)/installed-dev
 # for the coarse ticks of Windows's clock.
 test-windows: build/windows/installed
 	.ci/windows-python -m pytest -q -n auto --dist worksteal $(WINDOWS_TESTS) \
-		--ignore tests/cli/test_cluster.py
+		--ignore tests/cli/run/test_cluster.py
 	$(BIN)/pytest -q --emulated windows tests/test_emulated.py
 
 # Under QEMU.

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 # Images handed out per worker. More keeps workers busy behind a slow image, but takes more memory.
-AHEAD = 3
+QUEUED_PER_WORKER = 3
 RECOUNT_SECONDS = 2  # how often a cluster is asked for its size, so that new workers get images
 
 
@@ -104,7 +104,7 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
     pool = ThreadPoolExecutor(workers, "imgkmeans-batch")
     try:
         submit = partial(pool.submit, call if leaves_cores_idle else partial(call_inline, call))
-        yield from in_order(submit, _copies(images), lambda: AHEAD * workers)
+        yield from in_order(submit, _copies(images), lambda: QUEUED_PER_WORKER * workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -119,7 +119,7 @@ def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator
 
     @lru_cache(1)
     def window(_period: float) -> int:
-        return AHEAD * max(1, sum(client.nthreads().values()))
+        return QUEUED_PER_WORKER * max(1, sum(client.nthreads().values()))
 
     yield from in_order(
         submit, _copies(images), lambda: window(time.monotonic() // RECOUNT_SECONDS)

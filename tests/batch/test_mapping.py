@@ -7,7 +7,7 @@ from itertools import count, islice
 import pytest
 
 import imgkmeans as ik
-from imgkmeans.batch.mapping import AHEAD
+from imgkmeans.batch.mapping import QUEUED_PER_WORKER
 from imgkmeans.runtime import thread_count
 
 
@@ -33,7 +33,7 @@ def test_an_endless_iterable_is_read_only_a_little_ahead():
     numbers = count()
     results = ik.batch.map(pow, numbers, exp=2)
     assert list(islice(results, 4)) == [0, 1, 4, 9]
-    assert next(numbers) <= 4 + 3 * AHEAD
+    assert next(numbers) <= 4 + 3 * QUEUED_PER_WORKER
 
 
 def test_many_images_get_a_thread_each_and_one_gets_all():

@@ -127,7 +127,7 @@ class Projection:
         return np.column_stack([longitudes, latitudes.clip(-90, 90)])
 
     def _measure(self, height: int, width: int) -> None:
-        """Set `decimals`, `mirrors` and the longest side that stays straight, from sample points."""
+        """Set `decimals`, `mirrors` and the longest side that stays straight, from samples."""
         shares = (np.arange(_SAMPLES) + 0.4) / _SAMPLES
         samples = np.stack(np.meshgrid(shares * width, shares * height), -1).reshape(-1, 2)
         origins = self._to_degrees(samples)
