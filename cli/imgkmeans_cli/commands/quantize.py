@@ -100,8 +100,7 @@ def score(text: str) -> float | tuple[float, float]:
 @flag("--preview", "Also write a sheet of before, after, error and palette.")
 def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
     """Make images smaller, or reduce them to a palette."""
-    from imgkmeans.quantization.pipeline import Pipeline
-    from imgkmeans.quantization.prepared import Preparation
+    from imgkmeans.quantization.api import stages_of
     from imgkmeans_cli.run.naming import has_many_inputs, names_one_file
 
     has_choice = shared or any(options[name] is not None for name in _CHOOSE_COLORS)
@@ -110,7 +109,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     has_frames = options["durations"] is not None and is_one_output
     if (run["in_place"] or run["skip_if_larger"]) and (has_frames or options["size"] is not None):
         raise OptionError(
-            "--in-place and --skip-if-larger let an original stand, and so take no --size or "
+            "--in-place and --skip-if-larger may keep an original, and so take no --size or "
             "frames; write with -o alone."
         )
     if run["in_place"] and not has_choice:
@@ -124,9 +123,8 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
     if options["palette"] is not None:
         options["palette"] = ik.Palette(read_colors((options["palette"],), "--palette"))
     fitting = {name: options[name] for name in _FITTING}
-    # Both lines refuse bad options, before any file is read.
     checked = QuantizeOptions(**options)
-    Preparation.of(checked, Pipeline.of(checked).palette)
+    stages_of(checked)  # refuses bad colours before any image is read
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     options["tolerance"] = run["tolerance"]
     extras = ("preview.png",) * preview
@@ -151,12 +149,8 @@ def quantize_image(image: Any, tolerance: float | None, **options: Any) -> JobRe
         result, doubt = quantize_nine_patch(image, **options)
     else:
         result, doubt = ik.quantize(image, **options), None
-    from imgkmeans.io.palettes.notation import to_hex
-
-    entries = result._entries  # its palette would also count every pixel
-    colors = to_hex(
-        result._shapes(tolerance)[0].shown() if options.get("format") == "svg" else entries
-    )
+    palette = result.traced_palette(tolerance) if options["format"] == "svg" else result.palette
+    colors = palette.hex
 
     def middle_frame() -> Any:
         frames = result.indices.reshape(-1, *result.indices.shape[-2:])
