@@ -1,11 +1,13 @@
-"""Fit the regressions that find objects by colour: python training/regressions.py DATA
+"""Fit the regressions that find objects by colour.
+
+python training/regressions.py PHOTOS imgkmeans/masks/regressions.json
 
 One gives a superpixel's saliency, and two say when a mask is doubtful. Each is scored on photos
-that it was not fitted to, then fitted to all and written to imgkmeans/masks/regressions.json.
+that it was not fitted to, and then fitted to all.
 """
 
+import argparse
 import json
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -25,11 +27,11 @@ from imgkmeans.masks.objects import finding as objects
 from imgkmeans.masks.objects import saliency
 from imgkmeans.masks.objects.views import View
 
-FILE = Path(doubts.__file__).with_name("regressions.json")
+SHIPPED = Path(doubts.__file__).with_name("regressions.json")
 CAUTION = 0.5  # log-odds off the saliency, since the cuts that follow are biased toward the subject
-FAILURES = {"saliency": 0.75, "backdrop": 0.85, "semantic": 0.8}  # a mask of a lower IoU
-GOOD = 0.9  # and one of a higher IoU is good
-FALSE_ALARMS = {"saliency": 0.1, "backdrop": 0.03, "semantic": 0.03}  # the share of those flagged
+FAILURES = {"saliency": 0.75, "backdrop": 0.85, "semantic": 0.8}  # a lower IoU is a failure
+GOOD = 0.9  # a mask of a higher IoU is good
+FALSE_ALARMS = {"saliency": 0.1, "backdrop": 0.03, "semantic": 0.03}  # share of good masks doubted
 
 
 class Trial(NamedTuple):
@@ -41,10 +43,16 @@ class Trial(NamedTuple):
 
 
 def store(name: str, cues: Iterable[str], weights: NDArray, bias: float) -> None:
-    """Replace one regression in the package's file."""
-    fitted = dict(zip(["bias", *cues], np.round([bias, *weights], 2).tolist(), strict=True))
-    FILE.write_text(json.dumps(json.loads(FILE.read_text()) | {name: fitted}, indent=2) + "\n")
-    doubts.regression.cache_clear()
+    """Have the package use a new regression from now on, by changing its cached copy."""
+    fitted = doubts.regression(name)
+    fitted.clear()
+    fitted.update(zip(["bias", *cues], np.round([bias, *weights], 2).tolist(), strict=True))
+
+
+def save_regressions(output: Path) -> None:
+    """Write all the regressions that the package now uses."""
+    regressions = {name: doubts.regression(name) for name in json.loads(SHIPPED.read_text())}
+    output.write_text(json.dumps(regressions, indent=2) + "\n")
 
 
 def trial(image: NDArray, truth: NDArray, **options: object) -> Trial:
@@ -75,9 +83,8 @@ def fit_doubt(method: str, trials: list[Trial]) -> None:
 
 def superpixel_examples(image: NDArray, truth: NDArray) -> tuple[dict[str, NDArray], NDArray]:
     """Each superpixel's cues, and whether it is subject."""
-    anything = View(image, None, None, None).constraints()
     with mock.patch.object(saliency, "saliency_cues", wraps=saliency.saliency_cues) as spy:
-        saliency.cut_salient_object(image, anything, boxed=False)
+        saliency.cut_salient_object(View(image, None, None, None))
     return saliency.saliency_cues(*spy.call_args.args), spy.call_args.args[0].mean(truth)[0] > 0.5
 
 
@@ -96,7 +103,8 @@ def fit_saliency(cases: list[Sample]) -> None:
     print(f"held-out IoU {np.mean(scores):.3f}")
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, output: Path) -> None:
+    """Fit the saliency first, since the doubts depend on the masks that it gives."""
     cases, trials = list(photos(folder)), []
     fit_saliency(cases)
     for number, (image, truth) in enumerate(cases):
@@ -106,7 +114,11 @@ def main(folder: Path) -> None:
         trials += [trial(*view) for view in (photo, studio, product)]
     for method in "saliency", "backdrop":
         fit_doubt(method, trials)
+    save_regressions(output)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds images and truth")
+    parser.add_argument("output", type=Path)
+    main(**vars(parser.parse_args()))

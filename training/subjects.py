@@ -1,12 +1,13 @@
-"""Fit the head that finds subjects by semantic features: python training/subjects.py DATA CACHE
+"""Fit the head that finds subjects by semantic features, and its doubt.
+
+python training/subjects.py PHOTOS CACHE imgkmeans/masks/objects/subjects.npz \\
+    imgkmeans/masks/regressions.json
 
 A head fitted to half of the photos is tried on the others, which gives the held-out score and the
-failures that the doubt is fitted to. Then one is fitted to all, and written to
-imgkmeans/masks/objects/subjects.npz. CACHE is a folder for the transformer's activations, 8 MB a
-photo.
+failures that the doubt is fitted to. Then one is fitted to all.
 """
 
-import sys
+import argparse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from object_views import photos, views
-from regressions import fit_doubt, trial
+from regressions import fit_doubt, save_regressions, trial
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -25,7 +26,6 @@ from imgkmeans.imaging.window import bounding_box
 from imgkmeans.masks.objects import subjects
 from imgkmeans.masks.objects.subjects import LAYERS, POINTS, ROUNDS, head_cues, head_inputs
 
-FILE = Path(subjects.__file__).with_name("subjects.npz")
 WIDTH = 64
 EPOCHS, BATCH, RATE, DECAY, DROPOUT = 7, 4, 2e-3, 0.1, 0.25
 BOXED = 0.2, 0.7, 0.2, 0.4  # how often each of a photo's views comes with a box
@@ -93,11 +93,11 @@ def drawn_box(truth: NDArray, rng: np.random.Generator) -> NDArray:
     return box
 
 
-def fit_head(by_photo: list[list[Example]]) -> None:
-    """Minimise cross-entropy less soft IoU, and store the weights for the package to use."""
+def fit_head(by_photo: list[list[Example]], epochs: int, output: Path) -> None:
+    """Minimise cross-entropy less soft IoU, write the weights, and have the package use them."""
     torch.manual_seed(0)
     examples, rng = [each for photo in by_photo for each in photo], np.random.default_rng(0)
-    order = np.concatenate([rng.permutation(len(examples)) for _ in range(EPOCHS)])
+    order = np.concatenate([rng.permutation(len(examples)) for _ in range(epochs)])
     head = Head().to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY, fused=True)
     steps = len(order) // BATCH
@@ -113,19 +113,32 @@ def fit_head(by_photo: list[list[Example]]) -> None:
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-    weights = head.half().state_dict()
-    np.savez(FILE, **{name.replace(".", "_"): values.numpy() for name, values in weights.items()})
+    save_head(head, output)
+    subjects.WEIGHTS = output
     subjects._networks.cache_clear()
 
 
-def main(folder: Path, cache: Path) -> None:
+def save_head(head: Head, output: Path) -> None:
+    """Write the weights at half precision, under the names that the package's graph has."""
+    weights = head.half().state_dict()
+    np.savez(output, **{name.replace(".", "_"): values.numpy() for name, values in weights.items()})
+
+
+def main(folder: Path, cache: Path, output: Path, regressions: Path, epochs: int) -> None:
     cache.mkdir(exist_ok=True)
     cases = list(photos(folder))
     examples = [examples_of(number, *case, cache) for number, case in enumerate(cases)]
-    fit_head(examples[::2])
+    fit_head(examples[::2], epochs, output)
     fit_doubt("semantic", [trial(*case, features="semantic") for case in cases[1::2]])
-    fit_head(examples)
+    fit_head(examples, epochs, output)
+    save_regressions(regressions)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds images and truth")
+    parser.add_argument("cache", type=Path, help="a folder for the activations, 8 MB a photo")
+    parser.add_argument("output", type=Path, help="for the head's weights")
+    parser.add_argument("regressions", type=Path, help="for the regressions, with the new doubt")
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    main(**vars(parser.parse_args()))

@@ -10,22 +10,16 @@ from imgkmeans.imaging.filters import Mask, dilate, near_outline
 from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps, shrink
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
+from imgkmeans.masks.objects import refiner
 from imgkmeans.masks.objects.mixtures import Colors, Opacity, subject_colors
-from imgkmeans.masks.objects.refiner import (
-    OPAQUE,
-    TIGHT,
-    Window,
-    opacity_of,
-    outline_windows,
-    refine,
-)
+from imgkmeans.masks.objects.refiner import OPAQUE, opacity_of
 from imgkmeans.masks.objects.views import View
 from imgkmeans.runtime import map_tasks
 
 INK_FRINGE = 0.06  # alphas of ink this near 0 or 1 are noise: more gives a cleaner and harder edge
 EDGE_REACH = 3  # pixels around a part that go with it when it is dropped from the mask
 
-_ALMOST_HALF = 0.49
+_ALMOST_HALF = 0.49  # the highest alpha outside the mask
 _PAPER_BLOCK = 8  # pixels along the side of the blocks that the paper's colour is taken from
 
 
@@ -38,7 +32,7 @@ class Matte(NamedTuple):
 
 
 def soft_edge(source: Source, mask: Mask, opacity: Opacity | None, ink: bool) -> Matte:
-    """The mixed pixels of all frames. Those in the mask are at least half subject, others less.
+    """The mixed pixels of all frames. Alpha is at least a half in the mask, and less outside.
 
     `opacity` is the alpha that was found together with the mask, if any was.
     """
@@ -46,10 +40,13 @@ def soft_edge(source: Source, mask: Mask, opacity: Opacity | None, ink: bool) ->
     for frame, (colors, plane) in enumerate(zip(to_rgb8(source), mask, strict=True)):
         visible = None if source.visible is None else source.visible[frame]
         if ink:
-            matte = unmix_ink(colors, plane)
+            matte = _unmix_ink(colors, plane)
         else:
             view = View(colors, visible, None, None).inpainted()
-            found = refine(view, opacity_of(plane), TIGHT) if opacity is None else opacity[frame]
+            if opacity is None:
+                found = refiner.refine(view, opacity_of(plane), refiner.TIGHT, np.zeros_like(plane))
+            else:
+                found = opacity[frame]
             matte = _unmix(view.colors, _without_dropped_parts(found, plane))
         if visible is not None:  # beside hidden pixels there is no background to take out
             clear = ~dilate(~visible, 1).reshape(-1)[matte.positions]
@@ -77,7 +74,7 @@ def _unmix(colors: Colors, opacity: Opacity) -> Matte:
     positions = np.flatnonzero(mixed)
     corrections = np.empty((len(positions), 3), np.float32)
 
-    def unmix_window(window: Window) -> None:
+    def unmix_window(window: refiner.Stretch) -> None:
         box, part = window.box, colors[window.box].copy()
         inner = np.flatnonzero(mixed[box] & enlarge_labels(window.own, part.shape))
         rows, columns = np.divmod(inner, part.shape[1])
@@ -85,12 +82,12 @@ def _unmix(colors: Colors, opacity: Opacity) -> Matte:
         unmixed = subject_colors(part, opacity[box].copy(), inner)
         corrections[positions.searchsorted(outer)] = unmixed - part[rows, columns]
 
-    map_tasks(unmix_window, outline_windows(opacity))
+    map_tasks(unmix_window, refiner.outline_windows(opacity))
     return Matte(positions, np.divide(opacity[mixed], OPAQUE, dtype=np.float32), corrections)
 
 
-def unmix_ink(colors: NDArray[np.uint8], mask: Mask) -> Matte:
-    """Work out the mixtures along strokes, which are too thin to have unmixed pixels to sample.
+def _unmix_ink(colors: NDArray[np.uint8], mask: Mask) -> Matte:
+    """Find the alphas along strokes, which are too thin to have pure pixels to sample.
 
     Only the paper is taken out of a pixel, so each ink keeps its hue and a stroke's middle is kept.
     """

@@ -23,13 +23,12 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.sizing import reframed_metadata
 from imgkmeans.io.source import Snapshot, Source
-from imgkmeans.masks.compositing import composite, cut_out, opacity
+from imgkmeans.masks.compositing import composite, cut_out, opacity, with_shadow
 from imgkmeans.masks.doubts import Doubt
 from imgkmeans.masks.matting import Matte, soft_edge
 from imgkmeans.masks.objects.mixtures import Opacity
 from imgkmeans.masks.objects.views import Box, widened
 from imgkmeans.masks.options import Scene
-from imgkmeans.masks.shadows import with_shadow
 from imgkmeans.segmentation.reporting.table import Table
 from imgkmeans.segmentation.result import Segmentation, Unmix
 

@@ -1,9 +1,6 @@
-"""Subjects on a plain or softly shaded backdrop.
+"""A model of a plain or softly shaded backdrop: a polynomial surface, and the edges before it.
 
-A smooth surface is fitted to the backdrop. What has another hue is subject. What is merely darker
-or lighter may be shade, so it is left to a graph cut in which only sharp edges are cheap: a shadow
-fades into the backdrop and stays with it, while a white cup has an outline and is cut out. Last,
-holes where the backdrop shows through are removed.
+Colour distances are in 8-bit levels, as the root mean square over red, green and blue.
 """
 
 from typing import NamedTuple
@@ -17,65 +14,39 @@ from imgkmeans.imaging.filters import (
     Plane,
     border_pixels,
     dilate,
-    erode,
     mean_square,
     rms_difference,
     smooth,
 )
-from imgkmeans.imaging.graphs import Constraints, cut_pixels
-from imgkmeans.imaging.resizing import enlarge, enlarge_labels, shrink
-from imgkmeans.masks.doubts import Estimate
-from imgkmeans.masks.objects.holes import find_holes
+from imgkmeans.imaging.resizing import enlarge, shrink
 
-# Colour distances are in 8-bit levels, as the root mean square over red, green and blue.
-LEAST_TOLERANCE, MOST_TOLERANCE = 2.0, 8.0  # how far a backdrop may stray from a smooth surface
-LEAST_BORDER = 0.6  # the share of the border that is backdrop: the rest may be subject
-LEAST_BOTTOM = 0.15  # and of the bottom edge, or it is sky above land or a wall above a table
-BARRIER = 0.001  # a cut this cheap blocks a path from the border, like an edge
-FLAT = 0.3  # a block where cuts cost less than this on average is texture
+FLAT_BLOCK = 4  # pixels along the side of the blocks that the backdrop is fitted to
+LEAST_TOLERANCE, MOST_TOLERANCE = 2.0, 8.0  # levels by which a backdrop may stray from the surface
+LEAST_BORDER = 0.6  # share of the border that must be backdrop; the subject may take the rest
+LEAST_BOTTOM = 0.15  # the same for the bottom edge, which rules out sky and walls
+BARRIER = 0.001  # a pixel that costs less to cut counts as an edge
+FLAT_COST = 0.3  # a block whose pixels cost less to cut, on average, is textured
 
-BLEEDING = 0.4  # JPEG bleeds colour by this share of the contrast
-DEEPEST_SHADE = 0.3  # of the backdrop's brightness; anything darker is subject
-BRIGHTEST_GLOW = 40.0  # above the backdrop; anything lighter is subject
-SHADE_TINT = 0.15  # how far shade may stray in hue, for each level that it is darker
-# Shade counts as subject, edge or none, once it is this share of the image's side thick: less keeps
-# more of pale subjects, and more of wide shadows.
-THICKEST_SHADE = 0.2
-OUTLINE_GAIN = 0.15  # for pixels across an edge from bare backdrop: it pays for closing gaps
-OPEN_REACH = 16  # a pixel with this much bare backdrop all around stays out of the cut
-SPECK = 1e-4  # of the image: smaller parts are dust, and smaller holes print or highlights
-LONGEST_SHADOW = 0.12  # of the side: shade further from the mask may be a pale subject, lost;
-UNEXPLAINED = 0.1  # the result is doubtful if there is more of it than this share of the mask
-PALE = 24  # an outline with no edge and less contrast than this is a guess, as around clear glass;
-UNSEEN = 0.1  # the result is doubtful if more than this share of the outline is so
+DEEPEST_SHADE = 0.3  # share of the backdrop's brightness below which a pixel is subject
+BRIGHTEST_GLOW = 40.0  # levels above the backdrop beyond which a pixel is subject
+SHADE_TINT = 0.15  # levels by which shade may differ in hue, for each level that it is darker
 
-_BLOCK = 4  # flat squares of this side are sampled, and cut, as one
-
-# The surface. Each fit leaves out what lay far from the one before. High degrees follow spotlights,
-# but would follow subjects and shadows too if they came first.
+# The surface is fitted repeatedly, each time without the outliers of the last fit. High degrees
+# follow spotlights, but would follow subjects and shadows too if they came first.
 DEGREES = (1, 2, 2, 4, 4, 6, 6)
-MARGIN = 0.1  # of each side: where the fit starts and is judged, since subjects seldom lie there
-STIFFNESS = 1e-6  # keeps the surface level where nothing is known
+FIT_MARGIN = 0.1  # share of each side where the fit starts and is judged; subjects are seldom there
+STIFFNESS = 1e-6  # ridge penalty, which keeps the surface level behind the subject
 
-# Edges.
-NOISE_RANGE = 0.2, 1.0  # from what rounding leaves to where it may be the subject's own texture
+NOISE_RANGE = 0.2, 1.0  # levels: rounding gives the first, and above the second it may be texture
 SHARP = 3.0  # a kink of this many times the noise is an edge
-STEEP = 12.0  # so is a step of this size, however gradual
-HUE_WEIGHT = 0.5  # against brightness: JPEG stores hue coarsely
-RINGING = 0.1  # JPEG's ripples reach this share of an edge's step,
-RIPPLE_REACH = 8  # up to this many pixels from it
-DOMINANT = 0.5  # a step below this share of the strongest in that reach is no edge of its own
-LEAST_EDGE = 40  # pixels: shorter edges are noise
-_SPAN = 3  # pixels between the steps that are compared
-_PATCH = 16  # the side of the squares that noise is measured in
-
-
-class _Surface(NamedTuple):
-    """A fitted backdrop."""
-
-    planes: NDArray[np.float32]
-    misfit: float  # how far the backdrop typically lies from it
-    reached: Mask  # the flat areas that it was fitted to
+STEEP = 12.0  # a step of this many levels is an edge, even without a kink
+HUE_WEIGHT = 0.5  # hue counts for less than brightness, because JPEG stores it coarsely
+RINGING = 0.1  # share of an edge's step that JPEG's ripples reach
+RIPPLE_REACH = 8  # pixels from an edge that those ripples reach
+DOMINANT = 0.5  # a step below this share of the strongest one nearby is a ripple
+LEAST_EDGE = 40  # an edge of fewer pixels is noise
+_SPAN = 3  # pixels between the steps that are compared to find a kink
+_PATCH = 16  # pixels along the side of the squares that noise is measured in
 
 
 class Backdrop(NamedTuple):
@@ -88,7 +59,7 @@ class Backdrop(NamedTuple):
     costs: Plane  # of cutting at each pixel, from 0 to 1
     edges: Mask
     flat: Mask  # by block: whether it holds no edge
-    reached: Mask  # by block: whether flat blocks lead to it from the backdrop's border
+    reached: Mask  # by block: whether it is in a flat area that the surface was fitted to
 
 
 def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
@@ -98,71 +69,24 @@ def find_backdrop(colors: NDArray[np.uint8]) -> Backdrop | None:
     planes = np.array([smooth(colors[..., channel].astype(np.float32)) for channel in range(3)])
     edges, costs = _find_edges(planes)
     blocked = (edges | (costs < BARRIER)).astype(np.float32)
-    flat = (shrink(blocked, _BLOCK) == 0) & (shrink(costs, _BLOCK) > FLAT)
-    means = np.array([shrink(plane, _BLOCK) for plane in planes])
+    flat = (shrink(blocked, FLAT_BLOCK) == 0) & (shrink(costs, FLAT_BLOCK) > FLAT_COST)
+    means = np.array([shrink(plane, FLAT_BLOCK) for plane in planes])
     fitted, misfit, reached = _fit_surface(means, flat)
     tolerance = max(3 * misfit, LEAST_TOLERANCE)
     plain = reached & is_shade(means, fitted, tolerance)
     too_little = border_pixels(plain).mean() < LEAST_BORDER or plain[-1].mean() < LEAST_BOTTOM
     if too_little or tolerance > MOST_TOLERANCE:
         return None
-    surface = np.array([enlarge(plane, _BLOCK, edges.shape) for plane in fitted])
+    surface = np.array([enlarge(plane, FLAT_BLOCK, edges.shape) for plane in fitted])
     offsets = rms_difference(planes, surface)
     return Backdrop(planes, surface, offsets, tolerance, costs, edges, flat, reached)
 
 
-def cut_from_backdrop(
-    backdrop: Backdrop, constraints: Constraints, hint_map: NDArray | None
-) -> Estimate:
-    """Find all that stands on a backdrop. `hint_map` is the hints, spread, from -1 to 1."""
-    planes, surface, offsets, tolerance, costs, edges, flat, reached = backdrop
-    same_hue = is_shade(planes, surface, tolerance)
-    contrast = dilate(offsets, RIPPLE_REACH)
-    shade = same_hue | (offsets < BLEEDING * contrast)
-    bare = enlarge_labels(_open_backdrop(flat, reached), edges.shape) & (offsets <= tolerance)
-
-    # The gain of taking each pixel for subject: high for another hue, and faint for shade.
-    faint = np.float32(1 / (THICKEST_SHADE * edges.size**0.5))
-    gains = np.where(shade, faint, np.float32(1))
-    beside_bare = dilate(erode(offsets <= tolerance, 1) & dilate(bare, 2 * _BLOCK), _BLOCK + 1)
-    standing_out = offsets > np.maximum(tolerance, BLEEDING * contrast)
-    gains[beside_bare & dilate(edges, 2) & standing_out] += OUTLINE_GAIN
-    gains[bare] = -faint
-    gains[erode(bare, OPEN_REACH)] = -np.inf
-    gains[erode(~shade, 1)] = np.inf
-    if hint_map is not None:
-        gains[dilate(hint_map < -0.5, _BLOCK)] = -1  # superpixels only roughly follow the edges
-        gains[(hint_map > 0.5) & ~bare] = 1
-    constraints.enforce(gains)
-    numbers = np.cumsum(flat, dtype=np.int32).reshape(flat.shape) * flat
-    mask = cut_pixels(gains, [costs[:, :-1], costs[:-1]], enlarge_labels(numbers, edges.shape))
-
-    # Backdrop that shows through the subject, and dust.
-    candidates = (same_hue | (offsets < BLEEDING / 2 * contrast)) & ~edges & (gains <= faint)
-    mask &= ~find_holes(planes, surface, tolerance, mask, candidates, SPECK * mask.size)
-    parts = find_components(mask, diagonal=True)
-    mask = parts.at_least(min(SPECK * mask.size, parts.sizes[1:].max(initial=0) / 20))
-
-    far = constraints.allowed & ~dilate(mask, int(LONGEST_SHADOW * mask.size**0.5))
-    unexplained = np.count_nonzero(far & (offsets > 3 * tolerance))
-    outline = mask & ~erode(mask, 1)
-    unseen = outline & ~dilate(edges, 2) & (dilate(offsets, 2) < PALE)
-    doubtful = unexplained > UNEXPLAINED * mask.sum() or unseen.sum() > UNSEEN * outline.sum()
-    return Estimate(mask, "little contrast" if doubtful else None)
-
-
-def _open_backdrop(flat: Mask, reached: Mask) -> Mask:
-    """The blocks that the border reaches without squeezing through a gap in an outline."""
-    components = find_components(erode(flat, 1) & reached)
-    on_border = np.bincount(border_pixels(components.paint()), minlength=len(components.sizes)) > 0
-    return dilate(components.paint(on_border & components.values), 1)
-
-
 def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
-    """A quick test that spares most photos the full one: the border's colour bends slowly."""
-    if min(colors.shape[:2]) < 4 * _BLOCK:
+    """Whether the colour changes smoothly along the border. This quickly rules out most photos."""
+    if min(colors.shape[:2]) < 4 * FLAT_BLOCK:
         return False
-    border, stretch = border_pixels(colors), 2 * _BLOCK
+    border, stretch = border_pixels(colors), 2 * FLAT_BLOCK
     means = border[len(border) % stretch :].reshape(-1, stretch, 3).mean(1, np.float32)
     bends = rms_difference(means[:-4].T + means[4:].T, 2 * means[2:-2].T)
     return bool(np.median(bends) <= MOST_TOLERANCE / 2)
@@ -171,8 +95,8 @@ def _could_be_plain(colors: NDArray[np.uint8]) -> bool:
 def is_shade(
     planes: NDArray, surface: NDArray, tolerance: float, deepest: float = DEEPEST_SHADE
 ) -> Mask:
-    """Which pixels could be the backdrop, in its own or in other light."""
-    light = surface + 20  # stray light, which also gives black a hue to compare with
+    """Which pixels have the backdrop's hue, and so could be backdrop in more or less light."""
+    light = surface + 20  # the offset stands for stray light, and gives a black backdrop a hue
     offsets = planes - surface
     squares, strength = mean_square(offsets), mean_square(light)
     change = (offsets * light).mean(0) / strength
@@ -180,14 +104,17 @@ def is_shade(
     return same_hue & (change > deepest - 1) & ((change < 0) | (squares < BRIGHTEST_GLOW**2))
 
 
-def _fit_surface(planes: NDArray[np.float32], flat: Mask) -> _Surface:
-    """Fit the flat area that takes most of the border, and others on the border that agree."""
+def _fit_surface(planes: NDArray[np.float32], flat: Mask) -> tuple[NDArray, float, Mask]:
+    """Fit the flat area that takes most of the border, and others on the border that agree with it.
+
+    Returns the surface, the backdrop's typical distance from it, and the areas that were used.
+    """
     components = find_components(flat)
     areas, count = components.paint(), len(components.sizes)
     contact = np.bincount(border_pixels(areas), minlength=count) * components.values
     reached = flat & (areas == contact.argmax())
     margin = np.ones_like(flat)
-    rows, columns = (1 + int(MARGIN * side) for side in flat.shape)
+    rows, columns = (1 + int(FIT_MARGIN * side) for side in flat.shape)
     margin[rows:-rows, columns:-columns] = False
     used = reached & margin
     fitted, misfit = np.zeros_like(planes), np.inf
@@ -201,11 +128,11 @@ def _fit_surface(planes: NDArray[np.float32], flat: Mask) -> _Surface:
         agreeing = 2 * np.bincount(areas[close], minlength=count) > components.sizes
         reached = reached | (agreeing & (contact > 0)).take(areas)
         used = reached & close
-    return _Surface(fitted, misfit, reached)
+    return fitted, misfit, reached
 
 
 def _fit_polynomial(planes: NDArray, used: Mask, degree: int) -> NDArray[np.float32]:
-    """Least squares. A term is a power of y times one of x, so sums go one axis at a time."""
+    """Fit the `used` pixels by least squares. The terms are separable, which makes sums cheap."""
     down, across = np.array([(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]).T
     rows, columns = (
         np.vander(np.linspace(-1, 1, side), 2 * degree + 1, increasing=True).T.copy()
@@ -242,7 +169,7 @@ def _find_edges(planes: NDArray[np.float32]) -> tuple[Mask, Plane]:
 
 
 def _add_steps_and_kinks(planes: NDArray[np.float32], steps: Plane, kinks: Plane) -> None:
-    """Both squared, from each pixel to the one below."""
+    """Add the squared step and the squared kink between each pixel and the one below it."""
     slopes = np.diff(planes, axis=1)
     squares, changes = mean_square(slopes), mean_square(slopes[:, _SPAN:] - slopes[:, :-_SPAN])
     least = squares.copy("K")
@@ -253,7 +180,7 @@ def _add_steps_and_kinks(planes: NDArray[np.float32], steps: Plane, kinks: Plane
 
 
 def _noise_level(brightness: Plane, kinks: Plane) -> float:
-    """The usual kink in the flatter patches, other than those burnt out to pure white or black."""
+    """The typical kink in the flatter patches, except those clipped to pure white or black."""
     levels = shrink(brightness, _PATCH)
     exposed = shrink(kinks, _PATCH)[(levels > 2) & (levels < 253)]
     return float(np.clip(np.quantile(exposed, 0.3) ** 0.5 if exposed.size else 0, *NOISE_RANGE))

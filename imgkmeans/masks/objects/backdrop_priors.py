@@ -1,7 +1,8 @@
-"""Semantic features on a plain backdrop, where colour knows much that they do not.
+"""Combining semantic features with the cut by colour, for a subject on a plain backdrop.
 
 The networks tell a product from its shadow, but they miss wires, and may take the picture on a box
 for the subject. Whatever ends at a crisp outline against the backdrop is therefore left to colour.
+Below, `standing` is the mask that `cut_from_backdrop` found, and `odds` are the networks' log-odds.
 """
 
 import numpy as np
@@ -11,27 +12,28 @@ from imgkmeans.imaging.filters import Mask, Plane, border_pixels, dilate, erode
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.masks.doubts import FAINT
 from imgkmeans.masks.objects.backdrop import RIPPLE_REACH, Backdrop, is_shade
+from imgkmeans.masks.objects.backdrop_cut import means_by_label
 
-STANDING = 2.0  # log-odds for standing on a backdrop: more keeps pale parts, and shadows
-DISTINCT = 20.0  # and for a wire, or a crisp part in a colour that no shadow has
+STANDING = 2.0  # log-odds added within `standing`; more keeps pale parts, and also shadows
+DISTINCT = 20.0  # log-odds added for a wire, or a crisp part in a colour that no shadow has
 WIRE_RADIUS, LEAST_PART = 3, 30  # pixels: a wire's greatest half-width, and any part's least area
-WIRE_CONTRAST = 30  # levels: a fainter line is a crease or a shadow
+WIRE_CONTRAST = 30  # levels of contrast below which a line is a crease or a shadow
 
 SURE_BACKGROUND = -10.0  # log-odds below which a grey shape is a hard shadow or writing on the wall
-LEAST_CRISP = 0.95  # of the outline, for colour to decide alone,
-MOST_DISPUTED = 0.02  # and the share of the subject's area that may speak against that
+LEAST_CRISP = 0.95  # share of the outline that must be crisp for colour to decide alone
+MOST_DISPUTED = 0.02  # share of the subject's area on which the networks may then disagree
 
-UNDECIDED = 3.0  # log-odds nearer 0 than this, on more than
-MOST_UNDECIDED = 0.03  # this share of the subject's area, are a reason for doubt
+UNDECIDED = 3.0  # log-odds nearer to 0 than this are undecided
+MOST_UNDECIDED = 0.03  # the mask is doubtful if they cover this share of the subject's area
 
-SURE_FILL = 4.0  # mean log-odds from which a hole is a part in the backdrop's colour,
-OUTLINED_FILL = -7.0  # and from which it is if a thin line draws it, as in a cartoon
-LINE_CONTRAST = 80  # levels: the least of such a line
-LARGEST_LETTER = 0.2  # of the subject: holes in smaller parts stay, as in an "o"
+SURE_FILL = 4.0  # mean log-odds above which a hole is really a part in the backdrop's colour
+OUTLINED_FILL = -7.0  # the same for a hole that a thin line surrounds, as in a cartoon
+LINE_CONTRAST = 80  # levels of contrast that such a line must have
+LARGEST_LETTER = 0.2  # parts below this share of the subject keep their holes, as an "o" must
 
 
 def backdrop_prior(backdrop: Backdrop, standing: Mask, odds: Plane) -> Plane:
-    """Log-odds to add to the networks'. `standing` is what colour cut from the backdrop."""
+    """The log-odds that colour adds to those of the networks."""
     solid = standing & ~_shade(backdrop)
     outline, crisp = _outline(backdrop, solid)
     solid &= fill_gaps(crisp.astype(np.float32), outline) > 0.8  # a reflection fades out
@@ -53,21 +55,17 @@ def color_suffices(backdrop: Backdrop, standing: Mask, odds: Plane) -> bool:
 
 
 def with_pale_parts(backdrop: Backdrop, standing: Mask, odds: Plane) -> Mask:
-    """A mask without the holes that are parts of the subject in the backdrop's own colour."""
+    """Fill the holes that are really parts of the subject in the backdrop's own colour."""
     gaps = find_components(~standing)
     labels, count = gaps.paint(), len(gaps.sizes)
-
-    def mean(values: np.ndarray, where: Mask) -> np.ndarray:
-        owners = labels[where]
-        return np.bincount(owners, values[where], count) / np.bincount(owners, None, count).clip(1)
-
     enclosed = np.ones(count, bool)
     enclosed[border_pixels(labels)] = False
     shapes = find_components(standing | gaps.paint(enclosed), diagonal=True)
     large = shapes.at_least(LARGEST_LETTER * shapes.sizes[1:].sum())
     lines = _wires(backdrop, standing) & (backdrop.offsets > LINE_CONTRAST)
-    outlined = mean(dilate(lines, 3), dilate(standing, 1)) > 0.5
-    pale = mean(odds, ~standing) > np.where(outlined, OUTLINED_FILL, SURE_FILL)
+    outlined = means_by_label(labels, count, dilate(lines, 3), dilate(standing, 1)) > 0.5
+    least_odds = np.where(outlined, OUTLINED_FILL, SURE_FILL)
+    pale = means_by_label(labels, count, odds, ~standing) > least_odds
     return standing | (gaps.paint(enclosed & pale) & large)
 
 

@@ -9,7 +9,8 @@ from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, box_mean, dilate, erode, rms_difference
 from imgkmeans.imaging.resizing import resize
 from imgkmeans.masks.doubts import Cues, Doubt, Estimate, edge_contrast, is_doubtful, mask_cues
-from imgkmeans.masks.objects.backdrop import Backdrop, cut_from_backdrop, find_backdrop
+from imgkmeans.masks.objects.backdrop import Backdrop, find_backdrop
+from imgkmeans.masks.objects.backdrop_cut import cut_from_backdrop
 from imgkmeans.masks.objects.backdrop_priors import (
     backdrop_prior,
     color_suffices,
@@ -21,26 +22,26 @@ from imgkmeans.masks.objects.mixtures import Opacity
 from imgkmeans.masks.objects.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine_pyramid
 from imgkmeans.masks.objects.saliency import cut_salient_object
 from imgkmeans.masks.objects.subjects import Prediction, ambiguity, follow_hints, predict_subject
-from imgkmeans.masks.objects.superpixel_graph import spread_hints
 from imgkmeans.masks.objects.views import WORKING_PIXELS, Box, View
 
 TRIMAP_BAND = 5  # a trimap leaves at most this many unknown pixels for each hint of either kind
-NO_CONTRAST = 5  # in levels across the outline: less is the banding of a blank image
-LEAST_CONTRAST = 16  # and less than this is doubtful
-SLIVER = 3  # pixels of the small copy: a part this close to the frame all along is the frame's own
-GAP = 0.02  # of the side: parts this near each other, such as letters, are judged together
-DEBRIS = 0.004  # of the largest such group: smaller ones are dust
+NO_CONTRAST = 5  # with fewer levels across the outline, the "subject" is banding in a blank image
+LEAST_CONTRAST = 16  # with fewer levels across the outline, the mask is doubtful
+GAP = 0.02  # parts within this share of the side of each other, such as letters, form a group
+DEBRIS = 0.004  # a group below this share of the largest one's area is dust
 
-# What the refiner may change. Distances are in pixels of the small copy.
-MARGIN = 2  # this far within a mask's outline,
-GAP_DEPTH, LEAST_GAP = 10, 4  # spots of a backdrop's colour, up to this depth and from this area,
-SETTLED = 0.93  # a blurred edge, up to where it has made this share of its step,
-SURE = 4.0  # and near the outline, whatever has lower log-odds
-SURE_GAP = -3.0  # a hole deep inside must have lower log-odds somewhere
+# Distances and areas are in pixels of the small copy.
+SLIVER = 3  # a part that lies wholly this near to the image's border is a strip of its frame
+MARGIN = 2  # the refiner may change pixels this far inside a mask's outline
+GAP_DEPTH = 10  # it may also open spots of the backdrop's colour up to this far inside
+LEAST_GAP = 4  # the least area of such a spot
+VAGUE_REACH = 8  # further than this from the subject, weak odds are ignored
+SETTLED = 0.93  # a blurred edge ends where one more pixel leaves its contrast within this ratio
 
-CLEAR_ENOUGH = 0.07  # a small photo whose odds are less ambiguous needs no close-up
-POSSIBLE = -1.0  # the close-up takes in all that has higher log-odds
-VAGUE_REACH = 8  # pixels of the small copy: further from the subject, faint odds are ignored
+SURE = 4.0  # near the outline, the refiner may change whatever has lower log-odds
+SURE_GAP = -3.0  # a hole deep inside the subject must have lower log-odds somewhere
+POSSIBLE = -1.0  # the close-up takes in everything that has higher log-odds
+CLEAR_ENOUGH = 0.07  # a small photo whose odds have less `ambiguity` needs no close-up
 
 
 def find_object(view: View, semantic: bool) -> Estimate:
@@ -68,7 +69,7 @@ def _is_trimap(view: View) -> bool:
 
 
 def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
-    """Leave it all to the refiner, which starts with no opinion of the unknown pixels."""
+    """Let the refiner decide the unknown pixels, starting from an alpha of one half."""
     levels = view.pyramid()
     if len(levels) == 1:
         levels.insert(0, view.halved())
@@ -79,14 +80,14 @@ def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
 def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
     """Cut the small copy from its backdrop, or else by saliency, and refine that mask."""
     levels = view.pyramid()
-    small, wanted = levels[0].colors, levels[0].signs() > 0
+    small = levels[0].colors
     if backdrop := find_backdrop(small):
-        mask, doubt, _ = _cut_from(backdrop, levels[0])
+        mask, doubt = cut_from_backdrop(backdrop, levels[0])
         doubt = doubt or _doubt("backdrop", mask_cues(small, mask))
-        opacity = _refine_cut(levels, backdrop, _remove_debris(mask, wanted))
+        opacity = _refine_cut(levels, backdrop, _remove_debris(mask, levels[0]))
     else:
-        mask, cues = cut_salient_object(small, levels[0].constraints(), boxed=view.box is not None)
-        mask = _remove_debris(mask, wanted)
+        mask, cues = cut_salient_object(levels[0])
+        mask = _remove_debris(mask, levels[0])
         guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
         opacity = refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False)
         mask = _small_mask(levels, opacity)
@@ -98,18 +99,13 @@ def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
 
 
 def _small_mask(levels: list[View], opacity: Opacity) -> Mask:
-    """The mask of an opacity at the size of the small copy."""
+    """Threshold a full-size opacity, at the size of the small copy."""
     step = 2 ** (len(levels) - 1)
     return opacity[::step, ::step] > OPAQUE // 2
 
 
-def _cut_from(backdrop: Backdrop, small: View) -> Estimate:
-    hint_map = spread_hints(small.colors, small.signs()) if small.signs().any() else None
-    return cut_from_backdrop(backdrop, small.constraints(), hint_map)
-
-
 def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
-    """Refine what was cut from a backdrop, which takes in blurred edges and the smallest holes."""
+    """Refine a mask cut from a backdrop, which is too wide at blurred edges and lacks holes."""
     small = levels[0].colors
     offsets = rms_difference(small.transpose(2, 0, 1), backdrop.surface)
     steps = pairwise(edge_contrast(small, mask, gap) for gap in range(MARGIN, GAP_DEPTH))
@@ -118,18 +114,18 @@ def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
     shallow = gaps.paint((gaps.sizes >= LEAST_GAP) & gaps.values & ~gaps.holding(deep))
     core = erode(mask, blur + 1) & ~dilate(shallow, MARGIN + 1)
     mostly_subject = 2 * offsets > dilate(offsets, blur)
-    for _ in range(1 + blur // 2):  # from outside only: a pale part may lie within a dark line
+    for _ in range(1 + blur // 2):  # peel from outside, as a dark line may enclose a pale part
         mask = mask & (erode(mask, 1) | mostly_subject)
     return refine_pyramid(levels, opacity_of(mask), TIGHT, core)
 
 
 def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
-    """Ask the networks, and on a plain backdrop also colour."""
+    """Find the subject with the networks, helped by colour if the backdrop is plain."""
     first, levels = predict_subject(view.colors, view.visible, view.boxed()), view.pyramid()
     if not (backdrop := find_backdrop(levels[0].colors)):
         return _by_odds(view, first, np.zeros_like(first.odds))
-    standing, doubt, _ = _cut_from(backdrop, levels[0])
-    standing = _remove_debris(standing, levels[0].signs() > 0)
+    standing, doubt = cut_from_backdrop(backdrop, levels[0])
+    standing = _remove_debris(standing, levels[0])
     odds = resize(first.odds, standing.shape)
     if color_suffices(backdrop, standing, odds):
         return _refine_cut(levels, backdrop, with_pale_parts(backdrop, standing, odds)), doubt
@@ -138,7 +134,7 @@ def _by_semantic_features(view: View) -> tuple[Opacity, Doubt | None]:
 
 
 def _by_odds(view: View, first: Prediction, prior: Plane) -> tuple[Opacity, Doubt | None]:
-    """Refine a prediction, after a second one for a close-up of the subject unless it is clear."""
+    """Refine a prediction. Unless it is clear, first predict again on a close-up."""
     shape = view.colors.shape[:2]
     if view.colors.size <= 3 * WORKING_PIXELS and ambiguity(first.odds) < CLEAR_ENOUGH:
         window, prediction, disagreement = np.s_[0 : shape[0], 0 : shape[1]], first, 0.0
@@ -156,16 +152,17 @@ def _by_odds(view: View, first: Prediction, prior: Plane) -> tuple[Opacity, Doub
     opacity[window] = _refine_odds(levels, odds)
     found = _small_mask(levels, opacity[window])
     if not hinted and edge_contrast(small, found) < NO_CONTRAST:
-        opacity, doubt = _by_color(view)  # nothing was recognised, or something in a blank image
+        opacity, doubt = _by_color(view)  # the networks found nothing that has a visible outline
         return opacity, doubt or "no clear subject"
     cues = {"disagreement": disagreement, "ambiguity": log(ambiguity(odds))}
     return opacity, _doubt("semantic", cues | mask_cues(small, found))
 
 
 def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
-    constraints, odds = levels[0].constraints(), odds.copy()
-    constraints.enforce(odds)
-    mask = _remove_debris(odds > 0, constraints.hints > 0)
+    """Refine the networks' log-odds for the small copy."""
+    odds = odds.copy()
+    levels[0].enforce(odds)
+    mask = _remove_debris(odds > 0, levels[0])
     belief = (1 + np.tanh(odds / 2)) / 2 * dilate(mask, VAGUE_REACH)
     guess = (OPAQUE * belief).round().astype(np.uint8)
     # Deep inside, a dark crease is no hole, however like the background's shadows it is.
@@ -178,13 +175,14 @@ def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
 def _predict_close_up(view: View, window: Box, first: Prediction) -> tuple[Prediction, float]:
     """The first prediction blended with one for a window, and how far the two disagree."""
     close = view.cropped(window)
-    # A mirror image leads to other mistakes, which helps even if the window is the whole.
+    # A mirror image leads to other mistakes, so this helps even if the window is the whole view.
     visible, boxed = (m if m is None else m[:, ::-1] for m in (close.visible, close.boxed()))
-    second = predict_subject(close.colors[:, ::-1], visible, boxed).mirrored()
-    earlier = resize(first.odds, second.odds.shape, _fractions(window, view.colors.shape))
+    mirrored = predict_subject(close.colors[:, ::-1], visible, boxed)
+    odds, features = mirrored.odds[:, ::-1], mirrored.features[:, ::-1]
+    earlier = resize(first.odds, odds.shape, _fractions(window, view.colors.shape))
     weight = np.float32(close.colors.size / view.colors.size)  # the first saw less detail
-    one, other = earlier > 0, second.odds > 0
-    prediction = second._replace(odds=second.odds + weight / (1 + weight) * (earlier - second.odds))
+    one, other = earlier > 0, odds > 0
+    prediction = Prediction(odds + weight / (1 + weight) * (earlier - odds), features)
     return prediction, (one ^ other).sum() / max((one | other).sum(), 1)
 
 
@@ -197,7 +195,7 @@ def _doubt(method: str, cues: Cues) -> Doubt | None:
 
 
 def _extent(points: Mask, view: View) -> Box:
-    """The pixels that the true points of a coarse grid span, and the hints; or all, if none is."""
+    """The box around a coarse grid's true points and the hints, or the whole view if empty."""
     sides = []
     for axis, length in enumerate(view.colors.shape[:2]):
         taken = points.max(1 - axis)[np.arange(length) * points.shape[axis] // length]
@@ -207,12 +205,12 @@ def _extent(points: Mask, view: View) -> Box:
     return sides[0], sides[1]
 
 
-def _remove_debris(mask: Mask, wanted: Mask) -> Mask:
+def _remove_debris(mask: Mask, view: View) -> Mask:
     """Drop slivers along the frame, and specks far from the subject, unless they hold a hint."""
     parts = find_components(mask, diagonal=True)
     if len(parts.sizes) <= 2:
         return mask
-    inner = np.zeros_like(mask)
+    wanted, inner = view.signs() > 0, np.zeros_like(mask)
     inner[SLIVER:-SLIVER, SLIVER:-SLIVER] = True
     held = parts.holding(inner | wanted)
     mask = parts.paint(held) if held.any() else mask

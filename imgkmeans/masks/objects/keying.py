@@ -6,17 +6,17 @@ from numpy.typing import NDArray
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, border_pixels, dilate
 
-LEAST_BORDER = 0.5  # the share of the border that has exactly the key colour
-BLEND = 24  # levels: an outline pixel this near the key is mixed with it,
-MOST_BLENDS = 0.02  # and more than this share of them make the edge a soft one
-VIVID = 96  # levels between a key's channels from which the drawing itself will have avoided it
-LARGEST_SPRITE = 160 * 160  # pixels: on a duller key, larger images are left to the other methods
-LARGEST_DETAIL = 0.05  # of the drawing: on a dull key, enclosed areas this small are eyes or gloss
+LEAST_BORDER = 0.5  # share of the border that must have exactly the key colour
+BLEND = 24  # an outline pixel within this many levels of the key is taken to be mixed with it
+MOST_BLENDS = 0.02  # with a larger share of such pixels the edge is soft, and is not keyed
+VIVID = 96  # a key whose channels differ by this many levels was chosen not to be in the drawing
+LARGEST_SPRITE = 160 * 160  # pixels; larger images on a dull key are left to the other methods
+LARGEST_DETAIL = 0.05  # on a dull key, holes below this share of the drawing are eyes or gloss
 
 
 def cut_from_key(colors: NDArray[np.uint8]) -> Mask | None:
-    """All of an RGB image that is not its key colour, if it has one."""
-    key = np.sort(colors[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0)[1]  # that of three corners
+    """The pixels of an RGB image that differ from its key colour, or None if it has no key."""
+    key = np.sort(colors[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0)[1]  # what three corners share
     vivid = np.ptp(key) >= VIVID
     if not vivid and colors.size > 3 * LARGEST_SPRITE:
         return None

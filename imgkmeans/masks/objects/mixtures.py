@@ -10,6 +10,7 @@ from math import isqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.imaging.resizing import shrink
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
@@ -21,11 +22,11 @@ Opacity = NDArray[np.uint8]  # alpha, from 0 to 255
 CHANNELS = 12
 BLOCK = 4  # pixels along the side of the blocks that the means are taken in
 SPARSE = 0.1  # a block with this share of unmixed pixels takes half of its mean from further away
-NOISE = 3.0  # levels: the least spread of a side's colours
+NOISE = 3.0  # the least standard deviation of either side's colours, in levels
 BINS = 32  # of the colour histograms, along each channel
 
 _PURITY = np.linspace(0, 1, 256, dtype=np.float32) ** 12  # by opacity: a pixel's weight as subject
-_SAMPLES = 1 << 15
+_SAMPLES = 1 << 15  # pixels that the histograms are taken from
 # A block's vector holds red, green, blue, their squared length and the weight, for each side.
 _SUBJECT, _BACKGROUND, _SQUARE, _WEIGHT = 0, 8, 3, 4
 
@@ -49,7 +50,7 @@ def local_means(colors: Colors, opacity: Opacity) -> NDArray:
     levels = [np.zeros((*(-(-side // BLOCK) for side in opacity.shape), WIDTH), np.float32)]
     _sum_blocks(colors, opacity, _PURITY, levels[0])
     while levels[-1].size > WIDTH:
-        levels.append(2 * shrink(levels[-1], 2))  # doubled, so that a few samples go a long way
+        levels.append(2 * shrink(levels[-1], 2))  # doubled, so that sparse samples count more
     sides = levels.pop().reshape(2, -1)
     sides += 1e-6 * sides.sum(0)  # a side that is absent takes the other's colour
     means = (sides / sides[:, _WEIGHT, None]).reshape(1, 1, WIDTH)
@@ -75,10 +76,19 @@ def input_channels(
 
 
 def subject_colors(colors: Colors, opacity: Opacity, positions: NDArray[np.intp]) -> NDArray:
-    """The colours at some flat positions, as (n, 3) levels, with the background taken out."""
-    out, here = np.empty((len(positions), 3), np.float32), np.empty(WIDTH, np.float32)
-    _unmix(colors, opacity, positions, local_means(colors, opacity), here, out)
-    return out
+    """The colours at some flat positions, as (n, 3) levels, with the background taken out.
+
+    Forte and Pitié, "Approximate fast foreground colour estimation", 2021.
+    """
+    rows, columns = np.divmod(positions.astype(np.int32), opacity.shape[1])
+    means = Grid(local_means(colors, opacity), (1 / BLOCK, 1 / BLOCK)).at(rows, columns)
+    subject, background = means[:, _SUBJECT : _SUBJECT + 3], means[:, _BACKGROUND : _BACKGROUND + 3]
+    alphas = opacity.take(positions)[:, None] / np.float32(255)
+    misfits = colors.reshape(-1, 3).take(positions, 0) - (
+        alphas * subject + (1 - alphas) * background
+    )
+    # Exact unmixing would divide the misfit by alpha, which magnifies every error.
+    return subject + alphas * misfits
 
 
 @kernel
@@ -99,7 +109,7 @@ def _sum_blocks(colors: Colors, opacity: Opacity, purity: np.ndarray, out: np.nd
 
 @kernel
 def _push(coarse: np.ndarray, fine: np.ndarray) -> None:
-    """Turn sums into means, which lean on the coarser means where they have little weight."""
+    """Turn sums into means, blending in the coarser means where a block has little weight."""
     for y in range(fine.shape[0]):
         for x in range(fine.shape[1]):
             at = (y * fine.shape[1] + x) * WIDTH
@@ -124,7 +134,7 @@ def _write_channels(
     height, width = opacity.shape
     for y in range(height):
         above, below = colors[max(y - 1, 0)], colors[min(y + 1, height - 1)]
-        for x in range(width):  # apart from the next loop, which would wait for each store
+        for x in range(width):  # a separate loop, or the next would stall on each store
             lanes.store(line, x * WIDTH, _interpolated(means, BLOCK, y, x))
         for x in range(width):
             here = line[x]
@@ -156,30 +166,9 @@ def _write_channels(
             channels[11] = kind
 
 
-@kernel
-def _unmix(
-    colors: Colors,
-    opacity: Opacity,
-    positions: np.ndarray,
-    means: np.ndarray,
-    here: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Forte and Pitié, "Approximate fast foreground colour estimation", 2021."""
-    for at in range(len(positions)):
-        y, x = divmod(positions[at], opacity.shape[1])
-        lanes.store(here, 0, _interpolated(means, BLOCK, y, x))
-        alpha = opacity[y, x] / 255
-        for channel in range(3):
-            subject, background = here[_SUBJECT + channel], here[_BACKGROUND + channel]
-            misfit = colors[y, x, channel] - (alpha * subject + (1 - alpha) * background)
-            # Exact unmixing would divide the misfit by alpha, which magnifies every error.
-            out[at, channel] = subject + alpha * misfit
-
-
 @inline
 def _ratio(square: float, usual: float) -> float:
-    """A distance against a usual one, both given squared, from -2 to 2."""
+    """The ratio of two distances, both given squared, mapped to the range from -2 to 2."""
     ratio = np.sqrt(np.float32(square) / np.float32(usual))
     return 2 * (ratio - 1.5) / (ratio + 1.5)
 

@@ -21,25 +21,25 @@ from imgkmeans.masks.objects.views import Box, View, widened
 from imgkmeans.runtime import kernel, stream_tasks
 
 OPAQUE = 255
-# The kinds of guess, as the network is told them: vague and without detail; a hard mask that has
-# every part, to within a pixel or two; and the network's own answer.
+# The network is told which kind of guess it gets. A rough one is vague and lacks detail, a tight
+# one is a hard mask that is right to within a pixel or two, and a refined one is its own answer.
 ROUGH, TIGHT, REFINED = -1.0, 0.0, 1.0
 
-FRINGE = 0.02  # alphas this near 0 or 1 are noise: more gives a cleaner and harder edge
-FAINT = 10  # of `OPAQUE`: a link between two parts that is fainter does not join them
-POLISHED = 1_300_000  # pixels: up to this size, a second pass over the last level is worth its time
+FRINGE = 0.02  # alphas this near 0 or 1 are noise; more gives a cleaner and harder edge
+WEAKEST_LINK = 10  # the least opacity, out of `OPAQUE`, that joins a part to the subject
+POLISHED = 1_300_000  # up to this many pixels, a second pass over the last level is worth its time
 BLOCK = 8  # pixels along the side of the squares that windows are made of
 REACH = 1  # blocks from the guess's outline in which strands and holes are looked for
-CONTEXT = 16  # pixels further that the network is shown
-LARGEST_WINDOW = 1 << 19  # pixels: this bounds the memory
-OVERHEAD = 6000  # the calls for one window take as long as this many pixels
+CONTEXT = 16  # further pixels that the network is shown around those blocks
+LARGEST_WINDOW = 1 << 19  # pixels, which bounds the memory
+OVERHEAD = 6000  # the fixed cost of a window, as the number of pixels that take as long
 
 
-class Window(NamedTuple):
-    """A part of an image along an outline, with some context."""
+class Stretch(NamedTuple):
+    """A window on a stretch of an outline, with some context around it."""
 
     box: Box
-    own: Mask  # by block: whether this window answers for it
+    own: Mask  # by block: whether it is this window's to refine, or only context
 
 
 def opacity_of(mask: Mask) -> Opacity:
@@ -50,39 +50,30 @@ def opacity_of(mask: Mask) -> Opacity:
 def refine_pyramid(
     levels: list[View], guess: Opacity, kind: float, core: Mask, polish: bool = True
 ) -> Opacity:
-    """Carry a guess for the first level up to alpha for the last.
+    """Turn a guess at the smallest level's opacity into the opacity of the largest.
 
-    The `core` stays opaque: from close by, chrome and highlights cannot be told from holes.
+    The `core` stays opaque, because within a small window chrome and highlights look like holes.
     """
-    opacity = refine(_with_core(levels[0], core), guess, kind)
-    opacity = _without_specks(opacity, guess)
+    opacity = refine(levels[0], guess, kind, core)
+    # Specks of the subject's colour in the background are not joined to it, as real strands are.
+    parts = find_components(opacity > WEAKEST_LINK, diagonal=True)
+    opacity *= dilate(parts.paint(parts.holding(guess > OPAQUE // 2)), 2)
     for level in levels[1:]:
         core, opacity = (enlarge_labels(of, level.colors.shape) for of in (core, opacity))
-        opacity = refine(_with_core(level, core), opacity, REFINED, blocky=True)
+        opacity = refine(level, opacity, REFINED, core, blocky=True)
     if polish and opacity.size <= POLISHED:
-        opacity = refine(_with_core(levels[-1], core), opacity, REFINED)
+        opacity = refine(levels[-1], opacity, REFINED, core)
     return opacity
 
 
-def _with_core(view: View, core: Mask) -> View:
-    """The view with hints at its core, except where there are others."""
-    return view._replace(hints=core.view(np.int8) if view.hints is None else view.hints | core)
-
-
-def _without_specks(opacity: Opacity, guess: Opacity) -> Opacity:
-    """Clear what is like the subject but not joined to it: strands grow from somewhere."""
-    parts = find_components(opacity > FAINT, diagonal=True)
-    return opacity * dilate(parts.paint(parts.holding(guess > OPAQUE // 2)), 2)
-
-
-def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opacity:
-    """One pass over a view. A `blocky` guess was enlarged by repeating its pixels."""
-    hints, boxed = view.signs(), view.boxed()
+def refine(view: View, guess: Opacity, kind: float, core: Mask, blocky: bool = False) -> Opacity:
+    """Run the network once along a guess's outline. A `blocky` guess has repeated pixels."""
+    hints, boxed = view.signs() | core, view.boxed()  # a hint of -1 overrules the core
     free = hints == 0 if boxed is None else (hints == 0) & boxed
     guess = np.where(free, guess, opacity_of(hints > 0))
     opacity, counts = guess.copy(), color_counts(view.colors, guess)
 
-    def refine_window(window: Window) -> tuple[Box, Opacity, Plane]:
+    def refine_window(window: Stretch) -> tuple[Box, Opacity, Plane]:
         box = window.box
         colors, start, signs = view.colors[box].copy(), guess[box].copy(), hints[box].copy()
         if blocky or kind == TIGHT:
@@ -98,7 +89,7 @@ def refine(view: View, guess: Opacity, kind: float, blocky: bool = False) -> Opa
     return opacity
 
 
-def outline_windows(opacity: Opacity, reach: int = 0, free: Mask | None = None) -> list[Window]:
+def outline_windows(opacity: Opacity, reach: int = 0, free: Mask | None = None) -> list[Stretch]:
     """Windows over the blocks within `reach` of an opacity's edge, if they hold a `free` pixel."""
     some_subject, some_background = (block_maxima(side, BLOCK) > 0 for side in (opacity, ~opacity))
     blocks, windows = dilate(some_subject, reach) & dilate(some_background, reach), []
@@ -108,12 +99,12 @@ def outline_windows(opacity: Opacity, reach: int = 0, free: Mask | None = None) 
         around, own = widened(part, CONTEXT // BLOCK, blocks.shape), np.zeros_like(blocks)
         own[part] = blocks[part]
         rows, columns = (slice(side.start * BLOCK, side.stop * BLOCK) for side in around)
-        windows.append(Window((rows, columns), own[around].copy()))
+        windows.append(Stretch((rows, columns), own[around].copy()))
     return windows
 
 
 def _cover(blocks: Mask, top: int, left: int) -> list[Box]:
-    """Boxes that hold all true blocks: one, or those of each half if that is less work."""
+    """Cover the true blocks with one box, or with boxes for each half if those cost less."""
     if not blocks.any():
         return []
     rows, columns = bounding_box(blocks)
@@ -151,7 +142,7 @@ def _predict(channels: NDArray[np.float32]) -> Opacity:
 def _combine(maps: np.ndarray, first: int, channels: np.ndarray, opacity: Opacity) -> None:
     """Add to the guess the first map, and the first three input channels weighted by the others.
 
-    So fine detail passes from the image to alpha by a product, which convolutions cannot form.
+    The products carry fine detail from the image into alpha, which convolutions alone cannot do.
     """
     height, width = opacity.shape
     for y in range(2 * first, min(2 * (first + len(maps) - 1), height)):

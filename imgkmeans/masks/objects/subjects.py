@@ -1,4 +1,4 @@
-"""A photo's subject by what it shows: a small network, the head, on top of semantic features.
+"""Finding a photo's subject with a small network, the head, on top of DINOv2's features.
 
 It reads four of the transformer's layers, and passes messages between patches that are near,
 patches that are alike, and the whole image. Each patch then gives log-odds for a grid of points
@@ -6,7 +6,7 @@ within it. ``training/subjects.py`` fits the weights.
 """
 
 import functools
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +19,17 @@ from imgkmeans.forks import compiling
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels
 from imgkmeans.imaging.graphs import shortest_paths
 from imgkmeans.imaging.resizing import resize
-from imgkmeans.masks.objects.superpixel_graph import SuperpixelGraph, weighted_lab
+from imgkmeans.masks.objects.superpixel_graph import SuperpixelGraph
 
+WEIGHTS = Path(__file__).with_name("subjects.npz")
 LAYERS = (3, 6, 9, 12)  # early ones know where edges lie, late ones what things are
-POINTS = 4  # along a patch's side
-ROUNDS = 2  # of messages
+POINTS = 4  # predictions along a patch's side
+ROUNDS = 2  # of message passing
 SELECTIVITY = 10.0  # e-folds by which a message weakens as two patches' cosine falls by 1
 
-HINTED = 8.0  # the log-odds where a hint spreads in full
-ALIKE = 0.5  # the likeness down to which a hint floods freely: less takes more, and leaks
-FLOOD_REACH = 0.02  # the further shortfall over which it fades
+HINTED = 8.0  # log-odds of a hint at full strength
+ALIKE = 0.5  # a hint floods freely over patches of this likeness; less takes more, and leaks
+FLOOD_REACH = 0.02  # shortfall in likeness, summed along a path, that weakens the flood e-fold
 
 _LIKENESS = f"""
 likeness (float[N, 384] features) => (float[N, N] shares) <float selectivity = {{{SELECTIVITY}}}> {{
@@ -63,14 +64,10 @@ head (float[1, 1536, H, W] features, float[1, 7, H, W] cues, float[H, W, H, W] s
 
 
 class Prediction(NamedTuple):
-    """What the networks make of a view."""
+    """The head's answer for a view, and the transformer's last layer."""
 
     odds: Plane  # log-odds of being subject, on a coarse grid that covers the view
     features: NDArray[np.float32]  # (rows, columns, 384)
-
-    def mirrored(self) -> "Prediction":
-        """The same from right to left."""
-        return Prediction(self.odds[:, ::-1], self.features[:, ::-1])
 
 
 def predict_subject(
@@ -82,7 +79,7 @@ def predict_subject(
 
 
 def head_inputs(seen: Activations, boxed: Mask | None) -> tuple[NDArray, NDArray, NDArray]:
-    """The patches' features, their other cues, and how much each listens to each."""
+    """The patches' features, their other cues, and the weight of each one's message to each."""
     grid = seen.layers.shape[1:3]
     return (
         seen.layers.transpose(0, 3, 1, 2).reshape(1, -1, *grid),
@@ -99,7 +96,7 @@ def head_cues(attention: NDArray, boxed: Mask | None) -> NDArray:
 
 
 def ambiguity(odds: Plane) -> float:
-    """The area that the odds themselves expect to be wrong, over that of the subject."""
+    """The expected area of wrong pixels, if the odds are true, as a share of the subject's."""
     belief = (1 + np.tanh(odds / 2)) / 2
     return float(np.minimum(belief, 1 - belief).sum() + 1e-3) / float(belief.sum() + 1e-3)
 
@@ -107,11 +104,11 @@ def ambiguity(odds: Plane) -> float:
 def follow_hints(
     colors: NDArray[np.uint8], hints: NDArray[np.int8], odds: Plane, features: NDArray
 ) -> Plane:
-    """The odds of a small RGB image, overruled as far as hints spread.
+    """Overrule the odds of a small RGB image as far as its hints spread.
 
-    Any hint spreads to the next edge. One that corrects the odds also floods what is like it.
+    Any hint spreads to the next edge. One that contradicts the odds also floods similar patches.
     """
-    graph = SuperpixelGraph.of(colors, weighted_lab(colors))
+    graph = SuperpixelGraph.of(colors)
     hint_map = graph.spread_hints(hints)
     likeness = {
         sign: graph.mean(resize(_likeness(features, hints == sign), odds.shape))[0]
@@ -127,7 +124,7 @@ def follow_hints(
 
 
 def _likeness(features: NDArray, pixels: Mask) -> NDArray:
-    """Each patch's greatest cosine with those under some pixels, with the border's taken as 0."""
+    """Each patch's greatest cosine with a patch under `pixels`, scaled so the border's is 0."""
     rows, columns = (
         at * count // side
         for at, count, side in zip(np.nonzero(pixels), features.shape, pixels.shape, strict=False)
@@ -142,5 +139,5 @@ def _likeness(features: NDArray, pixels: Mask) -> NDArray:
 
 @functools.cache
 def _networks() -> tuple[Network, Network]:
-    with compiling, files(__package__).joinpath("subjects.npz").open("rb") as file:
-        return Network(_LIKENESS, {}), Network(_HEAD, dict(np.load(file)))
+    with compiling, np.load(WEIGHTS) as weights:
+        return Network(_LIKENESS, {}), Network(_HEAD, dict(weights))

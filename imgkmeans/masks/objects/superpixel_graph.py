@@ -7,36 +7,37 @@ from numpy.typing import NDArray
 
 from imgkmeans.features.planes import to_planes
 from imgkmeans.imaging.color import SPACES, to_space
-from imgkmeans.imaging.graphs import (
-    shortest_paths,
-)
+from imgkmeans.imaging.graphs import shortest_paths
 from imgkmeans.imaging.labels import count_labels, label_sums
 from imgkmeans.io.source import Source
 from imgkmeans.segmentation.partitions.adjacency import find_borders
 from imgkmeans.segmentation.partitions.superpixels import grow_superpixels
 
-SUPERPIXELS = 500  # more follow the outline better and gather less evidence each
-CHROMA_WEIGHT = 2.0  # shading changes lightness within an object, and leaves its hue alone
-MEANS_WEIGHT = 0.7  # in a border's contrast: the mean colours against the step between them
-FLAT = 6.0  # in CIELAB units, a step that a hint crosses freely
-HINT_REACH = 15.0  # in CIELAB units, the further steps over which a hint fades
+SUPERPIXELS = 500  # more follow the outline better, but each has fewer pixels to be judged by
+CHROMA_WEIGHT = 2.0  # chroma counts for more, since shading changes an object's lightness only
+MEANS_WEIGHT = 0.7  # share of a border's contrast that comes from mean colours, and not its edge
+FREE_STEP = 6.0  # CIELAB units of difference between superpixels that a hint crosses freely
+HINT_REACH = 15.0  # CIELAB units beyond that, summed along a path, that weaken a hint e-fold
 
 
 class SuperpixelGraph(NamedTuple):
     """A region adjacency graph: superpixels, numbered from 0, and the borders between them."""
 
+    lab: NDArray[np.float32]  # the image as CIELAB planes, with chroma weighted
     labels: NDArray[np.int32]  # by pixel
     areas: NDArray  # 1 on average
     colors: NDArray  # (superpixels, 3)
     sides: NDArray  # (4, superpixels): each one's share of the top, left, right and bottom
-    pairs: NDArray[np.int32]
+    pairs: NDArray[np.int32]  # (borders, 2): the superpixels on either side
     lengths: NDArray  # in sides of an average superpixel
     differences: NDArray  # between the pair's mean colours
     contrasts: NDArray  # 1 on average
 
     @classmethod
-    def of(cls, colors: NDArray[np.uint8], lab: NDArray[np.float32]) -> "SuperpixelGraph":
-        """The graph of an RGB image, given also as CIELAB planes."""
+    def of(cls, colors: NDArray[np.uint8]) -> "SuperpixelGraph":
+        """The graph of an RGB image."""
+        lab = to_space(colors, SPACES["lab"])
+        lab[1:] *= CHROMA_WEIGHT
         planes = to_planes(Source.from_array(colors))
         labels, count = grow_superpixels(planes, SUPERPIXELS)
         borders = find_borders(labels, count, planes)
@@ -49,8 +50,8 @@ class SuperpixelGraph(NamedTuple):
         contrasts = MEANS_WEIGHT * _relative(differences)
         contrasts += (1 - MEANS_WEIGHT) * _relative(borders.strengths / borders.lengths)
         area = labels.size / count
-        lengths = borders.lengths / area**0.5
-        return cls(labels, sizes[1:] / area, means, sides, pairs, lengths, differences, contrasts)
+        areas, lengths = sizes[1:] / area, borders.lengths / area**0.5
+        return cls(lab, labels, areas, means, sides, pairs, lengths, differences, contrasts)
 
     def mean(self, *planes: NDArray) -> NDArray:
         """Each plane's mean over each superpixel, as (planes, superpixels)."""
@@ -65,28 +66,15 @@ class SuperpixelGraph(NamedTuple):
     def spread_hints(self, hints: NDArray[np.int8]) -> NDArray:
         """Hints by superpixel, from -1 to 1, fading with geodesic distance and so at edges.
 
-        A hint on the background at large, which reaches two sides of the image, does not spread.
+        A hint does not spread over an area that reaches two sides of the image, such as a backdrop.
         """
-        steps = np.maximum(self.differences - FLAT, 0) / HINT_REACH
+        steps = np.maximum(self.differences - FREE_STEP, 0) / HINT_REACH
         starts = self.holding(hints > 0), self.holding(hints < 0), *(self.sides > 0)
         wanted, unwanted, *sides = (np.exp(-shortest_paths(self.pairs, steps, s)) for s in starts)
         outside = np.sort(sides, axis=0)[-2]
         return np.sign(wanted - unwanted) * np.maximum(
             np.maximum(wanted, unwanted) - np.maximum(np.minimum(wanted, unwanted), outside), 0
         )
-
-
-def spread_hints(colors: NDArray[np.uint8], hints: NDArray[np.int8]) -> NDArray:
-    """Hints by pixel, from -1 to 1, spread as far as the next edge."""
-    graph = SuperpixelGraph.of(colors, weighted_lab(colors))
-    return graph.spread_hints(hints).take(graph.labels)
-
-
-def weighted_lab(colors: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """CIELAB planes, with chroma weighted."""
-    lab = to_space(colors, SPACES["lab"])
-    lab[1:] *= CHROMA_WEIGHT
-    return lab
 
 
 def _relative(values: NDArray) -> NDArray:

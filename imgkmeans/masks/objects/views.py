@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.filters import Mask
-from imgkmeans.imaging.graphs import Constraints
+from imgkmeans.imaging.filters import Mask, Plane
 from imgkmeans.imaging.resizing import block_maxima, enlarge_labels, fill_gaps, shrink
 from imgkmeans.imaging.window import bounding_box
 
 Box = tuple[slice, slice]  # rows and columns
 
-WORKING_PIXELS = 320_000  # at most, in the small copy: thin parts against time
-CONTEXT = 0.15  # of a box's side: the margin around it that shows what the background is like
+# Subjects are found in a "small copy" of at most this many pixels. More keep thinner parts.
+WORKING_PIXELS = 320_000
+BOX_MARGIN = 0.15  # share of a box's side that is added around it, to show the background
 
 
 class View(NamedTuple):
-    """An RGB image, or a part of one, and what the user says of it."""
+    """An RGB image, or a part of one, with the user's box and hints."""
 
     colors: NDArray[np.uint8]
     visible: Mask | None
@@ -25,18 +25,18 @@ class View(NamedTuple):
     hints: NDArray[np.int8] | None  # 1 for subject and -1 for background
 
     def around(self, part: Box) -> Box:
-        """A part with a margin of context."""
-        margin = 4 + int(CONTEXT * self.colors[part][..., 0].size ** 0.5)
+        """A part of the view, widened by a margin that shows its background."""
+        margin = 4 + int(BOX_MARGIN * self.colors[part][..., 0].size ** 0.5)
         return widened(part, margin, self.colors.shape)
 
     def searched(self) -> Box:
-        """Where to look for the subject: around the box, or in all but clear margins."""
+        """Where to look for the subject: around the box, or within any transparent margins."""
         if self.box is not None:
             return self.around(self.box)
         return np.s_[:, :] if self.visible is None else bounding_box(self.visible)
 
     def cropped(self, window: Box) -> "View":
-        """What lies in a window."""
+        """The part of the view that lies in a window."""
         visible = None if self.visible is None else self.visible[window]
         hints = None if self.hints is None else self.hints[window]
         box = self.box and (_within(self.box[0], window[0]), _within(self.box[1], window[1]))
@@ -57,23 +57,27 @@ class View(NamedTuple):
     def halved(self) -> "View":
         """The same at half the size. A hint or a hidden pixel takes its whole block."""
         visible = None if self.visible is None else ~block_maxima(~self.visible, 2)
-        hints = None if self.hints is None else _halved_hints(self.hints)
+        if (hints := self.hints) is not None:
+            hints = block_maxima(hints > 0, 2).astype(np.int8) - block_maxima(hints < 0, 2)
         box = self.box and (_halved(self.box[0]), _halved(self.box[1]))
         return View(shrink(self.colors, 2), visible, box, hints)
 
     def pyramid(self) -> list["View"]:
-        """The view at ever doubled sizes, from the small copy that subjects are found in."""
+        """The view at sizes that double, from the small copy up to the view itself."""
         if self.colors.size <= 3 * WORKING_PIXELS:
             return [self]
         return [*self.halved().pyramid(), self]
 
-    def constraints(self) -> Constraints:
-        """What is known of the pixels, for a graph cut."""
+    def allowed(self) -> Mask:
+        """The pixels that may be subject without a hint: those that are visible and in the box."""
         boxed = self.boxed()
         allowed = np.ones(self.colors.shape[:2], bool) if boxed is None else boxed
-        if self.visible is not None:
-            allowed &= self.visible
-        return Constraints(allowed, self.signs())
+        return allowed if self.visible is None else allowed & self.visible
+
+    def enforce(self, gains: Plane) -> None:
+        """Make the gain of being subject infinite, either way, where the user has decided."""
+        gains[~self.allowed() | (self.signs() < 0)] = -np.inf
+        gains[self.signs() > 0] = np.inf
 
     def signs(self) -> NDArray[np.int8]:
         """The hints, which are all 0 if none were given."""
@@ -108,7 +112,3 @@ def _within(side: slice, window: slice) -> slice:
 
 def _halved(side: slice) -> slice:
     return slice(side.start // 2, -(-side.stop // 2))
-
-
-def _halved_hints(hints: NDArray[np.int8]) -> NDArray[np.int8]:
-    return block_maxima(hints > 0, 2).view(np.int8) - block_maxima(hints < 0, 2).view(np.int8)
