@@ -1,5 +1,6 @@
-"""The transforms, `batch.map` and the twin that trains the refiner, with real PyTorch."""
+"""The transforms, `batch.map` and the networks that `training/` fits, with real PyTorch."""
 
+import importlib
 import sys
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import imgkmeans as ik
-from imgkmeans.masks.objects import refiner
+from imgkmeans.features.dinov2 import Activations
+from imgkmeans.masks import network
+from imgkmeans.masks.marks.contrast import CHANNELS, Contrast
+from imgkmeans.masks.objects import refiner, subjects
 from imgkmeans.transforms import Foreground, Quantize, Regions, Segment, Superpixels
 
 torch = pytest.importorskip("torch")
@@ -108,13 +112,60 @@ def test_tensors_with_gradients_or_bfloat16_are_clustered():
         ik.kmeans(points.to("meta"), 2)
 
 
-def test_the_refiner_that_is_trained_is_the_one_that_runs(monkeypatch):
-    pytest.importorskip("cv2")
+@pytest.fixture
+def training(monkeypatch):
+    """Imports a script. Only a missing library skips the test; a broken script fails it."""
+    for library in "cv2", "sklearn":
+        pytest.importorskip(library)
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "training")
-    script = pytest.importorskip("refiner")
-    network = script.UNet(script.WIDTHS, script.CHANNELS)
-    network.load(Path(refiner.__file__).with_name("refiner.npz"))
+    torch.manual_seed(0)
+    return importlib.import_module
+
+
+def shapes_in(path):
+    with np.load(path) as arrays:
+        return {name: values.shape for name, values in arrays.items()}
+
+
+@pytest.mark.parametrize("scene", ["documents", "cells"])
+def test_the_marks_network_that_is_trained_is_the_one_that_runs(training, tmp_path, scene):
+    script = training("train")
+    contrast = Contrast.of(np.random.default_rng(0).random((64, 96), np.float32), 1 / 255)
+    channels = np.empty((64, 96, CHANNELS), np.float32)
+    contrast.write_channels(0, channels)
+    inputs, twin = (
+        torch.from_numpy(channels).permute(2, 0, 1)[None],
+        script.UNet(script.PLANS[scene].widths),
+    )
+    with torch.no_grad():
+        for layer in twin.layers.values():  # so that saving has a normalisation to fold in
+            for values in *layer.norm.parameters(), layer.norm.running_mean, layer.norm.running_var:
+                values += 0.5 * torch.rand_like(values)
+        logits = torch.pixel_shuffle(twin.eval()(inputs), 2)[0].numpy()
+    twin.save(path := tmp_path / "weights.npz")
+    assert shapes_in(path) == shapes_in(Path(network.__file__).parent / f"marks/{scene}.npz")
+    found = network.predict(network.load_network(path), contrast)
+    assert_allclose(found, (logits * network.LOGIT).clip(-127, 127), atol=1)
+
+
+def test_the_head_that_is_trained_is_the_one_that_runs(training):
+    pytest.importorskip("onnxruntime")
+    head, rng = training("subjects").Head().eval(), np.random.default_rng(0)
+    with np.load(subjects.WEIGHTS) as arrays:
+        head.load_state_dict(
+            {key: torch.tensor(arrays[key.replace(".", "_")]) for key in head.state_dict()}
+        )
+    layers = rng.standard_normal((len(subjects.LAYERS), 5, 7, 384), np.float32)
+    inputs = subjects.head_inputs(Activations(layers, rng.random((6, 5, 7), np.float32)), None)
+    expected = head(*map(torch.tensor, inputs)).detach()
+    assert_allclose(subjects._networks()[1](*inputs)[0, 0], expected, atol=1e-3)
+
+
+def test_the_refiner_that_is_trained_is_the_one_that_runs(training):
+    script = training("refiner")
+    twin = script.UNet(script.WIDTHS, script.CHANNELS)
+    twin.load(Path(refiner.__file__).with_name("refiner.npz"))
     channels = np.random.default_rng(0).normal(0, 0.5, (48, 64, script.CHANNELS)).astype("f4")
-    alpha = script.alpha_of(network, torch.from_numpy(channels).permute(2, 0, 1)[None])[0]
+    alpha = script.alpha_of(twin, torch.from_numpy(channels).permute(2, 0, 1)[None])[0]
     expected = (alpha.detach().numpy() - refiner.FRINGE) / (1 - 2 * refiner.FRINGE)
     assert_allclose(refiner._predict(channels) / 255, expected.clip(0, 1), atol=0.003)
