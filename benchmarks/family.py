@@ -63,9 +63,9 @@ def algorithms(photos):
 
     def row(name, entry):
         error, time = np.mean([measure(name, points) for points in samples], axis=0)
-        return f"`{name}`", entry.kind, entry.use, f"{1e3 * time:,.0f}", f"{error:.3f}"
+        return f"`{name}`", entry.kind, f"{1e3 * time:,.0f}", f"{error:.3f}"
 
-    header = "algorithm", "kind", "use it for", "ms", "inertia"
+    header = "algorithm", "kind", "ms", "inertia"
     print_table(header, (row(*item) for item in ALGORITHMS.items()))
 
 

@@ -1,1 +1,1 @@
-"""Weighted points to clusters. Knows nothing of images."""
+"""K-means and its relatives on weighted points. Nothing here knows of images."""

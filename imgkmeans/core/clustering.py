@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.core.dataset import Dataset, checked, each_part
 from imgkmeans.core.fitting import objective
-from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
 from imgkmeans.errors import InputError, OptionError
 
@@ -69,14 +68,8 @@ class Clustering:
 
     def predict(self, points: ArrayLike) -> NDArray[np.int32]:
         """Label points of shape (n, dimensions) by the algorithm's own rule."""
-        dataset = self._dataset(points)
-        labels = np.empty(dataset.size, np.int32)
-
-        def label(part: Points, place: slice) -> None:
-            labels[place] = self._rule.assign(part)[0]
-
-        each_part(dataset, label)
-        return labels
+        parts = each_part(self._dataset(points), lambda part, place: self._rule.assign(part)[0])
+        return np.concatenate(parts)
 
     def predict_memberships(self, points: ArrayLike) -> NDArray:
         """The `memberships` of points of shape (n, dimensions), for ``fuzzy`` and ``gmm``."""

@@ -12,19 +12,19 @@ from imgkmeans.runtime import map_blocks
 
 Result = TypeVar("Result")
 
-_PART_VALUES = 1 << 19  # coordinates in a part: more spare calls, fewer stay in the cache
-_LEAST_PART = 1024
+_PART_VALUES = 1 << 19  # coordinates in a part: more need fewer calls, fewer fit the cache
+_LEAST_PART = 1024  # points, however wide they are
 # The sizes of coordinates whose squares, summed over any number of points, stay in range.
 LARGEST_FLOAT32 = 1e11
 _FLOAT32_RANGE, _FLOAT64_RANGE = (1e-9, LARGEST_FLOAT32), (1e-130, 1e130)
 
 
 class Dataset(NamedTuple):
-    """Rows of any real dtype, perhaps memory-mapped, that hand out `Points`."""
+    """Rows of any real dtype, perhaps memory-mapped, which are copied into `Points` on demand."""
 
     array: np.ndarray
     dtype: np.dtype
-    weights: np.ndarray | None = None  # over `weight_unit`, so that any float can hold them
+    weights: np.ndarray | None = None  # divided by `weight_unit`, so that float32 can hold them
     weight_unit: float = 1.0
 
     @property
@@ -43,7 +43,8 @@ class Dataset(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> Points:
         """The points at some positions."""
-        plain = self.array.flags.c_contiguous and self.array.flags.aligned  # or `take` copies all
+        # `take` is quicker than indexing, but would first copy the whole of any other array.
+        plain = self.array.flags.c_contiguous and self.array.flags.aligned
         return self._points(self.array.take(chosen, 0) if plain else self.array[chosen], chosen)
 
     def whole(self) -> Points:
@@ -58,7 +59,7 @@ Data = Points | Dataset
 
 
 def each_part(data: Data, function: Callable[[Points, slice], Result]) -> list[Result]:
-    """Call a function on each part of the points and its place, side by side."""
+    """Call a function, in parallel, on each part of the points and the slice that it covers."""
     block = max(_PART_VALUES // data.dimensions, _LEAST_PART)
     return map_blocks(lambda place: function(data.part(place), place), data.size, block)
 

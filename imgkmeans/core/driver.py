@@ -26,11 +26,11 @@ class Steps:
         return np.square(self.centers - before, dtype=float).sum()
 
     def assignment(self) -> tuple[np.ndarray, float] | None:
-        """The labels and the inertia, if the variant has a shortcut to them."""
+        """The labels and the inertia, if the variant can give them without a full search."""
         return None
 
     def rule(self) -> "Rule":
-        """How the variant, as it stands, assigns points."""
+        """The rule by which the present clusters take points: by default, the nearest centre."""
         from imgkmeans.core.rule import Rule
 
         return Rule(self.centers)
@@ -47,7 +47,7 @@ class Run(NamedTuple):
 def iterate(
     steps: Steps, max_iter: int, tolerance: float = 0.0, progress: Progress | None = None
 ) -> Run:
-    """Step until the centres move by no more than the tolerance. Ctrl-C acts between blocks."""
+    """Step until the centres' squared moves sum to no more than the tolerance."""
     for iteration in range(1, max_iter + 1):
         if steps.step() <= tolerance:
             return Run(steps.centers, iteration, True)

@@ -9,32 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.driver import Steps
-from imgkmeans.core.points import Points
 from imgkmeans.runtime import inline, kernel
 
-# A first search, which may cut only at every few values, estimates the penalty.
-_COARSE_CUTS = 32  # for each part: more estimate it better, and cost more
-_LEAST_THINNING = 4  # values for each such cut, or the estimate saves nothing
-_MOST_POWER = 12  # to which a guess's shortfall is raised, to correct it
-
-
-class Exact(Steps):
-    """One step, to the optimum. In several dimensions that takes a search, for small sets only."""
-
-    def __init__(self, points: Points, k: int) -> None:
-        self.points, self.k = points, k
-
-    def step(self) -> float:
-        points = self.points
-        if points.dimensions == 1:
-            means, _ = kmeans_1d(points.rows(), points.weights[: points.size], self.k)
-        else:
-            from imgkmeans.core.variants.branching import optimal_centers
-
-            means = optimal_centers(points, self.k)
-        self.centers = np.resize(means, (self.k, points.dimensions)).astype(points.columns.dtype)
-        return 0.0
+# A coarse first search, which may cut only at every few values, estimates the penalty.
+_COARSE_CUTS = 32  # places to cut, for each part: more estimate it better, and cost more
+_LEAST_THINNING = 4  # values between such places; with fewer, the estimate saves nothing
+_MOST_POWER = 12  # a guess is scaled by (parts found / k) to a power, which doubles up to this
 
 
 def kmeans_1d(values: np.ndarray, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -146,8 +126,9 @@ def _total_cost(moments: np.ndarray, edges: np.ndarray) -> float:
 
 @kernel
 def _cheapest(moments: np.ndarray, penalty: float, totals: np.ndarray, links: np.ndarray) -> int:
-    """Leave the cheapest partition's edges, last first, in ``links[1]``; count its parts."""
-    # A queue of places where the last run may start, each best from some stop on.
+    """Count the cheapest partition's parts, and put its edges, last first, in ``links[1]``."""
+    # `starts` queues the places where the last run may start. Each is the best one for the runs
+    # that stop between its `best_from` and that of the next.
     previous, starts, best_from = links[0], links[1], links[2]
     size = len(moments) - 1
     totals[0] = starts[0] = best_from[0] = 0

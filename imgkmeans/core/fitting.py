@@ -19,11 +19,11 @@ from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress
 from imgkmeans.runtime.lanes import WIDTH
 
-_POLISH = 0.01  # of the tolerance, for the Lloyd steps after a local search, which cost little
+_POLISH = 0.01  # scales the tolerance of the Lloyd steps that end a local search; they cost little
 
 _MAX_ITER, _TOL = 300, 1e-4  # the defaults of `kmeans`
-_MOST_BOUNDS = 1 << 28  # a gigabyte or two
-_LEAST_GROUPED = 1 << 19  # points times centres; with fewer, a bound for each pair is quicker
+_MOST_BOUNDS = 1 << 28  # that `auto` may keep, which fill a gigabyte or two
+_LEAST_GROUPED = 1 << 19  # points times centres; below this, Elkan is quicker than Yinyang
 
 
 class Fit(NamedTuple):
@@ -33,7 +33,7 @@ class Fit(NamedTuple):
     iterations: int
     converged: bool
     chosen: np.ndarray | None  # the positions of the points that are centres, for medoids
-    assignment: tuple[np.ndarray, float] | None  # a `Dataset`'s, if the steps had it at hand
+    assignment: tuple[np.ndarray, float] | None  # the labels and inertia, if the steps knew them
 
 
 def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | None = None) -> Fit:
@@ -65,7 +65,7 @@ def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | 
 
 
 def laid_out(dataset: Dataset, k: int, method: Method) -> Data:
-    """The points as the method reads them: copied into columns, unless it can take their rows."""
+    """The points as the method reads them: a copy in columns, unless it works on the rows."""
     name = method.algorithm
     if name == "auto":
         name = fastest_algorithm(dataset.size, dataset.dimensions, k)
@@ -125,7 +125,7 @@ def _share(progress: Progress | None, run: int, runs: int) -> Progress | None:
 
 
 def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
-    """The quickest exact one over fifty steps, as measured by ``benchmarks/family.py auto``."""
+    """The exact algorithm that takes fifty steps quickest, by ``benchmarks/family.py auto``."""
     if dimensions <= 6:
         pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"

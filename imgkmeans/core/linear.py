@@ -1,6 +1,6 @@
 """Matrix products and ridge regression without BLAS.
 
-Waking its threads costs more than these small jobs, and its rounding depends on their number and
+Waking BLAS's threads costs more than these small jobs, and its rounding depends on their number and
 on where in a matrix a row lies.
 """
 
@@ -11,8 +11,8 @@ from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 GROUP = 4  # rows that are multiplied at once, so that each load of weights serves several
-_SUMMED_ROWS = 512  # in single precision, before the sums are widened
-_BLOCKS = 16  # of rows, side by side; each holds a covariance matrix
+_SUMMED_ROWS = 512  # rows summed in float32 before the sum is added to a float64 one
+_BLOCKS = 16  # of rows, for the threads; each needs a covariance matrix of its own
 
 
 def as_weights(matrix: NDArray) -> NDArray[np.float32]:
@@ -23,7 +23,7 @@ def as_weights(matrix: NDArray) -> NDArray[np.float32]:
 
 
 def multiply(rows: NDArray, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The product with a matrix that is `as_weights`."""
+    """The product of some rows and a matrix that `as_weights` has prepared."""
     grouped = np.zeros((lanes.padded(len(rows), GROUP), rows.shape[1]), np.float32)
     grouped[: len(rows)] = rows
     out = np.empty((len(grouped), weights.shape[1]), np.float32)
@@ -55,7 +55,7 @@ def ridge_regression(
 
 @inline
 def multiply_group(rows: NDArray, weights: NDArray, out: NDArray) -> None:
-    """Four rows' product."""
+    """Multiply the first `GROUP` rows by the weights."""
     width = weights.shape[1]
     for start in range(0, width, WIDTH):
         a = b = c = d = lanes.splat(np.float32(0))

@@ -13,12 +13,12 @@ from imgkmeans.errors import OptionError
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-# A cluster that has lost all but this much of its weight is summed afresh, before the rounding
-# errors of what left can show in what stayed.
+# A cluster is drained when it is down to this share of the most that it has weighed. All sums are
+# then made afresh, since the rounding errors left by the departed points would distort its mean.
 _DRAINED = 1e-6
-_LONGEST_BLOCK = 1 << 33  # point-centre coordinates between chances for Ctrl-C
-_MOST_BOUNDS = 1 << 30
-ROUNDINGS = 16  # the margin for rounding, in steps of the floats, besides one per coordinate
+_LONGEST_BLOCK = 1 << 33  # points x centres x dimensions in a kernel call, which defers Ctrl-C
+_MOST_BOUNDS = 1 << 30  # that an algorithm may keep, which fill 4 or 8 GB
+_ROUNDINGS = 16  # the error allowed for in a distance, in epsilons, plus one for each coordinate
 
 
 class Accumulator(NamedTuple):
@@ -26,8 +26,8 @@ class Accumulator(NamedTuple):
 
     found: np.ndarray  # room for a tile's new labels
     labels: np.ndarray  # of all the points; -1 before the first step
-    origins: np.ndarray  # that each cluster's sums are offsets from
-    changes: np.ndarray  # to the sums
+    origins: np.ndarray  # the point from which each cluster's sums are measured
+    changes: np.ndarray  # what the block adds to the sums
 
 
 class _Motion(NamedTuple):
@@ -68,14 +68,14 @@ class Lloyd(Steps):
     def run(
         self, steps: int, tolerance: float = 0.0, progress: Progress | None = None
     ) -> np.ndarray:
-        """The centres after at most some steps. The last ends on the means, not past them."""
+        """The centres after at most `steps` steps. The last step is never relaxed."""
         if self._runs_in_kernel(steps):
             totals = Accumulator(np.empty(TILE, np.int32), self.labels, self.origins, self.sums)
             taken = self._reassigner(steps, float(tolerance))(slice(0, len(self.labels)), totals)
             self.iterations += abs(taken)
             if taken > 0:
                 return self.centers
-            steps += taken
+            steps -= abs(taken)
         converged = iterate(self, steps - 1, tolerance, progress).converged
         if not converged or (tolerance and self.relaxation != 1):
             self.relaxation = 1.0
@@ -83,7 +83,7 @@ class Lloyd(Steps):
         return self.centers
 
     def _runs_in_kernel(self, steps: int) -> bool:
-        """Whether steps can do without Python, which subclasses, threads and trees all need."""
+        """Whether one call can take all steps. Subclasses, threads and trees need Python."""
         size = len(self.labels)
         is_short = size <= self._block_size() and size * self.centers.size * steps <= _LONGEST_BLOCK
         return is_short and type(self) is Lloyd and len(self.centers) <= MOST_LISTED
@@ -92,13 +92,13 @@ class Lloyd(Steps):
         k, dimensions = self.centers.shape
         self.labels = np.empty(len(self.points.weights), np.int32)
         self.labels.fill(-1)
-        self.origins = self.centers.astype(np.float64)
+        self.origins = self.last_centers = self.centers.astype(np.float64)
         self.sums = np.zeros((k, dimensions + 1))  # the last column is the weight
         self.max_weights = np.zeros(k)  # the most that each has weighed
 
     def reassign(self) -> None:
         """Bring the labels and the sums up to date with the centres."""
-        self._in_blocks(self._reassigner())
+        self._in_blocks(self._reassigner(), len(self.labels), self._block_size())
 
     def _reassigner(self, steps: int = 0, tolerance: float = 0.0) -> Callable[..., int]:
         """A call of `_reassign` for any block and its accumulator."""
@@ -113,15 +113,17 @@ class Lloyd(Steps):
 
         return reassign_block
 
-    def _in_blocks(self, work: Callable[[slice, Accumulator], object], block: int = 0) -> None:
-        """Give each block of points its own accumulator, and add up their changes in order."""
+    def _in_blocks(
+        self, work: Callable[[slice, Accumulator], object], size: int, block: int
+    ) -> None:
+        """Give each block of work its own accumulator, and add up their changes in order."""
 
         def changes_in(block: slice) -> np.ndarray:
             found, changes = np.empty(TILE, np.int32), np.zeros(self.sums.shape)
             work(block, Accumulator(found, self.labels, self.origins, changes))
             return changes
 
-        for changes in map_blocks(changes_in, len(self.labels), block or self._block_size()):
+        for changes in map_blocks(changes_in, size, block):
             self.sums += changes
 
     def _block_size(self) -> int:
@@ -129,6 +131,13 @@ class Lloyd(Steps):
         # A block must be long enough to be worth its own copy of the sums.
         shortest = min(16 * k, _LONGEST_BLOCK // self.centers.size)
         return max(block_size(self.points, k), lanes.padded(shortest, TILE))
+
+    def _moves(self) -> np.ndarray:
+        """How far each centre has moved since the last call, with zeros up to whole lanes."""
+        moves = np.zeros(lanes.padded(len(self.centers)))
+        moves[: len(self.centers)] = np.linalg.norm(self.centers - self.last_centers, axis=1)
+        self.last_centers = self.centers.astype(np.float64)
+        return moves
 
     def _motion(self) -> _Motion:
         return _Motion(self.centers, self.max_weights, self.pinned, self.relaxation)
@@ -168,8 +177,8 @@ def without_empty_clusters(points: Points, centers: np.ndarray) -> np.ndarray:
 
 
 def rounding(centers: np.ndarray) -> np.floating:
-    """The share by which a distance from such centres may be off."""
-    return np.finfo(centers.dtype).eps * (ROUNDINGS + centers.shape[1])
+    """The relative error that rounding may cause in a distance from these centres."""
+    return np.finfo(centers.dtype).eps * (_ROUNDINGS + centers.shape[1])
 
 
 def check_room(count: int) -> None:
@@ -236,9 +245,9 @@ def _reassign(
     steps: int,
     tolerance: float,
 ) -> int:
-    """Reassign a block. One that has all the points can go on for some `steps` of `Lloyd.run`.
+    """Reassign a block of points. If that is all of them, also take up to `steps` of `Lloyd.run`.
 
-    Returns the steps taken, negated if the next one met a drained cluster.
+    Returns the number of steps taken, negated if a drained cluster stopped the run early.
     """
     centers, max_weights, pinned, relaxation = motion
     taken = 0
@@ -252,7 +261,7 @@ def _reassign(
         if moved < 0:
             return -taken
         taken += 1
-        if moved <= tolerance:
+        if moved <= tolerance:  # a relaxed run needs one more step, to end on the means
             steps = min(steps, taken + (tolerance > 0 and relaxation != 1))
         if taken == steps:
             return taken

@@ -62,7 +62,7 @@ class Method(NamedTuple):
 
     @property
     def is_default(self) -> bool:
-        """Whether neither algorithm nor start was chosen, so that a task may go its own way."""
+        """Whether neither algorithm nor start was chosen, so that a task may use its own fit."""
         return self.algorithm == "auto" and self.starts_itself
 
 

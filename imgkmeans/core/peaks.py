@@ -13,7 +13,7 @@ from imgkmeans.core.dataset import Data, each_part
 from imgkmeans.core.points import TILE, Points, from_columns, from_rows
 from imgkmeans.core.sampling import drop_weightless, moments_of, sample
 from imgkmeans.core.search.kdtree import kd_sorted
-from imgkmeans.core.search.nearest import MOST_PRUNED_DIMENSIONS, nearest
+from imgkmeans.core.search.nearest import MOST_PRUNED_DIMENSIONS, nearest, tile_boxes
 from imgkmeans.errors import OptionError
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -21,18 +21,18 @@ from imgkmeans.runtime.lanes import WIDTH
 _MOST_PEAKS = 10_000
 LEAST_SHARE = 0.005  # of the weight: an automatic bandwidth takes lighter peaks for noise
 
-# In bandwidths.
-_BIN_DIAGONAL, _SEED_DIAGONAL = 0.5, 1.7  # smaller ones place peaks better, and miss fewer
-_AT_REST = 1e-3  # a step that ends a climb
+# Lengths in bandwidths. Smaller bins place peaks better and miss fewer, but take longer.
+_BIN_DIAGONAL, _SEED_DIAGONAL = 0.5, 1.7
+_AT_REST = 1e-3  # a step this short ends a climb
 
 _MOST_STEPS = 500
-_FIRST_SEEDS = 64  # rounds double from here, and each spares the seeds around its peaks
-_BLOCK_WORK = 1 << 17  # coordinates times seeds
+_FIRST_SEEDS = 64  # climb first, then twice as many; seeds near a known peak are skipped
+_BLOCK_WORK = 1 << 17  # coordinates times seeds, in one thread's task
 
 # Bandwidths to try, in root mean square distances from the mean. Two equal clusters are 2 apart.
 _LADDER = 1.7 * 2 ** (-np.arange(32) / 4)
 _LADDER_POINTS = 1000
-_MOST_NOISE = 0.1  # of the weight in light peaks, past which the clusters have fallen apart
+_MOST_NOISE = 0.1  # with more of the weight than this in light peaks, a bandwidth is too small
 
 
 class Peaks(NamedTuple):
@@ -62,15 +62,14 @@ class Density:
         self.seeds = pooled(bins, _SEED_DIAGONAL * side)
         limits = np.finfo(bins.columns.dtype)
         self._reach = limits.dtype.type(np.clip(bandwidth * bandwidth, limits.tiny, limits.max))
-        tiles = self.bins.columns.reshape(dimensions, -1, TILE)
-        self._boxes = from_columns(tiles.min(2)).columns, from_columns(tiles.max(2)).columns
+        self._boxes = tile_boxes(self.bins)
 
     def climb(self, starts: np.ndarray, most_steps: int = _MOST_STEPS) -> Peaks:
-        """Shift each start to the mean of the points around it, until it rests or runs out."""
+        """Shift each start to the mean of the points around it, again and again until it rests."""
         bins = self.bins
         tops = np.array(starts, bins.columns.dtype, order="C")
         heights, steps = np.empty(len(tops)), np.empty(len(tops), np.int64)
-        landscape = bins, bins.dimensions, *self._boxes, self._reach
+        landscape = bins, bins.dimensions, self._boxes, self._reach
 
         def climb_block(at: slice) -> None:
             sums = lanes.aligned((bins.dimensions, WIDTH), tops.dtype)
@@ -125,7 +124,7 @@ def steadiest_bandwidth(points: Points, one_point: float, random: np.random.Gene
 
 
 def _spread(points: Points) -> float:
-    """The root mean square distance from the mean, short of outliers too light to be clusters."""
+    """The root mean square distance from the mean, without outliers too light to be clusters."""
     distances = nearest(points, np.median(points.rows(), axis=0)[None])[1]
     weights = points.weights[: points.size]
     limit = np.quantile(distances, 1 - LEAST_SHARE, weights=weights, method="inverted_cdf")
@@ -167,7 +166,7 @@ def _highest_apart(peaks: Peaks, bandwidth: float) -> Peaks:
 
 @kernel
 def _keep_apart(centers: np.ndarray, reach: float, order: np.ndarray) -> int:
-    """Move to the front of `order` those that no earlier kept one reaches, and count them."""
+    """Keep each centre that no earlier kept one reaches: list them in `order`, and count them."""
     count = 0
     for candidate in order:
         for kept in order[:count]:
@@ -188,8 +187,7 @@ def _keep_apart(centers: np.ndarray, reach: float, order: np.ndarray) -> int:
 def _climb(
     points: Points,
     dimensions: int,
-    lows: np.ndarray,
-    highs: np.ndarray,
+    boxes: np.ndarray,
     reach: float,
     most_steps: int,
     sums: np.ndarray,
@@ -201,7 +199,7 @@ def _climb(
     for seed in range(len(tops)):
         top = tops[seed]
         for step in range(most_steps):
-            mass, heights[seed] = _pull(points, dimensions, lows, highs, reach, top, sums)
+            mass, heights[seed] = _pull(points, dimensions, boxes, reach, top, sums)
             steps[seed], moved = step + 1, 0.0
             for axis in range(dimensions if mass > 0 else 0):
                 before = top[axis]
@@ -215,8 +213,7 @@ def _climb(
 def _pull(
     points: Points,
     dimensions: int,
-    lows: np.ndarray,
-    highs: np.ndarray,
+    boxes: np.ndarray,
     reach: float,
     top: np.ndarray,
     sums: np.ndarray,
@@ -227,8 +224,8 @@ def _pull(
     for first in range(0, length // TILE, WIDTH):
         gaps = zero
         for axis in range(dimensions):
-            below = lanes.load(lows, axis * lows.shape[1] + first) - top[axis]
-            above = top[axis] - lanes.load(highs, axis * lows.shape[1] + first)
+            below = lanes.load(boxes[0, axis], first) - top[axis]
+            above = top[axis] - lanes.load(boxes[1, axis], first)
             gap = lanes.maximum(lanes.maximum(below, above), zero)
             gaps += gap * gap
         near = lanes.bits((gaps < reach) & (lanes.numbers() < length // TILE - first))

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
+from imgkmeans.runtime import Fixed, lanes, map_blocks
 
-Index = Any  # in kernels, an unsigned number, which spares the check for a negative one
+Index = Any  # an unsigned position in a kernel, which Numba need not check for being negative
 
-TILE = 64  # points searched together: more share the cost of pruning, fewer prune better
+# A tile is a run of points that are searched together. Longer ones share the cost of ruling centres
+# out among more points; shorter ones have smaller bounding boxes, and so rule out more.
+TILE = 64
 _MOST_UNROLLED = 8  # each count of dimensions up to this gets its own, faster, machine code
-_BLOCK = 1 << 18  # coordinates
+_BLOCK = 1 << 18  # coordinates that a thread copies at a time
 
 
 class Points(NamedTuple):
@@ -49,7 +51,7 @@ class Points(NamedTuple):
 
 
 def unrolled(dimensions: int) -> int:
-    """A count of dimensions, compiled in if it is small."""
+    """A count of dimensions for a kernel. A small one is compiled in, so that loops unroll."""
     return Fixed(dimensions) if dimensions <= _MOST_UNROLLED else dimensions
 
 
@@ -66,18 +68,17 @@ def from_rows(
 ) -> Points:
     """Copy points ``(n, dimensions)``, which are floats unless a float dtype is given."""
     size, dimensions = rows.shape
-    dtype = rows.dtype if dtype is None else dtype
-    table = _blank_table(dimensions, size, dtype, weights)
+    table = _blank_table(dimensions, size, rows.dtype if dtype is None else dtype, weights)
 
     def copy(block: slice) -> None:
-        _transpose(np.require(rows[block], dtype, ["C", "A"]), table, block.start)
+        table[:-1, block] = rows[block].T
 
     map_blocks(copy, size, lanes.padded(_BLOCK // dimensions + 1, TILE))
     return from_table(table, size)
 
 
 def from_table(table: np.ndarray, size: int) -> Points:
-    """Fill in the padding of a table whose rows are the coordinates and then the weights."""
+    """Points that use a table, whose last row is the weights. This fills in its padding."""
     if size < table.shape[1]:
         table[:-1, size:], table[-1, size:] = table[:-1, size - 1 : size], 0
     return Points(table[:-1], table[-1], size)
@@ -89,13 +90,3 @@ def _blank_table(
     table = lanes.aligned((dimensions + 1, lanes.padded(size, TILE)), dtype)
     table[-1, :size] = 1 if weights is None else weights
     return table
-
-
-@kernel
-def _transpose(rows: np.ndarray, columns: np.ndarray, offset: int) -> None:
-    for start in range(0, len(rows), TILE):
-        tile = rows[start : start + TILE]
-        for axis in range(rows.shape[1]):
-            column = columns[axis, offset + start :]
-            for point in range(len(tile)):
-                column[point] = tile[point, axis]

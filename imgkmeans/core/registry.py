@@ -30,13 +30,11 @@ class Algorithm(NamedTuple):
 
     path: str  # the module in this package, and the name in it
     kind: Literal["exact", "search", "beyond memory", "objective", "soft"]
-    use: str  # what to use it for, as the docs say
     options: tuple[str, ...] = ()  # the keywords of `kmeans` that are its own
-    start: str | None = (
-        "seeding.methods.best_of_trials"  # for init="auto"; None if it takes k instead
-    )
-    random: bool = False  # takes a generator, as `random`
-    local_search: bool = False  # only finds the way: points are sorted first, and Lloyd steps end
+    # The seeder behind init="auto". With None, the steps are built from k instead of centres.
+    start: str | None = "seeding.methods.best_of_trials"
+    random: bool = False  # takes a NumPy generator, as the keyword `random`
+    local_search: bool = False  # gets points sorted for searching, and Lloyd steps finish its work
     picks_points: bool = False  # its centres are some of the points
     needs_origin: bool = False  # shifting the points changes the clusters
 
@@ -51,7 +49,7 @@ class Algorithm(NamedTuple):
         return self.kind == "beyond memory"
 
     def load(self) -> Any:
-        """What builds its steps."""
+        """The class or function that builds its steps."""
         return _load(self.path)
 
     def load_seeder(self, init: str) -> Any:
@@ -60,72 +58,32 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "auto": Algorithm("fitting.fastest_lloyd", "exact", "the fastest of the next six"),
-    "lloyd": Algorithm("lloyd.Lloyd", "exact", "few clusters"),
-    "elkan": Algorithm("variants.elkan.Elkan", "exact", "hundreds of dimensions"),
-    "tiled-elkan": Algorithm(
-        "variants.tiled_elkan.TiledElkan", "exact", "tens of dimensions, many clusters"
-    ),
-    "yinyang": Algorithm("variants.yinyang.Yinyang", "exact", "embeddings and other wide points"),
-    "hamerly": Algorithm(
-        "variants.hamerly.Hamerly", "exact", "long runs, with no copy of the points"
-    ),
-    "filtering": Algorithm(
-        "variants.filtering.Filtering", "exact", "many points in few dimensions"
-    ),
-    "macqueen": Algorithm("variants.transfers.MacQueen", "search", "fewer passes over the points"),
-    "hartigan-wong": Algorithm(
-        "variants.transfers.HartiganWong",
-        "search",
-        "small clusters: ends where no single move helps",
-    ),
-    "bisecting": Algorithm(
-        "variants.bisecting.Bisecting", "search", "a quick answer without a start", start=None
-    ),
-    "swap": Algorithm(
-        "variants.swap.RandomSwap",
-        "search",
-        "a low error, given time",
-        random=True,
-        local_search=True,
-    ),
-    "breathing": Algorithm(
-        "seeding.breathing.thorough",
-        "search",
-        "a lower error than restarts",
-        random=True,
-        local_search=True,
-    ),
-    "harmonic": Algorithm(
-        "variants.harmonic.Harmonic", "search", "recovery from a poor start", local_search=True
-    ),
-    "exact": Algorithm(
-        "exact.Exact", "search", "the optimum, in one dimension or of a small set", start=None
-    ),
+    "auto": Algorithm("fitting.fastest_lloyd", "exact"),
+    "lloyd": Algorithm("lloyd.Lloyd", "exact"),
+    "elkan": Algorithm("variants.elkan.Elkan", "exact"),
+    "tiled-elkan": Algorithm("variants.tiled_elkan.TiledElkan", "exact"),
+    "yinyang": Algorithm("variants.yinyang.Yinyang", "exact"),
+    "hamerly": Algorithm("variants.hamerly.Hamerly", "exact"),
+    "filtering": Algorithm("variants.filtering.Filtering", "exact"),
+    "macqueen": Algorithm("variants.transfers.MacQueen", "search"),
+    "hartigan-wong": Algorithm("variants.transfers.HartiganWong", "search"),
+    "bisecting": Algorithm("variants.bisecting.Bisecting", "search", start=None),
+    "swap": Algorithm("variants.swap.RandomSwap", "search", random=True, local_search=True),
+    "breathing": Algorithm("seeding.breathing.thorough", "search", random=True, local_search=True),
+    "harmonic": Algorithm("variants.harmonic.Harmonic", "search", local_search=True),
+    "exact": Algorithm("variants.optimum.Exact", "search", start=None),
     "minibatch": Algorithm(
-        "variants.streaming.MiniBatch",
-        "beyond memory",
-        "a memory-mapped array, read at random",
-        options=("batch_size",),
-        random=True,
+        "variants.streaming.MiniBatch", "beyond memory", options=("batch_size",), random=True
     ),
     "coreset": Algorithm(
-        "variants.streaming.coreset_steps",
-        "beyond memory",
-        "a memory-mapped array, read in order",
-        options=("sample_size",),
-        random=True,
+        "variants.streaming.coreset_steps", "beyond memory", options=("sample_size",), random=True
     ),
     "medians": Algorithm(
-        "variants.robust.Medians",
-        "objective",
-        "outliers, such as salt-and-pepper noise",
-        start="variants.robust.medians_start",
+        "variants.robust.Medians", "objective", start="variants.robust.medians_start"
     ),
     "medoids": Algorithm(
         "variants.robust.Medoids",
         "objective",
-        "colours that occur in the image; any distance",
         options=("metric", "sample_size"),
         random=True,
         picks_points=True,
@@ -133,30 +91,20 @@ ALGORITHMS = {
     "spherical": Algorithm(
         "variants.spherical.Spherical",
         "objective",
-        "classes that ignore shading; spectral angle",
         start="variants.spherical.start",
         needs_origin=True,
     ),
     "minkowski": Algorithm(
         "variants.minkowski.Minkowski",
         "objective",
-        "bands of which some are noise",
         options=("power",),
         start="variants.minkowski.start",
     ),
     "modes": Algorithm(
-        "variants.categorical.Modes",
-        "objective",
-        "categories, such as label maps over time",
-        start="variants.categorical.start",
+        "variants.categorical.Modes", "objective", start="variants.categorical.start"
     ),
-    "fuzzy": Algorithm(
-        "variants.soft.Fuzzy",
-        "soft",
-        "memberships, such as partial volumes",
-        options=("fuzziness",),
-    ),
-    "gmm": Algorithm("variants.soft.Mixture", "soft", "clusters of unequal size or shape"),
+    "fuzzy": Algorithm("variants.soft.Fuzzy", "soft", options=("fuzziness",)),
+    "gmm": Algorithm("variants.soft.Mixture", "soft"),
 }
 
 # Each is called as ``seeder(points, k, random)`` and returns centres.

@@ -17,7 +17,7 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 Result = TypeVar("Result")
 Cost = Callable[[np.ndarray, int, int, Any, int], Lanes]
 
-_BLOCK_COSTS = 1 << 16  # costs worked on together: more spare calls, fewer stay in the cache
+_BLOCK_COSTS = 1 << 16  # costs computed together: more need fewer calls, fewer fit the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Rule:
 
     @property
     def block_size(self) -> int:
-        """Whole tiles of points whose costs fit the cache."""
+        """How many points, in whole tiles, have costs that fit the cache together."""
         return lanes.padded(_BLOCK_COSTS // (len(self.centers) + 4) + 1, TILE)
 
     def compiled(self, dtype: np.dtype) -> tuple[Cost, Any]:
@@ -86,11 +86,11 @@ class Rule:
         raise NotImplementedError
 
     def each_block(self, points: Points, function: Callable[[slice], Result]) -> list[Result]:
-        """Call a function on each block of the points, side by side."""
+        """Call a function on each block of the points, in parallel."""
         return map_blocks(function, len(points.weights), self.block_size)
 
     def reordered(self, order: np.ndarray) -> Self:
-        """The rule whose clusters are these of this one: all of them or some."""
+        """The rule with only the clusters that `order` lists, in that order."""
         return replace(self, **{name: array[order] for name, array in self._arrays().items()})
 
     def to_json(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Rule:
         return rule
 
     def _check(self) -> None:
-        """Raise a ValueError unless the fields agree, as kernels take for granted."""
+        """Raise a ValueError unless the fields' shapes agree, since kernels do not check them."""
         k, dimensions = self.centers.shape
         for name, array in self._arrays().items():
             fitting = array.shape == (k, *[dimensions] * (array.ndim - 1))

@@ -20,7 +20,7 @@ class Moments(NamedTuple):
 
 
 def moments_of(data: Data) -> Moments:
-    """Measure in float64, by offsets from one of the points."""
+    """The moments in float64. Sums are of offsets from one point, so a far origin is harmless."""
     first = 0 if data.weights is None else np.argmax(data.weights)
     origin = data.take(np.array([first])).rows()[0].astype(float)
 
@@ -70,11 +70,11 @@ class WeightedSampler:
 
     def __init__(self, masses: np.ndarray) -> None:
         self.masses = masses
-        self.running = np.empty(-(-len(masses) // TILE))  # up to the end of each tile
+        self.running = np.empty(-(-len(masses) // TILE))  # the total mass up to each tile's end
         _accumulate(masses, self.running)
 
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """Some positions; all 0 if nothing has mass."""
+        """Draw `count` positions, which are all 0 if nothing has mass."""
         drawn = np.empty(count, np.int64)
         _find(self.masses, self.running, random.random(count), drawn)
         return drawn
@@ -84,7 +84,7 @@ def sample(points: Points, size: int, random: np.random.Generator) -> tuple[Poin
     """At most `size` distinct points, drawn by weight and weighted anew, and their positions."""
     if points.size <= size:
         return points, np.arange(points.size)
-    # Priority sampling (Duffield, Lund and Thorup, 2007): the heavy keep their own weights.
+    # Priority sampling (Duffield, Lund and Thorup, 2007): heavy points keep their own weights.
     weights = points.weights[: points.size]
     priorities = weights / (1 - random.random(points.size))
     ranked = np.argpartition(-priorities, size)
@@ -125,6 +125,7 @@ def _accumulate(masses: np.ndarray, running: np.ndarray) -> None:
 
 @kernel
 def _find(masses: np.ndarray, running: np.ndarray, uniform: np.ndarray, drawn: np.ndarray) -> None:
+    """Turn uniform numbers into positions: bisect for the tile, then walk through it."""
     for draw in range(len(uniform)):
         goal = uniform[draw] * running[-1]
         low, high = 0, len(running) - 1

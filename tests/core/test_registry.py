@@ -28,5 +28,5 @@ def test_the_registry_loads_no_numpy():
 def test_the_docs_list_the_registry(examples):
     page = (examples.parents[1] / "docs" / "clustering.md").read_text("utf-8")
     for name, entry in ALGORITHMS.items():
-        assert f"| `{name}` | {entry.kind} | {entry.use} |" in page
+        assert f"| `{name}` | {entry.kind} |" in page
     assert all(f"| `{name}` |" in page for name in INITS)

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import silhouette_score
 
 import imgkmeans as ik
-from imgkmeans.core.choosing import Candidate, non_normality, silhouettes
+from imgkmeans.core.choosing.criteria import Candidate, non_normality, silhouettes
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.registry import CRITERIA
 from imgkmeans.errors import InputError, OptionError

@@ -14,16 +14,16 @@ from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 BATCH = 6  # rows that share each load of a panel; more would not fit the registers of AVX2
-RUN = 192  # rows that take turns at a panel: more fill their batches, fewer stay in the cache
-AHEAD = 2  # scattered rows that are asked for before their turn
+RUN = 192  # rows searched together: more fill their batches better, fewer fit the cache
+AHEAD = 2  # how many rows ahead to prefetch, when rows are read out of order
 
 _LENGTH = 32_000  # of every code, so that its integers fit 16 bits and its products 32
-_BLOCK = 1 << 19  # coordinates
-_CODED_BLOCK = 1 << 22  # with fewer, threads clear the same fresh huge page twice
+_BLOCK = 1 << 19  # coordinates that a thread copies at a time
+_CODED_BLOCK = 1 << 22  # and that it encodes; with fewer, two threads fault in one huge page
 
 
 class Codes(NamedTuple):
-    """Rows as integers, each times its scale."""
+    """Rows as integers. A row's integers times its scale give its floats, up to rounding."""
 
     pairs: np.ndarray  # two int16 in each int32
     scales: np.ndarray
@@ -51,15 +51,15 @@ class Codes(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The most that a row is from its code, as a share of its length."""
-        return (0.51 * math.sqrt(2 * self.pairs.shape[1]) + 1) / _LENGTH  # a bit over, for floats
+        """The greatest distance between a row and its code, as a share of the row's length."""
+        return (0.51 * math.sqrt(2 * self.pairs.shape[1]) + 1) / _LENGTH  # 0.5 but for rounding
 
     def part(self, block: slice) -> "Codes":
         """A run of the rows."""
         return Codes(*(array[block] for array in self))
 
     def panels(self) -> np.ndarray:
-        """Each sixteen rows as columns, ``(groups, pairs, 16)``, as `products` takes them."""
+        """The rows in transposed groups of sixteen, ``(groups, pairs, 16)``, for `products`."""
         size, width = lanes.padded(len(self.pairs)), self.pairs.shape[1]
         panels = lanes.aligned((size // WIDTH, width, WIDTH), np.int32)
         panels.mT[:] = self.pairs.take(np.arange(size).reshape(-1, WIDTH), 0, mode="clip")
@@ -115,13 +115,13 @@ def products(rows: np.ndarray, chosen: np.ndarray, panel: np.ndarray, out: np.nd
 
 @inline
 def code_distance(codes: Codes, row: Index, others: Codes, other: Index) -> float:
-    """Between two codes."""
+    """The distance between two codes."""
     return distance_from(_product(codes.pairs[row], others.pairs[other]), codes, row, others, other)
 
 
 @inline
 def distance_from(product: float, codes: Codes, row: Index, others: Codes, other: Index) -> float:
-    """Between two codes, given the dot product of their integers."""
+    """The distance between two codes, given the dot product of their integers."""
     product *= np.float64(codes.scales[row]) * others.scales[other]
     return np.sqrt(max(codes.squares[row] + others.squares[other] - 2 * product, 0))
 
@@ -134,20 +134,12 @@ def code_length(codes: Codes, row: Index) -> float:
 
 @inline
 def squared_distance(row: np.ndarray, other: np.ndarray) -> float:
-    """Between two rows of whole lanes. Two sums take turns, so that neither waits for itself."""
-    odd = len(row) % (2 * WIDTH)
-    second = lanes.splat(row.dtype.type(0))
-    first = _squared_offsets(row, other, 0) if odd else second
-    for at in range(odd, len(row), 2 * WIDTH):
-        first += _squared_offsets(row, other, at)
-        second += _squared_offsets(row, other, at + WIDTH)
-    return lanes.total(first + second)
-
-
-@inline
-def _squared_offsets(row: np.ndarray, other: np.ndarray, at: int) -> Lanes:
-    offsets = lanes.load(row, at) - lanes.load(other, at)
-    return offsets * offsets
+    """The squared distance between two rows of floats, in whole lanes."""
+    total = lanes.splat(row.dtype.type(0))
+    for at in range(0, len(row), WIDTH):
+        offsets = lanes.load(row, at) - lanes.load(other, at)
+        total += offsets * offsets
+    return lanes.total(total)
 
 
 @inline
@@ -159,18 +151,18 @@ def _product(pairs: np.ndarray, others: np.ndarray) -> float:
 
 
 @inline
-def _squared_length(row: np.ndarray) -> float:
-    first = second = lanes.splat(row.dtype.type(0))
-    for at in range(0, len(row), 2 * WIDTH):
-        first += lanes.load(row, at) * lanes.load(row, at)
-        second += lanes.load(row, at + WIDTH) * lanes.load(row, at + WIDTH)
-    return lanes.total(first + second)
+def dot_product(row: np.ndarray, other: np.ndarray) -> float:
+    """The dot product of two rows of floats, in whole lanes."""
+    total = lanes.splat(row.dtype.type(0))
+    for at in range(0, len(row), WIDTH):
+        total += lanes.load(row, at) * lanes.load(other, at)
+    return lanes.total(total)
 
 
 @inline
 def encode(values: np.ndarray, tiny: np.floating, codes: Codes, row: int) -> None:
     """Store whole pairs of lanes as a code. `tiny` is the least normal float of the scales."""
-    codes.scales[row] = np.sqrt(_squared_length(values) + tiny) / _LENGTH
+    codes.scales[row] = np.sqrt(dot_product(values, values) + tiny) / _LENGTH
     scale, pairs = np.float64(codes.scales[row]), codes.pairs[row]
     for at in range(0, len(pairs), WIDTH):
         lows = _rounded(lanes.load(values, 2 * at) * (1 / scale))

@@ -12,15 +12,16 @@ from imgkmeans.core.points import TILE, Points, from_table
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-MOST_LISTED = 1024  # centres; up to this many are quicker to rule out a tile at a time
-_MOST_DIMENSIONS = 7  # colours with alpha; in more, a search visits most leaves
-_ROUNDING_MARGIN = 1 + 1e-5  # visits every box that rounding could make hold the winner
-_PACKET_SPAN = 3  # usual leaves; a wider packet visits more than its points would singly
-_DEPTH = 8
-_BLOCK = 256 * TILE
+MOST_LISTED = 1024  # centres; up to this many, a tile's shortlist is quicker than a tree
+_MOST_DIMENSIONS = 7  # enough for colours with alpha; in more, a search visits most leaves
+_ROUNDING_MARGIN = 1 + 1e-5  # so that no box is skipped because of a rounding error
+_PACKET_SPAN = 3  # times a median leaf's diagonal; points spread wider go faster one by one
+_DEPTH = 8  # levels of nodes, at most
 
-FAN_OUT = 4  # parts that a node is cut into; fewer give rounder boxes, in more passes
-_TREE_SIZE = TILE * FAN_OUT**6  # points: more share fewer tiles, fewer stay in the cache
+_FAN_OUT = 4  # parts that `kd_sorted` cuts a node into; fewer give rounder boxes, in more passes
+_TREE_SIZE = (
+    TILE * _FAN_OUT**6
+)  # points sorted together: more give smaller boxes, fewer fit the cache
 _BINS = 256  # a node is sorted only this finely, by counting
 
 
@@ -33,7 +34,7 @@ class Tree(NamedTuple):
     """
 
     boxes: np.ndarray  # (nodes, 2, dimensions, WIDTH): the lows and highs of each child
-    children: np.ndarray  # each node's first
+    children: np.ndarray  # the number of each node's first child
     leaves: np.ndarray  # (leaves, dimensions, WIDTH)
     labels: np.ndarray  # (leaves, WIDTH)
     widest_packet: float  # as a squared diagonal
@@ -65,17 +66,6 @@ class Tree(NamedTuple):
     def copy(self) -> "Tree":
         """The same tree for another thread."""
         return self._replace(box=self.box.copy(), path=self.path.copy(), gaps=self.gaps.copy())
-
-    def nearest_other(self, points: Points, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's nearest centre other than its own, and its squared distance from that."""
-        labels, distances = own.astype(np.int32), np.empty(points.size, points.columns.dtype)
-
-        def search_block(block: slice) -> None:
-            found = labels[block], distances[block]
-            _search_others(points.columns, block.start, points.dimensions, self.copy(), *found)
-
-        map_blocks(search_block, points.size, _BLOCK)
-        return labels, distances
 
 
 def _nested_boxes(leaves: np.ndarray) -> np.ndarray:
@@ -195,7 +185,7 @@ def _descend(tree: Tree, dimensions: int, node: int, depth: int) -> int:
 
 @inline
 def _next_box(tree: Tree, depth: int, reach: float) -> tuple[int, int]:
-    """Back up to the nearest unvisited child within reach: its parent's depth, or -1, and place."""
+    """Find the nearest unvisited child in reach: its parent's depth (-1 if none) and its lane."""
     far = tree.gaps.dtype.type(np.inf)
     while depth >= 0:
         gaps = lanes.load(tree.gaps, depth * WIDTH)
@@ -220,7 +210,7 @@ def _leaf_distances(
 
 
 @kernel
-def _search_others(
+def search_others(
     columns: np.ndarray,
     start: int,
     dimensions: int,
@@ -228,12 +218,13 @@ def _search_others(
     labels: np.ndarray,
     distances: np.ndarray,
 ) -> None:
+    """Replace each of some points' labels by that of the nearest other centre."""
     for at in range(len(labels)):
         labels[at], distances[at] = _search_point(columns, start + at, dimensions, tree, labels[at])
 
 
 def kd_sorted(points: Points) -> Points:
-    """The same points, ordered so that aligned runs of ``TILE * FAN_OUT**level`` lie together."""
+    """The same points, ordered so that aligned runs of ``TILE * _FAN_OUT**level`` lie together."""
     table = lanes.aligned((len(points.columns) + 1, len(points.weights)), points.columns.dtype)
 
     def sort_tree(block: slice) -> None:
@@ -259,12 +250,12 @@ def _sort(
         order[point] = point
     span = TILE
     while span < len(order):
-        span *= FAN_OUT
+        span *= _FAN_OUT
     while span > TILE:
         for at in range(0, len(order), span):
             node, sorted_node = order[at : at + span], spare[at : at + span]
             _sort_node(points.columns, start, node, bins, places, sorted_node)
-        order, spare, span = spare, order, span // FAN_OUT
+        order, spare, span = spare, order, span // _FAN_OUT
     for axis in range(len(table)):
         source = points.columns[axis] if axis < len(points.columns) else points.weights
         values, row = source[start:], table[axis, start:]

@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import TILE, Points
-from imgkmeans.core.search.kdtree import Tree, search_tree
+from imgkmeans.core.search.kdtree import Tree, search_others, search_tree
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_FEWEST_PRUNED = 21  # fewer centres are quicker to try than to rule out
+_FEWEST_PRUNED = 21  # centres; fewer are quicker to try than to rule out
 MOST_PRUNED_DIMENSIONS = 12  # in more, a box rules out almost nothing
 _ROUNDING_MARGIN = 1e-5  # keeps every centre that rounding could make the winner
-_BLOCK_WORK = 1 << 22  # point-centre coordinates in the shortest block worth a call
-_LONG_BLOCK = 8  # times that, given points enough: longer spare calls, shorter suit more threads
+_BLOCK_WORK = 1 << 22  # points x centres x dimensions in the shortest block worth a call
+_LONG_BLOCK = 8  # times that, at most: longer blocks need fewer calls, but keep fewer threads busy
+_BOXES = 4096  # tiles that one thread measures at a time
 
 GROUP = 4  # centres that share each load of a point; with more, the sums leave the registers
 
@@ -81,7 +82,7 @@ def searcher(centers: np.ndarray) -> tuple[Callable[..., None], Callable[[], Any
 def set_centers(search: Any, centers: np.ndarray) -> None:
     """Copy centres into a search of either kind, and pad them with the first."""
     size, dimensions = centers.shape
-    rows = search.centers if dimensions > MOST_PRUNED_DIMENSIONS else search.centers.T
+    rows = search.centers.T if hasattr(search, "shortlist") else search.centers
     for label in range(len(rows)):
         for axis in range(dimensions):
             rows[label, axis] = centers[label if label < size else 0, axis]
@@ -103,6 +104,25 @@ def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray
     def search_block(block: slice) -> None:
         found = labels[block], distances[block]
         _nearest(columns, block.start, points.dimensions, centers, find, new_search(), *found)
+
+    map_blocks(search_block, length, block_size(points, len(centers)))
+    return labels[: points.size], distances[: points.size]
+
+
+def nearest_other(
+    points: Points, centers: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `nearest`, among all centres but each point's own."""
+    columns, length = points.columns, len(points.weights)
+    labels, distances = np.zeros(length, np.int32), np.empty(length, columns.dtype)
+    labels[: points.size], search = own, Search.among(centers, columns.dtype)
+
+    def search_block(block: slice) -> None:
+        place, found = (columns, block.start, points.dimensions), (labels[block], distances[block])
+        if search.tree:
+            search_others(*place, search.tree.copy(), *found)
+        else:
+            _try_others(*place, search, *found)
 
     map_blocks(search_block, length, block_size(points, len(centers)))
     return labels[: points.size], distances[: points.size]
@@ -143,7 +163,7 @@ def _search_tree(
     labels: np.ndarray,
     distances: np.ndarray,
 ) -> bool:
-    """Search the tile in the tree, if there is one; this is compiled only for trees."""
+    """Search the tree, if any. Numba drops a branch on None only if it tests an argument."""
     if tree is not None:
         search_tree(columns, start, dimensions, tree, labels, distances)
     return tree is not None
@@ -170,6 +190,25 @@ def search_listed(
         lanes.store(labels, at, best[1])
 
 
+@kernel
+def _try_others(
+    columns: np.ndarray,
+    start: int,
+    dimensions: int,
+    search: Search,
+    labels: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for at in range(0, len(labels), WIDTH):
+        own = lanes.load(labels, at)
+        best = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.uint32(0))
+        for label in range(search.size):
+            squares = squared_distances(columns, start + at, dimensions, search.centers, label)
+            best = _better(best, lanes.where(own == label, np.inf, squares), label)
+        lanes.store(distances, at, best[0])
+        lanes.store(labels, at, best[1])
+
+
 @inline
 def _better(best: tuple[Lanes, Lanes], distances: Lanes, label: int) -> tuple[Lanes, Lanes]:
     """The least distances and their labels, after one more centre."""
@@ -182,7 +221,7 @@ def _better(best: tuple[Lanes, Lanes], distances: Lanes, label: int) -> tuple[La
 def squared_distances(
     columns: np.ndarray, start: int, dimensions: int, centers: np.ndarray, label: int
 ) -> Lanes:
-    """From sixteen points to one centre. Differences, so that the origin does not matter."""
+    """From sixteen points to one centre. It sums differences, which a far origin cannot spoil."""
     offset = lanes.load(columns, start) - centers[0, label]
     total = offset * offset
     for axis in range(1, dimensions):
@@ -202,10 +241,26 @@ def tile_range(columns: np.ndarray, start: int, axis: int) -> tuple[float, float
     return lanes.smallest(lows), lanes.largest(highs)
 
 
+def tile_boxes(points: Points) -> np.ndarray:
+    """The tiles' lows and highs, ``(2, dimensions, tiles)``; the last tile fills up whole lanes."""
+    columns = points.columns
+    boxes = np.empty((2, len(columns), lanes.padded(columns.shape[1] // TILE)), columns.dtype)
+    map_blocks(lambda at: _measure_tiles(columns, at.start, at.stop, boxes), boxes.shape[2], _BOXES)
+    return boxes
+
+
+@kernel
+def _measure_tiles(columns: np.ndarray, first: int, last: int, boxes: np.ndarray) -> None:
+    for axis in range(len(columns)):
+        for tile in range(first, last):
+            start = min(tile * TILE, columns.shape[1] - TILE)
+            boxes[0, axis, tile], boxes[1, axis, tile] = tile_range(columns, start, axis)
+
+
 @inline
 def set_box_side(search: Search, axis: int, low: float, high: float) -> None:
-    """Describe a box to `shortlist`, axis by axis from the first."""
-    # scratch: each centre's squared distance from the box's middle, then the box's sides.
+    """Give `shortlist` a box's extent along one axis. Call it for each axis in order."""
+    # The scratch space holds each centre's squared distance from the box's middle, then the sides.
     centers, scratch = search.centers, search.scratch
     stride, zero = centers.shape[1], lanes.splat(centers.dtype.type(0))
     middle = low + (high - low) * np.float32(0.5)
@@ -218,7 +273,10 @@ def set_box_side(search: Search, axis: int, low: float, high: float) -> None:
 
 @inline
 def shortlist(dimensions: int, search: Search) -> int:
-    """List the centres that could be nearest somewhere in the box, and count them."""
+    """List the centres that could be nearest somewhere in the box, and count them.
+
+    The anchor is the centre nearest to the middle. Those that lose to it in every corner are out.
+    """
     centers, scratch = search.centers, search.scratch
     stride, zero = centers.shape[1], lanes.splat(centers.dtype.type(0))
     least, owners = zero + np.inf, lanes.numbers()
@@ -279,14 +337,14 @@ def _nearest(
 
 
 def grouped(centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Centres ``(k, dimensions)`` as `tile_distances` takes them: the last fills up its group."""
+    """Centres ``(k, dimensions)``, padded with the last to whole groups for `tile_distances`."""
     rows = np.empty((lanes.padded(len(centers), GROUP), centers.shape[1]), dtype)
     rows[: len(centers)], rows[len(centers) :] = centers, centers[-1]
     return rows
 
 
 def block_distances(points: Points, block: slice, centers: np.ndarray) -> np.ndarray:
-    """From a block of whole tiles to each centre, as ``(k, block size)``."""
+    """Squared distances from a block of whole tiles to each centre, as ``(k, block size)``."""
     rows = grouped(centers, points.columns.dtype)
     distances = lanes.aligned((len(rows), block.stop - block.start), rows.dtype)
     tile = lanes.aligned((rows.shape[1], TILE), rows.dtype)
@@ -307,7 +365,7 @@ def copy_tile(columns: np.ndarray, start: int, tile: np.ndarray) -> None:
 def tile_distances(
     tile: np.ndarray, centers: np.ndarray, distances: np.ndarray, offset: int
 ) -> None:
-    """Fill `TILE` columns of ``distances (centres, any)``, from an offset on.
+    """Write a tile's squared distances from each centre into that centre's row, at an offset.
 
     It is blocked like a matrix product, but sums differences, which stay exact far from the origin.
     """
@@ -358,10 +416,19 @@ def _block_distances(
 def least_costs(costs: np.ndarray, labels: np.ndarray, least: np.ndarray) -> None:
     """Find the first least entry in each column of ``costs (k, whole tiles)``."""
     for at in range(0, costs.shape[1], WIDTH):
-        best, owners = lanes.load(costs, at), lanes.splat(np.int32(0))
-        for label in range(1, len(costs)):
-            cost = lanes.load(costs, label * costs.shape[1] + at)
-            owners = lanes.where(cost < best, label, owners)
-            best = lanes.minimum(cost, best)
+        owners, first, _ = two_least(costs, at)
         lanes.store(labels, at, owners)
-        lanes.store(least, at, best)
+        lanes.store(least, at, first)
+
+
+@inline
+def two_least(costs: np.ndarray, at: int) -> tuple[Lanes, Lanes, Lanes]:
+    """For sixteen columns of costs: the row of the least, that cost, and the second least."""
+    owners, first = lanes.splat(np.int32(0)), lanes.load(costs, at)
+    second = lanes.splat(costs.dtype.type(np.inf))
+    for label in range(1, len(costs)):
+        cost = lanes.load(costs, label * costs.shape[1] + at)
+        second = lanes.minimum(lanes.maximum(cost, first), second)
+        owners = lanes.where(cost < first, label, owners)
+        first = lanes.minimum(cost, first)
+    return owners, first, second

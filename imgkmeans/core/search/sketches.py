@@ -8,25 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.search.codes import RUN, Codes, encode, products
-from imgkmeans.runtime import inline, kernel, lanes, map_blocks
+from imgkmeans.core.search.codes import RUN, Codes, dot_product, encode, products
+from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 _SAMPLE = 1024  # points that the axes are found from: more are slower, and rule out little more
 _POWER_STEPS = 2
-_NEGLIGIBLE = 1e-20  # of a squared length: less is rounding
+_NEGLIGIBLE = 1e-20  # of a row's squared length; if less is left, it is only rounding
 _BLOCK = 8 * RUN
 
-_WIDTHS = 32, 64, 96, 128  # of sketches
+_WIDTHS = 32, 64, 96, 128  # the numbers of coordinates that a sketch may have
 _TRIAL_POINTS = 128  # on which widths are compared
-_LEAST_PROJECTED = 1 << 20  # points times centres, to repay finding the axes
-_FEWEST_PROJECTED = 48  # centres; fewer are quicker to multiply in full than the axes are
-_PASSES = 4  # times that a run renews each bound, roughly
-_MEASURING = 3  # the cost over a run of a pair that the first step leaves open, in whole products
+_LEAST_PROJECTED = 1 << 20  # points times centres; with fewer, finding the axes does not pay
+_FEWEST_PROJECTED = 48  # centres; with fewer, projecting a point costs more than searching them
+# A width's cost is estimated in multiplications for each point and centre. Projecting the points is
+# spread over the times that a fit recomputes each bound, which is roughly `_PASSES`. A centre that
+# the sketches cannot rule out costs about `_MEASURING` products of whole codes.
+_PASSES, _MEASURING = 4, 3
 
 
 class Projection(NamedTuple):
-    """The codes of the axes."""
+    """The principal axes, as codes."""
 
     panels: np.ndarray
     scales: np.ndarray
@@ -63,7 +65,7 @@ class Projection(NamedTuple):
 
 
 def best_projection(rows: np.ndarray, centers: np.ndarray, origin: np.ndarray) -> Projection | None:
-    """The one that makes a search of a few points cheapest; None if whole codes are cheaper."""
+    """The projection that makes a trial search cheapest, or None if whole codes are cheaper."""
     k, dimensions = centers.shape
     widths = [width for width in _WIDTHS if 2 * width <= dimensions]
     if not widths or k < _FEWEST_PROJECTED or len(rows) * k < _LEAST_PROJECTED:
@@ -98,23 +100,15 @@ def _orthonormal(rows: np.ndarray) -> Codes:
 def _gram_schmidt(rows: np.ndarray) -> None:
     """Make rows of whole lanes orthonormal. One that adds nothing to those before becomes zero."""
     for count, row in enumerate(rows):
-        before = _dot(row, row)
+        before = dot_product(row, row)
         for axis in rows[:count]:
-            share = _dot(row, axis)
+            share = dot_product(row, axis)
             for at in range(0, len(row), WIDTH):
                 lanes.store(row, at, lanes.load(row, at) - lanes.load(axis, at) * share)
-        left = _dot(row, row)
+        left = dot_product(row, row)
         scale = 1 / np.sqrt(left) if left > before * _NEGLIGIBLE else 0.0
         for at in range(len(row)):
             row[at] *= scale
-
-
-@inline
-def _dot(row: np.ndarray, other: np.ndarray) -> float:
-    total = lanes.splat(0.0)
-    for at in range(0, len(row), WIDTH):
-        total += lanes.load(row, at) * lanes.load(other, at)
-    return lanes.total(total)
 
 
 @kernel
@@ -137,5 +131,5 @@ def _sketch(
                 scores *= lanes.load(projection.scales, group * WIDTH) * codes.scales[first + place]
                 lanes.store(sketch, group * WIDTH, scores)
             sketch[-1] = 0  # the last axis gives way to the length of the rest
-            sketch[-1] = np.sqrt(max(codes.squares[first + place] - _dot(sketch, sketch), 0))
+            sketch[-1] = np.sqrt(max(codes.squares[first + place] - dot_product(sketch, sketch), 0))
             encode(sketch, tiny, sketches, first + place)

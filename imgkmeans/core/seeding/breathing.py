@@ -5,29 +5,24 @@ A breath adds centres where the error is, then drops as many of the least useful
 
 from __future__ import annotations  # naming np.random.Generator would import it, for 9 ms
 
-import heapq
-
 import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points, from_rows
-from imgkmeans.core.search.kdtree import Tree
-from imgkmeans.core.search.nearest import block_size, nearest, squared_distances
-from imgkmeans.runtime import kernel, lanes, map_blocks
-from imgkmeans.runtime.lanes import WIDTH
+from imgkmeans.core.search.nearest import nearest, nearest_other
 
 _LEAST_DEPTH = 5  # centres added in a first breath; more search longer and end a little lower
-_CENTERS_PER_DEPTH = 16  # many centres need deep breaths, or the search takes as many steps
-_SETTLING_STEPS = 40
+_CENTERS_PER_DEPTH = 16  # the depth grows with k, or else the number of breaths would
+_SETTLING_STEPS = 40  # Lloyd steps, at most, after centres are added or dropped
 _SETTLED = 1e-4  # of the mean squared error: moves and gains smaller than this are not pursued
 _ROUNDS = 8  # of a thorough search
-_LEAST_FACTOR = 0.3  # later rounds scale errors at random by this to 1, to vary the search
+_LEAST_FACTOR = 0.3  # later rounds scale each error by a random factor from this to 1
 _NUDGE = 0.01  # a new centre's distance from its parent, in root mean squared errors
 
 
 class Breathing(Steps):
-    """Each step is one breath of `depth` centres, which falls whenever a breath gains nothing.
+    """Each step is one breath of `depth` centres. The depth falls whenever one gains nothing.
 
     At a depth of 0 the search begins another of its `rounds`, with randomized choices.
     """
@@ -78,7 +73,7 @@ class Breathing(Steps):
 
 
 def thorough(points: Points, centers: np.ndarray, random: np.random.Generator) -> Breathing:
-    """Enough rounds to beat ten restarts, all but always."""
+    """Breathing with enough rounds to almost always beat ten restarts of k-means."""
     return Breathing(points, centers, random, rounds=_ROUNDS)
 
 
@@ -92,59 +87,21 @@ def cluster_errors(points: Points, centers: np.ndarray) -> np.ndarray:
 def drop_least_useful(
     points: Points, centers: np.ndarray, count: int, pinned: int = 0
 ) -> np.ndarray:
-    """Drop the centres that would be missed least, sparing the neighbour of each."""
+    """Drop the centres whose removal would raise the error least.
+
+    Two close centres each look useless, so the neighbour of a dropped centre is spared if possible.
+    """
     labels, distances = nearest(points, centers)
-    tree = Tree.of(centers, points.columns.dtype)
-    others = (
-        tree.nearest_other(points, labels)[1] if tree else _second_nearest(points, centers, labels)
-    )
-    losses = (others - distances) * points.weights[: points.size]
-    utilities = np.bincount(labels, losses, len(centers))
-    utilities[:pinned] = np.inf
-    spared = utilities[pinned:].max() + 1
-    kept = np.ones(len(centers), bool)
-    if tree:  # among so many, a centre's neighbour is seldom gone, so it is looked up only once
-        own = from_rows(centers, dtype=points.columns.dtype), np.arange(len(centers))
-        neighbors = tree.nearest_other(*own)[0]
-    queue = sorted(zip(utilities.tolist(), range(len(utilities)), strict=True))
-    for _ in range(count):
-        utility, dropped = heapq.heappop(queue)
-        while utility < utilities[dropped]:  # spared since it was queued
-            utility, dropped = heapq.heappushpop(queue, (utilities[dropped], dropped))
-        kept[dropped] = False
-        utilities[neighbors[dropped] if tree else _nearest_kept(centers, kept, dropped)] += spared
-    return centers[kept]
-
-
-def _nearest_kept(centers: np.ndarray, kept: np.ndarray, label: int) -> np.intp:
-    return np.where(kept, ((centers - centers[label]) ** 2).sum(1), np.inf).argmin()
-
-
-def _second_nearest(points: Points, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each point's squared distance from the nearest centre other than its own."""
-    length, dtype = len(points.weights), points.columns.dtype
-    own, distances = np.resize(labels, length), np.empty(length, dtype)
-    others = points.dimensions, np.ascontiguousarray(centers.T, dtype)
-
-    def search_block(block: slice) -> None:
-        _search_others(points.columns, block.start, *others, own[block], distances[block])
-
-    map_blocks(search_block, length, block_size(points, len(centers)))
-    return distances[: points.size]
-
-
-@kernel
-def _search_others(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    centers: np.ndarray,
-    labels: np.ndarray,
-    distances: np.ndarray,
-) -> None:
-    for at in range(0, len(labels), WIDTH):
-        own, least = lanes.load(labels, at), lanes.splat(columns.dtype.type(np.inf))
-        for label in range(centers.shape[1]):
-            distance = squared_distances(columns, start + at, dimensions, centers, label)
-            least = lanes.where(own == label, least, lanes.minimum(distance, least))
-        lanes.store(distances, at, least)
+    losses = nearest_other(points, centers, labels)[1] - distances
+    utilities = np.bincount(labels, losses * points.weights[: points.size], len(centers))
+    as_points = from_rows(centers, dtype=points.columns.dtype)
+    neighbors = nearest_other(as_points, centers, np.arange(len(centers)))[0].tolist()
+    spared: set[int] = set()
+    first_to_go, last_to_go = [], []
+    for label in (pinned + np.argsort(utilities[pinned:], kind="stable")).tolist():
+        if label in spared:
+            last_to_go.append(label)
+        else:
+            first_to_go.append(label)
+            spared.add(neighbors[label])
+    return np.delete(centers, (first_to_go + last_to_go)[:count], axis=0)

@@ -12,7 +12,7 @@ from imgkmeans.core.search.nearest import (
     copy_tile,
     grouped,
     inertia,
-    squared_distances,
+    nearest,
     tile_distances,
 )
 from imgkmeans.core.seeding.breathing import drop_least_useful
@@ -21,11 +21,11 @@ from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 _LEAST_SAMPLE, _SAMPLE_PER_CENTER = 8192, 32  # larger samples seed a little better, more slowly
-_MOST_SPLIT = 1 << 22  # coordinates: splitting sums in their own precision, on one thread
+_MOST_SPLIT = 1 << 22  # coordinates; splitting uses one thread, and may sum in float32
 _SPARE = 0.25  # extra centres, as a share of k; more gain nothing
 _TRIAL_STEPS, _RELAXATION = 4, 1.5  # enough to tell which of two starts will end lower
-_MOST_DRAWN = 1024  # centres: k-means++ takes time in k squared, and splitting wins beyond
-_MOST_BY_GAPS = 16  # centres; more get round to every gap anyway
+_MOST_DRAWN = 1024  # centres; beyond, k-means++ is slow (k squared) and splitting is better
+_MOST_BY_GAPS = 16  # centres; with more, plain splitting cuts at every gap anyway
 _SUBSAMPLES, _SUBSAMPLE_SHARE, _SUBSAMPLE_STEPS = 10, 0.1, 30  # Bradley and Fayyad's
 
 
@@ -38,7 +38,7 @@ def best_of_trials(points: Points, k: int, random: np.random.Generator) -> np.nd
     """Splitting suits continuous data and k-means++ separate clumps: try both on a sample.
 
     Each places too many centres and then drops the least useful, which is worth several restarts.
-    A few centres also try cuts at the widest gaps, which noisy coordinates hide from both.
+    For a small k a third start cuts at the widest gaps, which noisy coordinates hide from both.
     """
     plenty = k + math.ceil(_SPARE * k) * (k <= _MOST_DRAWN)
     centers, points = split(coreset(points, sample_size(k), random), plenty)
@@ -103,69 +103,46 @@ def cheapest(points: Points, starts: list[np.ndarray]) -> np.ndarray:
 
 
 def plus_plus(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few draws by error."""
-    seeds, trials = _Seeds(points, random), 2 + int(np.log(k))
-    while len(seeds.chosen) < k:
-        candidates = WeightedSampler(seeds.errors).draw(trials, random)
-        seeds.add(candidates[seeds.errors_with(candidates).argmin()])
-    return points.rows(np.array(seeds.chosen))
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): take the best of a few draws each time."""
+    chosen = [WeightedSampler(points.weights).draw(1, random)[0]]
+    distances = np.zeros_like(points.weights)
+    distances[: points.size] = np.inf
+
+    def try_block(block: slice) -> np.ndarray:
+        scratch = lanes.aligned((sum(centers.shape), TILE), centers.dtype)
+        totals = np.zeros((len(candidates), WIDTH))
+        _add_trial_errors(points, block.start, centers, distances[block], scratch, totals)
+        return totals.sum(1)
+
+    while len(chosen) < k:
+        _shorten(distances[: points.size], points, chosen[-1])
+        candidates = WeightedSampler(distances * points.weights).draw(2 + int(math.log(k)), random)
+        centers = grouped(points.rows(candidates), distances.dtype)
+        errors = sum(map_blocks(try_block, len(distances), block_size(points, 1)))
+        chosen.append(candidates[np.argmin(errors)])
+    return points.rows(np.array(chosen))
 
 
 def maximin(points: Points, k: int, random: np.random.Generator) -> np.ndarray:
     """Farthest-first traversal (Gonzalez, 1985), from a random point."""
-    seeds = _Seeds(points, random)
-    while len(seeds.chosen) < k:
-        seeds.add(seeds.distances[: points.size].argmax())
-    return points.rows(np.array(seeds.chosen))
+    return points.rows(
+        farthest_first(points, k, WeightedSampler(points.weights).draw(1, random)[0])
+    )
 
 
-class _Seeds:
-    """The points chosen so far, and each point's squared distance from them, plain and weighted."""
-
-    def __init__(self, points: Points, random: np.random.Generator) -> None:
-        self.points, self.block = points, block_size(points, 1)
-        self.distances, self.errors = (
-            np.full_like(points.weights, np.inf),
-            np.empty_like(points.weights),
-        )
-        self.chosen: list[int] = []
-        self.add(WeightedSampler(points.weights).draw(1, random)[0])
-
-    def add(self, point: np.integer) -> None:
-        self.chosen.append(int(point))
-        center = self.points.columns[:, point, None].copy()
-        map_blocks(
-            lambda at: _update_distances(
-                self.points, at.start, center, self.distances[at], self.errors[at]
-            ),
-            len(self.distances),
-            self.block,
-        )
-
-    def errors_with(self, candidates: np.ndarray) -> np.ndarray:
-        """The total error that would be left by adding each of some points."""
-        centers = grouped(self.points.rows(candidates), self.distances.dtype)
-
-        def try_block(block: slice) -> np.ndarray:
-            scratch = lanes.aligned((sum(centers.shape), TILE), centers.dtype)
-            totals = np.zeros((len(candidates), WIDTH))
-            _add_trial_errors(
-                self.points, block.start, centers, self.distances[block], scratch, totals
-            )
-            return totals
-
-        return np.sum(map_blocks(try_block, len(self.distances), self.block), axis=(0, 2))
+def farthest_first(points: Points, count: int, first: np.integer) -> np.ndarray:
+    """The positions of some points, of which each is the farthest from all those before it."""
+    chosen, distances = [first], np.full(points.size, np.inf, points.columns.dtype)
+    while len(chosen) < count:
+        _shorten(distances, points, chosen[-1])
+        distances[chosen[-1]] = -1
+        chosen.append(distances.argmax())
+    return np.array(chosen)
 
 
-@kernel
-def _update_distances(
-    points: Points, start: int, center: np.ndarray, distances: np.ndarray, errors: np.ndarray
-) -> None:
-    for at in range(0, len(distances), WIDTH):
-        distance = squared_distances(points.columns, start + at, len(center), center, 0)
-        distance = lanes.minimum(distance, lanes.load(distances, at))
-        lanes.store(distances, at, distance)
-        lanes.store(errors, at, distance * lanes.load(points.weights, start + at))
+def _shorten(distances: np.ndarray, points: Points, newest: np.integer) -> None:
+    """Update the squared distances from the chosen points, after one more was chosen."""
+    np.minimum(distances, nearest(points, points.columns[None, :, newest])[1], out=distances)
 
 
 @kernel

@@ -11,8 +11,8 @@ from imgkmeans.core.points import Points, from_table
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_CUT_STEPS = 3  # more settle a cut a little better, at a pass over the cluster each
-_SPLITS_PER_CALL = 2048  # between chances for Ctrl-C
+_CUT_STEPS = 3  # of two-means; each places a cut a little better, for a pass over the cluster
+_SPLITS_PER_CALL = 2048  # Ctrl-C is answered only between calls of the kernel
 
 
 class _Clusters(NamedTuple):

@@ -13,11 +13,11 @@ from imgkmeans.core.seeding.splitting import split
 
 _CUT_SAMPLE = 2048  # points that show where a cut should start
 _HALVING_STEPS = 30
-_SETTLED = 1e-4  # of a cluster's variance; less places each cut more finely
+_SETTLED = 1e-4  # two-means stops at a squared move of this share of the cluster's variance
 
 
 class Bisecting(Steps):
-    """One step makes all the cuts, each started along the long axis, and then takes means."""
+    """One step makes all the cuts, each starting across its cluster's long axis."""
 
     def __init__(self, points: Points, k: int) -> None:
         self.points, self.k = points, k

@@ -13,7 +13,7 @@ from imgkmeans.runtime import inline, lanes, map_tasks
 from imgkmeans.runtime.lanes import Lanes
 
 _MOST_CATEGORIES = 1000  # in a coordinate; more are measurements, which seldom agree exactly
-_ROUNDING = 1e-3  # of the least gap between categories: what scaling them in float32 may add
+_ROUNDING = 1e-3  # of the least gap between categories; closer values differ only by rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Modes(Steps):
         empty = np.flatnonzero(points.masses(labels, k) == 0)
         self.centers[empty] = before[empty]
         refill_empty(self.centers, empty, points, costs)
-        # Between categories there is no small move for a tolerance to excuse.
+        # Any change of category is a large move, so the tolerance must not end the run.
         return 0.0 if np.array_equal(self.centers, before) else np.inf
 
     def rule(self) -> MismatchRule:

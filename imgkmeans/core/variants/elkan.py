@@ -1,7 +1,7 @@
 """Elkan's algorithm (2003): the triangle inequality rules out most distances to centres.
 
-The rest are measured between `codes`, and only near ties in floats. So codes decide the time, and
-never a label.
+The rest are measured between 16-bit `codes`, and only near ties are measured again in floats. So
+the codes' rounding can cost time, but never changes a label.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.dataset import Data, Dataset
-from imgkmeans.core.lloyd import Lloyd, check_room, rounding
+from imgkmeans.core.lloyd import Accumulator, Lloyd, check_room, move_point, rounding
 from imgkmeans.core.points import Index, Points
 from imgkmeans.core.search.codes import (
     AHEAD,
@@ -23,22 +23,21 @@ from imgkmeans.core.search.codes import (
 )
 from imgkmeans.core.search.nearest import block_size, nearest
 from imgkmeans.core.search.sketches import some_rows
-from imgkmeans.core.variants.row_sums import update_sums
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-_ORIGIN_SAMPLE = 128  # points whose mean the codes start from
-_LEAST_WORK = 1 << 24  # point-centre coordinates in a block, which codes get through quickly
+_ORIGIN_SAMPLE = 128  # points whose mean is the codes' origin
+_LEAST_WORK = 1 << 24  # points x centres x dimensions in a block; large, since codes are quick
 
 
 class Centers(NamedTuple):
-    """The centres in one step, by slot: their place in the order of the search."""
+    """The centres in one step, by slot. A slot is a centre's place in the order of the search."""
 
     rows: np.ndarray
     labels: np.ndarray
     codes: Codes
     moves: np.ndarray
-    group_moves: np.ndarray  # the longest in each
+    group_moves: np.ndarray  # the longest move in each group of centres that share a bound
 
 
 class Bounds(NamedTuple):
@@ -50,17 +49,17 @@ class Bounds(NamedTuple):
     uppers: np.ndarray
     lowers: np.ndarray  # (runs, groups, points in a run)
     error: np.floating  # of a code, as a share of its length
-    stretch: np.floating  # of distances, a little over 1
-    decay: np.floating  # of a bound in each step, for the rounding of its update
+    stretch: np.floating  # a factor a little over 1, which covers the rounding of a distance
+    decay: np.floating  # a factor a little under 1, which covers the rounding of a bound's update
 
 
 class Scratch(NamedTuple):
-    """For one run of points."""
+    """One thread's room for the candidates of a run of `RUN` points."""
 
-    points: np.ndarray  # for each candidate: a centre that bounds have not ruled out
+    points: np.ndarray  # a candidate is a point and a centre that its bounds do not rule out
     slots: np.ndarray
     distances: np.ndarray
-    own_lowers: np.ndarray  # equal to the upper bounds once they are measured in floats
+    own_lowers: np.ndarray  # lower bounds of the points' distances from their own centres
 
 
 class Elkan(Lloyd):
@@ -82,14 +81,14 @@ class Elkan(Lloyd):
         check_room(data.size * groups)
         self.data, rows = data, in_whole_lanes(given, dtype)
         weights = np.ones(data.size, dtype) if data.weights is None else data.weights[: data.size]
-        # These columns are a view for `Lloyd` to take sizes and rows from, which no kernel reads.
+        # `Lloyd` needs points only for their sizes and for refilling, so a transposed view will do.
         super().__init__(Points(rows.T[: data.dimensions], weights, data.size), centers)
 
         self.order = np.arange(len(centers), dtype=np.int32)  # the label in each slot
         self.last_rows = rows[:0]  # the centres in the last search
         self.origin = some_rows(rows, _ORIGIN_SAMPLE).mean(0, float).astype(dtype)
         codes = Codes.of(rows, self.origin)
-        # The points' bounds begin by failing, and those of the last run's spare places never do.
+        # At first every point's bounds fail. Those of the last run's padding never do.
         uppers, lowers = np.zeros(runs * RUN, dtype), lanes.aligned((runs, groups, RUN), dtype)
         uppers[: data.size], lowers[:], lowers[-1, :, data.size % RUN or RUN :] = np.inf, 0, np.inf
         shares = dtype.type(codes.error), 1 + rounding(self.centers), 1 - 2 * np.finfo(dtype).eps
@@ -100,20 +99,24 @@ class Elkan(Lloyd):
         return len(self.last_rows) > 0
 
     def reassign(self) -> None:
-        before, self.labels = self.labels, self._nearest()
-        rows, weights = self.bounds.rows, self.points.weights
-        update_sums(rows, weights, before, self.labels, self.origins, self.sums)
+        labels, rows, weights = self._nearest(), self.bounds.rows, self.points.weights
+        moved, block = np.flatnonzero(labels != self.labels), self._block_size()
+        self._in_blocks(
+            lambda at, totals: _move_rows(rows, weights, moved[at], labels, totals),
+            len(moved),
+            block,
+        )
 
     def assignment(self) -> tuple[np.ndarray, float]:
         labels, bounds = self._nearest(), self.bounds
-        # `nearest` sums in another order, and its word on a near-tie is the one that `predict` has.
+        # Near ties go to `nearest`, which sums in another order, so that `predict` agrees.
         tied = np.flatnonzero(bounds.lowers.min(1).ravel() <= bounds.uppers * bounds.stretch)
         if len(tied):
             labels[tied] = nearest(self.data.take(tied), self.centers)[0]
         return labels, self.points.total(self._errors())
 
     def _errors(self) -> np.ndarray:
-        """As of the last search."""
+        """Each point's squared distance from its centre, as of the last search."""
         rows, slots, centers = self.bounds.rows, self.bounds.slots, self.last_rows
         errors, block = np.empty(len(rows), rows.dtype), block_size(self.points, 1)
         map_blocks(lambda at: _measure(rows[at], centers, slots[at], errors[at]), len(rows), block)
@@ -140,7 +143,7 @@ class Elkan(Lloyd):
         return self.order.take(bounds.slots[: self.data.size])
 
     def _search_among(self, centers: Centers) -> Callable[..., None]:
-        """What searches a range of runs in this step."""
+        """The function that searches a range of runs in this step."""
         return _search
 
 
@@ -192,7 +195,7 @@ def list_unproven(first: Index, lowers: np.ndarray, bounds: Bounds, listed: np.n
 def tighten_all(
     first: Index, points: np.ndarray, bounds: Bounds, centers: Centers, scratch: Scratch
 ) -> None:
-    """Measure from some points' codes to their own centres'."""
+    """`tighten` the bounds of some points, by measuring between codes."""
     for at, point in enumerate(points):
         following = bounds.codes.pairs[points[min(at + AHEAD, len(points) - 1)]]
         for pair in range(0, len(following), WIDTH):
@@ -256,13 +259,13 @@ def _keep_nearer(
 
 @inline
 def reach(point: Index, bounds: Bounds) -> float:
-    """How far a centre can be from a point, and still round to less than its own."""
+    """The distance beyond which no centre can beat a point's own, even by rounding."""
     return bounds.uppers[point] * bounds.stretch
 
 
 @inline
 def at_least(distance: float, point: Index, bounds: Bounds) -> float:
-    """The least that a centre is from a point, if their codes are so far apart.
+    """A lower bound of a point's distance from a centre, given that between their codes.
 
     Each code errs by a share of its length, and their lengths differ by at most the distance.
     """
@@ -272,9 +275,23 @@ def at_least(distance: float, point: Index, bounds: Bounds) -> float:
 
 @inline
 def at_most(distance: float, point: Index, bounds: Bounds) -> float:
-    """The most that a centre is from a point, if their codes are so far apart."""
+    """An upper bound of a point's distance from a centre, given that between their codes."""
     share = bounds.error + bounds.error
     return distance * (np.float32(1) + share) + code_length(bounds.codes, point) * share
+
+
+@kernel
+def _move_rows(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    moved: np.ndarray,
+    labels: np.ndarray,
+    totals: Accumulator,
+) -> None:
+    for at, point in enumerate(moved):
+        for axis in range(0, rows.shape[1], WIDTH):
+            lanes.prefetch(rows[moved[min(at + AHEAD, len(moved) - 1)]], axis)
+        move_point(rows[point], weights, point, totals.origins.shape[1], labels[point], totals)
 
 
 @kernel

@@ -10,12 +10,13 @@ from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import without_empty_clusters
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.variants.soft import NEGLIGIBLE, least_of, shared_moments, store_share
+from imgkmeans.core.search.nearest import two_least
+from imgkmeans.core.variants.soft import NEGLIGIBLE, shared_moments, store_share
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _POWER = 3.5  # the best in Hamerly and Elkan, 2002; `_root` builds it from square roots
-_FAR = NEGLIGIBLE**0.25  # a centre's nearness, below which its powers would be subnormal
+_FAR = NEGLIGIBLE**0.25  # the least ratio of squared distances whose powers are not subnormal
 
 
 class Harmonic(Steps):
@@ -24,7 +25,7 @@ class Harmonic(Steps):
     def __init__(self, points: Points, centers: np.ndarray) -> None:
         self.points, self.centers = points, without_empty_clusters(points, centers)
         self.scale = 1 / (float(moments_of(points).variances.sum()) or 1.0)
-        # The mean overshoots by this much, which in one dimension would never settle.
+        # A full step overshoots by this factor, and in one dimension would oscillate for ever.
         self.overshoot = 1 + (_POWER - 2) / int(points.dimensions) ** 2
 
     def step(self) -> float:
@@ -43,7 +44,7 @@ class Harmonic(Steps):
 def _pulls(costs: np.ndarray, scale: float) -> None:
     """Turn squared distances d² into d^-(p+2) / (Σ d^-p)², by way of ratios that stay in range."""
     for at in range(0, costs.shape[1], WIDTH):
-        least, total = least_of(costs, at), lanes.splat(costs.dtype.type(0))
+        least, total = two_least(costs, at)[1], lanes.splat(costs.dtype.type(0))
         for place in range(at, costs.size, costs.shape[1]):
             cost = lanes.load(costs, place)
             nearness = lanes.maximum(lanes.where(cost > least, least / cost, 1), _FAR)

@@ -23,10 +23,10 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 # Added to each dispersion, as a share of an average cluster's weight, so that a coordinate that is
 # flat within a cluster does not take all of its weight.
 _FLOOR = 0.01
-_ROUNDING = 100  # a spread below this many rounding steps of the widest one is a constant's
-_BLOCK = 1 << 15
-_HALVINGS = 26  # of a coordinate's range, in search of a centre that is not a mean
-_MOST_AXES, _TRIAL_STEPS = 6, 4  # more starts, tried for longer, miss the best less often
+_ROUNDING = 100  # a coordinate is constant if it varies by fewer epsilons of the widest one
+_BLOCK = 1 << 15  # points in one thread's task
+_HALVINGS = 26  # bisections of a coordinate's range, to find a centre when the power is not 2
+_MOST_AXES, _TRIAL_STEPS = 6, 4  # starts on single coordinates, and the steps that each is given
 
 
 class _Weighting(NamedTuple):
@@ -116,7 +116,7 @@ class Minkowski(Steps):
         return np.where(masses > 0, trial, centers)
 
     def _dispersions(self, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        """Each cluster's downhill gradient at its centre, and dispersions, in standard units."""
+        """For each cluster and standardised coordinate: minus the gradient, and the dispersion."""
 
         def sum_block(block: slice) -> np.ndarray:
             sums, scratch = np.zeros((2, *centers.shape)), np.empty((2, WIDTH))

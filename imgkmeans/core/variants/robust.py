@@ -21,12 +21,14 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _EUCLIDEAN, _MANHATTAN = ("euclidean", "sqeuclidean"), ("manhattan", "cityblock")
 
-# Salt and pepper each weigh many times the next point, little of the whole, and about the same.
-_SPIKE, _MOST_IMPULSES, _UNEVEN = 8, 0.16, 4
+# The two extreme points are taken for salt-and-pepper noise if they pass three tests.
+_SPIKE = 8  # each weighs at least this many times the next point
+_MOST_IMPULSES = 0.16  # each is at most this share of all the weight
+_UNEVEN = 4  # one weighs at most this many times the other
 _CENTRAL = 0.85  # of the weight: the points nearest the middle, which a second start is made from
 _TRIAL_STEPS = 5
 
-# A pass takes time in the square of the sample, and ends closer to the best on a larger one.
+# A larger sample gives better medoids, but a pass takes time in the square of its size.
 _MEDOID_SAMPLE, _SAMPLE_FOR_FUNCTIONS, _SAMPLE_PER_MEDOID = 4096, 256, 4
 _MOST_MEDOIDS = 4096  # their distances from the sample then fill half a gigabyte
 _LEAST_GAIN = 1e-9  # of the total distance; less may be rounding, and could cycle
@@ -132,9 +134,9 @@ def medians_start(points: Points, k: int, random: np.random.Generator) -> np.nda
 
 
 def _without_impulses(points: Points, k: int) -> Points:
-    """Leave out salt and pepper: two like spikes, at the very first and last points in order.
+    """Leave out salt and pepper: two similar spikes of weight, at the two extreme points.
 
-    All on one side of a cluster, they would shift even its median, and in the end capture it.
+    A spike lies wholly on one side of its cluster, so it would drag even a median, step by step.
     """
     kept, shares = np.ones(points.size, bool), []
     for extreme in np.min, np.max:
@@ -175,7 +177,7 @@ def _find_medians(
         label = np.uint32(labels[point])
         before = remaining[label]
         remaining[label] = after = before - weights[point]
-        if (before >= 0) & (after <= 0):  # one test, which is all but always false
+        if (before >= 0) & (after <= 0):  # one test, which is almost always false
             # Where the half falls exactly between two points, the median is midway.
             medians[label] = values[point] if before > 0 else (medians[label] + values[point]) / 2
 
@@ -220,7 +222,7 @@ class Medoids(Steps):
         self.neighbors = _Neighbors(
             table, np.empty((few.size, 2), np.uint32), np.empty((few.size, 2))
         )
-        _rank_all(self.neighbors)
+        _rank(self.neighbors, 0, few.size)
 
     def step(self) -> float:
         points, rule, swaps = self.points, self.all_points, 0
@@ -264,11 +266,10 @@ def _swap_in(
             medoids[leaving] = start + entering
             for point in range(len(candidates)):
                 neighbors.table[point, leaving] = candidates[point, entering]
-                was_near = (
-                    neighbors.owners[point, 0] == leaving or neighbors.owners[point, 1] == leaving
-                )
+                owners = neighbors.owners[point]
+                was_near = owners[0] == leaving or owners[1] == leaving
                 if was_near or candidates[point, entering] < neighbors.distances[point, 1]:
-                    _rank(neighbors, point)
+                    _rank(neighbors, point, point + 1)
     return swaps
 
 
@@ -281,11 +282,8 @@ def _swap_costs(
     total, entering = 0.0, lanes.splat(0.0)
     for point in range(len(candidates)):
         candidate = lanes.convert(lanes.load(candidates, point * TILE + at), np.float64)
-        first, second, weight = (
-            neighbors.distances[point, 0],
-            neighbors.distances[point, 1],
-            weights[point],
-        )
+        first, second = neighbors.distances[point, 0], neighbors.distances[point, 1]
+        weight = weights[point]
         total += weight * first
         with_own = lanes.minimum(candidate, first)
         entering += (with_own - first) * weight
@@ -297,19 +295,15 @@ def _swap_costs(
 
 
 @kernel
-def _rank_all(neighbors: _Neighbors) -> None:
-    for point in range(len(neighbors.table)):
-        _rank(neighbors, point)
-
-
-@kernel
-def _rank(neighbors: _Neighbors, point: int) -> None:
-    first = second = np.inf
-    owner = runner_up = 0
-    for medoid, distance in enumerate(neighbors.table[point]):
-        if distance < first:
-            first, second, owner, runner_up = distance, first, medoid, owner
-        elif distance < second:
-            second, runner_up = distance, medoid
-    neighbors.distances[point, 0], neighbors.distances[point, 1] = first, second
-    neighbors.owners[point, 0], neighbors.owners[point, 1] = owner, runner_up
+def _rank(neighbors: _Neighbors, start: int, stop: int) -> None:
+    """Find the two nearest medoids of a range of points."""
+    for point in range(start, stop):
+        first = second = np.inf
+        owner = runner_up = 0
+        for medoid, distance in enumerate(neighbors.table[point]):
+            if distance < first:
+                first, second, owner, runner_up = distance, first, medoid, owner
+            elif distance < second:
+                second, runner_up = distance, medoid
+        neighbors.distances[point, 0], neighbors.distances[point, 1] = first, second
+        neighbors.owners[point, 0], neighbors.owners[point, 1] = owner, runner_up

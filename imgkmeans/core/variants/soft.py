@@ -13,6 +13,7 @@ from imgkmeans.core.lloyd import without_empty_clusters
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import moments_of
+from imgkmeans.core.search.nearest import two_least
 from imgkmeans.core.variants.powers import check_exponent, exp, raised
 from imgkmeans.forks import cached_property
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
@@ -23,7 +24,7 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 _FLOOR = 1e-6
 
 NEGLIGIBLE = 1e-20  # a smaller share counts as none, before it slows arithmetic as a subnormal
-_RUN = 256  # points whose offsets are kept at hand
+_RUN = 256  # points whose offsets from a centre are computed once, and kept in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class FuzzyRule(Rule):
 
     def block_memberships(self, points: Points, block: slice, exponent: float = 1.0) -> np.ndarray:
         shares = self.block_costs(points, block)
-        _fuzzy_memberships(shares, 1 / (self.fuzziness - 1), float(exponent))
+        _to_shares(shares, _inverse_power, 1 / (self.fuzziness - 1), float(exponent))
         return shares
 
     def objective(self, points: Points) -> float:
@@ -67,17 +68,9 @@ class Fuzzy(Steps):
         return FuzzyRule(self.centers, self.fuzziness)
 
 
-@kernel
-def _fuzzy_memberships(costs: np.ndarray, falloff: float, exponent: float) -> None:
-    """Turn squared distances into memberships to a power."""
-    for at in range(0, costs.shape[1], WIDTH):
-        least = least_of(costs, at)
-        for place in range(at, costs.size, costs.shape[1]):
-            cost = lanes.load(costs, place)
-            store_share(costs, place, raised(lanes.where(cost > least, least / cost, 1), falloff))
-        _normalize(costs, at)
-        for place in range(at, costs.size, costs.shape[1]):
-            store_share(costs, place, raised(lanes.load(costs, place), exponent))
+@inline
+def _inverse_power(cost: Lanes, least: Lanes, falloff: float) -> Lanes:
+    return raised(lanes.where(cost > least, least / cost, 1), falloff)
 
 
 class _Gaussians(NamedTuple):
@@ -119,7 +112,7 @@ class MixtureRule(Rule):
 
     def block_memberships(self, points: Points, block: slice) -> np.ndarray:
         shares = self.block_costs(points, block)
-        _softmax(shares)
+        _to_shares(shares, _likelihood, 0.5, 1.0)
         return shares
 
     def objective(self, points: Points) -> float:
@@ -128,7 +121,7 @@ class MixtureRule(Rule):
         def log_losses(block: slice) -> np.ndarray:
             costs = self.block_costs(points, block)
             least = costs.min(0).astype(float)
-            _softmax(costs)
+            _to_shares(costs, _likelihood, 0.5, 1.0)
             return (least + self._gaussians.penalties.min()) / 2 + np.log(costs.max(0))
 
         return points.total(np.concatenate(self.each_block(points, log_losses))[: points.size])
@@ -188,14 +181,25 @@ def _gaussian_cost(
     return total
 
 
+@inline
+def _likelihood(cost: Lanes, least: Lanes, falloff: float) -> Lanes:
+    return exp(lanes.where(cost > least, (least - cost) * falloff, 0))
+
+
 @kernel
-def _softmax(costs: np.ndarray) -> None:
+def _to_shares(costs: np.ndarray, affinity: Callable, falloff: float, exponent: float) -> None:
+    """Turn each point's costs into shares that sum to 1, and raise those to a power.
+
+    `affinity` weighs a cluster against the cheapest one, which keeps the numbers in range.
+    """
     for at in range(0, costs.shape[1], WIDTH):
-        least = least_of(costs, at)
+        least, total = two_least(costs, at)[1], lanes.splat(costs.dtype.type(0))
         for place in range(at, costs.size, costs.shape[1]):
-            cost = lanes.load(costs, place)
-            store_share(costs, place, exp(lanes.where(cost > least, (least - cost) * 0.5, 0)))
-        _normalize(costs, at)
+            store_share(costs, place, affinity(lanes.load(costs, place), least, falloff))
+            total += lanes.load(costs, place)
+        scale = 1 / total
+        for place in range(at, costs.size, costs.shape[1]):
+            store_share(costs, place, raised(lanes.load(costs, place) * scale, exponent))
 
 
 def shared_moments(
@@ -230,30 +234,9 @@ def shared_moments(
 
 
 @inline
-def least_of(costs: np.ndarray, at: int) -> Lanes:
-    """Sixteen points' least costs."""
-    least = lanes.load(costs, at)
-    for label in range(1, len(costs)):
-        least = lanes.minimum(lanes.load(costs, label * costs.shape[1] + at), least)
-    return least
-
-
-@inline
 def store_share(shares: np.ndarray, place: int, values: Lanes) -> None:
-    """Write sixteen shares."""
+    """Write sixteen shares, with zeros for the negligible ones."""
     lanes.store(shares, place, lanes.where(values > NEGLIGIBLE, values, 0))
-
-
-@inline
-def _normalize(shares: np.ndarray, at: int) -> None:
-    """Make sixteen points' shares sum to 1."""
-    total = lanes.load(shares, at)
-    for label in range(1, len(shares)):
-        total += lanes.load(shares, label * shares.shape[1] + at)
-    scale = 1 / total
-    for label in range(len(shares)):
-        place = label * shares.shape[1] + at
-        lanes.store(shares, place, lanes.load(shares, place) * scale)
 
 
 @kernel
@@ -265,7 +248,7 @@ def _add_moments(
     scratch: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Add to the upper triangle of the products of (1, offsets), for as many rows as `sums` has."""
+    """Add each point's weighted outer product of (1, offsets) to the upper triangle of `sums`."""
     factors, weighted = scratch[:-1], scratch[-1]
     factors[0, :] = 1
     for first in range(0, shares.shape[1], _RUN):

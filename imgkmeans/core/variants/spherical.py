@@ -61,7 +61,7 @@ class Spherical(Steps):
         labels = nearest(self.directions, self.centers)[0]
         weights, k = self.directions.weights[: len(labels)], len(self.centers)
         masses, sums = (np.bincount(labels, each, k) for each in (weights, weights * self.lengths))
-        # An empty cluster may share another's direction, and win its points by a rounding error.
+        # An empty cluster borrows its nearest neighbour's length, as rounding may give it points.
         donors, filled = np.arange(k), np.flatnonzero(masses)
         if len(filled) < k:
             donors = filled[nearest(from_rows(self.centers), self.centers[filled])[0]]

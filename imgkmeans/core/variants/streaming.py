@@ -10,9 +10,9 @@ from imgkmeans.core.sampling import WeightedSampler, coreset
 from imgkmeans.core.seeding.methods import sample_size
 from imgkmeans.errors import check_integer
 
-_BATCH, _BATCH_PER_CENTER = 4096, 16  # larger batches take fewer, dearer steps
+_BATCH, _BATCH_PER_CENTER = 4096, 16  # points; larger batches take fewer but slower steps
 
-_SAMPLE, _SAMPLE_PER_CENTER = 16384, 256  # the excess error falls as one over the sample
+_SAMPLE, _SAMPLE_PER_CENTER = 16384, 256  # a coreset twice as large has half the excess error
 
 
 class MiniBatch(Steps):

@@ -10,11 +10,11 @@ from imgkmeans.core.sampling import WeightedSampler
 from imgkmeans.core.search.nearest import inertia, nearest
 from imgkmeans.runtime import map_tasks
 
-_TRIALS = 8  # in a step, side by side
-_TRIAL_STEPS = 5  # at first; trials lengthen while they fail, since small gains show late
+_TRIALS = 8  # swaps tried in parallel in each step
+_TRIAL_STEPS = 5  # Lloyd steps after a swap; failures add more, since small gains show late
 _RELAXATION = 1.7
 _PATIENCE = 12  # steps without a gain before the search ends
-_LEAST_GAIN = 1e-4  # of the error; a smaller gain is kept but earns no more patience
+_LEAST_GAIN = 1e-4  # of the error; a smaller gain is kept, but still counts as a failure
 
 
 class RandomSwap(Steps):

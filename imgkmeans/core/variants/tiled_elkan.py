@@ -23,8 +23,9 @@ class _Scratch(NamedTuple):
 class TiledElkan(Lloyd):
     """Bounds shared by a tile of sorted points, so that distances are found in bulk.
 
-    A tile's margin for a centre is the least by which that centre is farther than a point's own. It
-    shrinks by no more than the two have moved, and only centres with no margin left are searched.
+    A tile's margin for a centre is how much farther that centre is than a point's own, at the least
+    over the tile's points. A step shrinks it by at most the two centres' moves, and only centres
+    with no margin left are searched.
     """
 
     def __init__(self, points: Points, centers: np.ndarray) -> None:
@@ -33,16 +34,12 @@ class TiledElkan(Lloyd):
 
     def _reset(self) -> None:
         super()._reset()
-        self.last_centers = self.centers.astype(float)
         self.margins = np.zeros((len(self.labels) // TILE, lanes.padded(len(self.centers))))
         self.margins[:, len(self.centers) :] = np.inf
 
     def reassign(self) -> None:
-        (k, dimensions), dtype = self.centers.shape, self.centers.dtype
-        moves = np.zeros(self.margins.shape[1])
-        moves[:k] = np.linalg.norm(self.centers - self.last_centers, axis=1)
-        self.last_centers = self.centers.astype(float)
-        shrink = 1 - rounding(self.centers)
+        dimensions, dtype = self.centers.shape[1], self.centers.dtype
+        moves, shrink = self._moves(), 1 - rounding(self.centers)
 
         def search_block(block: slice, totals: Accumulator) -> None:
             scratch = _Scratch(
@@ -57,7 +54,7 @@ class TiledElkan(Lloyd):
                 self.points, block.start, self.centers, moves, shrink, margins, scratch, totals
             )
 
-        self._in_blocks(search_block)
+        self._in_blocks(search_block, len(self.labels), self._block_size())
 
 
 @kernel

@@ -15,9 +15,9 @@ from imgkmeans.runtime.lanes import WIDTH
 _LEAST_GAIN = 1e-9  # of a point's cost; less may be rounding, and could cycle
 _ROUNDING = 1e-12  # of the points' range: how far a mean may have drifted by many moves
 _LEAST_LEFT = 1e-9  # of a cluster's weight: a point that would leave less behind is its last
-_CLOSE = 1.2  # points this near to moving get quick passes; more makes those fewer and longer
-_QUICK_PASSES = 50
-_CALL_WORK = 1 << 27  # point-centre coordinates between chances for Ctrl-C
+_CLOSE = 1.2  # a point is close to moving if that costs under this many times its staying
+_QUICK_PASSES = 50  # over the close points alone, between two passes over all
+_CALL_WORK = 1 << 27  # points x centres x dimensions in a kernel call, which defers Ctrl-C
 
 
 class _State(NamedTuple):

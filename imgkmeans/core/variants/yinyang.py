@@ -30,7 +30,7 @@ from imgkmeans.core.variants.elkan import (
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_ROUNDINGS = 8  # of squared lengths, in a distance between sketches
+_ROUNDINGS = 8  # the error allowed for in a squared length of a sketch, in epsilons
 _SPLIT_STEPS = 3  # of the power method, for the direction in which to halve some centres
 
 
@@ -41,7 +41,7 @@ class _Groups(NamedTuple):
     panels: np.ndarray
     factors: np.ndarray  # the centres' scales, times -2
     squares: np.ndarray  # their squared lengths, shrunk; infinite for a spare slot
-    shrink: np.floating  # a little under 1
+    shrink: np.floating  # a factor a little under 1, so that rounding only shortens a distance
     is_first: bool
     queue: np.ndarray  # the points whose bounds fail for one group
     members: np.ndarray  # for each of those, a bit for each candidate
@@ -49,7 +49,7 @@ class _Groups(NamedTuple):
 
 
 class Yinyang(Elkan):
-    """Without a projection, which a trial decides, the sketches are the codes themselves."""
+    """A trial decides whether to project the points. If not, their codes serve as sketches."""
 
     group_size = WIDTH
 
@@ -115,7 +115,7 @@ def _search(
 def _search_one_group(
     start: int, stop: int, bounds: Bounds, centers: Centers, scratch: Scratch, groups: _Groups
 ) -> None:
-    """Its products are with whole codes, so they also give the likeliest centre's distance."""
+    """`_search` for up to 16 centres. They are not projected, so one product gives both bounds."""
     for run in range(start, stop):
         first = np.uint64(run * RUN)
         points = scratch.points[: loosen(first, bounds, centers, scratch)]
@@ -133,7 +133,7 @@ def _search_one_group(
 def _guess(
     run: np.ndarray, lowers: np.ndarray, bounds: Bounds, nearest: np.ndarray, groups: _Groups
 ) -> None:
-    """Give a run of points their first lower bounds, and the centres with the nearest sketches."""
+    """Give a run of points their first lower bounds, and start each at its nearest sketch."""
     nearest[:] = np.inf
     for group, panel in enumerate(groups.panels):
         products(groups.points.pairs, run, panel, groups.products)

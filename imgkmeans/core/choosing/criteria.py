@@ -1,4 +1,4 @@
-"""Choosing the number of clusters, on a sample so that it stays fast."""
+"""The published criteria for the number of clusters."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,36 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.lloyd import Lloyd
-from imgkmeans.core.modes import find_modes
-from imgkmeans.core.points import TILE, Points, from_rows
-from imgkmeans.core.sampling import drop_weightless, moments_of, sample
+from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.sampling import moments_of
 from imgkmeans.core.search.nearest import block_distances, nearest
 from imgkmeans.core.seeding.splitting import split
-from imgkmeans.runtime import Progress, kernel, lanes, map_blocks
+from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-USUAL_CANDIDATES = range(1, 17)
-_SAMPLE, _SAMPLE_PER_CLUSTER = 3000, 20  # silhouettes take time in the square of the sample
-_RESTARTS = 3
-_BINS, _BINS_PER_CLUSTER = 512, 8  # that stand for an image's pixels; more change few choices
-_GUESSES_PER_CLUSTER = 6  # places to look for modes
-_MODE_COPIES = 32  # enough for every criterion to take a mode for a cluster
-_STEPS = 20
-_USUAL = 2, 4  # clusters in a grey and in a colour photo, where scores hardly differ
-_PARSIMONY = 0.012  # of an image's score, for each cluster off the usual number
+_LEAST_ERROR = 1e-10  # of the variance; any smaller error counts as this, to keep logarithms finite
 _NORMAL = 1.8692  # Anderson-Darling's critical value at a significance of 0.0001
-_THIN = 1e-3  # of the variance; points with less off their long axis lie on a line
-_LEAST_ERROR = 1e-10  # of the variance; smaller errors count alike, as none
-
 _FEWEST_TESTED = 8  # points: fewer say nothing about normality
-_HALVING_STEPS = 20
-
-
-class Choice(NamedTuple):
-    """The best number, and each candidate's score."""
-
-    k: int
-    scores: dict[int, float]
+_HALVING_STEPS = 20  # of two-means, which finds the line along which a cluster is tested
 
 
 class Candidate(NamedTuple):
@@ -53,80 +34,20 @@ class Candidate(NamedTuple):
         return cls(labels, masses, points.total(distances) / masses.sum())
 
 
-def auto_k(points: Points) -> int:
-    """How many colours or classes suit an image's weighted points."""
-    return choose_for_image(points, USUAL_CANDIDATES, "silhouette").k
-
-
-def choose_for_points(
-    points: Points, counts: Sequence[int], method: str, seed: int, progress: Progress | None = None
-) -> Choice:
-    """Choose among ascending counts by a criterion as published."""
-    from imgkmeans.core.fitting import fit
-    from imgkmeans.core.method import Method
-
-    points = sample(points, sample_size(counts), np.random.default_rng(seed))[0]
-    candidates = []
-    for k in counts:
-        centers = fit(points, k, Method.of(restarts=_RESTARTS), seed).rule.centers
-        candidates.append(Candidate.of(points, centers))
-        if progress:
-            progress(len(candidates) / (len(counts) + 1))
-    return _choose_by(points, candidates, counts, method)
-
-
-def choose_for_image(
-    points: Points,
-    counts: Sequence[int],
-    method: str,
-    seed: int = 0,
-    progress: Progress | None = None,
-) -> Choice:
-    """Choose for pixels, where blended edges are not clusters and photos have no clear gaps.
-
-    A plain silhouette would halve nearly every photo, into light and dark. Here it is multiplied
-    by the share of the variance that the clusters explain, less a little for unusual counts.
-    """
-    points = drop_weightless(points)[0]
-    bins = _flattened(_binned(points, max(_BINS, _BINS_PER_CLUSTER * counts[-1])))
-    most = max(counts[-1], USUAL_CANDIDATES[-1])
-    modes = find_modes(bins, _binned(bins, _GUESSES_PER_CLUSTER * most).rows(), most)
-    if modes is not None:
-        points = bins = from_rows(np.repeat(modes, _MODE_COPIES, axis=0), dtype=bins.columns.dtype)
-    if method != "silhouette":
-        return choose_for_points(points, counts, method, seed, progress)
-    fitted = (Lloyd(bins, split(bins, k)[0]).run(_STEPS) for k in counts)
-    candidates = [Candidate.of(bins, centers) for centers in fitted]
-    variance = moments_of(bins).variances.sum() or 1.0
-    explained = np.maximum(1 - np.array([each.error for each in candidates]) / variance, 0)
-    is_color = bins.dimensions > 1
-    if modes is None:
-        explained *= (1 - _PARSIMONY) ** np.abs(np.subtract(counts, _USUAL[is_color]))
-    # Light and dark alone explain most of any colour photo, so there the share counts twice.
-    scores = silhouettes(bins, candidates) * explained ** (1 + is_color)
-    return _choice(counts, scores, scores.argmax())
-
-
-def sample_size(counts: Sequence[int]) -> int:
-    """How many points are looked at."""
-    return max(_SAMPLE, _SAMPLE_PER_CLUSTER * counts[-1])
-
-
-def _choose_by(
+def judge(
     points: Points, candidates: list[Candidate], counts: Sequence[int], method: str
-) -> Choice:
+) -> tuple[np.ndarray, int | np.integer]:
+    """Each candidate's score by one of the registry's criteria, and the position of the best."""
     least_error = _LEAST_ERROR * moments_of(points).variances.sum() or 1.0
     if method == "elbow":
         # The elbow is where the curve, on a logarithmic scale, sags farthest below its chord.
         errors = np.array([each.error for each in candidates])
         curve = np.log(np.maximum(errors, least_error))
         chord = np.interp(counts, [counts[0], counts[-1]], curve[[0, -1]])
-        return _choice(counts, errors, (chord - curve).argmax())
+        return errors, (chord - curve).argmax()
     if method == "gmeans":
         scores = np.array([non_normality(points, each) for each in candidates])
-        return _choice(
-            counts, scores, np.argmax(scores < _NORMAL) if scores.min() < _NORMAL else -1
-        )
+        return scores, np.argmax(scores < _NORMAL) if scores.min() < _NORMAL else -1
     if method == "silhouette":
         scores = silhouettes(points, candidates)
     else:
@@ -135,37 +56,17 @@ def _choose_by(
         scores = np.array(
             [information_criterion(each, spanned, penalty, least_error) for each in candidates]
         )
-    return _choice(counts, scores, scores.argmax())
+    return scores, scores.argmax()
 
 
 def _spanned_dimensions(points: Points, least_variance: float) -> int:
-    """Constant and repeated columns add none; if they counted, every split would seem to pay."""
+    """The points' rank. If constant or repeated columns counted, every split would seem to pay."""
     offsets = points.rows() - moments_of(points).mean
     return max(int(np.linalg.matrix_rank(offsets, np.sqrt(least_variance * points.size))), 1)
 
 
-def _choice(counts: Sequence[int], scores: np.ndarray, best: int | np.integer) -> Choice:
-    return Choice(counts[int(best)], dict(zip(counts, scores.tolist(), strict=True)))
-
-
-def _binned(points: Points, count: int) -> Points:
-    """The means and weights of at most `count` bins, made by splitting."""
-    centers, ordered = split(points, count)
-    masses = ordered.masses(nearest(ordered, centers)[0], len(centers))
-    return drop_weightless(from_rows(centers, masses / masses.max()))[0]
-
-
-def _flattened(points: Points) -> Points:
-    """One coordinate if the points lie on a line, as greys stored in colour do."""
-    offsets = points.rows() - moments_of(points).mean
-    _, lengths, axes = np.linalg.svd(offsets, full_matrices=False)
-    if np.square(lengths[1:]).sum() > _THIN * lengths[0] ** 2:
-        return points
-    return from_rows(offsets @ axes[:1].T, points.weights[: points.size], points.columns.dtype)
-
-
 def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
-    """Each one's mean silhouette (Rousseeuw, 1987): near 1 if clusters are tight and far apart.
+    """Each candidate's mean silhouette (Rousseeuw, 1987): near 1 for tight, distant clusters.
 
     The lightest point counts as one observation, and the others as several.
     """

@@ -4,14 +4,14 @@ from scipy.spatial.distance import cdist
 
 import imgkmeans as ik
 from imgkmeans.core.points import TILE, from_rows
-from imgkmeans.core.search.kdtree import Tree, kd_sorted
-from imgkmeans.core.search.nearest import nearest
+from imgkmeans.core.search.kdtree import kd_sorted
+from imgkmeans.core.search.nearest import nearest, nearest_other
 from imgkmeans.core.seeding.breathing import drop_least_useful
 from imgkmeans.core.seeding.splitting import split
 
 
-@pytest.mark.parametrize("k", [1025, 4096, 9000])
-def test_thousands_of_centres_are_searched_exactly_and_ties_go_low(k):
+@pytest.mark.parametrize("k", [40, 1025, 4096, 9000])
+def test_any_number_of_centres_is_searched_exactly_and_ties_go_low(k):
     random = np.random.default_rng(k)
     centers = random.integers(0, 25, (k, 3)).astype("f4")
     rows = random.integers(-10, 60, (500, 3)).astype("f4") / 2
@@ -21,7 +21,7 @@ def test_thousands_of_centres_are_searched_exactly_and_ties_go_low(k):
     assert np.array_equal(labels, squares.argmin(1))
     assert np.array_equal(distances, squares.min(1))
     squares[np.arange(len(rows)), labels] = np.inf
-    others = Tree.of(centers, centers.dtype).nearest_other(points, labels)
+    others = nearest_other(points, centers, labels)
     np.testing.assert_equal(others, (squares.argmin(1), squares.min(1)))
 
 

@@ -17,3 +17,9 @@ def test_the_least_useful_centre_is_dropped(blobs):
     np.testing.assert_array_equal(
         drop_least_useful(from_rows(rows), centers, 1, pinned=1)[0], centers[0]
     )
+
+
+def test_of_two_close_centres_only_one_is_dropped():
+    rows = np.float32([[0, 0, 0], [1, 0, 0], [50, 0, 0], [53, 0, 0], [200, 0, 0]])
+    assert drop_least_useful(from_rows(rows), rows, 2)[:, 0].tolist() == [1, 53, 200]
+    assert drop_least_useful(from_rows(rows), rows, 4)[:, 0].size == 1

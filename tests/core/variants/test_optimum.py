@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 import imgkmeans as ik
-from imgkmeans.core.variants import branching
+from imgkmeans.core.variants import optimum
 
 
 def least_error(rows, weights, k):
@@ -39,7 +39,7 @@ def test_only_distinct_points_count_toward_the_limit(pixels):
 
 
 def test_an_unproven_result_is_never_returned(pixels, monkeypatch):
-    monkeypatch.setattr(branching, "_MOST_WORK", 1e7)
+    monkeypatch.setattr(optimum, "_MOST_WORK", 1e7)
     with pytest.raises(ik.OptionError, match="limit of work"):
         ik.kmeans(pixels[:200], 12, algorithm="exact")
 
@@ -47,7 +47,7 @@ def test_an_unproven_result_is_never_returned(pixels, monkeypatch):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
 def test_ctrl_c_stops_the_search(pixels, monkeypatch):
     ik.kmeans(pixels[:5], 2, algorithm="exact")
-    monkeypatch.setattr(branching, "_MOST_WORK", np.inf)
+    monkeypatch.setattr(optimum, "_MOST_WORK", np.inf)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
     try:
