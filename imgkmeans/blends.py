@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from imgkmeans.runtime import inline, kernel
 
-# How far blends stray from their line, as a share of its length: sideways, since colour spaces
-# bend it, and past its ends.
-_BEND, _OVERSHOOT = 0.15, 0.2
+# How far blends may lie from their line, as shares of its length: to the side, because colour
+# spaces bend the line, and beyond its ends.
+_BEND, OVERSHOOT = 0.15, 0.2
 
 _doubles = partial(np.ascontiguousarray, dtype=float)
 
@@ -33,11 +33,7 @@ def project(
 
 
 def nearest_blends(
-    colors: NDArray,
-    start: NDArray,
-    end: NDArray,
-    least: float = -_OVERSHOOT,
-    most: float = 1 + _OVERSHOOT,
+    colors: NDArray, start: NDArray, end: NDArray, least: float, most: float
 ) -> NDArray:
     """The nearest blend to each of (n, channels) colours, with `least` to `most` of `end`."""
     shares = np.empty((len(colors), 1))
@@ -75,4 +71,4 @@ def _mark_blended(
             for row in range(len(colors)):
                 if not found[row]:
                     share, squared = project(colors[row], start, end, -1.0, 2.0)
-                    found[row] = -_OVERSHOOT < share < 1 + _OVERSHOOT and squared <= reach
+                    found[row] = -OVERSHOOT < share < 1 + OVERSHOOT and squared <= reach

@@ -1,8 +1,9 @@
 """A drawing's pixels as blends of flat colours: which two each mixes, and in what shares.
 
-A pixel amid others like it is the core of a fill. Any other is a blend of two colours that have
-cores nearby, so the soft edge between black and white is not taken for the drawing's grey. Where
-no such blend fits, a line is too thin to have a core, and its strongest pixels become one.
+A pixel whose neighbours are all like it is a core: part of the inside of a fill. Any other pixel is
+a blend of two colours that have cores nearby, so the soft edge between black and white is not taken
+for a grey that the drawing has elsewhere. Where no such blend fits, there is a line too thin to
+have cores, and its purest pixels are made cores.
 """
 
 import math
@@ -19,26 +20,27 @@ from imgkmeans.imaging.filters import dilate, map_rows
 from imgkmeans.imaging.small_components import without_specks
 from imgkmeans.runtime import inline, kernel, map_blocks
 
-MOST_COLORS = 62  # a set of them is the bits of one integer
+MOST_COLORS = 62  # so that a set of labels fits in the bits of one integer
 NO_CORE = 255
 
 _RED, _GREEN, _BLUE = JPEG_LUMA
 _CHROMA = 0.3  # its weight beside luma: JPEG keeps it at half the resolution, and smears it
-_REACHES = 3, 8  # pixels, within which a core is nearby: from sharp edges to blurred ones
-_LEAST_FLAT = 0.4  # of the pixels in cores; fewer make a photo
+_REACHES = 3, 8  # pixels within which a core counts as nearby, for sharp and for blurred edges
+_LEAST_FLAT = 0.4  # the share of the pixels that must be cores; with fewer, the picture is a photo
 _BLOCK_PIXELS = 1 << 13
 
-# In 8-bit levels.
-_CALM = 14  # at most, between a core and each of its neighbours
+# In 8-bit levels. A pixel's misfit is its distance from its best blend.
+_CALM = 14  # the most that a core differs from each of its neighbours
 LEAST_MISFIT = 4  # less is rounding
 
-_NOISES = 3.0  # a misfit of so many times the noise is no longer noise
-STRONGEST = 0.8  # of the greatest misfit beside it, for a pixel to be a thin line's core
-_FAINTEST, _FULL = 0.2, 0.8  # shares of a pixel: the least and the most of a hairline
-_SPREAD, _MOST_SPREAD = 2.0, 0.3  # pixels that a border moves: if noise equals contrast; at most
-_BLUR_SPREAD = 0.04  # the same, for each pixel by which blur widens edges
-# A speck has fewer pixels than this, and its contrast times the root of their count is less than
-# this; each for a clean picture, and more per level of noise. So the dot on an i stays.
+_NOISES = 3.0  # a misfit of this many times the noise is too large to be noise
+STRONGEST = 0.8  # a thin line's core has at least this share of the greatest misfit around it
+_FAINTEST, _FULL = 0.2, 0.8  # the least and the greatest share of a pixel that a hairline covers
+# How many pixels a border may be off: if the noise equals its contrast, for each pixel by which blur
+# widens it, and at most.
+_SPREAD, _BLUR_SPREAD, _MOST_SPREAD = 2.0, 0.04, 0.3
+# A speck is both small and weak, so that the dot on an i is none. Its strength is its contrast times
+# the root of its area. Each bound is a value for a clean picture and an increase per level of noise.
 _SPECK_PIXELS, _SPECK_STRENGTH = (2, 2), (200, 30)
 
 Color = tuple[float, float, float, float]
@@ -58,7 +60,7 @@ class Unmixed(NamedTuple):
 
     pixels: NDArray[np.uint8]  # (height, width, 4)
     entries: NDArray[np.uint8]  # by label
-    colors: NDArray[np.float64]  # the same, as `_locate` gives them
+    colors: NDArray[np.float64]  # the entries in the coordinates of `_locate`
     cores: NDArray[np.uint8]  # the label of a fill's core, or else `NO_CORE`
     misfits: NDArray[np.uint8]  # the levels by which each pixel differs from its blend
     blends: Blends
@@ -83,7 +85,7 @@ class Unmixed(NamedTuple):
     def labels(self) -> NDArray[np.int32]:
         """Each pixel's main colour, but with hairlines unbroken and without specks."""
         labels = self.blends.firsts.astype(np.int32)
-        if not self.blends.shares.any():  # with hard edges, every pixel is meant
+        if not self.blends.shares.any():  # in pixel art, even a single pixel is intended
             return labels
         self.on_mixed(partial(_follow_hairlines, self.blends, (self.reach - 1) // 2, labels))
         _join_diagonals(self.blends, labels, self.mixed)
@@ -113,7 +115,7 @@ def unmix(pixels: NDArray[np.uint8], entries: NDArray[np.uint8]) -> Unmixed | No
     rims = np.flatnonzero(dilate(is_edge, 1) & ~is_edge)
     grain, width = _grain(pixels, rims[cores.take(rims) > 0]), 2 * len(edges) / (len(rims) + 1)
     found = found._replace(mixed=mixed, noise=grain, reach=int(np.clip(width + 1, *_REACHES)))
-    for turn in range(3):  # the core of one thin line may show up another beside it
+    for turn in range(3):  # explaining one thin line may reveal another beside it
         if turn:
             more = found.cores.copy()
             found.on_mixed(partial(_find_thin_cores, found, found.threshold, more))
@@ -121,7 +123,7 @@ def unmix(pixels: NDArray[np.uint8], entries: NDArray[np.uint8]) -> Unmixed | No
                 break
             found = found._replace(cores=more)
         found.on_mixed(partial(_explain, found))
-        # Edges also fit badly where a colour lacks, so the grain bounds what counts as noise.
+        # A missing colour also makes edges fit badly, so the noise may not be far above the grain.
         noise = np.clip(_median(misfits.take(edges)), grain, grain + LEAST_MISFIT)
         found = found._replace(noise=float(noise))
     contrasts = np.linalg.norm(colors[:, None] - colors, axis=2)
@@ -131,7 +133,7 @@ def unmix(pixels: NDArray[np.uint8], entries: NDArray[np.uint8]) -> Unmixed | No
 
 
 def _grain(pixels: NDArray[np.uint8], rims: NDArray[np.intp]) -> float:
-    """The usual step from a core beside an edge to the next pixel: noise that blends may hide."""
+    """The noise beside edges: the median step in green from a core there to the next pixel."""
     here, there = (pixels.take(4 * at + 1, mode="clip") for at in (rims, rims + 1))
     return _median(np.abs(here.astype(int) - there))
 
@@ -192,12 +194,8 @@ def _find_cores(found: Unmixed, words: NDArray, first: int, end: int) -> None:
     for y in range(first, end):
         above, below = max(y - 1, 0), min(y + 1, height - 1)
         for x in range(width):
-            core, word, left, right = (
-                nearest[y, x],
-                words[y, x],
-                max(x - 1, 0),
-                min(x + 1, width - 1),
-            )
+            core, word = nearest[y, x], words[y, x]
+            left, right = max(x - 1, 0), min(x + 1, width - 1)
             if not word == words[y, left] == words[y, right] == words[above, x] == words[below, x]:
                 color = _locate(found.pixels[y, x])
                 for near in (y, left), (y, right), (above, x), (below, x):
@@ -225,9 +223,9 @@ def _nearby(cores: NDArray, x: int, y: int, reach: int) -> int:
 def _best_blend(
     color: Color, colors: NDArray, firsts: int, seconds: int, favored: int, slack: float
 ) -> tuple[int, int, float, float]:
-    """A label of each set, the second one's share, and the misfit of their blend.
+    """The best blend of a label from each set: both labels, the second's share, and the misfit.
 
-    A label that is not `favored` must fit better by `slack`, or by twice that for a small share.
+    A label that is not `favored` is penalised by `slack`, rising to twice that as its share falls.
     """
     best, least = (0, 0, 0.0, 0.0), math.inf
     for first in range(len(colors)):
@@ -236,9 +234,8 @@ def _best_blend(
             if seconds >> second & 1:
                 share, squared = project(color, colors[first], colors[second], 0.0, 1.0)
                 misfit = math.sqrt(squared)
-                doubt = (~favored >> first & 1) * (1 + share) + (~favored >> second & 1) * (
-                    2 - share
-                )
+                doubt = (~favored >> first & 1) * (1 + share)
+                doubt += (~favored >> second & 1) * (2 - share)
                 if misfit + slack * doubt < least:
                     best, least = (first, second, share, misfit), misfit + slack * doubt
     return best
@@ -246,21 +243,17 @@ def _best_blend(
 
 @kernel
 def _explain(found: Unmixed, positions: NDArray) -> None:
-    """Make each pixel the best blend of the colours nearby, or of any if none is."""
+    """Make each pixel the best blend of the colours nearby, or of all colours if no core is near."""
     firsts, seconds, shares, _ = found.blends
     for position in positions:
         y, x = divmod(position, firsts.shape[1])
-        labels, beside = (
-            _nearby(found.cores, x, y, found.reach) or -1,
-            _nearby(found.cores, x, y, 1),
-        )
+        labels = _nearby(found.cores, x, y, found.reach) or -1
+        beside = _nearby(found.cores, x, y, 1)
         color, slack = _locate(found.pixels[y, x]), (1 + found.noise) / 2
         one, other, share, misfit = _best_blend(color, found.colors, labels, labels, beside, slack)
         firsts[y, x], seconds[y, x] = (other, one) if share > 0.5 else (one, other)
-        shares[y, x], found.misfits[y, x] = (
-            255 * min(share, 1 - share) + 0.5,
-            min(misfit + 0.5, 255),
-        )
+        shares[y, x] = 255 * min(share, 1 - share) + 0.5
+        found.misfits[y, x] = min(misfit + 0.5, 255)
 
 
 @kernel
@@ -286,7 +279,7 @@ def _find_thin_cores(found: Unmixed, threshold: int, cores: NDArray, positions: 
 def _follow_hairlines(blends: Blends, blur: int, labels: NDArray, positions: NDArray) -> None:
     """Give a pixel to its lesser colour if that runs through it as a faint line.
 
-    Such a line fades within `blur` pixels.
+    On at least one side of such a line, its share falls by half within `blur` pixels.
     """
     height, width = labels.shape
     for position in positions:

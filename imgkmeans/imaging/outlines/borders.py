@@ -1,8 +1,9 @@
 """The outlines of a label map as curves, each border fitted once for both of its sides.
 
-A border runs between two nodes, where three or four labels meet, or else is a loop. It is a row of
-cracks, the sides between pixels, and each crack gives one point to fit: its middle, moved by as
-much as the pixels on either side are blends.
+A border runs between two nodes, where three or four labels meet, or else is a loop. It is a chain
+of cracks, which are the sides between pixels. Each crack gives one point to fit. That is its
+middle, shifted across the crack by the shares that the two colours have in the pixels on either
+side.
 """
 
 from typing import NamedTuple
@@ -10,21 +11,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.outlines.corners import is_node, label_at, ring_point
-from imgkmeans.imaging.outlines.curves import MARGIN, Row, fit_curves, line_through, meeting_point
+from imgkmeans.imaging.outlines.curves import MARGIN, Chain, fit_curves, line_through, meeting_point
+from imgkmeans.imaging.outlines.geometry import is_node, label_at, ring_point
 from imgkmeans.imaging.outlines.rings import Outlines, Rings, join_ranges
 from imgkmeans.imaging.unmixing import Blends, share_of
 from imgkmeans.runtime import inline, kernel, map_blocks
 
-DECIMALS = 2  # of the control points, which are whole numbers of so small a step
+DECIMALS = 2  # control points are stored as whole numbers of hundredths of a pixel
 
 _BLOCK_BORDERS = 64
-_STAIR_DEPTH = 0.5  # pixels by which a crack may miss the edge that it samples
-_STAIR_SPREAD = 0.2  # and by which it typically does
-_LEAST_SOFT = 0.1  # of a border's cracks beside a blend, for its edge to count as antialiased
-_CLEARANCE = 0.3  # of the way to the next border, which a curve may go: two then do not meet
-_SHRINKING = 1 / 32  # of a loop's length, which its curve may stray: a lone pixel stays visible
-_NODE_CRACKS = 4  # of each border, whose lines place a node
+# A hard edge is a staircase. Its cracks miss the true edge by so many pixels at most, and usually.
+_STAIR_DEPTH, _STAIR_SPREAD = 0.5, 0.2
+_LEAST_SOFT = 0.1  # the share of a border's cracks that lie beside a blend, if it is antialiased
+_CLEARANCE = 0.3  # a curve may go this share of the way to the next border, so that two never meet
+_SHRINKING = 1 / 32  # a loop's curve may stray by this share of its length, so a lone pixel shows
+_NODE_CRACKS = 4  # a node is placed by lines through this many cracks of each of its borders
 _NOWHERE = np.empty((0, 0), np.uint8)
 _HARD = Blends(_NOWHERE, _NOWHERE, _NOWHERE, np.empty((0, 0)))
 
@@ -39,7 +40,7 @@ class Crack(NamedTuple):
 
 
 class Curves(NamedTuple):
-    """The borders' control points, and the arcs: each border as a part of one ring."""
+    """The borders' control points. Rings consist of arcs, each a border in either direction."""
 
     outlines: Outlines
     points: NDArray[np.int32]
@@ -80,7 +81,7 @@ def fit_borders(
     def fit_block(block: slice) -> tuple[NDArray, NDArray]:
         lengths = arcs[block, 4].astype(np.int64)
         out, sizes = np.empty(3 * (lengths + 2).sum(), complex), np.empty_like(lengths)
-        _fit(labels, blends, arcs[block], float(tolerance), Row.empty(lengths.max()), out, sizes)
+        _fit(labels, blends, arcs[block], float(tolerance), Chain.empty(lengths.max()), out, sizes)
         return np.rint(out[: sizes.sum()].view(float) * 10**DECIMALS).astype(np.int32), sizes
 
     nothing = np.empty(0, np.int32), np.zeros(1, np.int64)
@@ -92,7 +93,7 @@ def fit_borders(
 
 @inline
 def _beside(crack: Crack, steps: int) -> tuple[int, int]:
-    """The pixel on a crack's right, or so many further; -1 gives the one on its left."""
+    """The pixel so many steps to a crack's right: 0 is just right of it, and -1 just left."""
     x, y, dx, dy = crack
     return x + (dx - dy - 1 >> 1) - steps * dy, y + (dy + dx - 1 >> 1) + steps * dx
 
@@ -105,7 +106,7 @@ def _label_beside(labels: NDArray, crack: Crack, steps: int) -> int:
 
 @inline
 def _next_crack(labels: NDArray, crack: Crack) -> Crack:
-    """How a border goes on, where there is no node."""
+    """The crack that continues a border, where there is no node."""
     x, y, dx, dy = crack
     ahead, own = Crack(x + dx, y + dy, dx, dy), _label_beside(labels, crack, 0)
     if _label_beside(labels, ahead, 0) != own:
@@ -150,7 +151,7 @@ def _fit(
     blends: Blends,
     arcs: NDArray,
     tolerance: float,
-    row: Row,
+    chain: Chain,
     out: NDArray,
     sizes: NDArray,
 ) -> None:
@@ -159,43 +160,42 @@ def _fit(
         crack = start = Crack(np.int64(x), np.int64(y), np.int64(dx), np.int64(dy))  # type: ignore[arg-type]
         first, soft = MARGIN + 1 - is_loop, 0
         if not is_loop:
-            row.points[MARGIN] = _place_node(labels, blends, crack.x, crack.y)
+            chain.points[MARGIN] = _place_node(labels, blends, crack.x, crack.y)
         for at in range(first, first + length):
-            row.points[at], is_soft = _place_crack(labels, blends, crack)
+            chain.points[at], is_soft = _place_crack(labels, blends, crack)
             soft, crack = soft + is_soft, _next_crack(labels, crack)
         if not is_loop:
-            row.points[first + length] = _place_node(labels, blends, crack.x, crack.y)
-        row.limits[MARGIN : first + length + 1] = tolerance + _STAIR_DEPTH
+            chain.points[first + length] = _place_node(labels, blends, crack.x, crack.y)
+        chain.limits[MARGIN : first + length + 1] = tolerance + _STAIR_DEPTH
         spread, count = _STAIR_SPREAD, length + 2 - is_loop
         if other < 0:  # along the image's edge
-            row.points[MARGIN + 1], count = row.points[first + length], 2
+            chain.points[MARGIN + 1], count = chain.points[first + length], 2
         elif soft > _LEAST_SOFT * length:
             spread = blends.spreads[own, other]
-            row.limits[first : first + length] = tolerance + spread
+            chain.limits[first : first + length] = tolerance + spread
         else:
             cracks = slice(first, first + length)
             is_closed = crack.x == x and crack.y == y
             most = min(tolerance + _STAIR_DEPTH, _SHRINKING * length if is_closed else np.inf)
-            _limit(labels, start, most, row.points[cracks], row.limits[cracks])
-        sizes[number] = fit_curves(row, count, is_loop > 0, spread, tolerance, out)
+            _limit(labels, start, most, chain.points[cracks], chain.limits[cracks])
+        sizes[number] = fit_curves(chain, count, is_loop > 0, spread, tolerance, out)
         out = out[sizes[number] :]
 
 
 @kernel
 def _limit(labels: NDArray, crack: Crack, most: float, points: NDArray, limits: NDArray) -> None:
-    """Find how far a curve may pass from each crack, lest it cross the next on either side.
+    """Find how far a curve may pass from each crack without crossing a border on either side.
 
-    Cracks that soon follow on the same border do not count, so that a bump can be smoothed away.
+    Nearby cracks of the same border do not count, so that a bump can be smoothed away.
     """
     soon = min(int(4 * most), len(points) // 4)
     for at in range(len(points)):
         limits[at] = most
         for side in 0, -1:
             label, sign, steps = _label_beside(labels, crack, side), 2 * side + 1, 1
-            while (
-                _CLEARANCE * steps < most
-                and _label_beside(labels, crack, side + sign * steps) == label
-            ):
+            while _CLEARANCE * steps < most:
+                if _label_beside(labels, crack, side + sign * steps) != label:
+                    break
                 steps += 1
             met, is_soon = points[at] + sign * steps * complex(-crack.dy, crack.dx), False
             for point in points[max(at - soon, 0) : at + soon + 1]:
@@ -207,7 +207,7 @@ def _limit(labels: NDArray, crack: Crack, most: float, points: NDArray, limits: 
 
 @kernel
 def _place_crack(labels: NDArray, blends: Blends, crack: Crack) -> tuple[complex, bool]:
-    """Where the border crosses a crack's normal, and whether any blend had a say in that."""
+    """Where the border crosses a crack's normal, and whether blends moved it from the middle."""
     middle = complex(crack.x + crack.dx / 2, crack.y + crack.dy / 2)
     own, other = _label_beside(labels, crack, 0), _label_beside(labels, crack, -1)
     if len(blends.shares) == 0 or min(own, other) < 0:
@@ -223,11 +223,11 @@ def _place_crack(labels: NDArray, blends: Blends, crack: Crack) -> tuple[complex
 
 @inline
 def _intrusion(labels: NDArray, blends: Blends, crack: Crack, label: int) -> tuple[float, bool]:
-    """How far a label reaches into the pixel on a crack's right, and whether it ends there."""
+    """How far a label reaches into the pixel on a crack's right; whether that is a fill's edge."""
     share = share_of(blends, _beside(crack, 0), label)
     if _label_beside(labels, crack, 1) != label:
         return share, share <= 0.5
-    # A line one pixel wide lies toward the side into which it spills, and leaves the other free.
+    # The pixel is part of a thin line. That lies toward the side whose neighbour has more of it.
     own = _label_beside(labels, crack, 0)
     near, far = share_of(blends, _beside(crack, -1), own), share_of(blends, _beside(crack, 1), own)
     return share * (far + 0.01) / (near + far + 0.02), False
@@ -247,7 +247,7 @@ def _place_node(labels: NDArray, blends: Blends, x: int, y: int) -> complex:
             far, is_blended = _place_crack(labels, blends, crack)
             is_soft, crack = is_soft or is_blended, _next_crack(labels, crack)
             is_short = is_node(labels, crack.x, crack.y)
-            if step == 0 or (step == 1 and not is_short):  # the first is the least sure
+            if step == 0 or (step == 1 and not is_short):  # the first crack is the least exact
                 near = far
             if is_short:
                 room = 0.0  # or a shape of a pixel or two might collapse

@@ -5,7 +5,6 @@ repeat its first point. Shells have a positive signed area and holes a negative 
 has a point wherever three labels meet, so that neighbours list the same points along a border.
 """
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.components import Components, find_components, run_at
-from imgkmeans.imaging.outlines.corners import label_at, ring_point
+from imgkmeans.imaging.outlines.geometry import label_at, ring_point
 from imgkmeans.imaging.outlines.simplifying import simplify_rings
 from imgkmeans.runtime import kernel
 
@@ -55,7 +54,7 @@ class Rings(NamedTuple):
         return [self.points[start:stop] for start, stop in pairwise(starts.tolist())]
 
     def densified(self, step: float) -> "Rings":
-        """With each side cut into equal parts, none over `step`, the same from either direction."""
+        """Cut each side into equal parts of at most `step`. Both rings of a border agree."""
         parts = np.ceil(np.abs(np.diff(self.points, axis=0)).max(1) / step).astype(np.int64)
         parts = np.append(parts, 1)
         parts[self.starts[1:] - 1] = 1  # no side leads from one ring to the next
@@ -84,16 +83,13 @@ class Outlines(NamedTuple):
         _gather(self.points, self.starts, rings, points)
         return Rings(points, starts, shells)
 
-    def blocks(self, points: int, polygons: NDArray | None = None) -> Iterator[NDArray[np.intp]]:
+    def blocks(self, points: int, polygons: NDArray | None = None) -> list[NDArray[np.intp]]:
         """Split all polygons, or the given ones, into groups of about so many points."""
-        count = len(self.labels if polygons is None else polygons)
-        filled, block = 0, 1 + points // 4
-        while filled < count:  # a polygon has four points or more, so `block` of them are enough
-            span = np.arange(filled, min(filled + block, count))
-            group = span if polygons is None else polygons[span]
-            group = group[: _count_within(self.starts, self.order, self.shells, group, points)]
-            filled += len(group)
-            yield group
+        polygons = np.arange(len(self.labels)) if polygons is None else polygons
+        totals = np.append(0, np.cumsum(np.diff(self.starts)[self.order] + 1))
+        sizes = np.diff(totals[self.shells])[polygons]
+        groups = (np.cumsum(sizes) - sizes) // points
+        return np.split(polygons, 1 + np.flatnonzero(np.diff(groups))) if len(polygons) else []
 
     def polygons(self) -> list[Polygon]:
         """Each polygon on its own."""
@@ -113,7 +109,8 @@ def trace_outlines(
     labels = np.ascontiguousarray(labels, np.int32)
     components = components or find_components(labels)
     runs = len(components.owners)
-    # A run's side has two ends, each in at most three rings. What stays unused takes no memory.
+    # Points lie at the two ends of a run's left side, each in at most three rings. The part of this
+    # bound that stays unused is never touched, and so takes no memory.
     points = np.empty((6 * (runs + len(labels)), 2), np.int32)
     starts, owners = np.zeros(runs + 1, np.int64), np.empty(runs, np.int32)
     traced, count = np.zeros(runs, bool), 0
@@ -145,19 +142,6 @@ def _gather(points: NDArray, starts: NDArray, rings: NDArray, out: NDArray) -> N
 
 
 @kernel
-def _count_within(
-    starts: NDArray, order: NDArray, shells: NDArray, polygons: NDArray, points: int
-) -> int:
-    """How many of the polygons it takes to reach a number of points."""
-    for count, polygon in enumerate(polygons):
-        for ring in order[shells[polygon] : shells[polygon + 1]]:
-            points -= starts[ring + 1] - starts[ring] + 1
-        if points <= 0:
-            return count + 1
-    return len(polygons)
-
-
-@kernel
 def _trace(
     labels: NDArray,
     components: Components,
@@ -169,7 +153,10 @@ def _trace(
     owners: NDArray,
     count: int,
 ) -> int:
-    """Walk the ring up each run's left side, with the component on the right; return the count."""
+    """Trace each ring that passes the left end of one of these runs; return the count of rings.
+
+    The walk starts upward, and keeps the component on its right.
+    """
     width, end = labels.shape[1], starts[count]
     for run in range(first_run, last_run):
         owner = components.owners[run]

@@ -1,6 +1,7 @@
 """Douglas-Peucker simplification of the rings of a label map, without gaps or crossings.
 
-Decisions go into a map of pixel corners, which both sides of a border read.
+Whether a point stays is noted in a map of all pixel corners. The rings on both sides of a border
+read that map, so they keep the same points.
 
 References
 ----------
@@ -14,7 +15,7 @@ algorithm", Cartography and Geographic Information Science 26(1), 1999.
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.imaging.outlines.corners import is_node, ring_point
+from imgkmeans.imaging.outlines.geometry import from_segment, is_node, ring_point
 from imgkmeans.runtime import inline, kernel
 
 _BLOCK_RINGS = 1 << 16
@@ -76,20 +77,14 @@ def _simplify(points: NDArray, starts: NDArray, tolerance: float, states: NDArra
 @inline
 def _farthest(ring: NDArray, first: int, last: int) -> tuple[int, float]:
     """The point between two that is farthest from their segment, and its squared distance."""
-    (x0, y0), (x1, y1) = ring_point(ring, first), ring_point(ring, last)
-    dx, dy = float(x1 - x0), float(y1 - y0)
-    length = max(dx * dx + dy * dy, 1.0)  # squared, and the factor on every distance below
+    start, end = complex(*ring_point(ring, first)), complex(*ring_point(ring, last))
     farthest, most = first, -1.0
     for index in range(first + 1, last):
-        x, y = ring_point(ring, index)
-        along, across = (x - x0) * dx + (y - y0) * dy, (x - x0) * dy - (y - y0) * dx
-        distance = across**2 + max(-along, along - length, 0.0) ** 2
-        if dx == dy == 0:
-            distance = float((x - x0) ** 2 + (y - y0) ** 2)
+        squared = from_segment(complex(*ring_point(ring, index)), start, end)
         # Among equals the middle one wins, or a long staircase would take quadratic time.
-        if distance > most or (distance == most and 2 * index <= first + last):
-            farthest, most = index, distance
-    return farthest, most / length
+        if squared > most or (squared == most and 2 * index <= first + last):
+            farthest, most = index, squared
+    return farthest, most
 
 
 @inline
@@ -108,7 +103,10 @@ def _take_shortcut(ring: NDArray, first: int, last: int, states: NDArray) -> boo
 
 @inline
 def _sweeps_nothing(ring: NDArray, first: int, last: int, states: NDArray) -> bool:
-    """Look from each pixel corner along the border to the shortcut, across its longer axis."""
+    """Whether no point of any ring lies between a stretch of border and its shortcut.
+
+    The area between them is scanned line by line, across the shortcut's longer axis.
+    """
     start, end = ring_point(ring, first), ring_point(ring, last)
     along = int(abs(end[1] - start[1]) > abs(end[0] - start[0]))
     across = 1 - along
@@ -129,7 +127,7 @@ def _sweeps_nothing(ring: NDArray, first: int, last: int, states: NDArray) -> bo
 
 @inline
 def _next_kept(ring: NDArray, index: int, states: NDArray) -> int:
-    """The first kept point from an index on, or the end of the second lap."""
+    """The first kept point from an index on, or twice the ring's length if there is none."""
     while index < 2 * len(ring) and _state(ring, index, states) != _KEPT:
         index += 1
     return index

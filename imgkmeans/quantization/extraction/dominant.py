@@ -1,4 +1,4 @@
-"""The dominant colours of images: a palette to show, as against one to draw the image with."""
+"""The dominant colours of images: a palette to show to people, not one to redraw the image with."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -29,19 +29,19 @@ from imgkmeans.quantization.pipeline import summarize_tile
 from imgkmeans.quantization.prepared import Preparation, PreparedTile
 from imgkmeans.quantization.scoring.difference import ciede2000
 
-_DECODED_PIXELS = 100_000  # a JPEG is decoded at a scale that leaves as many
-_IGNORED_WITHIN = 2.0  # CIEDE2000: takes in the noise that JPEG leaves on a plain background
+_DECODED_PIXELS = 100_000  # a JPEG is decoded at the smallest scale that leaves this many
+_IGNORED_WITHIN = 2.0  # in CIEDE2000, enough to cover JPEG's noise on a plain background
 
 
 def visible_colors(
     image: ImageLike, params: FitParameters, ignored: np.ndarray, reading: ReadOptions
 ) -> Histogram:
-    """An image's colours without alpha, weighed by how much of each shows, less the ignored."""
+    """An image's colours without alpha, weighted by their opacity, and without the ignored."""
     with opened(image) if hasattr(image, "read") else nullcontext(image) as rereadable:
         source = load_reduced(rereadable, _DECODED_PIXELS, **reading)
         histogram, has_strokes = _solid_colors(source, params)
         may_be_reduced = source.metadata.format == "jpeg" and is_file(image)
-        if has_strokes and may_be_reduced:  # which leaves thin strokes pale
+        if has_strokes and may_be_reduced:  # a reduced scale leaves thin strokes pale
             histogram, _ = _solid_colors(load(rereadable, **reading), params)
     for color in ignored[:, :3]:
         differences = ciede2000(histogram.colors[:, :3], np.repeat([color], len(histogram), axis=0))
@@ -85,7 +85,7 @@ def _real_colors(histogram: Histogram, params: FitParameters, style: Style) -> n
     kept = required_entries(histogram.take(np.zeros(1, np.intp)), params)[0]
     room = min(params.colors - len(kept), MOST_PICKS)
     if room < 0:
-        return _centers(histogram, params)  # which says that the colours to keep do not fit
+        return _centers(histogram, params)  # this raises the error about too many to keep
     if is_graphic(histogram) and len(all_of := distinct(kept, histogram.colors)) <= params.colors:
         return all_of
     picks = distinct(kept, pick_colors(histogram, kept, room, style, params.automatic))

@@ -1,8 +1,8 @@
 """Picking the few colours by which a person would describe a picture.
 
-Mean shift carries candidates to where colours are densest, so that each is a colour of the picture
-and not a mean of unlike ones. They are then taken in turn by how much of the picture each stands
-for that no earlier pick does, as in Chiu's subtractive clustering (1994).
+Mean shift moves candidates to where colours are densest, so that each is a colour of the picture
+and not a mean of unlike ones. They are then picked one by one, each time the one that represents
+most of what no earlier pick does, as in Chiu's subtractive clustering (1994).
 """
 
 from collections.abc import Iterator
@@ -18,19 +18,21 @@ from imgkmeans.quantization.fitting.flat_colors import is_graphic
 from imgkmeans.quantization.fitting.histogram import Histogram
 from imgkmeans.quantization.options import Style
 
-MOST_PICKS = 16  # more colours lie so close that k-means's means are real ones
+MOST_PICKS = 16  # with more colours, clusters are so small that their means are real colours too
 
 # Distances in Oklab, where black and white are 1 apart.
 _BANDWIDTH = 0.04
-_PICTURE_BINS = 0.05  # in which the picture is summed up, to judge what a pick stands for
-_SNAP = 0.02  # from a peak to the commonest colour there
-_HALVED_CHROMA = 0.3  # counts half in distances: two strong reds are alike, a beige and a grey less
-_CLEAR_HUE, _SAME_HUE = 0.1, 0.35  # a chroma, and an angle in radians
+_PICTURE_BINS = 0.05  # the picture is pooled in bins this wide, to judge what a pick represents
+_SNAP = 0.02  # a peak is replaced by the commonest colour within about this distance
+# At this chroma, differences count half: two strong reds look more alike than a beige and a grey.
+_HALVED_CHROMA = 0.3
+_CLEAR_HUE = 0.1  # the chroma from which a colour has a definite hue
+_SAME_HUE = 0.35  # radians
 
 _STEPS = 2  # of mean shift: enough to reach a ridge of shading, too few to slide along it
-_LEAST_HEIGHT = 0.0007  # of the weight; a fainter peak is a speck, and is picked last
+_LEAST_HEIGHT = 0.0007  # a peak with a smaller share of the weight is a speck, and is picked last
 _HEIGHT_POWER = 0.15  # more keeps picks on the very peaks, less spreads them evenly
-_LEAST_GAIN = 0.04  # of the picture, for one more colour if their number is automatic
+_LEAST_GAIN = 0.04  # with an automatic count, a further colour must represent this share more
 
 
 class _Taste(NamedTuple):
@@ -38,10 +40,10 @@ class _Taste(NamedTuple):
 
     area_power: float  # below 1, small things count for more than their area
     chroma_appeal: float  # how much more the strongest colours count than a grey
-    strong_chroma: float  # has half of that appeal
+    strong_chroma: float  # the chroma that gets half of that appeal
     chroma_power: float  # more picks the strongest of like colours, less the most typical
     lightness_scale: float  # below 1, shades of one hue count as more alike
-    reach: float  # how far a pick stands for other colours
+    reach: float  # the distance within which a pick represents other colours
     hue_penalty: float  # from 0 to 1, for a hue that an earlier pick has
     largest_first: bool
 
@@ -50,7 +52,7 @@ _TASTES = {
     "dominant": _Taste(0.5, 5.0, 0.1, 0.15, 0.4, 0.065, 0.0, largest_first=True),
     "vivid": _Taste(0.4, 300.0, 0.25, 0.7, 0.22, 0.055, 0.7, largest_first=False),
 }
-# A graphic's white and black were chosen as much as its other colours.
+# In a graphic, white and black are as deliberate as the other colours, so chroma counts for less.
 _GRAPHIC_TASTES = _TASTES | {
     "dominant": _TASTES["dominant"]._replace(
         area_power=0.7, chroma_appeal=1.5, lightness_scale=0.6, reach=0.12
@@ -68,7 +70,7 @@ def pick_colors(
     if is_graphic(histogram):
         turns = _in_turn(points.rows(), weights, points, earlier.T, _GRAPHIC_TASTES[style], 0)
         return histogram.colors[list(islice(turns, count))]
-    # Climbing where strong colours weigh more keeps a small red thing from sliding into its shadow.
+    # Strong colours get more weight, or mean shift would move a small red thing into its shadow.
     density = Density(from_columns(oklab, weights * _appeal(oklab.T, taste)), _BANDWIDTH)
     peaks, heights, _ = density.climb(density.seeds.rows(), _STEPS)
     heights /= _appeal(peaks, taste)
@@ -86,7 +88,7 @@ def _in_turn(
     taste: _Taste,
     least_gain: float,
 ) -> Iterator[int]:
-    """The candidates' positions, each time of the one that adds most to the picks before it."""
+    """Yield the number of the candidate that adds most to the earlier picks, again and again."""
     colors, areas = picture.rows(), picture.weights[: picture.size]
     covers = _likeness(candidates, colors, taste)
     covered = _likeness(earlier, colors, taste).max(0, initial=0)
@@ -129,12 +131,13 @@ def _repetition(picks: np.ndarray, candidates: np.ndarray, taste: _Taste) -> np.
 
 
 def _as_judged(colors: np.ndarray, taste: _Taste) -> np.ndarray:
+    """Coordinates, a row for each axis, in which a distance of 1 is the style's reach."""
     lightness, a, b = colors.T
     scale = 1 / (1 + np.hypot(a, b) / _HALVED_CHROMA)
     return np.array([lightness * taste.lightness_scale, a * scale, b * scale]) / taste.reach
 
 
 def _commonest_near(peak: np.ndarray, oklab: np.ndarray, weights: np.ndarray) -> int:
-    """A graphic's fill comes back exactly, and a photo gives one of its pixels."""
+    """The number of a common colour near a peak, so that a fill comes back exactly."""
     distances = np.square(oklab - peak[:, None]).sum(0)
     return int((weights / np.square(np.square(1 + distances / _SNAP**2))).argmax())

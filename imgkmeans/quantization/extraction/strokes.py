@@ -1,7 +1,8 @@
 """The inks of thin lettering and lines on a plain ground, of which no pixel may be pure.
 
-Soft edges and JPEG spread an ink over its neighbours, but keep its sum. So a block's mean offset
-from the ground points toward the ink, and its luma, which JPEG keeps sharp, tells how far that is.
+Soft edges and JPEG spread an ink over the pixels around it, but keep its total. So the mean of a
+block differs from the ground colour in the direction of the ink. How far the ink lies in that
+direction is read from luma, which JPEG keeps sharp.
 """
 
 from typing import NamedTuple
@@ -19,25 +20,25 @@ from imgkmeans.quantization.fitting.histogram import Histogram
 from imgkmeans.quantization.keys import keys_of
 
 _BLOCK = 8  # pixels across: wide enough to hold a stroke's smear, and seldom two inks
-_MOST_BLOCKS = 1500  # with marks, of which the rest are a sample
-_LEAST_GROUND = 0.55  # of the image
+_MOST_BLOCKS = 1500  # if more blocks have marks, a sample of them is used
+_LEAST_GROUND = 0.55  # the share of the image that has the ground's colour
 
-# Marks of noise, in the colours taken for a graphic's lines.
-_LEAST_EXACT = 0.04  # of their weight in pixels of exactly those colours
-_MOST_ALIKE = 0.6  # of them with another one close by
+# The colours that a histogram gives for lines are only noise if under `_LEAST_EXACT` of their weight
+# has exactly those colours, or if over `_MOST_ALIKE` of them are close to another of them.
+_LEAST_EXACT, _MOST_ALIKE = 0.04, 0.6
 
 # Distances in sRGB, from 0 to 1.
 _NOISE = 0.06
 _SAME_INK = 0.2
 
 _SAME_DIRECTION = 0.17  # radians
-_PLATEAU = 0.87  # of a stroke's strongest pixel: if many come so close, the excess is ringing
-_PUREST = 0.8  # the quantile of an ink's blocks that holds it whole
-_LEAST_LUMA = 0.15  # of an offset's length, for luma to measure it
+_PLATEAU = 0.87  # if many pixels have this share of the strongest one's ink, its excess is ringing
+_PUREST = 0.8  # the quantile of an ink's blocks at which their strongest pixels are pure ink
+_LEAST_LUMA = 0.15  # the share of luma in an ink's direction, for luma to measure its strength
 
 # Shares of the blocks with marks.
-_LEAST_INK = 0.03
-_MOST_STRAYS = 0.1  # that strokes and fills do not explain; more is a photo or a gradient
+_LEAST_INK = 0.03  # for one ink
+_MOST_STRAYS = 0.1  # if inks and fills leave more unexplained, it is a photo or a gradient
 
 
 class _Marks(NamedTuple):
@@ -60,16 +61,13 @@ def are_clean(solids: Histogram, histogram: Histogram) -> bool:
 
 
 def fills_and_inks(pixels: np.ndarray, histogram: Histogram) -> Histogram | None:
-    """The few colours of opaque pixels (height, width, channels), if they are such a drawing."""
+    """The few colours of opaque pixels (height, width, channels); None if they are no drawing."""
     fills = solid_fills(histogram)
     if not len(fills):
         return None
     flat, colors = (to_depth(each.colors[:, :3], np.float32) for each in (fills, histogram))
-    ground, solids, offsets = (
-        flat[0],
-        flat - flat[0],
-        from_rows(colors - flat[0], histogram.weights),
-    )
+    ground = flat[0]
+    solids, offsets = flat - ground, from_rows(colors - ground, histogram.weights)
     is_ground = nearest(offsets, solids[:1])[1] < _SAME_INK**2
     if offsets.total(is_ground) < _LEAST_GROUND * histogram.weights.sum():
         return None
@@ -94,6 +92,7 @@ def fills_and_inks(pixels: np.ndarray, histogram: Histogram) -> Histogram | None
 
 
 def _find_marks(pixels: np.ndarray, ground: np.ndarray) -> _Marks:
+    """A sample of the blocks that differ from the ground by more than noise."""
     down, across, channels = pixels.shape[0] // _BLOCK, pixels.shape[1] // _BLOCK, pixels.shape[2]
     whole = pixels[: down * _BLOCK, : across * _BLOCK]
     rows = whole.reshape(down, _BLOCK, across * _BLOCK * channels)

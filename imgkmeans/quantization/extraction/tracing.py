@@ -32,16 +32,17 @@ from imgkmeans.quantization.prepared import PreparedTile
 
 _CLEAR = np.zeros((1, 4), np.uint8)
 _ROUNDS = 3  # of adding the colours that were missed
-_LEAST_EXPLAINED = 0.9  # of the pixels; fewer make a photo
-_ALL_EXPLAINED = 0.98  # for a drawing's own colours to stand in for more that were asked for
+_LEAST_EXPLAINED = 0.9  # the share of the pixels that blends explain in a drawing, but not a photo
+_ALL_EXPLAINED = 0.98  # the same, for a drawing's own colours to replace a larger count asked for
 _SAMPLES = 1 << 14  # pixels that a fill's colour is taken from
-_LEAST_LINE = 4  # pixels of a line that brings its own colour, and as many more per level of noise
-# Two colours are one if they differ by so many times the noise, and a single pixel's by this more.
+_LEAST_LINE = 4  # pixels for a line to get its own colour, and as many more per level of noise
+# Two colours are the same if they differ by less than `_SAME_NOISES` times the noise. The colour of
+# a small area is less sure: `_TINT_NOISES` times the noise, over the root of its pixels, is added.
 _SAME_NOISES, _TINT_NOISES = 2.0, 10.0
-_BEND = 0.05  # of the distance between two colours: how far from their line their blends lie
+_BEND = 0.05  # how far blends lie from the line between two colours, as a share of its length
 _POSTER_COLORS = 12  # for a photo, if no count was given
-_POSTER_SPECK = 1e-4  # of that photo: smaller shapes are merged into their neighbours
-_POSTER_CONTRAST = 60  # levels: unless they stand out by so much, or by more if they are smaller
+_POSTER_SPECK = 1e-4  # shapes under this share of that photo are merged into their neighbours
+_POSTER_CONTRAST = 60  # levels by which such a shape must stand out to stay; a smaller needs more
 
 
 class Traced(NamedTuple):
@@ -87,9 +88,8 @@ def _are_nearest(
 ) -> bool:
     """Whether opaque pixels have their nearest entries, and were neither dithered nor edited."""
     words, indices = pixels.view(np.uint32).reshape(-1), result.indices.reshape(-1)
-    runs = np.flatnonzero(
-        np.append(True, (words[1:] != words[:-1]) | (indices[1:] != indices[:-1]))
-    )
+    changes = (words[1:] != words[:-1]) | (indices[1:] != indices[:-1])
+    runs = np.flatnonzero(np.append(True, changes))
     runs = runs[pixels.reshape(-1, 4)[runs, 3] == 255]
     colors = tile.pixels.reshape(len(words), -1)[runs]
     return np.array_equal(Mapper(result.entries, params.space).indices(colors), indices[runs])
@@ -121,9 +121,9 @@ def _after_clear(entries: np.ndarray) -> np.ndarray:
 
 
 def _completed(pixels: np.ndarray, entries: np.ndarray) -> Unmixed | None:
-    """Unmix with these colours, and again with better ones.
+    """Unmix with these colours, then add those that were missed and unmix again.
 
-    A histogram does not show a small fill among noise, but the pixels that stay unexplained do.
+    A small fill is lost in a noisy histogram, but shows up as pixels that stay unexplained.
     """
     if not (found := unmix(pixels, _after_clear(entries))):
         return None
@@ -138,38 +138,32 @@ def _completed(pixels: np.ndarray, entries: np.ndarray) -> Unmixed | None:
 
 
 def _denoised(found: Unmixed) -> np.ndarray:
-    """The entries at the middle of their fills, less those that are another's noise."""
+    """Move each entry to its fill's median, and drop those within the noise of a commoner one."""
     sample = np.s_[:: found.cores.size // _SAMPLES | 1]
     cores, pixels = found.cores.reshape(-1)[sample], found.pixels.reshape(-1, 4)[sample]
     sizes, entries = np.bincount(cores, minlength=len(found.entries)), _CLEAR
     for label in 1 + np.argsort(-sizes[1 : len(found.entries)], kind="stable"):
         color = found.entries[label]
         if sizes[label] > _LEAST_LINE * (1 + found.noise):
-            middle = _middle(pixels[cores == label])
-            color = (
-                middle
-                if LEAST_MISFIT < _gaps(color, middle) < 2 * _reach(found.noise, math.inf)
-                else color
-            )
+            middle = _median(pixels[cores == label])
+            if LEAST_MISFIT < _gaps(color, middle) < 2 * _reach(found.noise, math.inf):
+                color = middle
         entries = _with_new(entries, color, found.noise, math.inf)
     return entries
 
 
 def _with_fills(entries: np.ndarray, found: Unmixed) -> np.ndarray:
-    """Add the colour of each calm area that differs from its entry, if only in hue."""
+    """Add the colour of each area of cores that differs from its entry, even if only in hue."""
     at, pixels = found.mixed[found.cores.take(found.mixed) != NO_CORE], found.pixels.reshape(-1, 4)
     gaps = _gaps(pixels[at], found.entries[found.cores.take(at)])
     is_off = np.zeros(found.cores.shape, bool)
     is_off.put(at[gaps > _reach(found.noise, math.inf)], True)
     for area in _areas(erode(is_off, 1), 1):  # noise leaves strips of such pixels along edges
-        color = _middle(pixels[area])
+        color = _median(pixels[area])
         unevenness = float(np.median(_gaps(pixels[area], color)))
-        is_flat = (found.is_sharp and not unevenness) or np.quantile(
-            found.blends.shares.take(area), 0.25
-        ) == 0
-        if (
-            is_flat or not blended(color[None], entries, 0, _BEND)[0]
-        ):  # or else it is an edge's ramp
+        is_pure = np.quantile(found.blends.shares.take(area), 0.25) == 0
+        is_flat = is_pure or (found.is_sharp and not unevenness)
+        if is_flat or not blended(color[None], entries, 0, _BEND)[0]:  # otherwise a blurred edge
             entries = _with_new(entries, color, max(found.noise, unevenness), len(area))
     return entries
 
@@ -178,7 +172,7 @@ def _with_inks(entries: np.ndarray, found: Unmixed) -> np.ndarray:
     """Add the strongest colour of each line or dot that no blend explains."""
     for area in _areas(found.misfits > found.threshold, _LEAST_LINE * (1 + found.noise)):
         misfits = found.misfits.take(area)
-        color = _middle(found.pixels.reshape(-1, 4)[area[misfits >= STRONGEST * misfits.max()]])
+        color = _median(found.pixels.reshape(-1, 4)[area[misfits >= STRONGEST * misfits.max()]])
         if (found.is_sharp and not found.noise) or not blended(color[None], entries, 0, _BEND)[0]:
             entries = _with_new(entries, color, found.noise, 1)
     return entries
@@ -194,13 +188,9 @@ def _areas(mask: np.ndarray, least: float) -> Iterator[np.ndarray]:
 
 
 def _with_new(entries: np.ndarray, color: np.ndarray, noise: float, size: float) -> np.ndarray:
-    """Add the colour of so many pixels, if it stands apart."""
-    is_new = (
-        len(entries) < MOST_COLORS
-        and color[3]
-        and _gaps(entries, color).min() > _reach(noise, size)
-    )
-    return np.vstack([entries, color]) if is_new else entries
+    """Add the colour of an area of `size` pixels, if it differs from all entries beyond noise."""
+    is_new = color[3] and _gaps(entries, color).min() > _reach(noise, size)
+    return np.vstack([entries, color]) if is_new and len(entries) < MOST_COLORS else entries
 
 
 def _reach(noise: float, size: float) -> float:
@@ -208,8 +198,9 @@ def _reach(noise: float, size: float) -> float:
     return LEAST_MISFIT + noise * (_SAME_NOISES + _TINT_NOISES / math.sqrt(size))
 
 
-def _middle(pixels: np.ndarray) -> np.ndarray:
-    return np.quantile(pixels[:: 1 + len(pixels) // _SAMPLES], 0.5, axis=0, method="lower")
+def _median(pixels: np.ndarray) -> np.ndarray:
+    ordered = np.sort(pixels[:: 1 + len(pixels) // _SAMPLES], axis=0)
+    return ordered[(len(ordered) - 1) // 2]
 
 
 def _gaps(colors: np.ndarray, others: np.ndarray) -> np.ndarray:
