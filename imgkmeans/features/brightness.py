@@ -1,4 +1,4 @@
-"""Any image as one band from 0 to 1, short of outliers such as hot pixels."""
+"""Any image as one band from 0 to 1, on a scale that outliers such as hot pixels do not set."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ FEWEST_LEVELS = 50  # an image with coarser steps is a drawing, not a dim exposu
 
 
 class Brightness(NamedTuple):
-    """Brightness from 0, which is no light unless the image has negative numbers, to 1."""
+    """Brightness from 0 to 1. 0 stands for the value 0, or for the lowest if that is negative."""
 
     planes: np.ndarray  # float32 (depth, height, width)
     step: float  # the least difference that the stored numbers can show

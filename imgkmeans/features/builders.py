@@ -25,7 +25,7 @@ from imgkmeans.runtime.lanes import WIDTH
 
 ColorFeatures = Literal["oklab", "lab", "rgb", "hsv"]
 
-_BLOCK_VALUES = 1 << 16  # turning a block between rows and columns then stays in the cache
+_BLOCK_VALUES = 1 << 16  # few enough for a block to be transposed within the cache
 
 
 @with_read_options
@@ -168,7 +168,7 @@ def _moments(rows: NDArray, known: NDArray | None) -> tuple[NDArray, NDArray]:
     count = len(rows) if known is None else np.count_nonzero(known)
     if not count:
         return np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
-    # Offsets from one of the rows spare the squares' digits.
+    # Subtracting one of the rows first keeps a large mean from costing the variance its precision.
     origin = rows[0 if known is None else known.argmax()].astype(float)
 
     def add_block(at: slice) -> NDArray:
@@ -202,7 +202,7 @@ def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> NDArray[np
 
 
 def _left_out(features: NDArray[np.float32], source: Source) -> NDArray[np.float32]:
-    """In the image's shape, with NaN for the pixels that are left out."""
+    """The features in the image's shape, with NaN for the pixels that are left out."""
     features = features.reshape(*source.layout.shape, -1)
     if (visible := source.require_pixels().visible) is not None:
         features[~source.layout.restore_map(visible)] = np.nan

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.api import kmeans
 from imgkmeans.core.dataset import real_array
-from imgkmeans.core.points import TILE
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.features import builders
 from imgkmeans.imaging.labels import count_labels
@@ -22,7 +21,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-_DOCUMENT = Document("codebook", version=1, most_bytes=300_000_000)  # the largest has up to 280 MB
+_DOCUMENT = Document("codebook", version=1, most_bytes=300_000_000)  # the largest takes 280 MB
 _MOST_WORDS, _WIDEST_PATCH = 4096, 21
 _SAMPLE, _SAMPLE_PER_WORD = 30_000, 50  # patches to learn from: more give smoother words
 _DAMPING = 0.1  # added to each variance before whitening: less brings out finer grain, and noise
@@ -48,7 +47,7 @@ class Codebook:
     filters: NDArray
 
     def __post_init__(self) -> None:
-        """The kernels trust these shapes."""
+        """Check the shapes, since the kernels do not."""
         for name in "words", "filters":
             object.__setattr__(self, name, real_array(name, getattr(self, name)).astype(float))
         shape = self.words.shape
@@ -186,7 +185,7 @@ def _sample(
 
 
 class Patches(NamedTuple):
-    """An image's square patches, each freed of its brightness and contrast.
+    """An image's square patches, each normalised for brightness and contrast.
 
     The planes are standardised, and mirrored at the borders. A patch with a pixel left out is NaN.
     """
@@ -211,7 +210,7 @@ class Patches(NamedTuple):
         if known.size:
             mean, deviation = known.mean(dtype=float), known.std(dtype=float) or 1
             planes = (planes - np.float32(mean)) / np.float32(deviation)
-        reach, spare = side // 2, -width % TILE
+        reach, spare = side // 2, -width % WIDTH
         padding = (0, 0), (reach, reach), (reach, reach + spare)
         return cls(np.pad(np.ascontiguousarray(planes), padding, "symmetric"), height, width, side)
 
@@ -225,12 +224,14 @@ class Patches(NamedTuple):
 
     def strongest(self, filters: NDArray, biases: NDArray) -> NDArray[np.int32]:
         """For each pixel, the filter with the greatest response to its patch, from 1; 0 for NaN."""
-        labels = np.empty((self.height, lanes.padded(self.width, TILE)), np.int32)
+        labels = np.empty((self.height, lanes.padded(self.width)), np.int32)
         bank = np.ascontiguousarray(filters, np.float32), biases.astype(np.float32)
+        within = np.indices((len(self.planes), self.side, self.side)).reshape(3, -1)
+        offsets = np.ravel_multi_index(tuple(within), self.planes.shape)
 
         def label_rows(rows: slice) -> None:
-            tile = lanes.aligned((filters.shape[1], TILE), np.float32)
-            _label_rows(self.planes, self.side, rows.start, *bank, tile, labels[rows])
+            patches = lanes.aligned((len(offsets), WIDTH), np.float32)
+            _label_rows(self.planes, offsets, rows.start, *bank, patches, labels[rows])
 
         map_blocks(label_rows, self.height, _BLOCK_WORK // (filters.size * labels.shape[1]) + 1)
         return np.ascontiguousarray(labels[:, : self.width])
@@ -239,50 +240,43 @@ class Patches(NamedTuple):
 @kernel
 def _label_rows(
     planes: NDArray,
-    side: int,
+    offsets: NDArray,
     top: int,
     filters: NDArray,
     biases: NDArray,
-    tile: NDArray,
+    patches: NDArray,
     labels: NDArray,
 ) -> None:
     for y in range(len(labels)):
-        for left in range(0, labels.shape[1], TILE):
-            for at in range(0, TILE, WIDTH):
-                _normalize(planes, side, top + y, left + at, tile, at)
-            for at in range(0, TILE, WIDTH):
-                lanes.store(labels[y], left + at, _strongest(tile, at, filters, biases))
+        for x in range(0, labels.shape[1], WIDTH):
+            _normalize(planes, (top + y) * planes.shape[2] + x, offsets, patches)
+            lanes.store(labels[y], x, _strongest(patches, filters, biases))
 
 
 @inline
-def _normalize(planes: NDArray, side: int, top: int, left: int, tile: NDArray, at: int) -> None:
-    """Put sixteen neighbouring patches in the tile's columns."""
+def _normalize(planes: NDArray, corner: int, offsets: NDArray, patches: NDArray) -> None:
+    """Put sixteen neighbouring patches in the columns of `patches`."""
     total = squares = lanes.splat(np.float32(0))
-    place = at
-    for plane in planes:
-        for y in range(top, top + side):
-            for x in range(left, left + side):
-                values = lanes.load(plane[y], x)
-                lanes.store(tile, place, values)
-                total += values
-                place += TILE
-    for place in range(at, tile.size, TILE):
-        offsets = lanes.load(tile, place) - total / len(tile)
-        squares += offsets * offsets
-    scale = 1 / lanes.sqrt(squares / len(tile) + _VARIANCE_FLOOR)
-    for place in range(at, tile.size, TILE):
-        lanes.store(tile, place, (lanes.load(tile, place) - total / len(tile)) * scale)
+    for offset in offsets:
+        total += lanes.load(planes, corner + offset)
+    for offset in offsets:
+        deviations = lanes.load(planes, corner + offset) - total / len(offsets)
+        squares += deviations * deviations
+    scale = 1 / lanes.sqrt(squares / len(offsets) + _VARIANCE_FLOOR)
+    for pixel, offset in enumerate(offsets):
+        deviations = lanes.load(planes, corner + offset) - total / len(offsets)
+        lanes.store(patches, pixel * WIDTH, deviations * scale)
 
 
 @inline
-def _strongest(tile: NDArray, at: int, filters: NDArray, biases: NDArray) -> lanes.Lanes:
+def _strongest(patches: NDArray, filters: NDArray, biases: NDArray) -> lanes.Lanes:
     best, owners = lanes.splat(np.float32(-np.inf)), lanes.splat(np.int32(0))
     last = len(filters) - 1
     for word in range(0, len(filters), 4):  # four filters share each load of the patches
         words = word, min(word + 1, last), min(word + 2, last), min(word + 3, last)
         one = two = three = four = lanes.splat(np.float32(0))
-        for pixel in range(len(tile)):
-            values = lanes.load(tile, pixel * TILE + at)
+        for pixel in range(len(patches)):
+            values = lanes.load(patches, pixel * WIDTH)
             one += values * filters[words[0], pixel]
             two += values * filters[words[1], pixel]
             three += values * filters[words[2], pixel]

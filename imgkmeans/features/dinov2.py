@@ -1,8 +1,8 @@
 """The pretrained vision transformer behind semantic features, and where its weights come from.
 
 Oquab and others, "DINOv2: learning robust visual features without supervision", 2023, and Darcet
-and others, "Vision transformers need registers", 2024. Tokens pass each layer in fixed blocks, side
-by side, so the thread count changes no result.
+and others, "Vision transformers need registers", 2024. Tokens pass each layer in parallel
+blocks of a fixed size, so the thread count changes no result.
 """
 
 import functools
@@ -31,7 +31,7 @@ PATCH = 14  # pixels along a patch's side
 LAYERS = 12
 _URL = f"https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE}"
 _EXTRA_TOKENS = 5  # the class token and four registers come before the patches
-_BLOCKS = 8  # more occupy more cores, and each reads all of a layer's weights
+_BLOCKS = 8  # of tokens: more occupy more cores, but each reads all of a layer's weights
 
 _last_failure: tuple[float, str] | None = None  # when loading last failed, and why
 
@@ -92,10 +92,10 @@ class Activations(NamedTuple):
     """What the transformer makes of an image."""
 
     layers: NDArray[np.float32]  # (layers, rows, columns, 384), normalised as the last one is
-    attention: NDArray[np.float32]  # (6, rows, columns): the class token's last, as logits
+    attention: NDArray[np.float32]  # (6, rows, columns): last layer, class token, as logits
 
 
-class _Layer(NamedTuple):
+class _EncoderLayer(NamedTuple):
     project: Network
     update: Network
 
@@ -141,7 +141,7 @@ def transformer() -> Transformer:
     """The process's one copy, whose weights are downloaded on first use."""
     global _last_failure
     asked = time.monotonic()
-    with compiling:  # other threads, and forks, wait until it is whole
+    with compiling:  # other threads, and forks, wait until it is loaded
         # The threads that waited for a download share its failure, which may have taken minutes.
         if _last_failure and _last_failure[0] > asked:
             raise WeightsError(_last_failure[1])
@@ -154,12 +154,12 @@ def transformer() -> Transformer:
 
 @functools.lru_cache(1)
 def _load(folder: str | None) -> Transformer:
-    from_extra("onnxruntime")  # or the download would be in vain
+    from_extra("onnxruntime")  # fail before the download if this is missing
     return Transformer(read_weights(_in_folder(folder) if folder else download()))
 
 
 def read_weights(path: Path) -> dict[str, NDArray]:
-    """The tensors in the makers' file, if it is exactly that."""
+    """The tensors in the published file. Any other file is refused."""
     with opened(path) as file:
         digest = hashlib.sha256(file.read()).hexdigest()
     if digest != SHA256:
@@ -199,9 +199,9 @@ def _part(weights: dict[str, NDArray], prefix: str) -> dict[str, NDArray]:
     }
 
 
-def _layer(weights: dict[str, NDArray]) -> _Layer:
+def _layer(weights: dict[str, NDArray]) -> _EncoderLayer:
     for kind in "weight", "bias":
         weights[f"projection_{kind}"] = np.concatenate(
             [weights[f"attention_attention_{role}_{kind}"] for role in ("query", "key", "value")]
         )
-    return _Layer(Network(_PROJECT, weights), Network(_UPDATE, weights))
+    return _EncoderLayer(Network(_PROJECT, weights), Network(_UPDATE, weights))

@@ -13,7 +13,7 @@ from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import OVERSHOOT, Source
 
 _MOST_RADIUS, _MOST_STEPS = 256, 100
-_FARTHEST = 1e9  # tolerances from the range, so that squared differences stay finite
+_FARTHEST = 1e9  # values are clipped to so many tolerances, so that their squares stay finite
 
 
 @with_read_options
@@ -74,7 +74,7 @@ def flatten(
     for depth, frame in enumerate(result):
         planes = np.moveaxis(frame, -1, 0)[: source.band_count]
         visible = None if source.visible is None else source.visible[depth]
-        with np.errstate(over="ignore", invalid="ignore"):  # in fills, and what is left out
+        with np.errstate(over="ignore", invalid="ignore"):  # in fill values and hidden pixels
             scaled = (np.subtract(planes, low, order="C") / unit).clip(-_FARTHEST, _FARTHEST)
             scaled = scaled.astype(np.float32, copy=False)
             # Adding the change keeps a value exact that is far outside the range.
@@ -102,7 +102,7 @@ def _is_picture(source: Source, low: NDArray, high: NDArray) -> bool:
 
 
 def _without_fills(source: Source, low: NDArray, high: NDArray) -> tuple[NDArray, NDArray]:
-    """The ranges without an end that is one value far from all others, such as -9999."""
+    """Narrow the ranges to leave out fill values, such as -9999, that lie far from all others."""
     is_inner = ((source.bands > low) & (source.bands < high)) | (low == high)
     inner_low, inner_high = value_range(source.within(is_inner.all(-1)), OUTLIERS)
     reach = np.where(inner_high > inner_low, HEADROOM * (inner_high - inner_low), np.inf)

@@ -16,7 +16,7 @@ from imgkmeans.runtime import map_blocks
 
 FeaturesLike: TypeAlias = Literal["semantic"] | ArrayLike | Callable[[NDArray], ArrayLike]
 
-POSITION_AXES = 8  # these hold 94% of a blank image's variance
+POSITION_AXES = 8  # so many principal axes hold 94% of the variance of a blank image's features
 _BLOCK_VALUES = 1 << 20
 
 
@@ -33,7 +33,7 @@ class FeatureMap(NamedTuple):
 
     @property
     def cell_side(self) -> float:
-        """In pixels."""
+        """A cell's longer side, in pixels."""
         return max(self.shape[1] / self.vectors.shape[1], self.shape[2] / self.vectors.shape[2])
 
     def require(self, dimensions: int) -> None:
@@ -52,15 +52,17 @@ class FeatureMap(NamedTuple):
 
 
 def feature_map(features: FeaturesLike, source: Source) -> FeatureMap:
-    """The map that the option ``features`` names, computes or is."""
+    """The map for the option ``features``, which is "semantic", a function or an array."""
     depth, height, width, _ = source.pixels.shape
     if isinstance(features, str):
         check_choice("features", features, ["semantic"])
         from imgkmeans.features.learned import describe_frames
 
         values = describe_frames(source)
+    elif callable(features):
+        values = _checked(features(np.array(read_image(source))), source)  # it may change the copy
     else:
-        values = _checked(features(_as_array(source)) if callable(features) else features, source)
+        values = _checked(features, source)
     vectors = unit_vectors(values.reshape(-1, values.shape[-1]))
     return FeatureMap(vectors.reshape(-1, *values.shape[-3:]), (depth, height, width))
 
@@ -80,7 +82,7 @@ def unit_vectors(rows: NDArray) -> NDArray[np.float32]:
 
 
 def without_position(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Semantic features as unit vectors, less the place that would part left from right."""
+    """Semantic features as unit vectors, without the part that only encodes a patch's position."""
     axes, rows = _position_axes(), vectors.reshape(-1, vectors.shape[-1])
     places = np.einsum("na,ad->nd", np.einsum("nd,ad->na", rows, axes), axes)
     return unit_vectors(rows - places).reshape(vectors.shape)
@@ -95,11 +97,6 @@ def _position_axes() -> NDArray[np.float32]:
     rows = unit_vectors(blank.reshape(-1, blank.shape[-1])).astype(float)
     axes = np.linalg.svd(rows - rows.mean(0), full_matrices=False)[2][:POSITION_AXES]
     return axes.round(6).astype(np.float32)
-
-
-def _as_array(source: Source) -> NDArray:
-    """The image as `read_image` gives it, and the caller's to change."""
-    return np.array(read_image(source))
 
 
 def _checked(features: Any, source: Source) -> NDArray:

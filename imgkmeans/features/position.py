@@ -43,7 +43,7 @@ def coordinates(window: Window, spacing: Spacing, block: int = 1) -> list[NDArra
     """The positions of a window's planes, rows and columns, or of its blocks' middles.
 
     They are measured from the whole image's middle, and scaled so that the variances of all its
-    pixels' coordinates add up to 1. Each runs one vector past the window's end.
+    pixels' coordinates add up to 1. Each array has `WIDTH` extra values, for a last vector load.
     """
     axes = zip(window.whole, spacing, strict=True)
     spread = math.hypot(*(step * math.sqrt((length**2 - 1) / 12) for length, step in axes)) or 1

@@ -18,8 +18,10 @@ from imgkmeans.runtime import Fixed, inline, kernel, map_blocks
 LEVELS = 5  # halvings: more see wider surroundings, and widen the overlap of tiles
 CONTRASTS = 3  # across, down, and against the four neighbours
 AVERAGINGS = 2, 4  # halvings over which a level's contrasts are averaged
-ALIGNMENT = 1 << LEVELS  # a chunk of an image has the whole's pyramid if it starts at a multiple,
-REACH = 3 * ALIGNMENT  # and reaches this far past the pixels that are read from it
+# A chunk of an image has the same pyramid as the whole image if it starts at a multiple of
+# `ALIGNMENT`, and reaches `REACH` pixels past those that are read from it.
+ALIGNMENT = 1 << LEVELS
+REACH = 3 * ALIGNMENT
 
 _BLOCK_VALUES = 1 << 18
 
@@ -37,7 +39,7 @@ class Pyramid(NamedTuple):
         """
         bands, grids = colors.shape[2], [Grid(colors, (1.0, 1.0), (1.0 * top, 1.0 * left))]
         weights = np.ones(colors.shape[:2], np.float32) if visible is None else visible.astype("f4")
-        # A level holds its means, and then the contrasts of each finer level, the latest last.
+        # A level holds its means, and then the contrasts of each finer level, the finest first.
         level = colors
         for number in range(1, LEVELS + 1):
             level, weights = _halved(level, weights, bands)
@@ -67,20 +69,20 @@ def feature_count(bands: int) -> int:
 
 
 def _halved(level: NDArray, weights: NDArray, bands: int) -> tuple[NDArray, NDArray]:
-    """The next level, which gains this one's contrasts, and its weights."""
+    """The next level, with this one's contrasts as further channels, and its weights."""
     height, width, channels = level.shape
     contrasts = np.empty((height, width, CONTRASTS), np.float32)
     shape, rows = (-(-height // 2), -(-width // 2)), 1 + _BLOCK_VALUES // (width * channels)
     half = np.empty((*shape, channels + CONTRASTS), np.float32)
     half_weights = np.empty(shape, np.float32)
 
-    def measure(band: slice) -> None:
-        _contrasts(level, weights, unrolled(bands), band.start, band.stop, contrasts)
+    def measure(strip: slice) -> None:
+        _contrasts(level, weights, unrolled(bands), strip.start, strip.stop, contrasts)
 
-    def average(band: slice) -> None:
+    def average(part: slice) -> None:
         for values, count, first in (level, channels, 0), (contrasts, Fixed(CONTRASTS), channels):
             sums = np.empty((width, count), np.float32), np.empty(width, np.float32)
-            _reduce(values, weights, count, band.start, band.stop, *sums, half, first, half_weights)
+            _reduce(values, weights, count, part.start, part.stop, *sums, half, first, half_weights)
 
     map_blocks(measure, height, rows)
     map_blocks(average, len(half), rows)

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
-_NEIGHBORS = 256  # shared among the passes: more leave less grain, and take longer
+_NEIGHBORS = 256  # read per pixel in all passes together: more leave less grain, and take longer
 _LEAST_NEIGHBORS = 32  # in a pass
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
-_ABSENT = 1e12  # too far from any value to count
+_ABSENT = 1e12  # stands for a missing pixel: it is so far from any value that its weight is 0
 _BLOCK_PIXELS = 1 << 14
 
 
 def bilateral(
     planes: NDArray, visible: NDArray[np.bool_] | None, radius: int, passes: int
 ) -> NDArray[np.float32]:
-    """Filter planes (channels, height, width), in which pixels a distance of 1 apart do not mix.
+    """Filter planes (channels, height, width). Pixels whose values are 1 or more apart do not mix.
 
     Pixels that are not `visible` take no part, and come back as any number.
     """

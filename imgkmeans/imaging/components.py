@@ -1,7 +1,7 @@
 """Connected components of label maps and masks, flat or in volumes.
 
-The work is done on runs, the stretches of one value within a row, of which a map has far fewer
-than it has pixels. A bit per pixel marks where runs start, and counting bits finds a pixel's run.
+The work is done on runs: stretches of one value within a row, of which a map has far fewer than it
+has pixels. One bit per pixel marks where runs start, so counting bits finds a pixel's run.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Components(NamedTuple):
     """A map's connected components, numbered from 1 in reading order; 0 is the background."""
 
     shape: tuple[int, ...]
-    run_bits: np.ndarray  # per 64 pixels: a bit for each that starts a run, and the runs before
+    run_bits: np.ndarray  # per 64 pixels: which start a run, as bits, and the count of earlier runs
     starts: np.ndarray  # run r covers the flat positions starts[r]:starts[r + 1]
     owners: np.ndarray  # the component of each run
     sizes: np.ndarray  # pixels by component
@@ -113,7 +113,7 @@ def _as_numbers(array: np.ndarray) -> np.ndarray:
 
 @kernel
 def _mark_runs(flat: np.ndarray, width: int, first: int, last: int, run_bits: np.ndarray) -> int:
-    """Set the bits of some words; return how many runs start in them."""
+    """Mark the starts of runs in some 64-pixel words, and return how many there are."""
     end = min(last * _WORD, len(flat))
     for row_start in range(-(-first * _WORD // width) * width, end, width):
         run_bits[row_start >> 6, 0] |= 1 << (row_start & 63)
@@ -139,7 +139,7 @@ def _link(
 ) -> int:
     """List some words' runs and join them to equal runs that they touch; return how many joins.
 
-    Each row of `neighbors` says how many planes, rows and columns back one lies.
+    Each row of `neighbors` gives one neighbour, as so many planes, rows and columns back.
     """
     run, joins = run_bits[first, 1], 0
     for word in range(first, last):
@@ -154,7 +154,7 @@ def _link(
         back = (neighbors[side, 0] * height + up) * width + left
         crosses_planes = up != 0 and len(flat) > height * width
         for word in range(max(first, back >> 6), last):
-            # Two runs first touch where either one starts.
+            # Two runs begin to touch where one of them starts, so no other pixels need joining.
             at = word * _WORD
             contacts = _equal_bits(flat, at, back) & (
                 run_bits[word, 0] | _bits_from(run_bits, at - back)
@@ -198,14 +198,14 @@ def _equal_bits(flat: np.ndarray, at: int, back: int) -> int:
 
 @inline
 def _bits_from(run_bits: np.ndarray, at: int) -> np.int64:
-    """The bits of the 64 pixels from a position on. The row before the first is the empty last."""
+    """The run bits of 64 pixels from a position on. Word -1 wraps around to an empty one."""
     low, shift = np.uint64(run_bits[at >> 6, 0]), at & 63
     return np.int64(low >> np.uint64(shift)) | run_bits[(at >> 6) + 1, 0] << 1 << (63 - shift)
 
 
 @inline
 def _count_bits(word: int) -> np.int64:
-    """The classic parallel sum, which LLVM turns into one instruction."""
+    """The population count, written in the form that LLVM turns into one instruction."""
     bits = np.uint64(word)
     bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
     pairs = np.uint64(0x3333333333333333)

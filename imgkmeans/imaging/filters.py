@@ -11,13 +11,13 @@ Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 _BLOCK_PIXELS = 1 << 20
-_BAND_BYTES = 1 << 18  # NumPy's passes over a band of this size stay in the cache
+_STRIP_BYTES = 1 << 18  # NumPy's passes over a strip of this size stay in the cache
 
 
 def map_rows(function: Callable[[int, int], object], shape: tuple[int, ...]) -> None:
-    """Call a function with the first row and the end of each band of rows, side by side."""
+    """Call a function with the first row and the end of each strip of rows, in parallel."""
     rows = max(1, _BLOCK_PIXELS // shape[1])
-    map_blocks(lambda band: function(band.start, band.stop), shape[0], rows)
+    map_blocks(lambda strip: function(strip.start, strip.stop), shape[0], rows)
 
 
 def smooth(plane: Plane) -> Plane:
@@ -29,9 +29,9 @@ def smooth(plane: Plane) -> Plane:
 
 def gradient_magnitude(plane: Plane) -> Plane:
     """The length of the gradient, per pixel of distance."""
-    out = np.empty_like(plane)
-    map_rows(lambda top, end: _gradient_magnitude(plane, top, end, out), out.shape)
-    return out
+    padded = np.pad(plane, 1, "edge")
+    across, down = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
+    return np.sqrt(across * across + down * down) / 2
 
 
 def box_mean(plane: Plane, radius: int) -> Plane:
@@ -83,9 +83,9 @@ def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
     pitch = width + 2 * across
     out = np.empty(values.shape, values.dtype)
 
-    def filter_band(band: slice) -> None:
-        rows = np.arange(band.start - down, band.stop + down)
-        padded = np.empty((len(rows) + 1, pitch), values.dtype)  # a spare row keeps the last whole
+    def filter_strip(strip: slice) -> None:
+        rows = np.arange(strip.start - down, strip.stop + down)
+        padded = np.empty((len(rows) + 1, pitch), values.dtype)  # shifts use up the extra row
         padded[:-1, across : across + width], padded[-1] = values.take(rows, 0, mode="clip"), 0
         padded[:, :across] = padded[:, across, None]
         padded[:, across + width :] = padded[:, across + width - 1, None]
@@ -95,9 +95,9 @@ def _extreme(values: NDArray, radius: int, pick: np.ufunc) -> NDArray:
             while step := min(window, 2 * reach + 1 - window):
                 flat = pick(flat[: -step * stride], flat[step * stride :])
                 window += step
-        out[band] = flat[: (band.stop - band.start) * pitch].reshape(-1, pitch)[:, :width]
+        out[strip] = flat[: (strip.stop - strip.start) * pitch].reshape(-1, pitch)[:, :width]
 
-    map_blocks(filter_band, height, max(_BAND_BYTES // (pitch * values.itemsize), 8 * down, 1))
+    map_blocks(filter_strip, height, max(_STRIP_BYTES // (pitch * values.itemsize), 8 * down, 1))
     return out
 
 
@@ -113,20 +113,6 @@ def _smooth(plane: Plane, first: int, end: int, line: np.ndarray, out: Plane) ->
         for x in range(width):
             middle = line[x + 1]
             out[row, x] = middle + side * ((line[x] - middle) + (line[x + 2] - middle))
-
-
-@kernel
-def _gradient_magnitude(plane: Plane, first: int, end: int, out: Plane) -> None:
-    height, width = plane.shape
-    for row in range(first, end):
-        above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
-        for x in range(width - 2):
-            across, down = here[x + 2] - here[x], below[x + 1] - above[x + 1]
-            out[row, x + 1] = np.sqrt(across * across + down * down) * np.float32(0.5)
-        for x in (0, width - 1):
-            across = here[min(x + 1, width - 1)] - here[max(x - 1, 0)]
-            down = below[x] - above[x]
-            out[row, x] = np.sqrt(across * across + down * down) * np.float32(0.5)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Pictures at another size: which part fills the new one, and its resampling by Pillow."""
+"""Resizing pictures: choosing the part that fills the new size, and resampling it with Pillow."""
 
 import math
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Framing(NamedTuple):
 
     @classmethod
     def filling(cls, box: Box, size: Size | None) -> "Framing":
-        """All of a box within a longer side, or the most of its middle at an exact size."""
+        """Shrink a whole box to a longer side, or crop its middle to fill an exact size."""
         width, height = box[2] - box[0], box[3] - box[1]
         if isinstance(size, tuple):
             return cls._centered(box, size, min(width / size[0], height / size[1]))
@@ -43,7 +43,7 @@ class Framing(NamedTuple):
 
     @classmethod
     def _centered(cls, box: Box, size: tuple[int, int], step: float) -> "Framing":
-        """Rounded, lest a side that meets the picture's seem to pass it."""
+        """The sides are rounded, so that floating-point error puts none beyond the picture."""
         x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
         across, down = (step * side / 2 for side in size)
         left, top, right, bottom = (
@@ -93,7 +93,7 @@ class Framing(NamedTuple):
         return cast(planes.clip(0, frame.max()), frame.dtype)
 
     def _resample(self, plane: NDArray) -> NDArray:
-        """Bicubic, since the further ripples of Lanczos's filter leave a faint halo in alpha."""
+        """Bicubic, since the wider ringing of Lanczos's filter leaves a faint halo in alpha."""
         from PIL import Image
 
         image, (left, top, right, bottom) = Image.fromarray(plane), self[:4]

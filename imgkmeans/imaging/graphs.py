@@ -11,7 +11,7 @@ from imgkmeans.runtime import kernel
 # The two pixels of each pair of neighbours: side by side, then one above the other.
 NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :])
 
-_RELABELS = 0.25  # per node, between two searches: more saves searches, and sends flow astray
+_RELABELS = 0.25  # per node between two searches; more saves searches, but misleads more flow
 
 
 class Constraints(NamedTuple):
@@ -59,10 +59,10 @@ def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray[np.bo
 
 
 def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32]) -> Mask:
-    """Choose pixels by their gains and the costs of parting each kind of `NEIGHBORS`.
+    """Choose pixels by their gains and the costs of separating each kind of `NEIGHBORS`.
 
     Pixels of infinite gain stay out of the graph, and those that share a number above 0 in `groups`
-    make one node, so the work follows the part of the image that is in question.
+    make one node. So the work grows only with the part of the image that is in doubt.
     """
     free = np.isfinite(gains)
     single = free & (groups == 0)
@@ -73,12 +73,12 @@ def cut_pixels(gains: Plane, costs: list[NDArray], groups: NDArray[np.int32]) ->
     totals = np.bincount(nodes[free], gains[free], count).astype(float)
     pairs, prices = [], []
     for (here, there), cost in zip(NEIGHBORS, costs, strict=True):
-        parted = nodes[here] != nodes[there]
-        one, other, price = nodes[here][parted], nodes[there][parted], cost[parted]
-        # A fixed neighbour, node 0, pulls a node to its own side by the price of parting them.
+        split = nodes[here] != nodes[there]
+        one, other, price = nodes[here][split], nodes[there][split], cost[split]
+        # A fixed neighbour, node 0, pulls a node to its own side by the price of separating them.
         for node, neighbor, side in (one, other, there), (other, one, here):
             fixed = neighbor == 0
-            pull = np.copysign(price[fixed], gains[side][parted][fixed])
+            pull = np.copysign(price[fixed], gains[side][split][fixed])
             totals += np.bincount(node[fixed], pull, count)
         linked = (one > 0) & (other > 0)
         pairs.append(np.column_stack([one[linked], other[linked]]))
@@ -176,6 +176,7 @@ def _push_flow(network: _FlowNetwork, active: int) -> None:
 
 @kernel
 def _relax(pairs: np.ndarray, lengths: np.ndarray, distances: np.ndarray) -> None:
+    """The Bellman-Ford algorithm."""
     changed = True
     while changed:
         changed = False

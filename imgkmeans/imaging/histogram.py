@@ -10,13 +10,13 @@ from imgkmeans.imaging.labels import count_labels
 from imgkmeans.imaging.window import mask_rows
 from imgkmeans.runtime import map_tasks, thread_count
 
-MOST_EXACT = 1 << 20  # distinct values kept as they are: more cost memory, and time to partition
-MOST_ROUNDED = 1 << 17  # past that, low bits are dropped until this many remain
+MOST_EXACT = 1 << 20  # distinct values are kept as they are up to here; more cost memory and time
+MOST_ROUNDED = 1 << 17  # beyond that, low bits are dropped until this many values remain
 _BLOCK = 1 << 20
 
 
 class BandHistogram(NamedTuple):
-    """Ascending float64 values, each with its count, that have lost their lowest `dropped` bits.
+    """Ascending float64 values with their counts. The lowest `dropped` bits are rounded away.
 
     The result of merging does not depend on how an image was cut, nor on the order of its parts.
     """
@@ -62,7 +62,7 @@ def _count_in_table(values: NDArray, visible: NDArray | None) -> BandHistogram:
 
 
 def _bounded(values: NDArray, counts: NDArray | None, dropped: int) -> BandHistogram:
-    """Join equal neighbours among ascending values, dropping as few more bits as it takes."""
+    """Join equal neighbours among ascending values, dropping further bits if too many differ."""
     if not len(values):
         return BandHistogram(values, np.empty(0, np.int64), dropped)
     bits = values.view(np.uint64)

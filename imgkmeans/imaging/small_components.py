@@ -55,8 +55,8 @@ def without_specks(
 ) -> np.ndarray:
     """A map whose small components are merged. Here 0 is a label too, and has a row of `colors`.
 
-    One stays if its distance in colour from its host, times the root of its size, is over
-    `most_strength`.
+    A component stays if it stands out: if its difference in colour from the neighbour that would
+    absorb it, times the root of its size, is over `most_strength`.
     """
     labels = np.add(labels, 1, dtype=np.int32)
     components, rows = find_components(labels), np.vstack([colors[:1], colors])
@@ -76,9 +76,10 @@ def _merge_small(
     largest: int,
     surplus: int,
 ) -> int:
-    """Merge while there is a surplus, and return what is left of it.
+    """Merge up to `surplus` components, and return how many more may be merged.
 
-    Each has a turn in every round, and the size that counts as small doubles.
+    A round gives every component one turn, and the size that counts as small doubles each round.
+    The work is done some turns at a time, so that Ctrl-C is answered.
     """
     if first_turn == 0:
         _chain_runs(components.owners, groups)
@@ -120,13 +121,13 @@ def _closest_neighbor(
     components: Components, colors: np.ndarray, groups: _Groups, small: int
 ) -> int:
     depth, height, width = components.shape
-    closest, least = 0, np.inf
+    own, closest, least = colors[components.values[small]], 0, np.inf
     run = groups.first_runs[small]
     while run >= 0:
         start, end = components.starts[run], components.starts[run + 1]
         row = start // width
         x, y, z = start - row * width, row % height, row // height
-        stretches = (  # of neighbouring pixels, each empty beyond the edge
+        stretches = (  # the run's neighbours on six sides; empty beyond the image
             (start - 1, start - (x == 0)),
             (end, end + (end < (row + 1) * width)),
             (start - width, (end - width) * (y > 0)),
@@ -142,16 +143,10 @@ def _closest_neighbor(
             ):
                 other = find_root(groups.parents, components.owners[touching])
                 if other != 0 and other != small and other != closest:
-                    distance = _distance(colors, components.values[small], components.values[other])
+                    color, distance = colors[components.values[other]], 0.0
+                    for channel in range(len(own)):
+                        distance += (own[channel] - color[channel]) ** 2
                     if distance < least:
                         closest, least = other, distance
         run = groups.next_runs[run]
     return closest
-
-
-@inline
-def _distance(colors: np.ndarray, first: int, second: int) -> float:
-    total = 0.0
-    for channel in range(colors.shape[1]):
-        total += (colors[first, channel] - colors[second, channel]) ** 2
-    return total

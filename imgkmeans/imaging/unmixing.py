@@ -36,11 +36,12 @@ LEAST_MISFIT = 4  # less is rounding
 _NOISES = 3.0  # a misfit of this many times the noise is too large to be noise
 STRONGEST = 0.8  # a thin line's core has at least this share of the greatest misfit around it
 _FAINTEST, _FULL = 0.2, 0.8  # the least and the greatest share of a pixel that a hairline covers
-# How many pixels a border may be off: if the noise equals its contrast, for each pixel by which blur
-# widens it, and at most.
+# How many pixels a border may be off: if the noise equals its contrast, for each pixel by which
+# blur widens it, and at most.
 _SPREAD, _BLUR_SPREAD, _MOST_SPREAD = 2.0, 0.04, 0.3
-# A speck is both small and weak, so that the dot on an i is none. Its strength is its contrast times
-# the root of its area. Each bound is a value for a clean picture and an increase per level of noise.
+# A speck is both small and weak, so that the dot on an i is none. Its strength is its contrast
+# times the root of its area. Each bound is a value for a clean picture and an increase per level of
+# noise.
 _SPECK_PIXELS, _SPECK_STRENGTH = (2, 2), (200, 30)
 
 Color = tuple[float, float, float, float]
@@ -243,7 +244,7 @@ def _best_blend(
 
 @kernel
 def _explain(found: Unmixed, positions: NDArray) -> None:
-    """Make each pixel the best blend of the colours nearby, or of all colours if no core is near."""
+    """Make each pixel the best blend of the colours nearby, or of all if no core is near."""
     firsts, seconds, shares, _ = found.blends
     for position in positions:
         y, x = divmod(position, firsts.shape[1])

@@ -23,8 +23,8 @@ _BLOCK = 8  # pixels across: wide enough to hold a stroke's smear, and seldom tw
 _MOST_BLOCKS = 1500  # if more blocks have marks, a sample of them is used
 _LEAST_GROUND = 0.55  # the share of the image that has the ground's colour
 
-# The colours that a histogram gives for lines are only noise if under `_LEAST_EXACT` of their weight
-# has exactly those colours, or if over `_MOST_ALIKE` of them are close to another of them.
+# The colours that a histogram gives for lines are only noise if under `_LEAST_EXACT` of their
+# weight has exactly those colours, or if over `_MOST_ALIKE` of them are close to another of them.
 _LEAST_EXACT, _MOST_ALIKE = 0.04, 0.6
 
 # Distances in sRGB, from 0 to 1.

@@ -199,7 +199,7 @@ def _reach(noise: float, size: float) -> float:
 
 
 def _median(pixels: np.ndarray) -> np.ndarray:
-    ordered = np.sort(pixels[:: 1 + len(pixels) // _SAMPLES], axis=0)
+    ordered = np.sort(pixels[:: 1 + len(pixels) // _SAMPLES], axis=0, kind="stable")
     return ordered[(len(ordered) - 1) // 2]
 
 

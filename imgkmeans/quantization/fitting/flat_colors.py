@@ -37,8 +37,8 @@ _BLEND_REACH = 0.07  # from a blend: it allows for noise, and for blending in li
 _ARTIFACT_REACH, _SAME = 0.1, 3.5 / 255  # from a fill: for a tiny artifact, and for any fill
 
 _ARTIFACT_RATIO = 0.05  # a tiny artifact has less than this share of its fill's area
-# An image with more than `_MANY_EXACT` exact colours is a posterized photo if under `_POSTERIZED` of
-# their pixels lie in flat patches. A true fill within it has at least the share `_CLEAN` there.
+# An image with more than `_MANY_EXACT` exact colours is a posterized photo if under `_POSTERIZED`
+# of their pixels lie in flat patches. A true fill within it has at least the share `_CLEAN` there.
 _MANY_EXACT, _POSTERIZED, _CLEAN = 16, 0.3, 0.7
 _LUMA = np.array(JPEG_LUMA, np.float32)
 
@@ -202,7 +202,8 @@ def _without_artifacts(fills: Histogram, total: float) -> Histogram:
 def _measure_blends(parts: np.ndarray, solids: np.ndarray, gaps: np.ndarray) -> None:
     """Lower the gaps of the unexplained colours, by the last solid colour's blends with the others.
 
-    A row has RGB, RGB less its luma, and luma, since JPEG blends chroma and luma in different shares.
+    A row has RGB, RGB less its luma, and luma, since JPEG blends chroma and luma in different
+    shares.
     """
     start = solids[-1]
     for row in range(len(parts)):
