@@ -226,8 +226,8 @@ class Patches(NamedTuple):
         """For each pixel, the filter with the greatest response to its patch, from 1; 0 for NaN."""
         labels = np.empty((self.height, lanes.padded(self.width)), np.int32)
         bank = np.ascontiguousarray(filters, np.float32), biases.astype(np.float32)
-        within = np.indices((len(self.planes), self.side, self.side)).reshape(3, -1)
-        offsets = np.ravel_multi_index(tuple(within), self.planes.shape)
+        plane, y, x = np.indices((len(self.planes), self.side, self.side))
+        offsets = ((plane * self.planes.shape[1] + y) * self.planes.shape[2] + x).ravel()
 
         def label_rows(rows: slice) -> None:
             patches = lanes.aligned((len(offsets), WIDTH), np.float32)

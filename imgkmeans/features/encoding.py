@@ -79,8 +79,8 @@ class Coloring:
         precision = np.promote_types(dtype, np.float32)
         return Conversion(
             Fixed(channels),
-            np.asarray(self.offsets, precision, "C"),
-            np.asarray(self.scales, precision, "C"),
+            self.offsets.astype(precision),
+            self.scales.astype(precision),
             _ycbcr if self.curve in ("linear", "ycbcr") else _curved,
             SPACES.get(self.curve, SPACES["rgb"]),
             np.array(() if self.curve == "linear" else self.weights, np.float32),

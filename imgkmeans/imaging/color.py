@@ -105,7 +105,7 @@ def from_space(colors: np.ndarray, space: ColorSpace) -> np.ndarray:
     if space.curve == _UNCHANGED:
         return colors.clip(0, 1)
     srgb, inverses = np.empty(colors.shape), _inverses(space.maps.tobytes())
-    _from_space(np.ascontiguousarray(colors, float), space.curve, inverses, srgb)
+    _from_space(colors.astype(float, order="C"), space.curve, inverses, srgb)
     return srgb
 
 

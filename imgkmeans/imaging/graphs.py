@@ -14,18 +14,6 @@ NEIGHBORS = (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :], np.s_[1:, :])
 _RELABELS = 0.25  # per node between two searches; more saves searches, but misleads more flow
 
 
-class Constraints(NamedTuple):
-    """Pixels whose side of a cut is given (Boykov and Jolly, "Interactive graph cuts", 2001)."""
-
-    allowed: Mask  # the others are left out, unless a hint says otherwise
-    hints: NDArray[np.int8]  # 1 to be chosen, -1 to be left out, 0 unknown
-
-    def enforce(self, gains: Plane) -> None:
-        """Make the gains of the given pixels infinite."""
-        gains[~self.allowed | (self.hints < 0)] = -np.inf
-        gains[self.hints > 0] = np.inf
-
-
 class _FlowNetwork(NamedTuple):
     """Each pair of nodes is two arcs, one in either direction."""
 
