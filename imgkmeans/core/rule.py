@@ -9,7 +9,8 @@ import numpy as np
 
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.registry import ALGORITHMS
-from imgkmeans.core.search.nearest import block_distances, least_costs, nearest, squared_distances
+from imgkmeans.core.search.distances import block_distances, least_costs, squared_distances
+from imgkmeans.core.search.nearest import nearest
 from imgkmeans.errors import InputError
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes

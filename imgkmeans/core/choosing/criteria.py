@@ -8,7 +8,8 @@ import numpy as np
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.search.nearest import block_distances, nearest
+from imgkmeans.core.search.distances import block_distances
+from imgkmeans.core.search.nearest import nearest
 from imgkmeans.core.seeding.splitting import split
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH

@@ -10,7 +10,7 @@ import numpy as np
 from imgkmeans.blends import blended
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.search.nearest import block_distances
+from imgkmeans.core.search.distances import block_distances
 
 # The radius of a flat colour, in standard deviations of all the points: first for clean fills, then
 # for noisy ones.

@@ -159,7 +159,11 @@ def _search_point(
             depth = _descend(tree, dimensions, node, depth)
             continue
         leaf = node - len(tree.boxes)
-        squares = _leaf_distances(columns, point, dimensions, tree.leaves, leaf)
+        offset = lanes.load(tree.leaves[leaf, 0], 0) - columns[0, point]
+        squares = offset * offset
+        for axis in range(1, dimensions):
+            offset = lanes.load(tree.leaves[leaf, axis], 0) - columns[axis, point]
+            squares += offset * offset
         labels = lanes.load(tree.labels, leaf * WIDTH)
         squares = lanes.where(labels == excluded, far, squares)
         distance = lanes.smallest(squares)
@@ -195,18 +199,6 @@ def _next_box(tree: Tree, depth: int, reach: float) -> tuple[int, int]:
             return depth, lane
         depth -= 1
     return depth, 0
-
-
-@inline
-def _leaf_distances(
-    columns: np.ndarray, point: int, dimensions: int, leaves: np.ndarray, leaf: int
-) -> Lanes:
-    offset = lanes.load(leaves, leaf * dimensions * WIDTH) - columns[0, point]
-    total = offset * offset
-    for axis in range(1, dimensions):
-        offset = lanes.load(leaves, (leaf * dimensions + axis) * WIDTH) - columns[axis, point]
-        total += offset * offset
-    return total
 
 
 @kernel

@@ -7,14 +7,8 @@ import numpy as np
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import TILE, Points, from_rows
 from imgkmeans.core.sampling import WeightedSampler, coreset, sample
-from imgkmeans.core.search.nearest import (
-    block_size,
-    copy_tile,
-    grouped,
-    inertia,
-    nearest,
-    tile_distances,
-)
+from imgkmeans.core.search.distances import copy_tile, grouped, tile_distances
+from imgkmeans.core.search.nearest import block_size, inertia, nearest
 from imgkmeans.core.seeding.breathing import drop_least_useful
 from imgkmeans.core.seeding.splitting import split
 from imgkmeans.runtime import kernel, lanes, map_blocks

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.points import Points, from_table
+from imgkmeans.core.points import Index, Points, from_table
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _CUT_STEPS = 3  # of two-means; each places a cut a little better, for a pass over the cluster
-_SPLITS_PER_CALL = 2048  # Ctrl-C is answered only between calls of the kernel
 
 
 class _Clusters(NamedTuple):
@@ -44,20 +43,16 @@ def split(points: Points, k: int, by_gaps: bool = False) -> tuple[np.ndarray, Po
     bounds[0, 1] = points.size
     gains = np.zeros(2 << int(k - 1).bit_length())
     clusters = _Clusters(table, bounds, means, gains, np.empty(length, np.uint32), by_gaps)
-    count = 0
-    for goal in [*range(_SPLITS_PER_CALL, k, _SPLITS_PER_CALL), k]:
-        count = _split(clusters, count, goal)
-    return means[:count], from_table(table[:-2], points.size)
+    return means[: _split(clusters)], from_table(table[:-2], points.size)
 
 
 @kernel
-def _split(clusters: _Clusters, count: int, goal: int) -> int:
-    """Cut until there are `goal` clusters or no cut gains anything; return how many there are."""
-    gains = clusters.gains
-    if count == 0:
-        _set_gain(gains, count, _plan_cut(clusters, count))
-        count += 1
-    while count < goal and gains[1] > 0:
+def _split(clusters: _Clusters) -> int:
+    """Cut until every cluster is in use or no cut gains anything; return how many there are."""
+    gains, count = clusters.gains, 1
+    whole = np.int64(0)  # a literal would have `_plan_cut` compiled a second time
+    _set_gain(gains, whole, _plan_cut(clusters, whole))
+    while count < len(clusters.means) and gains[1] > 0:
         node = 1
         while node < len(gains) // 2:
             node = 2 * node + (gains[2 * node + 1] > gains[2 * node])
@@ -73,7 +68,7 @@ def _split(clusters: _Clusters, count: int, goal: int) -> int:
 
 
 @inline
-def _set_gain(gains: np.ndarray, label: int, gain: float) -> None:
+def _set_gain(gains: np.ndarray, label: Index, gain: float) -> None:
     node = len(gains) // 2 + label
     gains[node] = gain
     while node > 1:
@@ -82,7 +77,7 @@ def _set_gain(gains: np.ndarray, label: int, gain: float) -> None:
 
 
 @kernel
-def _plan_cut(clusters: _Clusters, label: int) -> float:
+def _plan_cut(clusters: _Clusters, label: Index) -> float:
     """Work out a cluster's mean and each point's side of its best cut; return that cut's gain."""
     table, mean = clusters.table, clusters.means[label]
     start, stop = clusters.bounds[label]

@@ -6,7 +6,7 @@ import numpy as np
 
 from imgkmeans.core.lloyd import Accumulator, Lloyd, move_point, rounding
 from imgkmeans.core.points import TILE, Points
-from imgkmeans.core.search.nearest import grouped, tile_distances, two_least
+from imgkmeans.core.search.distances import grouped, tile_distances, two_least
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

@@ -10,7 +10,7 @@ from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import without_empty_clusters
 from imgkmeans.core.points import Points
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.search.nearest import two_least
+from imgkmeans.core.search.distances import two_least
 from imgkmeans.core.variants.soft import NEGLIGIBLE, shared_moments, store_share
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes

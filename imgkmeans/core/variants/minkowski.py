@@ -157,7 +157,8 @@ def _squared_cost(
 ) -> Lanes:
     total = lanes.splat(columns.dtype.type(0))
     for axis in range(dimensions):
-        offset = _weighted_offset(columns, start, axis, weighting, label)
+        values = lanes.load(columns, axis * columns.shape[1] + start)
+        offset = (values - weighting.centers[label, axis]) * weighting.factors[label, axis]
         total += offset * offset
     return total
 
@@ -168,17 +169,10 @@ def _cost(
 ) -> Lanes:
     total = lanes.splat(0.0)
     for axis in range(dimensions):
-        offset = _weighted_offset(columns, start, axis, weighting, label)
+        values = lanes.load(columns, axis * columns.shape[1] + start)
+        offset = (values - weighting.centers[label, axis]) * weighting.factors[label, axis]
         total += raised(lanes.absolute(offset), weighting.power)
     return lanes.convert(raised(total, 2 / weighting.power), columns.dtype.type)
-
-
-@inline
-def _weighted_offset(
-    columns: np.ndarray, start: int, axis: int, weighting: _Weighting, label: int
-) -> Lanes:
-    values = lanes.load(columns, axis * columns.shape[1] + start)
-    return (values - weighting.centers[label, axis]) * weighting.factors[label, axis]
 
 
 @kernel

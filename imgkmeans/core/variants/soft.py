@@ -13,7 +13,7 @@ from imgkmeans.core.lloyd import without_empty_clusters
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Cost, Rule
 from imgkmeans.core.sampling import moments_of
-from imgkmeans.core.search.nearest import two_least
+from imgkmeans.core.search.distances import two_least
 from imgkmeans.core.variants.powers import check_exponent, exp, raised
 from imgkmeans.forks import cached_property
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks

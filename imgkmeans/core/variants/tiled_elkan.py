@@ -6,8 +6,8 @@ import numpy as np
 
 from imgkmeans.core.lloyd import Accumulator, Lloyd, check_room, move_tile, rounding
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.search.distances import GROUP, copy_tile, least_costs, tile_distances
 from imgkmeans.core.search.kdtree import kd_sorted
-from imgkmeans.core.search.nearest import GROUP, copy_tile, least_costs, tile_distances
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
