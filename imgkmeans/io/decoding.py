@@ -1,5 +1,6 @@
 """From a file, a Pillow image or an array to a `Source`."""
 
+from io import BytesIO
 from os import SEEK_END, PathLike
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -22,10 +23,8 @@ ImageLike: TypeAlias = Union[str, PathLike[str], IO[bytes], "Image", ArrayLike, 
 def decode(image: Any, request: Request) -> Source:
     """Read a file, a Pillow image or an array, and find out what its channels mean."""
     if is_pillow_image(image):  # its mode leaves no doubt about the channels
-        from imgkmeans.io.formats.pillow import from_pillow
-
         with as_decoding_errors(request.name, "Pillow"):
-            return from_pillow(image, request)
+            return _decode_pillow_image(image, request)
     if is_file(image):
         with opened(image) as stream:
             source = _decode_file(stream, request._replace(name=file_name(image)))
@@ -36,6 +35,21 @@ def decode(image: Any, request: Request) -> Source:
     else:
         source = request.array_source(image)
     return with_inferred_channels(source)
+
+
+def _decode_pillow_image(image: Any, request: Request) -> Source:
+    from imgkmeans.io.formats.pillow import from_pillow
+
+    position = image.tell()
+    is_animated_gif = image.format == "GIF" and getattr(image, "is_animated", False)
+    if not is_animated_gif or (position and request.frame is None):
+        return from_pillow(image, request)
+    # Pillow loses transparency after an opaque first frame, so the frames come from the file.
+    image.seek(0 if position else 1)  # it lets go of `fp` whenever it has loaded a frame
+    image.fp.seek(0)
+    data = image.fp.read()
+    image.seek(position)
+    return module_for("gif").decode(BytesIO(data), request)
 
 
 def _decode_file(stream: IO[bytes], request: Request) -> Source:

@@ -41,10 +41,7 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
     """Take all frames of an image, or the one that was asked for or that it was moved to."""
     position = image.tell()
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-    is_moved = position and request.frame is None
-    if image.format == "GIF" and count > 1 and not is_moved:
-        return _from_gif(image, request)
-    numbers = [position] if is_moved else request.frames(count)
+    numbers = [position] if position and request.frame is None else request.frames(count)
     frames, durations = [], []
     try:
         for number in numbers:
@@ -63,18 +60,6 @@ def from_pillow(image: Image.Image, request: Request) -> Source:
         durations=tuple(durations) if image.format in _ANIMATED else None,
         loop=info.get("loop", 0),
     )
-
-
-def _from_gif(image: Any, request: Request) -> Source:
-    """Read an animation from its file, since Pillow loses transparency after an opaque frame."""
-    from imgkmeans.io.formats import gif
-
-    position = image.tell()
-    image.seek(0 if position else 1)  # Pillow lets go of `fp` once it has loaded a frame
-    image.fp.seek(0)
-    data = image.fp.read()
-    image.seek(position)
-    return gif.decode(BytesIO(data), request)
 
 
 def _frame_pixels(image: Image.Image) -> NDArray:
