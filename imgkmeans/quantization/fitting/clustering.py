@@ -112,8 +112,9 @@ def centers_by_method(
 
 def with_fixed(points: Points, fixed: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
     """The fixed centres, then the most useful of the others, up to `count` in all."""
-    centers = np.concatenate([fixed, others])
-    _separate_opacities(centers)
+    centers = np.ascontiguousarray(np.concatenate([fixed, others]))
+    if centers.shape[1] == _WITH_ALPHA:
+        _separate_opacities(centers)
     if len(centers) <= count:
         return centers
     return drop_least_useful(points, centers, len(centers) - count, len(fixed))
@@ -148,14 +149,14 @@ class _OpacityLloyd(Lloyd):
         return moved
 
 
+@kernel
 def _separate_opacities(centers: np.ndarray) -> None:
     """Make each centre wholly one kind; an opaque one looks the same over black and white."""
-    if centers.shape[1] == _WITH_ALPHA:
-        opaque = centers[:, 6] < 0.5
-        centers[:, 6] = np.where(opaque, 0, 2)
-        centers[opaque, :3] = centers[opaque, 3:6] = (
-            centers[opaque, :3] + centers[opaque, 3:6]
-        ) / 2
+    for center in centers:
+        is_opaque = center[6] < 0.5
+        center[6] = 0 if is_opaque else 2
+        for axis in range(3 if is_opaque else 0):
+            center[axis] = center[axis + 3] = (center[axis] + center[axis + 3]) / 2
 
 
 def find_accents(
