@@ -25,6 +25,14 @@ RUN = 512  # pixels encoded at once, few enough for their points to stay in the 
 BRIGHTEST = 2.0  # times the fitted white; brighter values are clipped, as the gamma curve would err
 _RED_LUMA, _BLUE_LUMA = JPEG_LUMA[0], JPEG_LUMA[2]
 _RED_REACH, _BLUE_REACH = 2 * (1 - _RED_LUMA), 2 * (1 - _BLUE_LUMA)
+_GREEN_LUMA = 1 - _RED_LUMA - _BLUE_LUMA
+_YCBCR_TO_RGB = np.array(
+    [
+        [1, 1, 1],
+        [0, -_BLUE_REACH * _BLUE_LUMA / _GREEN_LUMA, _BLUE_REACH],
+        [_RED_REACH, -_RED_REACH * _RED_LUMA / _GREEN_LUMA, 0],
+    ]
+)
 _BLOCK = 1 << 15
 
 
@@ -66,13 +74,10 @@ class Coloring:
     def decode(self, rows: NDArray) -> NDArray[np.float64] | None:
         """The pixels that have these features (n, bands), or None if the curve is not linear."""
         if self.curve == "ycbcr":
-            luma, blueness, redness = (rows / self.weights).T
-            red, blue = luma + redness * _RED_REACH, luma + blueness * _BLUE_REACH
-            green = (luma - red * _RED_LUMA - blue * _BLUE_LUMA) / (1 - _RED_LUMA - _BLUE_LUMA)
-            rows = np.array([red, green, blue]).T
-        elif self.curve != "linear":
-            return None
-        return rows / np.where(self.scales, self.scales, np.inf) + self.offsets
+            return (rows / self.weights).dot(_YCBCR_TO_RGB) / self.scales + self.offsets
+        if self.curve == "linear":  # a constant band has a scale of 0
+            return rows / np.where(self.scales, self.scales, np.inf) + self.offsets
+        return None
 
     def conversion(self, dtype: np.dtype, channels: int) -> Conversion:
         """Prepare for pixels of a dtype, whose first channels are the bands."""
@@ -142,25 +147,14 @@ class Encoding:
             pixels, mask_rows(visible), conversion, self.axes, places, texture, block, dimensions
         )
 
-    def blocks(
-        self, image: EncodableImage, window: Window, spacing: Spacing
-    ) -> tuple[NDArray, NDArray]:
-        """Each block's point, as (dimensions, depth, rows, columns), and whether it is visible."""
+    def blocks(self, image: EncodableImage, window: Window, spacing: Spacing) -> EncodableImage:
+        """A smaller image, with a pixel for each block that has the block's mean."""
         (depth, height, width, channels), side = image.pixels.shape, image.block
         means = np.empty((depth, -(-height // side), -(-width // side), channels))
         visible = image.visible if len(image.visible) else None
-        known = block_means(image.pixels, visible, (1, side, side), means)
-        points = np.empty((self.dimensions, *known.shape), np.float32)
-        colors = self.coloring.encode(means.reshape(-1, channels))
-        points[: self.bands] = colors.reshape(-1, *known.shape)
-        if self.axes:
-            places = self._places(window, spacing, image.block)
-            grids = np.ix_(*[place[:-WIDTH] for place in places])
-            for axis, grid in enumerate(grids[-self.axes :], self.bands):
-                points[axis] = grid
-        if self.texture_weight:
-            points[self.bands + self.axes :] = image.texture
-        return points, known
+        known = mask_rows(block_means(image.pixels, visible, (1, side, side), means))
+        places = self._places(window, spacing, side)
+        return image._replace(pixels=means, visible=known, places=places, block=1)
 
     def _places(self, window: Window, spacing: Spacing, block: int) -> tuple[NDArray, ...]:
         if not self.axes:

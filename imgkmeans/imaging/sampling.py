@@ -26,15 +26,6 @@ _BLOCK_PIXELS = 1 << 20
 _RUN = 64  # pixels whose choice is held in the bits of one integer
 
 
-class PrioritySample(NamedTuple):
-    """The pixels whose priorities lie below a limit, in reading order."""
-
-    rows: NDArray[np.int64]  # in the window; in a volume, the planes' rows follow one another
-    columns: NDArray[np.int64]
-    priorities: NDArray[np.int64]
-    limit: int
-
-
 class PixelSample(NamedTuple):
     """The pixels whose priorities lie below a limit, with whatever has been read of them."""
 
@@ -55,7 +46,7 @@ class PixelSample(NamedTuple):
 
     def thinned(self, capacity: int) -> "PixelSample":
         """Halve the limit until no more than `capacity` pixels are left."""
-        limit = lower_limit(self.priorities, self.limit, capacity)
+        limit = _lower_limit(self.priorities, self.limit, capacity)
         return self.take(np.flatnonzero(self.priorities < limit))._replace(limit=limit)
 
     def merged(self, other: "PixelSample", capacity: int) -> "PixelSample":
@@ -109,14 +100,6 @@ def sample_positions(window: Window, step: int, seed: int) -> np.ndarray:
     return positions[: _sample_positions(window, step, seed % (1 << 63), positions)]
 
 
-def priority_sample(
-    window: Window, visible: NDArray | None, seed: int, capacity: int
-) -> PrioritySample:
-    """`sample_by_priority`, as rows and columns."""
-    positions, priorities, _, limit = sample_by_priority(window, visible, seed, capacity)
-    return PrioritySample(*np.divmod(positions, window.shape[2]), priorities, limit)
-
-
 def sample_by_priority(
     window: Window, visible: NDArray | None, seed: int, capacity: int
 ) -> PixelSample:
@@ -148,7 +131,7 @@ def image_seed(seed: int, image: int) -> int:
     return (seed + (image << 32)) % (1 << 63)
 
 
-def lower_limit(priorities: NDArray, limit: int, capacity: int) -> int:
+def _lower_limit(priorities: NDArray, limit: int, capacity: int) -> int:
     """Halve the limit until no more than `capacity` priorities lie below it."""
     while limit > 1 and np.count_nonzero(priorities < limit) > capacity:
         limit //= 2

@@ -1,9 +1,9 @@
 """An edge-aware filter for labels: each point takes the label that its neighbours vote for.
 
-A point's ballot is a label and its lead over the runner-up, from 0 to 1. A neighbour's vote is its
-lead, weighted by how like in colour it is. Between two classes that is a bilateral filter of the
-difference of their scores, whose zero line is a smooth curve. Unlike a filter of every class's
-scores, it costs the same for any number of classes.
+A point's ballot is its label and that label's lead over the runner-up, from 0 to 1. A neighbour
+votes for its own label, with its lead times its similarity in colour. Between two classes that is a
+bilateral filter of the difference of their scores, whose zero line is a smooth curve. Unlike a
+filter of every class's scores, it costs the same for any number of classes.
 """
 
 from typing import NamedTuple, Self
@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-LEAD_BITS = 15  # the low bits of a ballot, below its label
+LEAD_BITS = 15  # a ballot is an int32 with the lead in these low bits, and the label above them
 FULL_LEAD = (1 << LEAD_BITS) - 1
 _MOST_VOTES = 11  # a square of nine, and the planes before and after
 _FARTHEST = 1e6  # caps a colour difference, so that no neighbour's weight becomes 0
 _BITS_OF_ONE = int(np.float32(1).view(np.int32))
-# A point weighs at most this many of its most similar neighbour: it holds against one, not two.
+# In a round with a quorum and a dilation of 1, a point weighs at most this many times its most
+# similar neighbour. So one neighbour cannot outvote it, but two can, however much it stands out.
 _OWN_SHARE = 1.5
 
 
@@ -28,26 +29,27 @@ class Voters(NamedTuple):
 
     colors: NDArray[np.float32]  # (rows, dimensions, columns)
     ballots: NDArray[np.int32]  # (rows, columns)
+    results: NDArray[np.int32]  # where a round writes the new ballots
     bands: int  # how many of the dimensions, from the first, are compared
 
     @classmethod
     def blank(cls, rows: int, columns: int, dimensions: int, bands: int) -> Self:
-        """Unfilled."""
-        colors = lanes.aligned((rows, dimensions, lanes.padded(columns)), np.float32)
-        ballots = lanes.aligned((rows, lanes.padded(columns)), np.int32)
-        return cls(colors, ballots, bands)
+        """Room for points, with nothing filled in."""
+        columns = lanes.padded(columns)
+        colors = lanes.aligned((rows, dimensions, columns), np.float32)
+        ballots = lanes.aligned((2, rows, columns), np.int32)
+        return cls(colors, ballots[0], ballots[1], bands)
 
 
 class Round(NamedTuple):
-    """One pass of the filter, in which a square of nine votes on its middle."""
+    """One pass of the filter, in which a square of nine points votes on its middle."""
 
     dilation: int  # the distance between neighbours
-    sensitivity: np.float32  # 1 over the squared colour difference that cuts a vote to a quarter
-    gain: np.float32  # of the new leads: above 1, it keeps them from fading round by round
-    # Whether to pass over points amid their own label, and let a lone point join its neighbours.
-    is_fine: bool
+    sensitivity: float  # 1 over the squared colour difference that cuts a vote to a quarter
+    gain: float  # multiplies the new leads; above 1, it keeps them from fading round by round
+    quorum: int  # how many of its eight neighbours must disagree for a point to be voted on
     plane_rows: int  # from a row to the same row of the next plane
-    plane_weight: np.float32  # of the point in each of the planes before and after
+    plane_weight: float  # of the point in each of the planes before and after
 
 
 def new_tally() -> NDArray[np.float32]:
@@ -56,19 +58,34 @@ def new_tally() -> NDArray[np.float32]:
 
 
 @kernel
-def vote(
-    voters: Voters, rule: Round, first: int, stop: int, width: int, tally: NDArray, out: NDArray
-) -> None:
-    """Write the new ballots of some rows."""
+def vote(voters: Voters, rule: Round, first: int, stop: int, width: int, tally: NDArray) -> None:
+    """Write the results of one round for some rows."""
     for row in range(first, stop):
         for x in range(0, width, WIDTH):
             own = ballots_at(voters, row, x)
             is_open = own > 0
-            if rule.is_fine:
-                is_open &= any_differs(voters, row, x, rule.dilation, rule.dilation, own)
+            if rule.quorum:
+                is_open &= _dissent(voters, row, x, rule.dilation, own) >= rule.quorum
             if lanes.bits(is_open):
                 own = lanes.where(is_open, _poll(voters, rule, row, x, tally), own)
-            lanes.store(out, row * out.shape[1] + x, own)
+            lanes.store(voters.results, row * voters.ballots.shape[1] + x, own)
+
+
+@inline
+def next_round(voters: Voters) -> Voters:
+    """The voters with their results as their ballots."""
+    return Voters(voters.colors, voters.results, voters.ballots, voters.bands)
+
+
+@inline
+def _dissent(voters: Voters, row: int, x: int, dilation: int, own: Lanes) -> Lanes:
+    """How many of the eight neighbours are gaps or have another label."""
+    others = lanes.splat(np.int32(0))
+    for down in range(-1, 2):
+        for right in range(-1, 2):
+            ballots = ballots_at(voters, row + down * dilation, x + right * dilation)
+            others = lanes.where((ballots ^ own) > FULL_LEAD, others + 1, others)
+    return others
 
 
 @inline
@@ -77,25 +94,25 @@ def _poll(voters: Voters, rule: Round, row: int, x: int, tally: NDArray) -> Lane
     for number in range(8):
         down, right = divmod(number + (number > 3), 3)  # the middle of the nine comes last
         y, across = row + (down - 1) * rule.dilation, x + (right - 1) * rule.dilation
-        weight = likeness(voters, row, x, voters, y, across, rule.sensitivity)
+        weight = similarity(voters, row, x, voters, y, across, rule.sensitivity)
         total += cast(tally, number, ballots_at(voters, y, across), weight)
         closest = lanes.maximum(closest, weight)
     weight = lanes.splat(np.float32(1))
-    if rule.is_fine and rule.dilation == 1:
+    if rule.quorum and rule.dilation == 1:
         weight = lanes.where(closest > 0, lanes.minimum(closest * _OWN_SHARE, 1), weight)
     total += cast(tally, 8, ballots_at(voters, row, x), weight)
     if not rule.plane_weight:
         return elect(tally, 9, rule.gain / total)
     for side in range(2):
         y = row + (2 * side - 1) * rule.plane_rows
-        weight = likeness(voters, row, x, voters, y, x, rule.sensitivity) * rule.plane_weight
+        weight = similarity(voters, row, x, voters, y, x, rule.sensitivity) * rule.plane_weight
         total += cast(tally, 9 + side, ballots_at(voters, y, x), weight)
     return elect(tally, 11, rule.gain / total)
 
 
 @inline
 def to_ballots(labels: Lanes, leads: Lanes) -> Lanes:
-    """Pack labels from 1 with their leads, which are clipped."""
+    """Pack labels, which count from 1, with their leads, which are clipped to 0..1."""
     levels = lanes.minimum(lanes.maximum(leads * FULL_LEAD, 1), FULL_LEAD)
     return lanes.convert(labels, np.int32) << LEAD_BITS | lanes.convert(levels, np.int32)
 
@@ -107,7 +124,7 @@ def ballots_at(voters: Voters, row: int, x: int) -> Lanes:
 
 
 @inline
-def colors_at(voters: Voters, row: int, x: int, axis: int) -> Lanes:
+def _colors_at(voters: Voters, row: int, x: int, axis: int) -> Lanes:
     """One coordinate of sixteen points."""
     return lanes.load(
         voters.colors, (row * voters.colors.shape[1] + axis) * voters.colors.shape[2] + x
@@ -115,29 +132,19 @@ def colors_at(voters: Voters, row: int, x: int, axis: int) -> Lanes:
 
 
 @inline
-def any_differs(voters: Voters, row: int, x: int, down: int, across: int, own: Lanes) -> Lanes:
-    """Whether a square of nine points, so far apart, has a gap or another label than `own`."""
-    changed = lanes.splat(np.int32(0))
-    for step in range(-1, 2):
-        for side in range(-1, 2):
-            changed |= ballots_at(voters, row + step * down, x + side * across) ^ own
-    return changed > FULL_LEAD
-
-
-@inline
-def likeness(
-    voters: Voters, row: int, x: int, others: Voters, y: int, across: int, sensitivity: np.float32
+def similarity(
+    voters: Voters, row: int, x: int, others: Voters, y: int, across: int, sensitivity: float
 ) -> Lanes:
-    """How like sixteen points are to sixteen others: 1 for equal colours, and 0 for a gap."""
+    """Of sixteen points to sixteen others: 1 for equal colours, and 0 for a gap."""
     square = lanes.splat(np.float32(0))
     for axis in range(voters.bands):
-        step = colors_at(voters, row, x, axis) - colors_at(others, y, across, axis)
+        step = _colors_at(voters, row, x, axis) - _colors_at(others, y, across, axis)
         square += step * step
-    return lanes.where(ballots_at(others, y, across) > 0, falloff(square * sensitivity), 0)
+    return lanes.where(ballots_at(others, y, across) > 0, _falloff(square * sensitivity), 0)
 
 
 @inline
-def falloff(excess: Lanes) -> Lanes:
+def _falloff(excess: Lanes) -> Lanes:
     """``1 / (1 + excess)²`` to within 20%, without dividing: a float's bits are nearly its log."""
     bits = lanes.reinterpret(lanes.minimum(excess + 1, _FARTHEST), np.int32)
     return lanes.reinterpret(_BITS_OF_ONE - (bits - _BITS_OF_ONE << 1), np.float32)
@@ -156,7 +163,8 @@ def cast(tally: NDArray, number: int, ballots: Lanes, weight: Lanes) -> Lanes:
 def elect(tally: NDArray, count: int, scale: Lanes) -> Lanes:
     """The ballots of the labels with the most votes, whose leads are multiplied by `scale`.
 
-    Only the labels that were voted for are counted: the highest, then the rest from below.
+    Only labels that got a vote are counted. The first pass counts the highest and the lowest label,
+    which are usually the only two, and each further pass counts the next one up from the lowest.
     """
     high = low = lanes.load(tally, 0)
     for number in range(1, count):

@@ -22,16 +22,21 @@ from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
 from imgkmeans.segmentation.clustering.summary import summary_halo
 from imgkmeans.segmentation.segmenter import Segmenter
 
-# Smoothing counts in the classes' own scatter, so a clean graphic is left alone and noise is not.
-DILATIONS = 1, 2, 4, 8, 2, 1  # wide rounds clear blotches, and the last even out what they leave
-EDGE = 0.6  # less protects weaker edges
-# The differences of costs that count as a full lead. A block's is small, because a class that lies
-# between two others never leads by much, and would lose its ground to them.
+# Smoothing is measured in the scatter of colour within the classes. So it leaves a clean graphic
+# alone, and acts the more strongly the noisier an image is.
+DILATIONS = 1, 2, 4, 8, 2, 1  # wide rounds clear blotches, and the last two smooth what is left
+EDGE = 0.6  # scatters, for `Smoothing.edge`: less protects weaker edges
+# By how many scatters the best class must beat the next for a full lead. A block needs less,
+# because a class that lies between two others never leads by much, and would lose ground to them.
 PIXEL_LEAD, BLOCK_LEAD = 12.0, 3.0
-OWN_WEIGHT = 1.5  # more keeps fainter small things, and more speckle
-WIDEST_LUMA = 0.2  # caps the root of the scatter, on a scale from black at 0 to white at 1
-USUAL_SCATTER = 0.7  # of a photo, times its number of classes
-MOST_EXCHANGE_RATE = 20  # the squared colour difference that a unit of another cost may stand for
+OWN_WEIGHT = 1.5  # more keeps fainter small objects, and more speckle
+# A pixel's own ballot already follows the edges, so its neighbours vote only if it juts out of a
+# border or lies alone. Voting on every border pixel is slower, and no smoother.
+QUORUM = 5
+WIDEST_LUMA = 0.2  # the most that the scatter's root may be, where black is 0 and white is 1
+# Where costs are not squared distances, the scatter of colour is estimated as the smaller of a
+# photo's (the first number over the number of classes) and the second times the scatter of costs.
+USUAL_SCATTER, MOST_SCATTER_PER_COST = 0.7, 20
 
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
 _LEAST_STRENGTH = 1e-9  # of smoothing, whose reciprocal must fit a float32
@@ -44,14 +49,14 @@ class _Costs(NamedTuple):
     cost: Any
     parameters: Any
     classes: int
-    lead_scale: np.float32
+    lead_scale: float
 
 
 def assign_halo(model: Segmenter, whole: Shape) -> Shape:
     """The overlap with which `assign` gives a tile the same labels as the whole image."""
     block = block_size(whole)
     dilations = _smoothing(model, block).dilations if model.smooth else ()
-    # Pixels hear the blocks beside their own, and then pixels at most a block away.
+    # After the blocks' rounds, each of the two steps on pixels reaches at most one block further.
     reach = (sum(dilations) + 2) * block if model.smooth else 0
     if model.classifier:
         from imgkmeans.features import pyramid
@@ -64,8 +69,8 @@ def assign_halo(model: Segmenter, whole: Shape) -> Shape:
 def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> NDArray[np.int32]:
     """Label a tile's own pixels from 1, with 0 for those left out.
 
-    The tile is `read_by` the model, and its rows and columns start at multiples of 16. Under a
-    `min_size` it is the whole image.
+    The tile must be `read_by` the model, and start at a row and a column that are multiples of 16.
+    With a `min_size`, it must be the whole image.
     """
     if model.thresholds is not None and not model.smooth:
         selected = bands_for(model, tile.source)
@@ -77,7 +82,7 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
         model.hints.impose(labels, tile.place.own)
     if model.settings.min_size > 1:
         _merge_small_objects(labels, model.rule.centers, model.settings.min_size)
-        if model.hints:  # hints outrank size
+        if model.hints:  # a hinted pixel keeps its class, however small its component
             model.hints.impose(labels, tile.place.own)
     return labels
 
@@ -93,7 +98,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         rule = *model.rule.compiled(np.dtype(np.float32)), model.count
         unit = _color_scatter(model) if model.rule.euclidean else model.scatter
         of_pixels, of_blocks = (
-            Ballots(_cheapest, _Costs(*rule, np.float32(1 / (lead * unit))), model.count)
+            Ballots(_cheapest, _Costs(*rule, 1 / (lead * unit)), model.count)
             for lead in (PIXEL_LEAD, BLOCK_LEAD)
         )
     if model.smooth:
@@ -101,7 +106,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         # An animation's frames are pictures in their own right.
         depth = 0 if tile.source.metadata.durations else image.block * spacing[2] / spacing[0]
         grid = model.encoding.blocks(image, tile.window, spacing)
-        blocks = smooth_blocks(image, grid, of_blocks, _smoothing(model, image.block), depth)
+        blocks = smooth_blocks(grid, of_blocks, _smoothing(model, image.block), depth)
     return label_pixels(image, of_pixels, blocks, progress)
 
 
@@ -109,18 +114,19 @@ def _smoothing(model: Segmenter, block: int) -> Smoothing:
     if model.classifier:
         from imgkmeans.segmentation.learning.scoring import smoothing_for
 
-        dilations, edge, own_weight = smoothing_for(model, block)
+        dilations, edge, own_weight, quorum = smoothing_for(model, block)
     else:
-        dilations, edge, own_weight = DILATIONS, EDGE * _color_scatter(model), OWN_WEIGHT
+        dilations, own_weight, quorum = DILATIONS, OWN_WEIGHT, QUORUM
+        edge = EDGE * _color_scatter(model)
     strength = max(model.smooth, _LEAST_STRENGTH)
-    return Smoothing(dilations, edge * strength, own_weight / strength)
+    return Smoothing(dilations, edge * strength, own_weight / strength, quorum)
 
 
 def _color_scatter(model: Segmenter) -> float:
     """The variance of colour within classes, where that of all colours is 1."""
     scatter, coloring = model.scatter, model.encoding.coloring
-    if not model.rule.euclidean:  # its scatter is in other units, but tells if classes are flat
-        scatter = min(USUAL_SCATTER / model.count, scatter * MOST_EXCHANGE_RATE)
+    if not model.rule.euclidean:
+        scatter = min(USUAL_SCATTER / model.count, scatter * MOST_SCATTER_PER_COST)
     if coloring.curve == "ycbcr" and not model.encoding.texture_weight:
         # Strong colours make the scatter so wide that even black beside white would be no edge.
         scatter = min(scatter, (WIDEST_LUMA * coloring.weights[0]) ** 2)

@@ -109,13 +109,13 @@ def select_bands(source: Source, options: SegmentOptions) -> Bands:
     return selected.as_intensity() if space == "intensity" else selected
 
 
-def white_of(dtype: np.dtype, low: float, high: float) -> int | None:
-    """The value of white if numbers of this type and range are a picture's, else None.
+def white_of(dtype: np.dtype, values: NDArray) -> int | None:
+    """The value of white if these values from an image of a dtype are a picture's, else None.
 
     Pictures at different depths are scaled to the same white. Measurements are never scaled.
     """
     if dtype.kind == "f":
-        return 1 if low >= -OVERSHOOT and high <= 1 + OVERSHOOT else None
+        return 1 if ((values >= -OVERSHOOT) & (values <= 1 + OVERSHOOT)).all() else None
     return full_scale(dtype) if dtype.kind == "u" and dtype.itemsize <= 2 else None
 
 
@@ -130,10 +130,10 @@ def read_by(model: "Segmenter", image: TiledImage) -> tuple[TiledImage, "Segment
         return image, model
     # Floats are a picture if they lie in 0..1, which only all the tiles together can show.
     ends = np.concatenate(list(image.each(_value_range))) if dtype.kind == "f" else np.zeros(1)
-    white = white_of(dtype, ends.min(), ends.max()) or model.white
+    white = white_of(dtype, ends) or model.white
     gain = white / model.white
     encoding, centers = model.encoding.rescaled(gain), model.centers * gain
-    return image, replace(model, encoding=encoding, centers=centers, dtype=dtype.name, white=white)
+    return image, replace(model, encoding=encoding, centers=centers, dtype=dtype, white=white)
 
 
 def _as_read_by(model: "Segmenter", source: Source) -> Source:

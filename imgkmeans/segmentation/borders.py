@@ -1,9 +1,12 @@
 """Labelling pixels by `imaging.voting`, so that borders follow edges or else are smooth curves.
 
-Blocks vote among themselves first, as in the edge-avoiding à-trous filter (Dammertz and others,
-2010). Each pixel then weighs its own ballot against those of the blocks around it, as in joint
-bilateral upsampling (Kopf and others, 2007), so one that is unlike them all keeps its class. Last,
-the pixels along borders vote among themselves. The reach is fixed, so tiles agree with the whole.
+1. Square blocks of pixels vote among themselves, at growing distances, as in the edge-avoiding
+   à-trous filter (Dammertz and others, 2010).
+2. Each pixel weighs its own ballot against those of the four nearest blocks, as in joint bilateral
+   upsampling (Kopf and others, 2007). A pixel that is unlike them all keeps its class.
+3. Pixels along borders, and those that lie alone, are voted on by the pixels around them.
+
+Each step reaches a fixed distance, so tiles that overlap by that much agree with the whole image.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,22 +24,24 @@ from imgkmeans.imaging.voting import FULL_LEAD, LEAD_BITS, Round, Voters, ballot
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-# The rounds' tolerance of colour differences, in `Smoothing.edge`: more crosses more edges.
+# Steps 1 and 3 multiply `Smoothing.edge` by these. More lets votes cross stronger edges.
 BLOCK_EDGE, PIXEL_EDGE = 5.0, 35.0
-GAIN = 3.0  # of the leads after a vote of blocks: more keeps borders in place, and more small areas
-# The block in the next plane counts like one side of the square if it is as far, or more if nearer.
+GAIN = 3.0  # of the leads in steps 1 and 2: more holds borders in place, and keeps more small areas
+# In a volume, a block in the next plane counts like the three blocks on one side of the square if
+# it is as far away as they are. If it is nearer it counts for more, up to the second number.
 PLANE_WEIGHT, MOST_PLANE_WEIGHT = 3, 12
-PIXEL_DILATIONS = 2, 1  # a further round leaves fewer specks, and adds a fifth to the time
+PIXEL_DILATIONS = 2, 1  # of step 3's rounds: without the first, twice as many specks are left
 
-_PIXEL_REACH = sum(PIXEL_DILATIONS)  # no more than the smallest block, for tiles' sake
-_STRIP_ROWS = 64  # with a run's columns, as many as stay in the cache
-_LEAST_TASK, _MOST_WORK = 1 << 15, 1 << 30  # in points; in pixels times dimensions times classes
+_PIXEL_REACH = sum(PIXEL_DILATIONS)  # `assign_halo` assumes that this is at most one block
+_STRIP_ROWS = 64  # a piece of this many rows and `RUN` columns stays in the cache
+_LEAST_TASK = 1 << 14  # pixels or blocks that are worth a thread
+_MOST_WORK = 1 << 30  # pixels times dimensions times classes, between chances for Ctrl-C
 
 
 class Ballots(NamedTuple):
     """Where points get their first ballots, sixteen at a time."""
 
-    read: Callable[..., Lanes]  # of (source, colors, x, dimensions, row, column)
+    read: Callable[..., Lanes]  # called with (source, colors, x, dimensions, row, column)
     source: Any
     classes: int  # how many are compared for each point
 
@@ -44,115 +49,133 @@ class Ballots(NamedTuple):
 class Smoothing(NamedTuple):
     """How far and how strongly votes spread."""
 
-    dilations: Sequence[int]  # blocks between neighbours, round by round
+    dilations: Sequence[int]  # the distance between neighbours in each round of step 1, in blocks
     edge: float  # the squared colour difference that cuts a block's vote on a pixel to a quarter
-    own_weight: float  # of a pixel with a full lead, against 1 for blocks of its very colour
+    own_weight: float  # of a pixel with a full lead; blocks of exactly its colour weigh 1 together
+    quorum: int  # see `Round`, for step 3
 
 
 class Blocks(NamedTuple):
-    """The blocks of all planes, one plane below another with gaps between, after their vote."""
+    """The blocks of all planes, one plane below another with gaps between."""
 
     voters: Voters
     first_row: int
-    plane_rows: int
-    sensitivity: np.float32  # these two are for the pixels
-    own_weight: np.float32
+    plane_rows: int  # from a row to the same row of the next plane
+    sensitivity: float  # 1 over `Smoothing.edge`
+    own_weight: float
+    quorum: int
 
 
 class _Scratch(NamedTuple):
     pixels: Voters  # a piece of a strip and its surroundings
-    spare: NDArray[np.int32]  # for their next ballots
     widened: Voters  # the blocks over and around them, each repeated to its width in pixels
     tally: NDArray[np.float32]
 
 
 def smooth_blocks(
-    image: EncodableImage, grid: tuple, ballots: Ballots, smoothing: Smoothing, depth: float
+    grid: EncodableImage, ballots: Ballots, smoothing: Smoothing, depth: float
 ) -> Blocks:
-    """Let the blocks vote, whose `grid` is what `Encoding.blocks` gives.
+    """Step 1, on the image of blocks that `Encoding.blocks` gives.
 
     `depth` is how many planes span the width of a block, or 0 to keep the planes apart.
     """
-    points, known = grid
-    planes, rows, columns = known.shape
-    margin = max(smoothing.dilations)  # one margin serves the blocks on both sides
-    plane_rows = rows + margin
-    first = 1 + (plane_rows if planes > 1 else margin)
-    shape = planes * plane_rows + 2 * first, columns + margin
-    voters = Voters.blank(*shape, len(points), _compared(image))
-    lines = (first + plane_rows * np.arange(planes)[:, None] + np.arange(rows)).ravel()
-    voters.colors[lines, :, :columns] = points.reshape(len(points), -1, columns).swapaxes(0, 1)
-    voters.ballots[:] = 0
-    voters.ballots[lines, :columns] = known.reshape(-1, columns)
+    planes, rows, columns, _ = grid.pixels.shape
+    dilations, margin = np.array(smoothing.dilations), max(smoothing.dilations)
+    plane_rows = rows + margin  # one margin serves the blocks on both sides of it
+    first, lines = 1 + (plane_rows if planes > 1 else margin), planes * plane_rows - margin
+    shape = lines + 2 * first, columns + max(margin, WIDTH)
+    voters = Voters.blank(*shape, grid.dimensions, _compared(grid))
+    voters.ballots.fill(0)
+    voters.results.fill(0)
+    blocks = Blocks(voters, first, plane_rows, 1 / smoothing.edge, *smoothing[2:])
+    size, plane_weight = 1 + _LEAST_TASK // columns, float(PLANE_WEIGHT * depth * (planes > 1))
 
-    def vote_rows(rule: Round, part: slice) -> None:
-        start, stop = lines[part.start], lines[part.stop - 1] + 1
-        voting.vote(voters, rule, start, stop, columns, voting.new_tally(), spare)
+    def read_rows(part: slice) -> None:
+        _read_blocks(grid, ballots, blocks, part.start, part.stop)
 
-    step = 1 + _LEAST_TASK // columns
-    read = partial(_read_blocks, voters, ballots, lines, columns)
-    map_blocks(lambda part: read(part.start, part.stop), len(lines), step)
-    spare, sensitivity = np.zeros_like(voters.ballots), np.float32(1 / smoothing.edge)
-    for dilation in smoothing.dilations:
-        plane_weight = min(PLANE_WEIGHT * depth * dilation, MOST_PLANE_WEIGHT) * (planes > 1)
-        strengths = sensitivity / np.float32(BLOCK_EDGE), np.float32(GAIN)
-        rule = Round(dilation, *strengths, False, plane_rows, np.float32(plane_weight))
-        map_blocks(partial(vote_rows, rule), len(lines), step)
-        voters, spare = voters._replace(ballots=spare), voters.ballots
-    return Blocks(voters, first, plane_rows, sensitivity, np.float32(smoothing.own_weight))
+    def vote_rows(start: int, stop: int, part: slice) -> None:
+        area = first + part.start, first + part.stop, columns
+        _vote_blocks(blocks, dilations, plane_weight, start, stop, *area, voting.new_tally())
+
+    map_blocks(read_rows, planes * rows, size)
+    # Tasks must wait for each other after every round. A single task can run them all.
+    at_once = len(dilations) if lines <= size else 1
+    for start in range(0, len(dilations), at_once):
+        map_blocks(partial(vote_rows, start, start + at_once), lines, size)
+    if len(dilations) % 2:
+        voters.ballots[:] = voters.results
+    return blocks
 
 
 def label_pixels(
     image: EncodableImage, ballots: Ballots, blocks: Blocks | None, progress: Progress | None = None
 ) -> NDArray[np.int32]:
-    """Each visible pixel's label: without `blocks`, that of its own ballot."""
+    """Each visible pixel's label after steps 2 and 3, or without `blocks` that of its ballot."""
     depth, height, width, _ = image.pixels.shape
-    labels, caller = np.empty((depth, height, width), np.int32), get_ident()
+    labels, caller = np.empty((depth * height, width), np.int32), get_ident()
     rows = min(height, _STRIP_ROWS, 1 + _MOST_WORK // (width * image.dimensions * ballots.classes))
-    strips, bands = -(-height // rows), _compared(image)
     columns = min(width, RUN) + 5 * WIDTH  # a margin and a block on each side, and room to spill
+    bands = _compared(image)
 
-    def label_strips(part: slice) -> None:
+    def label_rows(part: slice) -> None:
         pixels = Voters.blank(rows + 2 * _PIXEL_REACH + 2, columns, image.dimensions, bands)
-        widened = Voters.blank(len(pixels.ballots) // image.block + 4, columns, bands, bands)
-        spare = lanes.aligned(pixels.ballots.shape, np.int32)
-        scratch = _Scratch(pixels, spare, widened, voting.new_tally())
-        for strip in range(part.start, part.stop):
-            plane, top = strip // strips, strip % strips * rows
-            out = labels[plane, top : top + rows]
-            if blocks:
-                _smooth_strip(image, ballots, blocks, plane, top, scratch, out)
-            else:
-                _label_strip(image, ballots, plane * height + top, pixels, out)
+        if blocks:
+            widened = Voters.blank(len(pixels.ballots) // image.block + 4, columns, bands, bands)
+            scratch = _Scratch(pixels, widened, voting.new_tally())
+            _smooth_rows(image, ballots, blocks, part.start, part.stop, rows, scratch, labels)
+        else:
+            _label_rows(image, ballots, part.start, part.stop, pixels, labels)
         if progress and get_ident() == caller:
-            progress(part.stop / (depth * strips))
+            progress(part.stop / len(labels))
 
-    map_blocks(label_strips, depth * strips, 1 + _LEAST_TASK // (rows * width))
-    return labels
+    map_blocks(label_rows, len(labels), rows * (1 + _LEAST_TASK // (rows * width)))
+    return labels.reshape(depth, height, width)
 
 
 def _compared(image: EncodableImage) -> int:
-    """How many coordinates can show an edge. Position cannot, but any texture comes after it."""
+    """How many of a point's coordinates decide its similarity to its neighbours.
+
+    Position shows no edges, and is included only where texture, which is stored after it, is used.
+    """
     return image.dimensions if len(image.texture) else unrolled(len(image.conversion.offsets))
 
 
 @kernel
 def _read_blocks(
-    voters: Voters, ballots: Ballots, lines: NDArray, width: int, first: int, stop: int
+    grid: EncodableImage, ballots: Ballots, blocks: Blocks, first: int, stop: int
 ) -> None:
-    """Replace each 1, which marks a known block, by that block's ballot."""
+    _, rows, columns, _ = grid.pixels.shape
     for row in range(first, stop):
-        colors, line = voters.colors[lines[row]], voters.ballots[lines[row]]
-        for x in range(0, width, WIDTH):
-            found = ballots.read(ballots.source, colors, x, len(colors), row, x)
-            lanes.store(line, x, found * lanes.load(line, x))
+        line = blocks.first_row + row // rows * blocks.plane_rows + row % rows
+        _read_pixels(grid, ballots, row, 0, columns, blocks.voters, line)
+
+
+@kernel
+def _vote_blocks(
+    blocks: Blocks,
+    dilations: NDArray,
+    plane_weight: float,
+    start: int,
+    stop: int,
+    top: int,
+    bottom: int,
+    columns: int,
+    tally: NDArray,
+) -> None:
+    """Run the rounds from `start` to `stop` on some rows."""
+    for number in range(start, stop):
+        voters = voting.next_round(blocks.voters) if number % 2 else blocks.voters
+        dilation, sensitivity = dilations[number], blocks.sensitivity / BLOCK_EDGE
+        weight = min(plane_weight * dilation, MOST_PLANE_WEIGHT)
+        rule = Round(dilation, sensitivity, GAIN, 0, blocks.plane_rows, weight)
+        voting.vote(voters, rule, top, bottom, columns, tally)
 
 
 @kernel
 def _read_pixels(
     image: EncodableImage, ballots: Ballots, row: int, left: int, right: int, to: Voters, at: int
 ) -> None:
-    """Fill a row of voters with a run of pixels, followed by gaps."""
+    """Fill row `at` of the voters with a run of pixels, followed by gaps."""
     colors, line = to.colors[at], to.ballots[at]
     _, _, width, channels = image.pixels.shape
     encode_run(image, row, left, right, colors)
@@ -175,55 +198,57 @@ def _write_labels(ballots: NDArray, labels: NDArray) -> None:
 
 
 @kernel
-def _label_strip(
-    image: EncodableImage, ballots: Ballots, first: int, pixels: Voters, labels: NDArray
+def _label_rows(
+    image: EncodableImage, ballots: Ballots, first: int, stop: int, pixels: Voters, labels: NDArray
 ) -> None:
-    rows, width = labels.shape
-    for row in range(rows):
+    width = labels.shape[1]
+    for row in range(first, stop):
         for start in range(0, width, RUN):
-            _read_pixels(image, ballots, first + row, start, min(start + RUN, width), pixels, 0)
+            _read_pixels(image, ballots, row, start, min(start + RUN, width), pixels, 0)
             _write_labels(pixels.ballots[0], labels[row, start : start + RUN])
 
 
 @kernel
-def _smooth_strip(
+def _smooth_rows(
     image: EncodableImage,
     ballots: Ballots,
     blocks: Blocks,
-    plane: int,
-    top: int,
+    first: int,
+    stop: int,
+    most_rows: int,
     scratch: _Scratch,
     labels: NDArray,
 ) -> None:
-    """Label some rows a piece at a time. Each stage covers just the rows that the next reads."""
+    """Label some rows, in pieces that fit the scratch space and lie within one plane."""
     _, height, width, _ = image.pixels.shape
-    pixels, spare, widened, tally = scratch
-    bottom, origin, block = top + len(labels), top - _PIXEL_REACH - 1, image.block
-    above, below = max(top - _PIXEL_REACH, 0), min(bottom + _PIXEL_REACH, height)
-    sensitivity, first_block = blocks.sensitivity / np.float32(PIXEL_EDGE), above // block - 1
-    for row in range(len(spare)):
-        if not above <= origin + row < below:
-            pixels.ballots[row], spare[row] = 0, 0
-    for start in range(0, width, RUN):
-        left, right = max(start - WIDTH, 0), min(start + RUN + WIDTH, width)
-        for y in range(above, below):
-            _read_pixels(image, ballots, plane * height + y, left, right, pixels, y - origin)
-        for row in range(first_block, (below - 1) // block + 2):
-            line = blocks.first_row + plane * blocks.plane_rows + row
-            _widen(blocks.voters, line, left, right, block, widened, row - first_block)
-        for y in range(above, below):
-            line, down = y // block - first_block, np.float32((y % block + 0.5) / block)
-            _upsample(scratch, blocks, y - origin, line, down, block, right - left)
-        before, after, reach = spare, pixels.ballots, _PIXEL_REACH
-        for dilation in PIXEL_DILATIONS:
-            reach -= dilation
-            first, stop = max(top - reach, 0) - origin, min(bottom + reach, height) - origin
-            rule = Round(dilation, sensitivity, np.float32(1), True, 0, np.float32(0))
-            voters = Voters(pixels.colors, before, pixels.bands)
-            voting.vote(voters, rule, first, stop, right - left, tally, after)
-            before, after = after, before
-        for y in range(top, bottom):
-            _write_labels(before[y - origin, start - left :], labels[y - top, start : start + RUN])
+    pixels, block = scratch.pixels, image.block
+    while first < stop:
+        plane, top = divmod(first, height)
+        bottom = min(top + most_rows, top + stop - first, height)
+        above, below = max(top - _PIXEL_REACH, 0), min(bottom + _PIXEL_REACH, height)
+        origin, first_block = top - _PIXEL_REACH - 1, above // block - 1  # in the scratch's row 0
+        for y in range(origin, bottom + _PIXEL_REACH + 1):
+            if not above <= y < below:
+                pixels.ballots[y - origin], pixels.results[y - origin] = 0, 0
+        for start in range(0, width, RUN):
+            left, right = max(start - WIDTH, 0), min(start + RUN + WIDTH, width)
+            for row in range(first_block, (below - 1) // block + 2):
+                line = blocks.first_row + plane * blocks.plane_rows + row
+                _widen(blocks.voters, line, left, right, block, scratch.widened, row - first_block)
+            for y in range(above, below):
+                _read_pixels(image, ballots, plane * height + y, left, right, pixels, y - origin)
+                _upsample(scratch, blocks, y - origin, y - first_block * block, block, right - left)
+            voters, reach = voting.next_round(pixels), _PIXEL_REACH
+            for dilation in PIXEL_DILATIONS:
+                reach -= dilation  # a round covers only the rows that the next one reads
+                rows = max(top - reach, 0) - origin, min(bottom + reach, height) - origin
+                rule = Round(dilation, blocks.sensitivity / PIXEL_EDGE, 1.0, blocks.quorum, 0, 0.0)
+                voting.vote(voters, rule, rows[0], rows[1], right - left, scratch.tally)
+                voters = voting.next_round(voters)
+            for y in range(top, bottom):
+                out = labels[plane * height + y, start : start + RUN]
+                _write_labels(voters.ballots[y - origin, start - left :], out)
+        first += bottom - top
 
 
 @kernel
@@ -239,37 +264,33 @@ def _widen(
 
 
 @kernel
-def _upsample(
-    scratch: _Scratch, blocks: Blocks, row: int, line: int, down: np.float32, block: int, width: int
-) -> None:
-    """Let a row of pixels, so far `down` a line of blocks, count the votes of nine blocks each."""
-    pixels, out, widened, tally = scratch
-    across = (lanes.convert(lanes.numbers() & block - 1, np.float32) + 0.5) / block
-    vertical, horizontal = _spline(lanes.splat(down)), _spline(across)
+def _upsample(scratch: _Scratch, blocks: Blocks, row: int, y: int, block: int, width: int) -> None:
+    """Step 2 for a row of pixels, which lies `y` pixels below the top of the widened blocks."""
+    pixels, widened, tally = scratch
+    half, line = block // 2, y // block
+    # Bilinear weights: how far a pixel lies past the middle of the upper left of its four blocks.
+    upper, past = divmod(y - half, block)
+    down = lanes.splat(np.float32((past + 0.5) / block))
+    across = (lanes.convert(lanes.numbers() + half & block - 1, np.float32) + 0.5) / block
     for x in range(0, width, WIDTH):
         own, home = ballots_at(pixels, row, x), ballots_at(widened, line, x + block)
         lead = lanes.convert(own & FULL_LEAD, np.float32) * (1 / FULL_LEAD)
-        # Speckle has a slight lead and a small, distinct thing a large one, so count it steeply.
+        # Speckle has a slight lead and a small, distinct object a large one. Squaring parts them.
         weight = lead * lead * blocks.own_weight
-        # Most pixels lie amid blocks of one label, and have that too or lose to their own block.
-        at_home = voting.likeness(pixels, row, x, widened, line, x + block, blocks.sensitivity)
-        stands_out = ((own ^ home) > FULL_LEAD) & (weight * lead > at_home)
-        is_contested = voting.any_differs(widened, line, x + block, 1, block, home)
-        is_open, found = (stands_out | is_contested) & (own > 0), home | FULL_LEAD
-        if lanes.bits(is_open):
-            total = voting.cast(tally, 9, own, weight)
-            for number in range(9):
-                step, side = divmod(number, 3)
-                y, at = line + step - 1, x + side * block
-                weight = voting.likeness(pixels, row, x, widened, y, at, blocks.sensitivity)
-                weight *= vertical[step] * horizontal[side]
-                total += voting.cast(tally, number, ballots_at(widened, y, at), weight)
-            found = lanes.where(is_open, voting.elect(tally, 10, GAIN / total), found)
-        lanes.store(out[row], x, lanes.where(own > 0, found, 0))
-    out[row, width:] = 0
-
-
-@inline
-def _spline(place: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The quadratic B-spline's weights for three blocks, at a place in the middle one, 0..1."""
-    return (1 - place) * (1 - place) * 0.5, place * (1 - place) + 0.5, place * place * 0.5
+        # Most pixels need no vote: the four blocks agree, and the pixel's own block outweighs it.
+        at_home = voting.similarity(pixels, row, x, widened, line, x + block, blocks.sensitivity)
+        is_open = ((own ^ home) > FULL_LEAD) & (weight * lead > at_home)
+        for corner in range(4):
+            other = ballots_at(widened, upper + corner // 2, x + half + corner % 2 * block)
+            is_open |= (other ^ home) > FULL_LEAD
+        found = home | FULL_LEAD
+        if lanes.bits(is_open & (own > 0)):
+            total = voting.cast(tally, 4, own, weight)
+            for corner in range(4):
+                level, at = upper + corner // 2, x + half + corner % 2 * block
+                weight = (across if corner % 2 else 1 - across) * (down if corner > 1 else 1 - down)
+                weight *= voting.similarity(pixels, row, x, widened, level, at, blocks.sensitivity)
+                total += voting.cast(tally, corner, ballots_at(widened, level, at), weight)
+            found = lanes.where(is_open, voting.elect(tally, 5, GAIN / total), found)
+        lanes.store(pixels.results[row], x, lanes.where(own > 0, found, 0))
+    pixels.results[row, width:] = 0

@@ -181,7 +181,7 @@ def _sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) -
 def _sample_pixels(source: Source, options: SegmentOptions) -> Points:
     """The points that `segment` would cluster."""
     summary = summarize_image(InMemoryImage(source), options)
-    if not len(summary.sample.values):
+    if summary.is_empty:
         raise no_pixels(summary.name)
     return countable_points(scaled_features(summary, options, False), summary)
 

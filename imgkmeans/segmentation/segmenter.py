@@ -40,10 +40,10 @@ class Segmenter:
     settings : SegmentOptions
         The options that it was fitted with.
     iterations : int or None
-        How many steps k-means took. None for an exact solution, for hints, and once it is saved.
+        How many steps k-means took. None for an exact solution, hints, features or a loaded model.
     inertia : float or None
         The mean cost of a pixel in its class: for plain k-means, the share of colour's variance
-        that the classes leave unexplained. None for hints, and once it is saved.
+        that the classes leave unexplained. None for hints, features or a loaded model.
     """
 
     settings: SegmentOptions
@@ -53,7 +53,7 @@ class Segmenter:
     smooth: float = field(repr=False)
     scatter: float = field(repr=False)  # of costs within a class: the unit of smoothing
     is_color: bool = field(repr=False)
-    dtype: str = field(repr=False)
+    dtype: np.dtype = field(repr=False)
     white: int | None = field(repr=False)
     iterations: int | None = field(default_factory=NoneType, repr=False)
     inertia: float | None = field(default_factory=NoneType, repr=False)
@@ -79,8 +79,9 @@ class Segmenter:
 
     def save(self, file: Destination, *, overwrite: bool = True) -> None:
         """Write the model as JSON, to a path or a binary file."""
-        plain = "centers", "smooth", "scatter", "is_color", "dtype", "white"
+        plain = "centers", "smooth", "scatter", "is_color", "white"
         fields = {name: getattr(self, name) for name in plain} | {
+            "dtype": self.dtype.name,
             "settings": asdict(self.settings),
             "encoding": asdict(self.encoding),
             "rule": self.rule.to_json(),
@@ -122,7 +123,7 @@ def _checked_fields(stored: dict[str, Any]) -> dict[str, Any]:
         "smooth": check_number("smooth", stored["smooth"], 0),
         "scatter": check_number("scatter", stored["scatter"], float(np.finfo(np.float32).tiny)),
         "is_color": bool(stored["is_color"]) and bands == 3,
-        "dtype": np.dtype(stored["dtype"]).name,
+        "dtype": np.dtype(stored["dtype"]),
         "white": None if stored["white"] is None else check_integer("white", stored["white"], 1),
     }
     if fields["settings"].features or "classifier" in stored:

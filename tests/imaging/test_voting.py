@@ -19,9 +19,9 @@ def naive_vote(colors, labels, leads, rule, y, x):
     weights = falloff(np.square(colors[rows, columns] - colors[y, x]).sum(1) * rule.sensitivity)
     weights *= labels[rows, columns] > 0
     weights[9:] *= rule.plane_weight
-    if rule.is_fine and (labels[rows, columns] == labels[y, x]).all():
+    if (labels[rows, columns] != labels[y, x]).sum() < rule.quorum:
         return labels[y, x], leads[y, x]
-    if rule.is_fine and rule.dilation == 1:
+    if rule.quorum and rule.dilation == 1:
         weights[4] = min(1, 1.5 * np.delete(weights, 4).max()) or 1
     votes = np.bincount(labels[rows, columns], weights * leads[rows, columns], 2)
     second, most = np.sort(votes)[-2:]
@@ -35,9 +35,9 @@ def test_the_falloff_is_near_its_formula():
 
 @pytest.mark.parametrize("classes", [2, 65_535])
 @pytest.mark.parametrize(
-    ("dilation", "is_fine", "plane_weight"), [(1, True, 0), (2, True, 0), (3, False, 2.5)]
+    ("dilation", "quorum", "plane_weight"), [(1, 1, 0), (1, 5, 0), (2, 5, 0), (3, 0, 2.5)]
 )
-def test_a_round_equals_a_naive_count(classes, dilation, is_fine, plane_weight):
+def test_a_round_equals_a_naive_count(classes, dilation, quorum, plane_weight):
     random, shape = np.random.default_rng(0), (ROWS + 2 * MARGIN, 32)
     labels, leads = np.zeros(shape, int), random.integers(1, FULL_LEAD, shape)
     choices = np.append(random.integers(1, classes + 1, 6), [0, classes])
@@ -47,9 +47,10 @@ def test_a_round_equals_a_naive_count(classes, dilation, is_fine, plane_weight):
     voters = Voters.blank(*shape, 3, 3)
     voters.colors[:] = np.where(labels[..., None], colors, np.nan).swapaxes(1, 2)
     voters.ballots[:] = np.where(labels, labels << LEAD_BITS | leads, 0)
-    rule = Round(dilation, np.float32(9), np.float32(2), is_fine, 2, np.float32(plane_weight))
-    found = np.zeros(shape, "i4")
-    vote(voters, rule, MARGIN, MARGIN + ROWS, COLUMNS, new_tally(), found)
+    rule = Round(dilation, 9.0, 2.0, quorum, 2, float(plane_weight))
+    found = voters.results
+    found[:] = 0
+    vote(voters, rule, MARGIN, MARGIN + ROWS, COLUMNS, new_tally())
 
     expected = np.array(
         [naive_vote(colors, labels, leads, rule, *at) for at in np.argwhere(labels)]

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 import imgkmeans as ik
+from imgkmeans.core.points import from_rows
+from imgkmeans.core.rule import Rule
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import Tile, Tiling
+from imgkmeans.segmentation.clustering import rare_classes
 from imgkmeans.segmentation.clustering.summary import merge, summarize, summarize_image
 from imgkmeans.segmentation.options import SegmentOptions
 
@@ -80,6 +83,25 @@ def test_a_small_square_gets_a_class_under_other_options(options):
 def test_a_small_square_in_one_of_many_bands():
     image, square = frame_with_square(2, color=(8, 8, 8, 8, 200, 8), shape=(600, 700))
     assert is_a_class(ik.segment(image, 2, channel_axis=-1).labels, square)
+
+
+@pytest.mark.parametrize("dimensions", [1, 3, 10])
+def test_whitening_inverts_the_covariance_within_classes(dimensions):
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(300, dimensions)) @ random.normal(size=(dimensions,) * 2)).astype(
+        "f4"
+    )
+    points = from_rows(rows, random.uniform(1, 5, 300))
+    clusters = rare_classes.Clusters.of(points, Rule(rows[:2]))
+    system, chosen = np.zeros((dimensions, 2 * dimensions)), np.arange(300)
+    rare_classes._invert_covariance(
+        points, points.dimensions, clusters, clusters.is_large, chosen, np.inf, system
+    )
+    offsets, weights = rows - rows[clusters.labels], points.weights[:300]
+    covariance = (offsets.T * weights) @ offsets / weights.sum()
+    covariance += np.eye(dimensions) * 0.01 * covariance.diagonal().max()
+    expected = np.linalg.inv(np.linalg.cholesky(covariance))
+    np.testing.assert_allclose(system[:, dimensions:], expected, atol=1e-4)
 
 
 def test_a_small_square_is_counted():

@@ -81,7 +81,7 @@ def test_many_images_are_sampled_at_different_places():
         summarize_image(open_image(np.zeros((400, 400, 3), "u1")), SegmentOptions(), n)
         for n in range(9)
     ]
-    order = reduce(merge, summaries).sample.order
+    order = reduce(merge, summaries).sample.positions
     assert len(order) <= 128_000
     assert len(np.unique(order)) > len(order) / 2
 
@@ -108,6 +108,16 @@ def test_grey_and_colour_share_a_model(photo):
     model = ik.fit_segmenter([gray, photo, gray], 4)
     as_color = ik.segment(np.dstack([gray] * 3), model=model)
     assert np.array_equal(ik.segment(gray, model=model).labels, as_color.labels)
+
+
+def test_a_fit_reports_its_steps_and_its_error(photo):
+    small = photo[:40, :50]
+    model = ik.fit_segmenter(small, 3, space="rgb")
+    errors = np.square(small[..., None, :] - model.centers).sum(-1).min(-1)
+    assert model.inertia == pytest.approx(errors.mean() / small.var((0, 1)).sum(), rel=1e-3)
+    assert 1 < model.iterations <= 41
+    assert ik.fit_segmenter(small[..., 0], 3).iterations is None
+    assert ik.segment(small, 2, names=["dark", "light"]).names == ("dark", "light")
 
 
 def test_the_model_keeps_nodata():

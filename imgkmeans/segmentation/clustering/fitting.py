@@ -15,6 +15,7 @@ from imgkmeans.imaging.labels import label_means
 from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.clustering.rare_classes import (
+    Clusters,
     with_objects_emphasized,
     with_small_objects,
 )
@@ -23,37 +24,44 @@ from imgkmeans.segmentation.clustering.summary import Summary
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.segmenter import Segmenter
 
-# Lloyd steps on the sample, in features of variance 1: going on longer moves few pixels.
-MOST_STEPS = 41
-TOLERANCE = 1e-4
-RELAXATION = 1.5
+# When Lloyd's algorithm stops on the sample, whose variance is 1. Going on moves few pixels.
+MOST_STEPS, TOLERANCE = 41, 1e-4
+RELAXATION = 1.5  # each step overshoots the means by half, which converges sooner
 LEAST_SCATTER = 1e-6
-_CLEAR_MARGIN = 60  # scatters between two classes, which smoothing does not override
+# Smoothing leaves two classes apart if their squared distance is this many times the scatter. The
+# scatter is capped so that this holds for the class of a small object.
+_CLEAR_MARGIN = 60
 _MARGIN_SAMPLE = 1024
 
 
 def fit(summary: Summary, options: SegmentOptions, progress: Progress | None = None) -> Segmenter:
     """Find the classes: fewer than were asked for only if there are too few distinct pixels."""
-    if not len(summary.sample.values):
+    if summary.is_empty:
         raise InputError("Every pixel is masked out, transparent or nodata; give some to fit on.")
     method, histogram = options.method, summary.histogram
     features = scaled_features(summary, options, method.variant.needs_origin)
-    encoding, points = features.encoding, features.points
+    encoding, points, _ = features
     classes, margin = _class_count(features, summary, options), np.inf
+    smooth = float(summary.is_color) if options.smooth == "auto" else options.smooth
 
     if histogram is not None and (method.is_default or method.algorithm == "exact"):
         centers, _ = kmeans_1d(histogram.values, histogram.counts, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
+        clusters, iterations = Clusters.of(points, rule), None
     else:
-        method = _with_start(method, encoding, points)
-        rule, margin = _cluster(features, classes, method, options, summary.is_color, progress)
-        rule, centers = _dark_to_light(rule, features)
+        rule, iterations = _cluster(features, classes, options, summary.is_color, progress)
+        clusters = Clusters.of(points, rule)
+        if method.is_default:
+            clusters, margin = with_small_objects(points, features.neighbors, clusters)
+        order, centers = _dark_to_light(clusters, features)
+        plain = clusters.centers.take(order, 0).astype(float)
+        rule = Rule(plain) if method.is_default else rule.reordered(order)
 
-    smooth = float(summary.is_color) if options.smooth == "auto" else options.smooth
-    scatter = _scatter(rule, points, encoding) if smooth else LEAST_SCATTER
+    inertia = _mean_cost(points, clusters)
+    scatter = _scatter(rule, features, inertia - float(clusters.costs.min())) if smooth else 0.0
     scatter = max(min(scatter, margin / _CLEAR_MARGIN), LEAST_SCATTER)
-    facts = summary.is_color, summary.dtype.name, summary.white
-    return Segmenter(options, encoding, rule, centers, smooth, scatter, *facts)
+    facts = summary.is_color, summary.dtype, summary.white
+    return Segmenter(options, encoding, rule, centers, smooth, scatter, *facts, iterations, inertia)
 
 
 def countable_points(features: Features, summary: Summary) -> Points:
@@ -78,27 +86,26 @@ def _class_count(features: Features, summary: Summary, options: SegmentOptions) 
 def _cluster(
     features: Features,
     classes: int,
-    method: Method,
     options: SegmentOptions,
     is_color: bool,
     progress: Progress | None,
-) -> tuple[Rule, float]:
-    """Run k-means. Also return how near a small object's class is to another, to cap smoothing."""
-    points = features.points
-    if (points.columns == points.columns[:, :1]).all():
-        classes, method = 1, method._replace(init="auto")
-    if method.is_default:
-        start, ordered = split(points, min(classes, points.size))
-        if not is_color and features.encoding.bands > 1:
-            from imgkmeans.core.seeding.methods import cheapest
+) -> tuple[Rule, int]:
+    """Run k-means, and say how many steps it took."""
+    encoding, points, _ = features
+    method = _with_start(options.method, encoding, points)
+    if not method.is_default:
+        if (points.columns == points.columns[:, :1]).all():
+            classes, method = 1, method._replace(init="auto")
+        from imgkmeans.core import fitting
 
-            start = cheapest(ordered, [start, split(ordered, len(start), by_gaps=True)[0]])
-        centers = Lloyd(ordered, start, relaxation=RELAXATION).run(MOST_STEPS, TOLERANCE, progress)
-        centers, margin = with_small_objects(points, features.neighbors, centers)
-        return Rule(centers.astype(float)), margin
-    from imgkmeans.core import fitting
+        return fitting.fit(points, classes, method, options.seed, progress)[:2]
+    start, ordered = split(points, min(classes, points.size))
+    if not is_color and encoding.bands > 1:
+        from imgkmeans.core.seeding.methods import cheapest
 
-    return fitting.fit(points, classes, method, options.seed, progress).rule, np.inf
+        start = cheapest(ordered, [start, split(ordered, len(start), by_gaps=True)[0]])
+    steps = Lloyd(ordered, start, relaxation=RELAXATION)
+    return Rule(steps.run(MOST_STEPS, TOLERANCE, progress)), steps.iterations
 
 
 def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
@@ -115,41 +122,47 @@ def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
     return method._replace(init=start)
 
 
-def _dark_to_light(rule: Rule, features: Features) -> tuple[Rule, NDArray]:
-    """Drop unused classes and sort the rest; also give their centres in the image's units."""
-    encoding, points, sample = features
-    labels, weights = rule.assign(points)[0], points.weights[: points.size]
-    used = np.flatnonzero(points.masses(labels, len(rule.centers)))
-    centers = encoding.coloring.decode(rule.centers[used, : encoding.bands])
-    if centers is None:  # a curved space has no one inverse, so take each class's mean
-        centers = label_means(labels, len(rule.centers), sample.values, weights)[used]
-    order = centers.mean(1).argsort(kind="stable")
-    return rule.reordered(used[order]), centers[order]
+def _dark_to_light(clusters: Clusters, features: Features) -> tuple[NDArray, NDArray]:
+    """The clusters that have points, darkest first, and their centres in the image's units."""
+    encoding, points, pixels = features
+    centers = encoding.coloring.decode(clusters.centers[:, : encoding.bands])
+    if centers is None:  # a curved space has no single inverse, so take each class's mean
+        values, weights = pixels.pairs[:, 0], points.weights[: points.size]
+        centers = label_means(clusters.labels, len(clusters.centers), values, weights)
+    order = centers.sum(1).argsort(kind="stable")
+    order = order[clusters.masses[order] > 0]
+    return order, centers.take(order, 0)
 
 
-def _scatter(rule: Rule, points: Points, encoding: Encoding) -> float:
-    """The spread of costs within classes, ignoring position. Smoothing is measured in it."""
+def _scatter(rule: Rule, features: Features, scatter: float) -> float:
+    """The unit of smoothing: the mean cost above the least, but without position's part in it."""
+    encoding, points, _ = features
     if encoding.axes:
         columns = points.rows().T.copy()
         places = slice(encoding.bands, encoding.bands + encoding.axes)
         columns[places] = rule.centers[:, places].T.take(rule.assign(points)[0], 1)
         points = from_columns(columns, points.weights[: points.size])
-    scatter = _excess_cost(rule, points)
+        scatter = _excess_cost(rule, points)
     if not rule.euclidean and len(rule.centers) > 1:
-        # Other costs grow differently with distance, and must not yield to smoothing more easily.
+        # Other costs grow differently with distance. They are smoothed no more than squared
+        # distances would be, converted by the ratio of the two costs' typical leads.
         plain = Rule(rule.centers)
-        exchange_rate = _margin(rule, points) / max(_margin(plain, points), LEAST_SCATTER)
-        scatter = min(scatter, _excess_cost(plain, points) * exchange_rate)
+        ratio = _typical_lead(rule, points) / max(_typical_lead(plain, points), LEAST_SCATTER)
+        scatter = min(scatter, _excess_cost(plain, points) * ratio)
     return scatter
 
 
+def _mean_cost(points: Points, clusters: Clusters) -> float:
+    return points.total(clusters.costs) / sum(clusters.masses.tolist())
+
+
 def _excess_cost(rule: Rule, points: Points) -> float:
-    costs = rule.assign(points)[1]
-    return points.total(costs) / points.weights.sum(dtype=float) - float(costs.min())
+    clusters = Clusters.of(points, rule)
+    return _mean_cost(points, clusters) - float(clusters.costs.min())
 
 
-def _margin(rule: Rule, points: Points) -> float:
-    """The typical step from a point's lowest cost to its next."""
+def _typical_lead(rule: Rule, points: Points) -> float:
+    """The median difference between a point's lowest cost and its next."""
     some = points.take(spread_positions(points.size, _MARGIN_SAMPLE))
     lowest, following = np.partition(rule.costs(some), 1, axis=0)[:2]
     return float(np.median(following - lowest))

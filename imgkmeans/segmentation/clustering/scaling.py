@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.points import Points, from_columns
 from imgkmeans.features.encoding import Coloring, Encoding
-from imgkmeans.imaging.sampling import spread_positions
-from imgkmeans.segmentation.clustering.summary import Sample, Summary
+from imgkmeans.imaging.sampling import spread_sample
+from imgkmeans.runtime import kernel
+from imgkmeans.segmentation.clustering.summary import Pixels, Summary
 from imgkmeans.segmentation.options import SegmentOptions
 
-# For space="auto": more follows materials rather than shading, until it loses black from white.
+# The weight of chroma against luma for space="auto". More follows materials rather than shading,
+# until black and white end up in one class.
 CHROMA_WEIGHT = 4.0
-NOISY_WEIGHT = 0.5  # the weight of chroma that is all noise; 0 loses one-pixel patterns
+NOISY_WEIGHT = 0.5  # the same for chroma that is all noise; at 0, one-pixel patterns would be lost
 _CLEAN_SHARE = 0.5  # of a band's variance; with less signal than this, its weight fades
-_FAINTEST_BAND = 0.01
+_FAINTEST_BAND = 0.01  # the least weight that a noisy band fades to
 TEXTURE_GAIN = 2.0  # so that at texture=1 a change of texture outweighs its own light and dark
 _NOISE_SAMPLE = 2048
 
@@ -30,41 +32,38 @@ class Features(NamedTuple):
 
     encoding: Encoding
     points: Points
-    sample: Sample  # the points' pixels, unless the points are one band's histogram
+    pixels: Pixels  # those of the points, unless the points are one band's histogram
 
     def neighbors(self, chosen: NDArray) -> NDArray[np.float32]:
-        """The colours, (bands, n), of the pixels beside some of the sample's."""
-        return self.encoding.coloring.encode(self.sample.neighbors[chosen])
+        """The colours, (bands, n), of the pixels beside some of the points."""
+        return self.encoding.coloring.encode(self.pixels.pairs[chosen, 1])
 
 
 def scaled_features(summary: Summary, options: SegmentOptions, keep_origin: bool) -> Features:
     """Choose the encoding, and apply it to the summary."""
-    (sample, weights), histogram = summary.weighted_sample(), summary.histogram
+    (pixels, weights), histogram = summary.weighted_pixels(), summary.histogram
     if histogram is not None:
         coloring = _linear_coloring(histogram.values[None], histogram.counts, False, keep_origin)
         points = from_columns(coloring.encode(histogram.values[:, None]), histogram.counts)
-        return Features(Encoding(coloring), points, sample)
+        return Features(Encoding(coloring), points, pixels)
     if summary.is_color and options.space != "rgb":
-        coloring, colors = _perceptual_coloring(sample, options.space, keep_origin)
+        coloring, columns = _perceptual_coloring(pixels.pairs, options.space, keep_origin)
     else:
         standardize = not summary.is_color and not keep_origin
-        coloring = _linear_coloring(sample.values.T, None, standardize, keep_origin)
+        coloring = _linear_coloring(pixels.pairs[:, 0].T, None, standardize, keep_origin)
         if standardize:
-            coloring = _with_noise_downweighted(coloring, sample)
-        colors = coloring.encode(sample.values)
-    varies = (colors != colors[:, :1]).any()  # else position alone would cut up a constant image
-    texture_spread = math.hypot(*(_mean_and_deviation(column)[1] for column in sample.texture.T))
-    encoding = Encoding(
-        coloring,
-        axes=sample.places.shape[1],
-        position_weight=options.spatial * float(varies),
-        texture_weight=TEXTURE_GAIN * options.texture / texture_spread if texture_spread else 0.0,
-    )
-    parts = [colors, sample.places.T * encoding.position_weight]
-    if encoding.texture_weight:
-        parts.append(sample.texture.T * encoding.texture_weight)
-    points = from_columns(np.concatenate(parts, dtype=np.float32), weights)
-    return Features(encoding, points, sample)
+            coloring = _with_noise_downweighted(coloring, pixels.pairs)
+        columns = coloring.encode(pixels.pairs[:, 0])
+    position_weight = texture_weight = 0.0
+    if options.spatial:
+        if (columns != columns[:, :1]).any():  # position alone must not cut up a constant image
+            position_weight = options.spatial
+        columns = np.concatenate([columns, pixels.places.T * position_weight], dtype=np.float32)
+    if spread := math.hypot(*(_mean_and_deviation(column)[1] for column in pixels.texture.T)):
+        texture_weight = TEXTURE_GAIN * options.texture / spread
+        columns = np.concatenate([columns, pixels.texture.T * texture_weight], dtype=np.float32)
+    encoding = Encoding(coloring, pixels.places.shape[1], position_weight, texture_weight)
+    return Features(encoding, from_columns(columns, weights), pixels)
 
 
 def _linear_coloring(
@@ -80,17 +79,19 @@ def _linear_coloring(
     return Coloring(offsets, np.divide(1, spreads, np.zeros(len(bands)), where=spreads > 0))
 
 
-def _with_noise_downweighted(coloring: Coloring, sample: Sample) -> Coloring:
-    """Weigh down standardised bands that are mostly noise, at most until the cleanest has as much.
+def _with_noise_downweighted(coloring: Coloring, pairs: NDArray) -> Coloring:
+    """Weigh down the standardised bands that are mostly noise.
 
-    Otherwise halving such a band gains more than parting two of many clear classes in another.
+    Otherwise k-means gains more by halving such a band than by separating two of many clear classes
+    in another. A band fades at most until its noise is as faint as that of the cleanest band.
     """
     varying = coloring.scales > 0
     if varying.sum() < 2:
         return coloring
-    some = spread_positions(len(sample.values), _NOISE_SAMPLE)
-    steps = coloring.encode(sample.values[some]) - coloring.encode(sample.neighbors[some])
-    # A normal deviation, as a share of the band's, from the mean step, which edges hardly raise.
+    some = spread_sample(pairs, _NOISE_SAMPLE)
+    steps = coloring.encode(some[:, 0]) - coloring.encode(some[:, 1])
+    # The noise's standard deviation, as a share of the band's. It is estimated from the mean
+    # absolute step between neighbours, which edges hardly raise.
     noise = abs(steps[varying]).mean(1, float) * (math.pi * varying.sum()) ** 0.5 / 2
     noise = noise.clip(1e-9, 1)
     weights = np.minimum((1 - noise**2) / _CLEAN_SHARE, 1) ** 2
@@ -100,21 +101,40 @@ def _with_noise_downweighted(coloring: Coloring, sample: Sample) -> Coloring:
     return replace(coloring, scales=scales)
 
 
-def _perceptual_coloring(sample: Sample, space: str, keep_origin: bool) -> tuple[Coloring, NDArray]:
+def _perceptual_coloring(pairs: NDArray, space: str, keep_origin: bool) -> tuple[Coloring, NDArray]:
     """Stretch the values from black to white, convert them, and weigh the space's axes."""
-    black, white = 0.0 if keep_origin else float(sample.values.min()), float(sample.values.max())
+    black, white = 0.0 if keep_origin else float(pairs.min()), float(pairs.max())
+    offsets, scales = np.array([black] * 3), np.array([1 / ((white - black) or 1)] * 3)
     curve = "ycbcr" if space == "auto" else space
-    coloring = Coloring(np.full(3, black), np.full(3, 1 / ((white - black) or 1)), curve)
-    colors = coloring.encode(sample.values)
-    variances, weights = colors.var(1).astype(float), np.ones(3)
-    if space == "auto" and not keep_origin:
-        some = spread_positions(len(sample.values), _NOISE_SAMPLE)
-        steps = colors[1:, some] - coloring.encode(sample.neighbors[some])[1:]
-        noise_share = np.square(steps).mean(1) / 2 / np.maximum(variances[1:], 1e-30)
-        weights[1:] = np.maximum(CHROMA_WEIGHT * (1 - noise_share.clip(0, 1)) ** 2, NOISY_WEIGHT)
-    weights /= np.sqrt(variances @ weights**2) or 1
-    colors *= weights.astype(np.float32)[:, None]
-    return replace(coloring, weights=tuple(weights.tolist())), colors
+    both = Coloring(offsets, scales, curve).encode(pairs.reshape(-1, 3))
+    colors, weights = np.empty((3, len(pairs)), np.float32), np.empty(3)
+    _weigh_axes(np.ascontiguousarray(both), space == "auto" and not keep_origin, weights, colors)
+    return Coloring(offsets, scales, curve, tuple(weights.tolist())), colors
+
+
+@kernel
+def _weigh_axes(both: NDArray, favor_chroma: bool, weights: NDArray, colors: NDArray) -> None:
+    """Find weights that give a total variance of 1, and write the colours times those.
+
+    In `both`, each colour's column is followed by its neighbour's.
+    """
+    count, total = colors.shape[1], 0.0
+    for axis in range(3):
+        line, sums, squares, steps = both[axis], 0.0, 0.0, 0.0
+        for at in range(count):
+            offset, step = np.float64(line[2 * at] - line[0]), line[2 * at] - line[2 * at + 1]
+            sums, squares, steps = sums + offset, squares + offset**2, steps + step**2
+        variance = max(squares / count - (sums / count) ** 2, 0.0)
+        weights[axis] = 1.0
+        if favor_chroma and axis > 0:
+            noise_share = min(steps / count / 2 / max(variance, 1e-30), 1.0)
+            weights[axis] = max(CHROMA_WEIGHT * (1 - noise_share) ** 2, NOISY_WEIGHT)
+        total += variance * weights[axis] ** 2
+    for axis in range(3):
+        weights[axis] /= np.sqrt(total) if total else 1.0
+        weight = np.float32(weights[axis])
+        for at in range(count):
+            colors[axis, at] = both[axis, 2 * at] * weight
 
 
 def _mean_and_deviation(values: NDArray, counts: NDArray | None = None) -> tuple[float, float]:

@@ -1,32 +1,33 @@
 """Labelling an image with a classifier, a chunk at a time, so that its features stay small."""
 
 from collections.abc import Iterator
-from itertools import product
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.linear import as_weights
 from imgkmeans.features import pyramid
 from imgkmeans.features.encoding import EncodableImage, encode_rows
 from imgkmeans.features.maps import FeatureMap
 from imgkmeans.features.pyramid import Pyramid
-from imgkmeans.imaging.labels import label_sums
 from imgkmeans.imaging.voting import to_ballots
+from imgkmeans.io.tiles.image import Place, Tiling
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
-from imgkmeans.runtime.lanes import Lanes
+from imgkmeans.runtime.lanes import WIDTH, Lanes
 from imgkmeans.segmentation.borders import Ballots, Smoothing
 from imgkmeans.segmentation.learning.classifier import Classifier
 from imgkmeans.segmentation.segmenter import Segmenter
 
 ROUNDS = 3  # of voting, each reaching twice as far: more clear larger blotches, and thin things too
-WIDEST_BLUR = 0.05  # of the image's side; a coarser map would be smoothed into one class
-EDGE = 0.04  # of the variance of colour within classes: less protects weaker edges
-OWN_WEIGHT = 0.02  # more keeps finer detail, and more speckle
-HINTED_WEIGHT = 0.5  # the same for scores from hints, which know each pixel's own colour
-# The difference of cosines that counts as a full lead; hints' scores are shares, which need none.
-# If it were larger, a distinct class would spread over a background that two similar ones share.
+# Votes spread over at most this share of the image's side. A feature map with larger cells would
+# otherwise be smoothed into one class.
+WIDEST_BLUR = 0.05
+EDGE = 0.04  # times the variance of colour within classes: less protects weaker edges
+OWN_WEIGHT = 0.02  # of a pixel's own score from features: more keeps finer detail, and more speckle
+HINTED_WEIGHT = 0.5  # the same with hints, whose scores also see the pixel's own colour
+QUORUM = 1  # scores are blurred across edges, so every pixel along a border is voted on
+# Without hints, a class has a full lead if its cosine beats the next by this much. If it were
+# larger, a distinct class would spread over a background that two similar ones share.
 COSINE_LEAD = 0.03
 
 _CHUNK_VALUES = 3 << 20  # pixels times bands: a larger chunk wastes less on its overlap
@@ -34,50 +35,29 @@ _LEAST_SIDE = 256
 _RUN_VALUES = 1 << 17  # scores that are worked out at once
 
 
-class Chunk(NamedTuple):
-    """A rectangle of one plane."""
-
-    plane: int
-    rows: slice
-    columns: slice
-
-    def pyramid(self, image: EncodableImage) -> Pyramid:
-        """The pyramid of this chunk and of its surroundings, in the image's rows and columns."""
-        _, height, width, _ = image.pixels.shape
-        rows, columns = (
-            slice(max(axis.start - pyramid.REACH, 0), min(axis.stop + pyramid.REACH, length))
-            for axis, length in ((self.rows, height), (self.columns, width))
-        )
-        pixels = np.ascontiguousarray(image.pixels[None, self.plane, rows, columns])
-        points = encode_rows(image._replace(pixels=pixels), slice(0, pixels.shape[1]))
-        colors = np.ascontiguousarray(points.T).reshape(*pixels.shape[1:3], -1)
-        visible = Chunk(self.plane, rows, columns).visible(image)
-        if visible is not None:
-            colors[~visible] = 0
-        return Pyramid.of(colors, visible, rows.start, columns.start)
-
-    def visible(self, image: EncodableImage) -> NDArray[np.bool_] | None:
-        """Which of its pixels count, unless all of the image's do."""
-        return image.visible.reshape(image.pixels.shape[:3])[self] if len(image.visible) else None
-
-    def pixels(self, image: EncodableImage) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """The row and the column of each visible pixel."""
-        rows, columns = (np.arange(axis.start, axis.stop, dtype=np.int32) for axis in self[1:])
-        rows, columns = rows.repeat(len(columns)), np.tile(columns, len(rows))
-        if (visible := self.visible(image)) is None:
-            return rows, columns
-        return rows[visible.ravel()], columns[visible.ravel()]
-
-
-def chunks(image: EncodableImage) -> Iterator[Chunk]:
-    """Cut an image into chunks whose pyramids agree with that of the whole."""
-    depth, height, width, _ = image.pixels.shape
+def chunks(image: EncodableImage) -> Iterator[Place]:
+    """Cut each plane into squares that overlap enough for their pyramids to agree."""
     side = max(int((_CHUNK_VALUES / image.dimensions) ** 0.5), _LEAST_SIDE)
     side = lanes.padded(side, pyramid.ALIGNMENT)
-    for plane, top, left in product(range(depth), range(0, height, side), range(0, width, side)):
-        yield Chunk(
-            plane, slice(top, min(top + side, height)), slice(left, min(left + side, width))
-        )
+    steps = zip(image.pixels.shape, (1, side, side), strict=False)
+    edges = tuple([*range(0, length, step), length] for length, step in steps)
+    return Tiling(edges, (0, pyramid.REACH, pyramid.REACH)).places()
+
+
+def pyramid_of(image: EncodableImage, chunk: Place) -> Pyramid:
+    """The pyramid of a chunk and its overlap. It is read at the image's own rows and columns."""
+    pixels = np.ascontiguousarray(image.pixels[chunk.read])
+    points = encode_rows(image._replace(pixels=pixels), slice(0, pixels.shape[1]))
+    colors = np.ascontiguousarray(points.T).reshape(*pixels.shape[1:3], -1)
+    visible = _visible(image)[chunk.read][0] if len(image.visible) else None
+    if visible is not None:
+        colors[~visible] = 0
+    return Pyramid.of(colors, visible, *chunk.origin[1:])
+
+
+def _visible(image: EncodableImage) -> NDArray[np.bool_]:
+    shape = image.pixels.shape[:3]
+    return image.visible.reshape(shape) if len(image.visible) else np.broadcast_to(True, shape)
 
 
 def score_image(
@@ -103,8 +83,8 @@ def score_image(
 def smoothing_for(model: Segmenter, block: int) -> Smoothing:
     """Votes spread about as far as scores are blurred: by texture, or by a feature map's cells.
 
-    A network's cell also takes on the class of an object beside it. Hints correct that. Without
-    them, more rounds take such a halo off the sky around a roof.
+    A network tends to give a cell the class of an object beside it, which leaves a halo in the sky
+    around a roof. Hints correct that; without them, one more round of voting removes it.
     """
     is_hinted = bool(model.classifier and model.classifier.prototypes)
     rounds = ROUNDS if is_hinted else 1
@@ -113,57 +93,82 @@ def smoothing_for(model: Segmenter, block: int) -> Smoothing:
         rounds = max(rounds, int(blur / block).bit_length() + (blur > block and not is_hinted))
     widening = [1 << number for number in range(rounds)]
     if is_hinted:
-        return Smoothing([*widening, 1], EDGE * model.scatter, HINTED_WEIGHT)
-    return Smoothing(widening + widening[::-1], EDGE * model.scatter, OWN_WEIGHT)
+        return Smoothing([*widening, 1], EDGE * model.scatter, HINTED_WEIGHT, QUORUM)
+    return Smoothing(widening + widening[::-1], EDGE * model.scatter, OWN_WEIGHT, QUORUM)
 
 
 def _score_chunk(
     classifier: Classifier,
     image: EncodableImage,
     features: FeatureMap | None,
-    chunk: Chunk,
+    chunk: Place,
     of_pixels: NDArray,
     of_blocks: NDArray,
 ) -> None:
-    levels = chunk.pyramid(image) if classifier.prototypes else None
-    biases, block = as_weights(classifier.biases[None]), image.block
-    height, width = (axis.stop - axis.start for axis in chunk[1:])
+    levels = pyramid_of(image, chunk) if classifier.prototypes else None
+    (planes, rows, columns), (_, height, width) = chunk.own, chunk.shape
+    plane, block, visible = planes.start, image.block, _visible(image)[chunk.own][0]
     labels, scale = classifier.numbers, 1.0 if levels else 1 / COSINE_LEAD
+    biases = np.full(lanes.padded(len(labels)), -np.inf, np.float32)
+    biases[: len(labels)] = classifier.biases
 
     def score(run: slice) -> None:
-        top, left = chunk.rows.start + run.start, chunk.columns.start
-        part = chunk._replace(rows=slice(top, chunk.rows.start + run.stop))
-        rows, columns = part.pixels(image)
-        scores = biases
-        if levels:
-            scores = scores + classifier.score_pixels(levels.at(rows, columns))
+        top, left = rows.start + run.start, columns.start
+        places = np.array(visible[run].nonzero(), np.int32) + np.array([[top], [left]], np.int32)
+        scores: Any = classifier.score_pixels(levels.at(*places)) if levels else None
         if features:
-            cells = classifier.score_cells(features.plane(chunk.plane).around(*part[1:]))
-            scores = scores + cells.at(rows, columns)
-        _write_ballots(scores, labels, scale, rows, columns, of_pixels[chunk.plane])
-        grid = -(-(run.stop - run.start) // block), -(-width // block)
-        homes = (rows - top) // block * grid[1] + (columns - left) // block
-        means = (label_sums(homes, grid[0] * grid[1], scores) / block**2).astype(np.float32)
-        down, across = np.indices(grid, np.int32).reshape(2, -1)
-        places = down + top // block, across + left // block
-        _write_ballots(means, labels, scale, *places, of_blocks[chunk.plane])
+            cells = features.plane(plane).around(slice(top, rows.start + run.stop), columns)
+            of_cells = classifier.score_cells(cells).at(*places)
+            scores = scores + of_cells if levels else of_cells
+        sums = np.zeros((-(-len(visible[run]) // block), -(-width // block), len(biases)), "f4")
+        out = of_pixels[plane], of_blocks[plane, top // block :]
+        _write_ballots(scores, biases, labels, scale, places, top, left, block, sums, *out)
 
-    map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * biases.size), block))
+    map_blocks(score, height, lanes.padded(1 + _RUN_VALUES // (width * len(biases)), block))
 
 
 @kernel
 def _write_ballots(
-    scores: NDArray, labels: NDArray, scale: float, rows: NDArray, columns: NDArray, out: NDArray
+    scores: NDArray,
+    biases: NDArray,
+    labels: NDArray,
+    scale: float,
+    places: NDArray,
+    top: int,
+    left: int,
+    block: int,
+    sums: NDArray,
+    of_pixels: NDArray,
+    of_blocks: NDArray,
 ) -> None:
-    """Give each place a ballot for the first of its highest scores."""
-    for at in range(len(rows)):
-        best, most, second = 0, scores[at, 0], np.float32(-np.inf)
-        for number in range(1, len(labels)):
-            second = max(second, min(most, scores[at, number]))
-            if scores[at, number] > most:
-                best, most = number, scores[at, number]
-        ballots = to_ballots(lanes.splat(labels[best]), lanes.splat((most - second) * scale))
-        out[rows[at], columns[at]] = lanes.largest(ballots)
+    """Give some pixels their ballots, and each of their blocks that of its mean score."""
+    for at in range(len(scores)):
+        row, column, line = places[0, at], places[1, at], scores[at]
+        total = sums[(row - top) // block, (column - left) // block]
+        for start in range(0, len(biases), WIDTH):
+            score = lanes.load(line, start) + lanes.load(biases, start)
+            lanes.store(line, start, score)
+            lanes.store(total, start, lanes.load(total, start) + score)
+        of_pixels[row, column] = _ballot(line, labels, scale)
+    for row in range(len(sums)):
+        for column in range(sums.shape[1]):
+            ballot = _ballot(sums[row, column], labels, scale / block**2)
+            of_blocks[row, left // block + column] = ballot
+
+
+@inline
+def _ballot(scores: NDArray, labels: NDArray, scale: float) -> int:
+    """The ballot for the first of the highest scores, which are padded to whole vectors."""
+    most = second = lanes.splat(np.float32(-np.inf))
+    best = lanes.numbers()
+    for start in range(0, len(scores), WIDTH):
+        score = lanes.load(scores, start)
+        best = lanes.where(score > most, lanes.numbers() + start, best)
+        most, second = lanes.maximum(score, most), lanes.maximum(lanes.minimum(most, score), second)
+    highest = lanes.largest(most)
+    winner = lanes.smallest(lanes.where(most < highest, len(labels) - 1, best))
+    lead = highest - lanes.largest(lanes.where(best == winner, second, most))
+    return lanes.largest(to_ballots(lanes.splat(labels[winner]), lanes.splat(lead * scale)))
 
 
 @inline

@@ -42,10 +42,14 @@ from imgkmeans.segmentation.options import SegmenterOptions, SegmentOptions
 from imgkmeans.segmentation.segmenter import Segmenter
 
 MOST_EXAMPLES = 32_768  # of all classes, which bounds the regression's memory
-PROTOTYPES = 128  # shared out among the classes: more draw finer distinctions, and take longer
-PROTOTYPES_PER_CLASS = 4, 32  # the least and the most
+# Prototypes are shared out among the classes; more draw finer distinctions. Labelling a pixel takes
+# time in proportion to prototypes times classes, so their number must not grow with the classes.
+PROTOTYPES, MOST_PROTOTYPES = 128, 256
+PROTOTYPES_PER_CLASS = 4, 32  # the least, as far as `MOST_PROTOTYPES` allows, and the most
 PROTOTYPE_STEPS = 5  # of Lloyd's; the regression makes up for rough prototypes
-SPREAD = 0.45  # of the scaled features: more bends the borders between classes more sharply
+# The spread of the scaled features. More narrows each prototype's reach, so that borders between
+# classes can bend more sharply. Beyond a few classes, it grows with the root of their number.
+SPREAD, FEW_CLASSES = 0.45, 12
 MOST_RELEVANCE = 100  # times that of a feature which is alike in all classes
 PROTOTYPE_RIDGE = 5e-5  # more trusts the strokes' particulars less
 VECTOR_RIDGE = 6e-4
@@ -135,7 +139,8 @@ class _Trainer:
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
         by_brush = image.reduce(of_tile, merge_examples, pyramid.REACH)
         gain = (first.white or 1) / (reader.white or 1)
-        by_brush = {b: each._replace(values=each.values * gain) for b, each in by_brush.items()}
+        for sample in by_brush.values():
+            sample.tables[0][:] *= gain  # into the units of the first image
         self._by_brush = merge_examples(self._by_brush, by_brush)
         self._images += 1
         if len(self._by_brush) > 4 * MOST_BRUSHES:  # memory must not grow with the images
@@ -156,13 +161,13 @@ class _Trainer:
 def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
     """A model without classes, which reads bands as suits this image, unless that has no pixels."""
     summary = summarize_image(image, options)
-    if not len(summary.sample.values):
+    if summary.is_empty:
         return None
     coloring = scaled_features(summary, options, False).encoding.coloring
     # A band that is constant here may not be so in the next image.
     scales = np.where(coloring.scales > 0, coloring.scales, 1 / (summary.white or 1))
     none, smooth = np.empty((0, len(scales))), 1.0 if options.smooth == "auto" else options.smooth
-    facts = summary.is_color, summary.dtype.name, summary.white
+    facts = summary.is_color, summary.dtype, summary.white
     encoding = Encoding(replace(coloring, scales=scales))
     return Segmenter(options, encoding, Rule(none), none, smooth, LEAST_SCATTER, *facts)
 
@@ -172,9 +177,10 @@ def _fit_to_hints(reader: Segmenter, by_brush: ByBrush, painted: set[Brush]) -> 
     number_of, colors = number_brushes(painted)
     brushes = sorted(by_brush, key=lambda brush: (number_of[brush], repr(brush)))
     parts = [by_brush[brush].thinned(MOST_EXAMPLES // len(brushes)) for brush in brushes]
-    values, features, vectors = (np.concatenate([part[n] for part in parts]) for n in (1, 2, 3))
-    weights = np.concatenate([part.weights for part in parts])
-    labels = np.repeat([number_of[b] for b in brushes], [len(part.values) for part in parts])
+    values, features, vectors = (np.concatenate([p.tables[n] for p in parts]) for n in range(3))
+    sizes = [len(part.positions) for part in parts]
+    weights = np.repeat([part.weight for part in parts], sizes)
+    labels = np.repeat([number_of[brush] for brush in brushes], sizes)
     numbers, classes = np.unique(labels, return_inverse=True)
     _check_classes(len(set(number_of.values())))
     if len(numbers) < 2:
@@ -215,9 +221,11 @@ def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Protot
         for middle in (means, label_means(classes, count, features, weights)[classes])
     )
     relevance = np.minimum(total / within, MOST_RELEVANCE)
-    scales = SPREAD * relevance / np.sqrt(total * np.square(relevance).sum())
+    spread = SPREAD * max(count / FEW_CLASSES, 1) ** 0.5
+    scales = spread * relevance / np.sqrt(total * np.square(relevance).sum())
     scaled = ((features - means) * scales).astype(np.float32)
-    each, centers = int(np.clip(PROTOTYPES // count, *PROTOTYPES_PER_CLASS)), []
+    each = int(min(np.clip(PROTOTYPES // count, *PROTOTYPES_PER_CLASS), MOST_PROTOTYPES // count))
+    centers = []
     for number in range(count):
         points = from_rows(scaled[classes == number], weights[classes == number])
         start, ordered = split(points, min(each, points.size))
@@ -227,13 +235,13 @@ def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Protot
 
 def _fit_to_features(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     """Cluster the vectors by cosine, and number the classes from dark to light."""
-    examples, options = by_brush[NO_BRUSH], reader.settings
+    (values, _, vectors), options = by_brush[NO_BRUSH].tables, reader.settings
     # Centres that have no part along some axes ignore those in any vector that they score.
     to_units = without_position if options.features == "semantic" else unit_vectors
-    vectors = to_units(examples.vectors)
+    vectors = to_units(vectors)
     if not (usable := vectors.any(1)).any():
         raise InputError("The features are all zero or not finite; give each cell a direction.")
-    points, values = from_rows(vectors[usable]), examples.values[usable]
+    points, values = from_rows(vectors[usable]), values[usable]
     if (count := options.classes) == "auto":
         from imgkmeans.core.choosing import auto_k
 
