@@ -5,11 +5,14 @@ A breath adds centres where the error is, then drops as many of the least useful
 
 from __future__ import annotations  # naming np.random.Generator would import it, for 9 ms
 
+import heapq
+
 import numpy as np
 
 from imgkmeans.core.driver import Steps
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points, from_rows
+from imgkmeans.core.search.kdtree import MOST_LISTED
 from imgkmeans.core.search.nearest import nearest, nearest_other
 
 _LEAST_DEPTH = 5  # centres added in a first breath; more search longer and end a little lower
@@ -96,12 +99,15 @@ def drop_least_useful(
     utilities = np.bincount(labels, losses * points.weights[: points.size], len(centers))
     as_points = from_rows(centers, dtype=points.columns.dtype)
     neighbors = nearest_other(as_points, centers, np.arange(len(centers)))[0].tolist()
-    spared: set[int] = set()
-    first_to_go, last_to_go = [], []
-    for label in (pinned + np.argsort(utilities[pinned:], kind="stable")).tolist():
-        if label in spared:
-            last_to_go.append(label)
-        else:
-            first_to_go.append(label)
-            spared.add(neighbors[label])
-    return np.delete(centers, (first_to_go + last_to_go)[:count], axis=0)
+    utilities[:pinned] = np.inf
+    spared, kept = utilities[pinned:].max() + 1, np.ones(len(centers), bool)
+    queue = sorted(zip(utilities.tolist(), range(len(centers)), strict=True))
+    for _ in range(count):
+        utility, dropped = heapq.heappop(queue)
+        while utility < utilities[dropped]:  # spared since it was queued
+            utility, dropped = heapq.heappushpop(queue, (utilities[dropped], dropped))
+        kept[dropped], neighbor = False, neighbors[dropped]
+        if not kept[neighbor] and len(centers) <= MOST_LISTED:  # among more, this is too slow
+            neighbor = np.where(kept, np.square(centers - centers[dropped]).sum(1), np.inf).argmin()
+        utilities[neighbor] += spared
+    return centers[kept]
