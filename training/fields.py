@@ -1,4 +1,4 @@
-"""Fields of cells to learn from: micrographs outlined by hand, and others that are made up here.
+"""Fields of cells to learn from: micrographs that people outlined, and generated ones.
 
 The maps are cells, how deep a pixel lies in its own cell, cells of the opposite polarity, and
 cells of either polarity that are too large for the network to judge well.
@@ -48,7 +48,7 @@ class Fields:
             if not (hold_out and self.is_held_out(number, path)):
                 image, labels = Image.open(path), np.array(Image.open(folder / "truth" / path.name))
                 grey = np.array(image.convert("L"))
-                maps = (np.dstack([labels > 0, _depths(labels)]) * 255).astype(np.uint8)
+                maps = (np.dstack([labels > 0, depths_of(labels)]) * 255).astype(np.uint8)
                 self.fields.append(np.dstack([grey, maps]))
                 self.radii.append(np.sqrt(np.median(np.bincount(labels.ravel())[1:]) / np.pi))
                 # Stained tissue is rare here, and bright-field rarer still.
@@ -135,7 +135,7 @@ class Fields:
         radius = log_uniform(rng, 2.5, 30) if rng.random() < 0.8 else log_uniform(rng, 30, 130)
         count = int(log_uniform(rng, 0.01, 0.6) * SIDE**2 / (np.pi * radius**2)) + 1
         labels = _ellipses(rng, radius, min(count, 700) * (rng.random() > 0.15))
-        cells, depths = (labels > 0).astype(np.float32), _depths(labels)
+        cells, depths = (labels > 0).astype(np.float32), depths_of(labels)
         spread = rng.choice([0, 0.2, 0.6])
         tones = np.exp(spread * rng.standard_normal(labels.max() + 1, np.float32).clip(-1.5, 3))
         signal = cells * tones.astype(np.float32)[labels]
@@ -172,11 +172,15 @@ def _ellipses(rng: Generator, radius: float, count: int) -> np.ndarray:
     return labels
 
 
-def _depths(labels: np.ndarray) -> np.ndarray:
-    """From 0 on each cell's outline, also where it touches another, to 1 in its core."""
+def outline_distances(labels: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from its cell's outline, also where that touches another cell."""
     values, cross = labels.astype(np.float32), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     inner = (cv2.dilate(values, cross) == cv2.erode(values, cross)) & (labels > 0)
-    distances = cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_L2, 5).clip(0, SIDE)
-    deepest = np.ones(labels.max() + 1, np.float32)
+    return cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_L2, 5).clip(0, SIDE)
+
+
+def depths_of(labels: np.ndarray) -> np.ndarray:
+    """From 0 on each cell's outline to 1 in its core."""
+    distances, deepest = outline_distances(labels), np.ones(labels.max() + 1, np.float32)
     np.maximum.at(deepest, labels.ravel(), distances.ravel())
     return (distances / (CORE * deepest[labels])).clip(0, 1)

@@ -3,6 +3,7 @@
 python training/train.py documents DATA imgkmeans/masks/marks/documents.npz
 python training/train.py cells DATA imgkmeans/masks/marks/cells.npz
 python training/train.py cells DATA imgkmeans/masks/marks/cells.npz --refine
+python training/train.py tissue DATA imgkmeans/masks/marks/tissue.npz --hold-out
 """
 
 import argparse
@@ -18,6 +19,7 @@ import numpy as np
 import torch
 from fields import Fields
 from pages import Pages
+from tissue import Sections
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -47,6 +49,7 @@ class Plan(NamedTuple):
 PLANS = {
     "documents": Plan(Pages, (16, 16, 32, 32, 32), 10_000, 2, 0.3, 0),
     "cells": Plan(Fields, (16, 32, 32, 32, 32), 14_000, 1, 2.5, 12),
+    "tissue": Plan(Sections, (16, 32, 32, 32, 32), 10_000, 2, 2.5, 12),
 }
 
 
@@ -200,7 +203,8 @@ def train(
     """Fit a new network or refine the one at `output`, saving it every thousand steps."""
     torch.manual_seed(0)
     plan = PLANS[scene]
-    source = plan.source(data / scene, np.random.default_rng(int(refine)), hold_out)
+    folder = data / ("cells" if scene == "tissue" else scene)
+    source = plan.source(folder, np.random.default_rng(int(refine)), hold_out)
     network, rate, plain = UNet(plan.widths), LEARNING_RATE, 0.0
     if refine:
         network.load(output)

@@ -8,3 +8,4 @@ from .codebook import Codebook as Codebook
 from .codebook import fit_codebook as fit_codebook
 from .flattening import flatten as flatten
 from .learned import semantic as semantic
+from .staining import stains as stains

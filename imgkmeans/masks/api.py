@@ -2,56 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.brightness import to_brightness
+from imgkmeans.features.brightness import Brightness, to_brightness
 from imgkmeans.features.position import voxel_size
+from imgkmeans.features.staining import Stains, section_stains
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.imaging.window import bounding_box
-from imgkmeans.io.maps import load_map
+from imgkmeans.io.labels.hints import Brush, read_hints
 from imgkmeans.io.ranges import to_rgb8
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
-from imgkmeans.masks.marks.cells import find_cells
+from imgkmeans.masks.marks.cells import find_cells, nuclear_images
 from imgkmeans.masks.marks.ink import find_ink
-from imgkmeans.masks.marks.watershed import split_clumps
+from imgkmeans.masks.marks.watershed import cell_depths, split_clumps
 from imgkmeans.masks.objects.finding import find_object
 from imgkmeans.masks.objects.refiner import opacity_of
 from imgkmeans.masks.objects.views import Box, View
-from imgkmeans.masks.options import Features, ForegroundOptions, Polarity, Scene
+from imgkmeans.masks.options import ForegroundOptions
 from imgkmeans.masks.result import Foreground
-from imgkmeans.runtime import Progress
+from imgkmeans.options import takes
 from imgkmeans.segmentation.bands import as_measured, select_bands
 from imgkmeans.segmentation.options import SegmentOptions
 
-NEARLY_FULL = 0.9  # a mask that covers more of what it could is doubtful
-CUT_OUT_BORDER = 2 / 3  # an image whose border is this transparent has been cut out already
+Signs = NDArray[np.int8]  # hints, as 1 for foreground, -1 for background and 0 for unknown
+
+NEARLY_FULL = 0.9  # a mask that covers more of the image or box is doubtful
+CUT_OUT_BORDER = 2 / 3  # an image with this much of its border transparent is cut out already
 
 
-@with_read_options
-def foreground(
-    image: ImageLike,
-    *,
-    scene: Scene = "object",
-    features: Features | None = None,
-    box: Sequence[float] | None = None,
-    hints: ImageLike | None = None,
-    polarity: Polarity = "auto",
-    bands: Sequence[int] | None = None,
-    sensitivity: float = 0.5,
-    min_size: int = 0,
-    clear_border: bool = False,
-    spacing: Sequence[float] | None = None,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Foreground:
+@takes(ForegroundOptions)
+def foreground(image: ImageLike, options: ForegroundOptions) -> Foreground:
     """Separate a photo's subject, a page's ink or a micrograph's cells from the background.
 
     Parameters
@@ -60,36 +46,44 @@ def foreground(
         Each page or frame of a stack is taken on its own. Transparent pixels are background.
     scene : {"object", "document", "cells"}
         What to look for: the main subject or everything on a plain backdrop, writing, or many
-        small objects.
+        small objects. In tissue that is stained with haematoxylin and eosin or DAB, "cells" finds
+        the nuclei, and the table gives each stain's amount.
     features : {"semantic"}, optional
         Find an object by what the photo shows, not by colour alone, which is far more accurate.
         It needs the extra ``imgkmeans[semantic]``, and downloads a network on first use.
     box : (left, top, right, bottom), optional
         Where the foreground lies, in pixels, as in Pillow.
-    hints : integer image, optional
-        1 where a pixel is foreground, 2 where it is background, 0 elsewhere. They are always
+    hints : image, optional
+        1 where a pixel is foreground, 2 where it is background, 0 elsewhere; or a layer of painted
+        strokes, green or white for foreground and red or black for background. They are always
         obeyed, even outside the box, and in a photo they spread as far as the next edge. Hints
         that leave only a band along the outline unknown are a trimap, for alpha matting.
     polarity : {"auto", "dark", "light"}
-        Whether ink or cells are darker or lighter than their ground.
+        Whether ink or cells are darker or lighter than their background.
     bands : sequence of int, optional
         The channels in which to look for ink or cells, counted from 0; several are averaged. The
         table still measures all. Cells in an image of several bands that are not colour need it.
     sensitivity : float, default 0.5
         From 0 to 1: more finds fainter ink or cells, and less leaves them out.
+    diameter : float, optional
+        A typical cell's width in pixels. By default it is found from the image.
+    grow : float
+        Extend each cell by this many pixels, but not into its neighbours, so that the table also
+        measures the cytoplasm around a nucleus.
     min_size : int
         Leave out objects of fewer pixels.
     clear_border : bool
         Leave out objects that touch a side of the image or box, and so are cut off.
     spacing : sequence of float, optional
-        A pixel's size along each axis, for the table and for parting cells in a volume. By default
-        it is the file's.
+        A pixel's size along each axis, for the table and for splitting cells in a volume. By
+        default it is the file's.
+    names : str or sequence of str, optional
+        What the objects are called in tables, COCO, GeoJSON and SVG; "folders" names them after
+        the folder that the image file is in.
     seed : int
         Has no effect, since nothing is random; it lets every task be called alike.
     progress : callable, optional
         Called with the fraction done.
-    **reading
-        The options of `read_image`, such as ``mask``, ``nodata`` and ``channel_axis``.
 
     Returns
     -------
@@ -99,7 +93,7 @@ def foreground(
     Raises
     ------
     OptionError
-        If an option is unknown or malformed, or one for ink and cells is given for an object.
+        If an option is unknown or malformed, or is given for a scene that has no use for it.
     InputError
         If the box lies outside the image, the hints have another size or other values, or `bands`
         is needed or names one that the image lacks.
@@ -127,59 +121,48 @@ def foreground(
     .. [3] Ronneberger, Fischer and Brox, "U-Net: convolutional networks for biomedical image
            segmentation", 2015.
     """
-    options = ForegroundOptions(
-        scene,
-        features,
-        box,
-        hints,
-        polarity,
-        seed,
-        bands,
-        sensitivity,
-        min_size,
-        clear_border,
-        spacing,
-    )
-    source = load(image, **reading)
+    source = load(image, **options.reading)
     if options.bands is not None:
         source = as_measured(source, SegmentOptions(bands=options.bands))
     source.require_pixels()
-    between_planes, *sides = voxel_size(source, options.spacing)
-    area = None if options.box is None else _box_slices(options.box, source)
-    signs = None if hints is None else _hint_signs(hints, source)
-    shape = source.pixels.shape[:-1]
-    depths = np.zeros(shape, np.int8) if scene == "cells" and shape[0] == 1 else None
-    opacity = np.zeros(shape, np.uint8) if scene == "object" else None
-    if scene == "object":
-        estimates = _objects(source, area, signs, semantic=features is not None)
+    voxel = voxel_size(source, options.spacing)
+    spacing = [side / min(voxel[1:]) for side in voxel]  # in pixels
+    box = None if options.box is None else _box_slices(options.box, source)
+    inside = box or np.s_[:, :]
+    signs = None if options.hints is None else _hint_signs(options.hints, source)
+    may_be_stained = options.scene == "cells" and not options.bands and options.polarity != "light"
+    stains = section_stains(source) if may_be_stained else None
+    if options.scene == "object":
+        estimates = _objects(source, box, signs, semantic=options.features is not None)
     else:
-        estimates = _marks(source, area, options, depths)
+        images = [_cropped(whole, source, inside) for whole in _searched(source, stains, options)]
+        estimates = _marks(images, options, stained=stains is not None)
 
-    mask, doubts = np.zeros(shape, bool), []
-    inside = area or np.s_[:, :]
-    for frame, estimate in enumerate(estimates):
-        mask[frame][inside] = estimate.mask
-        if opacity is not None:
-            opacity[frame][inside] = estimate.opacity
-        doubts.append(estimate.doubt)
-        if progress:
-            progress((frame + 1) / len(mask))
-    if signs is not None:
-        np.copyto(mask, signs > 0, where=signs != 0)
-    if source.visible is not None:
-        mask &= source.visible
+    frames = []
+    for estimate in estimates:
+        frames.append(estimate)
+        if options.progress:
+            options.progress(len(frames) / len(source.pixels))
+    masks, doubts, opacities, logits = zip(*frames, strict=True)
+    opacity = _pasted(opacities, source, inside) if options.scene == "object" else None
     split = None
-    if scene == "cells":
-        split = partial(split_clumps, predicted=depths, plane_step=between_planes / min(sides))
-    found = Foreground(mask, source, scene, None, options.spacing, split, opacity)
-    if min_size or clear_border:
-        found = found._filtered(options.min_size, inside if clear_border else None, signs)
+    if options.scene == "cells":
+        depths = cell_depths(np.array(logits), np.array(masks), images[0].planes, spacing[0])
+        split = partial(split_clumps, depths=_pasted(depths, source, inside))
+    mask = _constrained(_pasted(masks, source, inside), source, signs)
+    details = options.spacing, split, opacity, stains and stains.as_bands, options.names
+    found = Foreground(mask, source, options.scene, None, *details)
+    if options.min_size or options.clear_border:
+        found = found._filtered(options.min_size, inside if options.clear_border else None, signs)
     found.doubt = _doubt_of_size(found.mask[..., *inside]) or next(filter(None, doubts), None)
+    if options.grow:
+        allowed = _constrained(_pasted(np.ones_like(masks), source, inside), source, signs)
+        found = _grown(found, options.grow, spacing, allowed)
     return found
 
 
 def _objects(
-    source: Source, box: Box | None, signs: NDArray[np.int8] | None, semantic: bool
+    source: Source, box: Box | None, signs: Signs | None, semantic: bool
 ) -> Iterator[Estimate]:
     """The subject of each frame."""
     for frame, colors in enumerate(to_rgb8(source)):
@@ -192,37 +175,69 @@ def _objects(
 
 
 def _marks(
-    source: Source, box: Box | None, options: ForegroundOptions, depths: NDArray[np.int8] | None
+    images: list[Brightness], options: ForegroundOptions, stained: bool
 ) -> Iterator[Estimate]:
-    """The ink or the cells of each frame. A flat image's cells also fill `depths`."""
-    planes, step = to_brightness(_searched_bands(source, options))
-    inside = box or np.s_[:, :]
-    for frame, whole in enumerate(planes):
-        plane = np.ascontiguousarray(whole[inside])
-        if source.visible is not None:
-            plane = fill_gaps(plane, source.visible[frame][inside])
+    """The ink or the cells of each frame."""
+    for planes in zip(*(image.planes for image in images), strict=True):
         if options.scene == "document":
-            yield find_ink(plane, step, options)
+            yield find_ink(planes[0], images[0].step, options)
         else:
-            within = None if depths is None else depths[frame][inside]
-            yield find_cells(plane, step, options, within)
+            yield find_cells(planes, images[0].step, options, stained)
 
 
-def _searched_bands(source: Source, options: ForegroundOptions) -> Source:
-    """The image with only the channels in which marks are looked for."""
+def _searched(
+    source: Source, stains: Stains | None, options: ForegroundOptions
+) -> list[Brightness]:
+    """The grey images in which ink or cells are looked for. Only DAB gives more than one."""
+    if stains:
+        return nuclear_images(source, stains)
     if options.bands is not None:
         chosen = select_bands(source, SegmentOptions(bands=options.bands))
-        return Source(chosen.pixels, 0, False, source.layout, mask=chosen.visible)
-    if options.scene == "cells" and source.kind == "bands":
+        source = Source(chosen.pixels, 0, False, source.layout, mask=chosen.visible)
+    elif options.scene == "cells" and source.kind == "bands":
         raise InputError(
             f"{source.metadata.name} has {source.band_count} bands, which may show different "
             f"things; set bands to the one with the cells, from 0 to {source.band_count - 1}."
         )
-    return source
+    return [to_brightness(source)]
+
+
+def _cropped(image: Brightness, source: Source, inside: Box) -> Brightness:
+    """The part within the box, with hidden pixels filled in from those around them."""
+    planes = np.ascontiguousarray(image.planes[:, *inside])
+    if source.visible is not None:
+        for plane, visible in zip(planes, source.visible[:, *inside], strict=True):
+            plane[:] = fill_gaps(plane, visible)
+    return image._replace(planes=planes)
+
+
+def _pasted(frames: Sequence[NDArray] | NDArray, source: Source, inside: Box) -> NDArray:
+    """Maps of the box, one for each frame, as a map of the whole image."""
+    whole = np.zeros(source.pixels.shape[:-1], frames[0].dtype)
+    np.stack(frames, out=whole[:, *inside])  # type: ignore[arg-type]
+    return whole
+
+
+def _constrained(mask: Mask, source: Source, signs: Signs | None) -> Mask:
+    """Change a mask so that it obeys the hints, and holds no hidden pixel."""
+    if signs is not None:
+        np.copyto(mask, signs > 0, where=signs != 0)
+    if source.visible is not None:
+        mask &= source.visible
+    return mask
+
+
+def _grown(found: Foreground, distance: float, spacing: list[float], allowed: Mask) -> Foreground:
+    """Give each allowed pixel within `distance` of a cell to the nearest one."""
+    from skimage.segmentation import expand_labels
+
+    labels = found.objects.labels
+    grown = expand_labels(labels, distance, spacing[-labels.ndim :])
+    return found._with_objects(grown.reshape(allowed.shape) * allowed)
 
 
 def _is_cut_out(source: Source, frame: int) -> bool:
-    """Whether a frame is clear around its subject, as opposed to a photo between clear bars."""
+    """Whether a frame is transparent around its subject, and is no photo between clear bars."""
     shown = source.pixels[frame, ..., -1] != 0
     if not source.has_alpha or 1 - border_pixels(shown).mean() < CUT_OUT_BORDER:
         return False
@@ -250,14 +265,25 @@ def _box_slices(corners: Sequence[float], source: Source) -> Box:
     return np.s_[top:bottom, left:right]
 
 
-def _hint_signs(hints: ImageLike, source: Source) -> NDArray[np.int8]:
-    """Hints as 1 for foreground and -1 for background."""
-    values = load_map(hints, source.layout, "hints")
-    wanted, unwanted = values == 1, values == 2
-    strays = values[(values != 0) & ~wanted & ~unwanted]
-    if strays.size:
-        raise InputError(
-            f"hints holds the value {strays[0]}; use 1 for foreground, 2 for background and 0 for "
-            "unknown."
-        )
-    return wanted.view(np.int8) - unwanted.view(np.int8)
+def _hint_signs(hints: ImageLike, source: Source) -> Signs:
+    strokes, brushes, name = read_hints(hints, source.layout)
+    if all(brush.number in (1, 2) for brush in brushes):
+        signs = [1 if brush.number == 1 else -1 for brush in brushes]
+    else:  # the stray values come first, so that the error names one of them
+        signs = [_paint_sign(brush, name) for brush in reversed(brushes)][::-1]
+    return np.array([0, *signs], np.int8)[strokes]
+
+
+def _paint_sign(brush: Brush, name: str) -> int:
+    """1 for green or white, and -1 for red or black."""
+    if brush.color:
+        red, green, blue = brush.color
+        if max(brush.color) < 64 or red > 1.5 * max(green, blue):
+            return -1
+        if min(brush.color) > 191 or green > 1.25 * max(red, blue):
+            return 1
+    mark = f"the value {brush.number}" if brush.number else f"the colour {brush.color}"
+    raise InputError(
+        f"{name} holds {mark}; use 1, green or white for foreground, 2, red or black for "
+        "background, and 0 or no paint for unknown."
+    )

@@ -1,6 +1,7 @@
-"""Whether a mask is likely to be wrong. For objects, each method has a logistic regression.
+"""Whether a mask is likely to be wrong.
 
-The scripts in ``training/`` fit them to the methods' failures on photos with known masks.
+Each method for objects has a logistic regression on a few cues. The scripts in ``training/`` fit
+these to the methods' failures on photos with known masks.
 """
 
 import functools
@@ -17,7 +18,7 @@ from imgkmeans.imaging.filters import Mask, border_pixels
 Doubt = Literal["empty", "nearly full", "little contrast", "no clear subject", "unclear polarity"]
 Cues = dict[str, float]
 
-FAINT = 16  # levels: a smaller step across the outline is hardly an edge
+FAINT = 16  # 8-bit levels: a smaller change across the outline is hardly an edge
 
 _PROBES = 2000  # places on the outline where its contrast is measured
 
@@ -28,16 +29,17 @@ class Estimate(NamedTuple):
     mask: NDArray[np.bool_]
     doubt: Doubt | None = None
     opacity: NDArray[np.uint8] | None = None  # an object's alpha, from 0 to 255
+    depths: NDArray[np.int8] | None = None  # the logit of how deep each pixel lies in its cell
 
 
 def is_doubtful(method: str, cues: Cues) -> bool:
-    """Whether the cues, with those of `mask_cues`, speak of a failure."""
+    """Whether a method's regression predicts a failure from the given cues."""
     weights = regression(f"doubt of {method}")
     return weights["bias"] + sum(weights[name] * value for name, value in cues.items()) > 0
 
 
 def mask_cues(colors: NDArray[np.uint8], mask: Mask) -> Cues:
-    """What any mask tells of itself: a bad one is often ragged, faint, or on the border."""
+    """The cues that all methods share: a bad mask is often ragged, faint, or on the border."""
     area = np.count_nonzero(mask) + 1
     outline = sum(np.count_nonzero(np.diff(mask, axis=axis)) for axis in (0, 1)) + 1
     steps = _edge_steps(colors, mask, 1)

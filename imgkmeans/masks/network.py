@@ -1,8 +1,9 @@
 """A small U-Net that turns a few channels into four maps. `training/` fits its weights.
 
 Ronneberger, Fischer and Brox, "U-Net: convolutional networks for biomedical image segmentation",
-2015. This one works at half the resolution and below, and gives the four pixels under each place at
-once, which is why it needs only a few thousand multiplications a pixel.
+2015. This one works at half the resolution and below, and each of its last outputs covers two by
+two pixels, which is why it needs only a few thousand multiplications a pixel. A "place" is a
+position in a layer's grid. Layers are computed in strips of rows, side by side.
 """
 
 from collections.abc import Callable
@@ -19,33 +20,34 @@ from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
 MAPS = 4
-LEVELS = 4  # halvings after the first, in the networks for pages and cells
+LEVELS = 4  # how often the networks for pages and cells halve the grid after their first layer
 LOGIT = 16  # a logit of 1, in the maps' bytes
-TILE = 1792  # larger images are taken in squares of this side, which bounds the memory
-HALO = 128  # no pixel further away has a say, so tiles with this margin join without a seam
+TILE_SIDE = 1792  # larger images are taken in squares of this side, which bounds the memory
+HALO = 128  # no pixel further away affects an output, so tiles with this margin have no seams
 
 _GROUP = 6  # places that are summed at once: as many as AVX2 has registers for
-_SPARE = 2 * _GROUP + 2  # columns of zeros, which a row's last group may run into
-_BAND_PLACES = 1 << 12  # a band of this many stays in the cache from one layer to the next
+_SPARE = 2 * _GROUP + 2  # columns of zeros, so that a row's last group may run past its end
+_STRIP_PLACES = 1 << 12  # a strip of this many places stays in the cache between two layers
 
 
-class Layer(NamedTuple):
-    """A convolution. Its outputs are padded to whole lanes."""
+class Convolution(NamedTuple):
+    """A layer's parameters. Its output channels are padded with zeros to whole vectors."""
 
     weights: NDArray[np.float32]  # (side, side, inputs, outputs)
     biases: NDArray[np.float32]
 
 
-Network = dict[str, Layer]
-# Writes the input's rows from the given one into (rows, columns, channels), from the given column.
+UNet = dict[str, Convolution]  # by the layers' names
+# `write(top, out, left)` fills (rows, columns, channels) with the input's rows from `top` on,
+# starting at the column `left` of `out`.
 Writer = Callable[[int, NDArray[np.float32], int], None]
-# Takes a row of places and the outputs from there on. The place (y, x) has them at [y + 1, x + 1],
-# as (MAPS, 2, 2) for the pixels under it.
+# `read(first, outputs)` gets a strip that starts at the row of places `first`. The outputs of the
+# strip's place (y, x) are at [y + 1, x + 1], ordered as (MAPS, 2, 2) for the pixels that it covers.
 Reader = Callable[[int, NDArray[np.float32]], None]
 
 
 @cache
-def load_network(path: Path) -> Network:
+def load_network(path: Path) -> UNet:
     """Read the layers that the training script wrote."""
 
     def widened(values: NDArray) -> NDArray[np.float32]:
@@ -56,27 +58,31 @@ def load_network(path: Path) -> Network:
     with np.load(path) as arrays:
         names = {key.partition(".")[0] for key in arrays}
         return {
-            name: Layer(*(widened(arrays[f"{name}.{part}"]) for part in Layer._fields))
+            name: Convolution(*(widened(arrays[f"{name}.{part}"]) for part in Convolution._fields))
             for name in names
         }
 
 
-def predict(network: Network, contrast: Contrast) -> NDArray[np.int8]:
+def predict(network: UNet, contrast: Contrast) -> NDArray[np.int8]:
     """The maps as (MAPS, height, width), in units of 1 / `LOGIT`; positive means yes."""
     height, width = contrast.plane.shape
-    if max(height, width) <= TILE + 2 * HALO:
+    if max(height, width) <= TILE_SIDE + 2 * HALO:
         return _predict_tile(network, contrast)
     maps = np.empty((MAPS, height, width), np.int8)
-    for top, left in product(range(0, height, TILE), range(0, width, TILE)):
+    for top, left in product(range(0, height, TILE_SIDE), range(0, width, TILE_SIDE)):
         above, before = min(top, HALO), min(left, HALO)
-        part = contrast.crop(top - above, top + TILE + HALO, left - before, left + TILE + HALO)
-        inner = _predict_tile(network, part)[:, above : above + TILE, before : before + TILE]
-        maps[:, top : top + TILE, left : left + TILE] = inner
+        part = contrast.crop(
+            top - above, top + TILE_SIDE + HALO, left - before, left + TILE_SIDE + HALO
+        )
+        inner = _predict_tile(network, part)[
+            :, above : above + TILE_SIDE, before : before + TILE_SIDE
+        ]
+        maps[:, top : top + TILE_SIDE, left : left + TILE_SIDE] = inner
     return maps
 
 
-def run(network: Network, shape: tuple[int, ...], write: Writer, read: Reader) -> None:
-    """Pass an image through a network. Its input and output come and go in bands of rows."""
+def run(network: UNet, shape: tuple[int, ...], write: Writer, read: Reader) -> None:
+    """Pass an image through a network. The input is asked for, and the output given, in strips."""
     levels = sum(name.startswith("down") for name in network)
     values, skipped = _first_layer(network["stem"], shape, write), []
     for level in range(levels):
@@ -89,13 +95,13 @@ def run(network: Network, shape: tuple[int, ...], write: Writer, read: Reader) -
 
     def finish(first: int, end: int) -> None:
         rows, width = end - first, values.width
-        decoded = _band(network["decode0"], values.padded[first:], rows, width, rectify=True)
-        read(first, _band(network["head"], decoded, rows, width, rectify=False))
+        decoded = _strip(network["decode0"], values.padded[first:], rows, width, rectify=True)
+        read(first, _strip(network["head"], decoded, rows, width, rectify=False))
 
-    values.map_bands(finish)
+    values.map_strips(finish)
 
 
-def _predict_tile(network: Network, contrast: Contrast) -> NDArray[np.int8]:
+def _predict_tile(network: UNet, contrast: Contrast) -> NDArray[np.int8]:
     maps = np.empty((MAPS, *contrast.plane.shape), np.int8)
 
     def read(first: int, logits: NDArray[np.float32]) -> None:
@@ -106,7 +112,7 @@ def _predict_tile(network: Network, contrast: Contrast) -> NDArray[np.int8]:
 
 
 class _Activations(NamedTuple):
-    """(height, width, channels) in a margin of zeros, which begins one place above and left."""
+    """A layer's outputs as (height, width, channels), with zeros around them from index 0."""
 
     padded: NDArray[np.float32]
     height: int
@@ -118,12 +124,12 @@ class _Activations(NamedTuple):
         padded[0] = padded[-1] = 0
         return cls(padded, height, width)
 
-    def map_bands(self, function: Callable[[int, int], object]) -> None:
-        rows = max(1, _BAND_PLACES // self.width)
-        map_blocks(lambda band: function(band.start, band.stop), self.height, rows)
+    def map_strips(self, function: Callable[[int, int], object]) -> None:
+        rows = max(1, _STRIP_PLACES // self.width)
+        map_blocks(lambda strip: function(strip.start, strip.stop), self.height, rows)
 
 
-def _first_layer(layer: Layer, shape: tuple[int, ...], write: Writer) -> _Activations:
+def _first_layer(layer: Convolution, shape: tuple[int, ...], write: Writer) -> _Activations:
     (height, width), channels = shape, layer.weights.shape[2]
     out = _Activations.empty(-(-height // 2), -(-width // 2), len(layer.biases))
 
@@ -132,11 +138,11 @@ def _first_layer(layer: Layer, shape: tuple[int, ...], write: Writer) -> _Activa
         write(2 * first - 1, inputs, 1)
         _convolve(layer, inputs, 2, True, out.width, out.padded[first + 1 : end + 1])
 
-    out.map_bands(fill)
+    out.map_strips(fill)
     return out
 
 
-def _apply(layer: Layer, values: _Activations, stride: int = 1) -> _Activations:
+def _apply(layer: Convolution, values: _Activations, stride: int = 1) -> _Activations:
     height, width = -(-values.height // stride), -(-values.width // stride)
     out = _Activations.empty(height, width, len(layer.biases))
 
@@ -144,32 +150,32 @@ def _apply(layer: Layer, values: _Activations, stride: int = 1) -> _Activations:
         rows = values.padded[stride * first :]
         _convolve(layer, rows, stride, True, width, out.padded[first + 1 : end + 1])
 
-    out.map_bands(fill)
+    out.map_strips(fill)
     return out
 
 
-def _add_enlarged(layer: Layer, coarse: _Activations, fine: _Activations) -> _Activations:
+def _add_enlarged(layer: Convolution, coarse: _Activations, fine: _Activations) -> _Activations:
     """Add a layer's outputs, at twice their size, to `fine`."""
 
     def add(first: int, end: int) -> None:
-        sums = _band(layer, coarse.padded[first:], end - first, coarse.width, rectify=False)
+        sums = _strip(layer, coarse.padded[first:], end - first, coarse.width, rectify=False)
         _add_doubled(sums, fine.width, fine.padded[1:-1][2 * first : 2 * end])
 
-    coarse.map_bands(add)
+    coarse.map_strips(add)
     return fine
 
 
-def _band(layer: Layer, rows: NDArray, height: int, width: int, rectify: bool) -> NDArray:
-    """Some rows of a layer's outputs, after one row that stands for the margin."""
+def _strip(layer: Convolution, rows: NDArray, height: int, width: int, rectify: bool) -> NDArray:
+    """A strip of a layer's outputs. Like `_Activations`, it starts at row and column 1."""
     out = lanes.aligned((height + 1, width + _SPARE, len(layer.biases)), np.float32)
     _convolve(layer, rows, 1, rectify, width, out[1:])
     return out
 
 
 def _convolve(
-    layer: Layer, rows: NDArray, stride: int, rectify: bool, width: int, out: NDArray
+    layer: Convolution, rows: NDArray, stride: int, rectify: bool, width: int, out: NDArray
 ) -> None:
-    """Fill `out` from padded rows. Windows of 3 or 4 begin in the margin, smaller ones after it."""
+    """Fill `out` from padded rows. Only kernels of side 3 or 4 read the padding."""
     pitch, channels = rows[0].size, rows.shape[2]
     values = rows.reshape(-1)[(pitch + channels) * (len(layer.weights) < 3) :]
     floor = np.float32(0 if rectify else -np.inf)
@@ -178,7 +184,7 @@ def _convolve(
 
 @kernel
 def _sum_windows(
-    layer: Layer,
+    layer: Convolution,
     values: np.ndarray,
     pitch: int,
     stride: int,
@@ -187,7 +193,10 @@ def _sum_windows(
     width: int,
     out: np.ndarray,
 ) -> None:
-    """Sum sixteen outputs at each of six places, whose windows lie `step` numbers apart."""
+    """Convolve, summing sixteen output channels at each of six places at once.
+
+    In `values`, rows are `pitch` numbers apart and the windows of two places `step` numbers.
+    """
     side, _, inputs, outputs = layer.weights.shape
     for y in range(len(out)):
         for x in range(0, width, _GROUP):
@@ -213,25 +222,25 @@ def _sum_windows(
 
 
 @kernel
-def _add_doubled(band: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Add each place of a band to the four that lie under it."""
+def _add_doubled(strip: np.ndarray, width: int, out: np.ndarray) -> None:
+    """Add each place of a strip to the two by two places of `out` that it covers."""
     channels = out.shape[2]
     for y in range(len(out)):
         for x in range(width):
-            source = ((y // 2 + 1) * band.shape[1] + x // 2 + 1) * channels
+            source = ((y // 2 + 1) * strip.shape[1] + x // 2 + 1) * channels
             place = (y * out.shape[1] + x + 1) * channels
             for at in range(0, channels, WIDTH):
-                sums = lanes.load(out, place + at) + lanes.load(band, source + at)
+                sums = lanes.load(out, place + at) + lanes.load(strip, source + at)
                 lanes.store(out, place + at, sums)
 
 
 @kernel
-def _spread(band: np.ndarray, first: int, line: np.ndarray, maps: np.ndarray) -> None:
-    """Round the logits of a band's places, and lay each place's out as four pixels of each map."""
+def _spread(strip: np.ndarray, first: int, line: np.ndarray, maps: np.ndarray) -> None:
+    """Round a strip's logits to bytes, and write each place's as two by two pixels of each map."""
     _, height, width = maps.shape
-    for y in range(len(band) - 1):
+    for y in range(len(strip) - 1):
         for at in range(0, len(line), WIDTH):
-            scaled = lanes.load(band, (y + 1) * len(line) + at) * LOGIT + 128.5
+            scaled = lanes.load(strip, (y + 1) * len(line) + at) * LOGIT + 128.5
             whole = lanes.convert(lanes.minimum(lanes.maximum(scaled, 1), 255), np.int32)
             lanes.store(line, at, whole - 128)
         for row in range(2 * (first + y), min(2 * (first + y + 1), height)):

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
 from imgkmeans.errors import OptionError, check_choice, check_number
+from imgkmeans.options import TaskOptions
 from imgkmeans.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
@@ -15,11 +16,17 @@ if TYPE_CHECKING:
 Scene = Literal["object", "document", "cells"]
 Features = Literal["semantic"]
 Polarity = Literal["auto", "dark", "light"]
-MARK_OPTIONS = "polarity", "bands", "sensitivity"  # those that an object has no use for
+
+# The options that only some scenes have a use for, with how a message names those scenes.
+_FOR_SCENES = [
+    (["features"], ["object"], "objects"),
+    (["polarity", "bands", "sensitivity"], ["document", "cells"], "documents and cells"),
+    (["diameter", "grow"], ["cells"], "cells"),
+]
 
 
-@dataclass(frozen=True)
-class ForegroundOptions:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ForegroundOptions(TaskOptions):
     """The options of `foreground`. The box and the hints are compared with each image later."""
 
     scene: Scene = "object"
@@ -27,30 +34,35 @@ class ForegroundOptions:
     box: Sequence[float] | None = None
     hints: "ImageLike | None" = None
     polarity: Polarity = "auto"
-    seed: int = 0
     bands: Sequence[int] | None = None
     sensitivity: float = 0.5
+    diameter: float | None = None
+    grow: float = 0
     min_size: int = 0
     clear_border: bool = False
     spacing: Sequence[float] | None = None
+    names: str | Sequence[str] | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
         check_choice("scene", self.scene, Scene)
+        check_choice("polarity", self.polarity, Polarity)
         if self.features is not None:
             check_choice("features", self.features, Features)
-            if self.scene != "object":
-                raise OptionError("features is for objects; leave it out for documents and cells.")
-        check_choice("polarity", self.polarity, Polarity)
         shared = SegmentOptions(bands=self.bands, min_size=self.min_size, spacing=self.spacing)
-        checked = {name: getattr(shared, name) for name in ("bands", "min_size", "spacing")} | {
-            "box": None if self.box is None else _corners(self.box),
-            "sensitivity": check_number("sensitivity", self.sensitivity, 0, 1),
-        }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
-        for name in MARK_OPTIONS:
-            if self.scene == "object" and getattr(self, name) != getattr(ForegroundOptions, name):
-                raise OptionError(f"{name} is for documents and cells; set scene, or leave it out.")
+        self._store(
+            bands=shared.bands,
+            min_size=shared.min_size,
+            spacing=shared.spacing,
+            box=None if self.box is None else _corners(self.box),
+            sensitivity=check_number("sensitivity", self.sensitivity, 0, 1),
+            diameter=None if self.diameter is None else check_number("diameter", self.diameter, 1),
+            grow=check_number("grow", self.grow, 0),
+        )
+        for names, scenes, purpose in _FOR_SCENES:
+            given = [name for name in names if getattr(self, name) != getattr(type(self), name)]
+            if given and self.scene not in scenes:
+                raise OptionError(f"{given[0]} is for {purpose}; set scene, or leave it out.")
 
 
 def _corners(box: object) -> tuple[float, ...]:

@@ -105,6 +105,17 @@ class TestObjects:
         hints[40:42, 45:47], hints[100:102, 170:172] = 1, 2
         assert iou(ik.foreground(photo, hints=hints).mask, corner) > 0.95
 
+    @pytest.mark.parametrize(("keep", "drop"), [((0, 160, 60), (230, 30, 40)), (255, 0)])
+    def test_painted_strokes_are_hints(self, keep, drop):
+        left, right = disc((100, 70), 40), disc((100, 210), 55)
+        photo = painted(240, (left, (40, 60, 200)), (right, (200, 60, 40)))
+        kept, dropped = disc((100, 70), 6), disc((100, 210), 6)
+        layer = np.dstack(
+            [painted(0, (kept, keep), (dropped, drop)), np.uint8(255) * (kept | dropped)]
+        )
+        found = ik.foreground(photo, hints=Image.fromarray(layer))
+        assert np.array_equal(found.mask, ik.foreground(photo, hints=kept + 2 * dropped).mask)
+
     def test_hint_on_the_backdrop_stays_where_it_is(self):
         ball, hints = disc((100, 150), 50), np.zeros((200, 300), np.uint8)
         hints[20:22, 20:22] = 1
@@ -427,6 +438,9 @@ class TestEveryScene:
         ({"polarity": "dark"}, "documents and cells"),
         ({"bands": 0}, "documents and cells"),
         ({"scene": "cells", "sensitivity": 2}, "sensitivity"),
+        ({"scene": "cells", "diameter": 0}, "diameter must be"),
+        ({"scene": "cells", "grow": -1}, "grow must be"),
+        ({"scene": "document", "grow": 2}, "grow is for cells"),
         ({"min_size": -1}, "min_size"),
         ({"spacing": (1, 2, 3)}, "one per axis"),
         ({"box": (1, 2, 3)}, "four numbers"),
@@ -434,8 +448,17 @@ class TestEveryScene:
         ({"box": ((1, 2), 3, 4, 5)}, "four numbers"),
         ({"box": (50, 10, 20, 90)}, "holds no pixel"),
         ({"box": (400, 0, 500, 90)}, "300 by 200"),
-        ({"hints": np.zeros((5, 5), int)}, "one value per pixel"),
+        ({"hints": np.zeros((5, 5), int)}, "has shape"),
         ({"hints": np.full((200, 300), 255)}, "value 255"),
+        ({"hints": np.full((200, 300, 3), (0, 0, 255), np.uint8)}, "colour .0, 0, 255"),
+        (
+            {
+                "hints": Image.fromarray(
+                    np.uint8([[0], [128], [255], [0]]).repeat(50, 0).repeat(300, 1)
+                )
+            },
+            "value 128",
+        ),
     ],
 )
 def test_bad_options_are_explained(photo, options, message):

@@ -1,13 +1,22 @@
-"""The cells in a micrograph, which a network finds pixel by pixel."""
+"""The cells in a micrograph, which a network finds pixel by pixel.
 
+The network works best on cells of one size. So it first sees a small copy of the image, which costs
+little, and then the image at the scale that the cells found there call for, until the two agree.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from imgkmeans.imaging.filters import Plane, border_pixels
-from imgkmeans.imaging.resizing import shrink
+from imgkmeans.features.brightness import Brightness
+from imgkmeans.features.staining import Stains
+from imgkmeans.imaging.components import find_components
+from imgkmeans.imaging.filters import Mask, Plane, border_pixels, box_mean, erode
+from imgkmeans.imaging.resizing import fill_gaps, shrink
 from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.imaging.window import bounding_box
+from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks.maps import (
     MARKS,
@@ -15,41 +24,93 @@ from imgkmeans.masks.marks.maps import (
     Maps,
     choose_polarity,
     confidence_of,
-    doubled,
+    enlarged,
     hysteresis,
     is_blank,
-    needs_halving,
     predict_maps,
     threshold_for,
     with_doubt,
 )
-from imgkmeans.masks.marks.watershed import LEAST_CORE
+from imgkmeans.masks.marks.watershed import CORE_LOGIT
 from imgkmeans.masks.options import ForegroundOptions
 
-LEAST_FIELD = 0.2  # of the image: a smaller patch on a plain ground is an object, not a field
+Outcome = tuple[Maps, Doubt | None]  # of running the network on a plane
+
+# Sizes are the radii of discs with the cells' areas, in pixels.
+USUAL_RADIUS = 10  # an image is shrunk by the whole factor that brings its cells nearest to this
+UNSHRUNK_RADIUS = 28  # up to this, the detail that shrinking loses is worth more than it gains
+CORE_RADIUS = 0.65  # of a cell's radius: where its predicted depth passes a half
+FIRST_FACTOR = 4  # a larger one would be cheaper to try, but would take clumps for large cells
+LEAST_SIDE = 16  # no image is shrunk to fewer pixels along a side
+LEAST_FIELD = 0.2  # of the image: a smaller patch within plain margins is a cell, not a field
+# A single smooth object is a dish if it has this radius and covers this share of the image.
+DISH_RADIUS, DISH_SHARE = 200, 0.25
+DISH_OUTLINE = 5  # the most places where rows cross its outline, in radii; a disc has 4
+RIM = 0.05  # of a dish's radius: less counts glints on the rim, and more loses colonies beside it
+# Removing all of the counterstain magnifies colour noise. This ridge penalty leaves some of it.
+RIDGE = 0.05
+STAIN_GAMMA = 0.5  # less keeps dense nuclei apart from dark tissue, and more brings out pale ones
+
+
+def nuclear_images(source: Source, stains: Stains) -> list[Brightness]:
+    """A section as it would look without its counterstain, and with DAB also as it is.
+
+    DAB marks the nuclei in some assays, such as Ki-67, and the cytoplasm or membranes in others.
+    Only in the first case does the second image show more nuclei, and so it is used only then.
+    """
+    nuclear, other = stains.vectors
+    directions = [nuclear - other * (nuclear @ other) / (1 + RIDGE)]
+    if "dab" in stains.names:
+        directions.append(nuclear + other)
+    weights = (STAIN_GAMMA * direction / (direction @ nuclear) for direction in directions)
+    densities = (stains.unmix(source, row[:, None])[..., 0] for row in weights)
+    return [
+        Brightness(np.array([transmitted(plane) for plane in stack]), 1 / 255)
+        for stack in densities
+    ]
+
+
+def transmitted(density: Plane) -> Plane:
+    """The light that a stain lets through, blurred so that chromatin is not taken for outlines."""
+    return _blurred(np.exp(-density.clip(0)))
 
 
 def find_cells(
-    plane: Plane, step: float, options: ForegroundOptions, depths: Maps | None = None
+    planes: Sequence[Plane], step: float, options: ForegroundOptions, stained: bool
 ) -> Estimate:
-    """Find the cells in an image's brightness, which runs from 0 to 1 in steps of `step`.
+    """Find the cells in a frame's brightness, which runs from 0 to 1 in steps of `step`.
 
-    `depths` is filled with how deep each pixel lies in its cell.
+    There is one plane, unless the frame is `stained` and these are its `nuclear_images`.
     """
-    mask = np.zeros(plane.shape, bool)
-    if is_blank(plane, step):
-        return Estimate(mask)
-    field = _without_padding(plane)
-    maps, doubt = _maps(plane[field], step, options)
+    found = _estimate(planes, step, options, stained)
+    if options.diameter or not _is_dish(found.mask):
+        return found
+    inside = erode(found.mask, round(RIM * np.sqrt(np.count_nonzero(found.mask) / np.pi)))
+    colonies = _estimate([fill_gaps(plane, inside) for plane in planes], step, options, stained)
+    return colonies._replace(mask=colonies.mask & inside)
+
+
+def _estimate(
+    planes: Sequence[Plane], step: float, options: ForegroundOptions, stained: bool
+) -> Estimate:
+    mask, depths = np.zeros(planes[0].shape, bool), np.zeros(planes[0].shape, np.int8)
+    if all(is_blank(plane, step) for plane in planes):
+        return Estimate(mask, depths=depths)
+    field = _without_padding(planes[0])
+    first, *others = (np.ascontiguousarray(plane[field]) for plane in planes)
+    look = partial(_look, step=step, options=options, stained=stained)
+    factor, outcome = _find_scale(first, look, options.diameter)
+    outcomes = outcome, *(look(shrink(plane, factor)) for plane in others)
+    maps, doubt = max(outcomes, key=lambda outcome: _merit(outcome[0])) if others else outcome
+    marks, depths[field] = enlarged(maps, factor, first.shape)
     cut = threshold_for(options.sensitivity)
-    mask[field] = hysteresis(maps[MARKS] > cut, maps[SECOND] > LEAST_CORE + cut)
-    if depths is not None:
-        depths[field] = maps[SECOND]
-    return with_doubt(mask, confidence_of(maps[MARKS]), doubt)
+    # A cell must have a core, which debris lacks.
+    mask[field] = hysteresis(marks > cut, depths[field] > CORE_LOGIT + cut)
+    return with_doubt(mask, confidence_of(maps[MARKS]), doubt)._replace(depths=depths)
 
 
 def _without_padding(plane: Plane) -> tuple[slice, slice]:
-    """The field within margins of one value that its own edges lack, as after registration."""
+    """The field of view inside any black or white margins, such as registration leaves."""
     padding = plane[0, 0] if plane[0, 0] in (0, 1) else plane[-1, -1]
     filled = plane != padding
     field = bounding_box(filled)
@@ -57,22 +118,66 @@ def _without_padding(plane: Plane) -> tuple[slice, slice]:
     return field if is_field and plane[field].size > LEAST_FIELD * plane.size else np.s_[:, :]
 
 
-def _maps(plane: Plane, step: float, options: ForegroundOptions) -> tuple[Maps, Doubt | None]:
-    """The network's maps, at the scale and polarity that it finds right."""
-    # Mirrored padding completes the cells that the edge cuts.
-    maps_for = partial(predict_maps, "cells.npz", "symmetric", plane, step, options.sensitivity)
-    is_auto = options.polarity == "auto"
-    light = _has_long_bright_tail(plane) if is_auto else options.polarity == "light"
-    first = maps_for(light)
-    if needs_halving(first):
-        halved, halved_doubt = _maps(shrink(np.ascontiguousarray(plane), 2), step, options)
-        return doubled(halved, plane.shape), halved_doubt
-    if not is_auto:
-        return first, None
-    maps, _, doubt = choose_polarity(first, light, maps_for)
+def _is_dish(mask: Mask) -> bool:
+    """Whether a mask is of one huge smooth object, such as a dish or a well, and not of cells."""
+    area = np.count_nonzero(mask)
+    radius = np.sqrt(area / np.pi)
+    is_huge = radius > DISH_RADIUS and area > DISH_SHARE * mask.size
+    return bool(is_huge and np.count_nonzero(np.diff(mask)) < DISH_OUTLINE * radius)
+
+
+def _find_scale(
+    plane: Plane, look: Callable[[Plane], Outcome], diameter: float | None
+) -> tuple[int, Outcome]:
+    """The factor by which to shrink a plane, and what the network sees at that scale."""
+    most = max(1, min(plane.shape) // LEAST_SIDE)
+    factor = min(_factor_for(diameter / 2) if diameter else FIRST_FACTOR, most)
+    tried: dict[int, Outcome] = {}
+    while factor not in tried:
+        maps, _ = tried[factor] = look(shrink(plane, factor))
+        if not diameter and factor > 1:
+            factor = min(_factor_for(factor * _typical_radius(maps)), most)
+    return factor, tried[factor]
+
+
+def _look(plane: Plane, step: float, options: ForegroundOptions, stained: bool) -> Outcome:
+    """The network's maps of a plane, for the polarity that it finds right."""
+    weights = "tissue.npz" if stained else "cells.npz"
+    # Mirrored padding completes the cells that the image's edge cuts.
+    maps_for = partial(predict_maps, weights, "symmetric", plane, step, options.sensitivity)
+    if stained:  # where nuclei are faint, the maps' noise would break them into pieces
+        logits = maps_for(False)[: SECOND + 1].astype(np.float32)
+        return np.rint([_blurred(plane) for plane in logits]).astype(np.int8), None
+    if options.polarity != "auto":
+        return maps_for(options.polarity == "light"), None
+    light = _has_long_bright_tail(plane)
+    maps, _, doubt = choose_polarity(maps_for(light), light, maps_for)
     return maps, doubt
 
 
+def _factor_for(radius: float) -> int:
+    return 1 if radius <= UNSHRUNK_RADIUS else round(radius / USUAL_RADIUS)
+
+
+def _typical_radius(maps: Maps) -> float:
+    """The cells' median radius, or 0. It is taken from their cores, since those do not touch."""
+    areas = find_components(maps[SECOND] > 0, diagonal=True).sizes[1:]
+    radii = np.sqrt(np.sort(areas) / np.pi) / CORE_RADIUS
+    # Each cell has as many votes as its radius, so that neither specks nor one giant can win.
+    return float(radii[radii.cumsum().searchsorted(radii.sum() / 2)]) if radii.size else 0
+
+
+def _merit(maps: Maps) -> float:
+    """The number of cells, lowered by the network's doubt of them."""
+    return len(find_components(maps[SECOND] > 0).sizes) * confidence_of(maps[MARKS])
+
+
+def _blurred(plane: Plane) -> Plane:
+    """About a Gaussian blur with a sigma of 1.2 pixels."""
+    return box_mean(box_mean(plane, 1), 1)
+
+
 def _has_long_bright_tail(plane: Plane) -> bool:
+    """A first guess at whether the cells are lighter than their background."""
     some = spread_sample(plane.reshape(-1), 2000)
     return bool(some.mean() > np.median(some))

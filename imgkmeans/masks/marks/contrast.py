@@ -1,7 +1,9 @@
-"""What the page and cell networks are shown: marks' heights above their ground, on three scales.
+"""The three input channels of the networks for pages and cells, each a measure of contrast.
 
-Each scale fails somewhere: the local one magnifies blank paper, the global one hides dim marks, and
-both lose the inside of a wide area. The network weighs them pixel by pixel.
+The first is a pixel's height above the local background, divided by the height of the marks nearby.
+It magnifies the grain of blank paper. The second divides by the whole image's typical height, and
+so hides dim marks. Both lose the inside of a wide area, which the third keeps by using one
+background for the whole image. The network weighs them pixel by pixel.
 """
 
 from typing import NamedTuple
@@ -13,18 +15,18 @@ from imgkmeans.imaging.resizing import block_maxima, shrink
 from imgkmeans.runtime import inline, kernel
 
 CHANNELS = 3
-BLOCK = 8  # pixels along the side of the blocks that the ground is measured on
-GROUND_RADIUS = 7  # in blocks: less follows stains and haze, and hollows out wide marks
-PEAK_RADIUS = 3  # in blocks: less follows dim marks beside strong ones, and also the grain
-LEAST_STEPS = 4  # contrast of fewer of the image's levels is rounding, and is not magnified
-LEAST_SHARE = 0.03  # nor is contrast below this share of the typical mark's
+BLOCK = 8  # pixels along the side of the blocks that the background is measured on
+GROUND_RADIUS = 7  # in blocks: less removes smaller blotches, but hollows out wide marks
+PEAK_RADIUS = 3  # in blocks: less brings out dim marks beside strong ones, but also the grain
+LEAST_STEPS = 4  # a contrast of fewer grey levels is only rounding, and is not magnified
+LEAST_SHARE = 0.03  # nor is one below this share of the typical mark's contrast
 
 
 class Contrast(NamedTuple):
-    """A plane in which marks are high, with the measures that its heights are divided by."""
+    """A plane in which marks are bright, with its background and the height of its marks."""
 
     plane: Plane
-    ground: Plane  # by block
+    ground: Plane  # by block: the background's brightness
     gain: Plane  # by block: one over the height of the marks nearby
     typical_height: float
     typical_ground: float
@@ -36,7 +38,8 @@ class Contrast(NamedTuple):
         means = shrink(halved, BLOCK // 2)
         ground = box_mean(dilate(erode(means, GROUND_RADIUS), GROUND_RADIUS), 1)
         heights = np.maximum(block_maxima(halved, BLOCK // 2) - ground, 0)
-        # Only narrow peaks off the border vote, so that a desk or padding does not.
+        # The typical values are means that are weighted by a top-hat filter. So only narrow marks
+        # count, and a desk or padding along the border does not.
         votes = np.square(means - dilate(erode(means, 2), 2), dtype=float) + 1e-30
         votes[[0, -1]] = votes[:, [0, -1]] = 1e-30
         height, level = (float((votes * of).sum() / votes.sum()) for of in (heights, ground))
@@ -45,12 +48,12 @@ class Contrast(NamedTuple):
         return cls(plane, ground, gain, height + floor, min(level, 1 - floor))
 
     def amplified(self, factor: float) -> "Contrast":
-        """The same, with faint marks made stronger beside the typical ones."""
+        """The contrast as if the marks were `factor` times as strong."""
         gain = self.gain * np.float32(factor**0.5)
         return self._replace(gain=gain, typical_height=self.typical_height / factor)
 
     def crop(self, top: int, bottom: int, left: int, right: int) -> "Contrast":
-        """A part whose sides lie between blocks, or beyond the plane."""
+        """A part of the plane. Its sides must be multiples of `BLOCK`, or lie beyond the plane."""
         blocks = np.s_[top // BLOCK : bottom // BLOCK, left // BLOCK : right // BLOCK]
         plane, ground, gain = map(
             np.ascontiguousarray,
@@ -85,7 +88,7 @@ def _write_channels(
 
 @inline
 def _interpolate_row(blocks: Plane, y: int, line: np.ndarray) -> None:
-    """A row of pixels between the blocks' centres, from half a block left of the plane."""
+    """Interpolate a row of pixels bilinearly. `line` starts half a block left of the plane."""
     down = max((y + 0.5) / BLOCK - 0.5, 0.0)
     upper, lower = blocks[int(down)], blocks[min(int(down) + 1, len(blocks) - 1)]
     share = np.float32(down - int(down))
@@ -101,5 +104,5 @@ def _interpolate_row(blocks: Plane, y: int, line: np.ndarray) -> None:
 
 @inline
 def _squash(value: np.float32) -> np.float32:
-    """Keeps 0 and 1, and brings any outlier within 2."""
+    """A soft limit, which leaves 0 and 1 as they are and brings any value between -2 and 2."""
     return (value + value) / (np.float32(1) + abs(value))

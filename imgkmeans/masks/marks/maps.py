@@ -1,7 +1,7 @@
 """What finding ink and finding cells have in common: running a network and reading its maps.
 
 A network looks for marks of one polarity and of moderate size. It also maps the marks that are of
-the other polarity or too large, so that a wrong first guess at either can be corrected.
+the other polarity or too large, so that a wrong first guess can be corrected.
 """
 
 from collections.abc import Callable
@@ -69,9 +69,12 @@ def choose_polarity(
     if opposite < RETRY_POLARITY * found:
         return first, light, None
     second = maps_for(not light)
-    votes = found + count_pixels(second[OPPOSITE]), opposite + count_pixels(second[MARKS])
+    others = count_pixels(second[MARKS])
+    votes = found + count_pixels(second[OPPOSITE]), opposite + others
     doubt: Doubt | None = "unclear polarity" if min(votes) > CLOSE_CALL * max(votes) else None
-    return (first, light, doubt) if votes[0] >= votes[1] else (second, not light, doubt)
+    # A close call never goes to a polarity that shows nothing.
+    keeps_first = found > 0 if doubt and not (found and others) else votes[0] >= votes[1]
+    return (first, light, doubt) if keeps_first else (second, not light, doubt)
 
 
 def needs_halving(maps: Maps) -> bool:
@@ -82,7 +85,14 @@ def needs_halving(maps: Maps) -> bool:
 
 def doubled(maps: Maps, shape: tuple[int, ...]) -> Maps:
     """The first two maps of a halved image, at the image's own size."""
-    planes = (enlarge(logits.astype(np.float32), 2, shape) for logits in maps[: SECOND + 1])
+    return enlarged(maps, 2, shape)
+
+
+def enlarged(maps: Maps, factor: int, shape: tuple[int, ...]) -> Maps:
+    """The first two maps of an image that was shrunk by `factor`, at the image's own size."""
+    if factor == 1:
+        return maps[: SECOND + 1]
+    planes = (enlarge(logits.astype(np.float32), factor, shape) for logits in maps[: SECOND + 1])
     return np.array([np.rint(plane, out=plane).astype(np.int8) for plane in planes])
 
 

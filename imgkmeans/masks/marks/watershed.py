@@ -1,9 +1,9 @@
-"""Parting cells that touch, by a watershed on how deep each pixel lies in its cell.
+"""Splitting cells that touch, by a watershed on how deep each pixel lies in its cell.
 
-Pixels are taken from the deepest down, and each joins the basin of its deepest neighbour. Basins
-that meet become one, unless the place where they meet is a neck (after Vincent and Soille,
-"Watersheds in digital spaces", 1991). In a flat image the depth is what the network predicts, which
-also falls along the line between two cells. In a volume it is the mask's distance transform.
+The network predicts that depth, from 0 on a cell's outline, also where it touches another, to 1 in
+its core. Pixels are taken from the deepest down, and each joins the basin of its deepest neighbour.
+Basins that meet become one, unless both are much deeper than the place where they meet (after
+Vincent and Soille, "Watersheds in digital spaces", 1991).
 """
 
 from itertools import product
@@ -13,103 +13,99 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.components import find_components, find_root
-from imgkmeans.imaging.distance import squared_distance_transform
-from imgkmeans.imaging.filters import Mask
+from imgkmeans.imaging.filters import Mask, Plane, box_mean
 from imgkmeans.masks.network import LOGIT
 from imgkmeans.runtime import kernel
 
-# Predicted depths run from 0 on a cell's outline to 1 in its core.
-SEAM = 0.25  # a dip of this much parts two cells: less parts more clumps, and more single cells
-LEAST_CORE = 0  # the logit that a cell's depth must pass: more drops debris, and dim cells
-# In a volume, a neck parts two cells if it is this much narrower than both, in the logarithm of
-# the width.
-NECK = 0.08
-ROUGHNESS = 1.0  # pixels of width that are the outline's noise
+DEEPEST = 255  # a depth of 1, as a byte
+# Two basins are two cells if both reach the core's depth, and the depth dips by the seam between
+# them. Lower values split more clumps, and also more single cells.
+CORE, SEAM = 0.36, 0.25
+VOLUME_CORE, VOLUME_SEAM = 0.3, 0.08  # lower, since a volume's depths are smoothed
+CORE_LOGIT = round(LOGIT * np.log(CORE / (1 - CORE)))
 
 _PIXELS_PER_CALL = 1 << 20  # so that Ctrl-C is answered
+# The depth for each of the network's signed bytes.
+_DEPTHS = np.rint(DEEPEST / (1 + np.exp(np.r_[0:128, -128:0] / -LOGIT))).astype(np.uint8)
 
 
 class _Relief(NamedTuple):
-    """A flattened mask with an empty margin."""
+    """What is flooded: flat arrays over a mask with an empty margin."""
 
     components: np.ndarray
-    depths: np.ndarray  # whole numbers from 1
-    merge_limits: np.ndarray  # by depth: the deepest basin that a meeting there does not part
-    neighbors: np.ndarray  # the steps to them
+    depths: np.ndarray
+    neighbors: np.ndarray  # the offsets of a pixel's neighbours
+    core: int
+    seam: int
 
 
 class _Basins(NamedTuple):
-    """Numbered from 1, and so from the deepest."""
+    """Basins are numbered from 1 as they appear, so a lower number has a deeper peak."""
 
     owners: np.ndarray  # by pixel: its basin, or 0 until it is taken
-    parents: np.ndarray
-    peaks: np.ndarray
+    parents: np.ndarray  # by basin: a union-find forest of those that have merged
+    peaks: np.ndarray  # by basin: its greatest depth
 
 
-def split_clumps(
-    mask: Mask, predicted: NDArray[np.int8] | None = None, plane_step: float = 1
-) -> NDArray[np.int32]:
-    """Label the cells of (depth, height, width) from 1, in reading order.
+def cell_depths(
+    logits: NDArray[np.int8], mask: Mask, brightness: Plane, plane_step: float
+) -> NDArray[np.uint8]:
+    """The depths that `split_clumps` takes, from those that the network gave plane by plane.
 
-    `predicted` is the network's depths. `plane_step` is the distance between planes, in pixels.
+    The network cannot see where one cell lies on top of another. There the planes are dimmer than
+    those above and below, so the depth is lowered by that. `plane_step` is in pixels.
     """
-    margins = int(len(mask) > 1), 1, 1
-    widths = [(margin, margin) for margin in margins]
-    padded = np.pad(mask, widths)
-    components = find_components(padded, diagonal=True).paint()
-    if predicted is None:
-        depths, merge_limits = _distances(components, plane_step)
-    else:
-        depths, merge_limits = np.pad(predicted, widths) + np.int32(128), _seam_limits()
+    depths = _DEPTHS[logits]
+    if len(mask) == 1 or not mask.any() or mask.all():
+        return depths
+    # The mean length of the mask's runs serves as the cells' width.
+    width = np.count_nonzero(mask) / np.count_nonzero(np.diff(mask, prepend=False) & mask)
+    background = np.float32(brightness.mean(where=~mask, dtype=float))
+    signal = [abs(box_mean(plane, round(width / 4)) - background) + 1e-6 for plane in brightness]
+    reach = max(1, round(width / 2 / plane_step))
+    for number, plane in enumerate(depths):
+        focus = signal[number] / np.max(signal[max(number - reach, 0) : number + reach + 1], 0)
+        plane[:] = box_mean(plane * focus * focus * focus, round(width / 8)).round()
+    padded = np.pad(depths, [(1, 1), (0, 0), (0, 0)], "edge").astype(np.uint16)
+    return ((padded[:-2] + 2 * padded[1:-1] + padded[2:]) // 4).astype(np.uint8)
+
+
+def split_clumps(mask: Mask, depths: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """Label the cells in a mask of shape (planes, height, width) from 1, in reading order."""
+    is_volume = len(mask) > 1
+    margins = [(int(is_volume),), (1,), (1,)]
+    padded = np.pad(mask, margins)
+    core, seam = (VOLUME_CORE, VOLUME_SEAM) if is_volume else (CORE, SEAM)
     relief = _Relief(
-        components.reshape(-1), depths.reshape(-1), merge_limits, _neighbors(padded.shape)
+        find_components(padded, diagonal=True).paint().reshape(-1),
+        np.pad(depths, margins).reshape(-1),
+        _neighbors(padded.shape),
+        round(core * DEEPEST),
+        round(seam * DEEPEST),
     )
     pixels = np.flatnonzero(padded)
-    # NumPy sorts narrow integers by radix.
-    ranks = (len(merge_limits) - relief.depths[pixels]).astype(
-        np.min_scalar_type(len(merge_limits))
-    )
-    order = pixels[np.argsort(ranks, kind="stable")]
+    order = pixels[np.argsort(DEEPEST - relief.depths[pixels], kind="stable")]
     basins = _Basins(np.zeros(padded.size, np.int32), *np.zeros((2, len(pixels) + 1), np.int32))
     count = 0
     for start in range(0, len(order), _PIXELS_PER_CALL):
         count = _flood(relief, order[start : start + _PIXELS_PER_CALL], basins, count)
     _number(pixels, basins, np.zeros(count + 1, np.int32))
-    inner = (slice(margin, margin + side) for margin, side in zip(margins, mask.shape, strict=True))
-    return basins.owners.reshape(padded.shape)[*inner].copy()
+    labels = basins.owners.reshape(padded.shape)[:, 1:-1, 1:-1]
+    return (labels[1:-1] if is_volume else labels).copy()
 
 
 def _neighbors(shape: tuple[int, ...]) -> NDArray[np.int64]:
-    """The nearest come first, and so win ties, which keeps cuts square to a straight outline."""
+    """The nearest come first and so win ties, which keeps cuts square to a straight outline."""
     steps = product((0, -1, 1) if shape[0] > 1 else (0,), (0, -1, 1), (0, -1, 1))
     return np.array(sorted(steps, key=np.count_nonzero)[1:]) @ (shape[1] * shape[2], shape[2], 1)
-
-
-def _seam_limits() -> NDArray[np.int32]:
-    """`_Relief.merge_limits` for the network's bytes, counted from their lowest."""
-    depths = 1 / (1 + np.exp(-np.arange(-128, 128) / LOGIT))
-    return np.maximum(depths.searchsorted(depths + SEAM) - 1, 128 + LEAST_CORE).astype(np.int32)
-
-
-def _distances(components: NDArray[np.int32], plane_step: float) -> tuple[NDArray[np.int32], ...]:
-    """Squared distances, and their `merge_limits`. What lies in one plane is measured within it."""
-    depths = squared_distance_transform(components > 0, (1, 2))
-    if len(components) > 1:
-        spans = np.zeros(components.max() + 1, np.int32)
-        for plane in components:
-            spans[plane[plane > 0]] += 1  # once for each component, however often it is named
-        in_volume = squared_distance_transform(components > 0, (0, 1, 2), (plane_step, 1, 1))
-        depths = np.where(spans[components] == 1, depths, in_volume)
-    widths = np.sqrt(np.arange(depths.max() + 1)) + 3 * ROUGHNESS
-    return depths, np.square(widths * np.exp(NECK) - 3 * ROUGHNESS).astype(np.int32)
 
 
 @kernel
 def _flood(relief: _Relief, order: np.ndarray, basins: _Basins, count: int) -> int:
     """Take more pixels, and return how many basins there now are."""
-    (components, depths, merge_limits, neighbors), (owners, parents, peaks) = relief, basins
+    (components, depths, neighbors, core, seam), (owners, parents, peaks) = relief, basins
     for pixel in order:
-        own = deepest = 0
+        own, deepest = 0, -1
         for step in neighbors:
             near = pixel + step
             if owners[near] and depths[near] > deepest and components[near] == components[pixel]:
@@ -123,7 +119,7 @@ def _flood(relief: _Relief, order: np.ndarray, basins: _Basins, count: int) -> i
             if owners[near] not in (0, own) and components[near] == components[pixel]:
                 other = find_root(parents, owners[near])
                 deeper, shallower = min(own, other), max(own, other)
-                if peaks[shallower] <= merge_limits[depths[pixel]]:
+                if peaks[shallower] <= max(depths[pixel] + seam, core):
                     parents[shallower] = own = deeper
     return count
 

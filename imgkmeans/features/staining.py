@@ -1,0 +1,145 @@
+"""The stains of a tissue section, and how much of each a pixel holds.
+
+Stains add up in optical density, so each is a direction there (Ruifrok and Johnston,
+"Quantification of histochemical staining by color deconvolution", 2001). Spherical k-means groups
+the pixels' directions. Most groups are mixtures, and the outermost ones are the pure stains.
+"""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgkmeans.core.api import kmeans
+from imgkmeans.errors import InputError, check_integer
+from imgkmeans.imaging.sampling import visible_positions
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.source import Source
+from imgkmeans.runtime import map_blocks
+
+# The usual optical densities in red, green and blue, as unit vectors.
+HEMATOXYLIN = np.array([0.651, 0.701, 0.290])
+COUNTERSTAINS = {"eosin": np.array([0.216, 0.801, 0.558]), "dab": np.array([0.269, 0.568, 0.778])}
+
+LEAST_DENSITY = 0.15  # paler pixels are left out of the clustering, since their hue is noise
+LEAST_SHARE = 0.01  # of all stain: a smaller cluster is dirt or blood, and not a stain
+DARKEST = 1 / 256  # of white: darker values are raised to this, since black has no logarithm
+MOST_ANGLE = 20  # degrees by which an image's haematoxylin may differ from the usual one
+LEAST_ANGLE = 10  # degrees: closer directions cannot be unmixed, since noise would prevail
+
+_SAMPLE = 1 << 12  # pixels that the stains are found in
+_BLOCK_PIXELS = 1 << 14
+
+
+class Stains(NamedTuple):
+    """An image's stains, the nuclear one first."""
+
+    white: NDArray[np.float32]  # the colour of bare glass
+    vectors: NDArray[np.float64]  # (stains, 3): unit vectors in optical density
+    names: tuple[str, ...] = ()  # only for haematoxylin with eosin or DAB
+
+    def unmix(self, source: Source, weights: NDArray | None = None) -> NDArray[np.float32]:
+        """Each stain's amount along the last axis, or other (3, n) `weights` of the densities."""
+        matrix = (np.linalg.pinv(self.vectors) if weights is None else weights).T.astype(np.float32)
+        rows = source.pixels.reshape(-1, source.pixels.shape[-1])
+        amounts = np.empty((len(rows), len(matrix)), np.float32)
+
+        def unmix_block(block: slice) -> None:
+            amounts[block] = (matrix @ _densities(rows[block, :3].T, self.white)).T
+
+        map_blocks(unmix_block, len(rows), _BLOCK_PIXELS)
+        return amounts.reshape(*source.pixels.shape[:-1], -1)
+
+    def as_bands(self, source: Source) -> Source:
+        """The stains' amounts as an image with named bands, for a table to measure."""
+        metadata = Metadata(channel_names=self.names)
+        return Source(self.unmix(source), 0, False, source.layout, metadata)
+
+
+@with_read_options
+def stains(image: ImageLike, count: int = 2, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
+    """The amount of each stain in a bright-field micrograph, the nuclear stain first.
+
+    The stains' colours are found in the image. An amount is an optical density (the natural
+    logarithm) against the image's brightest part, which should be bare glass.
+
+    Parameters
+    ----------
+    image : path, binary file, Pillow image or array
+    count : int, default 2
+        How many stains the image holds, from 1 to 3.
+    """
+    count, source = check_integer("count", count, 1, 3), load(image, **reading).require_pixels()
+    if source.kind != "rgb":
+        raise InputError(f"{source.metadata.name} is not in colour, so its stains are unknown.")
+    amounts = _find_stains(*_sample(source), count).unmix(source)
+    if source.visible is not None:
+        amounts[~source.visible] = np.nan
+    return amounts.reshape(*source.layout.shape, count)
+
+
+def section_stains(source: Source) -> Stains | None:
+    """The stains of an image, if it is a bright-field section with haematoxylin."""
+    if source.kind != "rgb":
+        return None
+    colors, white = _sample(source)
+    is_gray = np.array_equal(colors[0], colors[2])
+    is_bright_field = 2 * white.min() > white.max() and 5 * np.median(colors[0]) > white[0]
+    found = _find_stains(colors, white, 2) if is_bright_field and not is_gray else None
+    return found if found and found.names else None
+
+
+def _sample(source: Source) -> tuple[NDArray, NDArray[np.float32]]:
+    """Some visible pixels as (3, n), and the colour of the brightest."""
+    rows = source.pixels.reshape(-1, source.pixels.shape[-1])
+    colors = rows.take(visible_positions(len(rows), source.visible, _SAMPLE), 0)[:, :3].T
+    white = np.sort(colors.astype(np.float32, order="C"))[:, -1 - colors.shape[1] // 200]
+    return colors, np.maximum(white, np.finfo(np.float32).tiny / DARKEST)
+
+
+def _densities(colors: NDArray, white: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The optical densities of (3, n) colours."""
+    shares = colors.astype(np.float32, order="C").clip(DARKEST * white[:, None], 2 * white[:, None])
+    return -np.log(shares / white[:, None])
+
+
+def _find_stains(colors: NDArray, white: NDArray[np.float32], count: int) -> Stains:
+    densities = _densities(colors, white).clip(0).T
+    lengths = np.linalg.norm(densities, axis=1)
+    stained, clusters = lengths > LEAST_DENSITY, max(1, 8 * (count - 1))
+    if np.count_nonzero(stained) < clusters:
+        return Stains(white, np.array([HEMATOXYLIN, *COUNTERSTAINS.values()][:count]))
+    weights = lengths[stained]
+    found = kmeans(densities[stained], clusters, algorithm="spherical", weights=weights, tol=0.01)
+    means = found.centers[
+        np.bincount(found.labels, weights, clusters) > LEAST_SHARE * weights.sum()
+    ]
+    hues = means / np.linalg.norm(means, axis=1, keepdims=True)
+    # The outermost directions are those that span the greatest area or volume.
+    choices = np.array(list(combinations_with_replacement(range(len(hues)), count)))
+    chosen = choices[np.linalg.det(hues[choices] @ hues[choices].swapaxes(1, 2)).argmax()]
+    # Nuclear stains are blue or violet, and so absorb more red than the others.
+    chosen = chosen[np.argsort(-hues[chosen, 0])]
+    return _named(white, hues[chosen], means[chosen]) if count == 2 else Stains(white, hues[chosen])
+
+
+def _named(white: NDArray, vectors: NDArray, means: NDArray) -> Stains:
+    """Two stains, with names if they are known. `means` are their clusters' mean densities."""
+    nuclear, other = vectors
+    is_gray = _angle(nuclear, np.ones(3)) < LEAST_ANGLE / 2
+    if is_gray or _angle(nuclear, HEMATOXYLIN) > MOST_ANGLE:
+        return Stains(white, vectors)
+    name = min(COUNTERSTAINS, key=lambda n: _angle(other - nuclear, COUNTERSTAINS[n] - nuclear))
+    if _angle(nuclear, other) < LEAST_ANGLE:  # the counterstain hardly shows
+        other = COUNTERSTAINS[name]
+    elif name == "eosin" and means[1, 0] > means[0, 0]:
+        # Eosin lets red through. Pink that does not is the nuclear stain, as in Feulgen's method.
+        return Stains(white, vectors)
+    return Stains(white, np.array([nuclear, other]), ("hematoxylin", name))
+
+
+def _angle(first: NDArray, second: NDArray) -> float:
+    """In degrees."""
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second))

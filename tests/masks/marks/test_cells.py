@@ -1,0 +1,132 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import color, data
+from skimage.segmentation import expand_labels
+
+import imgkmeans as ik
+
+HEMATOXYLIN, EOSIN, DAB = (0.6, 0.74, 0.3), (0.15, 0.9, 0.4), (0.27, 0.57, 0.78)
+
+
+def cells_of(image, **options):
+    return ik.foreground(image, scene="cells", **options)
+
+
+def distances(radius, count=4):
+    """For a square grid of cells, each pixel's distance from the nearest middle, in radii."""
+    along = (np.arange(round(3.4 * radius * count)) + 0.5) / radius % 3.4 - 1.7
+    return np.hypot(along[:, None], along)
+
+
+def texture(shape, size, seed=0):
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), size)
+    return noise / noise.std()
+
+
+def section(*stains):
+    density = sum(ndimage.gaussian_filter(amount, 1)[..., None] * hue for hue, amount in stains)
+    light = np.random.default_rng(0).normal(245 * np.exp(-density), 1.5)
+    return light.clip(0, 255).astype(np.uint8)
+
+
+class TestScale:
+    @pytest.mark.parametrize("radius", [12, 40, 70])
+    def test_soft_nuclei_are_found_at_any_magnification(self, radius):
+        away = distances(radius, 2)
+        light = ndimage.gaussian_filter(80 * np.sqrt((1 - away**2).clip(0)), radius / 8)
+        found = cells_of(np.random.default_rng(0).poisson(light + 25))
+        assert found.objects.count == 4
+        assert (found.mask != (away < 1)).mean() < 0.06
+
+    def test_large_speckled_nuclei_are_whole(self):
+        body = distances(80, 2) < 1
+        light = 200 * body * np.exp(0.3 * texture(body.shape, 5))
+        assert cells_of(np.random.default_rng(0).poisson(light + 20)).objects.count == 4
+
+    def test_diameter_chooses_between_clumps_and_their_cells(self):
+        clumps = distances(60, 2) < 1
+        cells = distances(6, 20) < 1.3
+        image = ndimage.gaussian_filter(clumps * (0.3 + cells), 1)
+        assert cells_of(image, diameter=120).objects.count == 4
+        assert cells_of(image, diameter=14).objects.count > 80
+
+    def test_dim_nuclei_are_found_among_far_brighter_ones(self):
+        brightness = np.random.default_rng(0).permutation(np.geomspace(150, 3000, 16))
+        light = (distances(10) < 1) * np.kron(brightness.reshape(4, 4), np.ones((34, 34)))
+        image = np.random.default_rng(0).normal(400 + ndimage.gaussian_filter(light, 1), 12)
+        assert cells_of(image).objects.count == 16
+
+
+@pytest.mark.parametrize("bench", [15, 235])
+@pytest.mark.parametrize("paler", [20, 0])
+def test_pale_colonies_are_counted_and_their_dish_is_not(bench, paler):
+    plate = np.where(np.hypot(*np.ogrid[-250:250, -250:250]) < 230, 130.0, bench)
+    plate[114:386, 114:386] += paler * (distances(20) < 0.4)
+    image = np.random.default_rng(0).normal(ndimage.gaussian_filter(plate, 1), 2)
+    assert cells_of(image.astype(np.uint8)).objects.count == (16 if paler else 0)
+
+
+def test_cells_that_lie_on_each_other_in_a_volume_are_split():
+    z, y, x = np.ogrid[:36, :40, :64]
+    balls = np.sqrt((z % 18 - 9) ** 2 + (y - 20) ** 2 + (x % 32 - 16) ** 2) < 9
+    light = ndimage.gaussian_filter(100.0 * balls, (3, 1, 1))
+    labels = cells_of(np.random.default_rng(0).normal(light + 50, 4), channel_axis=None).objects
+    assert labels.count == len(np.unique(labels.labels[9::18, 20, 16::32])) == 4
+
+
+class TestStains:
+    nuclei = distances(9, 6) < 1
+    tissue = np.exp(0.35 * texture(nuclei.shape, 2)) * (texture(nuclei.shape, 6, 1) > -1)
+
+    @pytest.mark.parametrize(("hue", "name"), [(EOSIN, "eosin"), (DAB, "dab")])
+    def test_nuclei_are_found_in_a_darker_counterstain(self, hue, name):
+        other = 1.2 * self.tissue * ~self.nuclei
+        found = cells_of(section((HEMATOXYLIN, 0.9 * self.nuclei), (hue, other)))
+        assert found.objects.count == 36
+        assert (found.mask != self.nuclei).mean() < 0.08
+        table = pickle.loads(pickle.dumps(found)).table()
+        assert abs(table["intensity_mean-hematoxylin"] - 0.8).max() < 0.2
+        assert table[f"intensity_mean-{name}"].max() < 0.4
+
+    def test_the_share_of_positive_nuclei_can_be_counted(self):
+        positive = self.nuclei & (np.arange(len(self.nuclei)) < 61)
+        blue = 0.7 * (self.nuclei & ~positive) + 0.1 * self.tissue
+        amounts = cells_of(section((HEMATOXYLIN, blue), (DAB, 1.2 * positive))).table()
+        assert sorted(amounts["intensity_mean-dab"] > 0.3) == [False] * 24 + [True] * 12
+
+    def test_brown_membranes_are_not_counted_as_nuclei(self):
+        image = data.immunohistochemistry()
+        found, blue = cells_of(image), color.rgb2hed(image)[..., 0]
+        assert found.objects.count > 200
+        assert blue[found.mask].mean() > 1.5 * blue[~found.mask].mean()
+
+    def test_bands_turn_the_unmixing_off(self):
+        image = section((HEMATOXYLIN, 0.9 * self.nuclei), (EOSIN, 0.3 * self.tissue))
+        assert "intensity_mean-eosin" not in cells_of(image, bands=0).table()
+
+
+class TestGrow:
+    image = distances(10, 2) < 1
+
+    @pytest.mark.parametrize("distance", [3, 20])
+    def test_cells_grow_up_to_their_neighbours(self, distance):
+        found = cells_of(self.image, grow=distance)
+        expected = expand_labels(cells_of(self.image).objects.labels, distance)
+        assert np.array_equal(found.objects.labels, expected)
+        assert np.array_equal(found.mask, expected > 0)
+        assert found.doubt is None
+
+    def test_the_box_the_hints_and_the_mask_stop_them(self):
+        rows, columns = np.indices(self.image.shape)
+        limits = {"box": (0, 0, 34, 68), "hints": 2 * (rows < 4), "mask": columns > 2}
+        grown = cells_of(self.image, grow=30, **limits).mask
+        assert np.array_equal(grown, (columns < 34) & (rows >= 4) & (columns > 2))
+
+    def test_distant_planes_are_not_grown_into(self):
+        volume = np.array([self.image, np.zeros_like(self.image)])
+        for step, is_reached in (2, True), (5, False):
+            found = cells_of(volume, grow=3, spacing=(step / 2, 0.5, 0.5), channel_axis=None)
+            assert found.mask[1].any() == is_reached
