@@ -30,13 +30,13 @@ _LINE, _CUBIC = 2.0, 6.0
 _BLUNT_CORNER = 5.0  # times the cosine of its turn, since a slight corner is more likely a bend
 _KINK = 100.0  # per squared radian between a line and the tangent of its smooth joint
 _STRAYING = 400.0  # per pixel by which a point is further from the curve than its limit
-_HOPELESS = 12.0  # a start from which the path costs this much more than the best is dropped
+_HOPELESS = 8.0  # a start from which the path costs this much more than the best is dropped
 
 # Lengths, in pixels.
 _EXACT_ERROR = 0.06  # the mean error that a tolerance of 1 aims at, if the points have no noise
 _ROUNDING = 0.9  # a soft edge rounds a corner off within this distance, so those points are ignored
 _TIP = 0.5  # how far a corner usually lies beyond its nearest point
-_NUDGES = 0.2, 0.1, 0.05
+_NUDGE = 0.1  # by which a chosen knot may be moved; further, finer steps gain nothing measurable
 
 # Counts of points.
 _POINTS_PER_NUMBER = 6.0  # so many points, each with the error aimed at, cost as much as one number
@@ -180,7 +180,7 @@ def _list_candidates(chain: Chain, last: int, first: int, end: int, spread: floa
     chain.is_candidate[MARGIN:last], chain.is_candidate[last] = False, True
     side = 3 + int(10 * spread)  # points that it takes to see a direction through the noise
     while True:
-        after = _next_candidate(chain, at, 0.1 + 2.2 * spread) if at < last else last
+        after = _next_candidate(chain, at, 0.1 + 3.2 * spread) if at < last else last
         room, chain.penalties[knots] = min(at - first, end - at, MARGIN - 1), 0
         width = min(max(min(at - before, after - at), side - 1), room)
         joint = _joint(chain, at, width) if room > 1 else (at, chain.points[at], 0j)
@@ -302,36 +302,27 @@ def _keep_chosen(chain: Chain, start: int, knot: int) -> int:
 
 @kernel
 def _nudge_knots(chain: Chain, knots: int, is_loop: bool, weight: float) -> None:
-    """Move and turn each knot by ever smaller steps, wherever its two segments then fit better."""
-    for step in _NUDGES:
-        for knot in range(1, knots - 1 + is_loop):
-            twin = knot % (knots - 1)  # a loop's last knot is also its first
-            before, after, best = _knot(chain, knot - 1), _knot(chain, twin + 1), math.inf
-            for move in 0j, 1j, -1j, 1 + 0j, -1 + 0j:
-                number, place, tangent = _knot(chain, knot)
-                if tangent == 0:
-                    place += step * move
-                else:
-                    place += step * move.imag * 1j * tangent
-                    tangent = unit(tangent * complex(1, step * move.real / 3))
-                if chain.is_straight[knot] != chain.is_straight[twin + 1] and tangent != 0:
-                    tangent = unit(
-                        place - before[1] if chain.is_straight[knot] else after[1] - place
-                    )
-                ending, starting = (number, place, tangent), (chain.numbers[twin], place, tangent)
-                cost = _fit_segment(chain, before, ending, chain.is_straight[knot], weight)[0]
-                cost += _fit_segment(chain, starting, after, chain.is_straight[twin + 1], weight)[0]
-                if cost < best - 0.01:
-                    best = cost
-                    _put_knot(chain, knot, ending)
-                    _put_knot(chain, twin, starting)
-        for knot in range(1, knots):  # with its ends in place, a curve may turn out to be a line
-            a, b = _knot(chain, knot - 1), _knot(chain, knot)
-            if not chain.is_straight[knot]:
-                line = _LINE + _fit_segment(chain, a, b, True, weight)[0]
-                chain.is_straight[knot] = (
-                    line < _CUBIC + _fit_segment(chain, a, b, False, weight)[0]
-                )
+    """Move or turn each knot by a small step, wherever its two segments then fit better."""
+    for knot in range(1, knots - 1 + is_loop):
+        twin = knot % (knots - 1)  # a loop's last knot is also its first
+        before, after, best = _knot(chain, knot - 1), _knot(chain, twin + 1), math.inf
+        ends_line, starts_line = chain.is_straight[knot], chain.is_straight[twin + 1]
+        for move in 0j, 1j, -1j, 1 + 0j, -1 + 0j:
+            number, place, tangent = _knot(chain, knot)
+            if tangent == 0:
+                place += _NUDGE * move
+            else:
+                place += _NUDGE * move.imag * 1j * tangent
+                tangent = unit(tangent * complex(1, _NUDGE * move.real / 3))
+            if ends_line != starts_line and tangent != 0:  # a curve continues a line's direction
+                tangent = unit(place - before[1] if ends_line else after[1] - place)
+            ending, starting = (number, place, tangent), (chain.numbers[twin], place, tangent)
+            cost = _fit_segment(chain, before, ending, ends_line, weight)[0]
+            cost += _fit_segment(chain, starting, after, starts_line, weight)[0]
+            if cost < best - 0.01:
+                best = cost
+                _put_knot(chain, knot, ending)
+                _put_knot(chain, twin, starting)
 
 
 @inline
