@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
-from imgkmeans.features.encoding import Coloring, Encoding, encode_rows
+from imgkmeans.features.blocks import block_size, block_texture
+from imgkmeans.features.encoding import Coloring
 from imgkmeans.features.position import coordinates, voxel_size
 from imgkmeans.imaging import color
 from imgkmeans.imaging.depth import full_scale
+from imgkmeans.imaging.resizing import enlarge
 from imgkmeans.imaging.window import Window
 from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
 from imgkmeans.io.source import Source, as_real_array
@@ -109,19 +111,10 @@ def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.floa
     image : path, binary file, Pillow image or array
     """
     source = load(image, **reading)
-    depth, height, width, count = source.bands.shape
-    encoding = Encoding(Coloring(np.zeros(count), np.zeros(count)), texture_weight=1.0)
-    prepared = encoding.prepare(
-        source.pixels, source.visible, Window.of(source.pixels.shape), (1, 1, 1)
-    )
-    features = np.empty((depth * height, width, encoding.dimensions - count), np.float32)
-
-    def encode_block(rows: slice) -> None:
-        for feature, values in enumerate(encode_rows(prepared, rows)[count:]):
-            features[rows, :, feature] = values.reshape(-1, width)
-
-    map_blocks(encode_block, len(features), 1 + _BLOCK_VALUES // width)
-    return _left_out(features, source)
+    shape, block = source.pixels.shape[1:3], block_size(source.pixels.shape[:3])
+    grids = block_texture(source.pixels, source.band_count, source.visible, block)
+    planes = [[enlarge(grid, block, shape) for grid in shift] for shift in grids.astype(np.float32)]
+    return _as_map([np.array(frames) for frames in planes], source)
 
 
 def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> NDArray[np.float32]:

@@ -1,12 +1,11 @@
 """Any image as planes of small integers, for algorithms that pass over it many times."""
 
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.core.points import unrolled
-from imgkmeans.imaging.resizing import Halving, block_means
+from imgkmeans.imaging.resizing import Halving, halve
 from imgkmeans.imaging.sampling import visible_positions
 from imgkmeans.io.ranges import RANGE_SAMPLE, useful_range
 from imgkmeans.io.source import Source
@@ -60,12 +59,8 @@ class Planes(NamedTuple):
 
     def halved(self, step: Halving) -> "Planes":
         """The means of each block's valid pixels. A block is valid if any of its pixels is."""
-        size, (deep, down, across) = prod(step.coarse), (1 + half for half in step.halved)
-        values = np.empty((len(self.values), size + WIDTH), self.values.dtype)
-        for fine, coarse in zip(self.values[:, :-WIDTH], values[:, :-WIDTH], strict=True):
-            pixels, means = fine.reshape(*self.shape, 1), coarse.reshape(*step.coarse, 1)
-            known = block_means(pixels, self.valid, (deep, down, across), means)
-        return Planes(values, self.scales, step.coarse, None if self.valid is None else known)
+        values, valid = halve(self.values, self.valid, step)
+        return Planes(values, self.scales, step.coarse, valid)
 
 
 def to_planes(source: Source) -> Planes:

@@ -4,6 +4,7 @@ Sizes round up, so no pixel is lost: the blocks along the far sides may be small
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +33,17 @@ class Halving(NamedTuple):
         return cls(fine, (depth, height, width), halved)
 
 
-class _BlockRow(NamedTuple):
-    """Scratch space for averaging one row of blocks."""
+class _Averaging(NamedTuple):
+    """Images of one shape, a flat row each, and where their blocks' means go."""
 
+    images: NDArray
+    shape: Shape
     channels: int
+    visible: Mask  # see `mask_rows`
+    block: Shape
     rounding: np.floating  # a half for means that are whole numbers, or else 0
-    sums: NDArray  # down each column of pixels
-    counts: NDArray[np.uint16]  # the visible pixels in each column; empty if there is no mask
-    shares: NDArray[np.floating]  # by block: one over its count of visible pixels
+    means: NDArray
+    known: Mask  # by block: whether it has a visible pixel
 
 
 def block_means(pixels: NDArray, visible: Mask | None, block: Shape, out: NDArray) -> Mask:
@@ -47,19 +51,33 @@ def block_means(pixels: NDArray, visible: Mask | None, block: Shape, out: NDArra
 
     Both arrays are ``(depth, height, width, channels)``. Means are rounded if `out` has integers.
     """
-    depth, rows, columns, channels = out.shape
+    return _average(pixels.reshape(1, -1), pixels.shape, visible, block, out.reshape(1, -1))
+
+
+def halve(planes: NDArray, valid: Mask | None, step: Halving) -> tuple[NDArray, Mask | None]:
+    """`block_means` for flat planes ``(n, pixels + WIDTH)``, which have room for a vector load."""
+    means = np.empty((len(planes), prod(step.coarse) + WIDTH), planes.dtype)
+    deep, down, across = step.halved
+    known = _average(planes, (*step.fine, 1), valid, (1 + deep, 1 + down, 1 + across), means)
+    return means, None if valid is None else known
+
+
+def _average(
+    images: NDArray, shape: tuple, visible: Mask | None, block: Shape, out: NDArray
+) -> Mask:
+    depth, rows, columns = (-(-shape[axis] // block[axis]) for axis in range(3))
     shown, known = mask_rows(visible), np.ones((depth, rows, columns), bool)
     precision, lines = np.promote_types(out.dtype, np.float32), block[0] * block[1]
     rounding, width = precision.type(0.5 if out.dtype.kind == "u" else 0), columns * block[2]
-    sum_type = np.uint16 if pixels.dtype == np.uint8 and lines <= 256 else precision
+    job = _Averaging(images, shape[:3], Fixed(shape[3]), shown, block, rounding, out, known)
+    sum_type = np.uint16 if images.dtype == np.uint8 and lines <= 256 else precision
 
     def average_rows(part: slice) -> None:
-        sums = np.empty(width * channels, sum_type)
+        sums, shares = np.empty(width * shape[3], sum_type), np.empty(columns, precision)
         counts = np.empty(0 if visible is None else width, np.uint16)
-        scratch = _BlockRow(Fixed(channels), rounding, sums, counts, np.empty(columns, precision))
-        _block_means(pixels, shown, block, scratch, part.start, part.stop, out, known)
+        _average_rows(job, part.start, part.stop, (sums, counts, shares))
 
-    map_blocks(average_rows, depth * rows, 1 + _TASK_PIXELS // (lines * width))
+    map_blocks(average_rows, depth * rows, 1 + _TASK_PIXELS // (lines * width * len(images)))
     return known
 
 
@@ -143,46 +161,44 @@ def double_labels(
 
 
 @kernel
-def _block_means(
-    pixels: NDArray,
-    visible: Mask,
-    block: Shape,
-    scratch: _BlockRow,
-    first: int,
-    end: int,
-    out: NDArray,
-    known: Mask,
-) -> None:
-    """Sum each row of blocks down its columns of pixels first, which vectorises, then across."""
-    (depth, height, width, _), side = pixels.shape, block[2]
+def _average_rows(job: _Averaging, first: int, end: int, scratch: tuple) -> None:
+    """Sum each row of blocks down its columns of pixels first, which vectorises, then across.
+
+    The scratch space has each column's sum and count, and one over each block's count.
+    """
+    (depth, height, width), (deep, down, side) = job.shape, job.block
+    sums, counts, shares = scratch
     for block_row in range(first, end):
-        plane, row = divmod(block_row, out.shape[1])
-        planes = range(plane * block[0], min((plane + 1) * block[0], depth))
-        rows = range(row * block[1], min((row + 1) * block[1], height))
-        scratch.sums[:], scratch.counts[:] = 0, 0
-        for z in planes:
-            for y in rows:
-                _add_line(pixels[z, y], visible, z * height + y, scratch)
-        scratch.shares[:] = 1 / (len(planes) * len(rows) * side)
-        scratch.shares[-1] = 1 / (len(planes) * len(rows) * ((width - 1) % side + 1))
-        # The calls differ only in that the usual sides are compiled in, and so vectorise.
-        if side == 2:
-            _average_across(scratch, 2, out[plane, row], known[plane, row])
-        elif side == 4:
-            _average_across(scratch, 4, out[plane, row], known[plane, row])
-        else:
-            _average_across(scratch, side, out[plane, row], known[plane, row])
+        plane, row = divmod(block_row, job.known.shape[1])
+        planes = range(plane * deep, min((plane + 1) * deep, depth))
+        rows = range(row * down, min((row + 1) * down, height))
+        shares[:] = 1 / (len(planes) * len(rows) * side)
+        shares[-1] = 1 / (len(planes) * len(rows) * ((width - 1) % side + 1))
+        for image in range(len(job.images)):
+            sums[:], counts[:] = 0, 0
+            for z in planes:
+                for y in rows:
+                    _add_line(job, image, z * height + y, sums, counts)
+            out = job.means[image, block_row * len(shares) * job.channels :]
+            # The calls differ only in that the usual sides are compiled in, and so vectorise.
+            if side == 2:
+                _average_across(job, 2, scratch, out, job.known[plane, row])
+            elif side == 4:
+                _average_across(job, 4, scratch, out, job.known[plane, row])
+            else:
+                _average_across(job, side, scratch, out, job.known[plane, row])
 
 
 @inline
-def _add_line(pixels: NDArray, visible: Mask, row: int, scratch: _BlockRow) -> None:
-    line, (channels, _, sums, counts, _) = pixels.flat, scratch
-    if len(visible) == 0:
-        for at in range(pixels.size):
+def _add_line(job: _Averaging, image: int, row: int, sums: NDArray, counts: NDArray) -> None:
+    width, channels = job.shape[2], job.channels
+    line = job.images[image, row * width * channels :]
+    if len(counts) == 0:
+        for at in range(width * channels):
             sums[at] += line[at]
         return
-    for x in range(len(pixels)):
-        is_shown = visible[row, x]
+    for x in range(width):
+        is_shown = job.visible[row, x]
         counts[x] += is_shown
         for channel in range(channels):
             value = line[np.uint64(x * channels + channel)]
@@ -190,17 +206,17 @@ def _add_line(pixels: NDArray, visible: Mask, row: int, scratch: _BlockRow) -> N
 
 
 @inline
-def _average_across(row: _BlockRow, side: int, out: NDArray, known: Mask) -> None:
-    channels, rounding, sums, counts, shares = row
+def _average_across(job: _Averaging, side: int, scratch: tuple, out: NDArray, known: Mask) -> None:
+    (sums, counts, shares), channels = scratch, job.channels
     if len(counts):
-        for x in range(len(out)):
+        for x in range(len(shares)):
             count = shares.dtype.type(_strided_sum(counts, x * side, side, 1))
             known[x], shares[x] = count > 0, np.float32(1) / max(count, np.float32(1))
-    for x in range(len(out)):
+    for x in range(len(shares)):
         for channel in range(channels):
             total = _strided_sum(sums, x * side * channels + channel, side, channels)
             mean = shares.dtype.type(total) * shares[x]
-            out.flat[np.uint64(x * channels + channel)] = mean + rounding
+            out[np.uint64(x * channels + channel)] = mean + job.rounding
 
 
 @inline

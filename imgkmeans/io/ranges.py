@@ -27,15 +27,22 @@ def exact_range(pixels: NDArray, bands: int, visible: NDArray | None, step: int 
     """
     depth, height, width, channels = pixels.shape
     rows = (np.arange(depth)[:, None] * height + np.arange(0, height, step)).ravel()
-    lines, shown = pixels.reshape(depth * height, -1), mask_rows(visible)
+    lines, shown = pixels.reshape(depth * height, -1), mask_rows(visible).view(np.uint8)
+
+    info = (np.finfo if pixels.dtype.kind == "f" else np.iinfo)(pixels.dtype)
+    limits = np.array([info.max, info.min], pixels.dtype)
 
     def measure(block: slice) -> NDArray:
-        ends = np.array([[np.inf] * bands, [-np.inf] * bands])
-        _widen_range(lines, shown, rows[block], Fixed(channels), Fixed(step), ends)
+        ends = limits.repeat(lines.shape[1]).reshape(2, -1)
+        flags = np.ones(lines.shape[1], np.uint8)
+        _widen_range(lines, shown, rows[block], Fixed(channels), flags, ends)
         return ends
 
-    found = np.array(map_blocks(measure, len(rows), 1 + _BLOCK_VALUES // (width * channels)))
-    return np.array([found[:, 0].min(0), found[:, 1].max(0)])
+    found = np.array(map_blocks(measure, len(rows), 64 + _BLOCK_VALUES // lines.shape[1]))
+    columns = found.reshape(-1, 2, width, channels)[:, :, ::step, :bands].transpose(1, 3, 0, 2)
+    lows, highs = columns.reshape(2, bands, -1).copy()
+    ends = np.array([lows.min(1), highs.max(1)], float)
+    return np.where(ends[0] <= ends[1], ends, [[np.inf], [-np.inf]])
 
 
 def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]:
@@ -113,18 +120,16 @@ def _stretch_to_bytes(bands: NDArray, black: float, white: float) -> NDArray[np.
 
 @kernel
 def _widen_range(
-    lines: NDArray, visible: NDArray, rows: NDArray, channels: int, step: int, ends: NDArray
+    lines: NDArray, visible: NDArray, rows: NDArray, channels: int, flags: NDArray, ends: NDArray
 ) -> None:
-    """A hidden pixel is read as the row's first visible one, so that the loop vectorises."""
-    width = lines.shape[1] // channels
+    """Each column of values has its own extremes and its own flag, so that the loops vectorise."""
+    lows, highs, most, least = ends[0], ends[1], ends[0, 0], ends[1, 0]
     for row in rows:
-        line, first = lines[row], 0
-        while len(visible) and first < width and not visible[row, first]:
-            first += step
-        for band in range(ends.shape[1] if first < width else 0):
-            usual = low = high = line[first * channels + band]
-            for sample in range((width + step - 1) // step):
-                value = line[np.uint64(sample * step * channels + band)]
-                value = value if len(visible) == 0 or visible[row, sample * step] else usual
-                low, high = min(low, value), max(high, value)
-            ends[0, band], ends[1, band] = min(ends[0, band], low), max(ends[1, band], high)
+        for x in range(visible.shape[1]):
+            flag = visible[row, x]
+            for channel in range(channels):
+                flags[np.uint64(x * channels + channel)] = flag
+        for at in range(len(flags)):
+            value, is_shown = lines[row, at], flags[at] != 0
+            lows[at] = min(lows[at], value if is_shown else most)
+            highs[at] = max(highs[at], value if is_shown else least)
