@@ -30,13 +30,13 @@ _LINE, _CUBIC = 2.0, 6.0
 _BLUNT_CORNER = 5.0  # times the cosine of its turn, since a slight corner is more likely a bend
 _KINK = 100.0  # per squared radian between a line and the tangent of its smooth joint
 _STRAYING = 400.0  # per pixel by which a point is further from the curve than its limit
-_HOPELESS = 8.0  # a start from which the path costs this much more than the best is dropped
+_HOPELESS = 12.0  # a start from which the path costs this much more than the best is dropped
 
 # Lengths, in pixels.
 _EXACT_ERROR = 0.06  # the mean error that a tolerance of 1 aims at, if the points have no noise
 _ROUNDING = 0.9  # a soft edge rounds a corner off within this distance, so those points are ignored
 _TIP = 0.5  # how far a corner usually lies beyond its nearest point
-_NUDGE = 0.1  # by which a chosen knot may be moved; further, finer steps gain nothing measurable
+_NUDGES = 0.2, 0.1  # the steps by which a chosen knot may be moved, one after the other
 
 # Counts of points.
 _POINTS_PER_NUMBER = 6.0  # so many points, each with the error aimed at, cost as much as one number
@@ -132,7 +132,8 @@ def fit_curves(
         _choose_knots(chain, 0, knots - 1 - twins, weight)
     knots = _keep_chosen(chain, start, knots - 1 - twins + start)
     if spread < 2 * _EXACT_ERROR or count > _SHORT * knots:  # otherwise it would only fit the noise
-        _nudge_knots(chain, knots, is_loop, weight)
+        for step in _NUDGES:
+            _nudge_knots(chain, knots, is_loop, step, weight)
     _level_lines(chain, knots, is_loop, _LEVEL * aim)
     out[0] = chain.places[0]
     for knot in range(1, knots):
@@ -301,8 +302,8 @@ def _keep_chosen(chain: Chain, start: int, knot: int) -> int:
 
 
 @kernel
-def _nudge_knots(chain: Chain, knots: int, is_loop: bool, weight: float) -> None:
-    """Move or turn each knot by a small step, wherever its two segments then fit better."""
+def _nudge_knots(chain: Chain, knots: int, is_loop: bool, step: float, weight: float) -> None:
+    """Move or turn each knot by a step, wherever its two segments then fit better."""
     for knot in range(1, knots - 1 + is_loop):
         twin = knot % (knots - 1)  # a loop's last knot is also its first
         before, after, best = _knot(chain, knot - 1), _knot(chain, twin + 1), math.inf
@@ -310,10 +311,10 @@ def _nudge_knots(chain: Chain, knots: int, is_loop: bool, weight: float) -> None
         for move in 0j, 1j, -1j, 1 + 0j, -1 + 0j:
             number, place, tangent = _knot(chain, knot)
             if tangent == 0:
-                place += _NUDGE * move
+                place += step * move
             else:
-                place += _NUDGE * move.imag * 1j * tangent
-                tangent = unit(tangent * complex(1, _NUDGE * move.real / 3))
+                place += step * move.imag * 1j * tangent
+                tangent = unit(tangent * complex(1, step * move.real / 3))
             if ends_line != starts_line and tangent != 0:  # a curve continues a line's direction
                 tangent = unit(place - before[1] if ends_line else after[1] - place)
             ending, starting = (number, place, tangent), (chain.numbers[twin], place, tangent)
