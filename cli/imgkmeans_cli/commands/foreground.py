@@ -31,18 +31,33 @@ _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or 
         "foreground dog.jpg --box 120,40,620,580 --overlay",
         "foreground letter.tif --scene document --invert",
         "foreground plate/ --scene cells --bands 0 --labels --table cells.csv -o masks/",
+        "foreground slide.tif --scene cells --grow 5 --properties intensity_max --table cells.csv",
+        "foreground sorted/ --names folders --coco objects.json -o masks/",
     ],
 )
 @option("--scene", "What to look for.")
 @labels.features_option
 @option("--box", "Where it lies.", metavar="LEFT,TOP,RIGHT,BOTTOM")
-@option("--hints", "An image or trimap: 1 foreground, 2 background, 0 unknown.", type=FILE)
+@option(
+    "--hints",
+    "Strokes, green or white on the foreground and red or black on the background; or numbers: "
+    "1 foreground, 2 background, 0 unknown.",
+    type=FILE,
+)
 @option("--polarity", "Whether ink or cells are darker or lighter than their ground.")
 @labels.bands_option
 @option("--sensitivity", "From 0 to 1; more finds fainter ink or cells.")
+@option("--diameter", "A cell's usual width in pixels; by default it is found.")
+@option("--grow", "Extend each nucleus by so many pixels, up to its neighbours.")
 @option("--min-size", "Leave out objects of fewer pixels.")
 @option("--clear-border", "Leave out objects that touch the border.")
 @labels.spacing_option
+@option(
+    "--names",
+    "What the objects are called; folders names them after each image's folder.",
+    type=labels.name_list,
+    metavar="NAME|folders",
+)
 @flag("--largest", "Keep only the largest connected part.")
 @flag("--invert", "Swap foreground and background.")
 @flag("--labels", "Write the objects' numbers, not the mask.")
@@ -64,6 +79,8 @@ def command(cutout: bool, crop: bool, padding: int | None, overlay: bool, **opti
     ForegroundOptions(
         **{name: options[name] for name in options if hasattr(ForegroundOptions, name)}
     )
+    if isinstance(options["names"], list) and len(options["names"]) > 1:
+        raise OptionError("The objects are of one class; give --names one name, or folders.")
     size = None if options["size"] is None else check_size(options["size"])
     if isinstance(size, tuple):
         from imgkmeans.imaging.framing import check_margin

@@ -4,8 +4,10 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
+import imgkmeans as ik
 from imgkmeans import read_image
 
 
@@ -92,6 +94,22 @@ def test_wrong_usage_writes_nothing(cli, shoe, options):
     assert list(shoe.parent.iterdir()) == [shoe]
 
 
+def test_grown_cells_are_measured_in_every_named_channel(cli, scenes, tmp_path):
+    nuclei = scenes.micrograph(side=150)[0]
+    metadata = {"axes": "CYX", "Channel": {"Name": ["DNA", "PH3"]}}
+    tifffile.imwrite("a.ome.tif", np.stack([nuclei, nuclei[::-1]]), metadata=metadata)
+    options = "--scene", "cells", "--bands", 0, "--grow", 3, "--diameter", 16, "--labels"
+    measuring = "--properties", "intensity_max,eccentricity", "--table", "t.csv"
+    assert cli("foreground", "a.ome.tif", *options, *measuring, "-o", "a.npy").exit_code == 0
+    labels, plain = np.load("a.npy"), ik.foreground(nuclei, scene="cells", diameter=16)
+    rows = list(csv.DictReader((tmp_path / "t.csv").read_text().splitlines()))
+    for row, area in zip(rows, plain.table()["area"], strict=True):
+        inside = labels == int(row["label"])
+        assert int(row["area"]) == inside.sum() > area
+        assert float(row["intensity_max-PH3"]) == nuclei[::-1][inside].max()
+        assert 0 <= float(row["eccentricity"]) < 1
+
+
 def test_labels_of_one_band_match_the_table_of_all(cli, scenes, tmp_path):
     nuclei, _, count = scenes.micrograph(side=150)
     np.save(tmp_path / "well.npy", np.dstack([nuclei[::-1], nuclei]))
@@ -111,6 +129,8 @@ def test_labels_of_one_band_match_the_table_of_all(cli, scenes, tmp_path):
     [
         (["--labels", "--crop"], "leave out"),
         (["--gray"], "give both"),
+        (["--names", "a,b"], "one name"),
+        (["--grow", 3], "is for cells"),
         (["--sensitivity", 0.8], "is for documents and cells"),
         (["--cutout", "--format", "jpg"], "add --fill white"),
     ],

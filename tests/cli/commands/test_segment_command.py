@@ -21,6 +21,8 @@ def test_it_writes_the_librarys_labels_and_an_overlay(cli, photos):
     assert np.array_equal(labels_in("photos/a-labels.png"), expected.labels)
     assert np.array_equal(labels_in("photos/a-labels-overlay.png"), expected.overlay())
     assert json.loads(done.stdout)["centers"] == expected.centers.tolist()
+    assert json.loads(done.stdout)["iterations"] == expected.model.iterations > 0
+    assert json.loads(done.stdout)["inertia"] == expected.model.inertia > 0
 
 
 def test_a_shared_model_numbers_every_image_alike_and_is_reused(cli):

@@ -67,6 +67,25 @@ def test_a_data_set_is_ready_to_train_on(cli, photos, tolerance):
             assert (labels[data.annToMask(each) > 0] == each["category_id"]).any()
 
 
+def test_folders_name_the_categories_also_when_a_later_run_adds_some(cli):
+    image = np.full((60, 80, 3), 235, np.uint8)
+    image[20:40, 20:50] = 200, 30, 40
+    command = "foreground", "in", "-o", "out", "--coco", "all.json", "--skip-existing"
+    for names in ["shoe/a", "watch/a", "watch/b"], ["hat/a", "shoe/b"]:
+        for path in (Path("in", f"{name}.png") for name in names):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(path)
+        assert cli(*command, "--names", "folders", "--table", "all.csv").exit_code == 0
+    data = COCO("all.json")
+    assert [each["name"] for each in data.loadCats([1, 2, 3])] == ["shoe", "watch", "hat"]
+    assert len(data.anns) == 5
+    for each in data.anns.values():
+        name = data.cats[each["category_id"]]["name"]
+        assert data.imgs[each["image_id"]]["file_name"].startswith(f"{name}/")
+    assert Path("all.csv").read_text().count(",watch,") == 2
+    assert "Cannot add to all.json" in cli(*command).stderr
+
+
 def test_small_superpixels_are_no_specks(cli, photos):
     cli("superpixels", "photos/a.png", "-k", 1000, "--coco", "all.json")
     assert len(dataset()["annotations"]) == 1000

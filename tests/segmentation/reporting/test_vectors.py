@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -16,6 +17,8 @@ from rasterio.transform import Affine
 
 import imgkmeans as ik
 from imgkmeans.io.labels.encoding import label_colors
+from imgkmeans.io.metadata import Metadata
+from imgkmeans.io.source import Source
 from imgkmeans.io.tiles import image as tiles
 from imgkmeans.io.tiles.api import open_large_file
 from imgkmeans.io.vectors import geojson
@@ -297,3 +300,17 @@ def test_fine_grained_classes_are_a_fill_and_small_superpixels_lines(photo):
         ik.superpixels(photo, 5000).overlay(),
     ):
         assert (lines == (255, 255, 0)).all(-1).mean() > 0.15
+
+
+def test_stains_are_measured_beside_the_images_own_bands():
+    amounts = np.random.default_rng(1).random((20, 30, 2), np.float32)
+    stains = Source.from_array(amounts, metadata=Metadata(channel_names=("hematoxylin", "dab")))
+    stains = replace(stains, color_channels=0, has_alpha=False)
+    labels = np.int32(np.arange(30) // 10 + 1) * np.ones((1, 20, 1), np.int32)
+    result = ik.Segmentation(labels, 3, Source.from_array(IMAGE), stains=lambda _: stains)
+    table, dab = result.table(["intensity_max", "perimeter"]), amounts[:, :10, 1]
+    assert table["intensity_max-1"][0] == IMAGE[:, :10, 1].max()
+    assert table["intensity_max-dab"][0] == dab.max()
+    assert table["intensity_mean-dab"][0] == pytest.approx(dab.mean())
+    measured = json.loads(saved(result, "geojson"))["features"][0]["properties"]["measurements"]
+    assert measured["intensity_mean-dab"] == pytest.approx(dab.mean())
