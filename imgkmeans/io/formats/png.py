@@ -327,7 +327,8 @@ def encode_indexed(
             bits = 1 if plan is None else 8  # copies were planned for whole bytes
             coding = _indexed_coding(padded, thorough, tight, bits)
             codings = [*codings * (plan is None), coding._replace(clear_index=clear, plan=plan)]
-    return min((_assemble(indices[..., None], coding, metadata) for coding in codings), key=len)
+    files = map_tasks(lambda coding: _assemble(indices[..., None], coding, metadata), codings)
+    return min(files, key=len)
 
 
 def encode(pixels: NDArray, metadata: Metadata, smooth: bool = True, tight: bool = False) -> bytes:
