@@ -64,8 +64,6 @@ class _Transform:
     def _checked(self, keywords: dict[str, Any]) -> Any:
         """The task's options. A wrong one is refused here, not later in a data loader's worker."""
         task = getattr(ik, self._task).__wrapped__
-        if "options" not in task.__annotations__:
-            return keywords
         options = task.__annotations__["options"](*self._arguments, **keywords)
         request_for(**{name: value for name, value in options.reading.items() if name != "mask"})
         return options
@@ -78,8 +76,6 @@ class _Transform:
     def _run(self, image: Any, kind: str) -> NDArray:
         if kind not in self._options:
             self._options[kind] = self._checked(self._keywords_for(kind))
-        if isinstance(old := self._options[kind], dict):
-            return self._extract(getattr(ik, self._task)(image, *self._arguments, **old))
         return self._apply(image, self._options[kind])
 
     def _apply(self, image: Any, options: Any) -> NDArray:

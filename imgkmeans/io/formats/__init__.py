@@ -9,7 +9,7 @@ Each format has a module here, which is imported when a file needs it:
   NumPy's format has ``encode_array(array)`` instead.
 - ``strip(data) -> bytes`` copies a file without its metadata, and without decoding it. A GPS
   position can hide in many places, so it keeps only what it knows the picture to need, and raises
-  ValueError for a file whose parts it cannot tell apart. TIFF has none, and is saved anew.
+  ValueError for a file whose parts it cannot tell apart.
 - Probes such as ``has_frames(stream)`` answer from the header, for planning without decoding.
 """
 
@@ -100,7 +100,7 @@ def stripped(data: bytes) -> bytes | None:
     """Return the file with only its pixels, orientation and colour space, or None if unsure."""
     format = sniff(BytesIO(data))
     try:
-        return module_for(format).strip(data) if format and format != "tiff" else None
+        return module_for(format).strip(data) if format else None
     except (ValueError, LookupError, struct.error):
         return None
 

@@ -17,7 +17,7 @@ from tifffile import TIFF, TiffFile, imwrite
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth
 from imgkmeans.io.codec import Request, as_decoding_errors, upright
-from imgkmeans.io.formats import tiff_pages
+from imgkmeans.io.formats import tiff_pages, tiff_stripping
 from imgkmeans.io.metadata import Metadata, channel_names, is_associated_image
 from imgkmeans.io.source import Source, find_channels
 
@@ -31,6 +31,8 @@ _LOSSY_COMPRESSIONS = {6, 7, 22610, 33003, 33005, 34712, 34892, 34934, 50001, 50
 _CLASSIC_LIMIT = 2**32 - 2**25  # bytes of pixels, above which a file must be a BigTIFF
 _IMAGEJ_UNITS = {"µm": "um", "in": "inch"}
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"  # tifffile's own holds the time and MAC address
+
+strip = tiff_stripping.strip
 
 
 # --- Series: tifffile's groups of like pages ---

@@ -35,7 +35,7 @@ _TOLERANCE = 4 * float(np.finfo(np.float32).eps)
 _NEAR_LARGEST = 0.01
 
 # Pixel scale, tie points, transformation, the three GeoKey tags and rational polynomials.
-_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 # Microscopes' codes for resolution units, beyond those of the standard.
 _SMALL_UNITS = {4: "mm", 5: "µm"}
 
@@ -185,7 +185,7 @@ def placement(series: Any, volume: bool) -> dict[str, Any]:
     """Return the resolution, georeferencing and voxel size, as `Metadata` names them."""
     page = series.keyframe
     facts: dict[str, Any] = {
-        "georeferencing": tuple(_as_extratag(page.tags[c]) for c in _GEO_TAGS if c in page.tags)
+        "georeferencing": tuple(_as_extratag(page.tags[c]) for c in GEO_TAGS if c in page.tags)
     }
     across, down = _resolution(page, "XResolution"), _resolution(page, "YResolution")
     if scale := UNITS_PER_INCH.get(page.resolutionunit):

@@ -98,6 +98,15 @@ def test_a_stack_that_is_not_colour_is_copied(cli, options):
     assert np.array_equal(tifffile.imread("out/a.tif"), stack)
 
 
+def test_a_copy_of_a_tiff_has_the_originals_compressed_pixels(cli, photo):
+    tifffile.imwrite("a.tif", photo, compression="jpeg", description="secret")
+    cli("quantize", "a.tif", "-o", "out/", "--skip-if-larger")
+    original, copy = Path("a.tif").read_bytes(), Path("out/a.tif").read_bytes()
+    assert len(copy) <= len(original)
+    assert b"secret" not in copy
+    assert np.array_equal(load("out/a.tif").pixels, load("a.tif").pixels)
+
+
 def test_a_copy_of_a_raster_keeps_its_bands_and_nodata(cli):
     bands = np.random.default_rng(0).normal(0, 99, (32, 32, 4)).astype("f4")
     tags = [(42113, "s", 0, "-9999", True)]

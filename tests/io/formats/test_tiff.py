@@ -6,6 +6,7 @@ import tifffile
 
 import imgkmeans as ik
 from imgkmeans.errors import FileError, InputError
+from imgkmeans.io.formats import stripped
 from imgkmeans.io.labels.encoding import encode_labels
 from imgkmeans.io.reading import load
 
@@ -203,8 +204,8 @@ def test_a_stack_that_is_cut_short_never_loses_pages_silently(tiff, rng, options
         assert np.array_equal(pixels, stack)
 
 
-def test_an_output_keeps_a_sensor_model():
+def test_a_stripped_copy_keeps_the_georeferencing_that_results_keep():
     polynomials = 50844, "d", 92, tuple(range(92)), True
     tifffile.imwrite(file := BytesIO(), np.eye(8, dtype=np.uint8), extratags=[polynomials])
-    kept = load(BytesIO(ik.quantize(file).to_bytes("tiff"))).metadata.georeferencing
+    kept = load(BytesIO(stripped(file.getvalue()))).metadata.georeferencing
     assert kept == load(file).metadata.georeferencing != ()
