@@ -43,7 +43,7 @@ _LEAST_STRENGTH = 1e-9  # of smoothing, whose reciprocal must fit a float32
 _MEMBERSHIP_PIXELS = 1 << 16
 
 
-class _Costs(NamedTuple):
+class _CompiledRule(NamedTuple):
     """A rule as kernels take it: ``cost(columns, start, dimensions, parameters, number)``."""
 
     cost: Any
@@ -98,7 +98,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
         rule = *model.rule.compiled(np.dtype(np.float32)), model.count
         unit = _color_scatter(model) if model.rule.euclidean else model.scatter
         of_pixels, of_blocks = (
-            Ballots(_cheapest, _Costs(*rule, 1 / (lead * unit)), model.count)
+            Ballots(_cheapest, _CompiledRule(*rule, 1 / (lead * unit)), model.count)
             for lead in (PIXEL_LEAD, BLOCK_LEAD)
         )
     if model.smooth:
@@ -135,7 +135,7 @@ def _color_scatter(model: Segmenter) -> float:
 
 @inline
 def _cheapest(
-    costs: _Costs, columns: NDArray, x: int, dimensions: int, row: int, column: int
+    costs: _CompiledRule, columns: NDArray, x: int, dimensions: int, row: int, column: int
 ) -> Lanes:
     """Sixteen points' ballots for their class of least cost."""
     least = second = lanes.splat(np.float32(np.inf))

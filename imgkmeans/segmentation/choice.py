@@ -33,7 +33,9 @@ from imgkmeans.segmentation.clustering.summary import summarize_image
 from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions, Space
 
 _LEAST_IMAGE_SIDE = 16  # a 2-D array with a shorter side is points, whatever it holds
-_SMOOTH = 1.5  # variances between neighbours; a photo has under 0.5
+# An array looks like an image if the steps between neighbours have less than this many times its
+# variance. A photo's have under 0.5 times, and unrelated values 2.
+_SMOOTH = 1.5
 _PROBE_SIDE = 256  # rows and columns that are enough to tell whether an array is smooth
 
 
@@ -160,7 +162,7 @@ def _is_points(data: Any) -> bool:
 
 
 def _sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) -> Points:
-    """Enough of an array's rows to score the counts, unless it may be a grey image."""
+    """Enough of an array's rows to score the counts. One that may be a grey image is refused."""
     if is_chunked(data) and data.size > MAX_PIXELS:
         raise TooLargeError(
             f"This array has more than {MAX_PIXELS:,} values, which would all be loaded; "
@@ -196,7 +198,7 @@ def _checked_counts(candidates: Any) -> list[int]:
 
 
 def _looks_like_image(array: np.ndarray) -> bool:
-    """Whether it has an image's sides, and a picture's type or values like those around them."""
+    """Whether a 2-D array is wide and high enough, and has 8 or 16 bits or smooth values."""
     if array.ndim != 2 or min(array.shape) < _LEAST_IMAGE_SIDE:
         return False
     if array.dtype.kind in "biu" and array.itemsize <= 2:
@@ -207,5 +209,4 @@ def _looks_like_image(array: np.ndarray) -> bool:
             array[np.ix_(rows + down, columns + across)].astype(float)
             for down, across in ((0, 0), (1, 0), (0, 1))
         )
-        # Unrelated values would differ by twice the variance.
         return max(np.var(below - here), np.var(beside - here)) < _SMOOTH * np.var(here)

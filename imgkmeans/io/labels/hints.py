@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.blends import nearest_blends, project
+from imgkmeans.blends import project
 from imgkmeans.errors import InputError
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.imaging.filters import dilate
@@ -22,13 +22,14 @@ Color = tuple[int, int, int]
 MOST_BRUSHES = 255
 MOST_NUMBER = 65_535
 TOLERANCE = 12  # 8-bit levels by which rounding and colour management may move a brush's colour
-_DARKEST = 32  # a grey below this is a class's number, and no paint that anyone could see
-_FEWEST_PIXELS = 4  # of a stroke that is too thin to be flat anywhere
+_DARKEST = 32  # a darker grey is too dark to paint with on black, so it is a class's number
+_FEWEST_PIXELS = 4  # that make a brush, for a stroke that is too thin to have a flat inside
+_BLACK = 0.0, 0.0, 0.0
 _BLOCK_PIXELS = 1 << 20
 
 
 class Brush(NamedTuple):
-    """What marks a class. An indexed or grey picture gives both, and could mean either."""
+    """The number or colour that marks a class. An indexed or grey picture gives both."""
 
     number: int | None
     color: Color | None
@@ -94,8 +95,8 @@ def read_hints(hints: Any, layout: Layout) -> Hints:
 def number_brushes(brushes: Iterable[Brush]) -> tuple[dict[Brush, int], list[Color] | None]:
     """The class of each brush in a set of hints, and the classes' colours if those decide.
 
-    Numbers stand if all brushes have one, and no palette gives one to another colour. Otherwise
-    colours are numbered from dark to light.
+    The brushes keep their numbers if all have one, and the images' palettes agree on each number's
+    colour. Otherwise the colours are numbered from dark to light.
     """
     brushes = set(brushes)
     pairs = {brush for brush in brushes if brush.color and brush.color != (brush.number,) * 3}
@@ -112,7 +113,7 @@ def number_brushes(brushes: Iterable[Brush]) -> tuple[dict[Brush, int], list[Col
 
 
 def nearest_color(color: Color | None, colors: Iterable[Color]) -> int:
-    """Which of the colours, counted from 1, this one is; 0 if none."""
+    """The number, from 1, of the nearest colour within `TOLERANCE`; 0 if there is none."""
     if color is None:
         return 0
     gaps = [max(abs(a - b) for a, b in zip(color, other, strict=True)) for other in colors]
@@ -139,7 +140,7 @@ def _from_numbers(values: NDArray, name: str) -> tuple[NDArray[np.uint8], list[i
 
 
 def _from_picture(source: Source, indexed: Any, name: str) -> tuple[NDArray, list[Brush]]:
-    """Take a picture for numbers if it could be a label image, and else for paint."""
+    """Read a picture as class numbers if it could be a label image, and otherwise as paint."""
     if source.kind == "bands":
         raise InputError(f"{name} has {source.band_count} bands; give labels, or RGB strokes.")
     bands = np.moveaxis(source.bands, -1, 0)
@@ -171,7 +172,7 @@ def _from_indices(indices: NDArray, rgba: NDArray, name: str) -> tuple[NDArray, 
 
 
 def _is_painted(source: Source, levels: NDArray) -> bool:
-    """Whether it has what no label image has: black paint, soft edges, or a photo's grain."""
+    """Whether a picture cannot be labels, since it has black paint, soft edges or grain."""
     if source.has_alpha:
         alpha = source.pixels[..., -1]
         if ((alpha > 0) & ((alpha < alpha.max()) | ((levels == 0) & (alpha.min() == 0)))).any():
@@ -188,7 +189,7 @@ def _is_painted(source: Source, levels: NDArray) -> bool:
 
 
 def _rgba(source: Source) -> NDArray[np.uint8]:
-    """The stored colours, with alpha. An opaque picture's black is its ground."""
+    """The stored colours, with alpha. In an opaque picture, black becomes clear."""
     rgba = to_rgba(to_depth(source.srgb(keep_profile=True), np.uint8))
     if not source.has_alpha or rgba[..., 3].min() > 0:
         brightest = np.maximum(np.maximum(rgba[..., 0], rgba[..., 1]), rgba[..., 2])
@@ -219,7 +220,7 @@ def _from_paint(rgba: NDArray[np.uint8], name: str) -> tuple[NDArray[np.uint8], 
 
 
 def _brush_colors(codes: NDArray, flat: NDArray[np.bool_], faintest: float) -> list[Color]:
-    """The colours of flat areas, commonest first, and then of thin strokes that lie apart."""
+    """The colours of flat areas, commonest first, and then of thin strokes away from those."""
     colors: list[Color] = []
     seen, counts = np.unique(codes[flat], return_counts=True)
     for red, green, blue in _unpacked(seen[np.argsort(-counts, kind="stable")]).tolist():
@@ -240,12 +241,8 @@ def _brush_colors(codes: NDArray, flat: NDArray[np.bool_], faintest: float) -> l
 
 def _brush_of(pixels: NDArray, colors: list[Color], faintest: float) -> NDArray[np.uint8]:
     """Each pixel's brush from 1, if it is that colour or some share of it on black; else 0."""
-    found, least = np.zeros(len(pixels), np.uint8), np.full(len(pixels), np.inf)
-    for number, color in enumerate(np.array(colors[:MOST_BRUSHES], float), 1):
-        shades = nearest_blends(pixels, np.zeros(3), color, faintest, 1)
-        gaps = abs(pixels - color).max(1)
-        better = (abs(pixels - shades).max(1) <= TOLERANCE) & (gaps < least)
-        found[better], least[better] = number, gaps[better]
+    found = np.zeros(len(pixels), np.uint8)
+    _match_brushes(pixels, np.array(colors[:MOST_BRUSHES], float).reshape(-1, 3), faintest, found)
     return found
 
 
@@ -267,7 +264,8 @@ def _find_strokes(
 ) -> None:
     """Pack the colours inside strokes, and count how many of the nine pixels there are equal.
 
-    A stroke's edges get 0: faint pixels, and those beside a brighter shade of their hue.
+    The soft edges of a stroke get 0. They are the faint pixels, and those that are a blend of
+    black with a neighbour.
     """
     _, height, width, _ = rgba.shape
     for row in range(first, end):
@@ -285,6 +283,20 @@ def _find_strokes(
             equals[plane, y, x] = count * is_inside
 
 
+@kernel
+def _match_brushes(pixels: NDArray, colors: NDArray, faintest: float, found: NDArray) -> None:
+    """Of the brushes that a pixel could be a blend of with black, take the nearest."""
+    for row, pixel in enumerate(pixels):
+        least = np.inf
+        for number, color in enumerate(colors):
+            share, error, gap = project(pixel, _BLACK, color, faintest, 1.0)[0], 0.0, 0.0
+            for channel in range(3):
+                error = max(error, abs(pixel[channel] - share * color[channel]))
+                gap = max(gap, abs(pixel[channel] - color[channel]))
+            if error <= TOLERANCE and gap < least:
+                found[row], least = number + 1, gap
+
+
 @inline
 def _packed(pixel: NDArray) -> int:
     return 1 << 24 | int(pixel[0]) << 16 | int(pixel[1]) << 8 | int(pixel[2])
@@ -294,4 +306,4 @@ def _packed(pixel: NDArray) -> int:
 def _is_shade_of(pixel: NDArray, other: NDArray) -> bool:
     if max(other[0], other[1], other[2]) <= max(pixel[0], pixel[1], pixel[2]):
         return False
-    return project(pixel[:3], (0.0, 0.0, 0.0), other, 0.0, 1.0)[1] <= (TOLERANCE / 4) ** 2
+    return project(pixel[:3], _BLACK, other, 0.0, 1.0)[1] <= (TOLERANCE / 4) ** 2

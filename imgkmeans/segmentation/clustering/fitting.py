@@ -15,11 +15,11 @@ from imgkmeans.imaging.labels import label_means
 from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.clustering.rare_classes import (
-    Clusters,
+    Assignment,
     with_objects_emphasized,
     with_small_objects,
 )
-from imgkmeans.segmentation.clustering.scaling import Features, scaled_features
+from imgkmeans.segmentation.clustering.scaling import ScaledSample, scaled_features
 from imgkmeans.segmentation.clustering.summary import Summary
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.segmenter import Segmenter
@@ -47,10 +47,10 @@ def fit(summary: Summary, options: SegmentOptions, progress: Progress | None = N
     if histogram is not None and (method.is_default or method.algorithm == "exact"):
         centers, _ = kmeans_1d(histogram.values, histogram.counts, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
-        clusters, iterations = Clusters.of(points, rule), None
+        clusters, iterations = Assignment.of(points, rule), None
     else:
         rule, iterations = _cluster(features, classes, options, summary.is_color, progress)
-        clusters = Clusters.of(points, rule)
+        clusters = Assignment.of(points, rule)
         if method.is_default:
             clusters, margin = with_small_objects(points, features.neighbors, clusters)
         order, centers = _dark_to_light(clusters, features)
@@ -64,7 +64,7 @@ def fit(summary: Summary, options: SegmentOptions, progress: Progress | None = N
     return Segmenter(options, encoding, rule, centers, smooth, scatter, *facts, iterations, inertia)
 
 
-def countable_points(features: Features, summary: Summary) -> Points:
+def countable_points(features: ScaledSample, summary: Summary) -> Points:
     """The points from which to choose the number of classes."""
     return (
         features.points
@@ -73,7 +73,7 @@ def countable_points(features: Features, summary: Summary) -> Points:
     )
 
 
-def _class_count(features: Features, summary: Summary, options: SegmentOptions) -> int:
+def _class_count(features: ScaledSample, summary: Summary, options: SegmentOptions) -> int:
     if options.classes != "auto":
         return options.classes
     if not isinstance(options.init, str):
@@ -84,7 +84,7 @@ def _class_count(features: Features, summary: Summary, options: SegmentOptions) 
 
 
 def _cluster(
-    features: Features,
+    features: ScaledSample,
     classes: int,
     options: SegmentOptions,
     is_color: bool,
@@ -122,7 +122,7 @@ def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
     return method._replace(init=start)
 
 
-def _dark_to_light(clusters: Clusters, features: Features) -> tuple[NDArray, NDArray]:
+def _dark_to_light(clusters: Assignment, features: ScaledSample) -> tuple[NDArray, NDArray]:
     """The clusters that have points, darkest first, and their centres in the image's units."""
     encoding, points, pixels = features
     centers = encoding.coloring.decode(clusters.centers[:, : encoding.bands])
@@ -134,7 +134,7 @@ def _dark_to_light(clusters: Clusters, features: Features) -> tuple[NDArray, NDA
     return order, centers.take(order, 0)
 
 
-def _scatter(rule: Rule, features: Features, scatter: float) -> float:
+def _scatter(rule: Rule, features: ScaledSample, scatter: float) -> float:
     """The unit of smoothing: the mean cost above the least, but without position's part in it."""
     encoding, points, _ = features
     if encoding.axes:
@@ -152,12 +152,12 @@ def _scatter(rule: Rule, features: Features, scatter: float) -> float:
     return scatter
 
 
-def _mean_cost(points: Points, clusters: Clusters) -> float:
+def _mean_cost(points: Points, clusters: Assignment) -> float:
     return points.total(clusters.costs) / sum(clusters.masses.tolist())
 
 
 def _excess_cost(rule: Rule, points: Points) -> float:
-    clusters = Clusters.of(points, rule)
+    clusters = Assignment.of(points, rule)
     return _mean_cost(points, clusters) - float(clusters.costs.min())
 
 

@@ -15,7 +15,7 @@ from imgkmeans.blends import blended
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
 from imgkmeans.core.rule import Rule
-from imgkmeans.core.search.nearest import squared_distances
+from imgkmeans.core.search.distances import squared_distances
 from imgkmeans.core.seeding.splitting import split
 from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import kernel, lanes
@@ -44,8 +44,8 @@ _SETTLING_STEPS = 10
 _EMPHASIS = 0.15  # of the image's weight: enough for any criterion to count a cluster
 
 
-class Clusters(NamedTuple):
-    """Centres, and how some points fall to them."""
+class Assignment(NamedTuple):
+    """Centres, and each point's cluster and its cost there."""
 
     centers: NDArray
     labels: NDArray
@@ -53,7 +53,7 @@ class Clusters(NamedTuple):
     masses: NDArray  # the weight of each cluster
 
     @classmethod
-    def of(cls, points: Points, rule: Rule) -> "Clusters":
+    def of(cls, points: Points, rule: Rule) -> "Assignment":
         """Assign the points by a rule."""
         labels, costs = rule.assign(points)
         return cls(rule.centers, labels, costs, points.masses(labels, len(rule.centers)))
@@ -71,8 +71,8 @@ class _Object(NamedTuple):
 
 
 def with_small_objects(
-    points: Points, neighbors: Neighbors, clusters: Clusters
-) -> tuple[Clusters, float]:
+    points: Points, neighbors: Neighbors, clusters: Assignment
+) -> tuple[Assignment, float]:
     """The clusters, with one for each small object that a class can be spared for.
 
     Also gives the least squared distance from such an object's centre to another. The points'
@@ -88,7 +88,7 @@ def with_small_objects(
         elif pair := _mergeable_pair(points, clusters, taken):
             start = clusters.centers.copy()
             start[list(pair)] = start[list(pair)].mean(0), found.center
-            trial = Clusters.of(points, Rule(Lloyd(points, start).run(_SETTLING_STEPS)))
+            trial = Assignment.of(points, Rule(Lloyd(points, start).run(_SETTLING_STEPS)))
             if all(_own_class(points, trial, each) is not None for each in (*placed, found)):
                 clusters, placed = trial, [*placed, found]
     gaps = (np.sort(np.square(clusters.centers - each.center).sum(1))[1] for each in placed)
@@ -97,7 +97,7 @@ def with_small_objects(
 
 def with_objects_emphasized(points: Points, neighbors: Neighbors) -> Points:
     """The points with each small object as heavy as a large class, so that it is counted."""
-    clusters = Clusters.of(points, Rule(split(points, _BACKGROUND_CLASSES, by_gaps=True)[0]))
+    clusters = Assignment.of(points, Rule(split(points, _BACKGROUND_CLASSES, by_gaps=True)[0]))
     weights = points.weights.copy()
     for found in _find(points, neighbors, clusters):
         is_soft_edge = blended(found.center[None], clusters.centers[clusters.is_large], 0)[0]
@@ -106,7 +106,7 @@ def with_objects_emphasized(points: Points, neighbors: Neighbors) -> Points:
     return points._replace(weights=weights)
 
 
-def _find(points: Points, neighbors: Neighbors, clusters: Clusters) -> list[_Object]:
+def _find(points: Points, neighbors: Neighbors, clusters: Assignment) -> list[_Object]:
     """The small objects, the most conspicuous first."""
     some, dimensions = spread_positions(points.size, _BACKGROUND_SAMPLE), points.dimensions
     # The costliest points are left out of the covariance, since they may be the objects.
@@ -148,7 +148,7 @@ def _find(points: Points, neighbors: Neighbors, clusters: Clusters) -> list[_Obj
 def _invert_covariance(
     points: Points,
     dimensions: int,
-    clusters: Clusters,
+    clusters: Assignment,
     is_large: NDArray,
     chosen: NDArray,
     most_cost: float,
@@ -210,7 +210,7 @@ def _mahalanobis(
     return lanes.largest(most)
 
 
-def _own_class(points: Points, clusters: Clusters, found: _Object) -> int | None:
+def _own_class(points: Points, clusters: Assignment, found: _Object) -> int | None:
     """The class that is mostly this object, if there is one."""
     shares = np.bincount(clusters.labels[found.members], points.weights[found.members])
     label = int(shares.argmax())
@@ -218,7 +218,7 @@ def _own_class(points: Points, clusters: Clusters, found: _Object) -> int | None
 
 
 def _mergeable_pair(
-    points: Points, clusters: Clusters, taken: list[int | None]
+    points: Points, clusters: Assignment, taken: list[int | None]
 ) -> tuple[int, int] | None:
     """Of the pairs of classes with no gap between them, the cheapest to merge (Ward, 1963)."""
     centers, labels, _, masses = clusters

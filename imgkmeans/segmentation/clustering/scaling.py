@@ -27,7 +27,7 @@ TEXTURE_GAIN = 2.0  # so that at texture=1 a change of texture outweighs its own
 _NOISE_SAMPLE = 2048
 
 
-class Features(NamedTuple):
+class ScaledSample(NamedTuple):
     """An encoding, and a summary's points under it, whose weights count pixels."""
 
     encoding: Encoding
@@ -39,13 +39,13 @@ class Features(NamedTuple):
         return self.encoding.coloring.encode(self.pixels.pairs[chosen, 1])
 
 
-def scaled_features(summary: Summary, options: SegmentOptions, keep_origin: bool) -> Features:
+def scaled_features(summary: Summary, options: SegmentOptions, keep_origin: bool) -> ScaledSample:
     """Choose the encoding, and apply it to the summary."""
     (pixels, weights), histogram = summary.weighted_pixels(), summary.histogram
     if histogram is not None:
         coloring = _linear_coloring(histogram.values[None], histogram.counts, False, keep_origin)
         points = from_columns(coloring.encode(histogram.values[:, None]), histogram.counts)
-        return Features(Encoding(coloring), points, pixels)
+        return ScaledSample(Encoding(coloring), points, pixels)
     if summary.is_color and options.space != "rgb":
         coloring, columns = _perceptual_coloring(pixels.pairs, options.space, keep_origin)
     else:
@@ -59,11 +59,12 @@ def scaled_features(summary: Summary, options: SegmentOptions, keep_origin: bool
         if (columns != columns[:, :1]).any():  # position alone must not cut up a constant image
             position_weight = options.spatial
         columns = np.concatenate([columns, pixels.places.T * position_weight], dtype=np.float32)
-    if spread := math.hypot(*(_mean_and_deviation(column)[1] for column in pixels.texture.T)):
+    spread = options.texture and math.hypot(*(_mean_and_deviation(c)[1] for c in pixels.texture.T))
+    if spread:
         texture_weight = TEXTURE_GAIN * options.texture / spread
         columns = np.concatenate([columns, pixels.texture.T * texture_weight], dtype=np.float32)
     encoding = Encoding(coloring, pixels.places.shape[1], position_weight, texture_weight)
-    return Features(encoding, from_columns(columns, weights), pixels)
+    return ScaledSample(encoding, from_columns(columns, weights), pixels)
 
 
 def _linear_coloring(

@@ -26,27 +26,29 @@ class Prototypes:
 
     offsets: NDArray  # a pyramid's features become ``(value - offset) * scale``
     scales: NDArray
-    centers: NDArray  # (prototypes, features), so scaled
+    centers: NDArray  # (prototypes, features), on that scale
 
     def similarity(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Of each row of features to each prototype."""
-        return self.mixed(features, as_weights(np.eye(len(self.centers))))[:, : len(self.centers)]
+        """The similarity of each row of features to each prototype."""
+        return self.scores(features, as_weights(np.eye(len(self.centers))))[:, : len(self.centers)]
 
-    def mixed(self, features: NDArray[np.float32], weights: NDArray) -> NDArray[np.float32]:
-        """The `similarity` times weights that are `as_weights`."""
+    def scores(self, features: NDArray[np.float32], weights: NDArray) -> NDArray[np.float32]:
+        """The product of the `similarity` with a matrix from `as_weights`."""
         out = np.empty((lanes.padded(len(features), GROUP), weights.shape[1]), np.float32)
-        scaled, similarity = (np.zeros((GROUP, n), np.float32) for n in self._network.centers.shape)
-        _mix_similarity(features, self._network, weights, scaled, similarity, out)
+        scaled, similarity = (np.zeros((GROUP, n), np.float32) for n in self._packed.centers.shape)
+        _score(features, self._packed, weights, scaled, similarity, out)
         return out[: len(features)]
 
     @cached_property
-    def _network(self) -> "_Network":
+    def _packed(self) -> "_Packed":
         squares = as_weights(np.square(self.centers).sum(1)[None])[0]
         offsets, scales = self.offsets.astype(np.float32), self.scales.astype(np.float32)
-        return _Network(offsets, scales, as_weights(-2 * self.centers.T), squares)
+        return _Packed(offsets, scales, as_weights(-2 * self.centers.T), squares)
 
 
-class _Network(NamedTuple):
+class _Packed(NamedTuple):
+    """Prototypes as the kernel takes them, to find ``|x - c|²`` as ``|x|² - 2 x·c + |c|²``."""
+
     offsets: NDArray
     scales: NDArray
     centers: NDArray  # times -2, a column each
@@ -64,12 +66,12 @@ class Classifier:
     vector_weights: NDArray | None = None  # (a feature map's dimensions, classes)
 
     def score_pixels(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The scores, in whole vectors, that rows of a pyramid's features earn."""
+        """The scores of rows of a pyramid's features. Each row is padded to whole vectors."""
         assert self.prototypes
-        return self.prototypes.mixed(features, self._weights[0])
+        return self.prototypes.scores(features, self._weights[0])
 
     def score_cells(self, grid: Grid) -> Grid:
-        """The scores, in whole vectors, that a feature map's cells earn."""
+        """The scores of a feature map's cells, padded in the same way."""
         rows, columns, dimensions = grid.values.shape
         scores = multiply(grid.values.reshape(-1, dimensions), self._weights[1])
         return grid._replace(values=scores.reshape(rows, columns, -1))
@@ -102,9 +104,9 @@ class Classifier:
 
 
 @kernel
-def _mix_similarity(
+def _score(
     features: NDArray,
-    network: _Network,
+    packed: _Packed,
     weights: NDArray,
     scaled: NDArray,
     similarity: NDArray,
@@ -114,15 +116,13 @@ def _mix_similarity(
         for row in range(min(GROUP, len(features) - first)):
             values, line = features[first + row], scaled[row]
             for at in range(len(line)):
-                line[at] = (values[at] - network.offsets[at]) * network.scales[at]
-        multiply_group(scaled, network.centers, similarity)
+                line[at] = (values[at] - packed.offsets[at]) * packed.scales[at]
+        multiply_group(scaled, packed.centers, similarity)
         for row in range(GROUP):
             square = np.float32(0)
             for value in scaled[row]:
                 square += value * value
             for at in range(0, similarity.shape[1], WIDTH):
-                distance = (
-                    lanes.load(similarity[row], at) + lanes.load(network.squares, at) + square
-                )
+                distance = lanes.load(similarity[row], at) + lanes.load(packed.squares, at) + square
                 lanes.store(similarity[row], at, 1 / (lanes.maximum(distance, 0) + 1))
         multiply_group(similarity, weights, out[first:])

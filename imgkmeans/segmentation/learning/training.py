@@ -50,26 +50,27 @@ PROTOTYPE_STEPS = 5  # of Lloyd's; the regression makes up for rough prototypes
 # The spread of the scaled features. More narrows each prototype's reach, so that borders between
 # classes can bend more sharply. Beyond a few classes, it grows with the root of their number.
 SPREAD, FEW_CLASSES = 0.45, 12
-MOST_RELEVANCE = 100  # times that of a feature which is alike in all classes
-PROTOTYPE_RIDGE = 5e-5  # more trusts the strokes' particulars less
-VECTOR_RIDGE = 6e-4
+MOST_RELEVANCE = 100  # the most that a feature weighs, against one that is alike in all classes
+# The penalties on the weights of prototypes and of a feature map. More follows the painted pixels
+# less closely, and generalises more smoothly.
+PROTOTYPE_RIDGE, VECTOR_RIDGE = 5e-5, 6e-4
 RESTARTS = 4  # of spherical k-means, which in many dimensions often ends in a poor optimum
-_LEAST_SCATTER_SHARE = 0.01  # of colour's variance, for classes of one flat colour each
-LEAST_VARIANCE = 0.02  # against colour's 1: a feature that hardly varied must not be magnified
+_LEAST_SCATTER_SHARE = 0.01  # of colour's variance; classes of one flat colour would have none
+LEAST_VARIANCE = 0.02  # where colour's is 1, so that a nearly constant feature is not magnified
+
+_Guided = tuple[TiledImage, Hints | None, FeatureMap | None]
 
 
 def guided_model(
     image: TiledImage, options: SegmenterOptions, model: Segmenter | None
 ) -> tuple[TiledImage, Segmenter]:
-    """The image, and a model that carries its hints and features: this one, or one fitted to it."""
+    """Attach an image's hints and features to a model: the one given, or one fitted to them."""
     features = options.settings.features if options.features is None else options.features
     if options.features is None and features == "own":
         raise OptionError("The model was fitted on features of your own; pass features again.")
     image, strokes, vectors = _read_guides(image, options.hints, features)
     if model is None:
-        trainer = _Trainer(options.settings)
-        trainer.add(image, strokes, vectors)
-        model = trainer.fit()
+        model = _fit([(image, strokes, vectors)], options.settings)
     elif vectors and model.classifier and model.classifier.vector_weights is not None:
         vectors.require(len(model.classifier.vector_weights))
     strokes = strokes and strokes.as_classes(model.count, model.colors)
@@ -81,15 +82,16 @@ def train(images: Iterable[ImageLike], options: SegmenterOptions) -> Segmenter:
     hints, features, reading = options.hints, options.features, options.reading
     pairs: Iterable[Any] = _paired(images, hints, hints is None, "hints")
     for_all = features is None or isinstance(features, str) or callable(features)
-    trainer = _Trainer(options.settings)
-    for (image, own_hints), own_features in _paired(pairs, features, for_all, "features"):
-        if hints is None or own_hints is not None:
-            trainer.add(*_read_guides(open_image(image, **reading), own_hints, own_features))
-    return trainer.fit()
+    guided = (
+        _read_guides(open_image(image, **reading), own_hints, own_features)
+        for (image, own_hints), own_features in _paired(pairs, features, for_all, "features")
+        if hints is None or own_hints is not None
+    )
+    return _fit(guided, options.settings)
 
 
 def _paired(images: Iterable[Any], given: Any, for_all: bool, name: str) -> Iterator[tuple]:
-    """Each image with what is given for it, or with the one thing that serves all."""
+    """Pair each image with its own item of `given`, or with all of `given` if that is `for_all`."""
     others, missing = repeat(given) if for_all else each_image(given), object()
     mismatch = InputError(f"The images and the {name} differ in number; give one for each image.")
     for image in images:
@@ -100,9 +102,7 @@ def _paired(images: Iterable[Any], given: Any, for_all: bool, name: str) -> Iter
         raise mismatch
 
 
-def _read_guides(
-    image: TiledImage, hints: Any, features: Any
-) -> tuple[TiledImage, Hints | None, FeatureMap | None]:
+def _read_guides(image: TiledImage, hints: Any, features: Any) -> _Guided:
     """Read an image's hints and work out its features, for which it must be in memory."""
     strokes = None if hints is None else read_hints(hints, image.layout)
     if features is None:
@@ -111,55 +111,42 @@ def _read_guides(
     return image, strokes, feature_map(features, image.template.source)
 
 
-class _Trainer:
-    """Takes images one at a time, and keeps a bounded sample of their pixels.
+def _fit(images: Iterable[_Guided], options: SegmentOptions) -> Segmenter:
+    """Sample the images one at a time, and fit a model to the samples.
 
-    The first image that it can use settles how bands are read and scaled.
+    The first image that has any pixels settles how bands are read and scaled.
     """
-
-    def __init__(self, options: SegmentOptions) -> None:
-        self.options = options
-        self._reader: Segmenter | None = None
-        self._by_brush: ByBrush = {}
-        self._brushes: set[Brush] = set()  # also those that lie only on left-out pixels
-        self._images = 0
-        self._dimensions: int | None = None
-
-    def add(self, image: TiledImage, hints: Hints | None, features: FeatureMap | None) -> None:
-        """Learn from an image's hinted pixels or, without hints, from all."""
-        self._brushes.update(hints.brushes if hints else ())
-        self._reader = first = self._reader or _reader_for(image, self.options)
-        if not first:
-            return
+    first, dimensions, used = None, 0, 0
+    examples: ByBrush = {}
+    brushes: set[Brush] = set()  # also those that lie only on left-out pixels
+    for image, hints, features in images:
+        brushes.update(hints.brushes if hints else ())
+        if not (first := first or _reader_for(image, options)):
+            continue
         if features:
-            self._dimensions = self._dimensions or features.dimensions
-            features.require(self._dimensions)
-        image, reader = read_by(first, image)
-        seed = image_seed(self.options.seed, self._images)
+            dimensions = dimensions or features.dimensions
+            features.require(dimensions)
+        tiles, reader = read_by(first, image)
+        seed, used = image_seed(options.seed, used), used + 1
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
-        by_brush = image.reduce(of_tile, merge_examples, pyramid.REACH)
-        gain = (first.white or 1) / (reader.white or 1)
-        for sample in by_brush.values():
-            sample.tables[0][:] *= gain  # into the units of the first image
-        self._by_brush = merge_examples(self._by_brush, by_brush)
-        self._images += 1
-        if len(self._by_brush) > 4 * MOST_BRUSHES:  # memory must not grow with the images
-            _check_classes(len(self._by_brush))
-
-    def fit(self) -> Segmenter:
-        """The model."""
-        if not self._reader or not self._by_brush:
-            raise InputError(
-                "There is no pixel to learn from; check that the hints are not empty, and that "
-                "pixels are not all masked out, transparent or nodata."
-            )
-        if NO_BRUSH in self._by_brush:
-            return _fit_to_features(self._reader, self._by_brush)
-        return _fit_to_hints(self._reader, self._by_brush, self._brushes)
+        found = tiles.reduce(of_tile, merge_examples, pyramid.REACH)
+        for sample in found.values():  # its values go into the units of the first image
+            sample.tables[0][:] *= (first.white or 1) / (reader.white or 1)
+        examples = merge_examples(examples, found)
+        if len(examples) > 4 * MOST_BRUSHES:  # fail early, before the samples fill the memory
+            _check_classes(len(examples))
+    if not first or not examples:
+        raise InputError(
+            "There is no pixel to learn from; check that the hints are not empty, and that "
+            "pixels are not all masked out, transparent or nodata."
+        )
+    if NO_BRUSH in examples:
+        return _fit_to_features(first, examples)
+    return _fit_to_hints(first, examples, brushes)
 
 
 def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
-    """A model without classes, which reads bands as suits this image, unless that has no pixels."""
+    """A model with no classes yet, only a scaling that suits an image; None if it has no pixels."""
     summary = summarize_image(image, options)
     if summary.is_empty:
         return None
@@ -236,7 +223,7 @@ def _prototypes(features: NDArray, classes: NDArray, weights: NDArray) -> Protot
 def _fit_to_features(reader: Segmenter, by_brush: ByBrush) -> Segmenter:
     """Cluster the vectors by cosine, and number the classes from dark to light."""
     (values, _, vectors), options = by_brush[NO_BRUSH].tables, reader.settings
-    # Centres that have no part along some axes ignore those in any vector that they score.
+    # Centres that are fitted without position also ignore it later, in any vector that they score.
     to_units = without_position if options.features == "semantic" else unit_vectors
     vectors = to_units(vectors)
     if not (usable := vectors.any(1)).any():

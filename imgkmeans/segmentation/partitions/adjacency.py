@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imgkmeans.features.planes import Planes
 from imgkmeans.runtime import inline, kernel
@@ -13,12 +14,12 @@ _BLOCK_PIXELS = 1 << 22
 class Borders(NamedTuple):
     """Where labels other than 0 meet, a row for each pair."""
 
-    pairs: np.ndarray  # int32 (n, 2), the lower label first
-    lengths: np.ndarray  # float64: how many pixel sides they share
-    strengths: np.ndarray  # float64: the colour steps across those sides, summed
+    pairs: NDArray  # int32 (n, 2), the lower label first
+    lengths: NDArray  # float64: how many pixel sides they share
+    strengths: NDArray  # float64: the colour steps across those sides, summed
 
 
-def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int = 0) -> Borders:
+def find_borders(labels: NDArray, count: int, planes: Planes, halvings: int = 0) -> Borders:
     """The borders of a flat map whose labels, from 1 to `count`, are each connected.
 
     `planes` is its image, halved `halvings` times.
@@ -26,16 +27,16 @@ def find_borders(labels: np.ndarray, count: int, planes: Planes, halvings: int =
     rows = labels.reshape(-1, labels.shape[-1])
     most = 3 * count  # a planar graph has no more edges
     borders = Borders(np.empty((most, 2), np.int32), np.zeros(most), np.zeros(most))
-    latest, earlier = np.full(count + 1, -1, np.int32), np.empty(most, np.int32)
-    colors = planes, planes.channels, halvings
+    # The borders of each label with higher ones form a linked list.
+    links = np.full(count + 1, -1, np.int32), np.empty(most, np.int32)
     found, step = 0, 1 + _BLOCK_PIXELS // labels.shape[-1]
     for first in range(0, len(rows), step):
         span = first, min(first + step, len(rows))
-        found = _trace(rows, *colors, *span, latest, earlier, borders, found)
+        found = _trace(rows, (planes, planes.channels, halvings), span, links, borders, found)
     return Borders(*(column[:found] for column in borders))
 
 
-def border_lengths(labels: np.ndarray, count: int) -> Any:
+def border_lengths(labels: NDArray, count: int) -> Any:
     """How many pixel sides any two labels from 1 to `count` share, as a symmetric sparse array."""
     from scipy.sparse import csr_array
 
@@ -53,20 +54,11 @@ def border_lengths(labels: np.ndarray, count: int) -> Any:
 
 @kernel
 def _trace(
-    labels: np.ndarray,
-    planes: Planes,
-    channels: int,
-    halvings: int,
-    first_row: int,
-    last_row: int,
-    latest: np.ndarray,
-    earlier: np.ndarray,
-    borders: Borders,
-    found: int,
+    labels: NDArray, image: tuple, span: tuple[int, int], links: tuple, borders: Borders, found: int
 ) -> int:
-    """Add the sides above and left of each pixel. A lower label's borders form a chain."""
-    width = labels.shape[1]
-    for y in range(first_row, last_row):
+    """Add the sides above and left of each pixel in a span of rows; return the borders so far."""
+    width, (latest, earlier) = labels.shape[1], links
+    for y in range(span[0], span[1]):
         for up, left in (0, 1), (1, 0):
             if y < up:
                 continue
@@ -85,32 +77,29 @@ def _trace(
                     borders.pairs[border, 0], borders.pairs[border, 1] = low, high
                     earlier[border], latest[low] = latest[low], border
                 borders.lengths[border] += 1
-                borders.strengths[border] += _step(
-                    planes, channels, halvings, y, x + left, up, left
-                )
+                borders.strengths[border] += _step(image, y, x + left, up, left)
     return found
 
 
 @inline
-def _step(
-    planes: Planes, channels: int, halvings: int, y: int, x: int, up: int, left: int
-) -> float:
-    """The colour difference across the side of the planes' grid nearest to a pixel's."""
+def _step(image: tuple[Planes, int, int], y: int, x: int, up: int, left: int) -> float:
+    """The colour difference across one side of a pixel, read at the nearest side in the planes."""
+    planes, channels, halvings = image
     _, height, width = planes.shape
     row = min((y + (up << halvings >> 1)) >> halvings, height - 1)
     column = min((x + (left << halvings >> 1)) >> halvings, width - 1)
     here, there = row * width + column, max(row - up, 0) * width + max(column - left, 0)
-    if not _both_valid(planes.valid, here, there):
+    if not (is_valid(planes.valid, here) and is_valid(planes.valid, there)):
         return 0.0
     total = np.float32(0)
     for plane in range(channels):
         values = planes.values[plane]
-        total += (
-            (np.float32(values[here]) - np.float32(values[there])) * planes.scales[plane]
-        ) ** 2
+        step = (np.float32(values[here]) - np.float32(values[there])) * planes.scales[plane]
+        total += step**2
     return np.sqrt(total)
 
 
 @inline
-def _both_valid(valid: np.ndarray | None, here: int, there: int) -> bool:
-    return True if valid is None else valid.flat[here] and valid.flat[there]
+def is_valid(valid: NDArray | None, at: int) -> bool:
+    """Whether the pixel at a flat position counts, by `Planes.valid`."""
+    return True if valid is None else valid.flat[at]

@@ -1,12 +1,14 @@
-"""Regions: superpixels merged on their adjacency graph, first those least likely to be kept apart.
+"""Regions: superpixels that are merged on their region adjacency graph.
 
-Each node has a histogram of colours and one of gradients, which stands for texture.
+A logistic regression gives the odds that people would draw each border, and the least likely
+borders go first. Each region has a histogram of colours, and one of gradients for its texture.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imgkmeans.core.points import from_columns
 from imgkmeans.core.search.nearest import nearest
@@ -16,16 +18,17 @@ from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.imaging.labels import label_histograms, label_sums, paint
 from imgkmeans.imaging.resizing import Halving
 from imgkmeans.imaging.sampling import spread_positions, spread_sample
-from imgkmeans.runtime import inline, kernel
+from imgkmeans.runtime import kernel
 from imgkmeans.segmentation.options import RegionOptions
-from imgkmeans.segmentation.partitions.adjacency import Borders, find_borders
+from imgkmeans.segmentation.partitions.adjacency import find_borders, is_valid
 from imgkmeans.segmentation.partitions.superpixels import grow_superpixels
 
-SUPERPIXELS = 600  # more find smaller objects, and know less of each
+SUPERPIXELS = 600  # more find smaller objects, but have fewer pixels for their histograms
 SUPERPIXELS_PER_REGION = 4  # at least
 SMALLEST_SUPERPIXEL = 16  # pixels, unless the count asks for less
-# The log-odds from which "auto" keeps a border. A line too many is easier to mend than one too
-# few, and without hue every line shows less. With a feature map, colour needs no such margin.
+# The log-odds from which "auto" keeps a border. They are below 0, because a user can remove a
+# border more easily than add one, and lower in grey, where borders are harder to see. With a
+# feature map, both are raised by the first.
 KEEP_IN_COLOR, KEEP_IN_GRAY = -0.25, -0.7
 
 # The log-odds that people put two regions apart: a logistic regression on `RegionGraph.cues`,
@@ -52,8 +55,8 @@ FEATURE_CUE_WEIGHTS = {
     "features times size": 0.96,
 }
 FEATURE_BIAS = -9.42
-FAINTEST_EDGE = 0.5  # percent of the range: below this, a fainter edge says nothing more
-ROUND_SHARE = 0.2  # of the regions, merged before the odds are renewed: time against accuracy
+FAINTEST_EDGE = 0.5  # percent of the range; it is added to an edge before the logarithm is taken
+ROUND_SHARE = 0.2  # of the regions are merged before the odds are renewed: more is faster
 
 # Colours and edges are read from a copy of the image that is halved, which averages grain out, and
 # texture from the copy before. The copy has about as many pixels whatever the image's resolution.
@@ -70,7 +73,7 @@ _VECTORS_AT_ONCE = 4096
 
 def find_regions(
     planes: Planes, options: RegionOptions, grid: Grid | None = None
-) -> tuple[np.ndarray, int]:
+) -> tuple[NDArray, int]:
     """Merge a flat image's superpixels; return int32 labels from 1, and how many.
 
     `grid` is its feature map.
@@ -93,28 +96,17 @@ def find_regions(
 class RegionGraph(NamedTuple):
     """Regions, a row each, and the borders between them. Every number is a sum, so merging adds."""
 
-    sizes: np.ndarray  # as shares of the image
-    colors: np.ndarray  # histograms
-    textures: np.ndarray  # histograms
-    vectors: np.ndarray  # of the feature map; no columns without one
-    pairs: np.ndarray  # (2, borders)
-    borders: np.ndarray  # (4, borders): length, and summed along it edge, colour and angle
+    sizes: NDArray  # as shares of the image
+    colors: NDArray  # histograms
+    textures: NDArray  # histograms
+    vectors: NDArray  # of the feature map; no columns without one
+    pairs: NDArray  # (2, borders)
+    # (4, borders): the length, and three sums along it: of the step in colour between pixels, and
+    # of the differences between the superpixels on its two sides in colours and in features.
+    borders: NDArray
 
-    @classmethod
-    def of_superpixels(
-        cls, colors: np.ndarray, textures: np.ndarray, vectors: np.ndarray, borders: Borders
-    ) -> Self:
-        """The graph of superpixels, from their histograms and borders; label 0 is dropped."""
-        colors, textures = colors[1:].astype(np.float32), textures[1:].astype(np.float32)
-        sizes = colors.sum(1) + 0.5  # a thin superpixel may hold no sample
-        pairs = borders.pairs.T.astype(np.intp) - 1
-        differences = borders.lengths * _squared_hellinger(colors, pairs)
-        angles = borders.lengths * _chords(vectors[1:], pairs)
-        sums = np.array([borders.lengths, borders.strengths, differences, angles])
-        return cls(sizes / sizes.sum(), colors, textures, vectors[1:], pairs, sums)
-
-    def cues(self) -> np.ndarray:
-        """The evidence on each border, a row for each weight."""
+    def cues(self) -> NDArray:
+        """The evidence on each border, with a row for each of `CUE_WEIGHTS`."""
         lengths, edges, differences, angles = self.borders
         sizes = self.sizes[self.pairs]
         outlines = np.bincount(self.pairs.ravel(), np.concatenate([lengths, lengths]))[self.pairs]
@@ -132,14 +124,14 @@ class RegionGraph(NamedTuple):
             cues += [chords, angles / lengths, chords * size]
         return np.array(cues)
 
-    def odds(self) -> np.ndarray:
+    def odds(self) -> NDArray:
         """For each border, the log-odds that people would draw it."""
         weights, bias = (
             (FEATURE_CUE_WEIGHTS, FEATURE_BIAS) if self.vectors.size else (CUE_WEIGHTS, BIAS)
         )
         return np.einsum("c,cb->b", list(weights.values()), self.cues()) + bias
 
-    def merge(self, odds: np.ndarray, most: int, below: float) -> tuple["RegionGraph", np.ndarray]:
+    def merge(self, odds: NDArray, most: int, below: float) -> tuple["RegionGraph", NDArray]:
         """Merge across up to `most` borders of lowest odds; also return regions' new numbers."""
         size = len(self.sizes)
         most = min(most, math.ceil(ROUND_SHARE * size), int(np.count_nonzero(odds < below)))
@@ -148,7 +140,7 @@ class RegionGraph(NamedTuple):
         _join(np.ascontiguousarray(chosen), self.sizes, np.zeros(size, bool), parents)
         return self._contracted(numbers, number_sets(parents, numbers)), numbers
 
-    def _contracted(self, numbers: np.ndarray, count: int) -> "RegionGraph":
+    def _contracted(self, numbers: NDArray, count: int) -> "RegionGraph":
         sizes = np.bincount(numbers, self.sizes).astype(np.float32)
         colors, textures, vectors = (
             label_sums(numbers, count, table).astype(np.float32) if table.size else table[:count]
@@ -164,10 +156,11 @@ class RegionGraph(NamedTuple):
         )
 
 
-def merge_regions(graph: RegionGraph, count: int, limit: float) -> np.ndarray:
+def merge_regions(graph: RegionGraph, count: int, limit: float) -> NDArray:
     """Merge down to a count, or until no odds are under a limit; return each superpixel's region.
 
-    If islands alone exceed the count, they count as one: specks must not use it all up.
+    If a mask leaves more islands than the count, each would end as a single region. Extra regions
+    are then allowed for all islands but one, so that specks do not use up the count.
     """
     regions = _merge(graph, count, limit)
     islands = 1 + int(regions.max())
@@ -176,7 +169,7 @@ def merge_regions(graph: RegionGraph, count: int, limit: float) -> np.ndarray:
     return regions
 
 
-def _merge(graph: RegionGraph, count: int, limit: float) -> np.ndarray:
+def _merge(graph: RegionGraph, count: int, limit: float) -> NDArray:
     regions = np.arange(len(graph.sizes))
     while graph.pairs.size and (surplus := len(graph.sizes) - count) > 0:
         odds = graph.odds()
@@ -187,13 +180,13 @@ def _merge(graph: RegionGraph, count: int, limit: float) -> np.ndarray:
     return regions
 
 
-def _squared_hellinger(histograms: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _squared_hellinger(histograms: NDArray, pairs: NDArray) -> NDArray:
     """The squared Hellinger distance of each pair of histograms: 0 if alike, 1 if disjoint."""
     roots = np.sqrt(histograms / np.maximum(histograms.sum(1, keepdims=True), 1))
     return np.maximum(1 - np.einsum("ij,ij->i", *roots.take(pairs, axis=0)), 0)
 
 
-def _chords(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _chords(vectors: NDArray, pairs: NDArray) -> NDArray:
     """The distance between the directions of each pair of vectors; 0 if either has none."""
     if not vectors.size:
         return np.zeros(pairs.shape[1])
@@ -204,8 +197,8 @@ def _chords(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _join(pairs: np.ndarray, sizes: np.ndarray, settled: np.ndarray, parents: np.ndarray) -> None:
-    """Join smaller regions to larger. One that has changed must wait, or it would bridge two."""
+def _join(pairs: NDArray, sizes: NDArray, settled: NDArray, parents: NDArray) -> None:
+    """Join each pair's smaller region to the larger, unless it has already merged in this round."""
     for pair in range(len(pairs)):
         small, large = pairs[pair, 0], pairs[pair, 1]
         if sizes[small] > sizes[large]:
@@ -216,7 +209,7 @@ def _join(pairs: np.ndarray, sizes: np.ndarray, settled: np.ndarray, parents: np
 
 
 def build_graph(
-    labels: np.ndarray, count: int, planes: Planes, grid: Grid | None = None
+    labels: NDArray, count: int, planes: Planes, grid: Grid | None = None
 ) -> RegionGraph:
     """The graph of a flat image's superpixels, with their histograms and their borders."""
     sharp, soft, halvings = planes, planes, 0
@@ -225,15 +218,20 @@ def build_graph(
         sharp, soft, halvings = soft, soft.halved(Halving.down(soft.shape, (0, 1, 1))), halvings + 1
     owners = labels[:: 1 << halvings, :: 1 << halvings].ravel()
     places = np.flatnonzero(owners)
-    return RegionGraph.of_superpixels(
-        _histograms(owners[places], count, _color_bins(soft, places)),
-        _histograms(owners[places], count, _gradient_bins(sharp, soft, places)),
-        _summed_vectors(labels, count, grid) if grid else np.empty((count + 1, 0), np.float32),
-        find_borders(labels, count, soft, halvings),
+    colors, textures = (
+        label_histograms(owners[places] - 1, count, bins, 1 + bins.max(initial=0)).astype("f4")
+        for bins in (_color_bins(soft, places), _gradient_bins(sharp, soft, places))
     )
+    vectors = _summed_vectors(labels, count, grid)[1:] if grid else np.empty((count, 0), "f4")
+    sizes = colors.sum(1) + 0.5  # a thin superpixel may hold no sample
+    pairs, lengths, edges = find_borders(labels, count, soft, halvings)
+    pairs = pairs.T.astype(np.intp) - 1
+    differences, angles = _squared_hellinger(colors, pairs), _chords(vectors, pairs)
+    borders = np.array([lengths, edges, lengths * differences, lengths * angles])
+    return RegionGraph(sizes / sizes.sum(), colors, textures, vectors, pairs, borders)
 
 
-def _summed_vectors(labels: np.ndarray, count: int, grid: Grid) -> np.ndarray:
+def _summed_vectors(labels: NDArray, count: int, grid: Grid) -> NDArray:
     """For each label, the sum of a feature map at a sample of its pixels."""
     places = spread_positions(labels.size, VECTORS_PER_SUPERPIXEL * count)
     sums = np.zeros((count + 1, grid.values.shape[2]), np.float32)
@@ -243,13 +241,8 @@ def _summed_vectors(labels: np.ndarray, count: int, grid: Grid) -> np.ndarray:
     return sums
 
 
-def _histograms(owners: np.ndarray, count: int, kinds: np.ndarray) -> np.ndarray:
-    bins = 1 + int(kinds.max(initial=0))
-    return label_histograms(owners, count + 1, kinds, bins)
-
-
-def _color_bins(planes: Planes, places: np.ndarray) -> np.ndarray:
-    """Each place's nearest among distinct colours at even ranks of brightness."""
+def _color_bins(planes: Planes, places: NDArray) -> NDArray:
+    """Each place's nearest colour in a palette, which is picked evenly from dark to light."""
     if not len(places):
         return places
     colors = planes.values.take(places, axis=1) * planes.scales[:, None]
@@ -261,34 +254,26 @@ def _color_bins(planes: Planes, places: np.ndarray) -> np.ndarray:
     return nearest(from_columns(colors), palette)[0]
 
 
-def _gradient_bins(sharp: Planes, soft: Planes, places: np.ndarray) -> np.ndarray:
+def _gradient_bins(sharp: Planes, soft: Planes, places: NDArray) -> NDArray:
     """Each place's bin of gradients: 0 if smooth, else by magnitude and direction."""
     kinds = np.empty(len(places), np.int32)
-    valid = None if sharp.valid is None else sharp.valid.reshape(-1)
-    image = sharp.values, sharp.channels, sharp.scales, valid, *sharp.shape[1:]
-    _bin_gradients(*image, places, soft.shape[2], 1 if soft is sharp else 2, kinds)
+    stride = 1 if soft is sharp else 2
+    _bin_gradients(sharp, sharp.channels, places, soft.shape[2], stride, kinds)
     return kinds
 
 
 @kernel
 def _bin_gradients(
-    values: np.ndarray,
-    channels: int,
-    scales: np.ndarray,
-    valid: np.ndarray | None,
-    height: int,
-    width: int,
-    places: np.ndarray,
-    places_width: int,
-    stride: int,
-    kinds: np.ndarray,
+    planes: Planes, channels: int, places: NDArray, places_width: int, stride: int, kinds: NDArray
 ) -> None:
-    """Go by the plane that is steepest at each place."""
+    """At each place, take the gradient of the plane that is steepest there."""
+    values, scales, (_, height, width), _ = planes
     for sample in range(len(places)):
         y, x = places[sample] // places_width * stride, places[sample] % places_width * stride
         at = y * width + x
-        right = _if_valid(valid, at, x < width - 1)
-        below = _if_valid(valid, at, width * (y < height - 1))
+        right, below = at + (x < width - 1), at + width * (y < height - 1)
+        right = right if is_valid(planes.valid, right) else at
+        below = below if is_valid(planes.valid, below) else at
         across = down = magnitude = np.float32(0)
         for plane in range(channels):
             here = np.float32(values[plane, at])
@@ -303,8 +288,3 @@ def _bin_gradients(
         cosine, sine = across * across - down * down, 2 * across * down
         direction = 2 * (cosine > sine) + (cosine > -sine)
         kinds[sample] = DIRECTIONS * grade - direction if grade else 0
-
-
-@inline
-def _if_valid(valid: np.ndarray | None, at: int, offset: int) -> int:
-    return at + offset if valid is None or valid[at + offset] else at

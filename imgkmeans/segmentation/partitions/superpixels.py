@@ -1,10 +1,11 @@
 """Superpixels: k-means in colour and position that moves only boundaries, from coarse to fine.
 
-The scheme is that of Yao, Boben, Fidler and Urtasun's ETPS (2015). Theirs tests each move for
-whether it cuts a superpixel in two. Here moves are free, so that they run in vectors and side by
-side, and what they cut off is merged away at the end, which also makes the count exact.
+The scheme is ETPS (Yao, Boben, Fidler and Urtasun, 2015). That tests each move for whether it cuts
+a superpixel in two. Here moves are not tested, so that many can be made at once. The fragments that
+they cut off are merged away at the end, which also makes the count exact.
 
-A block is a pixel of one level of the pyramid. A side is the width of a typical superpixel.
+In this module a *block* is a pixel of one level of the image pyramid, and a *side* is the width of
+a typical superpixel.
 """
 
 import math
@@ -13,6 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imgkmeans.features.planes import Planes
 from imgkmeans.imaging.components import find_components
@@ -22,79 +24,91 @@ from imgkmeans.imaging.window import Shape
 from imgkmeans.runtime import Fixed, Progress, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH
 
-# Costs are in units of the colour variance within superpixels, so no contrast is special.
-POSITION_WEIGHT = 0.25  # of lying a side from the centre: even sizes against adherence
-BORDER_WEIGHT = 0.2  # of a pixel's length of border: smooth outlines against fine detail
-COARSEST_BLOCKS = 2  # along a side, at least: fewer let borders travel further
-FIRST_ROUNDS = 4  # of k-means, on the coarsest level (the others get one): accuracy against time
+# Costs are in units of the colour variance within superpixels, so they suit any contrast.
+POSITION_WEIGHT = 0.25  # the cost of lying one side from the centre: more gives even sizes
+BORDER_WEIGHT = 0.2  # the cost of one pixel's length of border: more gives smooth outlines
+COARSEST_BLOCKS = 2  # the fewest blocks along a side: fewer let borders travel further
+FIRST_ROUNDS = 4  # of k-means on the coarsest level, where rounds are cheap; the others get one
+SAMPLES_PER_SIDE = 5  # blocks along a side from which a centre is estimated
+AXES = 3
 
 _MOST_ANISOTROPY = 1e6  # planes that far apart no longer affect each other
 _LEVELS_SHARE = 0.7  # of the time, for progress
-
-AXES = 3
-SAMPLES_PER_SIDE = 5  # blocks along a side from which a centre is estimated
-
-_BAND_PIXELS = 1 << 18
-_EACH_SIDE = 0x0001_0001_0001_0001  # repeats sixteen bits four times
+_STRIP_PIXELS = 1 << 18
+_FOUR_TIMES = 0x0001_0001_0001_0001  # multiplying by this repeats sixteen bits four times
 
 
 class _Level(NamedTuple):
     planes: Planes
-    extents: list[float]  # a block's sides, in the units of `_relative_steps`
+    extents: list[float]  # a block's size along each axis, in the units of `_relative_steps`
     step: Halving  # from the next finer level
 
 
-class Clusters(NamedTuple):
-    """The state of the clustering, with a row for each label and one for 0."""
+class Centers(NamedTuple):
+    """The superpixels' centres, with a row for each label and one for 0."""
 
-    places: np.ndarray  # centres, in sides along each axis
-    colors: np.ndarray  # means, times the planes' scales
-    sums: np.ndarray  # scratch space: positions, values and their number
-    variance: np.ndarray  # of colour within superpixels, as its only element
+    places: NDArray  # in sides along each axis
+    colors: NDArray  # means, times the planes' scales
+    sums: NDArray  # scratch space: positions, values and their number
+    variance: NDArray  # of colour within superpixels, as its only element
 
     @classmethod
-    def blank(cls, count: int, planes: int) -> "Clusters":
-        """Superpixels that have no centres yet. Label 0 is infinitely far from everything."""
+    def blank(cls, count: int, planes: int) -> "Centers":
+        """Room for the centres. Label 0 is infinitely far from everything."""
         places, colors = (np.zeros((count + 1, n), np.float32) for n in (AXES, planes))
         places[0, 0] = np.inf
         sums = np.empty((count + 1, AXES + planes + 1), np.int64)
         return cls(places, colors, sums, np.zeros(1, np.float32))
 
 
-class Costs(NamedTuple):
+class ShapeCosts(NamedTuple):
     """What position and border cost a block on one level, in units of the colour variance."""
 
-    steps: np.ndarray  # by axis: a block's length, in sides
+    steps: NDArray  # by axis: a block's length, in sides
     position: np.float32  # per squared side from the centre
-    border: np.ndarray  # by axis, per neighbour with another label
+    border: NDArray  # by axis, per neighbour with another label
 
 
-class LabelLevel:
-    """Labels on one level of the pyramid, with room around them for vector loads."""
+class Labeling(NamedTuple):
+    """The blocks of one level and their labels, as kernels take them."""
 
-    def __init__(self, planes: Planes) -> None:
-        self.planes, self._padded = planes, np.zeros(1 + planes.size + 2 * WIDTH, np.int32)
-        self.labels = self._padded[1 : 1 + planes.size].reshape(planes.shape)
+    values: NDArray  # these four are as in `Planes`
+    scales: NDArray
+    channels: int
+    shape: Shape
+    neighbors: int  # of a block: 4, or in a volume 6
+    padded: NDArray  # the flat labels from place 1 on, with room around them for vector loads
 
-    def refine(self, clusters: Clusters, costs: Costs, rounds: int) -> None:
-        """Update the centres and move the borders, some times over.
+    @classmethod
+    def blank(cls, planes: Planes) -> "Labeling":
+        """Every label is 0."""
+        neighbors = Fixed(6 if planes.shape[0] > 1 else 4)
+        padded = np.zeros(1 + planes.size + 2 * WIDTH, np.int32)
+        return cls(planes.values, planes.scales, planes.channels, planes.shape, neighbors, padded)
 
-        Bands of rows go side by side, then the seams between them, so none sees another change.
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        """A view of the labels in the level's shape."""
+        return self.padded[1 : -2 * WIDTH].reshape(self.shape)
+
+    def refine(self, centers: Centers, costs: ShapeCosts, rounds: int) -> None:
+        """Update the centres and move the borders, for some rounds.
+
+        Threads take strips of rows, and then the seams between those, so that no thread reads
+        labels that another is changing.
         """
-        planes, (depth, height, width) = self.planes, self.planes.shape
-        image = planes.values, planes.channels, planes.scales, planes.shape
-        state = *image, Fixed(6 if depth > 1 else 4), self._padded, clusters, costs
+        depth, height, width = self.shape
         rows, seam = depth * height, (height if depth > 1 else 1) + 2 * WIDTH // width
-        period = max(-(-rows // (1 + planes.size // _BAND_PIXELS)), 2 * seam)
+        period = max(-(-rows // (1 + rows * width // _STRIP_PIXELS)), 2 * seam)
         if period >= rows:
-            _refine(*state, 0, rounds, True, (0, rows))
+            _refine(self, centers, costs, (0, rounds), True, (0, rows))
             return
         seams = [(at, min(at + seam, rows)) for at in range(period, rows, period)]
-        bands = [(at + seam * (at > 0), min(at + period, rows)) for at in range(0, rows, period)]
+        strips = [(at + seam * (at > 0), min(at + period, rows)) for at in range(0, rows, period)]
         for turn in range(rounds):
-            step = partial(_refine, *state, turn, turn + 1)
+            step = partial(_refine, self, centers, costs, (turn, turn + 1))
             step(True, (0, 0))
-            map_tasks(partial(step, False), bands)
+            map_tasks(partial(step, False), strips)
             map_tasks(partial(step, False), seams)
 
 
@@ -104,7 +118,7 @@ def grow_superpixels(
     compactness: float = 1.0,
     spacing: Sequence[float] = (1.0, 1.0, 1.0),
     progress: Progress | None = None,
-) -> tuple[np.ndarray, int]:
+) -> tuple[NDArray, int]:
     """Cut the valid pixels into superpixels; return int32 labels from 1, and how many.
 
     There are exactly `count`, unless there are fewer valid pixels, or more islands of them, or the
@@ -112,9 +126,8 @@ def grow_superpixels(
     """
     pixels = planes.valid_size
     if not pixels or not any(planes.scales):
-        islands = find_components(
-            np.ones(planes.shape, bool) if planes.valid is None else planes.valid
-        )
+        valid = np.ones(planes.shape, bool) if planes.valid is None else planes.valid
+        islands = find_components(valid)
         return islands.paint(), len(islands.sizes) - 1
     count = min(count, pixels)
     steps = _relative_steps(planes.shape, spacing)
@@ -122,37 +135,41 @@ def grow_superpixels(
     pyramid = _build_pyramid(planes, sides, steps)
 
     level = pyramid.pop()
-    current = LabelLevel(level.planes)
-    seeds = _seed(current, round(count * planes.size / pixels), planes.shape, sides)
-    clusters = Clusters.blank(seeds, len(planes.values))
-    current.refine(clusters, _costs(level.extents, length, compactness), FIRST_ROUNDS)
+    current = Labeling.blank(level.planes)
+    wanted = round(count * planes.size / pixels)  # some will fall on pixels that are left out
+    seeds = _seed(current.labels, level.planes.valid, wanted, np.divide(planes.shape, sides))
+    centers = Centers.blank(seeds, len(planes.values))
+    current.refine(centers, _costs(level.extents, length, compactness), FIRST_ROUNDS)
     while pyramid:
         coarse, step, level = current.labels, level.step, pyramid.pop()
-        current = LabelLevel(level.planes)
+        current = Labeling.blank(level.planes)
         double_labels(coarse, step, level.planes.valid, current.labels)
         del coarse  # to keep the peak of memory low
-        current.refine(clusters, _costs(level.extents, length, compactness), 1)
+        current.refine(centers, _costs(level.extents, length, compactness), 1)
         if progress:
             progress(_LEVELS_SHARE * level.planes.size / planes.size)
-    return current.labels, _make_connected(current.labels, clusters.colors, count)
+    return current.labels, _make_connected(current.labels, centers.colors, count)
 
 
-def _costs(extents: list[float], length: float, compactness: float) -> Costs:
+def _costs(extents: list[float], length: float, compactness: float) -> ShapeCosts:
     steps = [extent / length for extent in extents]
     border = [extent and compactness * BORDER_WEIGHT / extent for extent in extents]
     position = np.float32(compactness * POSITION_WEIGHT)
-    return Costs(np.array(steps, np.float32), position, np.array(border, np.float32))
+    return ShapeCosts(np.array(steps, np.float32), position, np.array(border, np.float32))
 
 
 def _relative_steps(shape: Shape, spacing: Sequence[float]) -> list[float]:
-    """The pixels' sides in units of their shortest; 0 along an axis of length 1."""
+    """A pixel's size along each axis, in units of the shortest; 0 along an axis of length 1."""
     axes = list(zip(shape, spacing, strict=True))
     shortest = min(step for n, step in axes if n > 1)
     return [min(step / shortest, _MOST_ANISOTROPY) * (n > 1) for n, step in axes]
 
 
 def _typical_size(shape: Shape, volume: float, steps: list[float]) -> tuple[float, list[float]]:
-    """The length of a cube that holds `volume` pixels of the image, and its sides in pixels."""
+    """The length of a cube that holds `volume` pixels of the image, and its sides in pixels.
+
+    A side cannot be under one pixel or longer than the image, so the length is found by bisection.
+    """
     axes = list(zip(shape, steps, strict=True))
     low, high = 1.0, max(n * step for n, step in axes)
     while True:
@@ -175,19 +192,21 @@ def _build_pyramid(planes: Planes, sides: list[float], steps: list[float]) -> li
     return levels
 
 
-def _seed(current: LabelLevel, count: int, shape: Shape, sides: list[float]) -> int:
-    """Seed equal superpixels in rows, like bricks, cut to the valid blocks; return how many."""
-    layers = min(count, round(shape[0] / sides[0]))
-    _number_seeds(current.labels, count, layers, min(count // layers, round(shape[1] / sides[1])))
-    if current.planes.valid is None:
+def _seed(labels: NDArray, valid: NDArray | None, count: int, along: NDArray) -> int:
+    """Seed equal superpixels in rows, like bricks, cut to the valid blocks; return how many.
+
+    `along` is how many of them would fit along each axis.
+    """
+    layers = min(count, round(along[0]))
+    _number_seeds(labels, count, layers, min(count // layers, round(along[1])))
+    if valid is None:
         return count
-    current.labels *= current.planes.valid
-    components = find_components(current.labels)
-    components.paint(out=current.labels)
+    components = find_components(labels * valid)
+    components.paint(out=labels)
     return len(components.sizes) - 1
 
 
-def _make_connected(labels: np.ndarray, colors: np.ndarray, count: int) -> int:
+def _make_connected(labels: NDArray, colors: NDArray, count: int) -> int:
     """Renumber the labels' connected components in place, merging or halving to reach a count."""
     components = find_components(labels)
     while (missing := count + 1 - len(components.sizes)) > 0:
@@ -198,7 +217,8 @@ def _make_connected(labels: np.ndarray, colors: np.ndarray, count: int) -> int:
         colors = np.tile(colors[components.values], (2, 1))
         components = find_components(labels)
     absorbed = merge_small_components(components, colors, keep=count)
-    if absorbed.left > count:  # islands alone exceed the count: keep to the size that it implies
+    if absorbed.left > count:
+        # The mask has more islands than that. Aim at the size that the count implies instead.
         half = math.ceil(components.sizes[1:].sum() / count / 2)
         absorbed = merge_small_components(components, colors, min_size=half)
     components.paint(absorbed.numbers, out=labels)
@@ -206,7 +226,7 @@ def _make_connected(labels: np.ndarray, colors: np.ndarray, count: int) -> int:
 
 
 @kernel
-def _number_seeds(labels: np.ndarray, count: int, layers: int, rows: int) -> None:
+def _number_seeds(labels: NDArray, count: int, layers: int, rows: int) -> None:
     depth, height, width = labels.shape
     for z in range(depth):
         for y in range(height):
@@ -218,7 +238,7 @@ def _number_seeds(labels: np.ndarray, count: int, layers: int, rows: int) -> Non
 
 
 @kernel
-def _split(labels: np.ndarray, to_move: np.ndarray) -> None:
+def _split(labels: NDArray, to_move: NDArray) -> None:
     """Give the first `to_move` pixels of each label a new one."""
     for at in range(len(labels)):
         if to_move[labels[at]] > 0:
@@ -228,43 +248,26 @@ def _split(labels: np.ndarray, to_move: np.ndarray) -> None:
 
 @kernel
 def _refine(
-    values: np.ndarray,
-    channels: int,
-    scales: np.ndarray,
-    shape: Shape,
-    sides: int,
-    padded: np.ndarray,
-    clusters: Clusters,
-    costs: Costs,
-    first_turn: int,
-    stop_turn: int,
+    level: Labeling,
+    centers: Centers,
+    costs: ShapeCosts,
+    turns: tuple[int, int],
     update: bool,
     rows: tuple[int, int],
 ) -> None:
     """On each turn, update all centres if asked, and refine some rows: downward, then upward."""
-    for turn in range(first_turn, stop_turn):
+    for turn in range(turns[0], turns[1]):
         if update:
-            squares = _sum_clusters(
-                values, channels, scales, shape, padded, costs.steps, clusters.sums
-            )
-            _update_centers(squares, scales, costs.steps, clusters)
+            squares = _sum_clusters(level, costs.steps, centers.sums)
+            _update_centers(squares, level.scales, costs.steps, centers)
         for done in range(rows[1] - rows[0]):
-            row = rows[1] - 1 - done if turn % 2 else rows[0] + done
-            _refine_row(values, channels, scales, shape, sides, padded, clusters, costs, row)
+            _refine_row(level, centers, costs, rows[1] - 1 - done if turn % 2 else rows[0] + done)
 
 
 @inline
-def _sum_clusters(
-    values: np.ndarray,
-    channels: int,
-    scales: np.ndarray,
-    shape: Shape,
-    padded: np.ndarray,
-    steps: np.ndarray,
-    sums: np.ndarray,
-) -> float:
+def _sum_clusters(level: Labeling, steps: NDArray, sums: NDArray) -> float:
     """Sum a regular sample of blocks by label; return the sum of all their squared colours."""
-    depth, height, width = shape
+    values, scales, channels, (depth, height, width), _, padded = level
     skip_z, skip_y, skip_x = _skip(steps[0], depth), _skip(steps[1], height), _skip(steps[2], width)
     sums[:] = 0
     squares = 0.0
@@ -294,46 +297,34 @@ def _skip(step: float, length: int) -> int:
 
 
 @inline
-def _update_centers(
-    squares: float, scales: np.ndarray, steps: np.ndarray, clusters: Clusters
-) -> None:
+def _update_centers(squares: float, scales: NDArray, steps: NDArray, centers: Centers) -> None:
     """Turn sums into centres. A superpixel that the sample missed keeps its old one."""
     total = 0
-    for cluster in range(1, len(clusters.sums)):
-        count = clusters.sums[cluster, -1]
+    for cluster in range(1, len(centers.sums)):
+        count = centers.sums[cluster, -1]
         if count == 0:
             continue
         total, share = total + count, 1 / count
         for axis in range(AXES):
-            middle = clusters.sums[cluster, axis] * share + 0.5
-            clusters.places[cluster, axis] = middle * steps[axis]
+            middle = centers.sums[cluster, axis] * share + 0.5
+            centers.places[cluster, axis] = middle * steps[axis]
         for plane in range(len(scales)):
-            mean = clusters.sums[cluster, AXES + plane] * share * scales[plane]
-            clusters.colors[cluster, plane] = mean
+            mean = centers.sums[cluster, AXES + plane] * share * scales[plane]
+            centers.colors[cluster, plane] = mean
             squares -= count * mean * mean
     variance = max(squares, 0.0) / max(total, 1)
     for scale in scales:
-        variance += scale * scale  # one level: position must count in a flawless image too
-    clusters.variance[0] = variance
+        variance += scale * scale  # one grey level, so that position counts in a noiseless image
+    centers.variance[0] = variance
 
 
 @inline
-def _refine_row(
-    values: np.ndarray,
-    channels: int,
-    scales: np.ndarray,
-    shape: Shape,
-    sides: int,
-    padded: np.ndarray,
-    clusters: Clusters,
-    costs: Costs,
-    row: int,
-) -> None:
+def _refine_row(level: Labeling, centers: Centers, costs: ShapeCosts, row: int) -> None:
     """Give each block the cheapest of its neighbours' labels.
 
     Sixteen go at once: each label that occurs around them is tried on all of them.
     """
-    depth, height, width = shape
+    values, scales, channels, (depth, height, width), neighbors, padded = level
     z, y = row // height, row % height
     up, down = -width * (y > 0), width * (y < height - 1)  # at an edge, a block neighbours itself
     front, back = -height * width * (z > 0), height * width * (z < depth - 1)
@@ -356,8 +347,8 @@ def _refine_row(
             lanes.load(padded, at + back),
         )
         on_border = around[0] != own
-        for side in range(1, sides):
-            on_border |= around[side] != own
+        for which in range(1, neighbors):
+            on_border |= around[which] != own
         on_border &= (own != 0) & (columns < width)
         if not lanes.bits(on_border):
             continue
@@ -365,30 +356,32 @@ def _refine_row(
         place_x = (lanes.convert(columns, np.float32) + 0.5) * costs.steps[2]
         least = lanes.splat(np.float32(np.inf))
         # A bit for each neighbour whose label is untried: within the plane, and across it.
-        untried = lanes.bits(on_border) * _EACH_SIDE
-        untried_across = untried & 0xFFFFFFFF if sides > 4 else 0
+        untried = lanes.bits(on_border) * _FOUR_TIMES
+        untried_across = untried & 0xFFFFFFFF if neighbors > 4 else 0
         while untried or untried_across:
             bit = lanes.lowest_bit(untried) if untried else 64 + lanes.lowest_bit(untried_across)
             label = padded[np.uint64(at + _pick(offsets, bit >> 4) + (bit & 15))]
             cluster = np.uint32(label)
-            dz, dy = place_z - clusters.places[cluster, 0], place_y - clusters.places[cluster, 1]
-            dx = place_x - clusters.places[cluster, 2]
+            dz, dy = place_z - centers.places[cluster, 0], place_y - centers.places[cluster, 1]
+            dx = place_x - centers.places[cluster, 2]
             shape_cost = (dx * dx + (dy * dy + dz * dz)) * costs.position
             touches = around[0] == label
-            untried &= untried - 1  # at the image's edge, no block matches what was read
-            for side in range(sides):
-                same = around[side] == label
-                shape_cost = lanes.where(same, shape_cost - costs.border[2 - side // 2], shape_cost)
+            untried &= untried - 1  # needed at the image's edge, where nothing matches
+            for which in range(neighbors):
+                same = around[which] == label
+                shape_cost = lanes.where(
+                    same, shape_cost - costs.border[2 - which // 2], shape_cost
+                )
                 touches |= same
-                if side < 4:
-                    untried &= ~(lanes.bits(same) << WIDTH * side)
+                if which < 4:
+                    untried &= ~(lanes.bits(same) << WIDTH * which)
                 else:
-                    untried_across &= ~(lanes.bits(same) << WIDTH * (side - 4))
-            cost = shape_cost * clusters.variance[0]
+                    untried_across &= ~(lanes.bits(same) << WIDTH * (which - 4))
+            cost = shape_cost * centers.variance[0]
             for plane in range(channels):
                 stored = lanes.load(values, plane * values.shape[1] + pixel)
                 color = lanes.convert(stored, np.float32) * scales[plane]
-                difference = color - clusters.colors[cluster, plane]
+                difference = color - centers.colors[cluster, plane]
                 cost += difference * difference
             wins = on_border & touches & (cost < least)
             least, own = lanes.where(wins, cost, least), lanes.where(wins, label, own)

@@ -4,9 +4,9 @@ import pytest
 from imgkmeans.features.planes import to_planes
 from imgkmeans.io.reading import load
 from imgkmeans.runtime.lanes import WIDTH
-from imgkmeans.segmentation.partitions.superpixels import Clusters, Costs, LabelLevel
+from imgkmeans.segmentation.partitions.superpixels import Centers, Labeling, ShapeCosts
 
-COSTS = Costs(np.float32([0.3, 0.25, 0.2]), np.float32(0.5), np.float32([0.1, 0.2, 0.3]))
+COSTS = ShapeCosts(np.float32([0.3, 0.25, 0.2]), np.float32(0.5), np.float32([0.1, 0.2, 0.3]))
 
 
 def naive_round(labels, colors):
@@ -38,8 +38,8 @@ def naive_round(labels, colors):
 def test_a_round_is_the_naive_one(shape):
     random = np.random.default_rng(0)
     planes = to_planes(load(random.integers(0, 256, (*shape, 3), np.uint8)))
-    level = LabelLevel(planes)
+    level = Labeling.blank(planes)
     level.labels[:] = expected = random.integers(1, 6, shape)
-    level.refine(Clusters.blank(5, 3), COSTS, rounds=1)
+    level.refine(Centers.blank(5, 3), COSTS, rounds=1)
     naive_round(expected, (planes.values[:, : planes.size].T * planes.scales).reshape(*shape, 3))
     np.testing.assert_array_equal(level.labels, expected)

@@ -92,7 +92,7 @@ def test_whitening_inverts_the_covariance_within_classes(dimensions):
         "f4"
     )
     points = from_rows(rows, random.uniform(1, 5, 300))
-    clusters = rare_classes.Clusters.of(points, Rule(rows[:2]))
+    clusters = rare_classes.Assignment.of(points, Rule(rows[:2]))
     system, chosen = np.zeros((dimensions, 2 * dimensions)), np.arange(300)
     rare_classes._invert_covariance(
         points, points.dimensions, clusters, clusters.is_large, chosen, np.inf, system

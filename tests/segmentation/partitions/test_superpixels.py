@@ -169,7 +169,7 @@ def test_cells_are_cubes_in_the_spacing_s_units(spacing, sides):
 
 @pytest.mark.parametrize("shape", [(200, 300, 3), (10, 60, 100, 3), (20000, 3, 3)])
 def test_threads_do_not_change_the_result(shape, photo, monkeypatch):
-    monkeypatch.setattr(superpixels, "_BAND_PIXELS", 500)
+    monkeypatch.setattr(superpixels, "_STRIP_PIXELS", 500)
     results = []
     for threads in "1", "5":
         monkeypatch.setenv("IMGKMEANS_THREADS", threads)
