@@ -46,7 +46,9 @@ class PixelSample(NamedTuple):
 
     def thinned(self, capacity: int) -> "PixelSample":
         """Halve the limit until no more than `capacity` pixels are left."""
-        limit = _lower_limit(self.priorities, self.limit, capacity)
+        limit = self.limit
+        while limit > 1 and np.count_nonzero(self.priorities < limit) > capacity:
+            limit //= 2
         return self.take(np.flatnonzero(self.priorities < limit))._replace(limit=limit)
 
     def merged(self, other: "PixelSample", capacity: int) -> "PixelSample":
@@ -129,13 +131,6 @@ def sample_by_priority(
 def image_seed(seed: int, image: int) -> int:
     """The seed for one of several images, so that each is sampled at other places."""
     return (seed + (image << 32)) % (1 << 63)
-
-
-def _lower_limit(priorities: NDArray, limit: int, capacity: int) -> int:
-    """Halve the limit until no more than `capacity` priorities lie below it."""
-    while limit > 1 and np.count_nonzero(priorities < limit) > capacity:
-        limit //= 2
-    return limit
 
 
 @inline

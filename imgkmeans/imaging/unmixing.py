@@ -94,7 +94,7 @@ class Unmixed(NamedTuple):
         return without_specks(labels, self.colors, round(size), strength)
 
     def on_mixed(self, function: Callable[[NDArray[np.intp]], None]) -> None:
-        """Call a function on blocks of `mixed`, side by side."""
+        """Call a function on blocks of `mixed`, in parallel."""
         map_blocks(lambda block: function(self.mixed[block]), len(self.mixed), _BLOCK_PIXELS)
 
 

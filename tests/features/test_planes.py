@@ -3,7 +3,7 @@ import pytest
 
 from imgkmeans.features.brightness import to_brightness
 from imgkmeans.features.planes import to_planes
-from imgkmeans.io.ranges import RANGE_SAMPLE, exact_range, value_range
+from imgkmeans.io.ranges import RANGE_SAMPLE, value_range
 from imgkmeans.io.reading import load
 
 
@@ -26,14 +26,3 @@ def test_colour_is_seen_in_any_column(columns):
 
 def test_bright_columns_are_not_clipped_as_hot_pixels(columns):
     assert to_brightness(columns).planes[0, 0, 0] == pytest.approx(100 / 12_835, rel=0.01)
-
-
-@pytest.mark.parametrize("step", [1, 4])
-@pytest.mark.parametrize("share", [0, 0.02, 1])
-def test_the_exact_range_is_that_of_the_visible_lattice(step, share):
-    random = np.random.default_rng(0)
-    pixels, visible = random.normal(size=(2, 9, 70, 4)), random.random((2, 9, 70)) < share
-    seen = pixels[:, ::step, ::step, :3][visible[:, ::step, ::step]]
-    expected = seen.min(0, initial=np.inf), seen.max(0, initial=-np.inf)
-    found = exact_range(pixels, 3, visible if share < 1 else None, step)
-    np.testing.assert_array_equal(found, expected)
