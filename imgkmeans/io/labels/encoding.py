@@ -13,6 +13,8 @@ from imgkmeans.io.encoding import check_shape
 from imgkmeans.io.formats import MEMBERSHIP_FORMATS, check_format, module_for, refusal
 from imgkmeans.io.metadata import NO_METADATA, Metadata
 
+# The first labels' colours are Okabe and Ito's, which colour-blind readers can tell apart.
+_FIRST_COLORS = "000000 0072b2 e69f00 009e73 cc79a7 56b4e9 d55e00 f0e442"
 # In turns of the colour wheel. Stepping by it keeps the hues of consecutive labels far apart.
 _GOLDEN_ANGLE = 0.381966
 
@@ -90,7 +92,8 @@ def label_colors(count: int) -> NDArray[np.uint8]:
     brightness = np.array([0.95, 0.7])[steps // 8 % 2]
     pure = np.clip(np.abs((6 * hue + [0, 4, 2]) % 6 - 3) - 1, 0, 1)
     colors = np.rint(255 * brightness * (1 - saturation * (1 - pure))).astype(np.uint8)
-    colors[0] = 0
+    first = np.frombuffer(bytes.fromhex(_FIRST_COLORS), np.uint8).reshape(-1, 3)
+    colors[: len(first)] = first[: len(colors)]
     return colors
 
 
