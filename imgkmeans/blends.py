@@ -5,8 +5,6 @@ lies on the line between them, and its place on that line says how much of it ei
 Sharpening and JPEG swing it a little past the ends. A colour may have any number of channels.
 """
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,8 +13,6 @@ from imgkmeans.runtime import inline, kernel
 # How far blends may lie from their line, as shares of its length: to the side, because colour
 # spaces bend the line, and beyond its ends.
 _BEND, OVERSHOOT = 0.15, 0.2
-
-_doubles = partial(np.ascontiguousarray, dtype=float)
 
 
 @inline
@@ -32,31 +28,14 @@ def project(
     return share, max(squared - share * (2 * along - share * span), 0.0)
 
 
-def nearest_blends(
-    colors: NDArray, start: NDArray, end: NDArray, least: float, most: float
-) -> NDArray:
-    """The nearest blend to each of (n, channels) colours, with `least` to `most` of `end`."""
-    shares = np.empty((len(colors), 1))
-    colors, start, end = map(_doubles, (colors, start, end))
-    _project_all(colors, start, end, float(least), float(most), shares)
-    return start + shares * (end - start)
-
-
 def blended(
     colors: NDArray, flat: NDArray, radius: float, bend: float = _BEND
 ) -> NDArray[np.bool_]:
     """Which colours are within a radius of a flat one, or near the line between two."""
     found = np.zeros(len(colors), bool)
-    _mark_blended(_doubles(colors), _doubles(flat), float(radius), float(bend), found)
+    colors, flat = np.ascontiguousarray(colors, float), np.ascontiguousarray(flat, float)
+    _mark_blended(colors, flat, float(radius), float(bend), found)
     return found
-
-
-@kernel
-def _project_all(
-    colors: NDArray, start: NDArray, end: NDArray, least: float, most: float, shares: NDArray
-) -> None:
-    for row in range(len(colors)):
-        shares[row, 0] = project(colors[row], start, end, least, most)[0]
 
 
 @kernel

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from imgkmeans.blends import blended, nearest_blends
+from imgkmeans.blends import blended, project
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])
 def test_the_nearest_blend_is_that_of_a_search(channels):
     start, end, *colors = np.random.default_rng(channels).random((40, channels))
-    line = start + np.linspace(0.25, 1, 2001)[:, None] * (end - start)
-    naive = [line[np.square(line - color).sum(1).argmin()] for color in colors]
-    assert nearest_blends(np.array(colors), start, end, 0.25, 1) == pytest.approx(
-        np.array(naive), abs=1e-3
-    )
+    shares = np.linspace(0.25, 1, 2001)
+    for color in colors:
+        squared = np.square(start + shares[:, None] * (end - start) - color).sum(1)
+        naive = shares[squared.argmin()], squared.min()
+        assert project.function(color, start, end, 0.25, 1) == pytest.approx(naive, abs=1e-3)
 
 
 def test_blends_may_bend_and_overshoot_a_little():
