@@ -20,13 +20,15 @@ from imgkmeans.segmentation.clustering.rare_classes import (
     with_small_objects,
 )
 from imgkmeans.segmentation.clustering.scaling import ScaledSample, scaled_features
-from imgkmeans.segmentation.clustering.summary import Summary
+from imgkmeans.segmentation.clustering.summary import SAMPLES_PER_CLASS, Summary
 from imgkmeans.segmentation.options import SegmentOptions
 from imgkmeans.segmentation.segmenter import Segmenter
 
 # When Lloyd's algorithm stops on the sample, whose variance is 1. Going on moves few pixels.
 MOST_STEPS, TOLERANCE = 41, 1e-4
 RELAXATION = 1.5  # each step overshoots the means by half, which converges sooner
+# A small image is sampled densely, to find small objects. K-means needs only part of that sample.
+_LEAST_CLUSTERED, _PIXELS_PER_CLUSTERED = 3000, 16
 LEAST_SCATTER = 1e-6
 # Smoothing leaves two classes apart if their squared distance is this many times the scatter. The
 # scatter is capped so that this holds for the class of a small object.
@@ -99,7 +101,7 @@ def _cluster(
         from imgkmeans.core import fitting
 
         return fitting.fit(points, classes, method, options.seed, progress)[:2]
-    start, ordered = split(points, min(classes, points.size))
+    start, ordered = _split_enough(points, min(classes, points.size))
     if not is_color and encoding.bands > 1:
         from imgkmeans.core.seeding.methods import cheapest
 
@@ -120,6 +122,17 @@ def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
     start = np.tile(points.rows().mean(0, float), (len(method.init), 1))
     start[:, : encoding.bands] = encoding.coloring.encode(method.init).T
     return method._replace(init=start)
+
+
+def _split_enough(points: Points, classes: int) -> tuple[NDArray, Points]:
+    """`split` as many of the points as k-means needs; all, if a part has too few distinct ones."""
+    pixels = int(points.weights.sum())
+    enough = max(_LEAST_CLUSTERED, pixels // _PIXELS_PER_CLUSTERED, SAMPLES_PER_CLASS * classes)
+    if points.size > 1.5 * enough:  # picking them would cost more than a smaller saving
+        start, ordered = split(points.take(spread_positions(points.size, enough)), classes)
+        if len(start) == classes:
+            return start, ordered
+    return split(points, classes)
 
 
 def _dark_to_light(clusters: Assignment, features: ScaledSample) -> tuple[NDArray, NDArray]:

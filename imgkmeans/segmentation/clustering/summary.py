@@ -27,10 +27,10 @@ from imgkmeans.segmentation.bands import (
 from imgkmeans.segmentation.clustering.strata import Strata
 from imgkmeans.segmentation.options import SegmentOptions
 
-# A sample's capacity; a larger one finds rarer classes and takes longer to fit. It is a tenth of
-# the pixels between the first two sizes, and 1 in 128 between the last two.
-LEAST_SAMPLE, USUAL_SAMPLE, MOST_SAMPLE = 4096, 16_000, 128_000
-PIXELS_PER_SAMPLE = 10, 128
+# A sample's capacity; a larger one finds smaller objects and takes longer. It is one pixel in 128,
+# between these two sizes.
+USUAL_SAMPLE, MOST_SAMPLE = 16_000, 128_000
+PIXELS_PER_SAMPLE = 128
 SAMPLES_PER_CLASS = 32  # at least
 _WELL_SAMPLED = 16 * USUAL_SAMPLE  # pixels; up to here a sample is about as dense as the strata
 TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_BLOCK
@@ -140,10 +140,8 @@ def merge(first: Summary, second: Summary) -> Summary:
 
 
 def _capacity(pixels: int, options: SegmentOptions) -> int:
-    if_small = min(pixels // PIXELS_PER_SAMPLE[0], USUAL_SAMPLE)
-    if_large = min(pixels // PIXELS_PER_SAMPLE[1], MOST_SAMPLE)
     for_classes = 0 if options.classes == "auto" else SAMPLES_PER_CLASS * options.classes
-    return max(LEAST_SAMPLE, if_small, if_large, for_classes)
+    return max(USUAL_SAMPLE, min(pixels // PIXELS_PER_SAMPLE, MOST_SAMPLE), for_classes)
 
 
 def _read(

@@ -168,3 +168,17 @@ def test_noise_is_judged_in_every_column():
     image[:, 1::8] = image[:, ::8]  # a stride of 8 would see only these pairs, and no noise
     luma, *chroma = ik.fit_segmenter(image, 2).encoding.coloring.weights
     assert max(chroma) < luma
+
+
+def test_a_small_image_keeps_its_rarest_colour_and_its_small_objects():
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        flat = np.zeros((100, 100, 3), np.uint8)
+        flat[:50], flat[*random.integers(100, size=2)] = 200, (0, 0, 40)
+        assert ik.segment(flat, 3, smooth=0).count == 3
+
+        noisy = random.normal((120, 130, 110), 4, (224, 224, 3)).astype(np.uint8)
+        top, left = random.integers(200, size=2)
+        noisy[top : top + 8, left : left + 8] = 230, 30, 30
+        labels = ik.segment(noisy, 2).labels
+        assert np.count_nonzero(labels == labels[top + 4, left + 4]) < 100
