@@ -7,7 +7,7 @@ PREBUILT := imgkmeans/runtime/prebuilt
 IMAGES ?= examples/images
 WINDOWS_TESTS ?= tests/runtime tests/batch tests/io tests/cli
 
-.PHONY: demo test test-shipped test-compile test-torch test-windows test-arm lint benchmark wheel clean
+.PHONY: demo test test-shipped test-compile test-torch test-pipelines test-windows test-arm lint benchmark wheel clean
 
 demo: $(VENV)/installed
 	$(BIN)/imgkmeans quantize examples/images/coffee.png --colors 16 -o build/demo/ --force
@@ -27,6 +27,13 @@ test-compile: $(VENV)/installed-dev
 test-torch: $(VENV)/installed-dev
 	$(BIN)/python -m pip install -q torch==2.13.0 transformers
 	$(BIN)/pytest -q tests/test_transforms.py tests/test_torch.py tests/features/test_learned.py
+
+# In an environment of its own, since conda-forge has torchvision without gigabytes of CUDA.
+test-pipelines:
+	micromamba create -q -y -p "$(CURDIR)/build/vision" -c conda-forge python=3.11 pip 'torchvision=*=cpu*'
+	build/vision/bin/python -m pip install -q -e . albumentations hypothesis pytest
+	build/vision/bin/python -c "import torchvision.transforms.v2"
+	build/vision/bin/python -m pytest -q tests/test_pipelines.py
 
 # Under Wine. WINDOWS_TESTS=tests runs the whole suite. A Dask cluster cannot start there: it waits
 # for the coarse ticks of Windows's clock.
