@@ -141,3 +141,84 @@ def micrograph(*, radius=9, noise=0.03, side=300):
         0, noise, glow.shape
     )
     return (2000 * signal).clip(0, 4095).astype(np.uint16), glow > 0, len(spots) ** 2
+
+
+def notes():
+    """Return a colour photo of a yellowed page, in blue ink with one line in red."""
+    scan, ink = page(scale=2)
+    rows = np.arange(len(ink))[:, None, None]
+    pen = np.where((rows > 465) & (rows < 535), (5.0, 1.0, 1.0), (0.8, 1.2, 3.6))
+    cover = ndimage.gaussian_filter(np.float32(ink), 0.6)[..., None]
+    tint = (1 - cover) * (1.05, 1.0, 0.85) + cover * pen
+    return (np.minimum(scan[..., None] * tint, 255)).astype(np.uint8)
+
+
+def logo():
+    """Return a logo of 150 by 70 pixels, in two colours on white."""
+    drawn = Image.new("RGB", (1200, 560), "white")
+    pen = ImageDraw.Draw(drawn)
+    pen.ellipse((40, 80, 440, 480), "#14213d")
+    pen.polygon([(150, 380), (240, 150), (330, 380)], "#fca311")
+    pen.text((480, 150), "Peak", "#14213d", font_size=290)
+    return np.array(drawn.reduce(8))
+
+
+def chart():
+    """Return a bar chart with soft edges and lettering."""
+    drawn = Image.new("RGB", (1800, 1200), "#f4f6fa")
+    pen = ImageDraw.Draw(drawn)
+    pen.text((120, 70), "Cups of coffee a day", "#14213d", font_size=110)
+    days = {"Mon": 5, "Tue": 3, "Wed": 4, "Thu": 2, "Fri": 3.5}
+    for number, (day, cups) in enumerate(days.items()):
+        left, color = 130 + 320 * number, "#fca311" if day == "Mon" else "#3a6ea5"
+        pen.rounded_rectangle((left, 1000 - 140 * cups, left + 250, 1000), 30, color)
+        pen.text((left + 125, 1080), day, "#14213d", anchor="mm", font_size=80)
+    return np.array(drawn.resize((450, 300), Image.Resampling.LANCZOS))
+
+
+def smooth_noise(random, shape, sigma):
+    """Noise of unit variance that changes over about `sigma` pixels."""
+    noise = ndimage.gaussian_filter(random.standard_normal(shape), sigma)
+    return noise / noise.std()
+
+
+def cultured_cells(seed):
+    """Return two 12-bit channels: oval nuclei, of which some touch, and the cytoplasm of some."""
+    random, shape = np.random.default_rng(seed), (240, 320)
+    y, x = np.indices(shape)
+    nuclei, cytoplasm, centers = np.zeros(shape), np.zeros(shape), []
+    for center in random.uniform(12, np.subtract(shape, 12), (60, 2)):
+        if any(np.hypot(*(center - other)) < 19 for other in centers):
+            continue
+        centers.append(center)
+        turned = (x - center[1] + 1j * (y - center[0])) * np.exp(1j * random.uniform(0, np.pi))
+        distance = np.hypot(turned.real / 1.15, turned.imag * 1.15) / random.uniform(8.5, 10.5)
+        dome = np.sqrt((1 - distance**4).clip(0))
+        nuclei = np.maximum(nuclei, random.uniform(0.5, 1) * dome)
+        cytoplasm += random.choice([0.1, 0.7]) * np.exp(-((distance / 1.8) ** 4)) * (1 - dome / 2)
+    glow = np.array([nuclei, cytoplasm]) * (1 + 0.12 * smooth_noise(random, shape, 1.5))
+    photons = random.poisson(15 + 300 * ndimage.gaussian_filter(glow, (0, 0.8, 0.8)))
+    return (8 * photons).clip(0, 4095).astype(np.uint16)
+
+
+def farmland():
+    """Return a river among woods and fields, as red, green, blue and near-infrared reflectance."""
+    random, shape = np.random.default_rng(3), (240, 360)
+    spectra = np.array(
+        [
+            (300, 550, 700, 200),  # water
+            (300, 580, 300, 2400),  # forest
+            (650, 1150, 500, 4000),  # crops
+            (1900, 1600, 1200, 2700),  # soil
+        ]
+    )
+    y, x = np.indices(shape)
+    field = (x + y // 4) // 42, (y - x // 4 + 90) // 28
+    cover = random.integers(2, 4, (12, 12))[field]
+    vigour = random.normal(1, 0.05, (12, 12))[field]
+    cover[smooth_noise(random, shape, 22) + 0.1 * smooth_noise(random, shape, 3) > 0.5] = 1
+    cover[abs(y - 60 - x / 3 - 30 * np.sin(x / 40)) < 7 + x / 50] = 0
+    grain = np.choose(cover, [0.02, 0.12, 0.04, 0.04]) * smooth_noise(random, shape, 0.8)
+    light = np.where(cover > 1, vigour, 1) + grain
+    scene = ndimage.gaussian_filter(spectra[cover] * light[..., None], (0.5, 0.5, 0))
+    return (scene + random.normal(0, 20, scene.shape)).astype(np.uint16)
