@@ -1,7 +1,8 @@
 """The cells in a micrograph, which a network finds pixel by pixel.
 
-The network works best on cells of one size. So it first sees a small copy of the image, which costs
-little, and then the image at the scale that the cells found there call for, until the two agree.
+The network works on cells of up to about 55 pixels across. It overlooks larger ones, or takes their
+speckles for cells. So unless it is sure of what it sees, the cells are measured in a small copy of
+the image, which is then shrunk as far as their size calls for.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,11 +20,15 @@ from imgkmeans.imaging.window import bounding_box
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks.maps import (
+    LEAST_CONFIDENCE,
     MARKS,
+    MOST_OVERSIZE,
+    OVERSIZE,
     SECOND,
     Maps,
     choose_polarity,
     confidence_of,
+    count_pixels,
     enlarged,
     hysteresis,
     is_blank,
@@ -31,7 +36,7 @@ from imgkmeans.masks.marks.maps import (
     threshold_for,
     with_doubt,
 )
-from imgkmeans.masks.marks.watershed import CORE_LOGIT
+from imgkmeans.masks.network import LOGIT
 from imgkmeans.masks.options import ForegroundOptions
 
 Outcome = tuple[Maps, Doubt | None]  # of running the network on a plane
@@ -40,7 +45,8 @@ Outcome = tuple[Maps, Doubt | None]  # of running the network on a plane
 USUAL_RADIUS = 10  # an image is shrunk by the whole factor that brings its cells nearest to this
 UNSHRUNK_RADIUS = 28  # up to this, the detail that shrinking loses is worth more than it gains
 CORE_RADIUS = 0.65  # of a cell's radius: where its predicted depth passes a half
-FIRST_FACTOR = 4  # a larger one would be cheaper to try, but would take clumps for large cells
+FIRST_FACTOR = 4  # of the first small copy: at more, clumps would be taken for large cells
+SURE_CELL = 3 * LOGIT  # a piece without a core must reach this logit, or it is taken for debris
 LEAST_SIDE = 16  # no image is shrunk to fewer pixels along a side
 LEAST_FIELD = 0.2  # of the image: a smaller patch within plain margins is a cell, not a field
 # A single smooth object is a dish if it has this radius and covers this share of the image.
@@ -104,8 +110,8 @@ def _estimate(
     maps, doubt = max(outcomes, key=lambda outcome: _merit(outcome[0])) if others else outcome
     marks, depths[field] = enlarged(maps, factor, first.shape)
     cut = threshold_for(options.sensitivity)
-    # A cell must have a core, which debris lacks.
-    mask[field] = hysteresis(marks > cut, depths[field] > CORE_LOGIT + cut)
+    seeds = (depths[field] > cut) | (marks > SURE_CELL + cut)
+    mask[field] = hysteresis(marks > cut, seeds)
     return with_doubt(mask, confidence_of(maps[MARKS]), doubt)._replace(depths=depths)
 
 
@@ -131,13 +137,23 @@ def _find_scale(
 ) -> tuple[int, Outcome]:
     """The factor by which to shrink a plane, and what the network sees at that scale."""
     most = max(1, min(plane.shape) // LEAST_SIDE)
-    factor = min(_factor_for(diameter / 2) if diameter else FIRST_FACTOR, most)
-    tried: dict[int, Outcome] = {}
+    if diameter:
+        factor = min(_factor_for(diameter / 2), most)
+        return factor, look(shrink(plane, factor))
+    tried = {1: look(plane)}
+    confidence = 0 if _are_too_large(tried[1][0]) else confidence_of(tried[1][0][MARKS])
+    factor = 1 if confidence > LEAST_CONFIDENCE else min(FIRST_FACTOR, most)
     while factor not in tried:
         maps, _ = tried[factor] = look(shrink(plane, factor))
-        if not diameter and factor > 1:
-            factor = min(_factor_for(factor * _typical_radius(maps)), most)
+        factor = min(_factor_for(factor * _typical_radius(maps)), most)
+    if factor > 1 and confidence_of(tried[factor][0][MARKS]) < confidence:
+        factor = 1
     return factor, tried[factor]
+
+
+def _are_too_large(maps: Maps) -> bool:
+    is_flagged = count_pixels(maps[OVERSIZE]) > MOST_OVERSIZE * count_pixels(maps[MARKS])
+    return is_flagged or _typical_radius(maps) > UNSHRUNK_RADIUS
 
 
 def _look(plane: Plane, step: float, options: ForegroundOptions, stained: bool) -> Outcome:
@@ -146,8 +162,10 @@ def _look(plane: Plane, step: float, options: ForegroundOptions, stained: bool) 
     # Mirrored padding completes the cells that the image's edge cuts.
     maps_for = partial(predict_maps, weights, "symmetric", plane, step, options.sensitivity)
     if stained:  # where nuclei are faint, the maps' noise would break them into pieces
-        logits = maps_for(False)[: SECOND + 1].astype(np.float32)
-        return np.rint([_blurred(plane) for plane in logits]).astype(np.int8), None
+        maps = maps_for(False)
+        for logits in maps[: SECOND + 1]:
+            logits[:] = np.rint(_blurred(logits.astype(np.float32)))
+        return maps, None
     if options.polarity != "auto":
         return maps_for(options.polarity == "light"), None
     light = _has_long_bright_tail(plane)

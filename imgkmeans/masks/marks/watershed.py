@@ -22,7 +22,6 @@ DEEPEST = 255  # a depth of 1, as a byte
 # them. Lower values split more clumps, and also more single cells.
 CORE, SEAM = 0.36, 0.25
 VOLUME_CORE, VOLUME_SEAM = 0.3, 0.08  # lower, since a volume's depths are smoothed
-CORE_LOGIT = round(LOGIT * np.log(CORE / (1 - CORE)))
 
 _PIXELS_PER_CALL = 1 << 20  # so that Ctrl-C is answered
 # The depth for each of the network's signed bytes.
