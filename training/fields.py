@@ -25,7 +25,7 @@ from numpy.random import Generator
 from PIL import Image
 
 SIDE = 256
-OVERSIZE = 18, 28  # the typical radius from which cells may be, and are, too large
+OVERSIZE = 18, 28  # pixels: between these typical radii, cells go from fine to too large
 CORE = 0.7  # of a cell's greatest depth: from here inward it counts as fully deep
 
 

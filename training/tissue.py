@@ -1,7 +1,8 @@
 """Stained sections to learn from, as `nuclear_images` shows them: the nuclear stain alone.
 
 Most are generated. The few stained micrographs are used as they are, and the others lend their
-nuclei to generated tissue. The maps are those of `fields`.
+nuclei to generated tissue. The maps are those of `fields`, of which the last two are
+hardly used: the nuclei are always dark, and their size is measured.
 """
 
 from pathlib import Path
@@ -55,7 +56,7 @@ class Sections(Fields):
         image, step = stored(rng, image / image.max(), 0.2)
         plane, nothing = 1 - transmitted(-np.log(image + 1e-3)), np.zeros_like(cells)
         if radius < 12 and rng.random() < 0.07:
-            # The package first looks at a quarter of the size, where such nuclei are mere specks.
+            # The package may look at a quarter of the size, where such nuclei are mere specks.
             small = cv2.resize(plane, (SIDE // 4, SIDE // 4), interpolation=cv2.INTER_AREA)
             return Example(np.pad(small, (0, SIDE - len(small)), "symmetric"), step, [nothing] * 4)
         return Example(plane, step, [cells, depths, nothing, nothing])

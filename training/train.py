@@ -1,4 +1,4 @@
-"""Fit the network that finds ink or cells, and write its weights.
+"""Fit the network that finds ink, cells or the nuclei in tissue, and write its weights.
 
 python training/train.py documents DATA imgkmeans/masks/marks/documents.npz
 python training/train.py cells DATA imgkmeans/masks/marks/cells.npz
@@ -28,9 +28,9 @@ from imgkmeans.masks.network import MAPS
 from imgkmeans.runtime import run_inline
 
 BATCH, CROP = 8, 160
-POOL = 300  # examples that crops are drawn from: making one costs about as much as a step
+POOL = 300  # crops are drawn from this many examples, since making one costs as much as a step
 LEARNING_RATE = 0.008
-# Refining spends the network's capacity on how people outline each real kind of image.
+# Refining uses mostly undistorted micrographs, to learn how people outline each kind of them.
 REFINING_STEPS, REFINING_RATE, REFINING_PLAIN = 12_000, 0.0015, 0.65
 SMALL_MARK = 300  # pixels: keeps the Dice loss of an empty crop finite
 
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     steps: int
     interval: int  # steps between new examples
     second_weight: float  # of the second map's loss
-    seam_weight: float  # more of it, where cells touch
+    seam_weight: float  # added to that weight where cells touch
 
 
 PLANS = {
@@ -77,7 +77,7 @@ class Convolution(nn.Module):
 
 
 class UNet(nn.Module):
-    """The twin of `imgkmeans.masks.network`."""
+    """The network of `imgkmeans.masks.network`, in PyTorch."""
 
     def __init__(self, widths: tuple[int, ...], channels: int = CHANNELS) -> None:
         super().__init__()

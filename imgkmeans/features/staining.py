@@ -24,6 +24,7 @@ HEMATOXYLIN = np.array([0.651, 0.701, 0.290])
 COUNTERSTAINS = {"eosin": np.array([0.216, 0.801, 0.558]), "dab": np.array([0.269, 0.568, 0.778])}
 
 LEAST_DENSITY = 0.15  # paler pixels are left out of the clustering, since their hue is noise
+BLACK_DENSITY = 3  # so are those that pass this in every channel, such as black margins
 LEAST_SHARE = 0.01  # of all stain: a smaller cluster is dirt or blood, and not a stain
 DARKEST = 1 / 256  # of white: darker values are raised to this, since black has no logarithm
 MOST_ANGLE = 20  # degrees by which an image's haematoxylin may differ from the usual one
@@ -40,9 +41,9 @@ class Stains(NamedTuple):
     vectors: NDArray[np.float64]  # (stains, 3): unit vectors in optical density
     names: tuple[str, ...] = ()  # only for haematoxylin with eosin or DAB
 
-    def unmix(self, source: Source, weights: NDArray | None = None) -> NDArray[np.float32]:
-        """Each stain's amount along the last axis, or other (3, n) `weights` of the densities."""
-        matrix = (np.linalg.pinv(self.vectors) if weights is None else weights).T.astype(np.float32)
+    def unmix(self, source: Source) -> NDArray[np.float32]:
+        """Each stain's amount, along the last axis."""
+        matrix = np.linalg.pinv(self.vectors).T.astype(np.float32)
         rows = source.pixels.reshape(-1, source.pixels.shape[-1])
         amounts = np.empty((len(rows), len(matrix)), np.float32)
 
@@ -108,7 +109,8 @@ def _densities(colors: NDArray, white: NDArray[np.float32]) -> NDArray[np.float3
 def _find_stains(colors: NDArray, white: NDArray[np.float32], count: int) -> Stains:
     densities = _densities(colors, white).clip(0).T
     lengths = np.linalg.norm(densities, axis=1)
-    stained, clusters = lengths > LEAST_DENSITY, max(1, 8 * (count - 1))
+    stained = (lengths > LEAST_DENSITY) & (densities.min(1) < BLACK_DENSITY)
+    clusters = max(1, 8 * (count - 1))
     if np.count_nonzero(stained) < clusters:
         return Stains(white, np.array([HEMATOXYLIN, *COUNTERSTAINS.values()][:count]))
     weights = lengths[stained]

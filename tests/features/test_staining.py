@@ -49,6 +49,12 @@ def test_hidden_pixels_are_nan_and_have_no_say():
     assert abs(found - amounts)[30:].mean() < 0.05
 
 
+def test_black_margins_are_no_stain():
+    image, amounts = stained(HEMATOXYLIN, EOSIN)
+    found = ik.features.stains(np.pad(image, [(20, 0), (0, 0), (0, 0)]))
+    assert abs(found[20:] - amounts).mean() < 0.05
+
+
 def test_a_blank_image_has_no_stain_and_a_black_one_is_finite():
     assert not ik.features.stains(np.full((2, 9, 9, 3), 200, np.uint8), channel_axis=-1).any()
     assert np.isfinite(ik.features.stains(np.zeros((9, 9, 3)))).all()

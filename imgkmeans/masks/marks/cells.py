@@ -53,27 +53,15 @@ LEAST_FIELD = 0.2  # of the image: a smaller patch within plain margins is a cel
 DISH_RADIUS, DISH_SHARE = 200, 0.25
 DISH_OUTLINE = 5  # the most places where rows cross its outline, in radii; a disc has 4
 RIM = 0.05  # of a dish's radius: less counts glints on the rim, and more loses colonies beside it
-# Removing all of the counterstain magnifies colour noise. This ridge penalty leaves some of it.
-RIDGE = 0.05
+NUCLEAR_DAB = 0.85  # the network's confidence from which the brown objects count as nuclei
 STAIN_GAMMA = 0.5  # less keeps dense nuclei apart from dark tissue, and more brings out pale ones
 
 
 def nuclear_images(source: Source, stains: Stains) -> list[Brightness]:
-    """A section as it would look without its counterstain, and with DAB also as it is.
-
-    DAB marks the nuclei in some assays, such as Ki-67, and the cytoplasm or membranes in others.
-    Only in the first case does the second image show more nuclei, and so it is used only then.
-    """
-    nuclear, other = stains.vectors
-    directions = [nuclear - other * (nuclear @ other) / (1 + RIDGE)]
-    if "dab" in stains.names:
-        directions.append(nuclear + other)
-    weights = (STAIN_GAMMA * direction / (direction @ nuclear) for direction in directions)
-    densities = (stains.unmix(source, row[:, None])[..., 0] for row in weights)
-    return [
-        Brightness(np.array([transmitted(plane) for plane in stack]), 1 / 255)
-        for stack in densities
-    ]
+    """A section as it would look with haematoxylin alone, and if it has DAB, with that alone."""
+    amounts = np.moveaxis(stains.unmix(source), -1, 0)[: 2 if "dab" in stains.names else 1]
+    stacks = ([transmitted(STAIN_GAMMA * plane) for plane in stack] for stack in amounts)
+    return [Brightness(np.array(planes), 1 / 255) for planes in stacks]
 
 
 def transmitted(density: Plane) -> Plane:
@@ -105,9 +93,13 @@ def _estimate(
     field = _without_padding(planes[0])
     first, *others = (np.ascontiguousarray(plane[field]) for plane in planes)
     look = partial(_look, step=step, options=options, stained=stained)
-    factor, outcome = _find_scale(first, look, options.diameter)
-    outcomes = outcome, *(look(shrink(plane, factor)) for plane in others)
-    maps, doubt = max(outcomes, key=lambda outcome: _merit(outcome[0])) if others else outcome
+    factor, (maps, doubt) = _find_scale(first, look, options.diameter)
+    for plane in others:
+        # DAB hides the haematoxylin of the nuclei that it marks, as for Ki-67. In other assays it
+        # marks cytoplasm or membranes, in which the network finds nothing with confidence.
+        positive, _ = look(shrink(plane, factor))
+        if confidence_of(positive[MARKS]) > NUCLEAR_DAB:
+            maps = np.maximum(maps, positive)
     marks, depths[field] = enlarged(maps, factor, first.shape)
     cut = threshold_for(options.sensitivity)
     seeds = (depths[field] > cut) | (marks > SURE_CELL + cut)
@@ -183,11 +175,6 @@ def _typical_radius(maps: Maps) -> float:
     radii = np.sqrt(np.sort(areas) / np.pi) / CORE_RADIUS
     # Each cell has as many votes as its radius, so that neither specks nor one giant can win.
     return float(radii[radii.cumsum().searchsorted(radii.sum() / 2)]) if radii.size else 0
-
-
-def _merit(maps: Maps) -> float:
-    """The number of cells, lowered by the network's doubt of them."""
-    return len(find_components(maps[SECOND] > 0).sizes) * confidence_of(maps[MARKS])
 
 
 def _blurred(plane: Plane) -> Plane:

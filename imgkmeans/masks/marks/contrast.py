@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.imaging.filters import Plane, box_mean, dilate, erode
+from imgkmeans.imaging.interpolation import interpolate_row
 from imgkmeans.imaging.resizing import block_maxima, shrink
 from imgkmeans.runtime import inline, kernel
+from imgkmeans.runtime.lanes import WIDTH
 
 CHANNELS = 3
 BLOCK = 8  # pixels along the side of the blocks that the background is measured on
@@ -63,7 +65,7 @@ class Contrast(NamedTuple):
 
     def write_channels(self, top: int, out: np.ndarray, left: int = 0) -> None:
         """Write the rows from `top` into (rows, columns, CHANNELS), from its column `left` on."""
-        lines = np.empty((2, (self.ground.shape[1] + 1) * BLOCK), np.float32)
+        lines = np.empty((2, self.plane.shape[1] + WIDTH), np.float32)
         _write_channels(self, top, left, lines, out.reshape(len(out), -1))
 
 
@@ -74,32 +76,16 @@ def _write_channels(
     height, width = contrast.plane.shape
     overall, ground = np.float32(1 / contrast.typical_height), np.float32(contrast.typical_ground)
     to_full = np.float32(1 / (1 - contrast.typical_ground))
+    grounds, gains = lines[0], lines[1]
     for y in range(max(top, 0), min(top + len(out), height)):
-        _interpolate_row(contrast.ground, y, lines[0])
-        _interpolate_row(contrast.gain, y, lines[1])
-        grounds, gains = lines[0, BLOCK // 2 :], lines[1, BLOCK // 2 :]
+        interpolate_row(contrast.ground, BLOCK, y, 0, width, grounds)
+        interpolate_row(contrast.gain, BLOCK, y, 0, width, gains)
         values, row = contrast.plane[y], out[y - top, left * CHANNELS :]
         for x in range(width):
             rise = values[x] - grounds[x]
             row[np.uint64(CHANNELS * x)] = _squash(rise * gains[x])
             row[np.uint64(CHANNELS * x + 1)] = _squash(rise * overall)
             row[np.uint64(CHANNELS * x + 2)] = _squash((values[x] - ground) * to_full)
-
-
-@inline
-def _interpolate_row(blocks: Plane, y: int, line: np.ndarray) -> None:
-    """Interpolate a row of pixels bilinearly. `line` starts half a block left of the plane."""
-    down = max((y + 0.5) / BLOCK - 0.5, 0.0)
-    upper, lower = blocks[int(down)], blocks[min(int(down) + 1, len(blocks) - 1)]
-    share = np.float32(down - int(down))
-    before = upper[0] + share * (lower[0] - upper[0])
-    for block in range(len(upper) + 1):
-        at = min(block, len(upper) - 1)
-        after = upper[at] + share * (lower[at] - upper[at])
-        for x in range(BLOCK):
-            across = np.float32((x + 0.5) / BLOCK)
-            line[np.uint64(block * BLOCK + x)] = before + across * (after - before)
-        before = after
 
 
 @inline

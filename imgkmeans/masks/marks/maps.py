@@ -26,7 +26,7 @@ MARKS, SECOND, OPPOSITE, OVERSIZE = range(4)
 
 RETRY_POLARITY = 0.25  # with this many opposite marks for each one found, both polarities are tried
 CLOSE_CALL = 0.6  # the polarity is doubtful if the losing one has this share of the winner's votes
-MOST_OVERSIZE = 0.6  # with this share of the marks too large, the image is halved
+MOST_OVERSIZE = 0.6  # with this share of the marks too large, the image is shrunk
 LEAST_CONFIDENCE = 0.88  # a mask is doubtful if the network expects a lower F-measure of it
 BLANK_STEPS = 2  # an image that spans no more grey levels than this is blank
 SENSITIVE_GAIN = 3.0  # the highest sensitivity multiplies the marks' contrast by this
