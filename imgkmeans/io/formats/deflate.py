@@ -14,56 +14,59 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.runtime import inline, kernel, map_blocks, map_tasks
+from imgkmeans.io.formats import optimal_deflate
+from imgkmeans.io.formats.optimal_deflate import (
+    EMPTY_LENGTH,
+    END_OF_BLOCK,
+    FIXED_LENGTHS,
+    LENGTH_ORDER,
+    LONGEST_CODE,
+)
+from imgkmeans.runtime import inline, kernel, map_blocks
 
-# On photos, each level above QUICK takes a quarter longer to save 0.5% at most, which is worth it
-# up to PACKED if several pixels share a byte. Long runs reward the deeper searches, of which
-# neither always wins.
-QUICK, PACKED, DEEP, OPTIMAL, UTMOST = 5, 7, 9, 10, 12
-# Data that shrinks this many times is flat artwork.
-FLAT_RATIO = 8
-# The optimal search takes about 30 ms per megabyte of flat artwork.
-OPTIMAL_BYTES = 5 << 20
+# libdeflate's levels. On photos, each level above QUICK takes a quarter longer to save 0.5% at
+# most. That is worth it up to PACKED if several pixels share a byte.
+_FASTEST, QUICK, PACKED, _DEEP, _NEAR_OPTIMAL = 1, 5, 7, 9, 10
+# Data that shrinks this many times is flat artwork. There `optimal_deflate` saves 9% over any
+# level up to _NEAR_OPTIMAL, and takes about 20 ms per megabyte. On photos, libdeflate is better.
+FLAT_RATIO, _FLAT_RATIO_AT_FASTEST = 8, 4
+_PERIODIC_RATIO = 150  # such data may repeat so often that only libdeflate's long chains serve
+_MOST_OPTIMAL = 5 << 20  # bytes, unless the smallest file is asked for
 # A piece cannot refer back to the one before, which costs bytes, so short data stays whole.
 PIECE, WHOLE = 1 << 20, 3 << 20
-# The optimal search is slow enough to share out sooner.
-TIGHT_PIECE = 3 << 16
+_TIGHT_PIECE = 3 << 16  # the near-optimal search is slow enough to share out sooner
 _ZLIB_HEADER = b"\x78\xda"
 
-_STORED, _FIXED = 0, 1
-_END_OF_BLOCK = 256
-_LENGTH_ORDER = np.array([16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15])
-_FIXED_LENGTHS = np.repeat([8, 9, 7, 8, 5], [144, 112, 24, 8, 32])
-_LONGEST = 15
-# Most codes are this short, and this much of a table stays in the fastest cache.
-_SHORT = 10
+_STORED, _FIXED = 0, 1  # types of block
+_SHORT = 10  # bits: most codes are this short, and this much of a table stays in the fastest cache
 
 
 def deflate(rows: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
-    """Compress C-contiguous uint8; if ``thorough``, spend more time on it where that pays."""
-    data = rows.ravel().data
-    stream = _in_pieces(data, level)
-    if not thorough:
+    """Compress C-contiguous uint8 rows; if ``thorough``, spend more time where that pays."""
+    stream = _in_pieces(rows, level)
+    if not thorough or len(stream) * FLAT_RATIO >= rows.size:
         return stream
-    return _deeper_if_flat(stream, data, [DEEP, OPTIMAL] if len(data) <= OPTIMAL_BYTES else [DEEP])
+    deeper = _optimal(rows, stream) if rows.size <= _MOST_OPTIMAL else _in_pieces(rows, _DEEP)
+    return min(stream, deeper, key=len)
 
 
 def deflate_tightly(rows: NDArray) -> bytes:
-    """Compress with the optimal search, and flat artwork with the deepest ones too."""
-    data = rows.ravel().data
-    pieces = max(len(data) // TIGHT_PIECE, 1)
-    stream = _in_pieces(data, OPTIMAL, -(-len(data) // pieces))
-    return _deeper_if_flat(stream, data, [DEEP, UTMOST if len(data) <= OPTIMAL_BYTES else OPTIMAL])
+    """Compress with the search that gives the fewest bytes for this kind of data."""
+    stream = _in_pieces(rows, _FASTEST)
+    if len(stream) * _FLAT_RATIO_AT_FASTEST < rows.size:
+        return _optimal(rows, stream)
+    return _in_pieces(rows, _NEAR_OPTIMAL, -(-rows.size // max(rows.size // _TIGHT_PIECE, 1)))
 
 
-def _deeper_if_flat(stream: bytes, data: Any, levels: list[int]) -> bytes:
-    """The shortest of this stream and, if it shows the data to be flat, those of other levels."""
-    if len(stream) * FLAT_RATIO >= len(data):
-        return stream
-    return min([stream, *map_tasks(lambda level: _in_pieces(data, level), levels)], key=len)
+def _optimal(rows: NDArray, quick: bytes) -> bytes:
+    stream = _joined([optimal_deflate.compress(rows, len(quick))], rows)
+    if len(stream) * _PERIODIC_RATIO < rows.size:
+        return min(stream, _in_pieces(rows, _DEEP), key=len)
+    return stream
 
 
-def _in_pieces(data: Any, level: int, size: int | None = None) -> bytes:
+def _in_pieces(rows: NDArray, level: int, size: int | None = None) -> bytes:
+    data: Any = rows.ravel().data
     if len(data) <= (size or WHOLE):
         return bytes(imagecodecs.deflate_encode(data, level))
 
@@ -71,8 +74,12 @@ def _in_pieces(data: Any, level: int, size: int | None = None) -> bytes:
         stream = bytes(imagecodecs.deflate_encode(data[piece], level, raw=True))
         return open_ended(stream) if piece.stop < len(data) else stream
 
-    checksum = imagecodecs.deflate_adler32(data).to_bytes(4)
-    return b"".join([_ZLIB_HEADER, *map_blocks(compress, len(data), size or PIECE), checksum])
+    return _joined(map_blocks(compress, len(data), size or PIECE), rows)
+
+
+def _joined(pieces: list[bytes], rows: NDArray) -> bytes:
+    checksum = imagecodecs.deflate_adler32(rows.ravel().data).to_bytes(4)  # type: ignore[arg-type]
+    return b"".join([_ZLIB_HEADER, *pieces, checksum])
 
 
 # --- Splicing ---
@@ -81,11 +88,11 @@ def _in_pieces(data: Any, level: int, size: int | None = None) -> bytes:
 def open_ended(stream: bytes) -> bytes:
     """Return a raw stream that libdeflate wrote, ending on a byte and ready for more blocks."""
     padded = np.frombuffer(stream + bytes(4), np.uint8).copy()
-    tables = np.empty((2, 1 << _LONGEST), np.uint16)
-    lengths = np.empty_like(_FIXED_LENGTHS)
-    end = _unmark_last_block(padded, _LENGTH_ORDER, _FIXED_LENGTHS, lengths, tables)
+    tables = np.empty((2, 1 << LONGEST_CODE), np.uint16)
+    lengths = np.empty_like(FIXED_LENGTHS)
+    end = _unmark_last_block(padded, LENGTH_ORDER, FIXED_LENGTHS, lengths, tables)
     # An empty stored block: three zero bits, padding to a byte, and a length of zero.
-    return padded[: (end + 3 + 7) // 8].tobytes() + b"\0\0\xff\xff"
+    return padded[: (end + 3 + 7) // 8].tobytes() + EMPTY_LENGTH
 
 
 @kernel
@@ -131,7 +138,7 @@ def _read_lengths(
     while filled < len(lengths):
         length, position = _next_symbol(stream, position, table)
         repeats = 1
-        if length > _LONGEST:
+        if length > LONGEST_CODE:
             bits = 2 if length == 16 else 3 if length == 17 else 7
             repeats = (11 if length == 18 else 3) + (_peek(stream, position) & (1 << bits) - 1)
             length = lengths[filled - 1] if length == 16 else 0
@@ -145,7 +152,7 @@ def _read_lengths(
 def _fill_table(lengths: NDArray, table: NDArray) -> None:
     """Map every run of bits to the symbol whose code it starts with, and that code's length."""
     code = 0
-    for length in range(1, _LONGEST + 1):
+    for length in range(1, LONGEST_CODE + 1):
         half = 1 << length - 1
         for index in range(half):  # shorter codes hold whatever bit comes next
             table[half + index] = table[index]
@@ -164,9 +171,9 @@ def _skip_codes(stream: NDArray, position: int, literals: NDArray, distances: ND
     """Return where a block's codes end."""
     while True:
         symbol, position = _next_symbol(stream, position, literals)
-        if symbol == _END_OF_BLOCK:
+        if symbol == END_OF_BLOCK:
             return position
-        if symbol > _END_OF_BLOCK:
+        if symbol > END_OF_BLOCK:
             position += (symbol - 261) >> 2 if 265 <= symbol < 285 else 0
             symbol, position = _next_symbol(stream, position, distances)
             position += max((symbol >> 1) - 1, 0)
@@ -177,7 +184,7 @@ def _next_symbol(stream: NDArray, position: int, table: NDArray) -> tuple[int, i
     bits = _peek(stream, position)
     entry = table[bits & (1 << _SHORT) - 1]
     if entry & 15 > _SHORT:
-        entry = table[bits & (1 << _LONGEST) - 1]
+        entry = table[bits & (1 << LONGEST_CODE) - 1]
     return entry >> 4, position + (entry & 15)
 
 

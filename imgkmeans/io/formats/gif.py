@@ -234,9 +234,9 @@ def _erased(frame: NDArray, following: NDArray, transparent: int | None) -> NDAr
 
 
 def _unused_index(drawn: NDArray, entries: int) -> int | None:
-    """An index that a frame does not draw, and so may declare transparent."""
+    """The lowest index that a frame does not draw. A low one keeps its codes short."""
     unused = np.flatnonzero(np.bincount(drawn, minlength=entries) == 0)
-    return int(unused[-1]) if len(unused) else None
+    return int(unused[0]) if len(unused) else None
 
 
 def strip(data: bytes) -> bytes:
