@@ -14,39 +14,47 @@ from imgkmeans.imaging.labels import count_labels, paint
 from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.io.encoding import encode_frames
 from imgkmeans.io.formats import format_name
+from imgkmeans.io.formats.deflate import deflate
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.quantization.appearance import CLEAR, TRANSLUCENT, opacity
 from imgkmeans.quantization.fitting.entries import required_entries
 from imgkmeans.quantization.fitting.flat_colors import exact_colors, find_fills
 from imgkmeans.quantization.fitting.histogram import Histogram, count_colors
 from imgkmeans.quantization.keys import keys_of, look_up
+from imgkmeans.quantization.lossy.apng_coder import choose_for_apng
 from imgkmeans.quantization.lossy.changes import as_gif_shows
-from imgkmeans.quantization.lossy.copying import choose_for_deflate
+from imgkmeans.quantization.lossy.coding import Coder
+from imgkmeans.quantization.lossy.deflate_coder import choose_for_deflate
 from imgkmeans.quantization.lossy.goals import Attempt, QualityGoal, SizeGoal, best_of, last_within
-from imgkmeans.quantization.lossy.patching import choose_for_apng
-from imgkmeans.quantization.lossy.search import MOST_CODED, Coder, Search
-from imgkmeans.quantization.lossy.walking import choose_for_lzw
+from imgkmeans.quantization.lossy.lzw_coder import choose_for_lzw
+from imgkmeans.quantization.lossy.search import MOST_CODED, PaletteSearch
 from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans.quantization.parameters import CODED, LEAST_SQUARES
 from imgkmeans.quantization.pipeline import Assignment, Pipeline, opacities_of
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
 from imgkmeans.quantization.result import Quantized, Target
-from imgkmeans.quantization.scoring.difference import mean_errors, worst_tile_error
+from imgkmeans.quantization.scoring.difference import mean_errors, worst_block_error
 from imgkmeans.runtime import map_blocks
 
-_TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # parts of the dithering asked for, under max_bytes
-_BACKGROUND = 0.02  # of the image: a flat fill this large says nothing about what stands on it
+_TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # shares of the dithering asked for, under max_bytes
 # LZW learns its strings sooner from fewer colours, so a merge saves more there.
 _LZW, _APNG = Coder(choose_for_lzw, 0.5), Coder(choose_for_apng, 0.5)
 _DEFLATE = Coder(choose_for_deflate, 0.1)
-_FLAT_SAVING = 3.0  # further, in a flat picture: with fewer colours, more of its shapes repeat
-_WORST_PART = 3  # times max_error, in any tile
-_SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: a larger sample guesses the count more closely
+_FLAT_SAVING = 3.0  # is added for a wholly flat picture, whose shapes repeat more in fewer colours
+# A colour that is seldom flat is text if it has this share of all pixels within so many levels of
+# it. Otherwise it is part of a dithering pattern.
+_PURE, _DITHER_LEVELS = 0.85, 3
+
+_BACKGROUND = 0.02  # of the image: under max_error, a flat fill this large is a background
+_WORST_PART = 3  # times max_error: the most that any macroblock may have
+_SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: from which the count is guessed, on so many
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
+
 _PREDICTING_FORMATS = "png", "webp", "tiff"  # in which a smooth picture's pixels may beat indices
-_PROBE_ROWS, _PROBE_STEP = 8, 64  # the rows that tell what a lossless copy would take
-_SMALL_FILE = 4000  # bytes, below which headers spoil such an estimate
+_PROBE_ROWS, _PROBE_STEP = 8, 64  # 8 rows in every 64 tell what a lossless copy would take
+_PROBE_OVERHEAD = 200  # bytes of such a probe that do not grow with its rows
+_NEAR_SIZE = 1.03  # times an attempt's rough size: up to here, another may yet be smaller
 
 
 def meet_budgets(
@@ -93,7 +101,7 @@ class _Budgets:
         return self.pipeline._replace(params=params).summarize(self.image).histogram()
 
     def reach_quality(self, least: float, quality: float) -> tuple[Assignment, Target]:
-        """The smallest file with a score, or else the best picture, in doubt below `least`."""
+        """The smallest file that has a score. Failing that, the best; doubted if below `least`."""
         goal, max_bytes = QualityGoal(quality), self.options.max_bytes
         search = self._search(spares_flats=True)
         found = search.best(goal)
@@ -109,7 +117,7 @@ class _Budgets:
                 f"{max_bytes:,}; lower the quality, allow more, or give only one of the two."
             )
         reached = math.floor(100 - found.loss)
-        if goal.excess(found) <= 1 or 100 - found.loss >= least:
+        if goal.usage(found) <= 1 or 100 - found.loss >= least:
             return self._outcome(found, None)
         doubt = f"quality {least:g} is out of reach of its palette"
         if found.whole_loss <= 100 - least:
@@ -125,7 +133,7 @@ class _Budgets:
             found = self._search().best(goal)
         else:
             found = best_of([self._search(part).best(goal) for part in _TRIED_STRENGTHS], goal)
-        if goal.excess(found) > 1:
+        if goal.usage(found) > 1:
             raise BudgetError(
                 f"Even with {self.counts[0]:,} colours the file takes {len(found.data):,} "
                 f"bytes, over max_bytes of {max_bytes:,}; allow more or make the image smaller."
@@ -133,10 +141,10 @@ class _Budgets:
         return self._outcome(found, doubt)
 
     def limit_error(self, max_error: float) -> str | None:
-        """Leave open only the fewest colours that meet a mean CIEDE2000 undithered; give a doubt.
+        """Settle on the fewest colours that meet a mean CIEDE2000 undithered, and give any doubt.
 
-        It must hold without the backgrounds too, or a blank page would excuse any error in a
-        chart. And no tile may be far over it, or a plain backdrop would hide the subject.
+        The mean must hold without the backgrounds too, or a blank page would excuse any error in a
+        chart. And no macroblock may be far over it, or a plain backdrop would hide the subject.
         """
         show, visible, counts = self.whole.show, self.whole.source.visible, self.counts
         pixels = show(self.whole.pixels)
@@ -172,7 +180,7 @@ class _Budgets:
 
         @functools.cache
         def worst(count: int) -> float:
-            return worst_tile_error(*picture(count), judged) / _WORST_PART
+            return worst_block_error(*picture(count), judged) / _WORST_PART
 
         def both(count: int) -> float:
             return worst(count) if worst(count) > max_error else max(worst(count), error(count))
@@ -194,8 +202,8 @@ class _Budgets:
             return _LZW
         return _APNG if self.is_animation else _DEFLATE
 
-    def _search(self, dithering: float = 1.0, spares_flats: bool = False) -> Search:
-        """Attempts with this part of the dithering asked for.
+    def _search(self, dithering: float = 1.0, spares_flats: bool = False) -> PaletteSearch:
+        """Attempts with this share of the dithering asked for.
 
         If it `spares_flats`, the colours of a graphic's fills and text are in every palette.
         """
@@ -204,7 +212,9 @@ class _Budgets:
         if coder and pipeline.params.objective is not LEAST_SQUARES:
             pipeline = pipeline._replace(params=pipeline.params._replace(objective=CODED))
         keep, flats = pipeline.params.keep, exact_colors(self.histogram)
-        narrows = self.options.quality is not None and self.options.depth is None
+        flats = _without_dithering(flats, self.histogram) if self.is_animation else flats
+        # Only a palette of 8 bits can be stored as one; deeper entries would be written as pixels.
+        narrows = self.options.max_error is None and self.options.depth is None
         narrows &= pipeline.palette is None and _is_8_bit(keep)
         keep = to_depth(keep, flats.dtype)
         if spares_flats and pipeline.palette is None:
@@ -230,15 +240,18 @@ class _Budgets:
         if coder:
             flatness = self.histogram.flat.sum() / self.histogram.weights.sum()
             coder = coder._replace(saving=coder.saving + _FLAT_SAVING * flatness)
-        return Search(self.whole, fit, counts, exact, self._encode, coder, most, breadth)
+        return PaletteSearch(
+            self.whole, fit, counts, exact, self._encode, coder, most, breadth, self.format == "gif"
+        )
 
-    def _or_lossless(self, found: Attempt, search: Search, goal: QualityGoal) -> Attempt:
+    def _or_lossless(self, found: Attempt, search: PaletteSearch, goal: QualityGoal) -> Attempt:
         """A copy without loss in place of what was found, if that is no larger."""
         pixels = self.whole.pixels
         fits = count_colors(pixels, None, self.counts[-1]) is not None
         if fits and found.losses.frames.any():
-            attempts = found, search.plain(self.counts[-1])
-            found = min(attempts, key=lambda each: (max(goal.excess(each), 1), len(each.data)))
+            exact = search.plain(self.counts[-1])
+            if goal.usage(found) > 1 or _rough_size(exact) < _NEAR_SIZE * _rough_size(found):
+                found = min(found, exact, key=lambda at: (max(goal.usage(at), 1), len(at.data)))
         may_copy = self.format in _PREDICTING_FORMATS and (fits or self.options.colors is None)
         if not may_copy or pixels.dtype.kind != "u" or _copy_size(pixels) > 2 * len(found.data):
             return found
@@ -252,12 +265,15 @@ class _Budgets:
         is_fitted = self.pipeline.palette is None
         if is_fitted and attempt.packing != "pixels":
             keys = keys_of(entries)
-            needed = count_labels(indices, len(entries)) > 0
-            needed |= np.isin(keys, keys_of(to_depth(self.pipeline.params.keep, entries.dtype)))
-            firsts = np.sort(np.flatnonzero(needed)[np.unique(keys[needed], return_index=True)[1]])
-            # Each row of a PNG starts with a zero, which joins the runs of the margin's entry.
-            margin = keys[np.bincount(indices[..., 0].ravel()).argmax()]
-            firsts = firsts[np.argsort(keys[firsts] != margin, kind="stable")]
+            uses = count_labels(indices, len(entries))
+            kept = keys_of(to_depth(self.pipeline.params.keep, entries.dtype))
+            needed = np.flatnonzero((uses > 0) | (keys[:, None] == kept).any(axis=1))
+            firsts = np.sort(needed[np.unique(keys[needed], return_index=True)[1]])
+            if self.format == "gif":  # a frame with only low indices gets shorter codes
+                firsts = firsts[np.argsort(-uses[firsts], kind="stable")]
+            else:  # each row of a PNG starts with a zero, which joins the runs of entry 0
+                margin = keys[np.bincount(indices[..., 0].ravel()).argmax()]
+                firsts = firsts[np.argsort(keys[firsts] != margin, kind="stable")]
             numbers = np.zeros(len(entries), np.min_scalar_type(len(firsts) - 1))
             look_up(entries, entries[firsts], np.arange(len(firsts)), numbers)
             indices, entries = paint(numbers, indices), entries[firsts]
@@ -279,12 +295,29 @@ class _Budgets:
         return self._assignment(attempt), Target(*file, doubt, attempt.data)
 
 
+def _without_dithering(colors: np.ndarray, histogram: Histogram) -> np.ndarray:
+    """Leave out the colours that a recorder has mixed with nearly equal ones to fill an area."""
+    rows = histogram.grouped()
+    own = rows.take(np.searchsorted(keys_of(rows.colors), keys_of(colors)))
+    levels = to_depth(rows.colors, np.uint8).astype(np.int16)
+    nearby = [
+        rows.weights[(abs(levels - color) <= _DITHER_LEVELS).all(axis=1)].sum()
+        for color in to_depth(colors, np.uint8)
+    ]
+    return colors[(own.weights > _PURE * np.array(nearby)) | (own.flat > own.weights / 2)]
+
+
+def _rough_size(attempt: Attempt) -> int:
+    """A size that is quick to find, for comparing attempts."""
+    return len(deflate(attempt.indices))
+
+
 def _copy_size(pixels: np.ndarray) -> float:
-    """Roughly the bytes that a lossless copy takes beyond a small file's, from some of its rows."""
+    """Roughly the bytes that a lossless copy takes beyond its headers, from some of its rows."""
     rows = pixels.reshape(-1, *pixels.shape[2:])
-    probe = rows[np.arange(len(rows)) % _PROBE_STEP < _PROBE_ROWS]
+    probe = rows[(np.arange(len(rows)) - len(rows) // 2) % _PROBE_STEP < _PROBE_ROWS]
     size = len(encode_frames(probe[None], "png", NO_METADATA, smooth=True))
-    return size * len(rows) / len(probe) - _SMALL_FILE
+    return (size - _PROBE_OVERHEAD) * len(rows) / len(probe)
 
 
 def _index_every_color(pixels: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Fitting a palette for rate and distortion: which entries are worth their bits, and where."""
+"""The coder's palette, or reproduction alphabet: which entries are worth their bits, and where."""
 
 from typing import NamedTuple
 
@@ -7,28 +7,30 @@ import numpy as np
 from imgkmeans.imaging.depth import full_scale, to_depth
 from imgkmeans.imaging.labels import label_sums
 from imgkmeans.quantization.appearance import OPAQUE, TRANSLUCENT, opacity
-from imgkmeans.quantization.lossy.copying import Choice
-from imgkmeans.quantization.lossy.distortion import EXACT, FEEDBACK, coordinates
+from imgkmeans.quantization.lossy.coding import CoderOutput
+from imgkmeans.quantization.lossy.distortion import ALPHA, EXACT, FEEDBACK, coordinates
 from imgkmeans.quantization.lossy.original import Original
-from imgkmeans.runtime import inline, kernel
+from imgkmeans.runtime import inline, kernel, lanes
+from imgkmeans.runtime.lanes import WIDTH
 
-# Feedback multiplies an entry's offset, so a whole step toward the aims would overshoot.
+# How far a refit moves an entry, as a share of its pixels' mean error. Error diffusion adds an
+# entry's offset up from pixel to pixel, so moving by the whole error would overshoot.
 _REFIT_STEPS = 2.4 * (1 - FEEDBACK)
 _PROBE = 1 / 256  # the change of a channel by which its effect on an entry's looks is measured
 _DAMPING = 1e-6  # keeps a channel in place if it has next to no effect
 _TINY = 1e-9
-_ENTRY_BITS = 28.0  # in the palette, its transparency table, and the Huffman code's lengths
-_MERGED_ERROR = 0.6  # of the error that a merge adds: the coder makes up for the rest
+_ENTRY_BITS = 28.0  # what an entry takes in the palette, the transparency table and the codes
+_MERGED_ERROR = 0.6  # the share of a merge's error that is left after the coder has diffused it
 # An entry is merged only into one that ranks as high, so that opaque pixels keep an opaque one.
 _ABSENT, _TRANSLUCENT, _OPAQUE, _FIXED = range(4)
 
 
 class _Clusters(NamedTuple):
-    """The entries that `_merge` works on."""
+    """The entries that `_merge` works on, padded with absent ones to whole lanes."""
 
-    points: np.ndarray  # (k, channels)
-    weights: np.ndarray  # (k, channels): the bits that their pixels' squared errors are worth
-    uses: np.ndarray  # (k,): the bits that grow with their number
+    points: np.ndarray  # (channels, k)
+    weights: np.ndarray  # (channels, k): the bits that their pixels' squared errors are worth
+    uses: np.ndarray  # (k,): how often each is paid for, times the coder's saving
     ranks: np.ndarray  # (k,)
 
 
@@ -38,7 +40,7 @@ class Alphabet(NamedTuple):
     entries: np.ndarray  # (k, 4)
     fixed: np.ndarray  # (k,): whether an entry must stay as it is
     heirs: np.ndarray  # for each entry that the search began with, the one that stands for it now
-    symbols: np.ndarray  # as in a `Choice`
+    symbols: np.ndarray  # as in a `CoderOutput`
     weights: np.ndarray  # (k, channels): of the squared errors of each entry's pixels
 
     @classmethod
@@ -48,16 +50,16 @@ class Alphabet(NamedTuple):
         symbols = np.append(np.ones(count), count)
         return cls(entries, fixed, np.arange(count, dtype=np.uint8), symbols, np.zeros((count, 1)))
 
-    def refitted(self, original: Original, choice: Choice, multiplier: float) -> "Alphabet":
+    def refitted(self, original: Original, coded: CoderOutput, multiplier: float) -> "Alphabet":
         """Move each entry that is not fixed toward the aims of the pixels that chose it.
 
         With the choice of indices, this is entropy-constrained k-means (Chou, Lookabaugh and Gray,
         1989).
         """
-        errors, weights = choice.error_sums[..., : original.channels].swapaxes(0, 1)
+        errors, weights = coded.error_sums[..., : original.channels].swapaxes(0, 1)
         steps = _REFIT_STEPS[: original.channels] * errors / np.maximum(weights, _TINY)
         entries = _moved(original, self.entries, -steps, self.fixed)
-        return self._replace(entries=entries, symbols=choice.symbols, weights=weights / multiplier)
+        return self._replace(entries=entries, symbols=coded.symbols, weights=weights / multiplier)
 
     def updated(self, pruned: "Alphabet") -> "Alphabet":
         """Take over what later passes found out about the entries that no merge touched."""
@@ -77,17 +79,19 @@ class Alphabet(NamedTuple):
         Entries that no pixel chose stay, since the pixels may have been a sample.
         """
         entries, is_opaque = self.entries, opacity(self.entries) == OPAQUE
-        points = coordinates(original.show(entries), original.channels).T.astype(float, "C")
+        points, count = coordinates(original.show(entries), original.channels), len(entries)
         ranks = np.where(is_opaque, _OPAQUE, _TRANSLUCENT)
         ranks[~self.weights.any(axis=1)] = _ABSENT
         ranks[self.fixed] = _FIXED
-        weights = self.weights * (multiplier * _MERGED_ERROR) + _TINY
-        weights[is_opaque, 3:] = EXACT
-        clusters = _Clusters(points.copy(), weights, self.symbols[:-1] * saving, ranks)
-        heirs, partners = np.arange(len(entries)), np.empty(len(entries), int)
-        _merge(clusters, np.empty(len(entries)), partners, heirs)
+        weights = self.weights.T * (multiplier * _MERGED_ERROR) + _TINY
+        weights[ALPHA:, is_opaque] = EXACT
+        table = np.zeros((2 * len(points) + 2, lanes.padded(count)), np.float32)
+        table[:, :count] = np.vstack([points, weights, self.symbols[:-1] * saving, ranks])
+        clusters = _Clusters(table[: len(points)], table[len(points) : -2], *table[-2:])
+        heirs = np.arange(count)
+        _merge(clusters, np.empty(count, np.float32), np.empty(count, int), heirs)
         kept, heirs = np.unique(heirs, return_inverse=True)
-        steps, fixed = (clusters.points - points)[kept], self.fixed[kept]
+        steps, fixed = (clusters.points[:, kept] - points[:, kept]).T, self.fixed[kept]
         return Alphabet(
             _moved(original, entries[kept], steps, fixed),
             fixed,
@@ -127,23 +131,23 @@ def _merge(
 ) -> None:
     """Merge the cheapest pair again and again. Each entry's price and partner are kept current."""
     points, weights, uses, ranks = clusters
-    for entry in range(len(points)):
+    for entry in range(len(heirs)):
         prices[entry], partners[entry] = _cheapest(entry, clusters)
     while True:
-        gone = 0
-        for entry in range(len(points)):
-            gone = entry if prices[entry] < prices[gone] else gone
-        if prices[gone] >= 1:
+        gone, least = 0, prices[0]
+        for entry, price in enumerate(prices):
+            gone, least = (entry, price) if price < least else (gone, least)
+        if least >= 1:
             return
         heir = partners[gone]
-        for channel in range(points.shape[1]):
-            weights[heir, channel] += weights[gone, channel]
+        for channel in range(len(points)):
+            weights[channel, heir] += weights[channel, gone]
             if ranks[heir] != _FIXED:
-                part = weights[gone, channel] / weights[heir, channel]
-                points[heir, channel] += part * (points[gone, channel] - points[heir, channel])
+                share = weights[channel, gone] / weights[channel, heir]
+                points[channel, heir] += share * (points[channel, gone] - points[channel, heir])
         uses[heir] += uses[gone]
         ranks[gone] = _ABSENT
-        for entry in range(len(points)):
+        for entry in range(len(heirs)):
             heirs[entry] = heir if heirs[entry] == gone else heirs[entry]
             if entry in (gone, heir) or partners[entry] in (gone, heir):
                 prices[entry], partners[entry] = _cheapest(entry, clusters)
@@ -151,20 +155,20 @@ def _merge(
 
 @inline
 def _cheapest(entry: int, clusters: _Clusters) -> tuple[float, int]:
-    """The cost over the saving of merging an entry into its best heir, and that heir."""
+    """The least ratio of distortion added to bits saved by merging an entry, and its partner."""
     points, weights, uses, ranks = clusters
-    least, best = np.inf, -1
-    for heir in range(len(points) if _ABSENT < ranks[entry] < _FIXED else 0):
-        if heir == entry or ranks[heir] < ranks[entry]:
-            continue
-        distortion = 0.0
-        for channel in range(points.shape[1]):
-            weight = weights[entry, channel]
-            if ranks[heir] != _FIXED:
-                weight *= weights[heir, channel] / (weight + weights[heir, channel])
-            distortion += weight * (points[entry, channel] - points[heir, channel]) ** 2
-        # Twice the geometric mean is close to the entropy of telling the two apart.
-        price = distortion / (_ENTRY_BITS + 2 * np.sqrt(uses[entry] * uses[heir]))
-        if price < least:
-            least, best = price, heir
-    return least, best
+    least, best = lanes.splat(np.float32(np.inf)), lanes.splat(np.int32(-1))
+    for first in range(0, len(ranks) if _ABSENT < ranks[entry] < _FIXED else 0, WIDTH):
+        heirs, their_ranks = lanes.numbers() + first, lanes.load(ranks, first)
+        distortions = lanes.splat(np.float32(0))
+        for channel in range(len(points)):
+            own, theirs = weights[channel, entry], lanes.load(weights[channel], first)
+            offsets = lanes.load(points[channel], first) - points[channel, entry]
+            shares = lanes.where(their_ranks == _FIXED, 1, theirs / (theirs + own))
+            distortions += shares * own * offsets * offsets
+        # Twice the geometric mean of two counts is close to the entropy of telling them apart.
+        prices = distortions / (lanes.sqrt(lanes.load(uses, first) * uses[entry]) * 2 + _ENTRY_BITS)
+        is_better = (prices < least) & (heirs != entry) & (their_ranks >= ranks[entry])
+        least, best = lanes.where(is_better, prices, least), lanes.where(is_better, heirs, best)
+    price = lanes.smallest(least)
+    return price, lanes.largest(lanes.where(least == price, best, -1))

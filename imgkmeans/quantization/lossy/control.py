@@ -1,4 +1,8 @@
-"""Rate control: steering the Lagrange multiplier, from pass to pass, until a goal is just met."""
+"""Rate control: steering the Lagrange multiplier, from pass to pass, until a goal is just met.
+
+On logarithmic axes, both loss and size are nearly straight lines against the multiplier. So each
+step follows a typical slope, corrected by that between the last two passes.
+"""
 
 import math
 
@@ -7,19 +11,29 @@ import numpy as np
 from imgkmeans.quantization.lossy.goals import Attempt, Goal, QualityGoal
 from imgkmeans.quantization.lossy.original import Original
 
-_LEAST, _MOST = 10.0, 1e7  # bits per squared error: from a smear to plain error diffusion
-_DITHERING = 4e4  # from this multiplier on, most further bytes go to dithering
-_LONGEST_STEP = 30  # times the multiplier
-_LAST_RESORT = 4  # times the multiplier, when boosts alone do not mend a tile
+# Multipliers, in bits per squared error.
+_LEAST, _MOST = 10.0, 1e7  # from a smear to plain error diffusion
+_DITHERING = 4e4  # from here on, most further bytes go to dithering
+_COPYLESS = 8e5  # from here on, hardly any copy is near enough to be chosen
+
+# Factors of the multiplier.
+_LONGEST_STEP = 30
+_LAST_RESORT = 4  # the step when a few macroblocks still fail in the last passes
+_OUTGROWN = 1.3  # the palette is pruned anew when the multiplier has moved this far
+_LEAST_BOOST, _MOST_BOOST = 0.2, 300.0  # a macroblock's own multiplier over the image's
+
+_BOOSTED_FROM = 1.2  # times the image's loss: a macroblock that loses more is boosted
 _PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loosely will do
-_BOOSTED_FROM = 1.2  # times the whole's loss: a tile that loses more gets a higher multiplier
-_LEAST_BOOST, _MOST_BOOST = 0.2, 300.0
-_PRUNED_SLOPE = 1.7  # times the usual: with the multiplier, the number of entries falls too
-_OUTGROWN = 1.3  # a palette is pruned anew when the multiplier has moved by this factor
+
+# The first step down also prunes the palette, and so has a curve of its own. On logarithmic axes it
+# is a factor times a power of the gap to the goal: these for a still, and these for an animation.
+_FIRST_STEPS = (2.1, 0.7), (1.6, 1.0)
 
 
 class RateControl:
     """The multipliers for the next pass, given the passes so far.
+
+    Without a guess, the first pass only measures: it tells where to start, and is never the result.
 
     Attributes
     ----------
@@ -32,29 +46,30 @@ class RateControl:
         self.multiplier = _within_range(
             guess or goal.first_multiplier(original.pixels[..., 0].size)
         )
-        self._passes = 0 if guess is None else 1  # a guess saves the pass that only measures
+        self._passes = 0 if guess is None else 1
         self._tolerance = goal.tolerance * (1 if guess is None else 2)
         self._floors = goal.smooth_multiplier * original.smoothness
         self._boosts = np.ones_like(original.smoothness)
+        self._first_factor, self._first_power = _FIRST_STEPS[len(original.pixels) > 1]
         self._pruned_for = 0.0
         self._best: Attempt | None = None
-        self._last: tuple[float, float] | None = None  # a multiplier and its excess
+        self._last: tuple[float, float] | None = None  # a multiplier and its usage
 
     @property
-    def by_tile(self) -> np.ndarray:
-        """Each tile's multiplier."""
+    def by_block(self) -> np.ndarray:
+        """Each macroblock's multiplier."""
         return np.maximum(self._boosts * self.multiplier, self._floors)
 
     @property
-    def is_measuring(self) -> bool:
-        """Whether the next pass only tells where to start."""
-        return self._passes == 0
+    def needs_breadth(self) -> bool:
+        """Whether a wide search would make the result smaller."""
+        return self._passes > 0 and self.multiplier < _COPYLESS
 
     def pruning(self) -> float | None:
         """The multiplier for which to prune the palette anew after a pass, if that is due."""
         wanted = self.multiplier
         if self._passes > _PASSES and not self._has_met and isinstance(self._goal, QualityGoal):
-            wanted = max(wanted, _OUTGROWN**4 * self._pruned_for)  # a tile may lack its colours
+            wanted = max(wanted, _OUTGROWN**4 * self._pruned_for)  # some part may lack its colours
         if wanted / _OUTGROWN < self._pruned_for < wanted * _OUTGROWN:
             return None
         self._pruned_for = wanted
@@ -63,17 +78,17 @@ class RateControl:
     def review(self, attempt: Attempt) -> Attempt | None:
         """Take in a pass. Give the best of all if no further one is needed."""
         goal = self._goal
-        excess, is_met = goal.whole_excess(attempt), goal.excess(attempt) <= 1
-        if self.is_measuring:
-            excess *= goal.first_gain
+        usage, is_met = goal.whole_usage(attempt), goal.usage(attempt) <= 1
+        if self._passes == 0:
+            usage *= goal.first_gain
         else:
-            self._best = _closer(self._best or attempt, attempt, goal)
-            if self._is_done(excess):
+            self._best = _better(self._best or attempt, attempt, goal)
+            if self._is_done(self._best, usage):
                 return self._best
-        step = self._step(excess)
-        if not is_met and excess <= 1:  # only some tiles fail, and their boosts come first
+        step = self._step(usage)
+        if not is_met and usage <= 1:  # only some macroblocks fail, so their boosts come first
             step = 1 if self._passes < _MOST_PASSES - 3 else _LAST_RESORT
-        self._last = self.multiplier, excess
+        self._last = self.multiplier, usage
         self.multiplier = _within_range(self.multiplier * step)
         self._boosts = _boosted(self._boosts, attempt, goal)
         self._passes += 1
@@ -81,30 +96,32 @@ class RateControl:
 
     @property
     def _has_met(self) -> bool:
-        return self._best is not None and self._goal.excess(self._best) <= 1
+        return self._best is not None and self._goal.usage(self._best) <= 1
 
-    def _is_done(self, excess: float) -> bool:
-        assert self._best
-        passes, unused = self._passes + 1, 1 - self._goal.whole_excess(self._best)
+    def _is_done(self, best: Attempt, usage: float) -> bool:
+        passes, unused = self._passes + 1, 1 - self._goal.whole_usage(best)
         patience = _PASSES + 2 * (unused > 3 * self._tolerance)
         if self._has_met and (unused <= self._tolerance or passes >= patience):
             return True
-        # At an end of the range, only refitting is left, and it may gain no more.
-        multiplier, before = self._last or (None, math.inf)
-        is_stuck = multiplier == self.multiplier in (_LEAST, _MOST) and excess > 0.99 * before
-        return is_stuck or passes == _MOST_PASSES
+        if self._last and self._last[0] == self.multiplier in (_LEAST, _MOST):
+            # At an end of the range only refitting is left. Stop unless it gains fast enough.
+            gain = usage / self._last[1]
+            if gain > 0.99 or usage * gain ** (_MOST_PASSES - passes) > 1:
+                return True
+        return passes == _MOST_PASSES
 
-    def _step(self, excess: float) -> float:
+    def _step(self, usage: float) -> float:
         """The factor by which to change the multiplier. Late passes aim further inside the goal."""
         aim = 1 - self._tolerance / 2 * max(1, self._passes - _PASSES + 2)
-        slope = self._goal.slope_at(self.multiplier, excess)
-        if self.is_measuring and (excess - 1) * slope > 0:
-            slope *= _PRUNED_SLOPE
-        if self._last and abs(moved := math.log(self.multiplier / self._last[0])) > 0.3:
-            seen = math.log(excess / self._last[1]) / moved
-            slope *= min(max(seen / slope, 0.5), 2)
-        step = min(max(aim / excess, 1e-3) ** (1 / slope), _LONGEST_STEP)
-        if self.multiplier >= _DITHERING and self._passes < _PASSES - 1 and excess < 1.5:
+        slope = self._goal.slope_at(self.multiplier, usage)
+        if self._last and self._passes > 1 and abs(math.log(self.multiplier / self._last[0])) > 0.3:
+            seen = math.log(usage / self._last[1]) / math.log(self.multiplier / self._last[0])
+            slope *= min(max(seen / slope, 0.7), 2)
+        gap = math.log(max(aim / usage, 1e-3))
+        step = math.exp(min(gap / slope, math.log(_LONGEST_STEP)))
+        if self._passes == 0 and step < 1:
+            step = math.exp(-self._first_factor * abs(gap) ** self._first_power)
+        if self.multiplier >= _DITHERING and self._passes < _PASSES - 1 and usage < 1.5:
             return min(step, 2)  # refitting may yet close the gap, and costs no bytes
         return max(step, 1 / _LONGEST_STEP)
 
@@ -113,20 +130,22 @@ def _within_range(multiplier: float) -> float:
     return min(max(multiplier, _LEAST), _MOST)
 
 
-def _closer(first: Attempt, second: Attempt, goal: Goal) -> Attempt:
-    """Of two passes, the one that meets the goal more narrowly, or misses it by less."""
-    if max(goal.excess(first), goal.excess(second)) <= 1:
-        return max(second, first, key=goal.whole_excess)
-    return min(second, first, key=goal.excess)
+def _better(earlier: Attempt, later: Attempt, goal: Goal) -> Attempt:
+    """Of two passes, the one that goes further within the goal, or misses it by less."""
+    if max(goal.usage(earlier), goal.usage(later)) > 1:
+        return min(later, earlier, key=goal.usage)
+    if isinstance(goal, QualityGoal):  # the lower multiplier gives the lower rate
+        return min(later, earlier, key=lambda attempt: attempt.multiplier or 0)
+    return max(later, earlier, key=goal.usage)
 
 
 def _boosted(boosts: np.ndarray, attempt: Attempt, goal: Goal) -> np.ndarray:
-    """Even out the frames, and raise the multipliers of the tiles far worse than the whole."""
+    """Even out the frames, and raise the multipliers of macroblocks far worse than the image."""
     whole = attempt.whole_loss
     by_frame = (attempt.losses.frames / whole).clip(0.7)
     if attempt.losses.frames.any():
         boosts = np.maximum(boosts * by_frame[:, None, None] ** 2, _LEAST_BOOST)
-    if isinstance(goal, QualityGoal):  # with points to spare, no tile need be better than asked
+    if isinstance(goal, QualityGoal):  # with points to spare, no part need be better than asked
         whole = max(whole, 0.7 * (100 - goal.quality))
-    ratios = attempt.losses.tiles / (_BOOSTED_FROM * whole)
+    ratios = attempt.losses.blocks / (_BOOSTED_FROM * whole)
     return np.minimum(boosts * ratios.clip(1, 2) ** 4, _MOST_BOOST).astype(np.float32)

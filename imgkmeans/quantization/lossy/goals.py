@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -11,10 +11,11 @@ from imgkmeans.forks import cached_property
 from imgkmeans.io.encoding import Packing
 from imgkmeans.quantization.lossy.original import Losses, Original
 
-_WORST_TILE = 2.5  # times the points that the whole may lose: at quality 80, a tile may lose 50
-_WORST_FRAME = 1.07  # the same for a frame: 68 is the least at quality 70
+# At quality 80 an image may lose 20 points. Then no macroblock may lose more than 2.5 times that,
+# which is 50, and no frame more than 21.4.
+_WORST_BLOCK, _WORST_FRAME = 2.5, 1.07
 _TYPICAL_MULTIPLIER = 4.5e4  # of a photo at quality 80, where it takes 0.3 bytes a pixel
-_SAMPLE_MARGIN = 0.07  # of the points that may be lost
+_SAMPLE_MARGIN = 0.07  # the share of the allowed loss that a sample leaves unused
 _TINY = 1e-6
 
 
@@ -33,7 +34,7 @@ class Attempt:
 
     @cached_property
     def losses(self) -> Losses:
-        """The points that it loses, by frame and by tile."""
+        """The points that it loses, by frame and by macroblock."""
         return self.original.losses(self.indices, self.entries)
 
     @cached_property
@@ -41,16 +42,16 @@ class Attempt:
         """The file."""
         return self.encode(self)
 
-    @property
+    @cached_property
     def whole_loss(self) -> float:
-        """The points below 100, for the frames' mean or in proportion for the worst frame."""
+        """The frames' mean loss in points, or the worst frame's, scaled to the same limit."""
         frames = self.losses.frames
         return max(float(frames.mean()), float(frames.max()) / _WORST_FRAME, _TINY)
 
-    @property
+    @cached_property
     def loss(self) -> float:
-        """The points below 100, for the whole or in proportion for the worst tile."""
-        return max(self.whole_loss, float(self.losses.tiles.max()) / _WORST_TILE)
+        """`whole_loss`, or the worst macroblock's loss, scaled to the same limit."""
+        return max(self.whole_loss, float(self.losses.blocks.max()) / _WORST_BLOCK)
 
 
 @dataclass(frozen=True)
@@ -58,25 +59,25 @@ class QualityGoal:
     """The smallest file with at least this score."""
 
     quality: float
-    slope: ClassVar = -0.32  # of `whole_excess` against the multiplier, on logarithmic axes
-    tolerance: ClassVar = 0.08  # how much of the allowance may go unused
-    first_gain: ClassVar = 0.93  # what the first refit of the palette does to `whole_excess`
+    slope: ClassVar = -0.32  # of `whole_usage` against the multiplier, on logarithmic axes
+    tolerance: ClassVar = 0.09  # how much of the allowance may go unused
+    first_gain: ClassVar = 0.93  # the factor by which the palette's first refit lowers the loss
 
-    def excess(self, attempt: Attempt) -> float:
-        """An attempt's part of what is allowed; at most 1 meets the goal."""
+    def usage(self, attempt: Attempt) -> float:
+        """The share of the allowance that an attempt uses. At most 1 meets the goal."""
         return attempt.loss / max(100 - self.quality, _TINY)
 
-    def whole_excess(self, attempt: Attempt) -> float:
-        """`excess` without regard to single tiles, which have multipliers of their own."""
+    def whole_usage(self, attempt: Attempt) -> float:
+        """`usage` without regard to single macroblocks, which have multipliers of their own."""
         return attempt.whole_loss / max(100 - self.quality, _TINY)
 
     def rank(self, attempt: Attempt) -> float:
         """Lower for the better of two attempts that meet the goal."""
-        return len(replace(attempt, packing="quick").data)
+        return len(attempt.data)
 
-    def slope_at(self, multiplier: float, excess: float) -> float:
-        """The slope ahead. At a high multiplier mostly colours are lacking, and gains are slow."""
-        return self.slope * (0.4 if excess > 1 and multiplier >= _TYPICAL_MULTIPLIER else 1)
+    def slope_at(self, multiplier: float, usage: float) -> float:
+        """The slope to expect. At a high multiplier, what limits the score is the palette."""
+        return self.slope * (0.4 if usage > 1 and multiplier >= _TYPICAL_MULTIPLIER else 1)
 
     def first_multiplier(self, pixels: int) -> float:
         """A guess that suits a typical photo."""
@@ -84,11 +85,11 @@ class QualityGoal:
 
     @property
     def smooth_multiplier(self) -> float:
-        """The least for a smooth area, which a lower one would shade with stripes."""
+        """The least multiplier in a smooth area, which a lower one would shade with stripes."""
         return min(self.first_multiplier(0), _TYPICAL_MULTIPLIER)
 
-    def for_part(self, share: float) -> "QualityGoal":
-        """The goal for a sample that is this share of the image, with a margin for its luck."""
+    def for_sample(self, share: float) -> "QualityGoal":
+        """The goal for a sample that is this share of the image, with a margin for chance."""
         return QualityGoal(100 - (100 - self.quality) * (1 - _SAMPLE_MARGIN))
 
 
@@ -102,21 +103,21 @@ class SizeGoal:
     first_gain: ClassVar = 1.0
     smooth_multiplier: ClassVar = 0.0
 
-    def excess(self, attempt: Attempt) -> float:
+    def usage(self, attempt: Attempt) -> float:
         return len(attempt.data) / self.max_bytes
 
-    whole_excess = excess
+    whole_usage = usage
 
     def rank(self, attempt: Attempt) -> float:
         return attempt.loss
 
-    def slope_at(self, multiplier: float, excess: float) -> float:
+    def slope_at(self, multiplier: float, usage: float) -> float:
         return self.slope
 
     def first_multiplier(self, pixels: int) -> float:
         return _TYPICAL_MULTIPLIER * (self.max_bytes / pixels / 0.3) ** (1 / self.slope)
 
-    def for_part(self, share: float) -> "SizeGoal":
+    def for_sample(self, share: float) -> "SizeGoal":
         return SizeGoal(self.max_bytes * share * (1 - self.tolerance))
 
 
@@ -125,10 +126,10 @@ Goal = QualityGoal | SizeGoal
 
 def best_of(attempts: list[Attempt], goal: Goal) -> Attempt:
     """The best attempt that meets a goal, or else the nearest to meeting it."""
-    good = [attempt for attempt in attempts if goal.excess(attempt) <= 1]
+    good = [attempt for attempt in attempts if goal.usage(attempt) <= 1]
     if len(good) == 1:
         return good[0]
-    return min(good, key=goal.rank) if good else min(attempts, key=goal.excess)
+    return min(good, key=goal.rank) if good else min(attempts, key=goal.usage)
 
 
 def last_within(

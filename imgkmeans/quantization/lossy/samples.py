@@ -6,7 +6,8 @@ from imgkmeans.imaging.window import Window
 from imgkmeans.quantization.prepared import PreparedTile
 
 _SAMPLED_FROM = 3_000_000  # pixels
-_SAMPLE_SIDE, _SAMPLE_SQUARES = 128, 64  # a palette refitted to fewer would suit only them
+_SAMPLE_SIDE = 128  # pixels
+_SAMPLE_SQUARES = 64  # a palette that was refitted to fewer would not suit the rest
 _CLIPS, _CLIP_FRAMES = 4, 4
 _CLIPPED_FROM = 10_000_000  # pixels
 

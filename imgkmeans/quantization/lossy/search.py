@@ -1,18 +1,17 @@
-"""The search for the palette and indices that best meet a goal.
+"""The search for the palette and indices that best meet a goal, by rate-distortion optimization.
 
-It is rate-distortion optimization. A coder chooses each pixel's index so that the file's bits (the
-rate) plus a Lagrange multiplier times the weighted squared error (the distortion) are least. The
-same multiplier says how many entries pay for themselves. Passes over the image adjust it until the
-goal is just met. A large image is searched on a sample, and the answer confirmed on the whole.
+A coder chooses each pixel's index so that the file's bits (the rate), plus a Lagrange multiplier
+times the weighted squared error (the distortion), are least. A search has three steps:
 
-*Plain* attempts give each pixel its nearest entry, or dither as asked, and are steered by the
-number of colours. They serve where there is no coder, or where it does worse.
+1. If the image is large, a sample of it is searched first, for a palette and a multiplier.
+2. The coder passes over the image. Each pass is scored; then the multiplier is adjusted, and the
+   palette is refitted and pruned, until the goal is just met.
+3. If there is no coder, or if it may have done badly, *plain* attempts are tried. They give each
+   pixel its nearest entry, or dither as asked, and vary only the number of colours.
 """
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,8 +20,8 @@ from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.keys import keys_of
 from imgkmeans.quantization.lossy.alphabet import Alphabet
+from imgkmeans.quantization.lossy.coding import Coder, CoderInput, count_runs
 from imgkmeans.quantization.lossy.control import RateControl
-from imgkmeans.quantization.lossy.copying import Choice, Draft
 from imgkmeans.quantization.lossy.goals import Attempt, Goal, QualityGoal, best_of, last_within
 from imgkmeans.quantization.lossy.original import Original
 from imgkmeans.quantization.lossy.samples import clips_of, mosaic_of
@@ -30,20 +29,13 @@ from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedTile
 
-MOST_CODED = 256  # entries: an index is a byte
-_FIRST_BREADTH = 2  # the first pass only measures
-_COUNT_SLACK = 0.15  # a number of colours this near the best is not worth another attempt
-
-
-class Coder(NamedTuple):
-    """How a format's indices are chosen."""
-
-    choose: Callable[[Draft], Choice]  # one pass
-    saving: float  # times the entropy of its symbols: what the format saves when entries merge
+MOST_CODED = 256  # entries: a coder's index is a byte
+_NARROW = 2  # the breadth of a pass for which a wide search would gain nothing
+_COUNT_SLACK = 0.15  # a number of colours within this share of the best is good enough
 
 
 @dataclass
-class Search:
+class PaletteSearch:
     """The attempts that can be made at one image.
 
     Attributes
@@ -63,6 +55,7 @@ class Search:
         The number of colours that the coder starts from.
     breadth : int
         How widely the coder searches.
+    is_gif : bool
     """
 
     image: PreparedTile
@@ -73,35 +66,37 @@ class Search:
     coder: Coder | None
     most_coded: int
     breadth: int
+    is_gif: bool
+    _plain: dict[int, Attempt] = field(default_factory=dict, init=False)
 
     @cached_property
     def original(self) -> Original:
-        """The image, ready for scoring."""
-        return Original(self.image, self.exact)
+        """The image, ready for coding and scoring."""
+        return Original(self.image, self.exact, self.is_gif)
 
     def best(self, goal: Goal) -> Attempt:
         """The best attempt that meets a goal, or else the nearest to meeting it."""
-        guess = self._guess(goal)
+        guess = self._best_on_sample(goal)
         if self.coder is None:
             return self._best_plain(goal, guess)
-        found = self._best_coded(goal, guess if guess and guess.multiplier else None)
-        is_enough = goal.excess(found) <= 1 and self.counts[-1] <= MOST_CODED
-        # A drawn gradient's bands may pass too, and then cost less than the coder's dithering.
-        if is_enough and _runs(found) <= _runs(self.plain(self.most_coded)):
-            return found
-        attempts = [found, self._best_plain(goal, guess)]
-        is_pruned = guess is not None and guess.count < (1 - _COUNT_SLACK) * self.most_coded
-        if is_pruned and goal.excess(found) > 1:
-            attempts.append(self._best_coded(goal, None))  # the sample may have pruned too much
+        coded = self._best_coded(self.coder, goal, guess if guess and guess.multiplier else None)
+        attempts, is_met = [coded], goal.usage(coded) <= 1
+        if not is_met or self._plain_may_win(coded):
+            attempts.append(self._best_plain(goal, guess))
+        if not is_met and guess and guess.count < (1 - _COUNT_SLACK) * self.most_coded:
+            # The sample may have pruned entries that the rest of the image needs.
+            attempts.append(self._best_coded(self.coder, goal, None))
         return best_of(attempts, goal)
 
     def plain(self, count: int) -> Attempt:
         """The plain attempt with so many colours."""
-        assignment = self.fit(count)
-        entries = assignment.mapper.entries
-        return Attempt(assignment.indices(self.image), entries, self.original, self.encode, count)
+        if count not in self._plain:
+            assignment = self.fit(count)
+            indices, entries = assignment.indices(self.image), assignment.mapper.entries
+            self._plain[count] = Attempt(indices, entries, self.original, self.encode, count)
+        return self._plain[count]
 
-    def _guess(self, goal: Goal) -> Attempt | None:
+    def _best_on_sample(self, goal: Goal) -> Attempt | None:
         """The best attempt at a sample, if the image is large."""
         sample = mosaic_of(self.image)
         if sample is None and isinstance(goal, QualityGoal):
@@ -109,55 +104,60 @@ class Search:
         if sample is None:
             return None
         share = sample.pixels.size / self.image.pixels.size
-        return replace(self, image=sample).best(goal.for_part(share))
+        return replace(self, image=sample).best(goal.for_sample(share))
 
-    def _best_coded(self, goal: Goal, guess: Attempt | None) -> Attempt:
+    def _best_coded(self, coder: Coder, goal: Goal, guess: Attempt | None) -> Attempt:
         """Pass over the image until the goal is just met."""
-        assert self.coder
-        original, assignment = self.original, self.fit(self.most_coded)._replace(dither=None)
-        if guess:
-            assignment = assignment._replace(mapper=Mapper(guess.entries, assignment.mapper.space))
-        nearest, entries = assignment.indices(self.image), assignment.mapper.entries
-        fixed = np.isin(keys_of(entries), keys_of(to_depth(self.exact, entries.dtype)))
-        fixed |= (entries[:, 3] == 0) | (not assignment.is_fitted)
-        alphabet = unpruned = Alphabet.start(entries, fixed)
+        original, (alphabet, nearest) = self.original, self._start(guess)
         control = RateControl(goal, original, guess.multiplier if guess else None)
+        unpruned = alphabet
         while True:
-            attempt, choice = self._pass(alphabet, nearest, control)
-            alphabet = alphabet.refitted(original, choice, control.multiplier)
+            entries, multiplier = alphabet.entries, control.multiplier
+            given = CoderInput(
+                original,
+                original.show(entries),
+                paint(alphabet.heirs, nearest),
+                control.by_block,
+                alphabet.symbols,
+                self.breadth if control.needs_breadth else _NARROW,
+            )
+            coded = coder.choose(given)
+            attempt = Attempt(coded.indices, entries, original, self.encode, len(entries))
+            attempt.multiplier, attempt.plan = multiplier, coded.plan
             if best := control.review(attempt):
                 return best
+            alphabet = alphabet.refitted(original, coded, multiplier)
+            # Pruning always starts from all entries, so that a higher multiplier brings some back.
             unpruned = unpruned.updated(alphabet)
-            if multiplier := control.pruning():
-                alphabet = unpruned.pruned(original, multiplier, self.coder.saving)
+            if pruning := control.pruning():
+                alphabet = unpruned.pruned(original, pruning, coder.saving)
 
-    def _pass(
-        self, alphabet: Alphabet, nearest: np.ndarray, control: RateControl
-    ) -> tuple[Attempt, Choice]:
-        assert self.coder
-        original, entries = self.original, alphabet.entries
-        breadth = _FIRST_BREADTH if control.is_measuring else self.breadth
-        shown, nearest = original.show(entries), paint(alphabet.heirs, nearest)
-        choice = self.coder.choose(
-            Draft(original, shown, nearest, control.by_tile, alphabet.symbols, breadth)
-        )
-        attempt = Attempt(choice.indices, entries, original, self.encode, len(entries))
-        attempt.multiplier, attempt.plan = control.multiplier, choice.plan
-        return attempt, choice
+    def _start(self, guess: Attempt | None) -> tuple[Alphabet, np.ndarray]:
+        """The coder's first entries, and the nearest of them to each pixel."""
+        assignment = self.fit(self.most_coded)
+        if guess:
+            assignment = assignment._replace(mapper=Mapper(guess.entries, assignment.mapper.space))
+        nearest = assignment.indices(self.image) if guess else self.plain(self.most_coded).indices
+        entries = assignment.mapper.entries
+        is_fixed = np.isin(keys_of(entries), keys_of(to_depth(self.exact, entries.dtype)))
+        is_fixed |= (entries[:, 3] == 0) | (not assignment.is_fitted)
+        return Alphabet.start(entries, is_fixed), nearest
+
+    def _plain_may_win(self, coded: Attempt) -> bool:
+        """Whether more colours are allowed than a coder can use, or it dithers what was smooth.
+
+        The bands of a drawn gradient may meet the goal too, and then cost less than dithering.
+        """
+        plain = self.plain(self.most_coded).indices
+        return self.counts[-1] > MOST_CODED or count_runs(coded.indices) > count_runs(plain)
 
     def _best_plain(self, goal: Goal, guess: Attempt | None) -> Attempt:
         """The fewest colours for a quality, or the most for a size."""
         # From the surest to meet the goal to the least sure.
         counts = self.counts[::-1] if isinstance(goal, QualityGoal) else self.counts
         if guess and guess.multiplier is None:
-            attempt = self.plain(guess.count)
-            if goal.excess(attempt) <= 1:
-                return attempt
+            if goal.usage(self.plain(guess.count)) <= 1:
+                return self.plain(guess.count)
             counts = counts[: max(counts.index(guess.count), 1)]
-        excess = functools.cache(lambda count: goal.excess(self.plain(count)))
-        return self.plain(last_within(excess, counts, 1, _COUNT_SLACK) or counts[0])
-
-
-def _runs(attempt: Attempt) -> int:
-    """How often the index changes along the rows."""
-    return int(np.count_nonzero(attempt.indices[..., 1:] != attempt.indices[..., :-1]))
+        count = last_within(lambda count: goal.usage(self.plain(count)), counts, 1, _COUNT_SLACK)
+        return self.plain(count or counts[0])

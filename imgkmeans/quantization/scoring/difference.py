@@ -4,30 +4,29 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from imgkmeans.imaging.color import SPACES, to_space
 from imgkmeans.imaging.depth import to_depth, to_rgba
 from imgkmeans.imaging.labels import paint
-from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.picture import Picture
 from imgkmeans.quantization.appearance import over_black_and_white
-from imgkmeans.quantization.palette import Palette, draw_strip
-from imgkmeans.quantization.scoring.ssimulacra import TILE, Reference
+from imgkmeans.quantization.palette import Palette
+from imgkmeans.quantization.scoring.ssimulacra import MACROBLOCK, Reference
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks, map_tasks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
-_BLOCK = 1 << 15
-_LEAST_PART = 100  # pixels, as a checkbox has: fewer in a tile are averaged as if they were as many
+_BLOCK = 1 << 15  # pixels for a thread at a time
+# A macroblock's mean error is taken over at least the area of a checkbox, so that a few stray
+# pixels cannot decide it.
+_LEAST_PART = 100  # pixels
+# CIEDE2000's weight of hue, as factors of the cosine and sine of one to four times the hue.
 _HUE_TERMS = tuple(
     (weight * math.cos(math.radians(phase)), -weight * math.sin(math.radians(phase)))
     for weight, phase in ((-0.17, -30), (0.24, 0), (0.32, 6), (-0.20, -63))
 )
-_BLUE = math.cos(math.radians(275)), math.sin(math.radians(275))
+_BLUE = math.cos(math.radians(275)), math.sin(math.radians(275))  # where its ellipses are turned
 
-_SIDES = 320, 800  # a panel's least and greatest longer side
-_MARGIN, _CAPTION, _STRIP, _CHECK = 12, 26, 40, 8
-_BRIGHTEST_ERROR = 15
+_BRIGHTEST_ERROR = 15  # the CIEDE2000 that a preview draws as white
 _HEAT = np.array([(0, 0, 0), (80, 20, 120), (220, 60, 60), (255, 200, 40), (255, 255, 255)])
 
 
@@ -64,12 +63,12 @@ def measure_difference(
     return Difference(*mean_errors(pixels, indices, entries, valid), score)
 
 
-def worst_tile_error(
+def worst_block_error(
     pixels: np.ndarray, indices: np.ndarray, entries: np.ndarray, valid: np.ndarray | None = None
 ) -> float:
-    """The greatest mean CIEDE2000 of the valid pixels in any tile of any frame."""
+    """The greatest mean CIEDE2000 of the valid pixels in any macroblock of any frame."""
     frames, height, width, channels = pixels.shape
-    indices, lefts = indices.reshape(pixels.shape[:3]), np.arange(0, width, TILE)
+    indices, lefts = indices.reshape(pixels.shape[:3]), np.arange(0, width, MACROBLOCK)
 
     def measure_strip(strip: tuple[int, slice]) -> float:
         errors = ciede2000(pixels[strip].reshape(-1, channels), entries[indices[strip].ravel()])
@@ -78,8 +77,8 @@ def worst_tile_error(
         sums, counts = np.add.reduceat(columns, lefts, axis=1)
         return float((sums / np.maximum(counts, _LEAST_PART)).max())
 
-    tops = range(0, height, TILE)
-    strips = [(frame, slice(top, top + TILE)) for frame in range(frames) for top in tops]
+    tops = range(0, height, MACROBLOCK)
+    strips = [(frame, slice(top, top + MACROBLOCK)) for frame in range(frames) for top in tops]
     return max(map_tasks(measure_strip, strips))
 
 
@@ -199,13 +198,9 @@ def draw_preview(
     before: np.ndarray, after: np.ndarray, palette: Palette, error: Difference
 ) -> Picture:
     """Lay out two (height, width, channels) pictures, their difference and the palette."""
-    height, width = before.shape[:2]
-    zoom = np.clip(max(height, width), *_SIDES) / max(height, width)
-    # Picking pixels, where averaging would hide the very banding and noise that are to be judged.
-    rows, columns = (
-        (np.arange(max(1, round(side * zoom))) / zoom).astype(int) for side in (height, width)
-    )
-    before, after = (to_rgba(picture[rows[:, None], columns]) for picture in (before, after))
+    from imgkmeans.io.previews import draw_sheet, fitted
+
+    before, after = to_rgba(fitted(before)), to_rgba(fitted(after))
     heat = ciede2000(before.reshape(-1, 4), after.reshape(-1, 4)).reshape(before.shape[:2])
     stops = np.linspace(0, _BRIGHTEST_ERROR, len(_HEAT))
     panels = {
@@ -215,19 +210,4 @@ def draw_preview(
             [np.interp(heat, stops, channel) for channel in _HEAT.T]
         ).astype(np.uint8),
     }
-    pitch, strip_top = max(len(columns), _SIDES[0]) + _MARGIN, _CAPTION + len(rows) + _MARGIN
-    sheet = Image.new("RGB", (3 * pitch + _MARGIN, strip_top + _STRIP + _MARGIN), "white")
-    for number, (caption, panel) in enumerate(panels.items()):
-        left = _MARGIN + number * pitch
-        ImageDraw.Draw(sheet).text((left, _CAPTION // 5), caption, "black", font_size=14)
-        sheet.paste(_over_checks(panel), (left, _CAPTION))
-    sheet.paste(
-        _over_checks(draw_strip(palette, _STRIP, 3 * pitch - _MARGIN)), (_MARGIN, strip_top)
-    )
-    return Picture.of(np.array(sheet), NO_METADATA)
-
-
-def _over_checks(picture: np.ndarray) -> Image.Image:
-    checks = (np.indices(picture.shape[:2]) // _CHECK).sum(0) % 2
-    ground = Image.fromarray(np.where(checks, 200, 240).astype(np.uint8)).convert("RGBA")
-    return Image.alpha_composite(ground, Image.fromarray(to_rgba(to_depth(picture, np.uint8))))
+    return draw_sheet(panels, palette.colors, palette.shares)

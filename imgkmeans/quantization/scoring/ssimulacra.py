@@ -7,21 +7,23 @@ Most of the published weights are nearly zero, and those maps are never made.
 
 The number is that of Sneyers's own program, which also settles what happens at the borders, with
 transparency, and in a picture that is too small for six scales.
+
+Both pictures can be updated in some rows, so that a frame of an animation costs only what changed.
 """
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from imgkmeans.imaging.color import XYB, ColorSpace, convert_light, linear_light
 from imgkmeans.imaging.depth import full_scale, to_depth, to_rgba
-from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_blocks
+from imgkmeans.runtime import Fixed, inline, kernel, lanes, map_tasks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 SCALES = 6
-TILE = 1 << SCALES - 1  # pixels: one pixel of the coarsest scale
+MACROBLOCK = 1 << SCALES - 1  # pixels: the side of a square that is one at the coarsest scale
 X, Y, B = range(3)
 STABILIZER = 0.0009  # SSIM's second constant: the variance below which an area counts as smooth
 _LEAST_SIDE = 8  # of a picture that is scored, and of a scale that is halved
@@ -30,7 +32,7 @@ _DARK, _LIGHT = 0.1, 0.9  # the greys on which a picture with transparency is la
 _RADIUS = 4
 _SIDE_TAPS = 0.00941437, 0.03601111, 0.10933537, 0.21292859
 _TAPS = (*_SIDE_TAPS, 1 - 2 * math.fsum(_SIDE_TAPS), *_SIDE_TAPS[::-1])
-_BLOCK = 1 << 16  # pixels
+_TASK = 1 << 16  # pixels for a thread at a time
 
 # By channel and scale: the 1-norms of structure, added edges and lost edges, then their 4-norms.
 _WEIGHTS = np.zeros((3, SCALES, 6))
@@ -52,140 +54,131 @@ _WEIGHTS[B, 3:5] = [
     [95.108, 0.986398, 0.983438, 0, 171.267, 0.980786],
 ]
 
-Pyramid = dict[tuple[int, int], np.ndarray]
-"""XYB planes by channel and scale. Their rows are padded with zeros to whole lanes."""
-
-
-class Comparison(NamedTuple):
-    """An original and another picture, on one ground."""
-
-    before: Pyramid
-    after: Pyramid
-    means: np.ndarray  # (planes, 6): of the three maps, and of their fourth powers
-    weights: np.ndarray  # (planes, 6)
-
-    def score(self, share: float = 1.0) -> float:
-        """SSIMULACRA2, or that of a `share` of the picture in which all the differences lie."""
-        means = self.means / share
-        error = np.vdot(self.weights, np.hstack([means[:, :3], means[:, 3:] ** 0.25])) * 0.95623826
-        curved = error * (2.3267656 + error * (-0.020884521 + error * 6.2484966e-5))
-        return float(100 - 10 * curved**0.62763365)
+Pyramid = tuple[np.ndarray, ...]
+"""XYB planes ``(3, height, width)`` by scale. Their rows are padded with zeros to whole lanes."""
 
 
 class Reference:
     """An original, prepared for scoring any number of pictures against it.
 
     Pixels are sRGB of shape (height, width, 1 to 4 channels). With transparency, a score is the
-    lower of those over a dark and a light grey. The pyramids have the planes that the score needs,
-    and `further_planes`.
+    lower of those on a dark and a light ground. Unset `is_opaque` if updates may bring any.
     """
 
-    def __init__(self, pixels: np.ndarray, further_planes: Iterable[tuple[int, int]] = ()) -> None:
-        self._pixels = pixels
-        pixels = _large_enough(pixels)
-        self.height, self.width = pixels.shape[:2]
+    def __init__(self, pixels: np.ndarray, is_opaque: bool = True) -> None:
+        self.height, self.width = _large_enough(pixels).shape[:2]
         # The program deals its weights out in order, so that a small picture, which has fewer
         # scales, gets other weights.
-        scales = scales_of(pixels.shape[:2])
-        self._weights = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
-        self._scored = [(at[0], at[1]) for at in np.argwhere(self._weights.any(axis=2)).tolist()]
-        self._planes = {*self._scored, *further_planes}
-        self.pyramids = {ground: self._pyramid(pixels, ground) for ground in _grounds(pixels)}
-        self.has_transparency = len(self.pyramids) > 1
+        side = min(self.height, self.width)
+        scales = 1 + sum(-(-side >> scale) >= _LEAST_SIDE for scale in range(SCALES - 1))
+        self.weights = np.zeros_like(_WEIGHTS)
+        self.weights[:, :scales] = _WEIGHTS.ravel()[: 3 * scales * 6].reshape(3, scales, 6)
+        self.scored: np.ndarray = np.asarray(self.weights.any(axis=2))
+        self.pyramids = self.empty_pyramids(is_opaque and not has_transparency(pixels))
+        self.update(pixels, slice(0, self.height))
 
-    def weight(self, channel: int, scale: int) -> float:
-        """How much a plane's structure counts in the score."""
-        return float(self._weights[channel, scale, [0, 3]].sum())
+    def update(self, pixels: np.ndarray, rows: slice) -> None:
+        """Take other pixels, which differ only in some rows of whole macroblocks."""
+        self.pixels = pixels
+        self.convert(pixels, rows, self.pyramids)
 
     def score(self, pixels: np.ndarray, counted: np.ndarray | None = None) -> float:
         """Score a picture of the same size. Pixels that are not `counted` pass as unchanged."""
-        return min(comparison.score() for comparison in self.compare(pixels, counted))
+        comparison = Comparison(self, not has_transparency(pixels))
+        comparison.update(pixels, counted, slice(0, self.height))
+        return min(map(comparison.score, comparison.pyramids))
 
-    def compare(self, pixels: np.ndarray, counted: np.ndarray | None) -> Iterator[Comparison]:
-        """Compare a picture as `score` does, on one ground after the other."""
-        if counted is not None and not counted.all():
-            original = to_rgba(self._pixels)
-            pixels = np.where(
-                counted[..., None], to_depth(to_rgba(pixels), original.dtype), original
-            )
-        pixels = _large_enough(pixels)
-        weights = self._weights[self._weights.any(axis=2)]
-        for ground in self.pyramids if self.has_transparency else _grounds(pixels):
-            before = self.pyramids.get(ground) or self.pyramids[_LIGHT]
-            after = self._pyramid(pixels, ground)
-            yield Comparison(before, after, self._means(before, after), weights)
+    def variance(
+        self, channel: int, scale: int, rows: slice, has_border: bool = False
+    ) -> np.ndarray:
+        """The variance around each pixel in some rows of a plane: the lower, on two grounds.
 
-    def variance(self, channel: int, scale: int, has_border: bool = False) -> np.ndarray:
-        """The variance around each pixel of a plane: the lower, if there are two grounds.
-
-        The picture's border counts as an edge if it `has_border`, as it does in the score. Rows
-        are padded to whole lanes.
+        The picture's border counts as an edge if it `has_border`, as it does in the score.
         """
-        width = -(-self.width >> scale)
-        planes = [pyramid[channel, scale] for pyramid in self.pyramids.values()]
-        height, stride = planes[0].shape
-        variance = np.full((height, stride), np.inf, np.float32)
-        down, across = _inside(height, height), _inside(width, stride)
-        if has_border:
-            down[:] = across[:] = 1
-
-        def measure(rows: slice) -> None:
-            for plane in planes:
-                _least_variance(plane, rows.start, rows.stop, down, across, _lines(plane), variance)
-
-        map_blocks(measure, height, strip_height(width))
+        planes = [pyramid[scale][channel] for pyramid in self.pyramids.values()]
+        (height, stride), top = planes[0].shape, rows.start >> scale
+        variance = np.full((-(-rows.stop >> scale) - top, stride), np.inf, np.float32)
+        down = _coverage(0 if has_border else height, height)
+        across = _coverage(0 if has_border else -(-self.width >> scale), stride)
+        for plane in planes:
+            _least_variance(plane, top, down, across, _lines(stride), variance)
         return variance
 
-    def _pyramid(self, pixels: np.ndarray, ground: float) -> Pyramid:
-        height, width, channels = pixels.shape
-        pyramid: Pyramid = {
-            (channel, scale): np.empty(
-                (-(-height >> scale), lanes.padded(-(-width >> scale))), np.float32
-            )
-            for channel, scale in self._planes
-        }
-        full = np.float32(full_scale(pixels.dtype))
+    def empty_pyramids(self, is_opaque: bool) -> dict[float, Pyramid]:
+        """Room for a picture of this size, by the grey of each ground."""
+        shapes = [
+            (3, -(-self.height >> scale), lanes.padded(-(-self.width >> scale)))
+            for scale in range(SCALES - 1)
+        ]
+        grounds = [_LIGHT] if is_opaque else [_DARK, _LIGHT]
+        return {grey: tuple(np.empty(shape, np.float32) for shape in shapes) for grey in grounds}
 
-        def convert_strip(rows: slice) -> None:
-            light = np.zeros((3, TILE, lanes.padded(width, 2 * WIDTH)), np.float32)
-            for top in range(rows.start, rows.stop, TILE):
-                strip = np.ascontiguousarray(pixels[top : top + TILE])
-                _over_ground(strip, Fixed(channels), full, np.float32(ground), light)
-                for scale in range(SCALES - 1):
-                    size = -(-len(strip) >> scale), -(-width >> scale)
-                    planes = [pyramid.get((channel, scale), _NO_PLANE) for channel in (X, Y, B)]
-                    _store_xyb(light, *size, XYB, tuple(planes), top >> scale)
-                    _halve(light, *size)
+    def convert(self, pixels: np.ndarray, rows: slice, pyramids: dict[float, Pyramid]) -> None:
+        """Fill in some rows of a picture's pyramids."""
+        pixels = _large_enough(pixels)
+        layout = Fixed(pixels.shape[-1]), np.float32(full_scale(pixels.dtype))
+        has_color = bool(self.scored[X, 0] or self.scored[B, 0])
 
-        map_blocks(convert_strip, height, strip_height(width))
-        return pyramid
+        def convert_rows(part: slice) -> None:
+            light = np.zeros((3, MACROBLOCK, lanes.padded(self.width, 2 * WIDTH)), np.float32)
+            strip = np.ascontiguousarray(pixels[part])
+            for grey, pyramid in pyramids.items():
+                _convert(strip, *layout, grey, has_color, XYB, light, part.start, pyramid)
 
-    def _means(self, before: Pyramid, after: Pyramid) -> np.ndarray:
-        def compare_strip(rows: slice) -> np.ndarray:
-            sums = np.zeros((len(self._scored), 6))
-            for (channel, scale), totals in zip(self._scored, sums, strict=True):
-                pair = before[channel, scale], after[channel, scale]
-                span = rows.start >> scale, -(-rows.stop >> scale), -(-self.width >> scale)
-                _compare(*pair, *span, _lines(pair[0]), totals)
-            return sums
+        self.map_rows(convert_rows, rows)
 
-        sums = sum(map_blocks(compare_strip, self.height, strip_height(self.width)))
-        areas = [-(-self.height >> scale) * -(-self.width >> scale) for _, scale in self._scored]
-        return sums / np.array(areas)[:, None]
+    def map_rows(self, function: Callable[[slice], object], rows: slice) -> None:
+        """Share some rows among the threads, in whole macroblocks."""
+        step, stop = lanes.padded(_TASK // self.width + 1, MACROBLOCK), min(rows.stop, self.height)
+        map_tasks(function, [slice(y, min(y + step, stop)) for y in range(rows.start, stop, step)])
 
 
-_NO_PLANE = np.empty((0, 0), np.float32)
+class Comparison:
+    """A picture beside an original. The first update must cover all of it."""
+
+    def __init__(self, reference: Reference, is_opaque: bool) -> None:
+        self.reference = reference
+        self.pyramids = reference.empty_pyramids(is_opaque and len(reference.pyramids) == 1)
+        # For each row of each plane, the sums of the three maps and of their fourth powers.
+        shape = reference.height, *_WEIGHTS.shape
+        self._sums = {grey: np.zeros(shape) for grey in self.pyramids}
+
+    def original(self, grey: float) -> Pyramid:
+        """The original on a ground."""
+        return self.reference.pyramids.get(grey) or self.reference.pyramids[_LIGHT]
+
+    def update(self, pixels: np.ndarray, counted: np.ndarray | None, rows: slice) -> None:
+        """Take the picture, given the rows in which it or the original has changed."""
+        reference = self.reference
+        if counted is not None and not counted.all():
+            before = to_rgba(reference.pixels)
+            pixels = np.where(counted[..., None], to_depth(to_rgba(pixels), before.dtype), before)
+        reference.convert(pixels, rows, self.pyramids)
+
+        def compare_rows(part: slice) -> None:
+            # The blur carries a change a little beyond its rows.
+            margins = _RADIUS * (part.start == rows.start), _RADIUS * (part.stop == rows.stop)
+            span = part.start, part.stop, *margins, reference.width
+            for grey, pyramid in self.pyramids.items():
+                lines, sums = _lines(pyramid[0].shape[2]), self._sums[grey]
+                _compare(self.original(grey), pyramid, reference.scored, span, lines, sums)
+
+        reference.map_rows(compare_rows, rows)
+
+    def score(self, grey: float, share: float = 1.0) -> float:
+        """SSIMULACRA2 on a ground, or that of a `share` of the picture that has all differences."""
+        reference, scales = self.reference, np.arange(SCALES)[:, None]
+        areas = (-reference.height >> scales) * (-reference.width >> scales)
+        norms = self._sums[grey].sum(axis=0) / (areas * share)
+        norms[..., 3:] **= 0.25
+        error = np.vdot(reference.weights, norms) * 0.95623826
+        curved = error * (2.3267656 + error * (-0.020884521 + error * 6.2484966e-5))
+        return float(100 - 10 * curved**0.62763365)
 
 
-def scales_of(shape: tuple[int, ...]) -> int:
-    """At how many scales a picture of some height and width is scored."""
-    side = max(min(shape), _LEAST_SIDE)
-    return 1 + sum(-(-side >> scale) >= _LEAST_SIDE for scale in range(SCALES - 1))
-
-
-def strip_height(width: int) -> int:
-    """The rows of a thread's task, in whole tiles."""
-    return lanes.padded(_BLOCK // width + 1, TILE)
+def has_transparency(pixels: np.ndarray) -> bool:
+    """Whether any of the pixels ``(..., channels)`` is not opaque."""
+    return pixels.shape[-1] % 2 == 0 and bool(pixels[..., -1].min() < full_scale(pixels.dtype))
 
 
 def _large_enough(pixels: np.ndarray) -> np.ndarray:
@@ -195,52 +188,76 @@ def _large_enough(pixels: np.ndarray) -> np.ndarray:
     return pixels
 
 
-def _grounds(pixels: np.ndarray) -> tuple[float, ...]:
-    opaque = pixels.shape[-1] % 2 or pixels[..., -1].min() == full_scale(pixels.dtype)
-    return (_LIGHT,) if opaque else (_DARK, _LIGHT)
-
-
-def _lines(plane: np.ndarray) -> np.ndarray:
+def _lines(stride: int) -> np.ndarray:
     """Scratch rows for `_blur_down`, with a margin of zeros on both sides."""
-    return np.zeros((4, plane.shape[1] + 2 * _RADIUS), np.float32)
+    return np.zeros((4, stride + 2 * _RADIUS), np.float32)
 
 
-def _inside(length: int, padded: int) -> np.ndarray:
-    """The part of the blur that falls within a side of some length, at each place along it."""
-    parts = np.ones(padded, np.float32)
-    parts[:length] = np.convolve(np.ones(length), _TAPS)[_RADIUS:-_RADIUS]
-    return parts
+@functools.lru_cache(64)
+def _coverage(length: int, padded: int) -> np.ndarray:
+    """The share of the blur that falls within a side of some length, at each place along it."""
+    shares = np.ones(padded, np.float32)
+    if length:
+        shares[:length] = np.convolve(np.ones(length), _TAPS)[_RADIUS:-_RADIUS]
+    return shares
 
 
 @kernel
+def _convert(
+    pixels: np.ndarray,
+    channels: int,
+    full: np.float32,
+    grey: float,
+    has_color: bool,
+    space: ColorSpace,
+    light: np.ndarray,
+    top: int,
+    pyramid: Pyramid,
+) -> None:
+    """Convert rows to all scales. The finest gets only Y, unless it `has_color`."""
+    for y in range(0, len(pixels), MACROBLOCK):
+        strip = pixels[y : y + MACROBLOCK]
+        _over_ground(strip, channels, full, np.float32(grey), light)
+        for scale, planes in enumerate(pyramid):
+            height, width = -(-len(strip) >> scale), -(-pixels.shape[1] >> scale)
+            _store_xyb(
+                light, height, width, space, has_color or scale > 0, planes, top + y >> scale
+            )
+            _halve(light, height, width)
+
+
+@inline
 def _over_ground(
     pixels: np.ndarray, channels: int, full: np.float32, ground: np.float32, light: np.ndarray
 ) -> None:
     """Lay pixels on a grey ground, and undo sRGB's gamma."""
     height, width = pixels.shape[:2]
-    flat, step, scale = pixels.flat, 1 if channels >= 3 else 0, np.float32(1) / full
+    flat, step = pixels.flat, 1 if channels >= 3 else 0
     for y in range(height):
         for x in range(width):
             at = (y * width + x) * channels
             for channel in range(3):
-                value = np.float32(flat[at + channel * step])
+                # Written so that an opaque colour gives the very same number in any layout.
+                value = np.float32(flat[at + channel * step]) / full
                 if channels % 2 == 0:
-                    alpha = np.float32(flat[at + channels - 1]) * scale
-                    value = (value - ground * full) * alpha + ground * full
-                light[channel, y, x] = value * scale
+                    value += (ground - value) * (
+                        (full - np.float32(flat[at + channels - 1])) / full
+                    )
+                light[channel, y, x] = value
         for channel in range(3):
             start = (channel * light.shape[1] + y) * light.shape[2]
             for at in range(start, start + width, WIDTH):
                 lanes.store(light, at, linear_light(lanes.load(light, at)))
 
 
-@kernel
+@inline
 def _store_xyb(
     light: np.ndarray,
     height: int,
     width: int,
     space: ColorSpace,
-    planes: tuple[np.ndarray, ...],
+    has_color: bool,
+    planes: np.ndarray,
     top: int,
 ) -> None:
     size = light[0].size
@@ -251,13 +268,11 @@ def _store_xyb(
             xyb = convert_light(red, green, lanes.load(light, at + 2 * size), space)
             inside = lanes.numbers() < width - x
             for channel in range(3):
-                plane = planes[channel]
-                if plane.size:
-                    values = lanes.where(inside, xyb[channel], 0)
-                    lanes.store(plane, (top + y) * plane.shape[1] + x, values)
+                if has_color or channel == Y:
+                    lanes.store(planes[channel, top + y], x, lanes.where(inside, xyb[channel], 0))
 
 
-@kernel
+@inline
 def _halve(light: np.ndarray, height: int, width: int) -> None:
     """Average squares of four, in place."""
     for channel in range(3):
@@ -303,55 +318,68 @@ def _blur_across(lines: np.ndarray, line: int, x: int) -> Lanes:
 @kernel
 def _least_variance(
     plane: np.ndarray,
-    start: int,
-    stop: int,
+    top: int,
     inside_down: np.ndarray,
     inside_across: np.ndarray,
     lines: np.ndarray,
     least: np.ndarray,
 ) -> None:
-    for y in range(start, stop):
+    for y in range(top, top + len(least)):
         _blur_down(plane, plane, y, lines)
         for x in range(0, plane.shape[1], WIDTH):
-            scale = 0.5 / (lanes.load(inside_across, x) * inside_down[y])  # of the plane's double
+            scale = 0.5 / (lanes.load(inside_across, x) * inside_down[y])  # the sum is twice it
             mean, square = _blur_across(lines, 0, x) * scale, _blur_across(lines, 1, x) * scale
-            at, variance = y * plane.shape[1] + x, lanes.maximum(square * 0.5 - mean * mean, 0)
-            lanes.store(least, at, lanes.minimum(variance, lanes.load(least, at)))
+            variance, row = lanes.maximum(square * 0.5 - mean * mean, 0), least[y - top]
+            lanes.store(row, x, lanes.minimum(variance, lanes.load(row, x)))
 
 
 @kernel
 def _compare(
-    before: np.ndarray,
-    after: np.ndarray,
-    start: int,
-    stop: int,
-    width: int,
+    before: Pyramid,
+    after: Pyramid,
+    scored: np.ndarray,
+    span: tuple[int, ...],
     lines: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Sum the three maps and their fourth powers over some rows."""
+    """Compare some rows of each scored plane, and a margin of its own rows above and below."""
+    start, stop, above, below, width = span
+    for scale in range(len(before)):
+        lines[:] = 0
+        first = max((start >> scale) - above, 0)
+        end = min(-(-stop >> scale) + below, before[scale].shape[1])
+        for channel in range(3):
+            old, new = before[scale][channel], after[scale][channel]
+            for y in range(first, end if scored[channel, scale] else first):
+                _compare_row(old, new, y, -(-width >> scale), lines, sums[y, channel, scale])
+
+
+@inline
+def _compare_row(
+    before: np.ndarray, after: np.ndarray, y: int, width: int, lines: np.ndarray, sums: np.ndarray
+) -> None:
+    """Sum the three maps and their fourth powers."""
     stride = before.shape[1]
-    for y in range(start, stop):
-        _blur_down(before, after, y, lines)
-        structures = additions = losses = lanes.splat(np.float32(0))
-        structures4 = additions4 = losses4 = structures
-        for x in range(0, stride, WIDTH):
-            both, gap = _blur_across(lines, 0, x), _blur_across(lines, 2, x)
-            both_variance = lanes.maximum(_blur_across(lines, 1, x) - both * both, 0)
-            gap_variance = lanes.maximum(_blur_across(lines, 3, x) - gap * gap, 0)
-            unlike = gap_variance / ((both_variance + gap_variance) * 0.5 + STABILIZER)
-            old = lanes.absolute(lanes.load(before, y * stride + x) - (both - gap) * 0.5)
-            new = lanes.absolute(lanes.load(after, y * stride + x) - (both + gap) * 0.5)
-            inside = lanes.numbers() < width - x
-            structure = lanes.where(inside, unlike + gap * gap * (1 - unlike), 0)
-            edges = lanes.where(inside, (new - old) / (1 + old), 0)
-            added, lost = lanes.maximum(edges, 0), lanes.maximum(0 - edges, 0)
-            structures, structures4 = structures + structure, structures4 + _fourth(structure)
-            additions, additions4 = additions + added, additions4 + _fourth(added)
-            losses, losses4 = losses + lost, losses4 + _fourth(lost)
-        totals = structures, additions, losses, structures4, additions4, losses4
-        for kind, values in enumerate(totals):
-            sums[kind] += lanes.total(values)
+    _blur_down(before, after, y, lines)
+    structures = additions = losses = lanes.splat(np.float32(0))
+    structures4 = additions4 = losses4 = structures
+    for x in range(0, stride, WIDTH):
+        both, gap = _blur_across(lines, 0, x), _blur_across(lines, 2, x)
+        both_variance = lanes.maximum(_blur_across(lines, 1, x) - both * both, 0)
+        gap_variance = lanes.maximum(_blur_across(lines, 3, x) - gap * gap, 0)
+        unlike = gap_variance / ((both_variance + gap_variance) * 0.5 + STABILIZER)
+        old = lanes.absolute(lanes.load(before, y * stride + x) - (both - gap) * 0.5)
+        new = lanes.absolute(lanes.load(after, y * stride + x) - (both + gap) * 0.5)
+        inside = lanes.numbers() < width - x
+        structure = lanes.where(inside, unlike + gap * gap * (1 - unlike), 0)
+        edges = lanes.where(inside, (new - old) / (1 + old), 0)
+        added, lost = lanes.maximum(edges, 0), lanes.maximum(0 - edges, 0)
+        structures, structures4 = structures + structure, structures4 + _fourth(structure)
+        additions, additions4 = additions + added, additions4 + _fourth(added)
+        losses, losses4 = losses + lost, losses4 + _fourth(lost)
+    totals = structures, additions, losses, structures4, additions4, losses4
+    for kind, values in enumerate(totals):
+        sums[kind] = lanes.total(values)
 
 
 @inline

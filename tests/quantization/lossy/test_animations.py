@@ -8,9 +8,12 @@ from PIL import Image, ImageDraw, ImageFont, ImageSequence
 
 import imgkmeans as ik
 from imgkmeans.imaging.depth import to_rgba
+from imgkmeans.imaging.window import Window
 from imgkmeans.io.encoding import encode_indexed
+from imgkmeans.io.reading import load
 from imgkmeans.quantization.lossy import original, samples
 from imgkmeans.quantization.lossy.changes import Changes
+from imgkmeans.quantization.prepared import PreparedTile
 from imgkmeans.quantization.scoring.ssimulacra import Reference
 
 PAGE, INK = (244, 240, 230), (0, 82, 204)
@@ -62,13 +65,22 @@ def test_every_frame_reaches_the_quality_and_text_stays_exact(recording, format)
 
 
 @formats
-def test_a_noisy_film_takes_far_less_than_with_nearest_entries(photo, format):
+def test_a_noisy_video_takes_far_less_than_with_nearest_entries(photo, format):
     noise = np.random.default_rng(0).normal(0, 1, (5, 230, 240, 1))
-    film = (np.vstack([photo, photo])[:230, :240] + noise).clip(0, 255).astype(np.uint8)
-    result = ik.quantize(film, quality=70, format=format, durations=100)
-    plain = ik.quantize(film, palette=result.palette, durations=100)
+    video = (np.vstack([photo, photo])[:230, :240] + noise).clip(0, 255).astype(np.uint8)
+    result = ik.quantize(video, quality=70, format=format, durations=100)
+    plain = ik.quantize(video, palette=result.palette, durations=100)
     assert len(result.to_bytes()) < 0.6 * len(plain.to_bytes(format))
     assert np.array_equal(played(result.to_bytes())[..., :3], result.to_array())
+
+
+def test_a_recorder_s_dithering_costs_little_and_its_text_stays_exact(recording):
+    plain = recording[:, :128]
+    is_page = (plain == PAGE).all(-1, keepdims=True)
+    dithered = plain + is_page * (np.random.default_rng(0).random(is_page.shape) < 0.3)
+    results = [ik.quantize(at, quality=70, format="gif", durations=100) for at in (plain, dithered)]
+    assert len(results[1].to_bytes()) < 1.3 * len(results[0].to_bytes())
+    assert (results[1].to_array()[(plain == INK).all(-1)] == INK).all()
 
 
 def test_a_still_gif_is_small_only_as_the_walk_planned_it(photo):
@@ -125,7 +137,7 @@ def test_a_long_animation_is_searched_on_clips_and_gives_the_same_on_any_threads
     recording, monkeypatch
 ):
     monkeypatch.setattr(samples, "_CLIPPED_FROM", 0)
-    monkeypatch.setattr(original, "_MOST_PREPARED", 0)
+    monkeypatch.setattr(original, "_MOST_CACHED", 0)
     frames = np.concatenate([recording[:, 110:190, 90:190]] * 7)
     result = ik.quantize(frames, quality=60, format="gif", durations=100)
     assert result.error().ssimulacra2 >= 60
@@ -134,6 +146,25 @@ def test_a_long_animation_is_searched_on_clips_and_gives_the_same_on_any_threads
     assert (
         ik.quantize(frames, quality=60, format="gif", durations=100).to_bytes() == result.to_bytes()
     )
+
+
+@pytest.mark.parametrize("has_alpha", [False, True])
+def test_scoring_only_what_changed_gives_the_losses_of_each_frame_alone(photo, has_alpha):
+    rng, frames = np.random.default_rng(0), to_rgba(np.stack([photo[:200, :130]] * 6))
+    for frame, top in enumerate([0, 95, 190, 60], 2):
+        frames[frame:, top : top + 9, 20:70] = rng.integers(0, 256, 4) | [0, 0, 0, 255]
+    frames[4:, 30:33, :, 3] = 100 if has_alpha else 255
+    result = ik.quantize(frames, 12, durations=100)
+    indices, entries = result.indices, to_rgba(result.palette.entries)
+    indices[1, 127] = 0
+
+    def losses(part):
+        tile = PreparedTile(load(photo), frames[part], None, False, Window.of(frames[part].shape))
+        return original.Original(tile, entries[:0]).losses(indices[part], entries)
+
+    together, alone = losses(np.s_[:]), [losses(np.s_[at : at + 1]) for at in range(6)]
+    for found, expected in zip(together, zip(*alone, strict=True), strict=True):
+        assert found == pytest.approx(np.concatenate(expected), rel=2e-3)
 
 
 def test_lifetimes_count_the_frames_until_a_pixel_is_drawn_again():

@@ -7,11 +7,12 @@ import numpy as np
 
 from imgkmeans.imaging.filters import box_mean
 from imgkmeans.io.formats.plans import STORED, UNCHANGED
-from imgkmeans.quantization.lossy.changes import Part, draw_frames
-from imgkmeans.quantization.lossy.copying import Choice, Draft, parse_strip
-from imgkmeans.quantization.lossy.distortion import EXACT, Strip, coordinates
+from imgkmeans.quantization.lossy.coding import CoderInput, CoderOutput, Patch, draw_frames
+from imgkmeans.quantization.lossy.deflate_coder import parser
+from imgkmeans.quantization.lossy.distortion import EXACT, OPAQUE, Strip, coordinates
+from imgkmeans.quantization.scoring.ssimulacra import MACROBLOCK, Y
 
-_BAND_PIXELS = 1 << 18
+_PATCH_PIXELS = 1 << 18
 _SQUARE = 8, 8  # rows and columns: a shorter gap costs more to store than it saves
 _WORTH = 8.0  # bits and weighted error that drawing a pixel takes
 _GAP_SHARE = 0.05  # of all symbols, that start a gap
@@ -20,44 +21,46 @@ _NEIGHBORS = 2  # squares each way
 _NOISE, _TINT = 1.0, 8.0  # the weights of a square's squared errors, and of its mean error squared
 
 
-def choose_for_apng(draft: Draft) -> Choice:
+def choose_for_apng(given: CoderInput) -> CoderOutput:
     """Choose the indices of frames that are compressed with deflate, and may have clear gaps."""
-    count, channels = len(draft.entries), draft.original.channels
-    holed = draft
-    if draft.entries[:, 3].all() and count < 256:
-        entries = np.vstack([draft.entries, np.zeros_like(draft.entries[:1])])
-        symbols = np.insert(draft.symbols, count, _GAP_SHARE * draft.symbols.sum())
-        holed = draft._replace(entries=entries, symbols=symbols)
+    count, channels = len(given.entries), given.original.channels
+    holed = given
+    if given.entries[:, 3].all() and count < 256:
+        entries = np.vstack([given.entries, np.zeros_like(given.entries[:1])])
+        symbols = np.insert(given.symbols, count, _GAP_SHARE * given.symbols.sum())
+        holed = given._replace(entries=entries, symbols=symbols)
     clear, palette = int(holed.entries[:, 3].argmin()), coordinates(holed.entries, 4)
+    parse, parse_holed = parser(given, channels), parser(holed, 4)
 
-    def draw(part: Part) -> tuple[np.ndarray, np.ndarray]:
-        strip, is_left = part.strip, np.zeros(part.shown.shape, bool)
-        if part.frame and not part.is_wiped and holed.entries[clear, 3] == 0:
-            is_left = _near_enough(strip, part.shown, palette[:channels])
-            is_left |= draft.entries[strip.nearest, 3] < draft.entries[:, 3].max()
+    def draw(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
+        strip, is_left = patch.strip, np.zeros(patch.shown.shape, bool)
+        if patch.frame and not patch.is_wiped and holed.entries[clear, 3] == 0:
+            is_left = _near_enough(strip, patch.shown, palette[:channels])
+            is_left |= given.entries[strip.nearest, 3] < given.entries[:, 3].max()
         if has_gaps := is_left.any():
-            strip = _with_gaps(strip, is_left, clear, palette)
-        indices, error_sums, symbols = parse_strip(strip, holed if has_gaps else draft)
-        np.copyto(part.shown, indices, where=~is_left)
-        part.plan[:] = STORED | UNCHANGED * is_left
+            strip = _with_gaps(strip, is_left, clear)
+        indices, error_sums, symbols = (parse_holed if has_gaps else parse)(strip)
+        np.copyto(patch.shown, indices, where=~is_left)
+        patch.plan[:] = STORED | UNCHANGED * is_left
         return error_sums[:count], np.append(symbols[:count], symbols[-1])
 
-    rows = max(_BAND_PIXELS // draft.nearest.shape[2], 128)
-    indices, plan, results = draw_frames(draft, False, rows, draw)
+    rows = max(_PATCH_PIXELS // given.nearest.shape[2], 128)
+    indices, plan, results = draw_frames(given, rows, draw)
     error_sums, symbols = (np.sum(each, axis=0) for each in zip(*results, strict=True))
-    return Choice(indices, error_sums, symbols, plan)
+    return CoderOutput(indices, error_sums, symbols, plan)
 
 
 def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """The squares in which the entries shown before cost less than drawing would."""
-    height, width = strip.weights.shape
+    height, width = before.shape
     tops, lefts = np.arange(0, height, _SQUARE[0]), np.arange(0, width, _SQUARE[1])
 
     def sums(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.add.reduceat(values, lefts, axis=-1), tops, axis=-2)
 
-    is_free = strip.weights < EXACT / 2
-    errors = (palette[:, before] - strip.colors) * np.sqrt(strip.weights * is_free)
+    is_free = strip.weights[Y] < EXACT / 2
+    weights = strip.weights[Y] * strip.multipliers[(strip.top + np.arange(height)) // MACROBLOCK]
+    errors = (palette[:, before] - strip.colors) * np.sqrt(weights * is_free)
     free = sums(is_free.astype(np.float32))
     costs = _NOISE * sums(np.square(errors).sum(axis=0))
     costs += _TINT * np.square(sums(errors)).sum(axis=0) / np.maximum(free, 1)
@@ -68,11 +71,11 @@ def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.nd
     return is_near.repeat(_SQUARE[0], axis=0).repeat(_SQUARE[1], axis=1)[:height, :width]
 
 
-def _with_gaps(strip: Strip, is_left: np.ndarray, clear: int, palette: np.ndarray) -> Strip:
+def _with_gaps(strip: Strip, is_left: np.ndarray, clear: int) -> Strip:
     """The strip with an alpha channel, and clear where pixels are left."""
     colors = strip.colors
     if len(colors) == 3:
-        colors = np.concatenate([colors, np.full_like(colors[:1], palette[3].max())])
+        colors = np.concatenate([colors, np.full_like(colors[:1], OPAQUE)])
     weights = np.where(is_left, np.float32(EXACT), strip.weights)
     nearest = np.where(is_left, np.uint8(clear), strip.nearest)
     return strip._replace(colors=colors, weights=weights, nearest=nearest)

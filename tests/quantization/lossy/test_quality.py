@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter, uniform_filter1d
 import imgkmeans as ik
 from imgkmeans.errors import BudgetError, InputError, OptionError
 from imgkmeans.io.profiles import SRGB_PRIMARIES, make_profile
-from imgkmeans.quantization.lossy import copying, samples
+from imgkmeans.quantization.lossy import deflate_coder, samples
 from imgkmeans.quantization.scoring.ssimulacra import Reference
 
 
@@ -210,8 +210,14 @@ def test_its_lossless_copy_is_about_as_small_as_that_of_pillow(shape, channels):
     assert len(ik.quantize(ramps, quality=80).to_bytes()) <= 1.03 * file.tell()
 
 
-def test_quality_100_loses_nothing_if_the_colours_fit(small):
-    image = ik.quantize(small, 100).to_array()
+@pytest.mark.parametrize("kind", ["colour", "grey", "deep grey", "grey and alpha"])
+def test_quality_100_loses_nothing_if_the_colours_fit(small, kind):
+    image = {
+        "colour": ik.quantize(small, 100).to_array(),
+        "grey": small[..., 1],
+        "deep grey": small[..., 1] * np.uint16(257),
+        "grey and alpha": small[..., :2] | np.uint8(15),
+    }[kind]
     result = ik.quantize(image, quality=100)
     assert (result.to_array() == image).all()
     assert result.doubt is None
@@ -224,8 +230,8 @@ def test_tiny_images(small, shape):
 
 
 def test_threads_and_chunks_change_no_byte(small, monkeypatch):
-    monkeypatch.setattr(copying, "_BAND_ROWS", 30)
-    monkeypatch.setattr(copying, "_BAND_PIXELS", 1)
+    monkeypatch.setattr(deflate_coder, "_STRIP_ROWS", 30)
+    monkeypatch.setattr(deflate_coder, "_STRIP_PIXELS", 1)
     files = {ik.quantize(da.from_array(small, (64, 64, 3)), quality=70).to_bytes()}
     for threads in "13":
         monkeypatch.setenv("IMGKMEANS_THREADS", threads)
@@ -274,3 +280,11 @@ def test_a_size_that_contradicts_it_is_refused(small):
     assert ik.quantize(small, quality=60, max_bytes=10**6).doubt is None
     with pytest.raises(BudgetError, match=r"Quality 60 takes [\d,]+ bytes"):
         ik.quantize(small, quality=60, max_bytes=500)
+
+
+def test_a_deep_image_spends_max_bytes_on_a_palette(small):
+    shallow, deep = (
+        ik.quantize(image, max_bytes=6000) for image in (small, small * np.uint16(256))
+    )
+    assert Image.open(BytesIO(deep.to_bytes())).mode == "P"
+    assert deep.error().ssimulacra2 > shallow.error().ssimulacra2 - 3

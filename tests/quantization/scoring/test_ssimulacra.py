@@ -38,8 +38,8 @@ def test_a_result_reports_that_score(photo):
 
 def test_the_border_is_an_edge_only_if_asked():
     reference = Reference(np.full((120, 130, 3), 200, np.uint8))
-    assert reference.variance(Y, 0)[:, :130].max() < 1e-6
-    assert reference.variance(Y, 0, has_border=True)[0, :130].min() > 0.05
+    assert reference.variance(Y, 0, slice(0, 120))[:, :130].max() < 1e-6
+    assert reference.variance(Y, 0, slice(0, 120), has_border=True)[0, :130].min() > 0.05
 
 
 def test_depth_and_grey_change_nothing(photo):

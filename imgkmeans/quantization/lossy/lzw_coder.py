@@ -14,8 +14,13 @@ import numpy as np
 from imgkmeans.imaging.labels import count_labels
 from imgkmeans.io.formats.lzw import CODE_BITS, CODES, symbol_bits
 from imgkmeans.io.formats.plans import NEW_DICTIONARY, NEW_STRING, STORED, UNCHANGED
-from imgkmeans.quantization.lossy.changes import Part, draw_frames
-from imgkmeans.quantization.lossy.copying import Choice, Draft
+from imgkmeans.quantization.lossy.coding import (
+    CoderInput,
+    CoderOutput,
+    Patch,
+    count_runs,
+    draw_frames,
+)
 from imgkmeans.quantization.lossy.distortion import (
     Row,
     Strip,
@@ -23,22 +28,25 @@ from imgkmeans.quantization.lossy.distortion import (
     palette_coordinates,
     settle_row,
 )
+from imgkmeans.quantization.scoring.ssimulacra import Y
 from imgkmeans.runtime import Fixed, inline, kernel
 
-_MARGIN = 0.9 * CODE_BITS  # above the best string's cost; a wider beam finds nothing better
+_MARGIN = 0.9 * CODE_BITS  # strings that cost this much more than the best leave the beam
 _STARTS = 8  # entries near a pixel's colour that may start a string
 _DELAY = 16  # pixels between a choice and its becoming final, at least
 _ROOM = 4  # times the breadth: how many strings the beam can hold
-_BAND_ROWS, _BAND_PIXELS = 64, 1 << 15  # at least, in a thread's task
+_PATCH_ROWS, _PATCH_PIXELS = 64, 1 << 15  # at least, in a thread's task
 
-_SYMBOL, _HEAD, _LENGTH, _PARENT, _CHILD, _SIBLING = range(6)  # of a string; its head comes first
-_COST = 3  # in a beam, after the errors of colour
-# The next code; the string that is open at the start of a row; where the final ones end.
+_SYMBOL, _HEAD, _LENGTH, _PARENT, _CHILD, _SIBLING = range(6)  # of a string's node in the tree
+_COST = 3  # where a beam has a string's cost, after its three errors
+# A walk's state: the next free code, the string that is open at the start of a row, and the column
+# up to which choices are final.
 _FREE, _OPEN, _SETTLED = range(3)
 _NONE = -1
+_UNUSABLE = 1e3  # a colour too far off to be chosen
 
 
-class _Alphabet(NamedTuple):
+class _Symbols(NamedTuple):
     """The symbols of a pass."""
 
     palette: np.ndarray  # (channels, entries), as `coordinates` gives them
@@ -59,9 +67,10 @@ class _Walk(NamedTuple):
     trail: np.ndarray  # scratch
     state: np.ndarray
     row: Row
+    columns: np.ndarray  # all of them
 
     @classmethod
-    def start(cls, alphabet: _Alphabet, width: int) -> "_Walk":
+    def start(cls, alphabet: _Symbols, width: int) -> "_Walk":
         channels, entries = alphabet.palette.shape
         colors, room = np.zeros((entries + 1, 4), np.float32), _ROOM * alphabet.breadth
         colors[:entries, :channels] = alphabet.palette.T
@@ -69,56 +78,70 @@ class _Walk(NamedTuple):
         ends, trail = np.zeros((2, width + 2), np.int32)
         tree, row = np.empty((CODES, 8), np.int32), Row.empty(channels, width, entries)
         state = np.full(3, _NONE)
-        return cls(tree, colors, *beams, ends, trail, state, row)
+        return cls(tree, colors, *beams, ends, trail, state, row, np.arange(width, dtype=np.uint32))
 
 
-def choose_for_lzw(draft: Draft) -> Choice:
+def choose_for_lzw(given: CoderInput) -> CoderOutput:
     """Choose the indices of a GIF, and the plan by which it is to be written."""
-    alphabet, channels = _alphabet(draft), draft.original.channels
+    alphabet, channels = _symbols(given), given.original.channels
     walks: dict[int, _Walk] = {}
 
-    def draw(part: Part) -> np.ndarray | int:
-        walk = walks.pop(part.frame, None) or _Walk.start(alphabet, part.shown.shape[1])
-        symbols = alphabet if part.frame else alphabet._replace(unchanged=_NONE)
-        _walk(Fixed(channels), part.strip, symbols, walk, part.shown, part.plan)
-        if part.rows_below:
-            walks[part.frame] = walk
-        return 0 if part.rows_below else walk.row.error_sums
+    def draw(patch: Patch) -> np.ndarray | int:
+        walk = walks.pop(patch.frame, None) or _Walk.start(alphabet, patch.shown.shape[1])
+        has_holes = patch.frame > 0 and _gains_by_holes(patch, alphabet.palette)
+        _walk(Fixed(channels), patch.strip, alphabet, walk, has_holes, patch.shown, patch.plan)
+        if patch.rows_below:
+            walks[patch.frame] = walk
+        return 0 if patch.rows_below else walk.row.error_sums
 
-    rows = max(_BAND_ROWS, _BAND_PIXELS // draft.nearest.shape[2])
-    indices, plan, error_sums = draw_frames(draft, True, rows, draw)
+    rows = max(_PATCH_ROWS, _PATCH_PIXELS // given.nearest.shape[2])
+    indices, plan, error_sums = draw_frames(given, rows, draw)
     starts = plan & (NEW_STRING | UNCHANGED) == NEW_STRING
-    symbols = np.append(count_labels(indices, len(draft.entries), starts), 0)
-    return Choice(indices, np.asarray(sum(error_sums)), symbols, plan)
+    symbols = np.append(count_labels(indices, len(given.entries), starts), 0)
+    return CoderOutput(indices, np.asarray(sum(error_sums)), symbols, plan)
 
 
-def _alphabet(draft: Draft) -> _Alphabet:
-    entries = draft.entries
-    palette = palette_coordinates(entries, draft.original.channels)
+def _gains_by_holes(patch: Patch, palette: np.ndarray) -> bool:
+    """Whether the transparent symbol would make fewer runs, if it stood wherever it is near enough.
+
+    In scrolling text it makes more. It would only be a second symbol for the background, and keep
+    the dictionary from learning the letters.
+    """
+    strip, before = patch.strip, patch.shown
+    errors = np.square(palette[Y].take(before) - strip.colors[Y]) * strip.weights[Y]
+    is_near = (errors * strip.multipliers.mean() < CODE_BITS / 2) | (before == strip.nearest)
+    plain, holed = strip.nearest, strip.nearest | is_near * np.uint8(255)
+    return count_runs(holed) <= count_runs(plain)
+
+
+def _symbols(given: CoderInput) -> _Symbols:
+    entries = given.entries
+    palette = palette_coordinates(entries, given.original.channels)
     distances = np.square(palette[:, :, None] - palette[:, None]).sum(axis=0)
     neighbors = distances.argsort(axis=1, kind="stable")[:, :_STARTS].astype(np.int32)
     unchanged = _NONE
     if not entries[:, 3].all():
         unchanged = int(entries[:, 3].argmin())
-    elif len(draft.nearest) > 1 and len(entries) < 256:
+    elif len(given.nearest) > 1 and len(entries) < 256:
         unchanged = len(entries)
     first_code = (1 << symbol_bits(max(len(entries), unchanged + 1))) + 2
-    return _Alphabet(palette, neighbors, unchanged, first_code, draft.breadth)
+    return _Symbols(palette, neighbors, unchanged, first_code, given.breadth)
 
 
 @kernel
 def _walk(
     channels: int,
     strip: Strip,
-    alphabet: _Alphabet,
+    alphabet: _Symbols,
     walk: _Walk,
+    has_holes: bool,
     shown: np.ndarray,
     plan: np.ndarray,
 ) -> None:
     """Replace the entries that are `shown` with new ones, and fill in their plan."""
-    tree, state, width = walk.tree, walk.state, shown.shape[1]
+    tree, state, width, unchanged = walk.tree, walk.state, shown.shape[1], alphabet.unchanged
     for y in range(len(shown)):
-        aim_row(channels, strip, y, alphabet.palette, walk.row)
+        aim_row(channels, strip, y, walk.columns, alphabet.palette, walk.row)
         string = state[_OPEN]
         is_fresh = string == _NONE
         if is_fresh:
@@ -128,11 +151,11 @@ def _walk(
         count, best, margin = 0 if is_fresh else 1, 0, _MARGIN
         for x in range(width):
             walk.ends[x] = string
-            if alphabet.unchanged != _NONE:
+            if unchanged != _NONE:
+                is_usable = has_holes or shown[y, x] == unchanged
                 for channel in range(channels):
-                    walk.colors[alphabet.unchanged, channel] = alphabet.palette[
-                        channel, shown[y, x]
-                    ]
+                    color = alphabet.palette[channel, shown[y, x]]
+                    walk.colors[unchanged, channel] = color if is_usable else _UNUSABLE
             count, best, rise = _extend(
                 channels, x, strip.nearest[y, x], count, best, np.float32(margin), alphabet, walk
             )
@@ -140,14 +163,14 @@ def _walk(
             string = walk.strings[x + 1 & 1, best]
             start = x + 1 - tree[string, _LENGTH]
             if start > state[_SETTLED] and string == walk.ends[start] and rise % CODE_BITS == 0:
-                _settle(x, string, x, count, walk)  # a run may need the entry that this makes
+                _settle(x, string, x, count, walk)  # a run may need the string that this adds
             elif x % _DELAY == _DELAY - 1:
                 _settle(x, string, x - _DELAY, count, walk)
         _settle(width - 1, string, width, 0, walk)
-        _write_row(string, alphabet.unchanged, walk, shown[y], plan[y])
+        _write_row(string, unchanged, walk, shown[y], plan[y])
         if is_fresh:
             plan[y, 0] |= NEW_DICTIONARY
-        settle_row(channels, shown[y], alphabet.palette, walk.row)
+        settle_row(channels, shown[y], walk.columns, alphabet.palette, walk.row)
         state[_SETTLED] -= width
         # The writer clears a full dictionary at once, which would spoil the rest of a row's plan.
         next_row = (state[_FREE] - first_free) * 9 // 8
@@ -155,7 +178,7 @@ def _walk(
 
 
 @inline
-def _clear(alphabet: _Alphabet, walk: _Walk) -> None:
+def _clear(alphabet: _Symbols, walk: _Walk) -> None:
     for symbol in range(len(walk.colors)):
         node = walk.tree[symbol]
         node[:] = _NONE
@@ -171,7 +194,7 @@ def _extend(
     count: int,
     best: int,
     margin: np.float32,
-    alphabet: _Alphabet,
+    alphabet: _Symbols,
     walk: _Walk,
 ) -> tuple[int, int, np.float32]:
     """Take the beam past a pixel. Give its size, its best string, and the rise in least cost."""
