@@ -8,6 +8,7 @@ That splicing is what lets threads share the work. The indices of a 10-megapixel
 as one stream. In pieces they take 90 ms on two cores, and come out 0.1% larger.
 """
 
+import zlib
 from typing import Any
 
 import imagecodecs
@@ -30,7 +31,7 @@ _FASTEST, QUICK, PACKED, _DEEP, _NEAR_OPTIMAL = 1, 5, 7, 9, 10
 # Data that shrinks this many times is flat artwork. There `optimal_deflate` saves 9% over any
 # level up to _NEAR_OPTIMAL, and takes about 20 ms per megabyte. On photos, libdeflate is better.
 FLAT_RATIO, _FLAT_RATIO_AT_FASTEST = 8, 4
-_PERIODIC_RATIO = 150  # such data may repeat so often that only libdeflate's long chains serve
+_PERIODIC_RATIO = 150  # on data as regular as a drawn ramp, zlib's greedy search can be 8% better
 _MOST_OPTIMAL = 5 << 20  # bytes, unless the smallest file is asked for
 # A piece cannot refer back to the one before, which costs bytes, so short data stays whole.
 PIECE, WHOLE = 1 << 20, 3 << 20
@@ -61,7 +62,7 @@ def deflate_tightly(rows: NDArray) -> bytes:
 def _optimal(rows: NDArray, quick: bytes) -> bytes:
     stream = _joined([optimal_deflate.compress(rows, len(quick))], rows)
     if len(stream) * _PERIODIC_RATIO < rows.size:
-        return min(stream, _in_pieces(rows, _DEEP), key=len)
+        return min(stream, zlib.compress(rows.ravel().data, 9), key=len)
     return stream
 
 
