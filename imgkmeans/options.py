@@ -85,24 +85,37 @@ def takes(
     """
 
     def decorate(task: Callable[[Subject, Options], Result]) -> Any:
-        own = inspect.signature(task)
-        subject, _ = own.parameters.values()
+        subject, _ = inspect.signature(task).parameters.values()
         options = sorted(inspect.signature(options_type).parameters.values(), key=_listing_order)
-        signature = own.replace(parameters=[subject, *options])
 
-        @wraps(task)
-        def public(*arguments: Any, **keywords: Any) -> Result:
-            try:
-                given = signature.bind(*arguments, **keywords).arguments
-            except TypeError as error:
-                raise TypeError(f"{task.__name__}() {error}") from None
+        def call(**given: Any) -> Result:
             return task(given.pop(subject.name), options_type(**given))  # type: ignore[call-arg]
 
-        vars(public)["__signature__"] = signature
-        public.__doc__ = with_reading_section(task.__doc__ or "")
-        return public
+        return published(task, [subject, *options], call)
 
     return decorate
+
+
+def published(function: Callable, parameters: list[inspect.Parameter], call: Callable) -> Any:
+    """A public function that takes these parameters, and passes those given to `call` by name.
+
+    It has the name and docstring of `function`, with the reading options described in addition.
+    """
+    signature = inspect.signature(function).replace(parameters=parameters)
+
+    @wraps(function)
+    def public(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            given = signature.bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}() {error}") from None
+        return call(**given)
+
+    section = inspect.cleandoc(Reading.__doc__ or "").partition("\n\n")[2]
+    before, heading, after = inspect.cleandoc(function.__doc__ or "").partition("\n\nReturns\n")
+    public.__doc__ = f"{before}\n\n{section}{heading}{after}"
+    vars(public)["__signature__"] = signature
+    return public
 
 
 def _changed_reading(options: Reading) -> dict[str, Any]:
@@ -113,10 +126,3 @@ def _changed_reading(options: Reading) -> dict[str, Any]:
 def _listing_order(option: inspect.Parameter) -> tuple[int, bool, bool]:
     """A task's own options come before those that all tasks share."""
     return option.kind, hasattr(TaskOptions, option.name), hasattr(Reading, option.name)
-
-
-def with_reading_section(docstring: str) -> str:
-    """A function's docstring, with the reading options described before what it returns."""
-    section = inspect.cleandoc(Reading.__doc__ or "").partition("\n\n")[2]
-    before, heading, after = inspect.cleandoc(docstring).partition("\n\nReturns\n")
-    return f"{before}\n\n{section}{heading}{after}"

@@ -7,7 +7,7 @@ where a pixel is left out.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +20,7 @@ from imgkmeans.imaging import color
 from imgkmeans.imaging.depth import full_scale
 from imgkmeans.imaging.resizing import enlarge
 from imgkmeans.imaging.window import Window
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.source import Source, as_real_array
 from imgkmeans.runtime import map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -31,7 +31,7 @@ _BLOCK_VALUES = 1 << 16  # few enough for a block to be transposed within the ca
 
 
 @with_read_options
-def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
+def intensity(image: ImageLike, **reading: Any) -> NDArray[np.float32]:
     """One feature in the image's units: its grey value, its luma, or the mean of its bands.
 
     Parameters
@@ -43,9 +43,7 @@ def intensity(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.fl
 
 
 @with_read_options
-def colors(
-    image: ImageLike, space: ColorFeatures = "oklab", **reading: Unpack[ReadOptions]
-) -> NDArray[np.float32]:
+def colors(image: ImageLike, space: ColorFeatures = "oklab", **reading: Any) -> NDArray[np.float32]:
     """Three colour coordinates.
 
     Parameters
@@ -66,7 +64,7 @@ def colors(
 
 
 @with_read_options
-def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
+def bands(image: ImageLike, **reading: Any) -> NDArray[np.float32]:
     """Every channel, none taken for alpha, standardised to mean 0 and variance 1.
 
     Parameters
@@ -84,7 +82,7 @@ def bands(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float3
 
 @with_read_options
 def positions(
-    image: ImageLike, spacing: Sequence[float] | None = None, **reading: Unpack[ReadOptions]
+    image: ImageLike, spacing: Sequence[float] | None = None, **reading: Any
 ) -> NDArray[np.float32]:
     """A coordinate per axis, from the image's middle, with variances that add up to 1.
 
@@ -101,7 +99,7 @@ def positions(
 
 
 @with_read_options
-def texture(image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
+def texture(image: ImageLike, **reading: Any) -> NDArray[np.float32]:
     """Four measures of local grain, in the image's units.
 
     They are the mean differences between pixels 1 apart across, 1 down, 3 across and 3 down.

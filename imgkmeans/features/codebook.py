@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
-from typing import IO, NamedTuple, Self, Unpack
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from imgkmeans.features import builders
 from imgkmeans.imaging.labels import count_labels
 from imgkmeans.io.documents import Document
 from imgkmeans.io.files import Destination
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
@@ -61,7 +61,7 @@ class Codebook:
             raise InputError("words and filters must be finite numbers.")
 
     @with_read_options
-    def textons(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray[np.int32]:
+    def textons(self, image: ImageLike, **reading: Any) -> NDArray[np.int32]:
         """Each pixel's nearest word, from 1; 0 if part of its patch is left out."""
         source = load(image, **reading)
         count, side, _, channels = self.words.shape
@@ -71,7 +71,7 @@ class Codebook:
         return source.layout.restore_map(labels[None])
 
     @with_read_options
-    def bag_of_words(self, image: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
+    def bag_of_words(self, image: ImageLike, **reading: Any) -> NDArray:
         """Each word's share of an image's `textons`; all 0 if no patch is whole."""
         textons = self.textons(image, **reading)
         counts = count_labels(textons, len(self.words) + 1)[1:]
@@ -102,7 +102,7 @@ def fit_codebook(
     color: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
+    **reading: Any,
 ) -> Codebook:
     """Learn the typical patches of some images, whatever their brightness and contrast.
 

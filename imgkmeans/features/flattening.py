@@ -1,6 +1,6 @@
 """Smoothing away texture and noise while edges stay, before an image is quantized or segmented."""
 
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from imgkmeans.errors import check_integer, check_number
 from imgkmeans.imaging.bilateral import bilateral
 from imgkmeans.imaging.depth import cast
 from imgkmeans.io.ranges import HEADROOM, OUTLIERS, value_range
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.source import OVERSHOOT, Source
 
 _MOST_RADIUS, _MOST_STEPS = 256, 100
@@ -23,7 +23,7 @@ def flatten(
     *,
     tolerance: float = 0.1,
     steps: int = 4,
-    **reading: Unpack[ReadOptions],
+    **reading: Any,
 ) -> NDArray:
     """Smooth away texture and noise, and keep edges.
 

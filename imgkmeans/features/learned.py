@@ -1,6 +1,6 @@
 """Features that say what a patch shows, whatever its colour and light."""
 
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from imgkmeans.errors import check_integer
 from imgkmeans.features.dinov2 import LAYERS, PATCH, transformer
 from imgkmeans.imaging.filters import Mask
 from imgkmeans.io.ranges import to_rgb8
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.source import Source
 
 PATCHES = 600  # more show smaller things, and take more than proportionally longer
@@ -22,9 +22,7 @@ _DEVIATIONS = np.array([58.395, 57.12, 57.375], np.float32)
 
 
 @with_read_options
-def semantic(
-    image: ImageLike, patches: int = PATCHES, **reading: Unpack[ReadOptions]
-) -> NDArray[np.float32]:
+def semantic(image: ImageLike, patches: int = PATCHES, **reading: Any) -> NDArray[np.float32]:
     """A pretrained network's description of each patch. Compare them by cosine.
 
     This needs the extra ``imgkmeans[semantic]``. The first call downloads 88 MB of weights from

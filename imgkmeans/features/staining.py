@@ -6,7 +6,7 @@ the pixels' directions. Most groups are mixtures, and the outermost ones are the
 """
 
 from itertools import combinations_with_replacement
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from imgkmeans.core.api import kmeans
 from imgkmeans.errors import InputError, check_integer
 from imgkmeans.imaging.sampling import visible_positions
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.runtime import map_blocks
 
@@ -60,7 +60,7 @@ class Stains(NamedTuple):
 
 
 @with_read_options
-def stains(image: ImageLike, count: int = 2, **reading: Unpack[ReadOptions]) -> NDArray[np.float32]:
+def stains(image: ImageLike, count: int = 2, **reading: Any) -> NDArray[np.float32]:
     """The amount of each stain in a bright-field micrograph, the nuclear stain first.
 
     The stains' colours are found in the image. An amount is an optical density (the natural

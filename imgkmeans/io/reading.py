@@ -1,11 +1,10 @@
 """The one reader behind every function and command, and its options."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from inspect import signature
 from numbers import Real
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
@@ -14,43 +13,19 @@ from imgkmeans.io.codec import MAX_PIXELS, Request
 from imgkmeans.io.decoding import ImageLike, decode
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.source import ChannelAxis, Source
-from imgkmeans.options import Reading, with_reading_section
+from imgkmeans.options import Reading, published
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class ReadOptions(TypedDict, total=False):
-    """The fields of `options.Reading`, as the type of a function's ``**reading``."""
-
-    channel_axis: ChannelAxis
-    channel_order: Literal["rgb", "bgr"]
-    frame: int | None
-    max_pixels: int | None
-    mask: ImageLike | None
-    nodata: float | None
-
-
 def with_read_options(function: Function) -> Function:
-    """Have a function's ``**reading`` act as the options that it stands for, also in ``help()``."""
-    signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
-    added = inspect.signature(Reading).parameters.values()
-    signature = signature.replace(parameters=[*own, *added])
-
-    @wraps(function)
-    def checked(*arguments: Any, **options: Any) -> Any:
-        if unknown := options.keys() - signature.parameters.keys():
-            name = min(unknown)
-            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
-        return function(*arguments, **options)
-
-    vars(checked)["__signature__"] = signature
-    checked.__doc__ = with_reading_section(function.__doc__ or "")
-    return cast(Function, checked)
+    """Have a function's ``**reading`` act as the fields of `Reading`, also in ``help()``."""
+    *own, _ = signature(function).parameters.values()
+    return published(function, [*own, *signature(Reading).parameters.values()], function)
 
 
 @with_read_options
-def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
+def read_image(source: ImageLike, **reading: Any) -> NDArray:
     """Read an image as an array: upright, in sRGB, at its own depth, with alpha if it has any.
 
     Parameters
@@ -77,7 +52,7 @@ def read_image(source: ImageLike, **reading: Unpack[ReadOptions]) -> NDArray:
 
 
 def load(image: ImageLike, mask: Any = None, **reading: Any) -> Source:
-    """Turn anything that is an image into a `Source`, given `ReadOptions`."""
+    """Turn anything that is an image into a `Source`, given reading options."""
     request = request_for(**reading)
     source = image if isinstance(image, Source) else decode(image, request)
     if mask is not None:

@@ -16,7 +16,7 @@ from imgkmeans.io.sequences import are_many, each_image
 from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles import is_chunked
 from imgkmeans.io.tiles.api import open_image
-from imgkmeans.io.tiles.image import InMemoryImage, TiledImage
+from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.options import takes
 from imgkmeans.quantization.fitting.summary import pool
 from imgkmeans.quantization.options import (
@@ -178,7 +178,7 @@ def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike
     if size or are_frames:
         from imgkmeans.quantization import frames
     if are_frames and weights is None:
-        return InMemoryImage(frames.joined(each_image(image), size, **reading)), None
+        return TiledImage(frames.joined(each_image(image), size, **reading)), None
     if are_frames:
         image, reading = frames.joined(each_image(image), None, **reading), {}
     elif size and weights is None and not (is_chunked(image) or isinstance(image, TiledImage)):
@@ -189,7 +189,7 @@ def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike
     if not size:
         return tiles, weights
     source, weights = frames.at_size(tiles.template.source, size, weights)
-    return InMemoryImage(source), weights
+    return TiledImage(source), weights
 
 
 @takes(PaletteOptions)

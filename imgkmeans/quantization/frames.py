@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +10,16 @@ from imgkmeans.errors import InputError, Size
 from imgkmeans.imaging.depth import to_depth, to_rgba, without_opaque_alpha
 from imgkmeans.imaging.framing import Framing
 from imgkmeans.io.maps import load_map
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_reduced, request_for
+from imgkmeans.io.reading import ImageLike, load, load_reduced, request_for
 from imgkmeans.io.sizing import reframed
 from imgkmeans.io.source import Source
-from imgkmeans.io.tiles.image import InMemoryImage
+from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.quantization.prepared import Preparation
 
 _DECODED_SURPLUS = 1.4  # a JPEG is decoded at this many times the new size; less looks soft
 
 
-def load_for(image: ImageLike, size: Size, **reading: Unpack[ReadOptions]) -> Source:
+def load_for(image: ImageLike, size: Size, **reading: Any) -> Source:
     """Read an image that is to be shrunk. A large JPEG comes at a part of its size."""
     if isinstance(size, int):
         return load_reduced(image, round((_DECODED_SURPLUS * size) ** 2), **reading)
@@ -39,9 +39,7 @@ def at_size(
     return small, small.layout.restore_map(framing.resample(given))
 
 
-def joined(
-    images: Iterable[ImageLike], size: Size | None, **reading: Unpack[ReadOptions]
-) -> Source:
+def joined(images: Iterable[ImageLike], size: Size | None, **reading: Any) -> Source:
     """Images of one size as the planes of one source, in sRGB. Each is shrunk as it is read."""
     limit = request_for(max_pixels=reading.get("max_pixels"))._replace(name="The animation")
     frames: list[np.ndarray] = []
@@ -56,7 +54,7 @@ def joined(
                 f"has {_sides(first)}; the frames of an animation must have one size."
             )
         source = at_size(source, size)[0] if size else source
-        tile = Preparation().prepare(InMemoryImage(source).template)
+        tile = Preparation().prepare(TiledImage(source).template)
         frames += list(to_rgba(tile.pixels))
         masks += [] if source.mask is None else list(source.mask)
         limit.check_size(len(frames) * frames[0][..., 0].size)

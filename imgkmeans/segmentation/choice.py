@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +22,10 @@ from imgkmeans.io.codec import MAX_PIXELS
 from imgkmeans.io.files import is_file, is_pillow_image
 from imgkmeans.io.metadata import NO_METADATA
 from imgkmeans.io.picture import Picture, ShownAsPicture
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles import is_chunked
-from imgkmeans.io.tiles.image import InMemoryImage
+from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.clustering.fitting import countable_points
 from imgkmeans.segmentation.clustering.scaling import scaled_features
@@ -78,7 +78,7 @@ def choose_k(
     points: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
+    **reading: Any,
 ) -> KChoice:
     """Score several numbers of clusters, and choose one.
 
@@ -182,7 +182,7 @@ def _sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) -
 
 def _sample_pixels(source: Source, options: SegmentOptions) -> Points:
     """The points that `segment` would cluster."""
-    summary = summarize_image(InMemoryImage(source), options)
+    summary = summarize_image(TiledImage(source), options)
     if summary.is_empty:
         raise no_pixels(summary.name)
     return countable_points(scaled_features(summary, options, False), summary)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ from imgkmeans.io.labels.overlays import draw_boundaries, draw_fill, is_fine_gra
 from imgkmeans.io.maps import load_map
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.ranges import to_rgb8
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, with_read_options
+from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
@@ -89,7 +89,7 @@ class Segmentation(ShownAsPicture):
         image: ImageLike,
         *,
         category: str | None = None,
-        **reading: Unpack[ReadOptions],
+        **reading: Any,
     ) -> "Segmentation":
         """Take labels that were made elsewhere, to measure, draw and save them.
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from imgkmeans.errors import InputError
 from imgkmeans.io.encoding import shown_rgba
-from imgkmeans.io.reading import ReadOptions, load
+from imgkmeans.io.reading import load
 from imgkmeans.io.source import Source
+from imgkmeans.options import Reading
 from imgkmeans.quantization.api import quantize
 from imgkmeans.quantization.result import Quantized
 
@@ -26,7 +27,7 @@ def quantize_nine_patch(image: Any, **options: Any) -> tuple[Quantized, str | No
     """Quantize, and restore the border's marks. Also return a doubt if the palette lacks them."""
     if options["size"] is not None:
         raise InputError("A nine-patch's marks cannot be resized; leave it out with --exclude.")
-    reading = {name: options.pop(name) for name in ReadOptions.__annotations__ if name in options}
+    reading = {name: options.pop(name) for name in list(options) if hasattr(Reading, name)}
     source = load(image, **reading)
     border = np.ones(source.pixels.shape[1:3], bool)
     border[1:-1, 1:-1] = False

@@ -20,7 +20,7 @@ WORTH_TILING = 100_000_000
 
 
 def open_image(image: ImageLike | TiledImage, mask: Any = None, **reading: Any) -> TiledImage:
-    """Open a Dask or Zarr array lazily, and read any other image as one tile, given `ReadOptions`.
+    """Open a Dask or Zarr array lazily, and read any other image as one tile.
 
     A `TiledImage` has had its reading options applied, and passes through.
     """

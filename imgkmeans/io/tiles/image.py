@@ -220,8 +220,5 @@ class TiledImage:
         return self.template
 
 
-InMemoryImage = TiledImage
-
-
 def _on_source(function: Callable[[Source], Result], tile: Tile) -> Result:
     return function(tile.source)

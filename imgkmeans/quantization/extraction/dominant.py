@@ -10,9 +10,9 @@ from imgkmeans.core.points import from_columns
 from imgkmeans.core.search.nearest import nearest
 from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.files import is_file, opened
-from imgkmeans.io.reading import ImageLike, ReadOptions, load, load_reduced
+from imgkmeans.io.reading import ImageLike, load, load_reduced
 from imgkmeans.io.source import Source
-from imgkmeans.io.tiles.image import InMemoryImage
+from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.quantization.appearance import OPAQUE, locate, opacity
 from imgkmeans.quantization.extraction.picking import MOST_PICKS, pick_colors
 from imgkmeans.quantization.extraction.strokes import are_clean, fills_and_inks
@@ -34,7 +34,7 @@ _IGNORED_WITHIN = 2.0  # in CIEDE2000, enough to cover JPEG's noise on a plain b
 
 
 def visible_colors(
-    image: ImageLike, params: FitParameters, ignored: np.ndarray, reading: ReadOptions
+    image: ImageLike, params: FitParameters, ignored: np.ndarray, reading: dict
 ) -> Histogram:
     """An image's colours without alpha, weighted by their opacity, and without the ignored."""
     with opened(image) if hasattr(image, "read") else nullcontext(image) as rereadable:
@@ -53,7 +53,7 @@ def _solid_colors(source: Source, params: FitParameters) -> tuple[Histogram, boo
     if source.sensor_white:
         pixels = stretch(source.pixels, source.sensor_white)
         source = replace(source, pixels=pixels, mask=source.valid, nodata=None, color_dtype=None)
-    return drawn_colors(Preparation().prepare(InMemoryImage(source).template), params)
+    return drawn_colors(Preparation().prepare(TiledImage(source).template), params)
 
 
 def drawn_colors(tile: PreparedTile, params: FitParameters) -> tuple[Histogram, bool]:
