@@ -9,7 +9,7 @@ from typing import Any
 
 import imgkmeans as ik
 from imgkmeans.integrations.sklearn import KMeans
-from imgkmeans.io.reading import ReadOptions
+from imgkmeans.options import Reading
 
 PAGE = Path(__file__).with_suffix(".md")
 OPENING = """# API reference
@@ -70,8 +70,8 @@ def _call(name: str, function: Any) -> str:
     """A signature without its types, which the tables give in words."""
     signature = inspect.signature(function)
     given = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    if ReadOptions.__annotations__.keys() <= signature.parameters.keys():
-        given = [p for p in given if p.name not in ReadOptions.__annotations__]
+    if Reading.__annotations__.keys() <= signature.parameters.keys():
+        given = [p for p in given if p.name not in Reading.__annotations__]
         given.append(inspect.Parameter("reading", inspect.Parameter.VAR_KEYWORD))
     return f"{name}{inspect.Signature([p for p in given if p.name != 'self'])}"
 

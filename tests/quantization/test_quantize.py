@@ -189,7 +189,7 @@ def test_reseating_keeps_fixed_entries_and_lowers_the_error(photo, channels, mon
         return np.square(result.to_array() * 1.0 - image).mean()
 
     before = sum(map(error, range(2, 20, 3)))
-    monkeypatch.setattr("imgkmeans.quantization.parameters._RESEATING_MEGAPIXELS", 0)
+    monkeypatch.setattr("imgkmeans.quantization.parameters._LEAST_BREATHING_MEGAPIXELS", 0)
     assert sum(map(error, range(2, 20, 3))) < before
 
 
