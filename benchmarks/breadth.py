@@ -38,6 +38,8 @@ COMMANDS = {
     "quantize --quality 75 --format gif": None,
     "quantize --palette black,white,red --dither": None,
     "quantize --colors 8 --tolerance 1 --format svg": None,
+    "quantize --format svg": None,
+    "quantize --size 480 --quality 65-80": None,
     "palette": None,
     "palette --style vivid --format css": None,
     "segment": None,
@@ -46,6 +48,7 @@ COMMANDS = {
     "segment --features semantic": None,
     "segment --format geojson": None,
     "segment --paint --tolerance 1 --format svg": None,
+    "segment --preview": None,
     "segment --coco coco.json": None,
     "superpixels --overlay": None,
     "regions": None,
@@ -56,6 +59,8 @@ COMMANDS = {
     "foreground --scene document --fill white": None,
     "foreground --scene cells": None,
     "foreground --scene cells --labels --table table.csv --coco coco.json": None,
+    "foreground --scene cells --grow 5 --properties intensity_max --table table.csv": None,
+    "foreground --fill white --size 800x800 --shadow": None,
     "choose-k": None,
 }
 

@@ -15,7 +15,7 @@ import rasterio.features
 from breadth_inputs import Input
 from fast_slic.avx2 import SlicAvx2
 from masks import doxa, grabcut, watershed
-from PIL import Image
+from PIL import Image, ImageOps
 from pycocotools import mask as coco
 from quantization import as_png, pngquant_and_oxipng
 from scipy import ndimage
@@ -78,6 +78,10 @@ def libimagequant(colors: int, dither: float = 0.0) -> Setup:
         return partial(imagequant.quantize_raw_rgba_bytes, raw, *size, dither, colors)
 
     return setup
+
+
+def shrunk_by_pillow(given: Input) -> Call:
+    return lambda: imagequant.quantize_pil_image(ImageOps.contain(given.picture, (48, 48)), 0.0)
 
 
 def png_peers(given: Input) -> Call:
@@ -182,6 +186,13 @@ def boxed(given: Input) -> Call:
     return task(ik.foreground, box=(width / 5, height / 5, width * 0.8, height * 0.8))(given)
 
 
+def matted(given: Input) -> Call:
+    """With a trimap, whose unknown band runs along the subject's outline."""
+    mask = SUBJECT(given)().mask
+    trimap = ndimage.minimum_filter(mask, 9) + 2 * ~ndimage.maximum_filter(mask, 9)
+    return task(ik.foreground, hints=trimap)(given)
+
+
 def hinted(function: Callable, **options: Any) -> Setup:
     return lambda given: task(function, hints=given.hints, **options)(given)
 
@@ -202,8 +213,9 @@ def textons(given: Input) -> Call:
     return task(task(ik.features.fit_codebook)(given)().textons)(given)
 
 
-def transform(name: str) -> Setup:
-    return lambda given: partial(getattr(ik.transforms, name)(**given.reading), given.array)
+def transform(name: str, **options: Any) -> Setup:
+    make = partial(getattr(ik.transforms, name), **options)
+    return lambda given: partial(make(**given.reading), given.array)
 
 
 def as_picture(array: np.ndarray) -> Image.Image:
@@ -243,6 +255,8 @@ JOBS = {
     ),
     "quantize linear_light": Job(task(ik.quantize, palette=INKS, dither=True, linear_light=True)),
     "quantize matte": Job(task(ik.quantize, 256, matte="white"), libimagequant(256)),
+    "quantize size": Job(task(ik.quantize, 256, size=48), shrunk_by_pillow),
+    "quantize traced": Job(lambda given: lambda: task(ik.quantize)(given)().to_bytes("svg")),
     "fit_palette": Job(task(ik.fit_palette, 256), libimagequant(256)),
     "extract_palette 6": Job(task(ik.extract_palette), libimagequant(6)),
     "extract_palette auto": Job(task(ik.extract_palette, "auto")),
@@ -276,6 +290,7 @@ JOBS = {
     "foreground object": Job(SUBJECT, on_rgb(grabcut), slow_peer=True),
     "foreground box": Job(boxed),
     "foreground hints": Job(hinted(ik.foreground)),
+    "foreground trimap": Job(matted),
     "foreground document": Job(task(ik.foreground, scene="document"), on_rgb(doxa, "ISAUVOLA")),
     "foreground cells": Job(
         lambda given: lambda: MARKS(given)().objects, on_rgb(watershed), slow_peer=True
@@ -283,6 +298,7 @@ JOBS = {
     "foreground cells cleared": Job(
         task(ik.foreground, scene="cells", min_size=20, clear_border=True)
     ),
+    "foreground cells grown": Job(task(ik.foreground, scene="cells", diameter=30, grow=5)),
     "mean_shift": Job(lambda given: partial(ik.mean_shift, given.points)),
     "kmeans": Job(
         lambda given: partial(ik.kmeans, given.points, 16),
@@ -295,6 +311,7 @@ JOBS = {
         for name in ("intensity", "bands", "positions", "texture", "fit_codebook")
     },
     "features colors": Job(task(ik.features.colors, "lab"), on_rgb(color.rgb2lab)),
+    "features stains": Job(task(ik.features.stains), on_rgb(color.rgb2hed)),
     "features flatten": Job(
         task(ik.features.flatten), on_rgb(cv2.pyrMeanShiftFiltering, 8, 20), slow_peer=True
     ),
@@ -340,6 +357,8 @@ JOBS = {
         on_labels(CELLS, lambda given, labels: graph.RAG(labels)),
         slow_peer=True,
     ),
+    "Segmentation annotations": Job(then(CLASSES, ik.Segmentation.annotations)),
+    "Segmentation preview": Job(then(CLASSES, afresh(ik.Segmentation.preview))),
     "Segmentation paint": Job(then(CLASSES, afresh(saved("png", paint=True)))),
     "Segmentation from_labels": Job(from_labels),
     "Segmentation to_array": Job(then(CELLS, afresh(ik.Segmentation.to_array))),
@@ -356,6 +375,9 @@ JOBS = {
     **{f"Foreground {f}": Job(then(SUBJECT, saved(f))) for f in formats.MASK_FORMATS},
     "Foreground cutout": Job(then(SUBJECT, afresh(ik.Foreground.cutout))),
     "Foreground fill": Job(then(SUBJECT, afresh(lambda mask: mask.cutout("white", crop=8)))),
+    "Foreground canvas": Job(
+        then(SUBJECT, afresh(lambda mask: mask.cutout("white", size=(800, 800), shadow=True)))
+    ),
     "Foreground overlay": Job(then(SUBJECT, ik.Foreground.overlay)),
     "Foreground largest": Job(then(SUBJECT, ik.Foreground.largest)),
     "Foreground table": Job(then(MARKS, afresh(ik.Foreground.table)), parted, True),
@@ -368,6 +390,9 @@ JOBS = {
         for f in formats.PALETTE_FORMATS
     },
     **{f"transforms {name}": Job(transform(name)) for name in ik.transforms.__all__},
+    "transforms palette": Job(
+        transform("Quantize", palette=WEB_PALETTE), pillow_quantize(palette=WEB_COLORS, dither=0)
+    ),
     "batch 8 images": Job(
         lambda given: lambda: list(ik.batch.map(ik.quantize, [given.array] * 8, **given.reading))
     ),
