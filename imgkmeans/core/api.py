@@ -194,24 +194,24 @@ def mean_shift(
     >>> ik.mean_shift([[1], [2], [3], [20], [21]]).labels.tolist()
     [0, 0, 0, 1, 1]
     """
-    from imgkmeans.core import peaks
+    from imgkmeans.core.mean_shift import LEAST_SHARE, Density, shares_of, steadiest_bandwidth
 
     random = np.random.default_rng(check_integer("seed", seed, 0))
     dataset, least_share = checked(points, weights), 0.0
     if isinstance(bandwidth, str):
         check_choice("bandwidth", bandwidth, ["auto"])
-        whole, least_share = dataset.whole(), peaks.LEAST_SHARE
+        whole, least_share = dataset.whole(), LEAST_SHARE
         lightest = whole.weights[whole.weights > 0].min()
-        radius = peaks.steadiest_bandwidth(whole, min(lightest, 1 / dataset.weight_unit), random)
+        radius = steadiest_bandwidth(whole, min(lightest, 1 / dataset.weight_unit), random)
     elif (radius := check_number("bandwidth", bandwidth, 0)) == 0:
         raise OptionError("bandwidth must be above 0, or 'auto'.")
-    density = peaks.Density(dataset, radius)
+    density = Density(dataset, radius)
     found = density.peaks()
-    shares = peaks.shares_of(density.bins, found.centers)
+    shares = shares_of(density.bins, found.centers)
     rule = Rule(found.centers[shares >= min(least_share, shares.max())])
     labels, inertia = _assign(dataset, rule)
     inertia *= dataset.weight_unit
-    ending = int(found.steps.max()), peaks.has_converged(found)
+    ending = int(found.steps.max()), found.converged
     return Clustering(labels, inertia, inertia, *ending, None, None, radius, _rule=rule)
 
 

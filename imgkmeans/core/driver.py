@@ -1,6 +1,6 @@
 """What a variant of k-means implements, and the one loop that steps it until it converges."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -36,21 +36,18 @@ class Steps:
         return Rule(self.centers)
 
 
-class Run(NamedTuple):
-    """Where a variant ended."""
-
-    centers: np.ndarray
-    iterations: int
-    converged: bool
-
-
 def iterate(
     steps: Steps, max_iter: int, tolerance: float = 0.0, progress: Progress | None = None
-) -> Run:
-    """Step until the centres' squared moves sum to no more than the tolerance."""
+) -> tuple[int, bool]:
+    """Step until the squared move is within tolerance; return the steps, and whether it was."""
     for iteration in range(1, max_iter + 1):
         if steps.step() <= tolerance:
-            return Run(steps.centers, iteration, True)
+            return iteration, True
         if progress:
             progress(iteration / max_iter)
-    return Run(steps.centers, max_iter, False)
+    return max_iter, False
+
+
+def part_of(progress: Progress | None, part: int, parts: int) -> Progress | None:
+    """The callback for one of a job's equal parts, which are counted from 0."""
+    return None if progress is None else lambda done: progress((part + done) / parts)

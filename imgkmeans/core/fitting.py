@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from imgkmeans.core.dataset import Data, Dataset, each_part
-from imgkmeans.core.driver import iterate
+from imgkmeans.core.driver import iterate, part_of
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import TILE, Points
@@ -55,7 +55,7 @@ def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | 
     tolerance = method.tol * moments_of(data).variances.mean() if method.tol else 0.0
     runs = method.restarts if _is_random(method) else 1
     fits = (
-        _run(data, k, method, tolerance, seed, run, _share(progress, run, runs))
+        _run(data, k, method, tolerance, seed, run, part_of(progress, run, runs))
         for run in range(runs)
     )
     best = min(fits, key=lambda fit: objective(data, fit.rule)) if runs > 1 else next(fits)
@@ -91,7 +91,7 @@ def _run(
     start = k if variant.start is None else _start(data, k, method, random, run)
     options = method.options | ({"random": random} if variant.random else {})
     steps = variant.load()(data, start, **options)
-    _, iterations, converged = iterate(steps, method.max_iter, tolerance, progress)
+    iterations, converged = iterate(steps, method.max_iter, tolerance, progress)
     if variant.local_search:
         steps = fastest_lloyd(cast(Points, data), steps.centers)
         iterate(steps, method.max_iter, tolerance * _POLISH)
@@ -118,10 +118,6 @@ def _is_random(method: Method) -> bool:
     """Whether a restart could end anywhere else."""
     fixed_start = isinstance(method.init, np.ndarray) or method.init == "split"
     return method.variant.random or not (fixed_start or method.variant.start is None)
-
-
-def _share(progress: Progress | None, run: int, runs: int) -> Progress | None:
-    return None if progress is None else lambda done: progress((run + done) / runs)
 
 
 def fastest_algorithm(size: int, dimensions: int, k: int) -> str:

@@ -76,7 +76,7 @@ class Lloyd(Steps):
             if taken > 0:
                 return self.centers
             steps -= abs(taken)
-        converged = iterate(self, steps - 1, tolerance, progress).converged
+        _, converged = iterate(self, steps - 1, tolerance, progress)
         if not converged or (tolerance and self.relaxation != 1):
             self.relaxation = 1.0
             self.step()
@@ -254,7 +254,7 @@ def _reassign(
     while True:
         set_centers(search, centers)
         for tile in range(start, stop, TILE):
-            find(points.columns, tile, dimensions, search, totals.found, distances)
+            find(points.columns, tile, search, totals.found, distances)
             move_tile(points, tile, dimensions, totals)
         motion = _Motion(centers, max_weights, pinned, relaxation if taken < steps - 1 else 1.0)
         moved = _move(totals.changes, totals.origins, motion, True) if steps > 0 else -1.0

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -134,6 +134,23 @@ class Rule:
 
         self.each_block(points, fill)
         return table
+
+
+class Clusters(NamedTuple):
+    """Centres, and each point's cluster and its cost there."""
+
+    centers: np.ndarray
+    labels: np.ndarray
+    costs: np.ndarray
+    masses: np.ndarray  # the weight of each cluster
+    error: float  # the mean cost
+
+    @classmethod
+    def of(cls, points: Points, rule: Rule) -> "Clusters":
+        """Assign the points by a rule."""
+        labels, costs = rule.assign(points)
+        masses = points.masses(labels, len(rule.centers))
+        return cls(rule.centers, labels, costs, masses, points.total(costs) / sum(masses.tolist()))
 
 
 def _rule_named(name: str) -> type[Rule]:

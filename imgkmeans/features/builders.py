@@ -4,7 +4,7 @@ Each map is float32 with the image's spatial shape and a last axis of features, 
 where a pixel is left out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any, Literal
@@ -12,6 +12,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from imgkmeans.core.dataset import Dataset
+from imgkmeans.core.sampling import moments_of
 from imgkmeans.errors import InputError, OptionError, check_choice, check_number
 from imgkmeans.features.blocks import block_size, block_texture
 from imgkmeans.features.encoding import Coloring
@@ -156,20 +158,10 @@ def stack(*maps: ArrayLike, weights: Sequence[float] | None = None) -> NDArray[n
 
 def _moments(rows: NDArray, known: NDArray | None) -> tuple[NDArray, NDArray]:
     """The mean and the variance of each feature over the known rows."""
-    count = len(rows) if known is None else np.count_nonzero(known)
-    if not count:
+    rows = rows if known is None else rows.compress(known, axis=0)
+    if not len(rows):
         return np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
-    # Subtracting one of the rows first keeps a large mean from costing the variance its precision.
-    origin = rows[0 if known is None else known.argmax()].astype(float)
-
-    def add_block(at: slice) -> NDArray:
-        block = rows[at] if known is None else rows[at].compress(known[at], axis=0)
-        offsets = block.T.astype(float, order="C")
-        offsets -= origin[:, None]
-        return np.array([offsets.sum(1), np.einsum("ij,ij->i", offsets, offsets)])
-
-    shifts, squares = np.sum(_by_block(add_block, rows), axis=0) / count
-    return origin + shifts, np.maximum(squares - shifts**2, 0)
+    return moments_of(Dataset(rows, np.promote_types(rows.dtype, np.float32)))[1:]
 
 
 def _rescale(rows: NDArray, means: NDArray, scales: NDArray, out: NDArray[np.float32]) -> None:
@@ -180,11 +172,7 @@ def _rescale(rows: NDArray, means: NDArray, scales: NDArray, out: NDArray[np.flo
             columns *= scales[:, None]
             out[at] = columns.T
 
-    _by_block(rescale_block, rows)
-
-
-def _by_block(function: Callable[[slice], Any], rows: NDArray) -> list[Any]:
-    return map_blocks(function, len(rows), 1 + _BLOCK_VALUES // rows.shape[1])
+    map_blocks(rescale_block, len(rows), 1 + _BLOCK_VALUES // rows.shape[1])
 
 
 def _as_map(features: Sequence[NDArray] | NDArray, source: Source) -> NDArray[np.float32]:

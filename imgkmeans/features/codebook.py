@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.core.api import kmeans
 from imgkmeans.core.dataset import real_array
+from imgkmeans.core.search.distances import grouped, two_least
 from imgkmeans.errors import InputError, OptionError, check_integer
 from imgkmeans.features import builders
 from imgkmeans.imaging.labels import count_labels
@@ -18,6 +19,7 @@ from imgkmeans.io.files import Destination
 from imgkmeans.io.reading import ImageLike, load, with_read_options
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.source import Source
+from imgkmeans.linear import multiply_rows
 from imgkmeans.runtime import Progress, inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -66,8 +68,8 @@ class Codebook:
         source = load(image, **reading)
         count, side, _, channels = self.words.shape
         filters = np.moveaxis(self.filters, -1, 1).reshape(count, -1)
-        biases = -np.square(self.words).sum((1, 2, 3)) / 2
-        labels = Patches.of(source, side, channels == 3).strongest(filters, biases)
+        biases = np.square(self.words).sum((1, 2, 3)) / 2
+        labels = Patches.of(source, side, channels == 3).cheapest(np.c_[-filters, biases])
         return source.layout.restore_map(labels[None])
 
     @with_read_options
@@ -222,16 +224,20 @@ class Patches(NamedTuple):
         deviations = np.sqrt(rows.var(1, keepdims=True) + _VARIANCE_FLOOR)
         return (rows - rows.mean(1, keepdims=True)) / deviations
 
-    def strongest(self, filters: NDArray, biases: NDArray) -> NDArray[np.int32]:
-        """For each pixel, the filter with the greatest response to its patch, from 1; 0 for NaN."""
+    def cheapest(self, filters: NDArray) -> NDArray[np.int32]:
+        """For each pixel, the filter with the least response to its patch, from 1; 0 for NaN.
+
+        A filter has a weight for each value of a patch, and then a bias.
+        """
         labels = np.empty((self.height, lanes.padded(self.width)), np.int32)
-        bank = np.ascontiguousarray(filters, np.float32), biases.astype(np.float32)
+        bank = grouped(filters, self.planes.dtype)
         plane, y, x = np.indices((len(self.planes), self.side, self.side))
         offsets = ((plane * self.planes.shape[1] + y) * self.planes.shape[2] + x).ravel()
 
         def label_rows(rows: slice) -> None:
-            patches = lanes.aligned((len(offsets), WIDTH), np.float32)
-            _label_rows(self.planes, offsets, rows.start, *bank, patches, labels[rows])
+            costs, patches = (lanes.aligned((count, WIDTH), np.float32) for count in bank.shape)
+            patches[-1] = 1  # for the biases
+            _label_rows(self.planes, offsets, rows.start, bank, patches, costs, labels[rows])
 
         map_blocks(label_rows, self.height, _BLOCK_WORK // (filters.size * labels.shape[1]) + 1)
         return np.ascontiguousarray(labels[:, : self.width])
@@ -243,14 +249,16 @@ def _label_rows(
     offsets: NDArray,
     top: int,
     filters: NDArray,
-    biases: NDArray,
     patches: NDArray,
+    costs: NDArray,
     labels: NDArray,
 ) -> None:
     for y in range(len(labels)):
         for x in range(0, labels.shape[1], WIDTH):
             _normalize(planes, (top + y) * planes.shape[2] + x, offsets, patches)
-            lanes.store(labels[y], x, _strongest(patches, filters, biases))
+            multiply_rows(filters, patches, costs)
+            owners, least, _ = two_least(costs, 0)
+            lanes.store(labels[y], x, lanes.where(least < np.inf, owners + 1, 0))
 
 
 @inline
@@ -266,23 +274,3 @@ def _normalize(planes: NDArray, corner: int, offsets: NDArray, patches: NDArray)
     for pixel, offset in enumerate(offsets):
         deviations = lanes.load(planes, corner + offset) - total / len(offsets)
         lanes.store(patches, pixel * WIDTH, deviations * scale)
-
-
-@inline
-def _strongest(patches: NDArray, filters: NDArray, biases: NDArray) -> lanes.Lanes:
-    best, owners = lanes.splat(np.float32(-np.inf)), lanes.splat(np.int32(0))
-    last = len(filters) - 1
-    for word in range(0, len(filters), 4):  # four filters share each load of the patches
-        words = word, min(word + 1, last), min(word + 2, last), min(word + 3, last)
-        one = two = three = four = lanes.splat(np.float32(0))
-        for pixel in range(len(patches)):
-            values = lanes.load(patches, pixel * WIDTH)
-            one += values * filters[words[0], pixel]
-            two += values * filters[words[1], pixel]
-            three += values * filters[words[2], pixel]
-            four += values * filters[words[3], pixel]
-        for member, response in enumerate((one, two, three, four)):
-            response += biases[words[member]]
-            owners = lanes.where(response > best, words[member] + 1, owners)
-            best = lanes.maximum(response, best)
-    return owners

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import WeightsError
-from imgkmeans.features.networks import Network, from_extra
+from imgkmeans.features.networks import OnnxGraph, from_extra
 from imgkmeans.forks import compiling
 from imgkmeans.io.files import opened
 from imgkmeans.runtime import map_blocks
@@ -96,8 +96,8 @@ class Activations(NamedTuple):
 
 
 class _EncoderLayer(NamedTuple):
-    project: Network
-    update: Network
+    project: OnnxGraph
+    update: OnnxGraph
 
     def __call__(self, tokens: NDArray) -> tuple[NDArray, NDArray]:
         """The tokens after this layer, and the logits of the class token's attention to each."""
@@ -119,9 +119,9 @@ class Transformer:
         of_class, of_patches = np.split(embeddings["position_embeddings"], [1], axis=1)
         embeddings["placed_class_token"] = embeddings["cls_token"] + of_class
         embeddings["patch_positions"] = of_patches.reshape(1, 37, 37, -1).transpose(0, 3, 1, 2)
-        self._embed = Network(_EMBED, embeddings)
+        self._embed = OnnxGraph(_EMBED, embeddings)
         self._layers = [_layer(_part(weights, f"encoder.layer.{at}.")) for at in range(LAYERS)]
-        self._normalize = Network(_NORMALIZE, _part(weights, "layernorm."))
+        self._normalize = OnnxGraph(_NORMALIZE, _part(weights, "layernorm."))
 
     def __call__(self, pixels: NDArray[np.float32], kept: tuple[int, ...]) -> Activations:
         """Run on standardised planes ``(3, height, width)``; keep some layers, counted from 1."""
@@ -204,4 +204,4 @@ def _layer(weights: dict[str, NDArray]) -> _EncoderLayer:
         weights[f"projection_{kind}"] = np.concatenate(
             [weights[f"attention_attention_{role}_{kind}"] for role in ("query", "key", "value")]
         )
-    return _EncoderLayer(Network(_PROJECT, weights), Network(_UPDATE, weights))
+    return _EncoderLayer(OnnxGraph(_PROJECT, weights), OnnxGraph(_UPDATE, weights))

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from imgkmeans.core.dataset import real_array
 from imgkmeans.errors import InputError, check_choice
 from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.imaging.window import Shape
@@ -100,15 +101,11 @@ def _position_axes() -> NDArray[np.float32]:
 
 
 def _checked(features: Any, source: Source) -> NDArray:
-    try:
-        values = np.asarray(features)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"Cannot take the features as an array of numbers: {error}") from error
+    values = real_array("The features", features)
     axes = "depth, rows, columns" if source.layout.has_depth else "rows, columns"
-    fits = values.ndim == len(source.layout.shape) + 1 and values.size
-    if not fits or values.dtype.kind not in "buif":
+    if values.ndim != len(source.layout.shape) + 1 or not values.size:
         raise InputError(
-            f"The features of {source.metadata.name} are {values.dtype} of shape {values.shape}; "
+            f"The features of {source.metadata.name} have the shape {values.shape}; "
             f"give numbers of shape ({axes}, dimensions)."
         )
     if values.shape[-1] == 1:

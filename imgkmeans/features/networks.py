@@ -20,7 +20,7 @@ INSTALL = "pip install 'imgkmeans[semantic]'"
 _HEADER = '<ir_version: 9, opset_import: ["": 20]>'
 
 
-class Network:
+class OnnxGraph:
     """A graph in ONNX's textual syntax, with the float32 weights that it names."""
 
     def __init__(self, graph: str, weights: Mapping[str, NDArray]) -> None:

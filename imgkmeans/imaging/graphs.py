@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.filters import Mask, Plane
+from imgkmeans.linear import solve_banded
 from imgkmeans.runtime import kernel
 
 # The two pixels of each pair of neighbours: side by side, then one above the other.
@@ -92,7 +93,7 @@ def escape_times(pairs: NDArray[np.int32], rates: NDArray, exits: NDArray) -> ND
     system = np.diag(exits + np.bincount(pairs.ravel(), rates.repeat(2), len(exits)))
     system[pairs.min(1), pairs.max(1)] = -rates
     times = np.ones(len(exits))
-    _solve(system, int(np.ptp(pairs, axis=1).max(initial=0)), times)
+    solve_banded(system, int(np.ptp(pairs, axis=1).max(initial=0)), times[:, None])
     return times
 
 
@@ -173,22 +174,3 @@ def _relax(pairs: np.ndarray, lengths: np.ndarray, distances: np.ndarray) -> Non
                 through = distances[pairs[pair, side]] + lengths[pair]
                 if through < distances[pairs[pair, 1 - side]]:
                     distances[pairs[pair, 1 - side]], changed = through, True
-
-
-@kernel
-def _solve(upper: np.ndarray, bandwidth: int, values: np.ndarray) -> None:
-    """Gaussian elimination, in place, on the upper half of a positive definite banded matrix."""
-    size = len(values)
-    for pivot in range(size):
-        end = min(pivot + bandwidth + 1, size)
-        for row in range(pivot + 1, end):
-            if upper[pivot, row]:
-                factor = upper[pivot, row] / upper[pivot, pivot]
-                values[row] -= factor * values[pivot]
-                source, target = upper[pivot, row:end], upper[row, row:end]
-                for at in range(end - row):
-                    target[at] -= factor * source[at]
-    for row in range(size - 1, -1, -1):
-        for column in range(row + 1, min(row + bandwidth + 1, size)):
-            values[row] -= upper[row, column] * values[column]
-        values[row] /= upper[row, row]

@@ -10,7 +10,7 @@ from imgkmeans.runtime import inline, kernel
 _BLOCK_TURNS = 1 << 18
 
 
-class _Groups(NamedTuple):
+class _Forest(NamedTuple):
     """Components as they merge: a union-find forest, and each root's size and chain of runs."""
 
     parents: np.ndarray
@@ -39,13 +39,13 @@ def merge_small_components(
     count, pixels = len(components.sizes), int(components.starts[-1])
     parents, first_runs, last_runs = np.empty((3, count), np.int32)
     next_runs = np.empty(len(components.owners), np.int32)
-    groups = _Groups(parents, components.sizes.copy(), first_runs, last_runs, next_runs)
+    forest = _Forest(parents, components.sizes.copy(), first_runs, last_runs, next_runs)
     volume = components._replace(shape=(1, *components.shape)[-3:])
     largest = pixels if min_size is None else min(min_size - 1, pixels)
     surplus, turns = count - 1 - keep, count * max(1, largest.bit_length())
     for first in range(0, turns, _BLOCK_TURNS):
         span = first, min(first + _BLOCK_TURNS, turns)
-        surplus = _merge_small(volume, colors, groups, *span, largest, surplus)
+        surplus = _merge_small(volume, colors, forest, *span, largest, surplus)
     numbers = np.empty(count, np.int32)
     return Merged(parents, numbers, number_sets(parents, numbers) - 1)
 
@@ -70,7 +70,7 @@ def without_specks(
 def _merge_small(
     components: Components,
     colors: np.ndarray,
-    groups: _Groups,
+    forest: _Forest,
     first_turn: int,
     last_turn: int,
     largest: int,
@@ -82,21 +82,21 @@ def _merge_small(
     The work is done some turns at a time, so that Ctrl-C is answered.
     """
     if first_turn == 0:
-        _chain_runs(components.owners, groups)
-    count = len(groups.parents)
+        _chain_runs(components.owners, forest)
+    count = len(forest.parents)
     doublings, component = first_turn // count, first_turn % count
     for _ in range(first_turn, last_turn):
         if surplus <= 0:
             break
         small, limit = component, min((2 << doublings) - 1, largest)
-        while surplus and small and groups.parents[small] == small and groups.sizes[small] <= limit:
-            host = _closest_neighbor(components, colors, groups, small)
+        while surplus and small and forest.parents[small] == small and forest.sizes[small] <= limit:
+            host = _closest_neighbor(components, colors, forest, small)
             if host == 0:
                 break
-            groups.parents[small] = host
-            groups.sizes[host] += groups.sizes[small]
-            groups.next_runs[groups.last_runs[host]] = groups.first_runs[small]
-            groups.last_runs[host] = groups.last_runs[small]
+            forest.parents[small] = host
+            forest.sizes[host] += forest.sizes[small]
+            forest.next_runs[forest.last_runs[host]] = forest.first_runs[small]
+            forest.last_runs[host] = forest.last_runs[small]
             small, surplus = host, surplus - 1
         component += 1
         if component == count:
@@ -105,24 +105,24 @@ def _merge_small(
 
 
 @inline
-def _chain_runs(owners: np.ndarray, groups: _Groups) -> None:
-    for component in range(len(groups.parents)):
-        groups.parents[component], groups.first_runs[component] = component, -1
+def _chain_runs(owners: np.ndarray, forest: _Forest) -> None:
+    for component in range(len(forest.parents)):
+        forest.parents[component], forest.first_runs[component] = component, -1
     for run in range(len(owners)):
         owner = np.uint32(owners[run])
-        if groups.first_runs[owner] < 0:
-            groups.last_runs[owner] = run
-        groups.next_runs[run] = groups.first_runs[owner]
-        groups.first_runs[owner] = run
+        if forest.first_runs[owner] < 0:
+            forest.last_runs[owner] = run
+        forest.next_runs[run] = forest.first_runs[owner]
+        forest.first_runs[owner] = run
 
 
 @inline
 def _closest_neighbor(
-    components: Components, colors: np.ndarray, groups: _Groups, small: int
+    components: Components, colors: np.ndarray, forest: _Forest, small: int
 ) -> int:
     depth, height, width = components.shape
     own, closest, least = colors[components.values[small]], 0, np.inf
-    run = groups.first_runs[small]
+    run = forest.first_runs[small]
     while run >= 0:
         start, end = components.starts[run], components.starts[run + 1]
         row = start // width
@@ -141,12 +141,12 @@ def _closest_neighbor(
             for touching in range(
                 run_at(components.run_bits, begin), run_at(components.run_bits, stop - 1) + 1
             ):
-                other = find_root(groups.parents, components.owners[touching])
+                other = find_root(forest.parents, components.owners[touching])
                 if other != 0 and other != small and other != closest:
                     color, distance = colors[components.values[other]], 0.0
                     for channel in range(len(own)):
                         distance += (own[channel] - color[channel]) ** 2
                     if distance < least:
                         closest, least = other, distance
-        run = groups.next_runs[run]
+        run = forest.next_runs[run]
     return closest

@@ -36,9 +36,9 @@ LEAST_MISFIT = 4  # less is rounding
 _NOISES = 3.0  # a misfit of this many times the noise is too large to be noise
 STRONGEST = 0.8  # a thin line's core has at least this share of the greatest misfit around it
 _FAINTEST, _FULL = 0.2, 0.8  # the least and the greatest share of a pixel that a hairline covers
-# How many pixels a border may be off: if the noise equals its contrast, for each pixel by which
-# blur widens it, and at most.
-_SPREAD, _BLUR_SPREAD, _MOST_SPREAD = 2.0, 0.04, 0.3
+# A border's spread is the number of pixels by which it may be misplaced.
+_SPREAD = 2.0  # where the noise is as strong as the border's contrast
+_BLUR_SPREAD, _MOST_SPREAD = 0.04, 0.3  # the first is added for each pixel of blur
 # A speck is both small and weak, so that the dot on an i is none. Its strength is its contrast
 # times the root of its area. Each bound is a value for a clean picture and an increase per level of
 # noise.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from operator import length_hint
 
+from imgkmeans.core.driver import part_of
 from imgkmeans.errors import InputError
 from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.sequences import each_image
@@ -109,7 +110,8 @@ def segment(image: ImageLike, options: ClassifyOptions) -> Segmentation:
     if settings.min_size > 1:
         tiles = tiles.loaded("min_size")
     # A lazy image reports each pass over its tiles. In memory, fitting and labelling are half each.
-    fitting, labeling = (None, progress) if model or tiles.is_lazy else _halves(progress)
+    halves = part_of(progress, 0, 2), part_of(progress, 1, 2)
+    fitting, labeling = (None, progress) if model or tiles.is_lazy else halves
 
     if options.hints is not None or settings.features:
         from imgkmeans.segmentation.learning.training import guided_model
@@ -188,13 +190,6 @@ def fit_segmenter(images: ImageLike | Iterable[ImageLike], options: SegmenterOpt
     if options.progress:
         options.progress(1.0)
     return model
-
-
-def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None]:
-    """Callbacks for the first and the second half of a job."""
-    if progress is None:
-        return None, None
-    return (lambda done: progress(done / 2)), (lambda done: progress((1 + done) / 2))
 
 
 def _reporting(images: Iterator[ImageLike], progress: Progress | None) -> Iterator[ImageLike]:

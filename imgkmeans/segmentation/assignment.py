@@ -34,9 +34,9 @@ OWN_WEIGHT = 1.5  # more keeps fainter small objects, and more speckle
 # border or lies alone. Voting on every border pixel is slower, and no smoother.
 QUORUM = 5
 WIDEST_LUMA = 0.2  # the most that the scatter's root may be, where black is 0 and white is 1
-# Where costs are not squared distances, the scatter of colour is estimated as the smaller of a
-# photo's (the first number over the number of classes) and the second times the scatter of costs.
-USUAL_SCATTER, MOST_SCATTER_PER_COST = 0.7, 20
+# Where costs are not squared distances, the scatter of colour is unknown and must be estimated.
+USUAL_SCATTER = 0.7  # divided by the number of classes, this is a typical photo's scatter
+MOST_SCATTER_PER_COST = 20  # the estimate is at most this many times the scatter of the costs
 
 FEW_THRESHOLDS = 48  # up to this many, trying each is quicker than a binary search
 _LEAST_STRENGTH = 1e-9  # of smoothing, whose reciprocal must fit a float32

@@ -275,7 +275,7 @@ def _upsample(scratch: _Scratch, blocks: Blocks, row: int, y: int, block: int, w
     for x in range(0, width, WIDTH):
         own, home = ballots_at(pixels, row, x), ballots_at(widened, line, x + block)
         lead = lanes.convert(own & FULL_LEAD, np.float32) * (1 / FULL_LEAD)
-        # Speckle has a slight lead and a small, distinct object a large one. Squaring parts them.
+        # Squaring weakens the slight leads of speckle, and spares those of distinct objects.
         weight = lead * lead * blocks.own_weight
         # Most pixels need no vote: the four blocks agree, and the pixel's own block outweighs it.
         at_home = voting.similarity(pixels, row, x, widened, line, x + block, blocks.sensitivity)

@@ -105,11 +105,12 @@ def test_a_light_point_keeps_its_place_after_heavy_ones_leave():
     steps.reassign()
     steps.centers[:, 0] = 1, 10
     steps.max_weights[:] = steps.sums[:, -1]
-    np.testing.assert_allclose(iterate(steps, 10).centers[:, 0], [0.1, 10.65])
+    iterate(steps, 10)
+    np.testing.assert_allclose(steps.centers[:, 0], [0.1, 10.65])
 
 
 def test_pinned_centres_stay(pixels):
-    centers = iterate(Lloyd(from_rows(pixels), pixels[:6], pinned=2), 300).centers
+    centers = Lloyd(from_rows(pixels), pixels[:6], pinned=2).run(300)
     np.testing.assert_array_equal(centers[:2], pixels[:2])
     labels = cdist(pixels, centers).argmin(1)
     np.testing.assert_allclose(centers[2], pixels[labels == 2].mean(0, float), atol=1e-4)
@@ -117,10 +118,10 @@ def test_pinned_centres_stay(pixels):
 
 def test_relaxation_takes_fewer_steps(pixels):
     plain, relaxed = (
-        iterate(Lloyd(from_rows(pixels), pixels[:6], relaxation=factor), 300, 0.01)
+        iterate(Lloyd(from_rows(pixels), pixels[:6], relaxation=factor), 300, 0.01)[0]
         for factor in (1, 1.6)
     )
-    assert relaxed.iterations < plain.iterations
+    assert relaxed < plain
 
 
 class StepByStep(Lloyd):

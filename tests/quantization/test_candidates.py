@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from imgkmeans.core.points import from_columns
-from imgkmeans.core.search.nearest import Search, nearest
+from imgkmeans.core.search.nearest import CenterSearch, nearest
 from imgkmeans.quantization.matching.candidates import Candidates, search_cells
 
 
@@ -15,7 +15,7 @@ def test_listed_cells_give_the_labels_of_a_full_search(count, spread):
     centers[-5:] = centers[:5]
     colors = np.float32(spread) * random.standard_normal((3, 20_000), np.float32)
     colors[:, :count] = centers.T
-    search, labels = Search.among(centers, colors.dtype), np.empty(20_000, np.uint32)
+    search, labels = CenterSearch.among(centers, colors.dtype), np.empty(20_000, np.uint32)
     search_cells(colors, len(labels), search, Candidates.empty(search), labels)
     distances = np.square(colors.T[::7, None] - centers.astype(float)).sum(2)
     chosen = np.take_along_axis(distances, labels[::7, None], 1)[:, 0]

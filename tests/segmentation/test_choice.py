@@ -9,9 +9,10 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import silhouette_score
 
 import imgkmeans as ik
-from imgkmeans.core.choosing.criteria import Candidate, non_normality, silhouettes
+from imgkmeans.core.choosing.criteria import non_normality, silhouettes
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.registry import CRITERIA
+from imgkmeans.core.rule import Clusters, Rule
 from imgkmeans.errors import InputError, OptionError
 
 each_method = pytest.mark.parametrize("method", CRITERIA)
@@ -61,7 +62,7 @@ def test_a_lone_huge_score_can_be_plotted(blobs):
 
 def test_silhouettes_equal_those_of_scikit_learn(blobs):
     points = from_rows(np.vstack([blobs, np.full((1, 3), 99, np.float32)]))
-    candidates = [Candidate.of(points, points.rows()[-k:]) for k in (3, 10)]
+    candidates = [Clusters.of(points, Rule(points.rows()[-k:])) for k in (3, 10)]
     expected = [silhouette_score(points.rows(), each.labels) for each in candidates]
     np.testing.assert_allclose(silhouettes(points, candidates), expected, rtol=1e-5)
 
@@ -71,7 +72,7 @@ def test_abnormality_is_the_anderson_darling_statistic():
     points = from_rows(np.outer(values, [1, 2, 3]).astype(np.float32))
     below = norm.cdf((values - values.mean()) / values.std(ddof=1))
     plain = -200 - np.mean(np.arange(1, 400, 2) * np.log(below * (1 - below[::-1])))
-    found = non_normality(points, Candidate.of(points, points.rows()[:1]))
+    found = non_normality(points, Clusters.of(points, Rule(points.rows()[:1])))
     assert found == pytest.approx(plain * (1 + 4 / 200 - 25 / 200**2), rel=1e-4)
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.choosing.criteria import Candidate, judge, silhouettes
+from imgkmeans.core.choosing.criteria import judge, silhouettes
 from imgkmeans.core.choosing.flat_colors import flat_colors
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points, from_rows
+from imgkmeans.core.rule import Clusters, Rule
 from imgkmeans.core.sampling import drop_weightless, moments_of, sample
 from imgkmeans.core.search.nearest import nearest
 from imgkmeans.core.seeding.splitting import split
@@ -17,7 +18,7 @@ from imgkmeans.runtime import Progress
 USUAL_CANDIDATES = range(1, 17)
 _SAMPLE, _SAMPLE_PER_CLUSTER = 3000, 20  # points; a silhouette's time grows with their square
 _RESTARTS = 3
-_BINS, _BINS_PER_CLUSTER = 512, 8  # that an image's pixels are pooled in; more change few choices
+_BINS, _BINS_PER_CLUSTER = 512, 8  # pixels are pooled in so many bins; more rarely change a choice
 _GUESSES_PER_CLUSTER = 6  # places from which to look for flat colours
 _COPIES = 32  # of each flat colour: enough for every criterion to take it for a cluster
 _STEPS = 20  # Lloyd steps for each candidate of an image
@@ -49,8 +50,8 @@ def choose_for_points(
     points = sample(points, sample_size(counts), np.random.default_rng(seed))[0]
     candidates = []
     for k in counts:
-        centers = fit(points, k, Method.of(restarts=_RESTARTS), seed).rule.centers
-        candidates.append(Candidate.of(points, centers))
+        rule = fit(points, k, Method.of(restarts=_RESTARTS), seed).rule
+        candidates.append(Clusters.of(points, rule))
         if progress:
             progress(len(candidates) / (len(counts) + 1))
     return _choice(counts, *judge(points, candidates, counts, method))
@@ -77,7 +78,7 @@ def choose_for_image(
     if method != "silhouette":
         return choose_for_points(points, counts, method, seed, progress)
     fitted = (Lloyd(bins, split(bins, k)[0]).run(_STEPS) for k in counts)
-    candidates = [Candidate.of(bins, centers) for centers in fitted]
+    candidates = [Clusters.of(bins, Rule(centers)) for centers in fitted]
     variance = moments_of(bins).variances.sum() or 1.0
     explained = np.maximum(1 - np.array([each.error for each in candidates]) / variance, 0)
     is_color = bins.dimensions > 1

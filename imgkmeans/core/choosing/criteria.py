@@ -1,15 +1,14 @@
 """The published criteria for the number of clusters."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.rule import Clusters
 from imgkmeans.core.sampling import moments_of
 from imgkmeans.core.search.distances import block_distances
-from imgkmeans.core.search.nearest import nearest
 from imgkmeans.core.seeding.splitting import split
 from imgkmeans.runtime import kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -20,23 +19,8 @@ _FEWEST_TESTED = 8  # points: fewer say nothing about normality
 _HALVING_STEPS = 20  # of two-means, which finds the line along which a cluster is tested
 
 
-class Candidate(NamedTuple):
-    """One clustering: the points' labels, and each cluster's weight."""
-
-    labels: np.ndarray
-    masses: np.ndarray
-    error: float  # the mean squared distance from points to their centres
-
-    @classmethod
-    def of(cls, points: Points, centers: np.ndarray) -> "Candidate":
-        """Assign the points to some centres."""
-        labels, distances = nearest(points, centers)
-        masses = points.masses(labels, len(centers))
-        return cls(labels, masses, points.total(distances) / masses.sum())
-
-
 def judge(
-    points: Points, candidates: list[Candidate], counts: Sequence[int], method: str
+    points: Points, candidates: list[Clusters], counts: Sequence[int], method: str
 ) -> tuple[np.ndarray, int | np.integer]:
     """Each candidate's score by one of the registry's criteria, and the position of the best."""
     least_error = _LEAST_ERROR * moments_of(points).variances.sum() or 1.0
@@ -66,7 +50,7 @@ def _spanned_dimensions(points: Points, least_variance: float) -> int:
     return max(int(np.linalg.matrix_rank(offsets, np.sqrt(least_variance * points.size))), 1)
 
 
-def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
+def silhouettes(points: Points, candidates: list[Clusters]) -> np.ndarray:
     """Each candidate's mean silhouette (Rousseeuw, 1987): near 1 for tight, distant clusters.
 
     The lightest point counts as one observation, and the others as several.
@@ -87,7 +71,7 @@ def silhouettes(points: Points, candidates: list[Candidate]) -> np.ndarray:
 
 
 def information_criterion(
-    candidate: Candidate, dimensions: int, penalty: float, least_error: float
+    candidate: Clusters, dimensions: int, penalty: float, least_error: float
 ) -> float:
     """The log likelihood under equal round Gaussians, less a penalty for each parameter.
 
@@ -104,7 +88,7 @@ def information_criterion(
     return likelihood - penalty * len(candidate.masses) * (dimensions + 1)
 
 
-def non_normality(points: Points, candidate: Candidate) -> float:
+def non_normality(points: Points, candidate: Clusters) -> float:
     """The greatest Anderson-Darling statistic of a cluster, along the line between its halves.
 
     This is the test of g-means (Hamerly and Elkan, 2003).

@@ -2,7 +2,7 @@
 
 Each soft edge blends two flat colours, and the usual criteria for the number of clusters would
 count those blends as clusters. The peaks are found by mean shift in a flat window (Fukunaga and
-Hostetler, 1975). The smooth one of `core.peaks` miscounts more often on JPEGs and noisy fills.
+Hostetler, 1975). The smooth one of `core.mean_shift` miscounts more often on JPEGs and noisy fills.
 """
 
 import numpy as np

@@ -19,7 +19,8 @@ AHEAD = 2  # how many rows ahead to prefetch, when rows are read out of order
 
 _LENGTH = 32_000  # of every code, so that its integers fit 16 bits and its products 32
 _BLOCK = 1 << 19  # coordinates that a thread copies at a time
-_CODED_BLOCK = 1 << 22  # and that it encodes; with fewer, two threads fault in one huge page
+# Coordinates that a thread encodes at a time. With fewer, threads wait on the same huge page.
+_CODED_BLOCK = 1 << 22
 
 
 class Codes(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.points import TILE, Points, from_table
+from imgkmeans.core.points import TILE, Points, from_table, unrolled
 from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
@@ -19,9 +19,7 @@ _PACKET_SPAN = 3  # times a median leaf's diagonal; points spread wider go faste
 _DEPTH = 8  # levels of nodes, at most
 
 _FAN_OUT = 4  # parts that `kd_sorted` cuts a node into; fewer give rounder boxes, in more passes
-_TREE_SIZE = (
-    TILE * _FAN_OUT**6
-)  # points sorted together: more give smaller boxes, fewer fit the cache
+_TREE_SIZE = TILE * _FAN_OUT**6  # points sorted together: more shrink boxes, fewer fit the cache
 _BINS = 256  # a node is sorted only this finely, by counting
 
 
@@ -33,6 +31,7 @@ class Tree(NamedTuple):
     packet; scattered ones go singly.
     """
 
+    dimensions: int
     boxes: np.ndarray  # (nodes, 2, dimensions, WIDTH): the lows and highs of each child
     children: np.ndarray  # the number of each node's first child
     leaves: np.ndarray  # (leaves, dimensions, WIDTH)
@@ -61,7 +60,8 @@ class Tree(NamedTuple):
         widest = _PACKET_SPAN**2 * float(np.median(np.square(np.ptp(leaves, axis=2)).sum(1)))
         box = np.empty((2, dimensions), dtype)
         path, gaps = np.empty(_DEPTH, np.int64), np.empty(_DEPTH * WIDTH, dtype)
-        return cls(boxes, children, leaves, labels.astype(np.int32), widest, box, path, gaps)
+        nodes = boxes, children, leaves, labels.astype(np.int32)
+        return cls(unrolled(dimensions), *nodes, widest, box, path, gaps)
 
     def copy(self) -> "Tree":
         """The same tree for another thread."""
@@ -82,44 +82,37 @@ def _nested_boxes(leaves: np.ndarray) -> np.ndarray:
 
 @kernel
 def search_tree(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    tree: Tree,
-    labels: np.ndarray,
-    distances: np.ndarray,
+    columns: np.ndarray, start: int, tree: Tree, labels: np.ndarray, distances: np.ndarray
 ) -> None:
     """Fill the first `TILE` labels and squared distances for the points from `start` on."""
     for first in range(0, TILE, WIDTH):
         diagonal = 0.0
-        for axis in range(dimensions):
+        for axis in range(tree.dimensions):
             values = lanes.load(columns, axis * columns.shape[1] + start + first)
             low, high = lanes.smallest(values), lanes.largest(values)
             tree.box[0, axis], tree.box[1, axis] = low, high
             diagonal += (high - low) ** 2
         if diagonal <= tree.widest_packet:
-            least, owners = _search_packet(columns, start + first, dimensions, tree)
+            least, owners = _search_packet(columns, start + first, tree)
             lanes.store(distances, first, least)
             lanes.store(labels, first, owners)
         else:
             for at in range(first, first + WIDTH):
-                labels[at], distances[at] = _search_point(columns, start + at, dimensions, tree, -1)
+                labels[at], distances[at] = _search_point(columns, start + at, tree, -1)
 
 
 @inline
-def _search_packet(
-    columns: np.ndarray, start: int, dimensions: int, tree: Tree
-) -> tuple[Lanes, Lanes]:
+def _search_packet(columns: np.ndarray, start: int, tree: Tree) -> tuple[Lanes, Lanes]:
     """The least squared distances and their labels, for the sixteen points in the tree's box."""
     zero, stride = lanes.splat(columns.dtype.type(0)), columns.shape[1]
     least, owners = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.int32(0))
-    depth = _descend(tree, dimensions, 0, -1)
+    depth = _descend(tree, 0, -1)
     while True:
         depth, lane = _next_box(tree, depth, lanes.largest(least))
         if depth < 0:
             return least, owners
         parent, squares = tree.path[depth], zero
-        for axis in range(dimensions):
+        for axis in range(tree.dimensions):
             values = lanes.load(columns, axis * stride + start)
             low, high = tree.boxes[parent, 0, axis, lane], tree.boxes[parent, 1, axis, lane]
             offset = lanes.maximum(lanes.maximum(low - values, values - high), zero)
@@ -128,13 +121,13 @@ def _search_packet(
             continue
         node = tree.children[parent] + lane
         if node < len(tree.boxes):
-            depth = _descend(tree, dimensions, node, depth)
+            depth = _descend(tree, node, depth)
             continue
         leaf = node - len(tree.boxes)
         for place in range(WIDTH):
             offset = lanes.load(columns, start) - tree.leaves[leaf, 0, place]
             squares, label = offset * offset, tree.labels[leaf, place]
-            for axis in range(1, dimensions):
+            for axis in range(1, tree.dimensions):
                 offset = lanes.load(columns, axis * stride + start) - tree.leaves[leaf, axis, place]
                 squares += offset * offset
             better = (squares < least) | ((squares == least) & (owners > label))
@@ -142,26 +135,24 @@ def _search_packet(
 
 
 @inline
-def _search_point(
-    columns: np.ndarray, point: int, dimensions: int, tree: Tree, excluded: int
-) -> tuple[int, float]:
+def _search_point(columns: np.ndarray, point: int, tree: Tree, excluded: int) -> tuple[int, float]:
     """A point's nearest centre other than `excluded`, and its squared distance; ties go low."""
-    for axis in range(dimensions):
+    for axis in range(tree.dimensions):
         tree.box[0, axis] = tree.box[1, axis] = columns[axis, point]
     far = columns.dtype.type(np.inf)
-    best, least, depth = 0, far, _descend(tree, dimensions, 0, -1)
+    best, least, depth = 0, far, _descend(tree, 0, -1)
     while True:
         depth, lane = _next_box(tree, depth, least)
         if depth < 0:
             return best, least
         node = tree.children[tree.path[depth]] + lane
         if node < len(tree.boxes):
-            depth = _descend(tree, dimensions, node, depth)
+            depth = _descend(tree, node, depth)
             continue
         leaf = node - len(tree.boxes)
         offset = lanes.load(tree.leaves[leaf, 0], 0) - columns[0, point]
         squares = offset * offset
-        for axis in range(1, dimensions):
+        for axis in range(1, tree.dimensions):
             offset = lanes.load(tree.leaves[leaf, axis], 0) - columns[axis, point]
             squares += offset * offset
         labels = lanes.load(tree.labels, leaf * WIDTH)
@@ -173,13 +164,13 @@ def _search_point(
 
 
 @inline
-def _descend(tree: Tree, dimensions: int, node: int, depth: int) -> int:
+def _descend(tree: Tree, node: int, depth: int) -> int:
     """Go one deeper, into a node, and measure from the tree's box to each of its children."""
     squares = zero = lanes.splat(tree.boxes.dtype.type(0))
-    for axis in range(dimensions):
-        at = (2 * node * dimensions + axis) * WIDTH
+    for axis in range(tree.dimensions):
+        at = (2 * node * tree.dimensions + axis) * WIDTH
         below = lanes.load(tree.boxes, at) - tree.box[1, axis]
-        above = tree.box[0, axis] - lanes.load(tree.boxes, at + dimensions * WIDTH)
+        above = tree.box[0, axis] - lanes.load(tree.boxes, at + tree.dimensions * WIDTH)
         offset = lanes.maximum(lanes.maximum(below, above), zero)
         squares += offset * offset
     tree.path[depth + 1] = node
@@ -203,16 +194,11 @@ def _next_box(tree: Tree, depth: int, reach: float) -> tuple[int, int]:
 
 @kernel
 def search_others(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    tree: Tree,
-    labels: np.ndarray,
-    distances: np.ndarray,
+    columns: np.ndarray, start: int, tree: Tree, labels: np.ndarray, distances: np.ndarray
 ) -> None:
     """Replace each of some points' labels by that of the nearest other centre."""
     for at in range(len(labels)):
-        labels[at], distances[at] = _search_point(columns, start + at, dimensions, tree, labels[at])
+        labels[at], distances[at] = _search_point(columns, start + at, tree, labels[at])
 
 
 def kd_sorted(points: Points) -> Points:

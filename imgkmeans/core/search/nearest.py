@@ -8,11 +8,11 @@ Thousands of centres are searched in a `Tree` instead.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from imgkmeans.core.points import TILE, Points
+from imgkmeans.core.points import TILE, Points, unrolled
 from imgkmeans.core.search.distances import (
     GROUP,
     copy_tile,
@@ -32,17 +32,18 @@ _LONG_BLOCK = 8  # times that, at most: longer blocks need fewer calls, but keep
 _BOXES = 4096  # tiles that one thread measures at a time
 
 
-class Search(NamedTuple):
+class CenterSearch(NamedTuple):
     """Centres as padded columns, and one thread's scratch space for searching them."""
 
     centers: np.ndarray
     size: int
+    dimensions: int  # see `unrolled`
     scratch: np.ndarray
     shortlist: np.ndarray
     tree: Tree | None
 
     @classmethod
-    def among(cls, centers: np.ndarray, dtype: np.dtype) -> "Search":
+    def among(cls, centers: np.ndarray, dtype: np.dtype) -> Self:
         """Prepare to search centres ``(k, dimensions)`` for points of a dtype."""
         size, dimensions = centers.shape
         search = cls.blank(size, dimensions, dtype, Tree.of(centers, dtype))
@@ -50,17 +51,18 @@ class Search(NamedTuple):
         return search
 
     @classmethod
-    def blank(cls, size: int, dimensions: int, dtype: np.dtype, tree: Tree | None) -> "Search":
+    def blank(cls, size: int, dimensions: int, dtype: np.dtype, tree: Tree | None) -> Self:
         """A search whose centres a kernel has yet to fill in, by `set_centers`."""
         padded = lanes.padded(size)
         centers = np.empty((dimensions, padded), dtype)
         scratch = np.empty(padded + dimensions, dtype)
-        return cls(centers, size, scratch, np.arange(padded, dtype=np.uint32), tree and tree.copy())
+        listed = np.arange(padded, dtype=np.uint32)
+        return cls(centers, size, unrolled(dimensions), scratch, listed, tree and tree.copy())
 
-    def copy(self) -> "Search":
+    def copy(self) -> Self:
         """The same search for another thread."""
         own = self.scratch.copy(), self.shortlist.copy(), self.tree and self.tree.copy()
-        return Search(self.centers, self.size, *own)
+        return type(self)(self.centers, self.size, self.dimensions, *own)
 
 
 class _WideSearch(NamedTuple):
@@ -80,7 +82,9 @@ def searcher(centers: np.ndarray) -> tuple[Callable[..., None], Callable[[], Any
     size, dimensions, dtype = *centers.shape, centers.dtype
     if dimensions > MOST_PRUNED_DIMENSIONS:
         return _search_wide_tile, partial(_WideSearch.blank, size, dimensions, dtype)
-    return search_tile, partial(Search.blank, size, dimensions, dtype, Tree.of(centers, dtype))
+    return search_tile, partial(
+        CenterSearch.blank, size, dimensions, dtype, Tree.of(centers, dtype)
+    )
 
 
 @inline
@@ -108,7 +112,7 @@ def nearest(points: Points, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
     def search_block(block: slice) -> None:
         found = labels[block], distances[block]
-        _nearest(columns, block.start, points.dimensions, centers, find, new_search(), *found)
+        _nearest(columns, block.start, centers, find, new_search(), *found)
 
     map_blocks(search_block, length, block_size(points, len(centers)))
     return labels[: points.size], distances[: points.size]
@@ -120,14 +124,13 @@ def nearest_other(
     """Like `nearest`, among all centres but each point's own."""
     columns, length = points.columns, len(points.weights)
     labels, distances = np.zeros(length, np.int32), np.empty(length, columns.dtype)
-    labels[: points.size], search = own, Search.among(centers, columns.dtype)
+    labels[: points.size], search = own, CenterSearch.among(centers, columns.dtype)
 
     def search_block(block: slice) -> None:
-        place, found = (columns, block.start, points.dimensions), (labels[block], distances[block])
         if search.tree:
-            search_others(*place, search.tree.copy(), *found)
+            search_others(columns, block.start, search.tree.copy(), labels[block], distances[block])
         else:
-            _try_others(*place, search, *found)
+            _try_others(columns, block.start, search, labels[block], distances[block])
 
     map_blocks(search_block, length, block_size(points, len(centers)))
     return labels[: points.size], distances[: points.size]
@@ -140,17 +143,12 @@ def inertia(points: Points, centers: np.ndarray) -> float:
 
 @kernel
 def search_tile(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    search: Search,
-    labels: np.ndarray,
-    distances: np.ndarray,
+    columns: np.ndarray, start: int, search: CenterSearch, labels: np.ndarray, distances: np.ndarray
 ) -> None:
     """Fill the first `TILE` labels and squared distances for the points from `start` on."""
-    if _search_tree(columns, start, dimensions, search.tree, labels, distances):
+    if _search_tree(columns, start, search.tree, labels, distances):
         return
-    candidates = search.size
+    candidates, dimensions = search.size, search.dimensions
     if candidates >= _FEWEST_PRUNED and dimensions <= MOST_PRUNED_DIMENSIONS:
         for axis in range(dimensions):
             low, high = tile_range(columns, start, axis)
@@ -161,16 +159,11 @@ def search_tile(
 
 @inline
 def _search_tree(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    tree: Tree | None,
-    labels: np.ndarray,
-    distances: np.ndarray,
+    columns: np.ndarray, start: int, tree: Tree | None, labels: np.ndarray, distances: np.ndarray
 ) -> bool:
     """Search the tree, if any. Numba drops a branch on None only if it tests an argument."""
     if tree is not None:
-        search_tree(columns, start, dimensions, tree, labels, distances)
+        search_tree(columns, start, tree, labels, distances)
     return tree is not None
 
 
@@ -179,7 +172,7 @@ def search_listed(
     columns: np.ndarray,
     start: int,
     dimensions: int,
-    search: Search,
+    search: CenterSearch,
     candidates: int,
     labels: np.ndarray,
     distances: np.ndarray,
@@ -197,18 +190,14 @@ def search_listed(
 
 @kernel
 def _try_others(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    search: Search,
-    labels: np.ndarray,
-    distances: np.ndarray,
+    columns: np.ndarray, start: int, search: CenterSearch, labels: np.ndarray, distances: np.ndarray
 ) -> None:
+    centers = search.centers
     for at in range(0, len(labels), WIDTH):
         own = lanes.load(labels, at)
         best = lanes.splat(columns.dtype.type(np.inf)), lanes.splat(np.uint32(0))
         for label in range(search.size):
-            squares = squared_distances(columns, start + at, dimensions, search.centers, label)
+            squares = squared_distances(columns, start + at, search.dimensions, centers, label)
             best = _better(best, lanes.where(own == label, np.inf, squares), label)
         lanes.store(distances, at, best[0])
         lanes.store(labels, at, best[1])
@@ -250,7 +239,7 @@ def _measure_tiles(columns: np.ndarray, first: int, last: int, boxes: np.ndarray
 
 
 @inline
-def set_box_side(search: Search, axis: int, low: float, high: float) -> None:
+def set_box_side(search: CenterSearch, axis: int, low: float, high: float) -> None:
     """Give `shortlist` a box's extent along one axis. Call it for each axis in order."""
     # The scratch space holds each centre's squared distance from the box's middle, then the sides.
     centers, scratch = search.centers, search.scratch
@@ -264,7 +253,7 @@ def set_box_side(search: Search, axis: int, low: float, high: float) -> None:
 
 
 @inline
-def shortlist(dimensions: int, search: Search) -> int:
+def shortlist(dimensions: int, search: CenterSearch) -> int:
     """List the centres that could be nearest somewhere in the box, and count them.
 
     The anchor is the centre nearest to the middle. Those that lose to it in every corner are out.
@@ -299,14 +288,9 @@ def shortlist(dimensions: int, search: Search) -> int:
 
 @kernel
 def _search_wide_tile(
-    columns: np.ndarray,
-    start: int,
-    dimensions: int,
-    search: _WideSearch,
-    labels: np.ndarray,
-    distances: np.ndarray,
+    columns: np.ndarray, start: int, search: _WideSearch, labels: np.ndarray, distances: np.ndarray
 ) -> None:
-    tile, table = search.scratch[:dimensions], search.scratch[dimensions:]
+    tile, table = search.scratch[: len(columns)], search.scratch[len(columns) :]
     copy_tile(columns, start, tile)
     tile_distances(tile, search.centers, table, 0)
     least_costs(table, labels, distances)
@@ -316,7 +300,6 @@ def _search_wide_tile(
 def _nearest(
     columns: np.ndarray,
     start: int,
-    dimensions: int,
     centers: np.ndarray,
     find: Callable[..., None],
     search: Any,
@@ -325,4 +308,4 @@ def _nearest(
 ) -> None:
     set_centers(search, centers)
     for at in range(0, len(labels), TILE):
-        find(columns, start + at, dimensions, search, labels[at:], distances[at:])
+        find(columns, start + at, search, labels[at:], distances[at:])

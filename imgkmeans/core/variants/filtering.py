@@ -10,7 +10,7 @@ from imgkmeans.core.lloyd import Accumulator, Lloyd, move_tile
 from imgkmeans.core.points import TILE, Points
 from imgkmeans.core.search.kdtree import kd_sorted
 from imgkmeans.core.search.nearest import (
-    Search,
+    CenterSearch,
     search_listed,
     set_box_side,
     set_centers,
@@ -37,9 +37,9 @@ class Filtering(Lloyd):
 
         def filter_block(block: slice, totals: Accumulator) -> None:
             tiles = block.start // TILE, block.stop // TILE, self.boxes, self.owners
-            searches = [Search.blank(k, dimensions, dtype, None) for _ in range(2)]
+            searches = [CenterSearch.blank(k, dimensions, dtype, None) for _ in range(2)]
             scratch = searches[0], searches[1], np.empty(TILE, dtype)
-            _filter(points, points.dimensions, *tiles, self.centers, *scratch, totals)
+            _filter(points, *tiles, self.centers, *scratch, totals)
 
         self._in_blocks(
             filter_block, len(self.labels), lanes.padded(self._block_size(), WIDTH * TILE)
@@ -49,26 +49,25 @@ class Filtering(Lloyd):
 @kernel
 def _filter(
     points: Points,
-    dimensions: int,
     first_tile: int,
     last_tile: int,
     boxes: np.ndarray,
     owners: np.ndarray,
     centers: np.ndarray,
-    every: Search,
-    spare: Search,
+    every: CenterSearch,
+    spare: CenterSearch,
     distances: np.ndarray,
     totals: Accumulator,
 ) -> None:
+    dimensions = every.dimensions
     set_centers(every, centers)
     set_centers(spare, centers)
     for node in range(first_tile, last_tile, WIDTH):
         for axis in range(dimensions):
             lows, highs = lanes.load(boxes[0, axis], node), lanes.load(boxes[1, axis], node)
             set_box_side(every, axis, lanes.smallest(lows), lanes.largest(highs))
-        few = Search(
-            spare.centers, shortlist(dimensions, every), spare.scratch, spare.shortlist, None
-        )
+        size = shortlist(dimensions, every)
+        few = CenterSearch(spare.centers, size, dimensions, spare.scratch, spare.shortlist, None)
         for place in range(few.size):
             for axis in range(dimensions):
                 few.centers[axis, place] = every.centers[axis, every.shortlist[place]]

@@ -12,7 +12,7 @@ import numpy as np
 
 from imgkmeans.core.dataset import each_part
 from imgkmeans.core.driver import Steps
-from imgkmeans.core.exact import kmeans_1d
+from imgkmeans.core.one_dimension import kmeans_1d
 from imgkmeans.core.points import Points, from_rows
 from imgkmeans.core.seeding.methods import farthest_first
 from imgkmeans.errors import OptionError

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.imaging.components import Components, find_components, run_at
-from imgkmeans.imaging.outlines.geometry import label_at, ring_point
+from imgkmeans.imaging.outlines.geometry import label_at
 from imgkmeans.imaging.outlines.simplifying import simplify_rings
 from imgkmeans.runtime import kernel
 
@@ -78,10 +78,9 @@ class Outlines(NamedTuple):
         """Gather the rings of some polygons."""
         places, shells = join_ranges(self.shells[polygons], self.shells[polygons + 1])
         rings = self.order[places]
-        starts = np.append(0, np.cumsum(self.starts[rings + 1] - self.starts[rings] + 1))
-        points = np.empty((starts[-1], 2), np.int32)
-        _gather(self.points, self.starts, rings, points)
-        return Rings(points, starts, shells)
+        at, starts = join_ranges(self.starts[rings], self.starts[rings + 1] + 1)
+        at[starts[1:] - 1] = self.starts[rings]  # each ring ends with its first point
+        return Rings(self.points.take(at, 0), starts, shells)
 
     def blocks(self, points: int, polygons: NDArray | None = None) -> list[NDArray[np.intp]]:
         """Split all polygons, or the given ones, into groups of about so many points."""
@@ -129,16 +128,6 @@ def join_ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray[np.int64], NDA
     """The ranges ``starts[i]:stops[i]`` end to end, and where each begins and the last ends."""
     offsets = np.append(0, np.cumsum(stops - starts))
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets
-
-
-@kernel
-def _gather(points: NDArray, starts: NDArray, rings: NDArray, out: NDArray) -> None:
-    at = 0
-    for ring in rings:
-        first, end = starts[ring], starts[ring + 1]
-        for point in range(first, end + 1):
-            out[at, 0], out[at, 1] = ring_point(points[first:end], point - first)
-            at += 1
 
 
 @kernel

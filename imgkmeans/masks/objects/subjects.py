@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.features.dinov2 import Activations, transformer
 from imgkmeans.features.learned import PATCHES, network_input
-from imgkmeans.features.networks import Network
+from imgkmeans.features.networks import OnnxGraph
 from imgkmeans.forks import compiling
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels
 from imgkmeans.imaging.graphs import shortest_paths
@@ -138,6 +138,6 @@ def _likeness(features: NDArray, pixels: Mask) -> NDArray:
 
 
 @functools.cache
-def _networks() -> tuple[Network, Network]:
+def _networks() -> tuple[OnnxGraph, OnnxGraph]:
     with compiling, np.load(WEIGHTS) as weights:
-        return Network(_LIKENESS, {}), Network(_HEAD, dict(weights))
+        return OnnxGraph(_LIKENESS, {}), OnnxGraph(_HEAD, dict(weights))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.peaks import Density, pooled
+from imgkmeans.core.mean_shift import Density, pooled
 from imgkmeans.core.points import Points, from_columns
 from imgkmeans.imaging.color import SPACES, to_space
 from imgkmeans.quantization.fitting.flat_colors import is_graphic

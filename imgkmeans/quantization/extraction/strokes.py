@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.blends import blended
-from imgkmeans.core.peaks import Density
+from imgkmeans.core.mean_shift import Density
 from imgkmeans.core.points import from_rows
 from imgkmeans.core.search.nearest import nearest
 from imgkmeans.imaging.color import JPEG_LUMA

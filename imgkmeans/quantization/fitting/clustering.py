@@ -71,7 +71,9 @@ def find_centers(
     centers = with_fixed(points, fixed, centers, count)
     for attempt in range(params.effort.rounds):
         random = np.random.default_rng([params.seed, attempt])
-        centers = iterate(Breathing(points, centers, random, len(fixed)), _MOST_BREATHS).centers
+        breathing = Breathing(points, centers, random, len(fixed))
+        iterate(breathing, _MOST_BREATHS)
+        centers = breathing.centers
     centers = refine(points, centers, len(fixed), params.steps)
     if params.breathes_briefly:
         centers = _after_brief_breathing(points, centers, len(fixed), params.steps)
@@ -128,7 +130,7 @@ def refine(points: Points, centers: np.ndarray, pinned: int, steps: int) -> np.n
 
 def optimal_grays(points: Points, fixed: np.ndarray, count: int) -> np.ndarray:
     """Like `find_centers` for points along one line, where the best answer can be had exactly."""
-    from imgkmeans.core.exact import kmeans_1d
+    from imgkmeans.core.one_dimension import kmeans_1d
 
     weights = points.weights[: points.size]
     rows = np.vstack([fixed, points.rows()]).astype(np.float64)

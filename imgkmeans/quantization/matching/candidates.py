@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgkmeans.core.search.nearest import Search, set_box_side, shortlist
+from imgkmeans.core.search.nearest import CenterSearch, set_box_side, shortlist
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
@@ -34,7 +34,7 @@ class Candidates(NamedTuple):
     used: np.ndarray  # how many floats of the groups are taken
 
     @classmethod
-    def empty(cls, search: Search) -> "Candidates":
+    def empty(cls, search: CenterSearch) -> "Candidates":
         """Room for the lists of a search in three dimensions."""
         if search.size not in _WORTH_LISTING:
             return UNLISTED
@@ -54,7 +54,7 @@ UNLISTED = Candidates._sized(1, 0, 0)
 
 @kernel
 def search_cells(
-    colors: np.ndarray, count: int, search: Search, lists: Candidates, labels: np.ndarray
+    colors: np.ndarray, count: int, search: CenterSearch, lists: Candidates, labels: np.ndarray
 ) -> None:
     """Label the first `count` columns of padded coordinates, as `nearest` would."""
     for first in range(0, count, WIDTH):
@@ -106,7 +106,7 @@ def _nearest_in_group(color: tuple[float, ...], groups: np.ndarray, at: int) -> 
 
 
 @kernel
-def _list_cell(key: int, search: Search, lists: Candidates) -> None:
+def _list_cell(key: int, search: CenterSearch, lists: Candidates) -> None:
     for axis in range(3):
         place = _place(key, axis)
         low = place - _LAST // 2 - (_MARGIN if place else _FAR)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.core.points import TILE
-from imgkmeans.core.search.nearest import Search, search_tile
+from imgkmeans.core.search.nearest import CenterSearch, search_tile
 from imgkmeans.imaging.color import ColorSpace, convert_rows, unpack
 from imgkmeans.quantization.appearance import locate, opacity
 from imgkmeans.quantization.matching.candidates import UNLISTED, Candidates, search_cells
@@ -46,10 +46,10 @@ class Matcher(NamedTuple):
     """A palette made ready for searching by one thread."""
 
     space: ColorSpace
-    opaque: Search
+    opaque: CenterSearch
     opaque_labels: np.ndarray
     candidates: Candidates  # among the opaque entries
-    every: Search | None  # None if the pixels have no alpha
+    every: CenterSearch | None  # None if the pixels have no alpha
 
     @classmethod
     def of(cls, entries: np.ndarray, space: ColorSpace, with_alpha: bool) -> "Matcher":
@@ -57,8 +57,8 @@ class Matcher(NamedTuple):
         kinds = opacity(entries)
         labels = (kinds == kinds.max()).nonzero()[0].astype(np.uint32)
         located, single = locate(entries, space, with_alpha=False).T, np.dtype(np.float32)
-        every = Search.among(locate(entries, space, True).T, single) if with_alpha else None
-        opaque = Search.among(located[labels], single)
+        every = CenterSearch.among(locate(entries, space, True).T, single) if with_alpha else None
+        opaque = CenterSearch.among(located[labels], single)
         return cls(space, opaque, labels, UNLISTED, every)
 
     def copy(self, listed: bool) -> "Matcher":
@@ -80,7 +80,7 @@ def match(matcher: Matcher, batch: Batch, count: int) -> None:
     for start in range(0, count, TILE):
         labels = batch.labels[start : start + TILE]
         if not is_listed:
-            search_tile(batch.colors, start, 3, matcher.opaque, labels, batch.distances)
+            search_tile(batch.colors, start, matcher.opaque, labels, batch.distances)
         if matcher.opaque_labels[matcher.opaque.size - 1] >= matcher.opaque.size:
             for pixel in range(min(TILE, count - start)):
                 labels[pixel] = matcher.opaque_labels[labels[pixel]]
@@ -106,7 +106,7 @@ def _all_opaque(batch: Batch, start: int) -> bool:
 
 
 @inline
-def _blend(space: ColorSpace, every: Search | None, batch: Batch, start: int) -> None:
+def _blend(space: ColorSpace, every: CenterSearch | None, batch: Batch, start: int) -> None:
     if every is not None and not _all_opaque(batch, start):
         for at in range(start, start + TILE, WIDTH):
             alpha = lanes.load(batch.colors[3], at)
@@ -119,9 +119,9 @@ def _blend(space: ColorSpace, every: Search | None, batch: Batch, start: int) ->
 
 
 @inline
-def _match_blends(every: Search | None, batch: Batch, start: int) -> None:
+def _match_blends(every: CenterSearch | None, batch: Batch, start: int) -> None:
     if every is not None and not _all_opaque(batch, start):
-        search_tile(batch.blends, start, 6, every, batch.other_labels, batch.distances)
+        search_tile(batch.blends, start, every, batch.other_labels, batch.distances)
         for pixel in range(TILE):
             if batch.colors[3, start + pixel] < 1:
                 batch.labels[start + pixel] = batch.other_labels[pixel]

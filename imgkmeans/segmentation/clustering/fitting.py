@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.exact import kmeans_1d
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
+from imgkmeans.core.one_dimension import kmeans_1d
 from imgkmeans.core.points import Points, from_columns
-from imgkmeans.core.rule import Rule
+from imgkmeans.core.rule import Clusters, Rule
 from imgkmeans.core.seeding.splitting import split
 from imgkmeans.errors import InputError, OptionError
 from imgkmeans.features.encoding import Encoding
@@ -15,7 +15,6 @@ from imgkmeans.imaging.labels import label_means
 from imgkmeans.imaging.sampling import spread_positions
 from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.clustering.rare_classes import (
-    Assignment,
     with_objects_emphasized,
     with_small_objects,
 )
@@ -49,17 +48,17 @@ def fit(summary: Summary, options: SegmentOptions, progress: Progress | None = N
     if histogram is not None and (method.is_default or method.algorithm == "exact"):
         centers, _ = kmeans_1d(histogram.values, histogram.counts, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
-        clusters, iterations = Assignment.of(points, rule), None
+        clusters, iterations = Clusters.of(points, rule), None
     else:
         rule, iterations = _cluster(features, classes, options, summary.is_color, progress)
-        clusters = Assignment.of(points, rule)
+        clusters = Clusters.of(points, rule)
         if method.is_default:
             clusters, margin = with_small_objects(points, features.neighbors, clusters)
         order, centers = _dark_to_light(clusters, features)
         plain = clusters.centers.take(order, 0).astype(float)
         rule = Rule(plain) if method.is_default else rule.reordered(order)
 
-    inertia = _mean_cost(points, clusters)
+    inertia = clusters.error
     scatter = _scatter(rule, features, inertia - float(clusters.costs.min())) if smooth else 0.0
     scatter = max(min(scatter, margin / _CLEAR_MARGIN), LEAST_SCATTER)
     facts = summary.is_color, summary.dtype, summary.white
@@ -135,7 +134,7 @@ def _split_enough(points: Points, classes: int) -> tuple[NDArray, Points]:
     return split(points, classes)
 
 
-def _dark_to_light(clusters: Assignment, features: ScaledSample) -> tuple[NDArray, NDArray]:
+def _dark_to_light(clusters: Clusters, features: ScaledSample) -> tuple[NDArray, NDArray]:
     """The clusters that have points, darkest first, and their centres in the image's units."""
     encoding, points, pixels = features
     centers = encoding.coloring.decode(clusters.centers[:, : encoding.bands])
@@ -165,13 +164,9 @@ def _scatter(rule: Rule, features: ScaledSample, scatter: float) -> float:
     return scatter
 
 
-def _mean_cost(points: Points, clusters: Assignment) -> float:
-    return points.total(clusters.costs) / sum(clusters.masses.tolist())
-
-
 def _excess_cost(rule: Rule, points: Points) -> float:
-    clusters = Assignment.of(points, rule)
-    return _mean_cost(points, clusters) - float(clusters.costs.min())
+    clusters = Clusters.of(points, rule)
+    return clusters.error - float(clusters.costs.min())
 
 
 def _typical_lead(rule: Rule, points: Points) -> float:

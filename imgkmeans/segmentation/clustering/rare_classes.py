@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from imgkmeans.blends import blended
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.points import Points
-from imgkmeans.core.rule import Rule
+from imgkmeans.core.rule import Clusters, Rule
 from imgkmeans.core.search.distances import squared_distances
 from imgkmeans.core.seeding.splitting import split
 from imgkmeans.imaging.sampling import spread_positions
@@ -44,26 +44,6 @@ _SETTLING_STEPS = 10
 _EMPHASIS = 0.15  # of the image's weight: enough for any criterion to count a cluster
 
 
-class Assignment(NamedTuple):
-    """Centres, and each point's cluster and its cost there."""
-
-    centers: NDArray
-    labels: NDArray
-    costs: NDArray
-    masses: NDArray  # the weight of each cluster
-
-    @classmethod
-    def of(cls, points: Points, rule: Rule) -> "Assignment":
-        """Assign the points by a rule."""
-        labels, costs = rule.assign(points)
-        return cls(rule.centers, labels, costs, points.masses(labels, len(rule.centers)))
-
-    @property
-    def is_large(self) -> NDArray[np.bool_]:
-        """Which clusters are the background that small objects stand out from."""
-        return self.masses >= _SMALL * sum(self.masses.tolist())
-
-
 class _Object(NamedTuple):
     members: NDArray
     center: NDArray
@@ -71,8 +51,8 @@ class _Object(NamedTuple):
 
 
 def with_small_objects(
-    points: Points, neighbors: Neighbors, clusters: Assignment
-) -> tuple[Assignment, float]:
+    points: Points, neighbors: Neighbors, clusters: Clusters
+) -> tuple[Clusters, float]:
     """The clusters, with one for each small object that a class can be spared for.
 
     Also gives the least squared distance from such an object's centre to another. The points'
@@ -88,7 +68,7 @@ def with_small_objects(
         elif pair := _mergeable_pair(points, clusters, taken):
             start = clusters.centers.copy()
             start[list(pair)] = start[list(pair)].mean(0), found.center
-            trial = Assignment.of(points, Rule(Lloyd(points, start).run(_SETTLING_STEPS)))
+            trial = Clusters.of(points, Rule(Lloyd(points, start).run(_SETTLING_STEPS)))
             if all(_own_class(points, trial, each) is not None for each in (*placed, found)):
                 clusters, placed = trial, [*placed, found]
     gaps = (np.sort(np.square(clusters.centers - each.center).sum(1))[1] for each in placed)
@@ -97,22 +77,27 @@ def with_small_objects(
 
 def with_objects_emphasized(points: Points, neighbors: Neighbors) -> Points:
     """The points with each small object as heavy as a large class, so that it is counted."""
-    clusters = Assignment.of(points, Rule(split(points, _BACKGROUND_CLASSES, by_gaps=True)[0]))
+    clusters = Clusters.of(points, Rule(split(points, _BACKGROUND_CLASSES, by_gaps=True)[0]))
     weights = points.weights.copy()
     for found in _find(points, neighbors, clusters):
-        is_soft_edge = blended(found.center[None], clusters.centers[clusters.is_large], 0)[0]
+        is_soft_edge = blended(found.center[None], clusters.centers[_are_large(clusters)], 0)[0]
         if not is_soft_edge:
             weights[found.members] *= max(1, _EMPHASIS * points.weights.sum() / found.pixels)
     return points._replace(weights=weights)
 
 
-def _find(points: Points, neighbors: Neighbors, clusters: Assignment) -> list[_Object]:
+def _are_large(clusters: Clusters) -> NDArray[np.bool_]:
+    """Which clusters are the background that small objects stand out from."""
+    return clusters.masses >= _SMALL * sum(clusters.masses.tolist())
+
+
+def _find(points: Points, neighbors: Neighbors, clusters: Clusters) -> list[_Object]:
     """The small objects, the most conspicuous first."""
     some, dimensions = spread_positions(points.size, _BACKGROUND_SAMPLE), points.dimensions
     # The costliest points are left out of the covariance, since they may be the objects.
     costs, last = clusters.costs[some], int((1 - _SMALL) * len(some))
     costs.partition(last)
-    system, is_large = np.zeros((dimensions, 2 * dimensions)), clusters.is_large
+    system, is_large = np.zeros((dimensions, 2 * dimensions)), _are_large(clusters)
     _invert_covariance(points, dimensions, clusters, is_large, some, float(costs[last]), system)
     whitening = system[:, dimensions:].astype(np.float32)
     background = whitening.dot(clusters.centers[is_large].T)
@@ -148,7 +133,7 @@ def _find(points: Points, neighbors: Neighbors, clusters: Assignment) -> list[_O
 def _invert_covariance(
     points: Points,
     dimensions: int,
-    clusters: Assignment,
+    clusters: Clusters,
     is_large: NDArray,
     chosen: NDArray,
     most_cost: float,
@@ -210,7 +195,7 @@ def _mahalanobis(
     return lanes.largest(most)
 
 
-def _own_class(points: Points, clusters: Assignment, found: _Object) -> int | None:
+def _own_class(points: Points, clusters: Clusters, found: _Object) -> int | None:
     """The class that is mostly this object, if there is one."""
     shares = np.bincount(clusters.labels[found.members], points.weights[found.members])
     label = int(shares.argmax())
@@ -218,10 +203,10 @@ def _own_class(points: Points, clusters: Assignment, found: _Object) -> int | No
 
 
 def _mergeable_pair(
-    points: Points, clusters: Assignment, taken: list[int | None]
+    points: Points, clusters: Clusters, taken: list[int | None]
 ) -> tuple[int, int] | None:
     """Of the pairs of classes with no gap between them, the cheapest to merge (Ward, 1963)."""
-    centers, labels, _, masses = clusters
+    centers, labels, _, masses, _ = clusters
     free = [label for label in np.flatnonzero(masses).tolist() if label not in taken]
 
     def cost(pair: tuple[int, int]) -> float:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imgkmeans.core.linear import GROUP, as_weights, multiply, multiply_group
 from imgkmeans.features.pyramid import feature_count
 from imgkmeans.forks import cached_property
 from imgkmeans.imaging.interpolation import Grid
 from imgkmeans.io.documents import finite_numbers
+from imgkmeans.linear import GROUP, as_weights, multiply, multiply_group
 from imgkmeans.runtime import kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 

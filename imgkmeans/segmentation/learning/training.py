@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.core import fitting as kmeans
-from imgkmeans.core.linear import ridge_regression
 from imgkmeans.core.lloyd import Lloyd
 from imgkmeans.core.method import Method
 from imgkmeans.core.points import from_rows
@@ -32,6 +31,7 @@ from imgkmeans.io.reading import ImageLike
 from imgkmeans.io.sequences import each_image
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
+from imgkmeans.linear import ridge_regression
 from imgkmeans.segmentation.bands import read_by
 from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
 from imgkmeans.segmentation.clustering.scaling import scaled_features

@@ -7,7 +7,8 @@ from imgkmeans.core.seeding.breathing import Breathing, drop_least_useful
 
 def test_breathing_keeps_pinned_centres(pixels, random):
     steps = Breathing(from_rows(pixels), pixels[:12], random, pinned=3)
-    np.testing.assert_array_equal(iterate(steps, 50).centers[:3], pixels[:3])
+    iterate(steps, 50)
+    np.testing.assert_array_equal(steps.centers[:3], pixels[:3])
 
 
 def test_the_least_useful_centre_is_dropped(blobs):

@@ -8,7 +8,7 @@ import pytest
 
 import imgkmeans as ik
 from imgkmeans.core.points import from_rows
-from imgkmeans.core.rule import Rule
+from imgkmeans.core.rule import Clusters, Rule
 from imgkmeans.io.reading import load
 from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import Tile, Tiling
@@ -92,10 +92,11 @@ def test_whitening_inverts_the_covariance_within_classes(dimensions):
         "f4"
     )
     points = from_rows(rows, random.uniform(1, 5, 300))
-    clusters = rare_classes.Assignment.of(points, Rule(rows[:2]))
+    clusters = Clusters.of(points, Rule(rows[:2]))
     system, chosen = np.zeros((dimensions, 2 * dimensions)), np.arange(300)
+    is_large = rare_classes._are_large(clusters)
     rare_classes._invert_covariance(
-        points, points.dimensions, clusters, clusters.is_large, chosen, np.inf, system
+        points, points.dimensions, clusters, is_large, chosen, np.inf, system
     )
     offsets, weights = rows - rows[clusters.labels], points.weights[:300]
     covariance = (offsets.T * weights) @ offsets / weights.sum()

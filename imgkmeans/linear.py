@@ -1,4 +1,4 @@
-"""Matrix products and ridge regression without BLAS.
+"""Matrix products, linear equations and ridge regression without BLAS.
 
 Waking BLAS's threads costs more than these small jobs, and its rounding depends on their number and
 on where in a matrix a row lies.
@@ -27,7 +27,7 @@ def multiply(rows: NDArray, weights: NDArray[np.float32]) -> NDArray[np.float32]
     grouped = np.zeros((lanes.padded(len(rows), GROUP), rows.shape[1]), np.float32)
     grouped[: len(rows)] = rows
     out = np.empty((len(grouped), weights.shape[1]), np.float32)
-    _multiply(grouped, weights, out)
+    multiply_rows(grouped, weights, out)
     return out[: len(rows)]
 
 
@@ -48,8 +48,8 @@ def ridge_regression(
 
     system = np.sum(map_blocks(covariance, len(table), 1 + len(table) // _BLOCKS), 0)
     system[range(size), range(size)] += ridges
-    _eliminate(system)
     slopes = system[:, size:].copy()
+    solve_banded(system, size, slopes)
     return slopes, means[size:] - np.einsum("d,dk->k", means[:size], slopes)
 
 
@@ -70,19 +70,34 @@ def multiply_group(rows: NDArray, weights: NDArray, out: NDArray) -> None:
 
 
 @kernel
-def _multiply(rows: NDArray, weights: NDArray, out: NDArray) -> None:
+def multiply_rows(rows: NDArray, weights: NDArray, out: NDArray) -> None:
+    """`multiply` for kernels. The rows come in whole groups."""
     for first in range(0, len(rows), GROUP):
         multiply_group(rows[first:], weights, out[first:])
 
 
 @kernel
-def _eliminate(system: NDArray) -> None:
-    """Gauss-Jordan elimination, which needs no pivoting for a positive definite matrix."""
-    for pivot in range(len(system)):
-        line, scale = system[pivot, pivot:], 1 / system[pivot, pivot]
-        for at in range(len(line)):
-            line[at] *= scale
-        for row in range(len(system)):
-            other, factor = system[row, pivot:], system[row, pivot]
-            for at in range(len(line) if row != pivot else 0):
-                other[at] -= factor * line[at]
+def solve_banded(upper: NDArray, bandwidth: int, values: NDArray) -> None:
+    """Solve for each column of `values` in place, by Gaussian elimination.
+
+    The matrix is positive definite, and so needs no pivoting. Only its upper half is used.
+    """
+    size, columns = values.shape
+    for pivot in range(size):
+        end = min(pivot + bandwidth + 1, size)
+        for row in range(pivot + 1, end):
+            if upper[pivot, row]:
+                factor = upper[pivot, row] / upper[pivot, pivot]
+                _subtract(values[row], factor, values[pivot])
+                _subtract(upper[row, row:end], factor, upper[pivot, row:end])
+    for row in range(size - 1, -1, -1):
+        for later in range(row + 1, min(row + bandwidth + 1, size)):
+            _subtract(values[row], upper[row, later], values[later])
+        for column in range(columns):
+            values[row, column] /= upper[row, row]
+
+
+@inline
+def _subtract(row: NDArray, factor: float, other: NDArray) -> None:
+    for at in range(len(row)):
+        row[at] -= factor * other[at]

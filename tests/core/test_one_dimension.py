@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import imgkmeans as ik
-from imgkmeans.core.exact import kmeans_1d, optimal_breaks
+from imgkmeans.core.one_dimension import kmeans_1d, optimal_breaks
 
 
 @given(st.sets(st.integers(0, 30), min_size=1, max_size=10), st.integers(1, 6), st.booleans())
@@ -37,7 +37,7 @@ def test_estimating_the_penalty_leaves_the_optimum_unchanged(monkeypatch, k):
     random = np.random.default_rng(k)
     values, weights = np.sort(random.lognormal(size=20_000)), random.random(20_000)
     estimated = optimal_breaks(values, weights, k)
-    monkeypatch.setattr("imgkmeans.core.exact._LEAST_THINNING", np.inf)
+    monkeypatch.setattr("imgkmeans.core.one_dimension._LEAST_THINNING", np.inf)
     assert np.array_equal(estimated, optimal_breaks(values, weights, k))
 
 

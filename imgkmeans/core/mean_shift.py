@@ -26,7 +26,7 @@ _BIN_DIAGONAL, _SEED_DIAGONAL = 0.5, 1.7
 _AT_REST = 1e-3  # a step this short ends a climb
 
 _MOST_STEPS = 500
-_FIRST_SEEDS = 64  # climb first, then twice as many; seeds near a known peak are skipped
+_FIRST_SEEDS = 64  # in the first batch, which then doubles; seeds near a known peak are skipped
 _BLOCK_WORK = 1 << 17  # coordinates times seeds, in one thread's task
 
 # Bandwidths to try, in root mean square distances from the mean. Two equal clusters are 2 apart.
@@ -41,6 +41,11 @@ class Peaks(NamedTuple):
     centers: np.ndarray
     heights: np.ndarray
     steps: np.ndarray
+
+    @property
+    def converged(self) -> bool:
+        """Whether every climb came to rest."""
+        return bool(self.steps.max() < _MOST_STEPS)
 
 
 class Density:
@@ -89,11 +94,6 @@ class Density:
             if len(seeds):
                 seeds = seeds[nearest(from_rows(seeds), found.centers)[1] > self._reach]
         return found
-
-
-def has_converged(peaks: Peaks) -> bool:
-    """Whether every climb came to rest."""
-    return bool(peaks.steps.max() < _MOST_STEPS)
 
 
 def shares_of(points: Points, centers: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from imgkmeans.core.linear import as_weights, multiply, ridge_regression
+from imgkmeans.linear import as_weights, multiply, ridge_regression
 
 
 def test_the_product_of_any_shapes():

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import imgkmeans as ik
-from imgkmeans.core.peaks import Density, pooled
+from imgkmeans.core.mean_shift import Density, pooled
 from imgkmeans.core.points import from_rows
 
 
