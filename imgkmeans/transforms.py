@@ -20,8 +20,9 @@ from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.files import is_pillow_image
 from imgkmeans.io.formats.exif import read_exif
 from imgkmeans.io.reading import request_for
-from imgkmeans.quantization.api import quantized_array, stages_of
+from imgkmeans.quantization.api import quantized_array
 from imgkmeans.quantization.palette import as_palette, mapper_of
+from imgkmeans.quantization.pipeline import Pipeline
 from imgkmeans.runtime import map_tasks
 
 __all__ = ["Foreground", "Quantize", "Regions", "Segment", "Superpixels"]
@@ -124,7 +125,7 @@ class Quantize(_Transform):
         # One Palette keeps its search tables for every kind of input.
         given = {} if palette is None else {"palette": as_palette(palette)}
         super().__init__(*arguments, **given, **options)
-        pipeline, _ = self._options["array"].settled(stages_of)
+        pipeline = self._options["array"].settled(Pipeline.of)
         if pipeline.palette is not None and not pipeline.dither:
             mapper_of(pipeline.palette, pipeline.params.space_name, True).expect_many_images()
 

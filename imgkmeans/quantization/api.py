@@ -19,15 +19,11 @@ from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.options import takes
 from imgkmeans.quantization.fitting.summary import pool
-from imgkmeans.quantization.options import (
-    ExtractOptions,
-    PaletteOptions,
-    QuantizeOptions,
-)
+from imgkmeans.quantization.options import ExtractOptions, PaletteOptions, QuantizeOptions
 from imgkmeans.quantization.palette import Palette, listed_colors
 from imgkmeans.quantization.parameters import DOMINANT, FitParameters
 from imgkmeans.quantization.pipeline import Assignment, Pipeline
-from imgkmeans.quantization.prepared import Preparation, PreparedImage, animated, has_content
+from imgkmeans.quantization.prepared import PreparedImage, animated, has_content
 from imgkmeans.quantization.result import Quantized, Target, paint_as_input
 from imgkmeans.runtime import start_task
 
@@ -130,7 +126,7 @@ def quantize(image: ImageLike | Iterable[ImageLike], options: QuantizeOptions) -
     report = None if prepared.tiles.is_lazy else options.progress
     if report:
         report(0.5)
-    result = Quantized(prepared, assignment, target, options.progress, snapshot)
+    result = Quantized(prepared, assignment, target, snapshot)
     if report:
         report(1.0)
     return result
@@ -143,32 +139,26 @@ def quantized_array(image: ImageLike, options: QuantizeOptions) -> np.ndarray:
 
 
 def _prepared(image: ImageLike | Iterable[ImageLike], options: QuantizeOptions) -> PreparedImage:
-    _, preparation = options.settled(stages_of)
+    preparation = options.settled(Pipeline.of).preparation
     tiles, weights = _opened(image, options)
     tiles.require_pixels(has_content)
     if options.durations is not None:
         tiles = tiles.converted(partial(animated, options.durations))
-    return PreparedImage.of(tiles, preparation, weights)
+    return PreparedImage.of(tiles.reporting(options.progress), preparation, weights)
 
 
 def _assigned(image: PreparedImage, options: QuantizeOptions) -> tuple[Assignment, Target]:
     """The palette and how pixels get their entries; and the file that these were chosen for."""
-    pipeline, _ = options.settled(stages_of)
+    pipeline = options.settled(Pipeline.of)
     if options.colors is None and options.palette is None:
         pipeline = pipeline.with_room_to_animate(image)
     aim: dict[str, Any] = {"params": pipeline.params, "freedom": pipeline.freedom(options)}
     if not options.has_budget:
-        return pipeline.fit(image, options.progress), Target(options.format, **aim)
+        return pipeline.fit(image), Target(options.format, **aim)
     from imgkmeans.quantization.budgets import meet_budgets
 
     assignment, target = meet_budgets(pipeline, image, options)
     return assignment, target._replace(**aim)
-
-
-def stages_of(options: QuantizeOptions) -> tuple[Pipeline, Preparation]:
-    """Set up the stages of `quantize`. This reads, and so checks, the colours in the options."""
-    pipeline = Pipeline.of(options)
-    return pipeline, Preparation.of(options, pipeline.palette)
 
 
 def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike | None]:
@@ -177,12 +167,11 @@ def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike
     are_frames = options.durations is not None and are_many(image)
     if size or are_frames:
         from imgkmeans.quantization import frames
-    if are_frames and weights is None:
-        return TiledImage(frames.joined(each_image(image), size, **reading)), None
+    early_size = size if weights is None else None  # weights fit only the original's size
     if are_frames:
-        image, reading = frames.joined(each_image(image), None, **reading), {}
-    elif size and weights is None and not (is_chunked(image) or isinstance(image, TiledImage)):
-        image, reading = frames.load_for(image, size, **reading), {}
+        image, reading = frames.joined(each_image(image), early_size, **reading), {}
+    elif early_size and not (is_chunked(image) or isinstance(image, TiledImage)):
+        image, reading = frames.load_for(image, early_size, **reading), {}
     tiles = open_image(image, **reading)
     if tiles.is_lazy and (reason := options.needs_all_pixels):
         tiles = tiles.loaded(reason)
@@ -227,9 +216,9 @@ def fit_palette(images: ImageLike | Iterable[ImageLike], options: PaletteOptions
     >>> palette = ik.fit_palette(paths, 64)
     >>> results = [ik.quantize(path, palette=palette) for path in paths]
     """
-    pipeline, preparation = stages_of(QuantizeOptions(**vars(options)))
+    pipeline = Pipeline.of(QuantizeOptions(**vars(options)))
     opened = (open_image(image, **options.reading) for image in each_image(images))
-    prepared = (PreparedImage.of(tiles, preparation) for tiles in opened)
+    prepared = (PreparedImage.of(tiles, pipeline.preparation) for tiles in opened)
     palette = pipeline.fit_many(map(pipeline.summarize, prepared))
     if options.progress:
         options.progress(1.0)

@@ -139,7 +139,9 @@ class Palette(ShownAsPicture):
         return to_depth(self.entries, np.float64) + 0.0  # adding turns -0 into 0
 
     def _picture(self) -> np.ndarray:
-        return draw_strip(self, *_STRIP)
+        from imgkmeans.io.previews import draw_strip
+
+        return draw_strip(self.colors, self.shares, *_STRIP)
 
 
 class ResultPalette(Palette):
@@ -166,13 +168,6 @@ def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:
             working = keeping_greys(working, entries)
         palette._mappers[space, eight_bit] = Mapper(entries, working)
     return palette._mappers[space, eight_bit]
-
-
-def draw_strip(palette: Palette, height: int, width: int) -> np.ndarray:
-    """The colours side by side as a uint8 picture: wider for a larger share, but all seen."""
-    edges = np.cumsum(palette.shares + 1 / len(palette)) / 2 * width
-    columns = np.searchsorted(edges, np.arange(width) + 0.5).clip(max=len(palette) - 1)
-    return np.repeat(palette.colors[columns][None], height, axis=0)
 
 
 def listed_colors(colors: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 Only the first and last look at pixels, and they do so tile by tile.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -36,8 +36,7 @@ from imgkmeans.quantization.parameters import (
     FitParameters,
     Freedom,
 )
-from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
-from imgkmeans.runtime import Progress
+from imgkmeans.quantization.prepared import Preparation, PreparedImage, PreparedTile
 
 _NEAR_FILL = 5.0  # CIEDE2000: a flat fill farther than this from a given palette is mixed from it
 _NEARLY_OPAQUE = 0.9  # below this alpha, dithering may mix in a given palette's clear entry
@@ -50,11 +49,8 @@ class Assignment(NamedTuple):
     is_fitted: bool  # to this image, as against given
     has_clear: bool  # whether the image has clear pixels
     opaque_from: float | None  # the alpha from which pixels count as opaque
-    dither: Dither | None = None
-    strength: float = 0.0
-    fills: np.ndarray = np.empty((0, 4), np.uint8)  # colours that adaptive dithering spares
+    dither: Callable[[np.ndarray, Mapper], np.ndarray] | None = None  # gives pixels their indices
     chosen: np.ndarray | None = None  # the indices of a whole image, if a search has found them
-    linear_light: bool = False
 
     def indices(self, tile: PreparedTile) -> np.ndarray:
         """Each pixel's entry, of shape (depth, height, width)."""
@@ -65,17 +61,9 @@ class Assignment(NamedTuple):
             pixels = _opaque_from(pixels, self.opaque_from)
         if self.dither is None:
             return self.mapper.indices(pixels)
-        from imgkmeans.quantization.dithering.methods import dither, hold_still
+        from imgkmeans.quantization.dithering.methods import hold_still
 
-        indices = dither(
-            pixels,
-            self.mapper,
-            self.dither,
-            self.strength,
-            self.fills,
-            self.is_fitted,
-            self.linear_light,
-        )
+        indices = self.dither(pixels, self.mapper)
         if tile.source.metadata.durations:
             hold_still(pixels, indices)
         return indices
@@ -84,22 +72,22 @@ class Assignment(NamedTuple):
 class Pipeline(NamedTuple):
     """The stages, set up by the options of `quantize`."""
 
+    preparation: Preparation
     params: FitParameters
     palette: Palette | None
     dither: Dither | None
     strength: float
-    linear_light: bool = False
+    linear_light: bool
 
     @classmethod
     def of(cls, options: QuantizeOptions) -> "Pipeline":
-        """Read the colours and the palette that the options name."""
+        """Read, and so check, the colours and the palette that the options name."""
         dither = options.dither_method
         objective = LEAST_SQUARES if options.space == "rgb" else DITHERED if dither else PERCEPTUAL
         params = FitParameters.of(options, objective)
         palette = None if options.palette is None else as_palette(options.palette)
-        return cls(
-            params, palette, dither, float(options.dither_strength), bool(options.linear_light)
-        )
+        dithering = dither, float(options.dither_strength), bool(options.linear_light)
+        return cls(Preparation.of(options, palette), params, palette, *dithering)
 
     def freedom(self, options: QuantizeOptions) -> Freedom:
         """What the options leave for the tracing of an SVG to choose."""
@@ -119,25 +107,23 @@ class Pipeline(NamedTuple):
         fits = count_colors(frames.pixels, None, most) is not None
         return self if fits else self.with_colors(most - 1)
 
-    def summarize(
-        self, image: PreparedImage, sample_scale: float = 1, progress: Progress | None = None
-    ) -> ColorSummary:
+    def summarize(self, image: PreparedImage, sample_scale: float = 1) -> ColorSummary:
         """Summarise each tile, and merge the summaries."""
         summarize = image.on_tiles(partial(summarize_tile, self.params, sample_scale))
-        return image.tiles.reduce(summarize, ColorSummary.merge, progress=progress)
+        return image.tiles.reduce(summarize, ColorSummary.merge)
 
-    def fit(self, image: PreparedImage, progress: Progress | None = None) -> Assignment:
+    def fit(self, image: PreparedImage) -> Assignment:
         """Fit a palette to an image, or adapt the given one, and decide how to dither."""
         dithers = self.dither is not None and self.strength > 0
         if self.palette is None:
-            mapper, summary = self._fit_entries(image, progress)
+            mapper, summary = self._fit_entries(image)
             opacities = summary.opacities.histogram
         elif dithers:
-            summary = self.summarize(image, progress=progress)
+            summary = self.summarize(image)
             opacities = summary.opacities.histogram
             mapper = self._given_entries(self.palette, opacities)
         else:
-            opacities = opacities_of(image, progress)
+            opacities = opacities_of(image)
             mapper = self._given_entries(self.palette, opacities)
 
         is_fitted, opaque_from = self.palette is None, None
@@ -163,13 +149,10 @@ class Pipeline(NamedTuple):
         opacities = Histogram.join([pixel.at_depth(depth) for pixel in by_opacity.values()])
         return Palette(fit_entries(histogram, opacities, self.params).entries)
 
-    def _fit_entries(
-        self, image: PreparedImage, progress: Progress | None
-    ) -> tuple[Mapper, ColorSummary]:
+    def _fit_entries(self, image: PreparedImage) -> tuple[Mapper, ColorSummary]:
         """Fit to ever larger samples, until one has enough colours to fill the palette."""
-        summarize = partial(self.summarize, image, progress=progress)
         params = self.params._replace(megapixels=prod(image.tiles.shape[1:]) / 1e6)
-        for summary in growing_summaries(summarize, params.colors):
+        for summary in growing_summaries(partial(self.summarize, image), params.colors):
             histogram, opacities = summary.histogram(), summary.opacities.histogram
             mapper = fit_entries(histogram, opacities, params)
             if len(mapper.entries) == params.colors or params.automatic:
@@ -193,6 +176,7 @@ class Pipeline(NamedTuple):
 
     def _dithered(self, plain: Assignment, histogram: Histogram) -> Assignment:
         """Add dithering, unless the palette has every colour of the image."""
+        from imgkmeans.quantization.dithering.methods import dither
         from imgkmeans.quantization.scoring.difference import ciede2000
 
         mapper = plain.mapper
@@ -201,9 +185,9 @@ class Pipeline(NamedTuple):
         fills = find_fills(histogram).colors
         if not plain.is_fitted and len(fills):
             fills = fills[ciede2000(fills, mapper.entries[mapper.indices(fills)]) <= _NEAR_FILL]
-        return plain._replace(
-            dither=self.dither, strength=self.strength, fills=fills, linear_light=self.linear_light
-        )
+        assert self.dither
+        settings = self.dither, self.strength, fills, plain.is_fitted, self.linear_light
+        return plain._replace(dither=partial(dither, *settings))
 
 
 def summarize_tile(params: FitParameters, sample_scale: float, tile: PreparedTile) -> ColorSummary:
@@ -221,10 +205,10 @@ def summarize_tile(params: FitParameters, sample_scale: float, tile: PreparedTil
     )
 
 
-def opacities_of(image: PreparedImage, progress: Progress | None = None) -> Histogram:
+def opacities_of(image: PreparedImage) -> Histogram:
     """One pixel of each opacity that an image has: clear, translucent and opaque."""
     find = image.on_tiles(_tile_opacities)
-    return image.tiles.reduce(find, merge_opacities, progress=progress).histogram
+    return image.tiles.reduce(find, merge_opacities).histogram
 
 
 def _tile_opacities(tile: PreparedTile) -> Sample:

@@ -27,14 +27,13 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
 from imgkmeans.io.tiles.api import write_tiles
-from imgkmeans.io.tiles.image import Tile
+from imgkmeans.io.tiles.image import TileValues
 from imgkmeans.quantization.appearance import TRANSLUCENT
 from imgkmeans.quantization.fitting.summary import find_opacities
 from imgkmeans.quantization.palette import Palette, ResultPalette
 from imgkmeans.quantization.parameters import FitParameters, Freedom
 from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedImage, PreparedTile
-from imgkmeans.runtime import Progress
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -61,18 +60,6 @@ class Target(NamedTuple):
         return self.format or (own if metadata.durations and own in ANIMATED_FORMATS else "png")
 
 
-class _Deferred(NamedTuple):
-    """The assignment of a lazy image's pixels, which is done anew on each pass over its tiles."""
-
-    image: PreparedImage
-    assignment: Assignment
-    progress: Progress | None
-
-    def on_indices(self, function: Callable[[np.ndarray], Any]) -> Callable[[Tile], Any]:
-        """Turn a function of a tile's indices into one of the tile."""
-        return self.image.on_tiles(partial(_on_indices, function, self.assignment))
-
-
 class Quantized(ShownAsPicture):
     """What `quantize` returns.
 
@@ -90,13 +77,13 @@ class Quantized(ShownAsPicture):
         image: PreparedImage,
         assignment: Assignment,
         target: Target,
-        progress: Progress | None = None,
         snapshot: Callable[[], Snapshot] | None = None,
     ) -> None:
         if assignment.has_clear:
             image = image.with_holes()
-        self._deferred = _Deferred(image, assignment, progress) if image.tiles.is_lazy else None
-        if not self._deferred:
+        # A lazy image is kept, and its pixels are assigned anew on each pass over its tiles.
+        self._lazy, self._assignment = image if image.tiles.is_lazy else None, assignment
+        if not self._lazy:
             self.indices = image.tiles.map(image.on_tiles(assignment.indices))
         tile = image.template
         self._snapshot = snapshot() if snapshot else Snapshot(tile.source)
@@ -104,7 +91,6 @@ class Quantized(ShownAsPicture):
         pixels = source.pixels if tile.pixels is tile.source.pixels else tile.pixels
         self._template = tile._replace(source=source, pixels=pixels, importance=None)
         self._entries, self._shape = assignment.mapper.entries, image.tiles.layout.shape
-        self._mapper = assignment.mapper
         self._keep_profile = image.preparation.keep_profile
         self._target = target
         self._formats = {format_name(self._default_format)}  # aimed at, or written since
@@ -115,19 +101,17 @@ class Quantized(ShownAsPicture):
     @cached_property
     def indices(self) -> np.ndarray:
         """Each pixel's entry, from 0, in the smallest unsigned type: ([frames,] height, width)."""
-        assert self._deferred
-        image, assignment, _ = self._deferred
-        return image.tiles.map(image.on_tiles(assignment.indices))
+        assert self._lazy
+        return self._lazy.tiles.map(self._lazy.on_tiles(self._assignment.indices))
 
     @cached_property
     def palette(self) -> Palette:
         """The entries, each with its share of the pixels."""
         count = partial(count_labels, count=len(self._entries))
-        if not (deferred := self._deferred):
+        if not self._lazy:
             return ResultPalette(self._entries, partial(count, self.indices))
-        tiles, count_tile = deferred.image.tiles, deferred.on_indices(count)
-        shares = partial(tiles.reduce, count_tile, operator.add, progress=deferred.progress)
-        return Palette(self._entries, shares)
+        count_tile = self._lazy.on_tiles(partial(_on_indices, count, self._assignment))
+        return Palette(self._entries, partial(self._lazy.tiles.reduce, count_tile, operator.add))
 
     @property
     def doubt(self) -> str | None:
@@ -150,8 +134,8 @@ class Quantized(ShownAsPicture):
 
         It has more channels than the input only if a given palette brings colour or alpha to it.
         """
-        if self._deferred:
-            return paint_as_input(self._deferred.image, self._deferred.assignment)
+        if self._lazy:
+            return paint_as_input(self._lazy, self._assignment)
         return _as_input(self._template, self._shown_entries(), self.indices)
 
     def to_pil(self) -> "Image":
@@ -167,7 +151,7 @@ class Quantized(ShownAsPicture):
         name, metadata = format_name(format or self._default_format), self._template.source.metadata
         if name == "svg":
             return b"".join(self._to_svg(None))
-        indices = self._in_memory(f"Encoding {name} in memory, unlike saving as tiff,").indices
+        indices = self._in_memory(f"Encoding as {name}, unlike saving as tiff,").indices
         _, max_bytes, packing, _, data, plan, *_ = self._target
         is_aimed_at = name == format_name(self._default_format)
         if not (data and is_aimed_at and zlib.crc32(indices.ravel().data) == self._checksum):
@@ -197,19 +181,15 @@ class Quantized(ShownAsPicture):
         came from as curves, and 0 follows the pixels. It is 1 if nothing chose the colours or
         their count, and else 0. The result of a Dask or Zarr image can also be written as Zarr.
         """
-        name = choose_format(file, format, self._default_format)
+        default = self._target.format or "tiff" if self._lazy else self._default_format
+        name = choose_format(file, format, default)
         if tolerance is not None:
             tolerance = check_tolerance(tolerance, name)
         if name == "svg":
             return save(file, lambda _: self._to_svg(tolerance), name, overwrite)
-        if not self._deferred:
-            return save(file, self.to_bytes, format, overwrite, self._default_format)
-        name = choose_format(file, format, self._target.format or "tiff")
-        if self._deferred.image.tiles.streams(name):
-            return self._save_tiles(self._deferred, file, name, overwrite)
-        return self._in_memory(f"Saving as {name}, unlike tiff,").save(
-            file, name, overwrite=overwrite
-        )
+        if self._lazy and self._lazy.tiles.streams(name):
+            return self._save_tiles(self._lazy, file, name, overwrite)
+        return save(file, self.to_bytes, name, overwrite)
 
     def error(self) -> "Difference":
         """``psnr``, ``ciede2000`` and ``ssimulacra2``, without clear and masked-out pixels."""
@@ -240,15 +220,14 @@ class Quantized(ShownAsPicture):
     @cached_property
     def _has_soft_edges(self) -> bool:
         found = find_opacities(self._template.pixels, self._template.window).histogram
-        return TRANSLUCENT in found.kinds | self._mapper.kinds
+        return TRANSLUCENT in found.kinds | self._assignment.mapper.kinds
 
     def _in_memory(self, purpose: str) -> "Quantized":
         """Like `compute`. The message that refuses a large image starts with the `purpose`."""
-        if not self._deferred:
+        if not self._lazy:
             return self
-        image, assignment, _ = self._deferred
-        whole = PreparedImage.of(image.tiles.loaded(purpose), image.preparation)
-        return Quantized(whole, assignment, self._target)
+        whole = PreparedImage.of(self._lazy.tiles.loaded(purpose), self._lazy.preparation)
+        return Quantized(whole, self._assignment, self._target)
 
     def _to_svg(self, tolerance: float | None) -> Iterator[bytes]:
         if self._target.max_bytes is not None:
@@ -273,7 +252,7 @@ class Quantized(ShownAsPicture):
         return self._traced[checksum], tolerance
 
     def _save_tiles(
-        self, deferred: _Deferred, file: Destination, format: str, overwrite: bool
+        self, image: PreparedImage, file: Destination, format: str, overwrite: bool
     ) -> None:
         """Write each tile's colours, or its indices if a TIFF's colour map can hold the palette."""
         metadata = output_metadata(self._template.source.metadata, "tiff", self._keep_profile)
@@ -282,20 +261,12 @@ class Quantized(ShownAsPicture):
         fits_map = len(rgba) <= 256 and rgba.dtype == np.uint8 and rgba[:, 3].min() == 255
         if format == "tiff" and fits_map and not has_gray_profile(metadata):
             table, meaning = np.arange(len(rgba), dtype=np.uint8)[:, None], {"rgb": rgba[:, :3]}
-        write_tiles(
-            file,
-            format,
-            deferred.image.tiles,
-            deferred.on_indices(partial(paint, table)),
-            metadata,
-            progress=deferred.progress,
-            overwrite=overwrite,
-            **meaning,
-        )
+        paint_tile = image.on_tiles(partial(_on_indices, partial(paint, table), self._assignment))
+        write_tiles(file, format, TileValues(image.tiles, paint_tile, meaning), metadata, overwrite)
 
     def _shown_entries(self) -> np.ndarray:
         """The entries with only the channels that this image needs."""
-        return self._mapper.shown_in(self._template.pixels.shape[-1])
+        return self._assignment.mapper.shown_in(self._template.pixels.shape[-1])
 
     def _middle_frame(self) -> np.ndarray:
         frames = self._in_memory("A picture").indices.reshape(-1, *self._shape[-2:])
@@ -305,7 +276,7 @@ class Quantized(ShownAsPicture):
         return paint(to_depth(self._shown_entries(), np.uint8), self._middle_frame())
 
     def _repr_png_(self) -> bytes | None:
-        return None if self._deferred else super()._repr_png_()
+        return None if self._lazy else super()._repr_png_()
 
 
 def paint_as_input(image: PreparedImage, assignment: Assignment) -> np.ndarray:

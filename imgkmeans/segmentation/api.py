@@ -117,9 +117,10 @@ def segment(image: ImageLike, options: ClassifyOptions) -> Segmentation:
         from imgkmeans.segmentation.learning.training import guided_model
 
         tiles, model = guided_model(tiles, options, model)
+    tiles = tiles.reporting(progress)
     if model is None:
         tiles = tiles.converted(partial(as_measured, options=settings))
-        summary = summarize_image(tiles, settings, progress=progress)
+        summary = summarize_image(tiles, settings)
         if summary.is_empty:
             raise no_pixels(summary.name)
         model = fit(summary, settings, fitting)
@@ -128,10 +129,10 @@ def segment(image: ImageLike, options: ClassifyOptions) -> Segmentation:
     if tiles.is_lazy:
         from imgkmeans.segmentation.lazy import LazySegmentation
 
-        result: Segmentation = LazySegmentation(model, tiles, progress)
+        result: Segmentation = LazySegmentation(model, tiles)
     else:
-        labels = assign(model, tiles.template, labeling)
-        result = Segmentation(labels, model.count, tiles, spacing=settings.spacing, model=model)
+        source, labels = tiles.template.source, assign(model, tiles.template, labeling)
+        result = Segmentation(labels, model.count, source, spacing=settings.spacing, model=model)
         if progress:
             progress(1.0)
     if options.names is not None:

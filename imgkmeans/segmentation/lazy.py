@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +10,10 @@ from numpy.typing import NDArray
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.formats import check_tolerance
-from imgkmeans.io.labels.encoding import label_meaning
-from imgkmeans.io.source import Source
+from imgkmeans.io.labels.encoding import MEMBERSHIP_MEANING, label_meaning
+from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.io.tiles.api import write_tiles
-from imgkmeans.io.tiles.image import Paint, Tile, TiledImage
-from imgkmeans.runtime import Progress
+from imgkmeans.io.tiles.image import Paint, Tile, TiledImage, TileValues
 from imgkmeans.segmentation.assignment import assign, assign_halo, memberships
 from imgkmeans.segmentation.reporting.painting import (
     as_input,
@@ -33,8 +31,8 @@ class LazySegmentation(Segmentation):
 
     _model: Segmenter
 
-    def __init__(self, model: Segmenter, image: TiledImage, progress: Progress | None) -> None:
-        self._image, self._model, self._progress = image, model, progress
+    def __init__(self, model: Segmenter, image: TiledImage) -> None:
+        self._image, self._model, self._snapshot = image, model, Snapshot(image.template.source)
         self._spacing, self._category = model.settings.spacing, None
         self._halo = assign_halo(model, image.shape)
         self.count, self.thresholds = model.count, copy(model.thresholds)
@@ -45,9 +43,11 @@ class LazySegmentation(Segmentation):
         return self._image.map(partial(assign, self._model), self._halo)
 
     def _in_memory(self, purpose: str) -> Segmentation:
-        image = self._image.loaded(purpose)
-        labels = assign(self._model, image.template)
-        return Segmentation(labels, self.count, image, spacing=self._spacing, model=self._model)
+        whole = self._image.loaded(purpose).template
+        labels = assign(self._model, whole)
+        return Segmentation(
+            labels, self.count, whole.source, spacing=self._spacing, model=self._model
+        )
 
     def to_array(self) -> NDArray:
         return self._image.map_picture(self._painter(as_input), self._halo)
@@ -70,9 +70,9 @@ class LazySegmentation(Segmentation):
                 file, format, gray=gray, tolerance=tolerance, paint=paint, overwrite=overwrite
             )
         elif paint:
-            write(self._painter(stored_pixels), **tiff_meaning(self._image.template.source))
+            write(self._painter(stored_pixels), tiff_meaning(self._image.template.source))
         else:
-            write(partial(_label_band, self._model), **label_meaning(self.count, gray))
+            write(partial(_label_band, self._model), label_meaning(self.count, gray))
 
     def save_memberships(
         self, file: Destination, format: str | None = None, *, overwrite: bool = True
@@ -80,7 +80,7 @@ class LazySegmentation(Segmentation):
         format = choose_format(file, format, "tiff")
         if self._model.rule.soft and self._image.streams(format):
             shares = partial(memberships, self._model)
-            self._write_tiles(file, format, overwrite, shares, color=False, nodata=np.nan)
+            self._write_tiles(file, format, overwrite, shares, MEMBERSHIP_MEANING)
         else:
             super().save_memberships(file, format, overwrite=overwrite)
 
@@ -93,17 +93,17 @@ class LazySegmentation(Segmentation):
     @cached_property
     def _measured(self) -> Totals:
         of_tile = partial(_measure_tile, self._model)
-        return self._image.reduce(of_tile, Totals.merge, self._halo, self._progress)
+        return self._image.reduce(of_tile, Totals.merge, self._halo)
 
     def _painter(self, to_array: Callable[[Source], NDArray]) -> Paint:
         return partial(_paint_tile, self._model, self._means(), to_array)
 
     def _write_tiles(
-        self, file: Destination, format: str, overwrite: bool, values: Paint, **meaning: Any
+        self, file: Destination, format: str, overwrite: bool, paint: Paint, meaning: dict
     ) -> None:
+        values = TileValues(self._image, paint, meaning, self._halo)
         metadata = self._image.template.source.metadata._replace(profile=None)
-        write = partial(write_tiles, file, format, self._image, values, metadata)
-        write(halo=self._halo, progress=self._progress, overwrite=overwrite, **meaning)
+        write_tiles(file, format, values, metadata, overwrite)
 
 
 def _measure_tile(model: Segmenter, tile: Tile) -> Totals:

@@ -26,8 +26,7 @@ from imgkmeans.io.maps import load_map
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, load, with_read_options
-from imgkmeans.io.source import Source
-from imgkmeans.io.tiles.api import open_image
+from imgkmeans.io.source import Snapshot, Source
 from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.segmentation.reporting import painting, table
 from imgkmeans.segmentation.reporting.table import Table, Totals
@@ -69,14 +68,15 @@ class Segmentation(ShownAsPicture):
         self,
         labels: NDArray[np.int32],
         count: int,
-        image: Source | TiledImage,
+        image: Source,
         *,
         spacing: Sequence[float] | None = None,
         model: "Segmenter | None" = None,
         category: str | None = None,
         stains: Unmix | None = None,
     ) -> None:
-        self._image, self._unmix = open_image(image).snapshot(), stains
+        self._snapshot, self._unmix = Snapshot(image), stains
+        self._image = TiledImage(self._snapshot.unchecked)
         self._spacing, self._model, self._category = spacing, model, category
         self.labels, self.count = self._image.layout.restore_map(labels), int(count)
         self.thresholds = copy(model.thresholds) if model else None
@@ -137,7 +137,7 @@ class Segmentation(ShownAsPicture):
 
     @names.setter
     def names(self, names: str | Sequence[str] | None) -> None:
-        image = self._image.template.source.metadata.name
+        image = self._snapshot.unchecked.metadata.name
         self._names = check_names(names, 1 if self._category else self.count, image)
 
     @property
@@ -158,6 +158,7 @@ class Segmentation(ShownAsPicture):
         from imgkmeans.segmentation.assignment import assign_halo, memberships
 
         halo = assign_halo(self._model, self._image.shape)
+        self._snapshot.checked()
         return self._image.map(partial(memberships, self._model), halo)
 
     def compute(self) -> "Segmentation":
@@ -188,7 +189,7 @@ class Segmentation(ShownAsPicture):
         asked = [str(name) for name in np.ravel(() if properties is None else properties)]
         whole = self._in_memory("A table with further properties") if asked else self
         totals = whole._totals()
-        columns = table.region_table(totals, self._image.template.source, self._spacing)
+        columns = table.region_table(totals, self._snapshot.unchecked, self._spacing)
         if self.names:
             columns = {
                 "label": columns["label"],
@@ -373,7 +374,7 @@ class Segmentation(ShownAsPicture):
         if self._model is None or not self._model.rule.soft:
             raise OptionError("These labels have no memberships; use a soft algorithm, like gmm.")
         shares = np.asarray(self._in_memory(f"Saving as {format}").memberships)
-        metadata = self._image.template.source.metadata
+        metadata = self._snapshot.unchecked.metadata
         save(file, lambda to: encode_memberships(shares, to, metadata), format, overwrite, "tif")
 
     def __repr__(self) -> str:
@@ -392,7 +393,7 @@ class Segmentation(ShownAsPicture):
 
     @property
     def _source(self) -> Source:
-        return self._image.load("This result").in_srgb()
+        return self._snapshot.checked().in_srgb()
 
     def _encode(
         self,
@@ -413,7 +414,7 @@ class Segmentation(ShownAsPicture):
                 return to_svg(*self._flat("SVG"), self._legend, tolerance, box)
             return to_geojson(*self._flat("GeoJSON"), self._legend, tolerance, self._stains())
         whole = self._in_memory(f"Saving as {format}, unlike tiff,")
-        labels, metadata = whole.labels, self._image.template.source.metadata
+        labels, metadata = whole.labels, self._snapshot.unchecked.metadata
         if paint:
             return painting.encode_painted(whole._painted(), format)
         if format == "json":

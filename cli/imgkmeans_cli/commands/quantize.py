@@ -100,7 +100,7 @@ def score(text: str) -> float | tuple[float, float]:
 @flag("--preview", "Also write a sheet of before, after, error and palette.")
 def command(dither_method: str | None, shared: bool, preview: bool, **options: Any) -> Job:
     """Make images smaller, or reduce them to a palette."""
-    from imgkmeans.quantization.api import stages_of
+    from imgkmeans.quantization.pipeline import Pipeline
     from imgkmeans_cli.run.naming import has_many_inputs, names_one_file
 
     has_choice = shared or any(options[name] is not None for name in _CHOOSE_COLORS)
@@ -124,7 +124,7 @@ def command(dither_method: str | None, shared: bool, preview: bool, **options: A
         options["palette"] = ik.Palette(read_colors((options["palette"],), "--palette"))
     fitting = {name: options[name] for name in _FITTING}
     checked = QuantizeOptions(**options)
-    stages_of(checked)  # refuses bad colours before any image is read
+    Pipeline.of(checked)  # refuses bad colours before any image is read
     name = f"{options['colors']}colors" if isinstance(options["colors"], int) else "quantized"
     options["tolerance"] = run["tolerance"]
     extras = ("preview.png",) * preview

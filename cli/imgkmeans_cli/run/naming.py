@@ -222,6 +222,6 @@ def _check_standard_output(job: Job, options: RunOptions, output: str | None) ->
 def _is_gigapixel(path: str) -> bool:
     """Whether a TIFF is tiled, and too large to be read whole."""
     from imgkmeans.io.codec import MAX_PIXELS
-    from imgkmeans.io.tiles.tiff import tiled_pixels
+    from imgkmeans.io.tiles.tiff import tiled_size
 
-    return tiled_pixels(path) > MAX_PIXELS
+    return tiled_size(path, None)[0] > MAX_PIXELS

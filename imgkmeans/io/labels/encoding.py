@@ -17,6 +17,7 @@ from imgkmeans.io.metadata import NO_METADATA, Metadata
 _FIRST_COLORS = "000000 0072b2 e69f00 009e73 cc79a7 56b4e9 d55e00 f0e442"
 # In turns of the colour wheel. Stepping by it keeps the hues of consecutive labels far apart.
 _GOLDEN_ANGLE = 0.381966
+MEMBERSHIP_MEANING = {"color": False, "nodata": np.nan}  # as keywords of `tiff_options`
 
 
 class Legend(NamedTuple):
@@ -56,7 +57,6 @@ def encode_labels(
 
     Up to 255 labels get distinct colours in a PNG or TIFF, unless ``gray`` asks for plain numbers.
     """
-    check_format(format, ("png", "tiff", "npy"), "labels")
     if format == "npy":
         return module_for(format).encode_array(labels)
     planes = labels.reshape(-1, *labels.shape[-2:])
@@ -106,6 +106,4 @@ def encode_memberships(
     if format == "npy":
         return module_for(format).encode_array(memberships)
     pages = memberships.reshape(-1, *memberships.shape[-3:])
-    return module_for(format).encode(
-        pages, metadata._replace(profile=None), color=False, nodata=np.nan
-    )
+    return module_for(format).encode(pages, metadata._replace(profile=None), **MEMBERSHIP_MEANING)

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from imgkmeans.errors import MissingFileError
 from imgkmeans.io.codec import Request, as_decoding_errors
+from imgkmeans.io.files import Destination
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import ImageLike, load, request_for
 from imgkmeans.io.tiles import has_dask, is_chunked, require_dask
-from imgkmeans.io.tiles.image import Halo, Paint, TiledImage, check_bands
-from imgkmeans.runtime import Progress
+from imgkmeans.io.tiles.image import TiledImage, TileValues, check_bands
 
 if TYPE_CHECKING:
-    from imgkmeans.io.files import Destination
     from imgkmeans.io.tiles.lazy import LazyImage
 
 # Above this many pixels, saving memory is worth decoding a tiled TIFF twice, and importing Dask.
@@ -51,29 +50,17 @@ def open_large_file(
 
 
 def write_tiles(
-    file: "Destination",
-    format: str,
-    image: TiledImage,
-    paint: Paint,
-    metadata: Metadata,
-    *,
-    halo: Halo = 0,
-    progress: Progress | None = None,
-    overwrite: bool = True,
-    **meaning: Any,
+    file: Destination, format: str, values: TileValues, metadata: Metadata, overwrite: bool
 ) -> None:
-    """Write what `paint` makes of each tile, as ``"zarr"`` or ``"tiff"``.
-
-    A TIFF carries the `metadata`, and its `meaning` is as for `tiff_options`.
-    """
+    """Write an image's values as ``"zarr"``, or as ``"tiff"`` with the `metadata`."""
     if format == "zarr":
         from imgkmeans.io.tiles.arrays import write_zarr
 
-        write_zarr(file, image, paint, halo, progress, overwrite)
+        write_zarr(file, values, overwrite)
     else:
         from imgkmeans.io.tiles.tiff import write_tiff
 
-        write_tiff(file, image, paint, halo, progress, overwrite, metadata, **meaning)
+        write_tiff(file, values, metadata, overwrite)
 
 
 def _store_reader(path: Path, request: Request) -> Any:

@@ -25,8 +25,7 @@ from imgkmeans.io.metadata import (
 )
 from imgkmeans.io.source import Layout, Source, as_real_array, find_channels
 from imgkmeans.io.tiles import computed
-from imgkmeans.io.tiles.image import Halo, Paint, Region, Tile, TiledImage, Tiling, check_bands
-from imgkmeans.runtime import Progress
+from imgkmeans.io.tiles.image import Paint, Region, Tile, TileValues, Tiling, check_bands
 
 ZARR_SIDE = 512  # pixels; it divides the side of a tile, so no two workers write to one chunk
 
@@ -263,14 +262,7 @@ def _scales(transform: Mapping[str, Any]) -> Iterator[Sequence[float]]:
         yield from _scales(step)
 
 
-def write_zarr(
-    path: Destination,
-    image: TiledImage,
-    paint: Paint,
-    halo: Halo,
-    progress: Progress | None,
-    overwrite: bool,
-) -> None:
+def write_zarr(path: Destination, values: TileValues, overwrite: bool) -> None:
     """Write a Zarr array, straight from the workers. It appears only when it is whole."""
     import zarr
 
@@ -278,6 +270,7 @@ def write_zarr(
         raise OptionError("A Zarr store is a folder; give its path.")
     if Path(path).exists() and not (overwrite and _is_array(Path(path))):
         raise ExistingFileError(f"{path} exists; choose another name.")
+    image, paint, _, halo = values
     sample = paint(image.template)
     channels, planes = sample.shape[-1], Tiling.of(image.shape, halo).lengths[0]
     kept = [image.layout.has_depth, True, True, channels > 1]
@@ -291,7 +284,7 @@ def write_zarr(
             dimension_names=names,
             attributes=scale_attributes(names, image.template.source.metadata),
         )
-        for _ in image.each(partial(_store, draft, array, kept, paint), halo, progress):
+        for _ in image.each(partial(_store, draft, array, kept, paint), halo):
             pass
 
 

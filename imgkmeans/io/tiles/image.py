@@ -1,6 +1,6 @@
 """Tiles, and the interface through which a task works on an image of one tile or of many."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise, product
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgkmeans.imaging.window import Shape, Window
 from imgkmeans.io.codec import Request
-from imgkmeans.io.source import Snapshot, Source, no_pixels
+from imgkmeans.io.source import Source, no_pixels
 from imgkmeans.io.tiles import TILED_FORMATS
 from imgkmeans.runtime import Progress
 
@@ -135,7 +135,7 @@ class TiledImage:
 
     An image in memory is a single tile. The subclass `LazyImage` reads many tiles on demand. So a
     function that is applied to tiles must be picklable, since it may run on a cluster. A lazy tile
-    reads ``halo`` pixels past its own region, and ``progress`` is told the share of tiles done.
+    reads ``halo`` pixels past its own region.
 
     Attributes
     ----------
@@ -151,42 +151,38 @@ class TiledImage:
 
     is_lazy = False
 
-    def __init__(self, source: Source, snapshot: Snapshot | None = None) -> None:
+    def __init__(self, source: Source) -> None:
         self.layout, self.shape = source.layout, source.layout.canonical_shape
         self.template = Tile(source, Place.first(self.shape, self.shape))
-        self._snapshot = snapshot
 
-    def each(
-        self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
-    ) -> Iterator[Result]:
+    def each(self, function: Callable[[Tile], Result], halo: Halo = 0) -> Iterator[Result]:
         """Apply a function to every tile, in reading order."""
-        yield function(self._checked())
+        yield function(self.template)
 
     def reduce(
         self,
         function: Callable[[Tile], Result],
         merge: Callable[[Result, Result], Result],
         halo: Halo = 0,
-        progress: Progress | None = None,
     ) -> Result:
         """Apply a function to every tile, and merge the results."""
-        return reduce(merge, self.each(function, halo, progress))
+        return reduce(merge, self.each(function, halo))
 
     def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> Any:
         """Join each tile's own (depth, height, width, ...) values into a NumPy or Dask array.
 
         It has no depth axis if the image has none.
         """
-        values = function(self._checked())
+        values = function(self.template)
         return values if self.layout.has_depth else values[0]
 
     def map_picture(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> Any:
         """Join pictures, each in the layout of its tile's source, into one in the image's."""
-        return function(self._checked())
+        return function(self.template)
 
     def load(self, reason: str) -> Source:
         """Return all pixels. Past the size limit, raise an error that starts with the `reason`."""
-        return self._checked().source
+        return self.template.source
 
     def loaded(self, reason: str) -> "TiledImage":
         """Return the image in memory, on the terms of `load`."""
@@ -194,15 +190,12 @@ class TiledImage:
 
     def converted(self, function: Callable[[Source], Source]) -> "TiledImage":
         """Return the image with a function applied to each tile's source: once, if in memory."""
-        source = function(self._checked().source)
+        source = function(self.template.source)
         return self if source is self.template.source else TiledImage(source)
 
-    def snapshot(self) -> "TiledImage":
-        """Return the image for a result to keep, whatever the caller then does with its array."""
-        if self.is_lazy or self._snapshot:
-            return self
-        snapshot = Snapshot(self.template.source)
-        return TiledImage(snapshot.unchecked, snapshot)
+    def reporting(self, progress: Progress | None) -> "TiledImage":
+        """Return the image that, if it is lazy, reports the share of each pass that is done."""
+        return self
 
     def streams(self, format: str) -> bool:
         """Whether results in this format are to be saved with `write_tiles`."""
@@ -214,10 +207,14 @@ class TiledImage:
         if not has_some(source) and not any(self.each(partial(_on_source, has_some))):
             raise no_pixels(source.metadata.name)
 
-    def _checked(self) -> Tile:
-        if self._snapshot:
-            self._snapshot.checked()
-        return self.template
+
+class TileValues(NamedTuple):
+    """What is to be written of an image: the values that `paint` makes of each tile."""
+
+    image: TiledImage
+    paint: Paint
+    meaning: Mapping[str, Any]  # of the values in a TIFF, as keywords of `tiff_options`
+    halo: Halo = 0
 
 
 def _on_source(function: Callable[[Source], Result], tile: Tile) -> Result:

@@ -40,6 +40,7 @@ class LazyImage(TiledImage):
     """
 
     is_lazy = True
+    _progress: Progress | None = None
 
     def __init__(
         self, reader: Any, request: Request, mask: Any = None, scheduler: Any = None
@@ -78,17 +79,20 @@ class LazyImage(TiledImage):
         image.template = self.template._replace(source=function(self.template.source))
         return image
 
-    def each(
-        self, function: Callable[[Tile], Result], halo: Halo = 0, progress: Progress | None = None
-    ) -> Iterator[Result]:
+    def reporting(self, progress: Progress | None) -> "LazyImage":
+        image = copy(self)
+        image._progress = progress
+        return image
+
+    def each(self, function: Callable[[Tile], Result], halo: Halo = 0) -> Iterator[Result]:
         tiling, (options, workers) = Tiling.of(self.shape, halo), self._scheduling()
         size = max(TILES_PER_WORKER * workers, DASK_ARRAY_TILES * _is_dask(self._tiles.reader))
         tasks, done = self._tasks(function, tiling), 0
         while batch := list(islice(tasks, size)):
             yield from dask.compute(*batch, **options)
             done += len(batch)
-            if progress:
-                progress(done / math.prod(map(len, tiling.lengths)))
+            if self._progress:
+                self._progress(done / math.prod(map(len, tiling.lengths)))
 
     def map(self, function: Callable[[Tile], NDArray], halo: Halo = 0) -> da.Array:
         tiling, sample = Tiling.of(self.shape, halo), function(self.template)

@@ -19,8 +19,7 @@ from imgkmeans.io.files import Destination, atomic_file
 from imgkmeans.io.formats import tiff, tiff_pages
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.source import Layout, Source
-from imgkmeans.io.tiles.image import Halo, Paint, Place, Region, Tile, TiledImage
-from imgkmeans.runtime import Progress
+from imgkmeans.io.tiles.image import Paint, Place, Region, Tile, TileValues
 
 TIFF_SIDE = 256  # pixels, of a file's tiles; it must divide the side of the tiles that tasks use
 DEFLATE_LEVEL = 3  # higher levels take longer than the labelling, for files a tenth smaller
@@ -62,11 +61,6 @@ class TiffReader:
             samples = _joined(planes, axis=0)
             mask = self._mask.read(stream, *window)[..., 0] != 0 if self._mask else None
             return tiff.source_of(samples, self._series, self._request, len(self._pages) > 1, mask)
-
-
-def tiled_pixels(path: Path | str) -> int:
-    """How many pixels a file has if `TiffReader` can read it, and otherwise 0."""
-    return tiled_size(path, None)[0]
 
 
 def tiled_size(path: Path | str, frame: int | None) -> tuple[int, int]:
@@ -143,20 +137,12 @@ def _joined(parts: list[NDArray], axis: int) -> NDArray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
 
-def write_tiff(
-    file: Destination,
-    image: TiledImage,
-    paint: Paint,
-    halo: Halo,
-    progress: Progress | None,
-    overwrite: bool,
-    metadata: Metadata,
-    **meaning: Any,
-) -> None:
-    """Write a tiled TIFF, whose `meaning` is as for `tiff_options`. The workers compress."""
+def write_tiff(file: Destination, values: TileValues, metadata: Metadata, overwrite: bool) -> None:
+    """Write a tiled TIFF. The workers compress."""
+    image, paint, meaning, halo = values
     sample = paint(image.template)
     options = tiff.tiff_options((*image.shape, sample.shape[-1]), sample.dtype, metadata, **meaning)
-    tiles = image.each(partial(_compressed, paint), halo, progress)
+    tiles = image.each(partial(_compressed, paint), halo)
     with atomic_file(file, overwrite) as stream:
         tifffile.imwrite(stream, _in_file_order(tiles), tile=(TIFF_SIDE, TIFF_SIDE), **options)
 

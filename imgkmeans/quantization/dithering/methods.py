@@ -33,13 +33,13 @@ _PROBED_ROWS = 8  # one row in so many nearly always shows that every entry is u
 
 
 def dither(
-    pixels: np.ndarray,
-    mapper: Mapper,
     method: Dither,
     strength: float,
     fills: np.ndarray,
     is_fitted: bool,
     linear_light: bool,
+    pixels: np.ndarray,
+    mapper: Mapper,
 ) -> np.ndarray:
     """Dither (depth, height, width, channels) pixels, to entries that were fitted to them or not.
 

@@ -16,7 +16,7 @@ from imgkmeans.imaging.histogram import BandHistogram, band_histogram
 from imgkmeans.imaging.sampling import PixelSample, image_seed, sample_by_priority
 from imgkmeans.imaging.window import Window, mask_rows
 from imgkmeans.io.tiles.image import Tile, TiledImage
-from imgkmeans.runtime import Progress, kernel
+from imgkmeans.runtime import kernel
 from imgkmeans.segmentation.bands import (
     Bands,
     as_measured,
@@ -87,13 +87,11 @@ def summary_halo(options: SegmentOptions) -> int:
     return TEXTURE_HALO if options.texture else 0
 
 
-def summarize_image(
-    image: TiledImage, options: SegmentOptions, number: int = 0, progress: Progress | None = None
-) -> Summary:
+def summarize_image(image: TiledImage, options: SegmentOptions, number: int = 0) -> Summary:
     """Summarise each tile, and merge. Each image `number` is sampled at other places."""
     image = without_faint_pixels(image.converted(partial(as_measured, options=options)))
     of_tile = partial(summarize, options=options, image=number)
-    return image.reduce(of_tile, merge, summary_halo(options), progress)
+    return image.reduce(of_tile, merge, summary_halo(options))
 
 
 def summarize(tile: Tile, options: SegmentOptions, image: int = 0) -> Summary:
