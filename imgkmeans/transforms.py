@@ -40,6 +40,7 @@ class _Transform:
         if unknown := keywords.keys() - signature(getattr(ik, self._task)).parameters.keys():
             raise OptionError(f"ik.{self._task} has no option {min(unknown)}; check its spelling.")
         self._arguments, self._keywords = arguments, keywords
+        self._shown = dict(keywords)  # with the options that only the transform has
         self._options: dict[str, Any] = {"array": self._checked(keywords)}  # by the kind of input
 
     def __call__(self, image: Any, *others: Any, **ignored: Any) -> Any:
@@ -57,10 +58,6 @@ class _Transform:
     def __repr__(self) -> str:
         options = (f"{name}={value!r}" for name, value in self._shown.items())
         return f"{type(self).__name__}({', '.join([*map(repr, self._arguments), *options])})"
-
-    @property
-    def _shown(self) -> dict[str, Any]:
-        return self._keywords
 
     def _checked(self, keywords: dict[str, Any]) -> Any:
         """The task's options. A wrong one is refused here, not later in a data loader's worker."""
@@ -80,9 +77,7 @@ class _Transform:
         return self._apply(image, self._options[kind])
 
     def _apply(self, image: Any, options: Any) -> NDArray:
-        return self._extract(getattr(ik, self._task).__wrapped__(image, options))
-
-    def _extract(self, result: Any) -> NDArray:
+        result = getattr(ik, self._task).__wrapped__(image, options)
         return result.to_array() if self._gives_colors else result.labels
 
     def _beside_targets(self, image: Any) -> Any:
@@ -137,11 +132,8 @@ class _Labeling(_Transform):
     def __init__(self, *arguments: Any, output: Output = "labels", **options: Any) -> None:
         check_choice("output", output, Output)
         super().__init__(*arguments, **options)
-        self._gives_colors = output == "colors"
-
-    @property
-    def _shown(self) -> dict[str, Any]:
-        return self._keywords | ({"output": "colors"} if self._gives_colors else {})
+        if output == "colors":
+            self._gives_colors, self._shown["output"] = True, output
 
 
 class Segment(_Labeling):
@@ -174,14 +166,12 @@ class Foreground(_Transform):
 
     def __init__(self, *arguments: Any, size: Size | None = None, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._size = None if size is None else check_size(size)
+        if size is not None:
+            self._shown["size"] = check_size(size)
 
-    @property
-    def _shown(self) -> dict[str, Any]:
-        return self._keywords | ({"size": self._size} if self._size else {})
-
-    def _extract(self, result: Any) -> NDArray:
-        return result._sized_mask(self._size)[0]
+    def _apply(self, image: Any, options: Any) -> NDArray:
+        result = getattr(ik, self._task).__wrapped__(image, options)
+        return result._sized_mask(self._shown.get("size"))[0]
 
 
 def _is_tensor(image: Any) -> bool:

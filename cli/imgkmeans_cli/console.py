@@ -1,7 +1,6 @@
 """What the user sees: data on standard output; messages and progress on standard error."""
 
 import errno
-import math
 import os
 import re
 import sys
@@ -106,9 +105,7 @@ class Console:
         if outcome.data is not None:
             self._print(outcome.data)
         elif self.options.json:
-            import json
-
-            self._print(json.dumps(_record(outcome)) + "\n")
+            self._print(_strict_json(_record(outcome)) + "\n")
         elif outcome.status == "planned":
             self._print(printable(_input_and_outputs(outcome)) + "\n")
         elif outcome.text and STREAM not in (self.options.table, self.options.report):
@@ -252,15 +249,12 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         record |= {"bytes_in": outcome.bytes_in, "bytes_out": outcome.bytes_out}
     if outcome.doubt:
         record["doubt"] = outcome.doubt
-    return record | _strict(outcome.facts) | {"seconds": round(outcome.seconds, 4)}
+    return record | dict(outcome.facts) | {"seconds": round(outcome.seconds, 4)}
 
 
-def _strict(value: Any) -> Any:
-    """Plain values that any JSON parser takes: no NumPy types, NaN or infinities."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _strict_json(record: dict[str, Any]) -> str:
+    """JSON that any parser takes, with null for NaN and infinities."""
+    import json
+
+    text = json.dumps(record, default=lambda array: array.tolist())
+    return json.dumps(json.loads(text, parse_constant=lambda _: None))

@@ -111,11 +111,12 @@ def _on_threads(call: Callable, images: Iterable) -> Generator:
 
 def _on_cluster(call: Callable, images: Iterable, client: "Client") -> Generator:
     # As a task of its own, a function that holds a palette or mask is sent only once, and is made
-    # again if its worker dies.
-    remote_call = client.submit(_Constant(partial(call_inline, call)), pure=False)
+    # again if its worker dies. Values go inside a `partial`, since Dask would search arguments for
+    # tasks and rebuild their tuples.
+    remote_call = client.submit(partial(partial, call_inline, call), pure=False)
 
     def submit(image: Any) -> Any:
-        return client.submit(_apply, remote_call, _Constant(image), pure=False)
+        return client.submit(partial(_apply, image), remote_call, pure=False)
 
     @lru_cache(1)
     def window(_period: float) -> int:
@@ -146,17 +147,5 @@ def _result(future: "Future") -> Any:
     return future.result()
 
 
-class _Constant:
-    """Wraps a value, so that Dask neither searches it for tasks nor rebuilds its tuples."""
-
-    __name__ = "imgkmeans-job"
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __call__(self) -> Any:
-        return self.value
-
-
-def _apply(call: Callable[[Any], Any], image: _Constant) -> Any:
-    return call(image())
+def _apply(image: Any, call: Callable[[Any], Any]) -> Any:
+    return call(image)

@@ -22,7 +22,7 @@ from imgkmeans.io.tiles import computed, is_chunked
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Role = Literal["mask", "weights", "labels", "hints"]
+Role = Literal["mask", "weights", "labels"]
 
 _FADED_SHARE = 0.01  # alpha holds the weights only if more pixels than this are translucent
 # A map's file may have _SLACK times the pixels of its image, or of _SMALL_MAP if that is more,
@@ -58,7 +58,7 @@ def load_map(values: object, layout: Layout, role: Role) -> NDArray:
 def read_map(values: object, role: Role, image_size: int) -> NDArray:
     """Return one number per pixel: an array's own, or a picture's opacity or brightness.
 
-    An indexed picture of labels or hints gives its indices. Missing values are 0.
+    An indexed picture of labels gives its indices. Missing values are 0.
     """
     with open_map(values, role, image_size) as given:
         return _from_picture(given, role) if isinstance(given, MapImage) else given
@@ -154,20 +154,19 @@ def _may_be_lossy(image: "Image") -> bool:
 
 def _from_picture(picture: MapImage, role: Role) -> NDArray:
     source, indexed, is_lossy = picture
-    is_numbered = role in ("labels", "hints")
-    if is_numbered and indexed:
+    if role == "labels" and indexed:
         return indices_of(indexed)
+    if role == "labels" and is_lossy and source.metadata.format is not None:
+        raise InputError(
+            "labels is stored with lossy compression, which changes its numbers; save it as PNG."
+        )
     numbers = source.bands.max(axis=-1)
     if role == "labels" and (source.bands != numbers[..., None]).any():
         raise InputError("labels are colours, not numbers; save them as a grey or indexed image.")
-    if source.has_alpha and not is_numbered and _is_drawn_in_alpha(source, numbers, role):
+    if source.has_alpha and role != "labels" and _is_drawn_in_alpha(source, numbers, role):
         numbers = source.pixels[..., -1]
     if source.visible is not None:
         numbers = np.where(source.visible, numbers, 0)
-    if is_lossy and is_numbered and source.metadata.format is not None:
-        raise InputError(
-            f"{role} is stored with lossy compression, which changes its numbers; save it as PNG."
-        )
     if is_lossy and role == "mask":
         numbers = _without_ringing(numbers)
     if role == "mask" and numbers.all() and _is_colormapped(source, indexed):

@@ -64,7 +64,7 @@ def test_an_unclear_background_is_refused():
 def test_missing_values_are_outside(tmp_path):
     np.save(tmp_path / "mask.npy", holed := np.where(DISC, 1, np.nan))
     for values in holed, tmp_path / "mask.npy", np.ma.array(np.ones((64, 64)), mask=~DISC):
-        for name in "mask", "weights", "hints":
+        for name in "mask", "weights", "labels":
             assert_array_equal(read_map(values, name, DISC.size), DISC)
     tiled = ik.segment(da.from_array(GRAY), mask=da.from_array(holed))
     assert_array_equal(tiled.labels > 0, DISC)
@@ -79,7 +79,7 @@ def test_a_lossy_mask_gains_no_specks(saved, format, white):
     assert_array_equal(selected(Image.open(file)), DISC)
     assert_array_equal(selected(Image.open(file).convert("L")), DISC)
     with pytest.raises(ik.Error, match="lossy"):
-        read_map(file, "hints", DISC.size)
+        read_map(file, "labels", DISC.size)
 
 
 def test_a_heic_mask_gains_no_specks():

@@ -153,7 +153,7 @@ def test_maps_fit_stacks_and_keep_indices(saved, tmp_path):
     hints.putpalette([0, 0, 0, 255, 0, 0, 0, 0, 255])
     np.save(tmp_path / "hints.npy", [[[0, 1, 2, 1, 0]]] * 2)
     for given_as in hints, saved(hints, "png"), tmp_path / "hints.npy":
-        assert load_map(given_as, layout, "hints").tolist() == [[[0, 1, 2, 1, 0]]] * 2
+        assert load_map(given_as, layout, "labels").tolist() == [[[0, 1, 2, 1, 0]]] * 2
     with pytest.raises(InputError, match=r"weights has shape \(5, 1\)"):
         load_map(np.ones((5, 1)), layout, "weights")
 

@@ -37,7 +37,9 @@ class Records:
         if options.dry_run:
             return
         if options.report:
-            self._start_report(Path(options.report))
+            make_folder((path := Path(options.report)).parent)
+            earlier = path if self.resumed and options.report != STREAM else None
+            self.report = Report(self._scratch(), earlier, with_sizes=options.shrinks)
         if options.table:
             journal, resumed = self._start_journal(path := Path(options.table))
             earlier = path if resumed else None
@@ -67,18 +69,10 @@ class Records:
                     copy = self.planner.keep_copy(Path(path))
                     say(f"{some} were measured anew; kept the earlier ones in {copy}.")
         if self.report and (path := self.options.report):
-            if self.resumed and _is_regular(Path(path)):
-                self.report.carry_over(Path(path))
             with self._written(path) as file:
                 self.report.write(file, summary)
         for record in self.measured.values():
             record.journal.restart({})
-
-    def _start_report(self, path: Path) -> None:
-        if self.resumed and _is_regular(path):
-            Report.check(path)
-        make_folder(path.parent)
-        self.report = Report(self._scratch(), with_sizes=self.options.shrinks)
 
     def _start_journal(self, path: Path) -> tuple[Journal, bool]:
         """A file's journal, and whether the run adds to what the file holds already."""
@@ -112,7 +106,3 @@ class Records:
         if path == STREAM:
             return nullcontext(sys.stdout.buffer)
         return atomic_file(path, overwrite=self.options.existing != "refuse")
-
-
-def _is_regular(path: Path) -> bool:
-    return str(path) != STREAM and path.is_file()

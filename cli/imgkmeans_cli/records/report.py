@@ -40,20 +40,20 @@ _CARD = re.compile("<figure>.*?<b>(.*?)</b><p>(.*?)</p>.*</figure>")
 
 
 class Report:
-    """Keeps each image's card in a scratch file, so that memory does not grow with the folder."""
+    """Keeps each image's card in a scratch file, so that memory does not grow with the folder.
 
-    def __init__(self, scratch: IO[bytes], with_sizes: bool) -> None:
-        self._scratch, self._with_sizes = scratch, with_sizes
+    The images of an `earlier` report stay in it.
+    """
+
+    def __init__(self, scratch: IO[bytes], earlier: Path | None, with_sizes: bool) -> None:
+        if earlier and earlier.is_file():
+            with earlier.open("rb") as file:
+                if _GENERATOR not in file.read(256):
+                    raise ExistingFileError(f"{earlier} is from no earlier run; name another file.")
+        self._scratch, self._earlier, self._with_sizes = scratch, earlier, with_sizes
         self._cards: dict[str, list[int]] = defaultdict(list)
         self._rows: dict[str, list[int]] = defaultdict(list)
         self._names: set[str] = set()
-
-    @staticmethod
-    def check(earlier: Path) -> None:
-        """Refuse a file that `carry_over` could not read."""
-        with earlier.open("rb") as file:
-            if _GENERATOR not in file.read(256):
-                raise ExistingFileError(f"{earlier} is from no earlier run; name another file.")
 
     def add(self, outcome: Outcome) -> None:
         has_failed = outcome.status == "failed"
@@ -63,7 +63,7 @@ class Report:
         self._names.add(_text(listed_name(outcome.source)))
         self._store(section, _card(outcome), _row(outcome))
 
-    def carry_over(self, earlier: Path) -> None:
+    def _carry_over(self, earlier: Path) -> None:
         """Carry over the images of an earlier report that this run did not have."""
         section, in_list = "fine", False
         with earlier.open(encoding="utf-8", errors="replace") as file:
@@ -81,6 +81,8 @@ class Report:
 
     def write(self, file: IO[bytes], summary: str) -> None:
         """Write the page, with failures and doubtful results first."""
+        if self._earlier and self._earlier.is_file():
+            self._carry_over(self._earlier)
         counts = {name: len(self._cards[name]) + len(self._rows[name]) for name in _SECTIONS}
         sections = {name: title for name, title in _SECTIONS.items() if counts[name]}
         links = "".join(

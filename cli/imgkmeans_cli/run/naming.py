@@ -14,7 +14,7 @@ from imgkmeans.batch.finding import Found, is_folder
 from imgkmeans.errors import OptionError
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity
-from imgkmeans.io.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, format_name, has_planes, is_animated
+from imgkmeans.io.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, format_name, has_frames
 from imgkmeans_cli.console import with_slashes
 from imgkmeans_cli.job import Job
 from imgkmeans_cli.options import STREAM, RunOptions
@@ -105,7 +105,8 @@ class Naming:
         suffix = os.path.splitext(source)[1][1:].lower()
         if suffix == "zarr" and suffix in self.formats:
             return suffix
-        if self.job.keeps == "animation" and suffix in ("gif", "webp") and is_animated(source):
+        may_animate = self.job.keeps == "animation" and suffix in ("gif", "webp")
+        if may_animate and has_frames(source, "gif", "webp"):
             return suffix
         is_tiff = f".{suffix}" in TIFF_SUFFIXES
         stays_tiff = is_tiff and (
@@ -118,7 +119,7 @@ class Naming:
     def _is_stack(self, source: str) -> bool:
         if self.stacked is not None:
             return self.stacked
-        return source.lower().endswith(TIFF_SUFFIXES) and has_planes(source)
+        return source.lower().endswith(TIFF_SUFFIXES) and has_frames(source, "tiff")
 
 
 def choose_naming(job: Job, options: RunOptions) -> Naming:

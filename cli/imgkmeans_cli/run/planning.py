@@ -18,7 +18,7 @@ from imgkmeans.errors import (
 )
 from imgkmeans.forks import cached_property
 from imgkmeans.io.files import file_identity, lies_within, write_bytes
-from imgkmeans.io.formats import format_name, is_animated
+from imgkmeans.io.formats import format_name, has_frames
 from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import KeepOriginal
 from imgkmeans_cli.options import STREAM, RunOptions
@@ -236,4 +236,4 @@ def _is_taken(path: str) -> bool:
 def _is_replaceable(path: str) -> bool:
     """Whether a path is named as a PNG, or is an animated GIF."""
     name = path.lower()
-    return name.endswith((".png", ".apng")) or (name.endswith(".gif") and is_animated(path))
+    return name.endswith((".png", ".apng")) or (name.endswith(".gif") and has_frames(path, "gif"))

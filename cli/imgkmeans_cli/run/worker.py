@@ -77,8 +77,6 @@ class Worker:
     def _process(self, plan: Plan) -> Outcome:
         try:
             return self._run_job(plan)
-        except KeepOriginal as reason:
-            return self._copy_original(plan, self._kept(plan, reason))
         except (BudgetError, InputError) as error:
             if not plan.fallback or self._size(plan.source) is None:
                 raise
@@ -100,9 +98,9 @@ class Worker:
         try:
             result, data = file.run(partial(self.job.run, **self.keywords))
         except KeepOriginal as reason:
-            outcome = self._kept(plan, reason)
             if not self.options.strip or not file.is_genuine or file.data == file.original:
-                return outcome
+                size = self._size(plan.source)
+                return Outcome(plan.source, "kept", str(reason), bytes_in=size, bytes_out=size)
             result = JobResult(f"dropped the metadata and kept the pixels, because {reason}")
             data = file.data
         outcome = self._outcome(plan, result, path, self.options.reading)
@@ -203,17 +201,13 @@ class Worker:
                 self._copy_original(plan, outcome)
         self._store(files, outcome)
 
-    def _kept(self, plan: Plan, reason: KeepOriginal) -> Outcome:
-        size = self._size(plan.source)
-        return Outcome(plan.source, "kept", str(reason), bytes_in=size, bytes_out=size)
-
     def _copy_original(self, plan: Plan, outcome: Outcome) -> Outcome:
         """Write a copy of the original in place of the main output, if the plan has a place."""
         if plan.fallback:
             from imgkmeans_cli.originals.copies import public_copy
 
-            original, limit = self._original(plan.source), self.options.reading.get("max_pixels")
-            name, data = public_copy(original, plan.fallback, limit)
+            original = self.stdin if plan.source == STREAM else self._path(plan.source).read_bytes()
+            name, data = public_copy(original, plan.fallback, self.options.max_pixels)
             outcome.outputs, outcome.bytes_out = [name, *outcome.outputs], len(data)
             self._store({name: data}, outcome)
         return outcome
@@ -254,9 +248,6 @@ class Worker:
             if (chunks := open_large_file(path, self.scheduler, **reading)) is not None:
                 return chunks if self.job.chunked else chunks.load("This command"), {}
         return path, reading
-
-    def _original(self, source: str) -> bytes:
-        return self.stdin if source == STREAM else self._path(source).read_bytes()
 
     def _size(self, name: str) -> int | None:
         if name == STREAM:

@@ -143,14 +143,9 @@ def refusal(format: str, what: str, instead: str) -> InputError:
     return InputError(f"{format.upper()} cannot hold {what}; save as {instead} instead.")
 
 
-def is_animated(path: str | Path) -> bool:
-    """Whether a file is a GIF or WebP with several frames."""
-    return _probe(path, ("gif", "webp"), lambda module, stream: module.has_frames(stream))
-
-
-def has_planes(path: str | Path) -> bool:
-    """Whether a file is a TIFF with a stack of images."""
-    return _probe(path, ("tiff",), lambda tiff, stream: tiff.has_frames(stream))
+def has_frames(path: str | Path, *formats: str) -> bool:
+    """Whether a file is of one of these formats, among GIF, WebP and TIFF, with several images."""
+    return _probe(path, formats, lambda module, stream: module.has_frames(stream))
 
 
 def is_gray_png(path: str | Path) -> bool:

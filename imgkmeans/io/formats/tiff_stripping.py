@@ -3,12 +3,15 @@
 import json
 import re
 import struct
+from collections.abc import Iterator
 from io import BytesIO
 
 from tifffile import COMPRESSION, TIFF, TiffFile, TiffPage, TiffTag
 
 from imgkmeans.io.codec import as_decoding_errors
 from imgkmeans.io.formats.tiff_pages import GEO_TAGS
+
+Part = tuple[int, bytes]  # its offset in the file, and its bytes
 
 # The tags that a copy keeps.
 _DESCRIPTION = 270
@@ -23,38 +26,30 @@ _IMAGEJ_LAYOUT = re.compile(
 )
 
 
-class _SparseCopy:
-    """Parts of a file at their old offsets, which thus stay valid, with zeros between them."""
-
-    def __init__(self, original: bytes) -> None:
-        self.original = original
-        self.data = bytearray()
-
-    def keep(self, start: int, length: int) -> None:
-        """Take over a part of the original."""
-        if start + length > len(self.original):
-            raise ValueError("it is cut short")
-        self.put(start, self.original[start : start + length])
-
-    def put(self, start: int, part: bytes) -> None:
-        """Write other bytes in a part's place."""
-        self.data += bytes(max(0, start - len(self.data)))
-        self.data[start : start + len(part)] = part
-
-
 def strip(data: bytes) -> bytes:
-    """Return each page's pixels, with the tags that it takes to read them."""
-    copy = _SparseCopy(data)
+    """Return each page's pixels, with the tags that it takes to read them.
+
+    They stay at their old offsets, which thus remain valid, with zeros between them.
+    """
     with as_decoding_errors("the file", "TIFF"), TiffFile(BytesIO(data)) as file:
         if any(series.is_truncated for series in file.series):
             raise ValueError("some pixels belong to no page")
         if file.is_ome:
             raise ValueError("its axes are stated among its other metadata")
-        copy.keep(0, 16 if file.is_bigtiff else 8)
+        parts = [_part(data, 0, 16 if file.is_bigtiff else 8)]
         pages = [page.aspage() for page in file.pages]
         for page, following in zip(pages, [*(page.offset for page in pages[1:]), 0], strict=True):
-            _copy_page(page, following, copy)
-    return bytes(copy.data)
+            parts += _page_parts(data, page, following)
+    copy = bytearray(max(start + len(part) for start, part in parts))
+    for start, part in parts:
+        copy[start : start + len(part)] = part
+    return bytes(copy)
+
+
+def _part(data: bytes, start: int, length: int) -> Part:
+    if start + length > len(data):
+        raise ValueError("it is cut short")
+    return start, data[start : start + length]
 
 
 def _axes_description(page: TiffPage, tag: TiffTag) -> bytes:
@@ -69,7 +64,7 @@ def _axes_description(page: TiffPage, tag: TiffTag) -> bytes:
     return b""
 
 
-def _copy_page(page: TiffPage, following: int, copy: _SparseCopy) -> None:
+def _page_parts(data: bytes, page: TiffPage, following: int) -> Iterator[Part]:
     if page.compression == COMPRESSION.OJPEG:
         raise ValueError("it wraps a whole JPEG file")
     tags = [tag for tag in page.tags if tag.code in _NEEDED or _axes_description(page, tag)]
@@ -79,11 +74,11 @@ def _copy_page(page: TiffPage, following: int, copy: _SparseCopy) -> None:
         if layout := _axes_description(page, tag):
             if len(layout) >= tag.count:
                 raise ValueError("its description does not fit")
-            copy.put(tag.valueoffset, layout.ljust(tag.count - 1) + b"\0")
+            yield (tag.valueoffset, layout.ljust(tag.count - 1) + b"\0")
         elif tag.valuebytecount > sizes.tagoffsetthreshold:
-            copy.keep(tag.valueoffset, tag.valuebytecount)
+            yield _part(data, tag.valueoffset, tag.valuebytecount)
     for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
-        copy.keep(start, length)
-    entries = b"".join(copy.original[tag.offset : tag.offset + sizes.tagsize] for tag in tags)
+        yield _part(data, start, length)
+    entries = b"".join(data[tag.offset : tag.offset + sizes.tagsize] for tag in tags)
     count = struct.pack(sizes.tagnoformat, len(tags))
-    copy.put(page.offset, count + entries + struct.pack(sizes.offsetformat, following))
+    yield (page.offset, count + entries + struct.pack(sizes.offsetformat, following))

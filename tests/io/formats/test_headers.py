@@ -9,7 +9,7 @@ from PIL import GifImagePlugin, Image
 
 import imgkmeans as ik
 from imgkmeans.io.encoding import encode_frames
-from imgkmeans.io.formats import has_planes, is_animated, is_gray_png
+from imgkmeans.io.formats import has_frames, is_gray_png
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.reading import load
 
@@ -78,12 +78,14 @@ def test_a_resolution_that_does_not_fit_is_left_out(rgb, format):
 def test_probes_answer_from_the_content(tmp_path, format, count):
     first, *rest = (Image.new("L", (4, 4), 90 * number) for number in range(count))
     first.save(path := tmp_path / "image", format, save_all=True, append_images=rest)
-    assert is_animated(path) == (count > 1 and format in ("gif", "webp"))
-    assert has_planes(path) == (count > 1 and format == "tiff")
+    assert has_frames(path, "gif", "webp") == (count > 1 and format in ("gif", "webp"))
+    assert has_frames(path, "tiff") == (count > 1 and format == "tiff")
     assert is_gray_png(path) == (format == "png")
 
 
-@pytest.mark.parametrize("probe", [has_planes, is_animated, is_gray_png])
+@pytest.mark.parametrize(
+    "probe", [lambda path: has_frames(path, "gif", "webp", "tiff"), is_gray_png]
+)
 @pytest.mark.parametrize("start", [b"", b"GIF89a", b"II*\0", b"\x89PNG\r\n\x1a\n"])
 def test_probes_raise_nothing_for_a_missing_or_damaged_file(tmp_path, probe, start):
     path = tmp_path / "image"
