@@ -27,7 +27,7 @@ _PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loo
 
 # The first step down also prunes the palette, and so has a curve of its own. On logarithmic axes it
 # is a factor times a power of the gap to the goal: these for a still, and these for an animation.
-_FIRST_STEPS = (2.1, 0.7), (1.6, 1.0)
+_FIRST_STEPS = (2.0, 0.8), (1.6, 1.0)
 
 
 class RateControl:
