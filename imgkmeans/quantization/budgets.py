@@ -53,7 +53,7 @@ _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
 
 _PREDICTING_FORMATS = "png", "webp", "tiff"  # in which a smooth picture's pixels may beat indices
 _PROBE_ROWS, _PROBE_STEP = 8, 64  # 8 rows in every 64 tell what a lossless copy would take
-_PROBE_OVERHEAD = 200  # bytes of such a probe that do not grow with its rows
+_PROBE_OVERHEAD = 400  # bytes of such a probe, for its headers and its first rows
 _NEAR_SIZE = 1.03  # times an attempt's rough size: up to here, another may yet be smaller
 
 

@@ -8,7 +8,6 @@ That splicing is what lets threads share the work. The indices of a 10-megapixel
 as one stream. In pieces they take 90 ms on two cores, and come out 0.1% larger.
 """
 
-import zlib
 from typing import Any
 
 import imagecodecs
@@ -27,12 +26,14 @@ from imgkmeans.runtime import inline, kernel, map_blocks
 
 # libdeflate's levels. On photos, each level above QUICK takes a quarter longer to save 0.5% at
 # most. That is worth it up to PACKED if several pixels share a byte.
-_FASTEST, QUICK, PACKED, _DEEP, _NEAR_OPTIMAL = 1, 5, 7, 9, 10
+_FASTEST, QUICK, PACKED, _DEEP, _NEAR_OPTIMAL, _UTMOST = 1, 5, 7, 9, 10, 12
 # Data that shrinks this many times is flat artwork. There `optimal_deflate` saves 9% over any
 # level up to _NEAR_OPTIMAL, and takes about 20 ms per megabyte. On photos, libdeflate is better.
 FLAT_RATIO, _FLAT_RATIO_AT_FASTEST = 8, 4
-_PERIODIC_RATIO = 150  # on data as regular as a drawn ramp, zlib's greedy search can be 8% better
-_MOST_OPTIMAL = 5 << 20  # bytes, unless the smallest file is asked for
+# Data with this many runs for each compressed byte is a repeating pattern, as a filtered ramp is.
+# There libdeflate's slowest level can still save up to 17%.
+_PERIODIC_RUNS = 8
+_MOST_OPTIMAL = 5 << 20  # bytes: longer data is spared a second, slow search
 # A piece cannot refer back to the one before, which costs bytes, so short data stays whole.
 PIECE, WHOLE = 1 << 20, 3 << 20
 _TIGHT_PIECE = 3 << 16  # the near-optimal search is slow enough to share out sooner
@@ -54,16 +55,16 @@ def deflate(rows: NDArray, level: int = QUICK, thorough: bool = False) -> bytes:
 def deflate_tightly(rows: NDArray) -> bytes:
     """Compress with the search that gives the fewest bytes for this kind of data."""
     stream = _in_pieces(rows, _FASTEST)
-    if len(stream) * _FLAT_RATIO_AT_FASTEST < rows.size:
-        return _optimal(rows, stream)
-    return _in_pieces(rows, _NEAR_OPTIMAL, -(-rows.size // max(rows.size // _TIGHT_PIECE, 1)))
+    if len(stream) * _FLAT_RATIO_AT_FASTEST >= rows.size:
+        return _in_pieces(rows, _NEAR_OPTIMAL, -(-rows.size // max(rows.size // _TIGHT_PIECE, 1)))
+    stream, runs = _optimal(rows, stream), np.count_nonzero(rows[:, 1:] != rows[:, :-1])
+    if runs > _PERIODIC_RUNS * len(stream) and rows.size <= _MOST_OPTIMAL:
+        return min(stream, _in_pieces(rows, _UTMOST), key=len)
+    return stream
 
 
 def _optimal(rows: NDArray, quick: bytes) -> bytes:
-    stream = _joined([optimal_deflate.compress(rows, len(quick))], rows)
-    if len(stream) * _PERIODIC_RATIO < rows.size:
-        return min(stream, zlib.compress(rows.ravel().data, 9), key=len)
-    return stream
+    return _joined([optimal_deflate.compress(rows, len(quick))], rows)
 
 
 def _in_pieces(rows: NDArray, level: int, size: int | None = None) -> bytes:
