@@ -45,7 +45,7 @@ def editor(lines: list[str], scrolled: int = 0) -> Image.Image:
 
 
 def scenes(photo: np.ndarray) -> Iterator[tuple[str, list[Image.Image]]]:
-    """Screen recordings and films."""
+    """Screen recordings and videos."""
     text = inspect.getsource(statistics.NormalDist).splitlines()[:50]
     steps, rng = range(FRAMES), np.random.default_rng(0)
     typed = [editor([*text[:12], text[13][: 3 * step]]) for step in steps]
@@ -58,11 +58,14 @@ def scenes(photo: np.ndarray) -> Iterator[tuple[str, list[Image.Image]]]:
     for step, frame in enumerate(windowed):
         frame.paste(Image.fromarray(photo[100:250, 4 * step :][:, :220]), (320, 190))
     yield "a video in a window", windowed
+    pattern = np.tile([[0, 2], [3, 1]], (180, 280))[..., None]  # ordered dithering, as FFmpeg's
+    dithered = [(frame - pattern).clip(0).astype(np.uint8) for frame in map(np.asarray, typed)]
+    yield "typing, dithered by the recorder", list(map(Image.fromarray, dithered))
     yield "a pan", [Image.fromarray(photo[:240, 5 * step :][:, :320]) for step in steps]
-    film = photo[:240, :320] + rng.normal(0, 2, (FRAMES, 240, 320, 1))
-    for step, frame in enumerate(film):
+    video = photo[:240, :320] + rng.normal(0, 2, (FRAMES, 240, 320, 1))
+    for step, frame in enumerate(video):
         frame[90:170, 10 * step :][:, :90] = photo[300:380, 500:590]
-    yield "a fixed, noisy camera", list(map(Image.fromarray, film.clip(0, 255).astype(np.uint8)))
+    yield "a fixed, noisy camera", list(map(Image.fromarray, video.clip(0, 255).astype(np.uint8)))
 
 
 def played(gif: bytes) -> list[np.ndarray]:

@@ -29,7 +29,7 @@ _LOOP = b"!\xff\x0bNETSCAPE2.0", b"!\xff\x0bANIMEXTS1.0"
 _COMMENT, _PROGRAM = b"!\xfe", b"!\xff"
 _ASPECT = 12  # where the header has the shape of a pixel
 _PROFILE = b"!\xff\x0bICCRGBG1012"
-# An empty block of our own, by which a later run knows that the pixels were reduced.
+# An empty application block, by which a later run knows that the file was already quantized.
 _REDUCED = b"!\xff\x0bIMGKMEAN1.0\0"
 
 
@@ -101,7 +101,7 @@ class _Patch(NamedTuple):
     plan: NDArray[np.uint8] | None = None
 
     def encode(self, delay: int = 0, disposal: int = 0) -> bytes:
-        """Its timing and transparency, if it has any, and its image."""
+        """The frame's blocks: its timing and transparency if it has any, and its image."""
         flags = disposal << 2 | (self.transparent is not None)
         control = _TIMING + struct.pack("<BBHBx", 4, flags, delay, self.transparent or 0)
         place = struct.pack("<4Hx", self.box[1].start, self.box[0].start, *self.symbols.shape[::-1])
@@ -195,7 +195,10 @@ def _animation(
     entries: int,
     plan: NDArray | None,
 ) -> Iterator[bytes]:
-    """Store what differs from the screen. Drawing cannot erase, so the frame before must clear."""
+    """Store what differs from the screen, in the shortest of up to three ways for each frame.
+
+    Drawing cannot make a pixel transparent, so the frame before such a change clears its rectangle.
+    """
     shown = list(delays)
     screen = None
     for number, following in zip(shown, [*shown[1:], shown[0]], strict=True):
@@ -266,7 +269,7 @@ def recolored(original: bytes, new: bytes) -> bytes:
 
 
 def _kept_blocks(data: bytes) -> list[bytes]:
-    """Our mark, the comments and programs' blocks, which hold for any pixels, and the ending."""
+    """The blocks that `recolored` carries over: its mark, comments, programs' data, the ending."""
     blocks = (each for each in _blocks(data) if each.startswith((_COMMENT, _PROGRAM, _TRAILER)))
     return [_REDUCED, *(block for block in blocks if not block.startswith(_LOOP))]
 

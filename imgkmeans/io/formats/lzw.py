@@ -17,7 +17,7 @@ _NO_PLAN = np.empty(0, np.uint8)
 
 
 def symbol_bits(symbols: int) -> int:
-    """The size of a symbol among so many."""
+    """The bits that GIF gives a symbol if there are so many."""
     return max((symbols - 1).bit_length(), 2)
 
 
@@ -29,7 +29,7 @@ def compress(symbols: NDArray[np.uint8], plan: NDArray[np.uint8] | None = None) 
     """
     bits = symbol_bits(int(symbols.max()) + 1)
     flags = _NO_PLAN if plan is None else plan.ravel()
-    # Even with a clear code before each pixel there is room.
+    # Three bytes a pixel would hold even a clear code before each pixel.
     out, table = np.empty(3 * symbols.size + 16, np.uint8), np.zeros(1 << _SLOT_BITS, np.uint32)
     size = _compress(symbols.ravel(), flags, bits, table, out)
     whole, rest = divmod(size, _BLOCK)
@@ -42,7 +42,7 @@ def compress(symbols: NDArray[np.uint8], plan: NDArray[np.uint8] | None = None) 
 def _compress(
     symbols: np.ndarray, plan: np.ndarray, bits: int, table: np.ndarray, out: np.ndarray
 ) -> int:
-    """A slot of the hash table holds a string's code, a symbol, and the code of the two."""
+    """Each slot of the hash table packs a string's code, a next symbol, and the code of both."""
     clear = 1 << bits
     free, width = clear + 2, bits + 1
     writer = _put((0, 0, 0), clear, width, out)
@@ -73,7 +73,7 @@ def _compress(
 
 @inline
 def _put(writer: tuple[int, ...], code: Any, width: int, out: np.ndarray) -> tuple[int, ...]:
-    """Append a code. A writer is the bytes written, the bits that wait, and how many those are."""
+    """Append a code. A writer holds the count of bytes written, the pending bits, and theirs."""
     size, waiting, count = writer
     waiting, count = waiting | code << count, count + width
     out[size], out[size + 1] = waiting & 0xFF, waiting >> 8 & 0xFF

@@ -1,7 +1,7 @@
 """How indices that were chosen for their bits are meant to be stored.
 
-Such indices are cheap only if the writer stores them just as their chooser planned. So a plan, a
-byte of these flags for each pixel, may come with them. It changes a file's size, never its picture.
+Such indices compress well only if the writer stores them as the coder assumed. So they may come
+with a plan: a byte of these flags for each pixel. It changes a file's size, never its picture.
 """
 
 STORED = 1  # the pixel is in its frame's rectangle

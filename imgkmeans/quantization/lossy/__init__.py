@@ -1,1 +1,1 @@
-"""The smallest file at a given look: what errors show, indices that compress, and the search."""
+"""Rate-distortion optimization: the smallest file for a score, or the best picture for a size."""

@@ -39,13 +39,13 @@ class Alphabet(NamedTuple):
 
     entries: np.ndarray  # (k, 4)
     fixed: np.ndarray  # (k,): whether an entry must stay as it is
-    heirs: np.ndarray  # for each entry that the search began with, the one that stands for it now
+    heirs: np.ndarray  # for each entry that the search began with, the one it was merged into
     symbols: np.ndarray  # as in a `CoderOutput`
     weights: np.ndarray  # (k, channels): of the squared errors of each entry's pixels
 
     @classmethod
     def start(cls, entries: np.ndarray, fixed: np.ndarray) -> "Alphabet":
-        """Before any pass, half of all symbols are taken to be copies, and the rest to be even."""
+        """Before any pass, assume that half of all symbols are copies, and all entries equal."""
         count = len(entries)
         symbols = np.append(np.ones(count), count)
         return cls(entries, fixed, np.arange(count, dtype=np.uint8), symbols, np.zeros((count, 1)))
@@ -76,7 +76,7 @@ class Alphabet(NamedTuple):
 
         This is Ward's agglomerative clustering, with each merge's cost set against its saving.
         `saving` is the part of two symbols' entropy that the format saves when they become one.
-        Entries that no pixel chose stay, since the pixels may have been a sample.
+        Entries that no pixel chose are kept, since the pixels may have been only a sample.
         """
         entries, is_opaque = self.entries, opacity(self.entries) == OPAQUE
         points, count = coordinates(original.show(entries), original.channels), len(entries)
@@ -106,7 +106,7 @@ def _moved(
 ) -> np.ndarray:
     """Entries whose `coordinates` have moved by (k, channels) steps, as far as they can.
 
-    One step of Gauss and Newton's method finds the stored values, whatever their colour profile.
+    One Gauss-Newton step finds the stored values, whatever their colour profile.
     Opaque and clear entries keep their alpha, and a grey palette stays grey.
     """
     values = entries / full_scale(entries.dtype)

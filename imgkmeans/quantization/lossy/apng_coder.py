@@ -1,6 +1,7 @@
 """Choosing the indices of an APNG, each of whose frames is a patch over the one before.
 
-Squares that look nearly as they should are left clear, and the rest is parsed as a still is.
+Squares in which the frame before looks nearly right become transparent *gaps*, and the rest is
+parsed as a still is.
 """
 
 import numpy as np
@@ -12,13 +13,12 @@ from imgkmeans.quantization.lossy.deflate_coder import parser
 from imgkmeans.quantization.lossy.distortion import EXACT, OPAQUE, Strip, coordinates
 from imgkmeans.quantization.scoring.ssimulacra import MACROBLOCK, Y
 
-_PATCH_PIXELS = 1 << 18
-_SQUARE = 8, 8  # rows and columns: a shorter gap costs more to store than it saves
-_WORTH = 8.0  # bits and weighted error that drawing a pixel takes
-_GAP_SHARE = 0.05  # of all symbols, that start a gap
-_NEIGHBORS = 2  # squares each way
-
-_NOISE, _TINT = 1.0, 8.0  # the weights of a square's squared errors, and of its mean error squared
+_PATCH_PIXELS = 1 << 18  # for a thread at a time
+_SQUARE = 8  # pixels: the side of a gap, since a shorter one costs more to store than it saves
+_WORTH = 8.0  # bits: the rate plus weighted distortion that drawing a pixel typically takes
+_GAP_SYMBOLS = 0.05  # the share of all symbols that are assumed to start a gap
+_NEIGHBORS = 2  # squares each way, whose gaps make a gap here cheaper
+_TINT = 8.0  # a square's mean error shows so many times more than its scattered errors
 
 
 def choose_for_apng(given: CoderInput) -> CoderOutput:
@@ -27,7 +27,7 @@ def choose_for_apng(given: CoderInput) -> CoderOutput:
     holed = given
     if given.entries[:, 3].all() and count < 256:
         entries = np.vstack([given.entries, np.zeros_like(given.entries[:1])])
-        symbols = np.insert(given.symbols, count, _GAP_SHARE * given.symbols.sum())
+        symbols = np.insert(given.symbols, count, _GAP_SYMBOLS * given.symbols.sum())
         holed = given._replace(entries=entries, symbols=symbols)
     clear, palette = int(holed.entries[:, 3].argmin()), coordinates(holed.entries, 4)
     parse, parse_holed = parser(given, channels), parser(holed, 4)
@@ -53,7 +53,7 @@ def choose_for_apng(given: CoderInput) -> CoderOutput:
 def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """The squares in which the entries shown before cost less than drawing would."""
     height, width = before.shape
-    tops, lefts = np.arange(0, height, _SQUARE[0]), np.arange(0, width, _SQUARE[1])
+    tops, lefts = np.arange(0, height, _SQUARE), np.arange(0, width, _SQUARE)
 
     def sums(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.add.reduceat(values, lefts, axis=-1), tops, axis=-2)
@@ -62,13 +62,13 @@ def _near_enough(strip: Strip, before: np.ndarray, palette: np.ndarray) -> np.nd
     weights = strip.weights[Y] * strip.multipliers[(strip.top + np.arange(height)) // MACROBLOCK]
     errors = (palette[:, before] - strip.colors) * np.sqrt(weights * is_free)
     free = sums(is_free.astype(np.float32))
-    costs = _NOISE * sums(np.square(errors).sum(axis=0))
+    costs = sums(np.square(errors).sum(axis=0))
     costs += _TINT * np.square(sums(errors)).sum(axis=0) / np.maximum(free, 1)
     is_wrong = sums(~is_free & (strip.nearest != before))
-    # A gap saves the more, the more gaps lie around it. A lone one only breaks up copies.
-    company = box_mean((costs <= _WORTH * free).astype(np.float32), _NEIGHBORS)
-    is_near = (costs <= _WORTH * free * company**3) & (is_wrong == 0)
-    return is_near.repeat(_SQUARE[0], axis=0).repeat(_SQUARE[1], axis=1)[:height, :width]
+    # A gap among other gaps saves the most. A lone one only breaks up copies.
+    gap_share = box_mean((costs <= _WORTH * free).astype(np.float32), _NEIGHBORS)
+    is_near = (costs <= _WORTH * free * gap_share**3) & (is_wrong == 0)
+    return is_near.repeat(_SQUARE, axis=0).repeat(_SQUARE, axis=1)[:height, :width]
 
 
 def _with_gaps(strip: Strip, is_left: np.ndarray, clear: int) -> Strip:

@@ -23,7 +23,7 @@ _MARGIN = 2
 class Changes(NamedTuple):
     """The parts of each frame that are drawn anew. All other pixels keep their entry."""
 
-    lifetimes: np.ndarray  # (frames, height, width): until a pixel is next drawn; 0 if it is kept
+    lifetimes: np.ndarray  # (frames, height, width): frames until its next drawing; 0 if kept
     boxes: list[Box | None]  # around what is drawn
     wipes: list[Box | None]  # what is cleared before the frame is drawn
     keeps: np.ndarray  # (frames, rows, columns): whether a macroblock keeps any pixel
@@ -65,7 +65,7 @@ class Changes(NamedTuple):
         return cls(lifetimes, boxes, wipes, np.minimum.reduceat(least, lefts, axis=2) == 0)
 
     def propagated(self, multipliers: np.ndarray) -> np.ndarray:
-        """Raise each macroblock's multiplier to that of any later frame that keeps some of it."""
+        """Raise each macroblock's multiplier to that of any later frame that still shows it."""
         multipliers = multipliers.copy()
         for frame in range(len(multipliers) - 1, 0, -1):
             before = multipliers[frame - 1]
@@ -74,7 +74,10 @@ class Changes(NamedTuple):
 
 
 def as_gif_shows(image: PreparedTile, has_soft_edges: bool) -> PreparedTile:
-    """An animation with hard edges, in which frames too brief for a GIF repeat another."""
+    """An animation as a GIF shows it: with hard edges, and without frames that are too brief.
+
+    Each such frame is replaced by a repeat of the one before.
+    """
     pixels, metadata = image.pixels, image.source.metadata
     shown = list(frame_delays(metadata.durations or (), metadata.is_retimed))
     if len(shown) < len(pixels) or has_soft_edges:

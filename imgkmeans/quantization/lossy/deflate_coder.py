@@ -4,9 +4,10 @@ Deflate writes a pixel either as a literal, at about a byte, or as part of a cop
 pixels, at about two and a half bytes for up to 258 of them. So each row is parsed into the
 literals, runs of one colour and copies whose bits plus weighted error are least, by the Viterbi
 algorithm: a state is a distance to copy from, and a pixel either goes on with a state's copy or
-pays to start it afresh. Sixteen neighbouring distances make a *group*, which takes one load.
+pays to start it afresh. Sixteen neighbouring distances make a *group*, which fills one vector.
 
-Only indices come out. The compressor finds the copies again, and sometimes better ones.
+Only pixels near a *free* one, whose colour need not stay exact, are parsed. Only indices come out.
+The compressor finds the copies again, and sometimes better ones.
 """
 
 import functools

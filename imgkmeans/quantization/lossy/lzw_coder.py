@@ -4,7 +4,7 @@ LZW writes one code for each string of pixels, and the strings that it knows for
 search follows the branches that stay close to the picture, and at each pixel also ends the best
 string and starts new ones, at the price of a code. Every code teaches the dictionary a string, so
 choices are made final a few pixels behind the search. In an animation one more symbol, the
-transparent one, stands for whatever the frame before shows.
+transparent one, can leave a *hole* through which the frame before shows.
 """
 
 from typing import NamedTuple
@@ -70,10 +70,10 @@ class _Walk(NamedTuple):
     columns: np.ndarray  # all of them
 
     @classmethod
-    def start(cls, alphabet: _Symbols, width: int) -> "_Walk":
-        channels, entries = alphabet.palette.shape
-        colors, room = np.zeros((entries + 1, 4), np.float32), _ROOM * alphabet.breadth
-        colors[:entries, :channels] = alphabet.palette.T
+    def start(cls, symbols: _Symbols, width: int) -> "_Walk":
+        channels, entries = symbols.palette.shape
+        colors, room = np.zeros((entries + 1, 4), np.float32), _ROOM * symbols.breadth
+        colors[:entries, :channels] = symbols.palette.T
         beams = np.zeros((2, room, 4), np.float32), np.zeros((2, room), np.int32)
         ends, trail = np.zeros((2, width + 2), np.int32)
         tree, row = np.empty((CODES, 8), np.int32), Row.empty(channels, width, entries)
@@ -83,13 +83,13 @@ class _Walk(NamedTuple):
 
 def choose_for_lzw(given: CoderInput) -> CoderOutput:
     """Choose the indices of a GIF, and the plan by which it is to be written."""
-    alphabet, channels = _symbols(given), given.original.channels
+    symbols, channels = _symbols(given), given.original.channels
     walks: dict[int, _Walk] = {}
 
     def draw(patch: Patch) -> np.ndarray | int:
-        walk = walks.pop(patch.frame, None) or _Walk.start(alphabet, patch.shown.shape[1])
-        has_holes = patch.frame > 0 and _gains_by_holes(patch, alphabet.palette)
-        _walk(Fixed(channels), patch.strip, alphabet, walk, has_holes, patch.shown, patch.plan)
+        walk = walks.pop(patch.frame, None) or _Walk.start(symbols, patch.shown.shape[1])
+        has_holes = patch.frame > 0 and _gains_by_holes(patch, symbols.palette)
+        _walk(Fixed(channels), patch.strip, symbols, walk, has_holes, patch.shown, patch.plan)
         if patch.rows_below:
             walks[patch.frame] = walk
         return 0 if patch.rows_below else walk.row.error_sums
@@ -97,8 +97,8 @@ def choose_for_lzw(given: CoderInput) -> CoderOutput:
     rows = max(_PATCH_ROWS, _PATCH_PIXELS // given.nearest.shape[2])
     indices, plan, error_sums = draw_frames(given, rows, draw)
     starts = plan & (NEW_STRING | UNCHANGED) == NEW_STRING
-    symbols = np.append(count_labels(indices, len(given.entries), starts), 0)
-    return CoderOutput(indices, np.asarray(sum(error_sums)), symbols, plan)
+    counts = np.append(count_labels(indices, len(given.entries), starts), 0)
+    return CoderOutput(indices, np.asarray(sum(error_sums)), counts, plan)
 
 
 def _gains_by_holes(patch: Patch, palette: np.ndarray) -> bool:
@@ -132,20 +132,20 @@ def _symbols(given: CoderInput) -> _Symbols:
 def _walk(
     channels: int,
     strip: Strip,
-    alphabet: _Symbols,
+    symbols: _Symbols,
     walk: _Walk,
     has_holes: bool,
     shown: np.ndarray,
     plan: np.ndarray,
 ) -> None:
     """Replace the entries that are `shown` with new ones, and fill in their plan."""
-    tree, state, width, unchanged = walk.tree, walk.state, shown.shape[1], alphabet.unchanged
+    tree, state, width, unchanged = walk.tree, walk.state, shown.shape[1], symbols.unchanged
     for y in range(len(shown)):
-        aim_row(channels, strip, y, walk.columns, alphabet.palette, walk.row)
+        aim_row(channels, strip, y, walk.columns, symbols.palette, walk.row)
         string = state[_OPEN]
         is_fresh = string == _NONE
         if is_fresh:
-            _clear(alphabet, walk)
+            _clear(symbols, walk)
         first_free = state[_FREE]
         walk.beams[0, 0], walk.strings[0, 0] = 0, string
         count, best, margin = 0 if is_fresh else 1, 0, _MARGIN
@@ -154,12 +154,12 @@ def _walk(
             if unchanged != _NONE:
                 is_usable = has_holes or shown[y, x] == unchanged
                 for channel in range(channels):
-                    color = alphabet.palette[channel, shown[y, x]]
+                    color = symbols.palette[channel, shown[y, x]]
                     walk.colors[unchanged, channel] = color if is_usable else _UNUSABLE
             count, best, rise = _extend(
-                channels, x, strip.nearest[y, x], count, best, np.float32(margin), alphabet, walk
+                channels, x, strip.nearest[y, x], count, best, np.float32(margin), symbols, walk
             )
-            margin = min(margin * (0.9 if count > alphabet.breadth else 1.03), _MARGIN)
+            margin = min(margin * (0.9 if count > symbols.breadth else 1.03), _MARGIN)
             string = walk.strings[x + 1 & 1, best]
             start = x + 1 - tree[string, _LENGTH]
             if start > state[_SETTLED] and string == walk.ends[start] and rise % CODE_BITS == 0:
@@ -170,7 +170,7 @@ def _walk(
         _write_row(string, unchanged, walk, shown[y], plan[y])
         if is_fresh:
             plan[y, 0] |= NEW_DICTIONARY
-        settle_row(channels, shown[y], walk.columns, alphabet.palette, walk.row)
+        settle_row(channels, shown[y], walk.columns, symbols.palette, walk.row)
         state[_SETTLED] -= width
         # The writer clears a full dictionary at once, which would spoil the rest of a row's plan.
         next_row = (state[_FREE] - first_free) * 9 // 8
@@ -178,12 +178,12 @@ def _walk(
 
 
 @inline
-def _clear(alphabet: _Symbols, walk: _Walk) -> None:
+def _clear(symbols: _Symbols, walk: _Walk) -> None:
     for symbol in range(len(walk.colors)):
         node = walk.tree[symbol]
         node[:] = _NONE
         node[_SYMBOL], node[_HEAD], node[_LENGTH] = symbol, symbol, 1
-    walk.state[_FREE], walk.state[_SETTLED] = alphabet.first_code, 0
+    walk.state[_FREE], walk.state[_SETTLED] = symbols.first_code, 0
 
 
 @inline
@@ -194,10 +194,10 @@ def _extend(
     count: int,
     best: int,
     margin: np.float32,
-    alphabet: _Symbols,
+    symbols: _Symbols,
     walk: _Walk,
 ) -> tuple[int, int, np.float32]:
-    """Take the beam past a pixel. Give its size, its best string, and the rise in least cost."""
+    """Extend the beam by a pixel. Give its size, its best string, and the rise in least cost."""
     tree, colors, row = walk.tree, walk.colors, walk.row
     old, old_strings = walk.beams[x & 1], walk.strings[x & 1]
     new, new_strings = walk.beams[x + 1 & 1], walk.strings[x + 1 & 1]
@@ -206,8 +206,9 @@ def _extend(
     aims = row.aims[0, x], row.aims[1, x], row.aims[2, x], row.aims[last, x]
     carries = row.carries[0, x], row.carries[1, x], row.carries[2, x], row.carries[last, x]
     floor, least = old[best, _COST], np.float32(1e30)
-    size, winner, starts = 0, 0, alphabet.neighbors.shape[1]
-    # The best string goes first, to bound the rest. Last come the strings that start here.
+    size, winner, starts = 0, 0, symbols.neighbors.shape[1]
+    # The best string is extended first, so that its cost can rule out others. In the last turn it
+    # is ended instead, and new strings start.
     for turn in range(count + 1):
         source = best if turn == 0 or turn == count else 0 if turn == best else turn
         base = old[source, _COST] - floor
@@ -218,8 +219,8 @@ def _extend(
         elif least == 0:
             break
         else:
-            base, string = np.float32(CODE_BITS), alphabet.unchanged
-            string = string if string != _NONE else alphabet.neighbors[nearest, starts - 1]
+            base, string = np.float32(CODE_BITS), symbols.unchanged
+            string = string if string != _NONE else symbols.neighbors[nearest, starts - 1]
         first = aims[0] - carries[0] * old[source, 0]
         second = aims[1] - carries[1] * old[source, 1]
         third = aims[2] - carries[2] * old[source, 2]
@@ -243,16 +244,17 @@ def _extend(
             if turn < count:
                 string = tree[string, _SIBLING]
             else:
-                string = alphabet.neighbors[nearest, tried] if tried < starts else _NONE
+                string = symbols.neighbors[nearest, tried] if tried < starts else _NONE
                 tried += 1
     return size, winner, least
 
 
 @kernel
 def _settle(x: int, best: int, through: int, count: int, walk: _Walk) -> None:
-    """Make final the best parse's strings as far as the one that starts at or before `through`.
+    """Make the best parse final, up to the last of its strings that starts by column `through`.
 
-    Of that one only the first symbol is final. Strings that disagree drop out of the beam.
+    The dictionary learns the strings before that one, and so its first symbol is final too. Strings
+    in the beam that contradict this are dropped.
     """
     tree, ends, trail, settled = walk.tree, walk.ends, walk.trail, walk.state[_SETTLED]
     string, start, length = best, x + 1 - tree[best, _LENGTH], 0

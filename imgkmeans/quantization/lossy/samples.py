@@ -8,14 +8,14 @@ from imgkmeans.quantization.prepared import PreparedTile
 _SAMPLED_FROM = 3_000_000  # pixels
 _SAMPLE_SIDE = 128  # pixels
 _SAMPLE_SQUARES = 64  # a palette that was refitted to fewer would not suit the rest
-_CLIPS, _CLIP_FRAMES = 4, 4
+_CLIPS, _CLIP_FRAMES = 4, 4  # an animation's sample is so many runs of so many frames
 _CLIPPED_FROM = 10_000_000  # pixels
 
 
 def mosaic_of(image: PreparedTile) -> PreparedTile | None:
-    """A mosaic of a large still's squares, evenly from the plainest to the busiest.
+    """A mosaic of squares from a large still, picked evenly from the plainest to the busiest.
 
-    It is as wide as the image, so that copies reach as many rows up.
+    It is as wide as the image, so that deflate's window covers as many rows as it will there.
     """
     side = _SAMPLE_SIDE
     frames, height, width = image.pixels.shape[:3]
