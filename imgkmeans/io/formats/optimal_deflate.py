@@ -240,7 +240,10 @@ def _encoded(symbols: NDArray, extras: NDArray, is_last: bool) -> bytes:
 
 def _code_lengths(counts: NDArray, longest: int) -> NDArray:
     """The best lengths up to a limit, by package-merge (Larmore and Hirschberg, 1990)."""
-    used = counts.argsort(kind="stable")[-max(int(np.count_nonzero(counts)), 2) :]
+    used = np.flatnonzero(counts)
+    if len(used) < 2:  # a complete code has two symbols, and the last ones of each are reserved
+        used = np.union1d(used, [0, 1])
+    used = used[counts[used].argsort(kind="stable")]
     items = weights = counts[used]
     levels = [np.ones(len(used), bool)]
     for _ in range(min(longest, len(used)) - 1):

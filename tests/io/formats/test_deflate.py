@@ -50,6 +50,13 @@ def test_flat_artwork_in_several_blocks_is_smaller_than_from_libdeflate(monkeypa
     assert len(stream) < len(imagecodecs.deflate_encode(rows, 10))
 
 
+@pytest.mark.parametrize("pattern", [[7], [0, 9], [*range(200)], [*range(0, 64, 2)] * 3])
+@pytest.mark.parametrize("size", [96, 200, 30_000])
+def test_a_block_with_one_distance_or_none_is_valid(pattern, size):
+    rows = np.resize(np.uint8(pattern), (1, size))
+    assert zlib.decompress(optimal_deflate.compress(rows, 0), -15) == rows.tobytes()
+
+
 def test_no_huffman_code_is_too_long_and_none_is_left_over():
     lengths = optimal_deflate._code_lengths(np.append(2 ** np.arange(25), [0, 0]), 15)
     assert lengths.max() == 15
