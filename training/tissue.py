@@ -31,8 +31,8 @@ class Sections(Fields):
     def example(self) -> Example:
         """Mostly a section, and at times any field, since not all that is violet is tissue."""
         rng = self.rng
-        kind = rng.choice(["generated", "borrowed", "stained", "any"], p=[0.6, 0.14, 0.22, 0.04])
-        radius = log_uniform(rng, 5, 19) if rng.random() < 0.96 else log_uniform(rng, 19, 32)
+        kind = rng.choice(["generated", "borrowed", "stained", "any"], p=[0.7, 0.15, 0.12, 0.03])
+        radius = log_uniform(rng, 4, 18) if rng.random() < 0.96 else log_uniform(rng, 18, 32)
         if kind == "any":
             plane, step, maps = super().example()
             return Example(1 - transmitted(-np.log(1.001 - plane)), step, maps)
@@ -64,13 +64,14 @@ class Sections(Fields):
 
 def _in_tissue(rng: Generator, stain: np.ndarray, cells: np.ndarray, radius: float) -> np.ndarray:
     """The light that passes through nuclei of about unit stain and the tissue around them."""
-    around = rng.uniform(0.08, 0.55) * _stroma(rng, cells, radius)
+    around = rng.uniform(0.05, 0.48) * _stroma(rng, cells, radius)
     stain = stain + around + cells * (rng.uniform(0.4, 1) * blur(around, 3) - around)
     # A section is thicker than the depth of field, so outlines are soft in places.
     softness = (rng.uniform(-0.2, 1) + 0.6 * clouds(rng, SIDE, 2 * radius)).clip(0, 1)
-    stain += softness * (blur(stain, radius * rng.uniform(0.1, 0.22)) - stain)
+    stain += softness * (blur(stain, radius * rng.uniform(0.1, 0.32)) - stain)
     stain = _warped(rng, stain, max(2, 0.4 * radius), radius * rng.uniform(0, 0.07))
     stain *= np.exp(rng.uniform(0.03, 0.2) * _granules(rng, radius))
+    stain *= np.exp(rng.uniform(0, 0.4) * clouds(rng, SIDE, 8 * radius))  # uneven staining
     stain = blur(stain, min(radius / 10, 2) * rng.uniform(0.35, 1))
     stain += log_uniform(rng, 0.01, 0.08) * grain(rng, SIDE)
     return np.exp(-log_uniform(rng, 0.2, 1.1) * stain)
@@ -88,7 +89,7 @@ def _chromatin(rng: Generator, labels: np.ndarray, kinds: np.ndarray, radius: fl
     count = len(kinds)
     paleness = (rng.uniform(0, 0.7) + rng.normal(0, 0.2, count)).clip(0, 0.85)
     paleness = (paleness * np.array([0.2, 1, 0.5])[kinds]).astype(np.float32)[labels]
-    tones = np.array([1.5, 1, 1.1])[kinds] * np.exp(rng.normal(0, rng.uniform(0.1, 0.35), count))
+    tones = np.array([1.5, 1, 1.1])[kinds] * np.exp(rng.normal(0, rng.uniform(0.15, 0.45), count))
     # People draw an outline a little outside of the stain.
     inset = outline_distances(labels) - radius * rng.uniform(0, 0.1)
     envelope = np.exp(-inset.clip(0) / max(1, radius * rng.uniform(0.08, 0.25)))
@@ -150,10 +151,10 @@ def _crowded_nuclei(rng: Generator, radius: float) -> tuple[np.ndarray, np.ndarr
     """
     labels, nearest = np.zeros((SIDE, SIDE), np.float32), np.full((SIDE, SIDE), 9, np.float32)
     shares = rng.dirichlet([0.5, 1.2, 0.45])
-    tries = min(int(log_uniform(rng, 0.15, 2.2) * SIDE**2 / (np.pi * radius**2)) + 1, 900)
+    tries = min(int(log_uniform(rng, 0.2, 2.6) * SIDE**2 / (np.pi * radius**2)) + 1, 900)
     kinds = rng.choice(3, tries + 1, p=shares)
     sizes = radius * np.array([0.7, 1.1, 0.8])[kinds] * np.exp(rng.normal(0, 0.23, tries + 1))
-    stretches = np.exp(np.array([0.12, 0.35, 0.8])[kinds] * rng.uniform(0.1, 1, tries + 1))
+    stretches = np.exp(np.array([0.15, 0.48, 0.8])[kinds] * rng.uniform(0.1, 1, tries + 1))
     flow = rng.uniform(0, np.pi) + 0.6 * clouds(rng, SIDE, SIDE / 2)
     is_bare = clouds(rng, SIDE, 8 * radius) > rng.uniform(0, 2.5)
     gap, disorder = rng.uniform(1.3, 2), rng.choice([0.2, 3])
