@@ -14,7 +14,7 @@ from fields import SIDE, Fields, depths_of, outline_distances
 from numpy.random import Generator
 from PIL import Image
 
-from imgkmeans.masks.marks.cells import transmitted
+from imgkmeans.masks.marks.cells import blurred
 
 
 class Sections(Fields):
@@ -35,7 +35,7 @@ class Sections(Fields):
         radius = log_uniform(rng, 4, 18) if rng.random() < 0.96 else log_uniform(rng, 18, 32)
         if kind == "any":
             plane, step, maps = super().example()
-            return Example(1 - transmitted(-np.log(1.001 - plane)), step, maps)
+            return Example(blurred(plane), step, maps)
         if kind == "generated":
             labels, kinds = _crowded_nuclei(rng, radius)
             cells, depths = (labels > 0).astype(np.float32), depths_of(labels)
@@ -54,7 +54,7 @@ class Sections(Fields):
                 stain *= cells.sum() / ((stain * cells).sum() + 1e-6)
                 image = _in_tissue(rng, stain.clip(0, 2.5), cells, radius)
         image, step = stored(rng, image / image.max(), 0.2)
-        plane, nothing = 1 - transmitted(-np.log(image + 1e-3)), np.zeros_like(cells)
+        plane, nothing = 1 - blurred(image), np.zeros_like(cells)
         if radius < 12 and rng.random() < 0.07:
             # The package may look at a quarter of the size, where such nuclei are mere specks.
             small = cv2.resize(plane, (SIDE // 4, SIDE // 4), interpolation=cv2.INTER_AREA)

@@ -43,7 +43,7 @@ Outcome = tuple[Maps, Doubt | None]  # of running the network on a plane
 
 # Sizes are the radii of discs with the cells' areas, in pixels.
 USUAL_RADIUS = 10  # an image is shrunk by the whole factor that brings its cells nearest to this
-UNSHRUNK_RADIUS = 28  # up to this, the detail that shrinking loses is worth more than it gains
+UNSHRUNK_RADIUS = 28  # outside tissue, smaller cells lose more detail by shrinking than they gain
 CORE_RADIUS = 0.65  # of a cell's radius: where its predicted depth passes a half
 FIRST_FACTOR = 4  # of the first small copy: at more, clumps would be taken for large cells
 SURE_CELL = 3 * LOGIT  # a piece without a core must reach this logit, or it is taken for debris
@@ -60,13 +60,7 @@ STAIN_GAMMA = 0.5  # less keeps dense nuclei apart from dark tissue, and more br
 def nuclear_images(source: Source, stains: Stains) -> list[Brightness]:
     """A section as it would look with haematoxylin alone, and if it has DAB, with that alone."""
     amounts = np.moveaxis(stains.unmix(source), -1, 0)[: 2 if "dab" in stains.names else 1]
-    stacks = ([transmitted(STAIN_GAMMA * plane) for plane in stack] for stack in amounts)
-    return [Brightness(np.array(planes), 1 / 255) for planes in stacks]
-
-
-def transmitted(density: Plane) -> Plane:
-    """The light that a stain lets through, blurred so that chromatin is not taken for outlines."""
-    return _blurred(np.exp(-density.clip(0)))
+    return [Brightness(np.exp(-STAIN_GAMMA * amount.clip(0)), 1 / 255) for amount in amounts]
 
 
 def find_cells(
@@ -93,7 +87,7 @@ def _estimate(
     field = _without_padding(planes[0])
     first, *others = (np.ascontiguousarray(plane[field]) for plane in planes)
     look = partial(_look, step=step, options=options, stained=stained)
-    factor, (maps, doubt) = _find_scale(first, look, options.diameter)
+    factor, (maps, doubt) = _find_scale(first, look, options.diameter, stained)
     for plane in others:
         # DAB hides the haematoxylin of the nuclei that it marks, as for Ki-67. In other assays it
         # marks cytoplasm or membranes, in which the network finds nothing with confidence.
@@ -125,19 +119,26 @@ def _is_dish(mask: Mask) -> bool:
 
 
 def _find_scale(
-    plane: Plane, look: Callable[[Plane], Outcome], diameter: float | None
+    plane: Plane, look: Callable[[Plane], Outcome], diameter: float | None, stained: bool
 ) -> tuple[int, Outcome]:
     """The factor by which to shrink a plane, and what the network sees at that scale."""
     most = max(1, min(plane.shape) // LEAST_SIDE)
+
+    def factor_for(radius: float) -> int:
+        fits = radius <= UNSHRUNK_RADIUS and not stained
+        return 1 if fits else min(max(1, round(radius / USUAL_RADIUS)), most)
+
     if diameter:
-        factor = min(_factor_for(diameter / 2), most)
-        return factor, look(shrink(plane, factor))
-    tried = {1: look(plane)}
-    confidence = 0 if _are_too_large(tried[1][0]) else confidence_of(tried[1][0][MARKS])
+        return factor_for(diameter / 2), look(shrink(plane, factor_for(diameter / 2)))
+    tried, confidence = {}, 0.0
+    if not stained:  # in tissue, the network is as sure of clumps of chromatin as of nuclei
+        maps, _ = tried[1] = look(plane)
+        confidence = 0 if _are_too_large(maps) else confidence_of(maps[MARKS])
     factor = 1 if confidence > LEAST_CONFIDENCE else min(FIRST_FACTOR, most)
     while factor not in tried:
         maps, _ = tried[factor] = look(shrink(plane, factor))
-        factor = min(_factor_for(factor * _typical_radius(maps)), most)
+        if factor > 1:
+            factor = factor_for(factor * _typical_radius(maps))
     if factor > 1 and confidence_of(tried[factor][0][MARKS]) < confidence:
         factor = 1
     return factor, tried[factor]
@@ -150,23 +151,22 @@ def _are_too_large(maps: Maps) -> bool:
 
 def _look(plane: Plane, step: float, options: ForegroundOptions, stained: bool) -> Outcome:
     """The network's maps of a plane, for the polarity that it finds right."""
-    weights = "tissue.npz" if stained else "cells.npz"
     # Mirrored padding completes the cells that the image's edge cuts.
-    maps_for = partial(predict_maps, weights, "symmetric", plane, step, options.sensitivity)
-    if stained:  # where nuclei are faint, the maps' noise would break them into pieces
-        maps = maps_for(False)
+    if stained:
+        # Without the first blur chromatin is taken for outlines, and without the second the maps'
+        # noise breaks faint nuclei into pieces.
+        maps = predict_maps(
+            "tissue.npz", "symmetric", blurred(plane), step, options.sensitivity, False
+        )
         for logits in maps[: SECOND + 1]:
-            logits[:] = np.rint(_blurred(logits.astype(np.float32)))
+            logits[:] = np.rint(blurred(logits.astype(np.float32)))
         return maps, None
+    maps_for = partial(predict_maps, "cells.npz", "symmetric", plane, step, options.sensitivity)
     if options.polarity != "auto":
         return maps_for(options.polarity == "light"), None
     light = _has_long_bright_tail(plane)
     maps, _, doubt = choose_polarity(maps_for(light), light, maps_for)
     return maps, doubt
-
-
-def _factor_for(radius: float) -> int:
-    return 1 if radius <= UNSHRUNK_RADIUS else round(radius / USUAL_RADIUS)
 
 
 def _typical_radius(maps: Maps) -> float:
@@ -177,7 +177,7 @@ def _typical_radius(maps: Maps) -> float:
     return float(radii[radii.cumsum().searchsorted(radii.sum() / 2)]) if radii.size else 0
 
 
-def _blurred(plane: Plane) -> Plane:
+def blurred(plane: Plane) -> Plane:
     """About a Gaussian blur with a sigma of 1.2 pixels."""
     return box_mean(box_mean(plane, 1), 1)
 

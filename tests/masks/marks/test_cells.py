@@ -91,6 +91,12 @@ class TestStains:
         assert abs(table["intensity_mean-hematoxylin"] - 0.8).max() < 0.2
         assert table[f"intensity_mean-{name}"].max() < 0.4
 
+    def test_large_nuclei_with_coarse_chromatin_are_whole(self):
+        nuclei = distances(45, 2) < 1
+        chromatin = 0.9 * nuclei * np.exp(0.4 * texture(nuclei.shape, 3))
+        tissue = 0.5 * ~nuclei * (texture(nuclei.shape, 20) > -1)
+        assert cells_of(section((HEMATOXYLIN, chromatin), (EOSIN, tissue))).objects.count == 4
+
     def test_the_share_of_positive_nuclei_can_be_counted(self):
         positive = self.nuclei & (np.arange(len(self.nuclei)) < 61)
         blue = 0.7 * (self.nuclei & ~positive) + 0.1 * self.tissue
