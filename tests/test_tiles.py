@@ -176,3 +176,18 @@ def test_a_volume_taught_by_hints_overlaps_little_in_depth(monkeypatch):
     lazy = ik.segment(da.from_array(volume), model=model, channel_axis=None).labels
     assert max(lazy.chunks[0]) < 20
     assert_array_equal(lazy, ik.segment(volume, model=model, channel_axis=None).labels)
+
+
+@pytest.mark.parametrize(
+    ("task", "further_pass"),
+    [(ik.quantize, lambda result: result.palette.shares), (ik.segment, ik.Segmentation.table)],
+    ids=["quantize", "segment"],
+)
+def test_progress_runs_to_one_on_each_pass(photo, task, further_pass):
+    reports = []
+    result = task(in_chunks(photo), 4, progress=reports.append)
+    assert reports[-1] == 1
+    reports.clear()
+    further_pass(result)
+    assert reports == sorted(reports)
+    assert reports[-1] == 1

@@ -183,7 +183,7 @@ def _opened(image: Any, options: QuantizeOptions) -> tuple[TiledImage, ImageLike
 
 @takes(PaletteOptions)
 def fit_palette(images: ImageLike | Iterable[ImageLike], options: PaletteOptions) -> Palette:
-    """Fit one palette for quantizing several images, such as sprites or the frames of a film.
+    """Fit one palette for quantizing several images, such as sprites or the frames of a video.
 
     Unlike `extract_palette`, it aims at the least visible error, and has the clear and translucent
     entries that any of the images needs.

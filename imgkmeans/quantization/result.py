@@ -26,6 +26,7 @@ from imgkmeans.io.formats import ANIMATED_FORMATS, check_flat, check_tolerance, 
 from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.source import Snapshot
+from imgkmeans.io.tiles import TILED_FORMATS
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import TileValues
 from imgkmeans.quantization.appearance import TRANSLUCENT
@@ -152,12 +153,13 @@ class Quantized(ShownAsPicture):
         if name == "svg":
             return b"".join(self._to_svg(None))
         indices = self._in_memory(f"Encoding as {name}, unlike saving as tiff,").indices
-        _, max_bytes, packing, _, data, plan, *_ = self._target
+        target = self._target
+        data, max_bytes = target.data, target.max_bytes
         is_aimed_at = name == format_name(self._default_format)
         if not (data and is_aimed_at and zlib.crc32(indices.ravel().data) == self._checksum):
             entries = self._shown_entries()
             data = encode_indexed(
-                indices, entries, name, metadata, self._keep_profile, packing, plan
+                indices, entries, name, metadata, self._keep_profile, target.packing, target.plan
             )
         if max_bytes is not None and len(data) > max_bytes:
             raise BudgetError(
@@ -187,7 +189,7 @@ class Quantized(ShownAsPicture):
             tolerance = check_tolerance(tolerance, name)
         if name == "svg":
             return save(file, lambda _: self._to_svg(tolerance), name, overwrite)
-        if self._lazy and self._lazy.tiles.streams(name):
+        if self._lazy and name in TILED_FORMATS:
             return self._save_tiles(self._lazy, file, name, overwrite)
         return save(file, self.to_bytes, name, overwrite)
 

@@ -16,7 +16,7 @@ class Role(NamedTuple):
     text: str
 
 
-class _Target(NamedTuple):
+class _Ideal(NamedTuple):
     """What a role asks for, in Oklab."""
 
     is_vibrant: bool
@@ -25,13 +25,13 @@ class _Target(NamedTuple):
     lightest: float
 
 
-_TARGETS = {
-    "vibrant": _Target(True, 0.42, 0.65, 1.0),
-    "dark-vibrant": _Target(True, 0.0, 0.38, 0.55),
-    "light-vibrant": _Target(True, 0.68, 0.85, 1.0),
-    "muted": _Target(False, 0.42, 0.6, 0.76),
-    "dark-muted": _Target(False, -1.0, 0.28, 0.5),
-    "light-muted": _Target(False, 0.7, 0.9, 2.0),
+_IDEALS = {
+    "vibrant": _Ideal(True, 0.42, 0.65, 1.0),
+    "dark-vibrant": _Ideal(True, 0.0, 0.38, 0.55),
+    "light-vibrant": _Ideal(True, 0.68, 0.85, 1.0),
+    "muted": _Ideal(False, 0.42, 0.6, 0.76),
+    "dark-muted": _Ideal(False, -1.0, 0.28, 0.5),
+    "light-muted": _Ideal(False, 0.7, 0.9, 2.0),
 }
 _VIBRANT = 0.075  # the least chroma
 _CHROMA_WEIGHT, _SHARE_WEIGHT = 4.0, 0.2  # against the distance from a role's lightness
@@ -46,12 +46,12 @@ def assign_roles(colors: np.ndarray, shares: np.ndarray) -> dict[str, Role]:
     chroma, is_free = np.hypot(a, b), to_rgba(colors)[:, 3] == 255
     is_dark = to_space(colors, SPACES["lab"])[0] < _EVEN_CONTRAST
     roles = {}
-    for name, target in _TARGETS.items():
-        fits = is_free & ((chroma >= _VIBRANT) == target.is_vibrant)
-        fits &= (target.darkest <= lightness) & (lightness <= target.lightest)
+    for name, ideal in _IDEALS.items():
+        fits = is_free & ((chroma >= _VIBRANT) == ideal.is_vibrant)
+        fits &= (ideal.darkest <= lightness) & (lightness <= ideal.lightest)
         if fits.any():
-            scores = _CHROMA_WEIGHT * target.is_vibrant * chroma + _SHARE_WEIGHT * shares
-            best = np.where(fits, scores - abs(lightness - target.lightness), -np.inf).argmax()
+            scores = _CHROMA_WEIGHT * ideal.is_vibrant * chroma + _SHARE_WEIGHT * shares
+            best = np.where(fits, scores - abs(lightness - ideal.lightness), -np.inf).argmax()
             text = "#ffffff" if is_dark[best] else "#000000"
             roles[name], is_free[best] = Role(to_hex(colors[[best], :3])[0], text), False
     return roles

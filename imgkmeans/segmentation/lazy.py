@@ -12,6 +12,7 @@ from imgkmeans.io.files import Destination, choose_format
 from imgkmeans.io.formats import check_tolerance
 from imgkmeans.io.labels.encoding import MEMBERSHIP_MEANING, label_meaning
 from imgkmeans.io.source import Snapshot, Source
+from imgkmeans.io.tiles import TILED_FORMATS
 from imgkmeans.io.tiles.api import write_tiles
 from imgkmeans.io.tiles.image import Paint, Tile, TiledImage, TileValues
 from imgkmeans.segmentation.assignment import assign, assign_halo, memberships
@@ -65,7 +66,7 @@ class LazySegmentation(Segmentation):
         format = choose_format(file, format, "tiff")
         check_tolerance(tolerance, format)
         write = partial(self._write_tiles, file, format, overwrite)
-        if not self._image.streams(format):
+        if format not in TILED_FORMATS:
             super().save(
                 file, format, gray=gray, tolerance=tolerance, paint=paint, overwrite=overwrite
             )
@@ -78,7 +79,7 @@ class LazySegmentation(Segmentation):
         self, file: Destination, format: str | None = None, *, overwrite: bool = True
     ) -> None:
         format = choose_format(file, format, "tiff")
-        if self._model.rule.soft and self._image.streams(format):
+        if self._model.rule.soft and format in TILED_FORMATS:
             shares = partial(memberships, self._model)
             self._write_tiles(file, format, overwrite, shares, MEMBERSHIP_MEANING)
         else:

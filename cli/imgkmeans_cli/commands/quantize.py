@@ -50,7 +50,7 @@ def score(text: str) -> float | tuple[float, float]:
         "quantize assets/ --quality 80 --in-place",
         "quantize photo.png --colors 16",
         "quantize logo.png -o logo.svg",
-        "quantize frames/ --durations 40 --size 480 --quality 70 -o film.gif",
+        "quantize frames/ --durations 40 --size 480 --quality 70 -o clip.gif",
         "quantize photo.jpg --max-bytes 40k -o small.png",
         "quantize photo.jpg --palette 'black white' --dither-method atkinson",
     ],

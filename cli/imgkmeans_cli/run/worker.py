@@ -246,7 +246,9 @@ class Worker:
             from imgkmeans.io.tiles.api import open_large_file
 
             if (chunks := open_large_file(path, self.scheduler, **reading)) is not None:
-                return chunks if self.job.chunked else chunks.load("This command"), {}
+                if self.job.chunked:
+                    return chunks, {}
+                return chunks.loaded("This command").template.source, {}
         return path, reading
 
     def _size(self, name: str) -> int | None:

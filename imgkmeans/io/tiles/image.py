@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from imgkmeans.imaging.window import Shape, Window
 from imgkmeans.io.codec import Request
 from imgkmeans.io.source import Source, no_pixels
-from imgkmeans.io.tiles import TILED_FORMATS
 from imgkmeans.runtime import Progress
 
 Halo = int | Shape  # how far a tile reads past its edges: along every axis, or along each
@@ -180,13 +179,9 @@ class TiledImage:
         """Join pictures, each in the layout of its tile's source, into one in the image's."""
         return function(self.template)
 
-    def load(self, reason: str) -> Source:
-        """Return all pixels. Past the size limit, raise an error that starts with the `reason`."""
-        return self.template.source
-
     def loaded(self, reason: str) -> "TiledImage":
-        """Return the image in memory, on the terms of `load`."""
-        return TiledImage(self.load(reason)) if self.is_lazy else self
+        """Return the image in memory. Past the size limit, the error starts with the `reason`."""
+        return self
 
     def converted(self, function: Callable[[Source], Source]) -> "TiledImage":
         """Return the image with a function applied to each tile's source: once, if in memory."""
@@ -196,10 +191,6 @@ class TiledImage:
     def reporting(self, progress: Progress | None) -> "TiledImage":
         """Return the image that, if it is lazy, reports the share of each pass that is done."""
         return self
-
-    def streams(self, format: str) -> bool:
-        """Whether results in this format are to be saved with `write_tiles`."""
-        return self.is_lazy and format in TILED_FORMATS
 
     def require_pixels(self, has_some: Callable[[Source], bool]) -> None:
         """Refuse an image of which no tile has pixels to work on. The search ends at the first."""

@@ -33,7 +33,7 @@ DASK_ARRAY_TILES = 256
 
 
 class LazyImage(TiledImage):
-    """An image whose tiles are read on demand. No method but `load` holds all its pixels.
+    """An image whose tiles are read on demand. No method but `loaded` holds all its pixels.
 
     The `reader` is an `ArrayReader` or a `TiffReader`. The `scheduler` is as Dask takes it: by
     default the current client or setting, or else threads.
@@ -68,10 +68,10 @@ class LazyImage(TiledImage):
                 "do without it, or raise max_pixels (--max-pixels)."
             )
 
-    def load(self, reason: str) -> Source:
+    def loaded(self, reason: str) -> TiledImage:
         self.check_fits(reason)
         source = self._tiles.read(Place.first(self.shape, self.shape)).source
-        return replace(source, layout=self.layout)
+        return TiledImage(replace(source, layout=self.layout))
 
     def converted(self, function: Callable[[Source], Source]) -> "LazyImage":
         image = copy(self)

@@ -1,8 +1,9 @@
 """Error diffusion, sixty-four rows at a time and on all threads, with the serial result.
 
 A pixel needs only errors from its left and from at most one column to the right in the rows above.
-So each row of a band runs two pixels behind the row above it, one row to a vector lane, and each
-band follows the band above it, one band to a thread.
+So the rows of a strip advance together, each in a vector lane and two pixels behind the row above.
+A *step* gives one pixel of every row its entry. Each strip has a thread, and follows the strip
+above it.
 """
 
 from queue import SimpleQueue
@@ -24,8 +25,8 @@ from imgkmeans.runtime.lanes import WIDTH
 FLOYD_STEINBERG = np.array([[0, 1, 7 / 16], [1, -1, 3 / 16], [1, 0, 5 / 16], [1, 1, 1 / 16]], "f4")
 ATKINSON = np.array([[0, 1], [0, 2], [1, -1], [1, 0], [1, 1], [2, 0]], "f4")
 ATKINSON = np.column_stack([ATKINSON, np.full(6, 1 / 8, "f4")])
-# Negative shares leave the error less far from its pixel on balance, and so less of it in the low
-# frequencies that show from afar (Krahmer and Veselovska, 2023).
+# The negative shares make this a filter of second order. It leaves less of the error in the low
+# frequencies, which are the ones that show from afar (Krahmer and Veselovska, 2023).
 SECOND_ORDER = np.array(
     [[0, 1, 10], [0, 2, -2], [1, -1, 5], [1, 0, 8], [1, 1, -1], [2, -1, -2], [2, 0, -2]], "f4"
 ) / np.array([1, 1, 16], "f4")
@@ -33,8 +34,8 @@ SECOND_ORDER = np.array(
 _LAG = 2  # pixels that each row runs behind the row above
 _REACH = 2  # rows below a pixel that its error may go to
 _MEMORY = 8  # steps whose errors are kept: a power of two above _LAG * _REACH
-_BAND_LAG = _LAG * TILE
-_SHORTEST_STRETCH = 3 * TILE  # steps in one kernel call; fewer let the band below start sooner
+_STRIP_LAG = _LAG * TILE
+_FEWEST_STEPS = 3 * TILE  # steps in one kernel call; fewer let the strip below start sooner
 _RUN = 32  # steps whose pixels are fetched together, row by row
 _NO_ERROR = 0.1 / 255  # a pixel that errors move by less counts as having taken none
 
@@ -48,19 +49,19 @@ class Diffusion(NamedTuple):
     rounding: np.float32  # in 8-bit levels, of colour plus error before it is matched; or 0
 
 
-class _Band(NamedTuple):
+class _Strip(NamedTuple):
     """Rows of one plane, and the errors on their way through them."""
 
     pixels: np.ndarray
     strengths: np.ndarray  # (rows, columns, 1): how much of the arriving error each takes, of 255
     indices: np.ndarray  # (rows, columns, 1)
-    recent: np.ndarray  # (step, channel, row) errors, the first rows being those of the band above
-    above: np.ndarray  # (column, row, channel) errors of the last rows of the band above
+    recent: np.ndarray  # (step, channel, row) errors, the first rows being those of the strip above
+    above: np.ndarray  # (column, row, channel) errors of the last rows of the strip above
     below: np.ndarray
 
 
 class _Scratch(NamedTuple):
-    """A run of a band as (step, channel, row), and room to work on one step."""
+    """A run of a strip as (step, channel, row), and room to work on one step."""
 
     pixels: np.ndarray
     strengths: np.ndarray
@@ -70,9 +71,9 @@ class _Scratch(NamedTuple):
     batch: Batch
 
     @classmethod
-    def of(cls, band: _Band) -> "_Scratch":
+    def of(cls, strip: _Strip) -> "_Scratch":
         pixels, strengths, indices = (
-            np.zeros((_RUN, rows.shape[2], TILE), rows.dtype) for rows in band[:3]
+            np.zeros((_RUN, rows.shape[2], TILE), rows.dtype) for rows in strip[:3]
         )
         colors, codes = np.zeros((3, 4, TILE), np.float32), np.zeros((4, TILE), np.uint32)
         return cls(pixels, strengths, indices, colors, codes, Batch.of(TILE))
@@ -86,35 +87,35 @@ def diffuse(
     indices = np.empty(pixels.shape[:3], mapper.index_type)
     scale, tops = np.float32(1 / full_scale(pixels.dtype)), range(0, height, TILE)
     steps = width + _LAG * (min(height, TILE) - 1)
-    stretch = max(steps // (2 * thread_count()), _SHORTEST_STRETCH)
+    steps_per_call = max(steps // (2 * thread_count()), _FEWEST_STEPS)
     is_cached = pixels.dtype == np.uint8 and diffusion.rounding and not diffusion.mixing.chroma
     cache = mapper.cache(indices.size) if is_cached else None
 
     def diffuse_plane(plane: int) -> None:
         borders = np.zeros((len(tops) + 1, width, _REACH, 4), np.float32)
-        # Each band tells the next how many steps it may take.
+        # Each strip tells the next how many steps it may take.
         allowed: list[SimpleQueue[int]] = [SimpleQueue() for _ in borders]
         allowed[0].put(steps)
 
-        def diffuse_band(number: int) -> None:
+        def diffuse_strip(number: int) -> None:
             try:
                 rows = plane, slice(tops[number], tops[number] + TILE)
                 images = pixels[rows], strengths[rows][..., None], indices[rows][..., None]
                 recent = np.zeros((_MEMORY, 4, WIDTH + TILE), np.float32)
-                band = _Band(*images, recent, borders[number], borders[number + 1])
-                job = diffusion, cache, mapper.matcher(channels), _Scratch.of(band)
+                strip = _Strip(*images, recent, borders[number], borders[number + 1])
+                job = diffusion, cache, mapper.matcher(channels), _Scratch.of(strip)
                 start = limit = 0
                 while start < steps:
-                    allowed[number + 1].put(start - _BAND_LAG)
+                    allowed[number + 1].put(start - _STRIP_LAG)
                     while limit < min(start + TILE, steps) or not allowed[number].empty():
                         limit = allowed[number].get()
-                    stop = min(start + stretch, limit)
-                    _advance(band, Fixed(channels), scale, start, stop, *job)
+                    stop = min(start + steps_per_call, limit)
+                    _advance(strip, Fixed(channels), scale, start, stop, *job)
                     start = stop
             finally:
                 allowed[number + 1].put(steps)
 
-        map_tasks(diffuse_band, range(len(tops)))
+        map_tasks(diffuse_strip, range(len(tops)))
 
     map_tasks(diffuse_plane, range(depth))
     return indices
@@ -122,7 +123,7 @@ def diffuse(
 
 @kernel
 def _advance(
-    band: _Band,
+    strip: _Strip,
     channels: int,
     scale: np.float32,
     start: int,
@@ -132,23 +133,23 @@ def _advance(
     matcher: Matcher,
     scratch: _Scratch,
 ) -> None:
-    height, width, _ = band.pixels.shape
+    height, width, _ = strip.pixels.shape
     wanted, carried, shown = scratch.colors[0], scratch.colors[1], scratch.colors[2]
     mixing, batch, with_alpha = diffusion.mixing, scratch.batch, channels % 2 == 0
     if start == 0:
         for early in range(-_LAG * _REACH, 0):
-            _receive(band, early)
+            _receive(strip, early)
     for step in range(start, stop):
         run = (step - start) % _RUN
         if run == 0:
-            _skew(band.pixels, channels, step, _RUN, scratch.pixels, True)
-            _skew(band.strengths, 1, step, _RUN, scratch.strengths, True)
+            _skew(strip.pixels, channels, step, _RUN, scratch.pixels, True)
+            _skew(strip.strengths, 1, step, _RUN, scratch.strengths, True)
         for at in range(0, TILE, WIDTH):
             for channel in range(3 + with_alpha):
                 own = channels - 1 if channel == 3 else channel if channels > 2 else 0
                 value = lanes.load(scratch.pixels, (run * channels + own) * TILE + at)
                 lanes.store(wanted[channel], at, lanes.convert(value, np.float32) * scale)
-        _collect(band.recent, step, diffusion.taps, scratch.strengths[run], carried, with_alpha)
+        _collect(strip.recent, step, diffusion.taps, scratch.strengths[run], carried, with_alpha)
         spare_greys(wanted, carried, mixing)
         apply_table(wanted, mixing.table)
         add_errors(wanted, carried, mixing, batch, with_alpha)
@@ -162,7 +163,7 @@ def _advance(
                 shown[channel, row] = mixing.entries[channel, batch.labels[row]]
 
         first, last = max(0, (step - width) // _LAG + 1), min(height, step // _LAG + 1)
-        errors = band.recent[step % _MEMORY]
+        errors = strip.recent[step % _MEMORY]
         for at in range(0, TILE, WIDTH):
             lanes.store(scratch.indices, run * TILE + at, lanes.load(batch.labels, at))
             inside = (lanes.numbers() >= first - at) & (lanes.numbers() < last - at)
@@ -170,19 +171,19 @@ def _advance(
                 error = lanes.load(carried[channel], at) - lanes.load(shown[channel], at)
                 error = lanes.minimum(lanes.maximum(error, -diffusion.limit), diffusion.limit)
                 lanes.store(errors[channel], WIDTH + at, lanes.where(inside, error, 0))
-        _receive(band, step)
+        _receive(strip, step)
         for row in range(max(first, TILE - _REACH), last):
             for channel in range(4):
-                band.below[step - _LAG * row, row - TILE, channel] = errors[channel, WIDTH + row]
+                strip.below[step - _LAG * row, row - TILE, channel] = errors[channel, WIDTH + row]
         if run == _RUN - 1 or step == stop - 1:
-            _skew(band.indices, 1, step - run, run + 1, scratch.indices, False)
+            _skew(strip.indices, 1, step - run, run + 1, scratch.indices, False)
 
 
 @inline
 def _skew(
     rows: np.ndarray, channels: int, start: int, count: int, run: np.ndarray, fetch: bool
 ) -> None:
-    """Copy some steps of a band's (row, column, channel) to a (step, channel, row) run, or back."""
+    """Copy steps of a strip's (row, column, channel) to a (step, channel, row) run, or back."""
     height, width, _ = rows.shape
     for row in range(height):
         left = start - _LAG * row
@@ -200,13 +201,13 @@ def _skew(
 
 
 @inline
-def _receive(band: _Band, step: int) -> None:
-    """Note the errors that the band above's last rows would have made at this step."""
+def _receive(strip: _Strip, step: int) -> None:
+    """Note the errors that the strip above's last rows would have made at this step."""
     for row in range(-_REACH, 0):
         column = step - _LAG * row
         for channel in range(4):
-            error = band.above[column, row, channel] if 0 <= column < len(band.above) else 0
-            band.recent[step % _MEMORY, channel, WIDTH + row] = error
+            error = strip.above[column, row, channel] if 0 <= column < len(strip.above) else 0
+            strip.recent[step % _MEMORY, channel, WIDTH + row] = error
 
 
 @inline
@@ -238,9 +239,9 @@ def _collect(
 
 @inline
 def _round(wanted: np.ndarray, rounding: np.float32, sums: np.ndarray, with_alpha: bool) -> None:
-    """Turn sums of colour and error into whole levels, few enough for a cache to hold.
+    """Round each colour plus its error to a coarse 8-bit level, so that the cache mostly knows it.
 
-    What that costs is part of the error that is passed on. A pixel that took none stays exact.
+    The rounding error is diffused with the rest. A pixel that received no error is not rounded.
     """
     for at in range(0, TILE, WIDTH):
         shift = lanes.splat(np.float32(0))

@@ -25,7 +25,8 @@ from imgkmeans.runtime.lanes import WIDTH
 _GAMUT_CHROMA, _INK_GAMUT_CHROMA = 0.4, 1.6
 _INK_CHROMA = 0.7  # the same when an ink is chosen: less gives a finer, more colourful grain
 _INK_SPACING = 0.22  # entries farther apart than this are matched as inks
-# A colour may stay this far outside the gamut of close entries, or the table's steps would show.
+# Where entries lie close together, a colour may stay this far outside their gamut, in sRGB values.
+# Without that slack, the coarse grid of the table would show in gradients.
 _SLACK = 0.015
 _NEUTRAL = 3.5 / 255  # a pixel whose channels differ by less is a grey
 _NO_TABLE = np.empty((0, 3), np.float32)
@@ -34,7 +35,7 @@ _NO_TABLE = np.empty((0, 3), np.float32)
 class Mixing(NamedTuple):
     """A palette as the kernels of dithering see it."""
 
-    entries: np.ndarray  # rows of the red, green and blue that mix, times alpha, and alpha
+    entries: np.ndarray  # (4, k): premultiplied RGBA, in sRGB or in linear light
     table: np.ndarray  # from sRGB to the nearest mix; empty if colours stay as they are
     luma: np.ndarray  # the channels' weights
     chroma: np.float32  # how much it counts in matching inks; 0 to match in the working space
@@ -99,7 +100,7 @@ def _within_gamut(data: bytes, dtype: np.dtype, linear_light: bool) -> tuple[Mix
 
 
 def _metric(luma: np.ndarray, chroma: float) -> np.ndarray:
-    """A matrix that leaves greys as they are, takes luma along them, and scales the rest."""
+    """A matrix that maps RGB to the grey of its luma, plus `chroma` times its offset from grey."""
     return (luma[:, None] + chroma * (np.eye(3) - 1 / 3)).astype(np.float32)
 
 
@@ -109,7 +110,7 @@ def _premultiplied(unit: np.ndarray) -> np.ndarray:
 
 @inline
 def spare_greys(wanted: np.ndarray, carried: np.ndarray, mixing: Mixing) -> None:
-    """Let pixels that are grey take over only the luma of their neighbours' errors."""
+    """Give a grey pixel only the luma of the errors that reach it, so that it stays neutral."""
     for at in range(0, wanted.shape[1] if mixing.has_greys else 0, WIDTH):
         red, green, blue = _colors(wanted, at)
         high = lanes.maximum(lanes.maximum(red, green), blue)

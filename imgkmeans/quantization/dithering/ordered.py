@@ -115,7 +115,7 @@ def _order(
 
 @inline
 def _ranked(lists: np.ndarray, at: int, places: lanes.Lanes, count: int) -> lanes.Lanes:
-    """The item at a place in each of sixteen unsorted lists, found bit by bit."""
+    """The item that would stand at `places` if each lane's list were sorted, by binary search."""
     found = lanes.splat(np.int32(0))
     for bit in range(15, -1, -1):
         if 1 << bit < count:

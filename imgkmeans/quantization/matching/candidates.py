@@ -12,7 +12,7 @@ from imgkmeans.core.search.nearest import CenterSearch, set_box_side, shortlist
 from imgkmeans.runtime import inline, kernel, lanes
 from imgkmeans.runtime.lanes import WIDTH
 
-_WORTH_LISTING = range(80, 1025)  # entries: fewer are quicker to try, and more take long to list
+_LISTED_ENTRIES = range(80, 1025)  # fewer are quicker to try, and more take long to list
 # A cell's width, in usual gaps between entries. Wider cells have longer lists, and narrower ones
 # need more lists.
 _GAPS_PER_CELL, _NARROWEST = 1.15, 1 / 64
@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
     @classmethod
     def empty(cls, search: CenterSearch) -> "Candidates":
         """Room for the lists of a search in three dimensions."""
-        if search.size not in _WORTH_LISTING:
+        if search.size not in _LISTED_ENTRIES:
             return UNLISTED
         centers = search.centers[:, : search.size]
         gaps = np.square(centers[:, :: search.size // 16, None] - centers[:, None]).sum(0)

@@ -12,9 +12,8 @@ from imgkmeans.runtime.lanes import WIDTH, Lanes
 # The table has 2 ** bits slots, by how many pixels are mapped. 512 kB stay in a core's own cache,
 # 8 MB hold a large photo's colours, and 32 MB those of a video.
 _BITS = {0: 17, 1_500_000: 21, 30_000_000: 23}
-_STRIDE = (
-    1.381966  # slots from one red level to the next, so that similar colours share cache lines
-)
+# Slots from one red level to the next, so that similar colours share the processor's cache lines.
+_STRIDE = 1.381966
 _RUN = 4 * TILE  # pixels looked up at a time
 
 
