@@ -28,7 +28,7 @@ from imgkmeans.masks.options import ForegroundOptions
 from imgkmeans.masks.result import Foreground
 from imgkmeans.options import takes
 from imgkmeans.segmentation.bands import as_measured, select_bands
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 Signs = NDArray[np.int8]  # hints, as 1 for foreground, -1 for background and 0 for unknown
 
@@ -123,7 +123,7 @@ def foreground(image: ImageLike, options: ForegroundOptions) -> Foreground:
     """
     source = load(image, **options.reading)
     if options.bands is not None:
-        source = as_measured(source, SegmentOptions(bands=options.bands))
+        source = as_measured(source, SegmentSettings(bands=options.bands))
     source.require_pixels()
     voxel = voxel_size(source, options.spacing)
     spacing = [side / min(voxel[1:]) for side in voxel]  # in pixels
@@ -192,7 +192,7 @@ def _searched(
     if stains:
         return nuclear_images(source, stains)
     if options.bands is not None:
-        chosen = select_bands(source, SegmentOptions(bands=options.bands))
+        chosen = select_bands(source, SegmentSettings(bands=options.bands))
         source = Source(chosen.pixels, 0, False, source.layout, mask=chosen.visible)
     elif options.scene == "cells" and source.kind == "bands":
         raise InputError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from imgkmeans.errors import OptionError, check_choice, check_number
 from imgkmeans.options import TaskOptions
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 if TYPE_CHECKING:
     from imgkmeans.io.reading import ImageLike
@@ -49,7 +49,7 @@ class ForegroundOptions(TaskOptions):
         check_choice("polarity", self.polarity, Polarity)
         if self.features is not None:
             check_choice("features", self.features, Features)
-        shared = SegmentOptions(bands=self.bands, min_size=self.min_size, spacing=self.spacing)
+        shared = SegmentSettings(bands=self.bands, min_size=self.min_size, spacing=self.spacing)
         self._store(
             bands=shared.bands,
             min_size=shared.min_size,

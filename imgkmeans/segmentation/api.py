@@ -19,13 +19,13 @@ from imgkmeans.segmentation.assignment import assign
 from imgkmeans.segmentation.bands import as_measured, read_by
 from imgkmeans.segmentation.clustering.fitting import fit
 from imgkmeans.segmentation.clustering.summary import merge, summarize_image
-from imgkmeans.segmentation.options import ClassifyOptions, SegmenterOptions
+from imgkmeans.segmentation.options import SegmenterOptions, SegmentOptions
 from imgkmeans.segmentation.result import Segmentation
 from imgkmeans.segmentation.segmenter import Segmenter
 
 
-@takes(ClassifyOptions)
-def segment(image: ImageLike, options: ClassifyOptions) -> Segmentation:
+@takes(SegmentOptions)
+def segment(image: ImageLike, options: SegmentOptions) -> Segmentation:
     """Sort pixels into classes of similar ones, which may lie apart.
 
     Classes are numbered from 1, dark to light by the mean of their bands. One band without
@@ -119,7 +119,7 @@ def segment(image: ImageLike, options: ClassifyOptions) -> Segmentation:
         tiles, model = guided_model(tiles, options, model)
     tiles = tiles.reporting(progress)
     if model is None:
-        tiles = tiles.converted(partial(as_measured, options=settings))
+        tiles = tiles.converted(partial(as_measured, settings=settings))
         summary = summarize_image(tiles, settings)
         if summary.is_empty:
             raise no_pixels(summary.name)

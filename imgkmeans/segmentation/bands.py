@@ -14,7 +14,7 @@ from imgkmeans.imaging.depth import full_scale
 from imgkmeans.io.ranges import value_range
 from imgkmeans.io.source import OVERSHOOT, Source
 from imgkmeans.io.tiles.image import Tile, TiledImage
-from imgkmeans.segmentation.options import COLOR_SPACES, SegmentOptions
+from imgkmeans.segmentation.options import COLOR_SPACES, SegmentSettings
 
 if TYPE_CHECKING:
     from imgkmeans.features.encoding import EncodableImage
@@ -44,25 +44,25 @@ class Bands(NamedTuple):
         return Bands(gray[..., None], 1, False, self.visible)
 
 
-def as_measured(source: Source, options: SegmentOptions) -> Source:
+def as_measured(source: Source, settings: SegmentSettings) -> Source:
     """The image in the numbers that are compared: sRGB for colour, else the stored ones.
 
     If the options use the last channel as a band, it stops being alpha. Missing values count only
     in the bands that are used.
     """
-    if options.bands is None and options.space in COLOR_SPACES:
+    if settings.bands is None and settings.space in COLOR_SPACES:
         source = source.as_picture()
-    elif options.bands and max(options.bands) < source.pixels.shape[-1]:
-        chosen = tuple(options.bands)
+    elif settings.bands and max(settings.bands) < source.pixels.shape[-1]:
+        chosen = tuple(settings.bands)
         source = source if source.chosen == chosen else replace(source, chosen=chosen)
     if source.metadata.profile is not None:
-        is_color = options.space == "auto" and source.kind == "rgb" and options.bands is None
-        if is_color or options.space in COLOR_SPACES:
+        is_color = settings.space == "auto" and source.kind == "rgb" and settings.bands is None
+        if is_color or settings.space in COLOR_SPACES:
             source = source.in_srgb()
         else:
             source = replace(source, metadata=source.metadata._replace(profile=None))
     last = source.pixels.shape[-1] - 1
-    if source.has_alpha and (options.space == "raw" or last in (options.bands or ())):
+    if source.has_alpha and (settings.space == "raw" or last in (settings.bands or ())):
         return replace(source, has_alpha=False)
     return source
 
@@ -88,18 +88,18 @@ def _without_faint(source: Source) -> Source:
     return source.within(~is_faint) if is_faint.any() else source
 
 
-def select_bands(source: Source, options: SegmentOptions) -> Bands:
+def select_bands(source: Source, settings: SegmentSettings) -> Bands:
     """Select the channels that the options ask for, from an image that is `as_measured`."""
-    pixels, name, space = source.pixels, source.metadata.name, options.space
+    pixels, name, space = source.pixels, source.metadata.name, settings.space
     bands, is_color = source.band_count, source.kind == "rgb"
-    if options.bands is not None:
-        if max(options.bands) >= bands:
+    if settings.bands is not None:
+        if max(settings.bands) >= bands:
             raise InputError(
-                f"There is no band {max(options.bands)} in {name}; its bands are 0 to {bands - 1}."
+                f"There is no band {max(settings.bands)} in {name}; its bands are 0 to {bands - 1}."
             )
-        pixels, bands, is_color = pixels.take(options.bands, -1), len(options.bands), False
+        pixels, bands, is_color = pixels.take(settings.bands, -1), len(settings.bands), False
     if space in COLOR_SPACES and bands > 1:
-        if bands != 3 and (source.color_channels != 3 or options.bands is not None):
+        if bands != 3 and (source.color_channels != 3 or settings.bands is not None):
             raise InputError(
                 f"The {bands} bands of {name} are not colour; pick red, green and blue with "
                 f"bands, or use space='raw' instead of {space!r}."

@@ -30,7 +30,7 @@ from imgkmeans.runtime import Progress
 from imgkmeans.segmentation.clustering.fitting import countable_points
 from imgkmeans.segmentation.clustering.scaling import scaled_features
 from imgkmeans.segmentation.clustering.summary import summarize_image
-from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions, Space
+from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentSettings, Space
 
 _LEAST_IMAGE_SIDE = 16  # a 2-D array with a shorter side is points, whatever it holds
 # An array looks like an image if the steps between neighbours have less than this many times its
@@ -145,7 +145,7 @@ def choose_k(
     elif points:
         raise OptionError("points=True is for a 2-D array, and takes none of an image's options.")
     else:
-        sample = _sample_pixels(load(data, **reading), SegmentOptions("auto", space, seed=seed))
+        sample = _sample_pixels(load(data, **reading), SegmentSettings("auto", space, seed=seed))
         choice = choose_for_image(sample, counts, method, seed, progress)
     if progress:
         progress(1.0)
@@ -180,12 +180,12 @@ def _sample_rows(data: Any, counts: list[int], seed: int, surely_points: bool) -
     return dataset.take(np.sort(rows))
 
 
-def _sample_pixels(source: Source, options: SegmentOptions) -> Points:
+def _sample_pixels(source: Source, settings: SegmentSettings) -> Points:
     """The points that `segment` would cluster."""
-    summary = summarize_image(TiledImage(source), options)
+    summary = summarize_image(TiledImage(source), settings)
     if summary.is_empty:
         raise no_pixels(summary.name)
-    return countable_points(scaled_features(summary, options, False), summary)
+    return countable_points(scaled_features(summary, settings, False), summary)
 
 
 def _checked_counts(candidates: Any) -> list[int]:

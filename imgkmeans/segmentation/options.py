@@ -31,7 +31,7 @@ MOST_CANDIDATE = 1024  # for `choose_k`, whose time grows with the square of the
 
 
 @dataclass(frozen=True)
-class SegmentOptions:
+class SegmentSettings:
     """The settings that a model stores, checked and as plain data. `segment` describes each."""
 
     classes: int | Literal["auto"] = 5
@@ -85,13 +85,13 @@ class SegmentOptions:
 
     def check_for_hints(self, classes: object = None) -> None:
         """Refuse the options that do not apply with hints, and `classes` if it was given."""
-        if classes is not None or self.classes != SegmentOptions.classes:
+        if classes is not None or self.classes != SegmentSettings.classes:
             raise OptionError("The hints say which classes there are; leave classes out.")
         self._refuse_k_means_options("hints")
 
     def refuse_changes(self, **given: Any) -> None:
         """Refuse options that contradict these, which are a fitted model's. The seed may differ."""
-        asked = replace(SegmentOptions("auto"), **given)  # "auto" suits an init of any length
+        asked = replace(SegmentSettings("auto"), **given)  # "auto" suits an init of any length
         for name in given:
             frozen, value = getattr(self, name), getattr(asked, name)
             if value != frozen and name != "seed":
@@ -102,7 +102,7 @@ class SegmentOptions:
 
     def _refuse_k_means_options(self, cause: str) -> None:
         for name in "spatial", "texture", "algorithm", "init":
-            if getattr(self, name) != getattr(SegmentOptions, name):
+            if getattr(self, name) != getattr(SegmentSettings, name):
                 raise OptionError(f"{name} does not go with {cause}; leave one of them out.")
 
 
@@ -130,20 +130,20 @@ class SegmenterOptions(TaskOptions):
             self.settings.check_for_hints()
 
     @cached_property
-    def settings(self) -> SegmentOptions:
+    def settings(self) -> SegmentSettings:
         """These options with the defaults filled in."""
         from imgkmeans.io.reading import request_for
 
         request_for(nodata=self.nodata)  # checks it
-        return SegmentOptions(**self._given(), nodata=self.nodata)
+        return SegmentSettings(**self._given(), nodata=self.nodata)
 
     def _given(self) -> dict[str, Any]:
-        names = (field.name for field in fields(SegmentOptions) if field.name != "nodata")
+        names = (field.name for field in fields(SegmentSettings) if field.name != "nodata")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ClassifyOptions(SegmenterOptions):
+class SegmentOptions(SegmenterOptions):
     """The options of `segment`. A model that is given as a file is loaded here."""
 
     model: "ik.Segmenter | str | PathLike[str] | None" = None
@@ -151,7 +151,7 @@ class ClassifyOptions(SegmenterOptions):
 
     def __post_init__(self) -> None:
         if self.model is None:
-            self._store(settings=SegmentOptions(**self._given()))
+            self._store(settings=SegmentSettings(**self._given()))
             if self.hints is not None:
                 self.settings.check_for_hints(self.classes)
         else:

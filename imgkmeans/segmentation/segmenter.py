@@ -14,7 +14,7 @@ from imgkmeans.features.encoding import CURVES, Coloring, Encoding
 from imgkmeans.forks import cached_property
 from imgkmeans.io.documents import Document, finite_numbers
 from imgkmeans.io.files import Destination
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 if TYPE_CHECKING:
     from imgkmeans.features.maps import FeatureMap
@@ -37,7 +37,7 @@ class Segmenter:
         Hinted classes are in the order of their numbers, with NaN for a number that none has.
     colors : list of (red, green, blue), or None
         If the hints were coloured strokes, each class's colour.
-    settings : SegmentOptions
+    settings : SegmentSettings
         The options that it was fitted with.
     iterations : int or None
         How many steps k-means took. None for an exact solution, hints, features or a loaded model.
@@ -46,7 +46,7 @@ class Segmenter:
         that the classes leave unexplained. None for hints, features or a loaded model.
     """
 
-    settings: SegmentOptions
+    settings: SegmentSettings
     encoding: Encoding = field(repr=False)
     rule: Rule = field(repr=False)
     centers: NDArray[np.float64] = field(repr=False)
@@ -116,7 +116,7 @@ def _checked_fields(stored: dict[str, Any]) -> dict[str, Any]:
     )
     finite_numbers(rule.centers, (len(rule.centers), encoding.dimensions))
     fields: dict[str, Any] = {
-        "settings": SegmentOptions(**stored["settings"]),
+        "settings": SegmentSettings(**stored["settings"]),
         "encoding": encoding,
         "rule": rule,
         "centers": finite_numbers(stored["centers"], (len(rule.centers), bands)),
@@ -132,7 +132,11 @@ def _checked_fields(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checked_classifier(
-    stored: dict[str, Any], settings: SegmentOptions, encoding: Encoding, centers: NDArray, **_: Any
+    stored: dict[str, Any],
+    settings: SegmentSettings,
+    encoding: Encoding,
+    centers: NDArray,
+    **_: Any,
 ) -> dict[str, Any]:
     from imgkmeans.segmentation.learning.classifier import Classifier
 

@@ -19,7 +19,7 @@ from imgkmeans.segmentation.clustering.summary import (
     summarize_image,
     summary_halo,
 )
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 
 def stored(model):
@@ -41,7 +41,7 @@ def test_tiles_give_the_whole_images_model_and_labels(photo, channels, options):
     image = np.tile(photo, (2, 2, 1))[:-5, :-3, channels]
     mask = np.random.default_rng(0).random(image.shape[:2]) > 0.1
     mask[:130, :140] = False
-    settings, whole = SegmentOptions(4, **options), (1, *mask.shape)
+    settings, whole = SegmentSettings(4, **options), (1, *mask.shape)
     parts = [summarize(tile, settings) for tile in tiles(image, mask, 128, summary_halo(settings))]
     model = fit(reduce(merge, parts[::-1]), settings)
     assert stored(model) == stored(ik.fit_segmenter(image, 4, mask=mask, **options))
@@ -78,7 +78,7 @@ def test_a_class_keeps_its_number_in_an_image_that_lacks_others():
 
 def test_many_images_are_sampled_at_different_places():
     summaries = [
-        summarize_image(open_image(np.zeros((400, 400, 3), "u1")), SegmentOptions(), n)
+        summarize_image(open_image(np.zeros((400, 400, 3), "u1")), SegmentSettings(), n)
         for n in range(9)
     ]
     order = reduce(merge, summaries).sample.positions

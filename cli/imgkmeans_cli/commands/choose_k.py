@@ -8,7 +8,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.core.registry import CriterionName
 from imgkmeans.errors import OptionError
-from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentOptions
+from imgkmeans.segmentation.options import MOST_CANDIDATE, SegmentSettings
 from imgkmeans_cli.command import flag, image_command, task_option
 from imgkmeans_cli.job import Job, JobResult, saving
 
@@ -30,7 +30,7 @@ COUNT = click.IntRange(1, MOST_CANDIDATE)
 @option(
     "--method", type=click.Choice(get_args(CriterionName)), default="silhouette", help="The score."
 )
-@task_option(SegmentOptions, "--space", "What to compare, as for segment.")
+@task_option(SegmentSettings, "--space", "What to compare, as for segment.")
 @flag("--plot", "Draw the scores, as photo-scores.png; -o also does.")
 def command(least: int, most: int, plot: bool, **options: Any) -> Job:
     """Score numbers of colours or classes, and mark the best."""

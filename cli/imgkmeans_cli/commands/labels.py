@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from imgkmeans.io.formats import LABEL_FORMATS, PAINTED_FORMATS
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 from imgkmeans_cli.command import flag, task_option
 from imgkmeans_cli.console import counted
 from imgkmeans_cli.job import Job, JobResult, encode, saving
@@ -21,7 +21,7 @@ _NEED_PAINT = dict.fromkeys(
     set(PAINTED_FORMATS) - set(LABEL_FORMATS), "labels; add --paint, or save as PNG or TIFF"
 )
 
-_option = partial(task_option, SegmentOptions)
+_option = partial(task_option, SegmentSettings)
 features_option = _option(
     "--features",
     "Go by what a pretrained network sees; needs imgkmeans[semantic].",

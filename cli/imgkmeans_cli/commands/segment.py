@@ -9,7 +9,7 @@ import click
 import imgkmeans as ik
 from imgkmeans.core.registry import ALGORITHMS
 from imgkmeans.errors import OptionError
-from imgkmeans.segmentation.options import ClassifyOptions, SegmentOptions
+from imgkmeans.segmentation.options import SegmentOptions, SegmentSettings
 from imgkmeans_cli.command import flag, image_command, task_option
 from imgkmeans_cli.commands import labels
 from imgkmeans_cli.commands.fitting_options import algorithm_option, init_option
@@ -19,7 +19,7 @@ from imgkmeans_cli.job import Job, JobResult, SharedFit
 from imgkmeans_cli.options import FILE
 from imgkmeans_cli.run.naming import has_many_inputs
 
-option = partial(task_option, SegmentOptions)
+option = partial(task_option, SegmentSettings)
 
 _DEFAULT = click.core.ParameterSource.DEFAULT
 _NOT_COMPARABLE = (
@@ -86,7 +86,7 @@ def command(
     options = {name: value for name, value in options.items() if origin(name) != _DEFAULT}
     if model and shared:
         raise OptionError("--shared fits a model and --model applies one; give only one of them.")
-    checked = ClassifyOptions(**options, model=model, hints=hints)
+    checked = SegmentOptions(**options, model=model, hints=hints)
     settings = checked.settings
     if hints and not model and has_many_inputs(inputs):
         shared = True

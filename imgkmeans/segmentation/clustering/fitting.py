@@ -20,7 +20,7 @@ from imgkmeans.segmentation.clustering.rare_classes import (
 )
 from imgkmeans.segmentation.clustering.scaling import ScaledSample, scaled_features
 from imgkmeans.segmentation.clustering.summary import SAMPLES_PER_CLASS, Summary
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 from imgkmeans.segmentation.segmenter import Segmenter
 
 # When Lloyd's algorithm stops on the sample, whose variance is 1. Going on moves few pixels.
@@ -35,22 +35,22 @@ _CLEAR_MARGIN = 60
 _MARGIN_SAMPLE = 1024
 
 
-def fit(summary: Summary, options: SegmentOptions, progress: Progress | None = None) -> Segmenter:
+def fit(summary: Summary, settings: SegmentSettings, progress: Progress | None = None) -> Segmenter:
     """Find the classes: fewer than were asked for only if there are too few distinct pixels."""
     if summary.is_empty:
         raise InputError("Every pixel is masked out, transparent or nodata; give some to fit on.")
-    method, histogram = options.method, summary.histogram
-    features = scaled_features(summary, options, method.variant.needs_origin)
+    method, histogram = settings.method, summary.histogram
+    features = scaled_features(summary, settings, method.variant.needs_origin)
     encoding, points, _ = features
-    classes, margin = _class_count(features, summary, options), np.inf
-    smooth = float(summary.is_color) if options.smooth == "auto" else options.smooth
+    classes, margin = _class_count(features, summary, settings), np.inf
+    smooth = float(summary.is_color) if settings.smooth == "auto" else settings.smooth
 
     if histogram is not None and (method.is_default or method.algorithm == "exact"):
         centers, _ = kmeans_1d(histogram.values, histogram.counts, classes)
         rule = Rule((centers - encoding.coloring.offsets) * encoding.coloring.scales)
         clusters, iterations = Clusters.of(points, rule), None
     else:
-        rule, iterations = _cluster(features, classes, options, summary.is_color, progress)
+        rule, iterations = _cluster(features, classes, settings, summary.is_color, progress)
         clusters = Clusters.of(points, rule)
         if method.is_default:
             clusters, margin = with_small_objects(points, features.neighbors, clusters)
@@ -61,8 +61,8 @@ def fit(summary: Summary, options: SegmentOptions, progress: Progress | None = N
     inertia = clusters.error
     scatter = _scatter(rule, features, inertia - float(clusters.costs.min())) if smooth else 0.0
     scatter = max(min(scatter, margin / _CLEAR_MARGIN), LEAST_SCATTER)
-    facts = summary.is_color, summary.dtype, summary.white
-    return Segmenter(options, encoding, rule, centers, smooth, scatter, *facts, iterations, inertia)
+    facts = summary.is_color, summary.dtype, summary.white, iterations, inertia
+    return Segmenter(settings, encoding, rule, centers, smooth, scatter, *facts)
 
 
 def countable_points(features: ScaledSample, summary: Summary) -> Points:
@@ -74,11 +74,11 @@ def countable_points(features: ScaledSample, summary: Summary) -> Points:
     )
 
 
-def _class_count(features: ScaledSample, summary: Summary, options: SegmentOptions) -> int:
-    if options.classes != "auto":
-        return options.classes
-    if not isinstance(options.init, str):
-        return len(options.method.init)
+def _class_count(features: ScaledSample, summary: Summary, settings: SegmentSettings) -> int:
+    if settings.classes != "auto":
+        return settings.classes
+    if not isinstance(settings.init, str):
+        return len(settings.method.init)
     from imgkmeans.core.choosing import auto_k
 
     return auto_k(countable_points(features, summary))
@@ -87,19 +87,19 @@ def _class_count(features: ScaledSample, summary: Summary, options: SegmentOptio
 def _cluster(
     features: ScaledSample,
     classes: int,
-    options: SegmentOptions,
+    settings: SegmentSettings,
     is_color: bool,
     progress: Progress | None,
 ) -> tuple[Rule, int]:
     """Run k-means, and say how many steps it took."""
     encoding, points, _ = features
-    method = _with_start(options.method, encoding, points)
+    method = _with_start(settings.method, encoding, points)
     if not method.is_default:
         if (points.columns == points.columns[:, :1]).all():
             classes, method = 1, method._replace(init="auto")
         from imgkmeans.core import fitting
 
-        return fitting.fit(points, classes, method, options.seed, progress)[:2]
+        return fitting.fit(points, classes, method, settings.seed, progress)[:2]
     start, ordered = _split_enough(points, min(classes, points.size))
     if not is_color and encoding.bands > 1:
         from imgkmeans.core.seeding.methods import cheapest

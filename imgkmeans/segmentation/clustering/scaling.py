@@ -15,7 +15,7 @@ from imgkmeans.features.encoding import Coloring, Encoding
 from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.runtime import kernel
 from imgkmeans.segmentation.clustering.summary import Pixels, Summary
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 # The weight of chroma against luma for space="auto". More follows materials rather than shading,
 # until black and white end up in one class.
@@ -39,15 +39,15 @@ class ScaledSample(NamedTuple):
         return self.encoding.coloring.encode(self.pixels.pairs[chosen, 1])
 
 
-def scaled_features(summary: Summary, options: SegmentOptions, keep_origin: bool) -> ScaledSample:
+def scaled_features(summary: Summary, settings: SegmentSettings, keep_origin: bool) -> ScaledSample:
     """Choose the encoding, and apply it to the summary."""
     (pixels, weights), histogram = summary.weighted_pixels(), summary.histogram
     if histogram is not None:
         coloring = _linear_coloring(histogram.values[None], histogram.counts, False, keep_origin)
         points = from_columns(coloring.encode(histogram.values[:, None]), histogram.counts)
         return ScaledSample(Encoding(coloring), points, pixels)
-    if summary.is_color and options.space != "rgb":
-        coloring, columns = _perceptual_coloring(pixels.pairs, options.space, keep_origin)
+    if summary.is_color and settings.space != "rgb":
+        coloring, columns = _perceptual_coloring(pixels.pairs, settings.space, keep_origin)
     else:
         standardize = not summary.is_color and not keep_origin
         coloring = _linear_coloring(pixels.pairs[:, 0].T, None, standardize, keep_origin)
@@ -55,13 +55,13 @@ def scaled_features(summary: Summary, options: SegmentOptions, keep_origin: bool
             coloring = _with_noise_downweighted(coloring, pixels.pairs)
         columns = coloring.encode(pixels.pairs[:, 0])
     position_weight = texture_weight = 0.0
-    if options.spatial:
+    if settings.spatial:
         if (columns != columns[:, :1]).any():  # position alone must not cut up a constant image
-            position_weight = options.spatial
+            position_weight = settings.spatial
         columns = np.concatenate([columns, pixels.places.T * position_weight], dtype=np.float32)
-    spread = options.texture and math.hypot(*(_mean_and_deviation(c)[1] for c in pixels.texture.T))
+    spread = settings.texture and math.hypot(*(_mean_and_deviation(c)[1] for c in pixels.texture.T))
     if spread:
-        texture_weight = TEXTURE_GAIN * options.texture / spread
+        texture_weight = TEXTURE_GAIN * settings.texture / spread
         columns = np.concatenate([columns, pixels.texture.T * texture_weight], dtype=np.float32)
     encoding = Encoding(coloring, pixels.places.shape[1], position_weight, texture_weight)
     return ScaledSample(encoding, from_columns(columns, weights), pixels)

@@ -25,7 +25,7 @@ from imgkmeans.segmentation.bands import (
     without_faint_pixels,
 )
 from imgkmeans.segmentation.clustering.strata import Strata
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 # A sample's capacity; a larger one finds smaller objects and takes longer. It is one pixel in 128,
 # between these two sizes.
@@ -82,37 +82,37 @@ class Summary(NamedTuple):
         return Pixels(*tables), np.concatenate([weights, counts])
 
 
-def summary_halo(options: SegmentOptions) -> int:
+def summary_halo(settings: SegmentSettings) -> int:
     """The overlap, in pixels, that a tile needs to be summarised."""
-    return TEXTURE_HALO if options.texture else 0
+    return TEXTURE_HALO if settings.texture else 0
 
 
-def summarize_image(image: TiledImage, options: SegmentOptions, number: int = 0) -> Summary:
+def summarize_image(image: TiledImage, settings: SegmentSettings, number: int = 0) -> Summary:
     """Summarise each tile, and merge. Each image `number` is sampled at other places."""
-    image = without_faint_pixels(image.converted(partial(as_measured, options=options)))
-    of_tile = partial(summarize, options=options, image=number)
-    return image.reduce(of_tile, merge, summary_halo(options))
+    image = without_faint_pixels(image.converted(partial(as_measured, settings=settings)))
+    of_tile = partial(summarize, settings=settings, image=number)
+    return image.reduce(of_tile, merge, summary_halo(settings))
 
 
-def summarize(tile: Tile, options: SegmentOptions, image: int = 0) -> Summary:
+def summarize(tile: Tile, settings: SegmentSettings, image: int = 0) -> Summary:
     """Summarise a tile's own pixels. It must be `as_measured`, and start at multiples of 16."""
     source, window = tile.source, tile.window
-    selected = own = select_bands(source, options)
+    selected = own = select_bands(source, settings)
     if tile.place.own != tile.place.read:  # the overlap is read for texture, but not sampled
         is_own, inner = np.zeros(window.shape, bool), tile.place.inner
         is_own[inner] = True if selected.visible is None else selected.visible[inner]
         own = selected._replace(visible=is_own)
     texture = None
-    if options.texture:
+    if settings.texture:
         block = block_size(window.whole)
         texture = block_texture(selected.pixels, selected.size, selected.visible, block)
-    spacing = voxel_size(source, options.spacing) if options.spatial else None
+    spacing = voxel_size(source, settings.spacing) if settings.spatial else None
     read = partial(_read, selected, window, spacing, texture)
 
-    capacity = _capacity(window.whole_size, options)
-    chosen = sample_by_priority(window, own.visible, image_seed(options.seed, image), capacity)
+    capacity = _capacity(window.whole_size, settings)
+    chosen = sample_by_priority(window, own.visible, image_seed(settings.seed, image), capacity)
     histogram = strata = None
-    if selected.size == 1 and not options.spatial and not options.texture:
+    if selected.size == 1 and not settings.spatial and not settings.texture:
         histogram = band_histogram(own.pixels[..., 0], own.visible)
     elif window.whole_size > _WELL_SAMPLED:
         strata = Strata.of_tile(own, window, read)
@@ -137,8 +137,8 @@ def merge(first: Summary, second: Summary) -> Summary:
     )
 
 
-def _capacity(pixels: int, options: SegmentOptions) -> int:
-    for_classes = 0 if options.classes == "auto" else SAMPLES_PER_CLASS * options.classes
+def _capacity(pixels: int, settings: SegmentSettings) -> int:
+    for_classes = 0 if settings.classes == "auto" else SAMPLES_PER_CLASS * settings.classes
     return max(USUAL_SAMPLE, min(pixels // PIXELS_PER_SAMPLE, MOST_SAMPLE), for_classes)
 
 

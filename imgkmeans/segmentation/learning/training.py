@@ -38,7 +38,7 @@ from imgkmeans.segmentation.clustering.scaling import scaled_features
 from imgkmeans.segmentation.clustering.summary import summarize_image
 from imgkmeans.segmentation.learning.classifier import Classifier, Prototypes
 from imgkmeans.segmentation.learning.examples import NO_BRUSH, ByBrush, collect, merge_examples
-from imgkmeans.segmentation.options import SegmenterOptions, SegmentOptions
+from imgkmeans.segmentation.options import SegmenterOptions, SegmentSettings
 from imgkmeans.segmentation.segmenter import Segmenter
 
 MOST_EXAMPLES = 32_768  # of all classes, which bounds the regression's memory
@@ -111,7 +111,7 @@ def _read_guides(image: TiledImage, hints: Any, features: Any) -> _Guided:
     return image, strokes, feature_map(features, image.template.source)
 
 
-def _fit(images: Iterable[_Guided], options: SegmentOptions) -> Segmenter:
+def _fit(images: Iterable[_Guided], settings: SegmentSettings) -> Segmenter:
     """Sample the images one at a time, and fit a model to the samples.
 
     The first image that has any pixels settles how bands are read and scaled.
@@ -121,13 +121,13 @@ def _fit(images: Iterable[_Guided], options: SegmentOptions) -> Segmenter:
     brushes: set[Brush] = set()  # also those that lie only on left-out pixels
     for image, hints, features in images:
         brushes.update(hints.brushes if hints else ())
-        if not (first := first or _reader_for(image, options)):
+        if not (first := first or _reader_for(image, settings)):
             continue
         if features:
             dimensions = dimensions or features.dimensions
             features.require(dimensions)
         tiles, reader = read_by(first, image)
-        seed, used = image_seed(options.seed, used), used + 1
+        seed, used = image_seed(settings.seed, used), used + 1
         of_tile = partial(collect, reader=reader, hints=hints, features=features, seed=seed)
         found = tiles.reduce(of_tile, merge_examples, pyramid.REACH)
         for sample in found.values():  # its values go into the units of the first image
@@ -145,18 +145,18 @@ def _fit(images: Iterable[_Guided], options: SegmentOptions) -> Segmenter:
     return _fit_to_hints(first, examples, brushes)
 
 
-def _reader_for(image: TiledImage, options: SegmentOptions) -> Segmenter | None:
+def _reader_for(image: TiledImage, settings: SegmentSettings) -> Segmenter | None:
     """A model with no classes yet, only a scaling that suits an image; None if it has no pixels."""
-    summary = summarize_image(image, options)
+    summary = summarize_image(image, settings)
     if summary.is_empty:
         return None
-    coloring = scaled_features(summary, options, False).encoding.coloring
+    coloring = scaled_features(summary, settings, False).encoding.coloring
     # A band that is constant here may not be so in the next image.
     scales = np.where(coloring.scales > 0, coloring.scales, 1 / (summary.white or 1))
-    none, smooth = np.empty((0, len(scales))), 1.0 if options.smooth == "auto" else options.smooth
+    none, smooth = np.empty((0, len(scales))), 1.0 if settings.smooth == "auto" else settings.smooth
     facts = summary.is_color, summary.dtype, summary.white
     encoding = Encoding(replace(coloring, scales=scales))
-    return Segmenter(options, encoding, Rule(none), none, smooth, LEAST_SCATTER, *facts)
+    return Segmenter(settings, encoding, Rule(none), none, smooth, LEAST_SCATTER, *facts)
 
 
 def _fit_to_hints(reader: Segmenter, by_brush: ByBrush, painted: set[Brush]) -> Segmenter:

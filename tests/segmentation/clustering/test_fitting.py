@@ -14,7 +14,7 @@ from imgkmeans.io.tiles.api import open_image
 from imgkmeans.io.tiles.image import Tile, Tiling
 from imgkmeans.segmentation.clustering import rare_classes
 from imgkmeans.segmentation.clustering.summary import merge, summarize, summarize_image
-from imgkmeans.segmentation.options import SegmentOptions
+from imgkmeans.segmentation.options import SegmentSettings
 
 
 def stepped_band(bands, widths, seed=0):
@@ -140,7 +140,7 @@ def test_chunks_find_the_square_too():
 def test_strata_of_tiles_merge_into_those_of_the_whole(color):
     image = frame_with_square(2, 90, color=color, shape=(530, 610))[0] * 0.37 - 11
     image[:260, :300] = np.nan
-    settings = SegmentOptions(2, spatial=0.2)
+    settings = SegmentSettings(2, spatial=0.2)
     places = Tiling(([0, 1], [0, 256, 512, 530], [0, 256, 512, 610]), (0,) * 3).places()
     tiles = [Tile(load(image[place.read[1:]], channel_axis=-1), place) for place in places]
     parts = [summarize(tile, settings) for tile in tiles]
