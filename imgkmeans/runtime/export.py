@@ -21,7 +21,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from imgkmeans.runtime import machine
-from imgkmeans.runtime.definitions import Definition, Kind, Signature, flatten
+from imgkmeans.runtime.definitions import Definition, Kind, Signature, flatten, signature_of
 from imgkmeans.runtime.jit import OPTIONS, compiling_with, numba_type
 from imgkmeans.runtime.object_files import missing_symbols
 
@@ -83,9 +83,10 @@ def _without_masked_stores(module: llvm.ModuleRef) -> llvm.ModuleRef:
 @functools.cache
 def prove() -> None:
     """Check on a tiny kernel that arguments and results pass as `machine` assumes."""
-    arguments, words = (np.array([[5, 6, 7], [8, 9, 28]]), 1.5), list[int]()
+    arguments, words, marks = (np.array([[5, 6, 7], [8, 9, 28]]), 1.5), list[int](), list[Any]()
+    flatten(arguments, words, marks)
     kernel = Definition(lambda table, factor: table[1, -1] * factor)
-    code = export(kernel, flatten(arguments, words), "proof")
+    code = export(kernel, signature_of(marks), "proof")
     if machine.load(code, "proof")(arguments, words) != 42:
         raise RuntimeError("an exported kernel gives a wrong result")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from imgkmeans.runtime import builds
-from imgkmeans.runtime.definitions import Definition, Native, Signature, flatten
+from imgkmeans.runtime.definitions import Definition, Native, flatten, signature_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,14 +24,15 @@ class Kernel(Definition):
 
     def __init__(self, function: Callable[..., Any], *, always_inline: bool = False) -> None:
         super().__init__(function, always_inline=always_inline)
-        self._builds: dict[Signature, Native] = {}
+        self._builds: dict[tuple[Any, ...], Native] = {}  # by the marks of the arguments
+        self._bound: dict[tuple[Any, ...], dict] = {}  # the same, for each kind of `bind`
 
     def __call__(self, *arguments: Any) -> Any:
         words: list[int] = []
-        signature = flatten(arguments, words)
-        native = self._builds.get(signature)
-        if native is None:
-            native = self._builds[signature] = builds.build(self, signature)
+        marks: list[Any] = []
+        flatten(arguments, words, marks)
+        if (native := self._builds.get(key := tuple(marks))) is None:
+            native = self._builds[key] = builds.build(self, signature_of(marks))
         return native(arguments, words)
 
 
@@ -42,14 +43,16 @@ def bind(function: Callable[..., Any], *leading: Any) -> Callable[..., Any]:
     """
     assert isinstance(function, Kernel)
     leading_words: list[int] = []
-    leading_kinds = flatten(leading, leading_words)
-    natives: dict[Signature, Native] = {}
+    leading_marks: list[Any] = []
+    flatten(leading, leading_words, leading_marks)
+    natives = function._bound.setdefault(tuple(leading_marks), {})
 
     def bound(*arguments: Any) -> Any:
         words = leading_words.copy()
-        kinds = flatten(arguments, words)
-        if (native := natives.get(kinds)) is None:
-            native = natives[kinds] = builds.build(function, leading_kinds + kinds)
+        marks: list[Any] = []
+        flatten(arguments, words, marks)
+        if (native := natives.get(key := tuple(marks))) is None:
+            native = natives[key] = builds.build(function, signature_of(leading_marks + marks))
         return native(leading + arguments, words)
 
     return bound

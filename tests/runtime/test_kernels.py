@@ -8,11 +8,16 @@ import numpy as np
 import pytest
 
 from imgkmeans.runtime import Fixed, bind, builds, export, inline, jit, kernel, lanes, machine
-from imgkmeans.runtime.definitions import flatten
+from imgkmeans.runtime.definitions import flatten, signature_of
 from imgkmeans.runtime.kernels import Kernel
 from imgkmeans.runtime.object_files import missing_symbols
 
 STEP = 3
+
+
+def described(arguments, words):
+    flatten(arguments, words, marks := [])
+    return signature_of(marks)
 
 
 class Scaled(NamedTuple):
@@ -122,7 +127,7 @@ def test_constants_and_the_c_library_are_reached_by_either_linker(monkeypatch, l
 
     monkeypatch.setattr(machine, "_STORES_LINKED", linked)
     arguments, words = (np.ones(5000), 7), []
-    code = export.export(Kernel(use_both), flatten(arguments, words), "both")
+    code = export.export(Kernel(use_both), described(arguments, words), "both")
     native = machine.load(code, "both")
     assert native(arguments, words) == pytest.approx(use_both(np.ones(5000), 7))
     assert np.flatnonzero(arguments[0]) == [7]
@@ -132,7 +137,7 @@ def test_plain_numba_takes_every_kind_of_argument():
     values = np.arange(6, dtype=np.uint16).reshape(2, 3)
     values.flags.writeable = False
     arguments = Scaled(values, np.float32(0.5)), Fixed(2), stepped, None, np.True_
-    native = jit.compile_in_process(total, flatten(arguments, words := []))
+    native = jit.compile_in_process(total, described(arguments, words := []))
     assert native(arguments, words) == total(*arguments)
 
 
@@ -140,7 +145,7 @@ def test_code_that_needs_numbas_runtime_is_not_exported(targets):
     needy = Kernel(lambda value: math.gamma(value) + math.tanh(value))
     for target in targets:
         with pytest.raises(RuntimeError, match="needs numba_gamma, which"):
-            export.generate(needy, flatten((1.0,), []), "needy", target)
+            export.generate(needy, described((1.0,), []), "needy", target)
 
 
 def test_a_call_that_only_code_generation_adds_is_noticed(targets):
@@ -164,7 +169,7 @@ def test_a_blend_is_not_stored_through_a_mask(targets, monkeypatch):
         return plain_emit(module)
 
     monkeypatch.setattr(haswell, "emit_object", emit)
-    export.generate(lower, flatten((np.ones(16, "f4"),) * 2, []), "lower", haswell)
+    export.generate(lower, described((np.ones(16, "f4"),) * 2, []), "lower", haswell)
     assert "maskmov" not in listings[0]
 
 

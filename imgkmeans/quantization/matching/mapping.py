@@ -55,9 +55,9 @@ class Mapper:
     def matcher(self, channels: int, listed: bool = True) -> Matcher:
         """The calling thread's matcher, for pixels of so many channels."""
         with_alpha = channels % 2 == 0
-        if with_alpha not in self._matchers:
-            self._matchers[with_alpha] = Matcher.of(self.entries, self.space, with_alpha)
         if (key := (with_alpha, listed, get_ident())) not in self._copies:
+            if with_alpha not in self._matchers:
+                self._matchers[with_alpha] = Matcher.of(self.entries, self.space, with_alpha)
             self._copies[key] = self._matchers[with_alpha].copy(listed)
         return self._copies[key]
 
