@@ -38,7 +38,7 @@ def opacity(colors: np.ndarray) -> np.ndarray:
 
 def opacities_in(colors: np.ndarray) -> frozenset[int]:
     """Which of `CLEAR`, `TRANSLUCENT` and `OPAQUE` occur among (n, 4) colours."""
-    if len(colors) and colors[:, 3].min() == full_scale(colors.dtype):
+    if len(colors) and not np.count_nonzero(colors[:, 3] != full_scale(colors.dtype)):
         return frozenset([OPAQUE])
     return frozenset(np.flatnonzero(np.bincount(opacity(colors))).tolist())
 
@@ -64,8 +64,9 @@ def colors_at(centers: np.ndarray, space: ColorSpace) -> np.ndarray:
     if centers.shape[1] > 3:
         over_white = from_space(centers[:, 3:6], space)
         colors[:, 3] = alpha = (1 - (over_white - over_black).mean(1)).clip(1e-6, 1)
-        colors[:, :3] = (over_black + over_white - (1 - alpha)[:, None]) / (2 * alpha[:, None])
-    return colors.clip(0, 1)
+        straight = (over_black + over_white - (1 - alpha)[:, None]) / (2 * alpha[:, None])
+        colors[:, :3] = straight.clip(0, 1)
+    return colors
 
 
 @kernel

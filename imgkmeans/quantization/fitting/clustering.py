@@ -170,7 +170,7 @@ def find_accents(
     is missed if it is several times as far as is typical. The most missed accent comes first.
     """
     weights, accents = points.weights[: points.size], centers[:0]
-    if weights @ (errors > _LEAST_ERROR**2) < _LEAST_PIXELS:
+    if weights.dot(errors > _LEAST_ERROR**2) < _LEAST_PIXELS:
         return accents
     # Exact pixels are left out of the typical error, or on a white page all ink would be accents.
     inexact = weights[errors > _EXACT**2].sum()

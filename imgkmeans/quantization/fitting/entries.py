@@ -37,6 +37,7 @@ from imgkmeans.quantization.parameters import FitParameters
 _LARGE_FILL = 0.4
 _ALWAYS_LARGE = 0.08
 _REFINING_STEPS = 3  # Lloyd steps that settle the free centres after more have been fixed
+_LUMA = np.array([*LUMA, 0])
 _PROBES_PER_ENTRY = 24  # so few colours nearly always show that every entry is used
 
 
@@ -103,7 +104,7 @@ def _visible(histogram: Histogram, opacities: Histogram) -> Histogram:
 
 def _order(entries: np.ndarray) -> np.ndarray:
     """Translucent entries first, which keeps a PNG's transparency table short."""
-    return np.lexsort([*entries.T, entries[:, :3] @ LUMA, opacity(entries)])
+    return np.lexsort((entries.dot(_LUMA), opacity(entries)))
 
 
 class _Fit:
@@ -114,9 +115,7 @@ class _Fit:
     ) -> None:
         self.histogram, self.required, self.params = histogram, required, params
         self.with_alpha = with_alpha
-        self.gray = _all_gray(histogram.colors[:: len(histogram) // 16 + 1]) and _all_gray(
-            histogram.colors
-        )
+        self.gray = _all_gray(histogram.colors)
         solvable = params.method.is_default or params.method.algorithm == "exact"
         self.exact = solvable and self.gray and not with_alpha and _all_gray(required)
         columns = coordinates(histogram.colors, params, with_alpha)
@@ -226,4 +225,6 @@ class _Fit:
 
 
 def _all_gray(colors: np.ndarray) -> bool:
+    if any(red != blue for red, _, blue, _ in colors[-4:].tolist()):  # the quick and usual answer
+        return False
     return not np.count_nonzero(colors[:, :2] != colors[:, 1:3])
