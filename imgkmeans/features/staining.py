@@ -114,7 +114,10 @@ def _find_stains(colors: NDArray, white: NDArray[np.float32], count: int) -> Sta
     if np.count_nonzero(stained) < clusters:
         return Stains(white, np.array([HEMATOXYLIN, *COUNTERSTAINS.values()][:count]))
     weights = lengths[stained]
-    found = kmeans(densities[stained], clusters, algorithm="spherical", weights=weights, tol=0.01)
+    points = densities[stained]
+    found = kmeans(
+        points, clusters, algorithm="spherical", init="split", weights=weights, max_iter=6
+    )
     means = found.centers[
         np.bincount(found.labels, weights, clusters) > LEAST_SHARE * weights.sum()
     ]

@@ -2,7 +2,8 @@
 
 The network works on cells of up to about 55 pixels across. It overlooks larger ones, or takes their
 speckles for cells. So unless it is sure of what it sees, the cells are measured in a small copy of
-the image, which is then shrunk as far as their size calls for.
+the image, which is then shrunk as far as their size calls for. Stained tissue has a network of its
+own, and is always measured first.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from imgkmeans.masks.marks.maps import (
     MARKS,
     MOST_OVERSIZE,
     OVERSIZE,
+    SAMPLE,
     SECOND,
     Maps,
     choose_polarity,
@@ -43,10 +45,12 @@ Outcome = tuple[Maps, Doubt | None]  # of running the network on a plane
 
 # Sizes are the radii of discs with the cells' areas, in pixels.
 USUAL_RADIUS = 10  # an image is shrunk by the whole factor that brings its cells nearest to this
+STAINED_RADIUS = 6  # the same for nuclei in tissue, whose finer detail is mostly chromatin
 UNSHRUNK_RADIUS = 28  # outside tissue, smaller cells lose more detail by shrinking than they gain
 CORE_RADIUS = 0.65  # of a cell's radius: where its predicted depth passes a half
 FIRST_FACTOR = 4  # of the first small copy: at more, clumps would be taken for large cells
 SURE_CELL = 3 * LOGIT  # a piece without a core must reach this logit, or it is taken for debris
+GLARE = 6  # a cell this many times as bright as the typical one hides dim ones beside it
 LEAST_SIDE = 16  # no image is shrunk to fewer pixels along a side
 LEAST_FIELD = 0.2  # of the image: a smaller patch within plain margins is a cell, not a field
 # A single smooth object is a dish if it has this radius and covers this share of the image.
@@ -88,6 +92,8 @@ def _estimate(
     first, *others = (np.ascontiguousarray(plane[field]) for plane in planes)
     look = partial(_look, step=step, options=options, stained=stained)
     factor, (maps, doubt) = _find_scale(first, look, options.diameter, stained)
+    if not stained and (dimmed := _dimmed(shrink(first, factor), maps[MARKS] > 0)) is not None:
+        maps, doubt = look(dimmed)
     for plane in others:
         # DAB hides the haematoxylin of the nuclei that it marks, as for Ki-67. In other assays it
         # marks cytoplasm or membranes, in which the network finds nothing with confidence.
@@ -110,6 +116,18 @@ def _without_padding(plane: Plane) -> tuple[slice, slice]:
     return field if is_field and plane[field].size > LEAST_FIELD * plane.size else np.s_[:, :]
 
 
+def _dimmed(plane: Plane, cells: Mask) -> Plane | None:
+    """The plane on a logarithmic scale, if some cells are bright enough to hide dim neighbours."""
+    values, is_cell = (spread_sample(layer.reshape(-1), SAMPLE) for layer in (plane, cells))
+    if is_cell.all() or not is_cell.any():
+        return None
+    background = np.median(values[~is_cell])
+    typical = np.median(values[is_cell]) - background
+    if typical <= 0 or values.max() - background < GLARE * typical:
+        return None
+    return background + typical * np.arcsinh((plane - background) / typical)
+
+
 def _is_dish(mask: Mask) -> bool:
     """Whether a mask is of one huge smooth object, such as a dish or a well, and not of cells."""
     area = np.count_nonzero(mask)
@@ -125,8 +143,9 @@ def _find_scale(
     most = max(1, min(plane.shape) // LEAST_SIDE)
 
     def factor_for(radius: float) -> int:
-        fits = radius <= UNSHRUNK_RADIUS and not stained
-        return 1 if fits else min(max(1, round(radius / USUAL_RADIUS)), most)
+        if not stained and radius <= UNSHRUNK_RADIUS:
+            return 1
+        return min(max(1, round(radius / (STAINED_RADIUS if stained else USUAL_RADIUS))), most)
 
     if diameter:
         return factor_for(diameter / 2), look(shrink(plane, factor_for(diameter / 2)))
@@ -137,8 +156,8 @@ def _find_scale(
     factor = 1 if confidence > LEAST_CONFIDENCE else min(FIRST_FACTOR, most)
     while factor not in tried:
         maps, _ = tried[factor] = look(shrink(plane, factor))
-        if factor > 1:
-            factor = factor_for(factor * _typical_radius(maps))
+        if factor > 1:  # cells that are too small to be seen may show at half the factor
+            factor = max(factor_for(factor * _typical_radius(maps)), factor // 2)
     if factor > 1 and confidence_of(tried[factor][0][MARKS]) < confidence:
         factor = 1
     return factor, tried[factor]

@@ -20,7 +20,7 @@ from imgkmeans.runtime import kernel
 DEEPEST = 255  # a depth of 1, as a byte
 # Two basins are two cells if both reach the core's depth, and the depth dips by the seam between
 # them. Lower values split more clumps, and also more single cells.
-CORE, SEAM = 0.36, 0.25
+CORE, SEAM = 0.5, 0.25
 VOLUME_CORE, VOLUME_SEAM = 0.3, 0.08  # lower, since a volume's depths are smoothed
 
 _PIXELS_PER_CALL = 1 << 20  # so that Ctrl-C is answered

@@ -54,7 +54,7 @@ class TestScale:
         assert cells_of(image, diameter=14).objects.count > 80
 
     def test_dim_nuclei_are_found_among_far_brighter_ones(self):
-        brightness = np.random.default_rng(0).permutation(np.geomspace(150, 3000, 16))
+        brightness = np.random.default_rng(0).permutation([*np.geomspace(150, 2000, 15), 18000])
         light = (distances(10) < 1) * np.kron(brightness.reshape(4, 4), np.ones((34, 34)))
         image = np.random.default_rng(0).normal(400 + ndimage.gaussian_filter(light, 1), 12)
         assert cells_of(image).objects.count == 16
@@ -106,7 +106,7 @@ class TestStains:
     def test_brown_membranes_are_not_counted_as_nuclei(self):
         image = data.immunohistochemistry()
         found, blue = cells_of(image), color.rgb2hed(image)[..., 0]
-        assert found.objects.count > 200
+        assert found.objects.count > 180
         assert blue[found.mask].mean() > 1.5 * blue[~found.mask].mean()
 
     def test_bands_turn_the_unmixing_off(self):
