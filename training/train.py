@@ -1,6 +1,7 @@
 """Fit the network that finds ink, cells or the nuclei in tissue, and write its weights.
 
 python training/train.py documents DATA imgkmeans/masks/marks/documents.npz
+python training/train.py documents DATA imgkmeans/masks/marks/documents.npz --refine --steps 7000
 python training/train.py cells DATA imgkmeans/masks/marks/cells.npz
 python training/train.py cells DATA imgkmeans/masks/marks/cells.npz --refine
 python training/train.py tissue DATA imgkmeans/masks/marks/tissue.npz --hold-out
@@ -47,7 +48,7 @@ class Plan(NamedTuple):
 
 
 PLANS = {
-    "documents": Plan(Pages, (16, 16, 32, 32, 32), 10_000, 2, 0.3, 0),
+    "documents": Plan(Pages, (16, 16, 32, 32, 32), 18_000, 2, 0.8, 0),
     "cells": Plan(Fields, (16, 32, 32, 32, 32), 14_000, 1, 2.5, 12),
     "tissue": Plan(Sections, (16, 32, 32, 32, 32), 10_000, 2, 2.5, 12),
 }
@@ -234,8 +235,8 @@ if __name__ == "__main__":
     parser.add_argument("--hold-out", action="store_true", help="leave some images for scoring")
     parser.add_argument("--refine", action="store_true", help="go on, with fewer distortions")
     arguments = parser.parse_args()
-    if arguments.refine and arguments.scene != "cells":
-        parser.error("only the network for cells is refined")
+    if arguments.refine and arguments.scene == "tissue":
+        parser.error("the network for tissue is not refined")
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     with run_inline():

@@ -33,7 +33,6 @@ SENSITIVE_GAIN = 3.0  # the highest sensitivity multiplies the marks' contrast b
 SENSITIVE_BIAS = 1.5  # and lowers the threshold by this many logits
 SAMPLE = 1 << 13  # pixels that an image's statistics are taken from
 
-_LEAST_HALVED = 64  # pixels along the shorter side
 _NEGLIGIBLE = -2 * LOGIT  # pixels below this are left out of the confidence: blank paper is no risk
 
 
@@ -77,22 +76,11 @@ def choose_polarity(
     return (first, light, doubt) if keeps_first else (second, not light, doubt)
 
 
-def needs_halving(maps: Maps) -> bool:
-    """Whether most marks are too large for the network, in an image that can still be halved."""
-    found, opposite, oversize = (count_pixels(maps[kind]) for kind in (MARKS, OPPOSITE, OVERSIZE))
-    return oversize > MOST_OVERSIZE * max(found, opposite) and min(maps[0].shape) >= _LEAST_HALVED
-
-
-def doubled(maps: Maps, shape: tuple[int, ...]) -> Maps:
-    """The first two maps of a halved image, at the image's own size."""
-    return enlarged(maps, 2, shape)
-
-
-def enlarged(maps: Maps, factor: int, shape: tuple[int, ...]) -> Maps:
-    """The first two maps of an image that was shrunk by `factor`, at the image's own size."""
+def enlarged(maps: Maps, factor: int, shape: tuple[int, ...], count: int = 2) -> Maps:
+    """The first `count` maps of an image that was shrunk by `factor`, at the image's own size."""
     if factor == 1:
-        return maps[: SECOND + 1]
-    planes = (enlarge(logits.astype(np.float32), factor, shape) for logits in maps[: SECOND + 1])
+        return maps[:count]
+    planes = (enlarge(logits.astype(np.float32), factor, shape) for logits in maps[:count])
     return np.array([np.rint(plane, out=plane).astype(np.int8) for plane in planes])
 
 
