@@ -37,7 +37,6 @@ from imgkmeans.quantization.parameters import FitParameters
 _LARGE_FILL = 0.4
 _ALWAYS_LARGE = 0.08
 _REFINING_STEPS = 3  # Lloyd steps that settle the free centres after more have been fixed
-_LUMA = np.array([*LUMA, 0])
 _PROBES_PER_ENTRY = 24  # so few colours nearly always show that every entry is used
 
 
@@ -104,7 +103,7 @@ def _visible(histogram: Histogram, opacities: Histogram) -> Histogram:
 
 def _order(entries: np.ndarray) -> np.ndarray:
     """Translucent entries first, which keeps a PNG's transparency table short."""
-    return np.lexsort((entries.dot(_LUMA), opacity(entries)))
+    return np.lexsort([*entries.T, entries[:, :3] @ LUMA, opacity(entries)])
 
 
 class _Fit:
