@@ -147,18 +147,16 @@ def folders():
 
 
 def cells():
-    nuclei = cultured_cells(2)[0]
-    images = {
-        "fluorescence": np.uint8(nuclei * (255 / nuclei.max())),
-        "stained tissue": ik.read_image("ihc.png")[240:420, 272:],
-        "coins": ik.read_image("coins.png"),
-    }
-
-    def column(name, image):
-        found = ik.foreground(image, scene="cells")
+    def column(name, image, **options):
+        found = ik.foreground(image, scene="cells", **options)
         return [(image, name), (found.overlay(), f"{found.objects.count} found")]
 
-    return columns(*(column(name, image) for name, image in images.items()))
+    nuclei = cultured_cells(2)[0]
+    return columns(
+        column("fluorescence", np.uint8(nuclei * (255 / nuclei.max()))),
+        column("stained tissue", ik.read_image("ihc.png")[240:420, 272:]),
+        column("coins, with min_size=100", "coins.png", min_size=100),
+    )
 
 
 def pages():
