@@ -11,7 +11,6 @@ import numpy as np
 
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels, dilate
-from imgkmeans.imaging.labels import label_means
 from imgkmeans.imaging.resizing import shrink
 from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.masks.doubts import Doubt, Estimate
@@ -34,6 +33,7 @@ from imgkmeans.masks.marks.maps import (
     with_doubt,
 )
 from imgkmeans.masks.network import LOGIT
+from imgkmeans.masks.objects.backdrop_cut import means_by_label
 from imgkmeans.masks.options import ForegroundOptions
 
 GAIN_SHARE = 0.6  # of sensitivity's range that scales the contrast; more turns grain into ink
@@ -120,16 +120,12 @@ def _threshold_bands(letters: Mask, solid: Maps, desk: Mask, page: Plane) -> tup
     groups = find_components(dilate(letters, margin) | bands)
     labels, count = groups.paint(), len(groups.sizes)
     beside = dilate(letters, BESIDE) & ~dilate(letters, BESIDE // 2)
-
-    def mean(values: np.ndarray, where: Mask) -> np.ndarray:
-        rows = values[where, None].astype(np.float32)
-        return label_means(labels[where], count, rows, np.ones(len(rows)))[:, 0]
-
+    mean = partial(means_by_label, labels, count)
     middles = ((mean(page, letters) + mean(page, beside)) / 2).astype(np.float32)
     is_text = np.bincount(labels[letters], minlength=count) >= LEAST_LETTERING
     is_text &= mean(solid, beside) > SOLID_GROUND
     is_text &= mean(page < middles[labels], beside) > ENCLOSED
-    thresholds = groups.paint(np.where(is_text, middles, np.nan).astype(np.float32))
+    thresholds = np.where(is_text, middles, np.float32(np.nan))[labels]
     return hysteresis(page < thresholds, beside), page >= thresholds
 
 
