@@ -15,10 +15,11 @@ _SUMMED_ROWS = 512  # rows summed in float32 before the sum is added to a float6
 _BLOCKS = 16  # of rows, for the threads; each needs a covariance matrix of its own
 
 
-def as_weights(matrix: NDArray) -> NDArray[np.float32]:
-    """A matrix as kernels take it: its rows are filled up with zeros to whole vectors."""
-    weights = lanes.aligned((len(matrix), lanes.padded(matrix.shape[1])), np.float32)
-    weights[:, : matrix.shape[1]], weights[:, matrix.shape[1] :] = matrix, 0
+def as_weights(values: NDArray) -> NDArray[np.float32]:
+    """Weights as kernels take them: the last axis is filled up with zeros to whole vectors."""
+    *others, width = values.shape
+    weights = lanes.aligned((*others, lanes.padded(width)), np.float32)
+    weights[..., :width], weights[..., width:] = values, 0
     return weights
 
 

@@ -8,13 +8,14 @@ position in a layer's grid. Layers are computed in strips of rows, side by side.
 
 from collections.abc import Callable
 from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgkmeans.io.tiles.image import Tiling
+from imgkmeans.linear import as_weights
 from imgkmeans.masks.marks.contrast import Contrast
 from imgkmeans.runtime import Fixed, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH
@@ -49,18 +50,12 @@ Reader = Callable[[int, NDArray[np.float32]], None]
 @cache
 def load_network(path: Path) -> UNet:
     """Read the layers that the training script wrote."""
-
-    def widened(values: NDArray) -> NDArray[np.float32]:
-        out = lanes.aligned((*values.shape[:-1], lanes.padded(values.shape[-1])), np.float32)
-        out[..., : values.shape[-1]], out[..., values.shape[-1] :] = values, 0
-        return out
-
-    with np.load(path) as arrays:
-        names = {key.partition(".")[0] for key in arrays}
-        return {
-            name: Convolution(*(widened(arrays[f"{name}.{part}"]) for part in Convolution._fields))
-            for name in names
-        }
+    with np.load(path) as file:
+        arrays = {key: as_weights(file[key]) for key in file}
+    names = {key.partition(".")[0] for key in arrays}
+    return {
+        name: Convolution(arrays[f"{name}.weights"], arrays[f"{name}.biases"]) for name in names
+    }
 
 
 def predict(network: UNet, contrast: Contrast) -> NDArray[np.int8]:
@@ -69,15 +64,9 @@ def predict(network: UNet, contrast: Contrast) -> NDArray[np.int8]:
     if max(height, width) <= TILE_SIDE + 2 * HALO:
         return _predict_tile(network, contrast)
     maps = np.empty((MAPS, height, width), np.int8)
-    for top, left in product(range(0, height, TILE_SIDE), range(0, width, TILE_SIDE)):
-        above, before = min(top, HALO), min(left, HALO)
-        part = contrast.crop(
-            top - above, top + TILE_SIDE + HALO, left - before, left + TILE_SIDE + HALO
-        )
-        inner = _predict_tile(network, part)[
-            :, above : above + TILE_SIDE, before : before + TILE_SIDE
-        ]
-        maps[:, top : top + TILE_SIDE, left : left + TILE_SIDE] = inner
+    for place in Tiling.squares((1, height, width), TILE_SIDE, HALO).places():
+        part = _predict_tile(network, contrast.crop(place.read[1:]))
+        maps[:, *place.own[1:]] = part[:, *place.inner[1:]]
     return maps
 
 

@@ -112,6 +112,12 @@ class Tiling(NamedTuple):
         )
         return cls(tuple(edges), halos)
 
+    @classmethod
+    def squares(cls, whole: tuple[int, ...], side: int, halo: int) -> "Tiling":
+        """Cut each plane on its own into squares of a given side."""
+        steps = zip(whole, (1, side, side), strict=True)
+        return cls(tuple([*range(0, n, step), n] for n, step in steps), (0, halo, halo))
+
     @property
     def lengths(self) -> tuple[tuple[int, ...], ...]:
         """The tiles' sizes along each axis, which Dask calls chunks."""

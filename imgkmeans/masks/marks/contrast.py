@@ -54,14 +54,11 @@ class Contrast(NamedTuple):
         gain = self.gain * np.float32(factor**0.5)
         return self._replace(gain=gain, typical_height=self.typical_height / factor)
 
-    def crop(self, top: int, bottom: int, left: int, right: int) -> "Contrast":
-        """A part of the plane. Its sides must be multiples of `BLOCK`, or lie beyond the plane."""
-        blocks = np.s_[top // BLOCK : bottom // BLOCK, left // BLOCK : right // BLOCK]
-        plane, ground, gain = map(
-            np.ascontiguousarray,
-            (self.plane[top:bottom, left:right], self.ground[blocks], self.gain[blocks]),
-        )
-        return self._replace(plane=plane, ground=ground, gain=gain)
+    def crop(self, part: tuple[slice, ...]) -> "Contrast":
+        """Some rows and columns of the plane, which start at multiples of `BLOCK`."""
+        blocks = tuple(slice(axis.start // BLOCK, -(-axis.stop // BLOCK)) for axis in part)
+        ground, gain = self.ground[blocks].copy(), self.gain[blocks].copy()
+        return self._replace(plane=self.plane[part].copy(), ground=ground, gain=gain)
 
     def write_channels(self, top: int, out: np.ndarray, left: int = 0) -> None:
         """Write the rows from `top` into (rows, columns, CHANNELS), from its column `left` on."""

@@ -41,7 +41,7 @@ class Prototypes:
 
     @cached_property
     def _packed(self) -> "_Packed":
-        squares = as_weights(np.square(self.centers).sum(1)[None])[0]
+        squares = as_weights(np.square(self.centers).sum(1))
         offsets, scales = self.offsets.astype(np.float32), self.scales.astype(np.float32)
         return _Packed(offsets, scales, as_weights(-2 * self.centers.T), squares)
 

@@ -39,9 +39,7 @@ def chunks(image: EncodableImage) -> Iterator[Place]:
     """Cut each plane into squares that overlap enough for their pyramids to agree."""
     side = max(int((_CHUNK_VALUES / image.dimensions) ** 0.5), _LEAST_SIDE)
     side = lanes.padded(side, pyramid.ALIGNMENT)
-    steps = zip(image.pixels.shape, (1, side, side), strict=False)
-    edges = tuple([*range(0, length, step), length] for length, step in steps)
-    return Tiling(edges, (0, pyramid.REACH, pyramid.REACH)).places()
+    return Tiling.squares(image.pixels.shape[:3], side, pyramid.REACH).places()
 
 
 def pyramid_of(image: EncodableImage, chunk: Place) -> Pyramid:
