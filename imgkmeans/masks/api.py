@@ -13,11 +13,11 @@ from imgkmeans.features.staining import Stains, section_stains
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.imaging.window import bounding_box
-from imgkmeans.io.labels.hints import Brush, read_hints
 from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.reading import ImageLike, load
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
+from imgkmeans.masks.hints import Signs, read_signs
 from imgkmeans.masks.marks.cells import find_cells, nuclear_images
 from imgkmeans.masks.marks.ink import find_ink
 from imgkmeans.masks.marks.watershed import cell_depths, split_clumps
@@ -29,8 +29,6 @@ from imgkmeans.masks.result import Foreground
 from imgkmeans.options import takes
 from imgkmeans.segmentation.bands import as_measured, select_bands
 from imgkmeans.segmentation.options import SegmentSettings
-
-Signs = NDArray[np.int8]  # hints, as 1 for foreground, -1 for background and 0 for unknown
 
 NEARLY_FULL = 0.9  # a mask that covers more of the image or box is doubtful
 CUT_OUT_BORDER = 2 / 3  # an image with this much of its border transparent is cut out already
@@ -129,7 +127,7 @@ def foreground(image: ImageLike, options: ForegroundOptions) -> Foreground:
     spacing = [side / min(voxel[1:]) for side in voxel]  # in pixels
     box = None if options.box is None else _box_slices(options.box, source)
     inside = box or np.s_[:, :]
-    signs = None if options.hints is None else _hint_signs(options.hints, source)
+    signs = None if options.hints is None else read_signs(options.hints, source.layout)
     may_be_stained = options.scene == "cells" and not options.bands and options.polarity != "light"
     stains = section_stains(source) if may_be_stained else None
     if options.scene == "object":
@@ -263,27 +261,3 @@ def _box_slices(corners: Sequence[float], source: Source) -> Box:
             f"which is {width} by {height}; give (left, top, right, bottom) in pixels."
         )
     return np.s_[top:bottom, left:right]
-
-
-def _hint_signs(hints: ImageLike, source: Source) -> Signs:
-    strokes, brushes, name = read_hints(hints, source.layout)
-    if all(brush.number in (1, 2) for brush in brushes):
-        signs = [1 if brush.number == 1 else -1 for brush in brushes]
-    else:  # the stray values come first, so that the error names one of them
-        signs = [_paint_sign(brush, name) for brush in reversed(brushes)][::-1]
-    return np.array([0, *signs], np.int8)[strokes]
-
-
-def _paint_sign(brush: Brush, name: str) -> int:
-    """1 for green or white, and -1 for red or black."""
-    if brush.color:
-        red, green, blue = brush.color
-        if max(brush.color) < 64 or red > 1.5 * max(green, blue):
-            return -1
-        if min(brush.color) > 191 or green > 1.25 * max(red, blue):
-            return 1
-    mark = f"the value {brush.number}" if brush.number else f"the colour {brush.color}"
-    raise InputError(
-        f"{name} holds {mark}; use 1, green or white for foreground, 2, red or black for "
-        "background, and 0 or no paint for unknown."
-    )

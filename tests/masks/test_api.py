@@ -116,6 +116,38 @@ class TestObjects:
         found = ik.foreground(photo, hints=Image.fromarray(layer))
         assert np.array_equal(found.mask, ik.foreground(photo, hints=kept + 2 * dropped).mask)
 
+    @staticmethod
+    def indexed_hints(palette):
+        numbers = np.uint8(disc((100, 70), 6) + 2 * disc((100, 210), 6))
+        picture = Image.fromarray(numbers).convert("P")
+        picture.putpalette(np.uint8(palette).ravel().tolist())
+        return numbers, picture
+
+    @pytest.mark.parametrize(
+        "palette",
+        [
+            [(255, 255, 255), (0, 255, 0), (255, 0, 0)],
+            [(128, 128, 128), (255, 255, 255), (0, 0, 0)],
+            [(68, 1, 84), (33, 145, 140), (253, 231, 37)],
+            [(0, 0, 0), (128, 0, 0), (0, 128, 0)],
+        ],
+    )
+    def test_an_indexed_picture_gives_its_indices_in_any_palette(self, palette):
+        photo = painted(240, (disc((100, 70), 40) | disc((100, 210), 55), 40))
+        numbers, picture = self.indexed_hints(palette)
+        expected = ik.foreground(photo, hints=numbers).mask
+        assert np.array_equal(ik.foreground(photo, hints=picture).mask, expected)
+
+    def test_strokes_whose_indices_contradict_their_colors_are_refused(self):
+        _, picture = self.indexed_hints([(0, 0, 0), (255, 0, 0), (0, 255, 0)])
+        with pytest.raises(ik.InputError, match="disagree"):
+            ik.foreground(np.zeros((200, 300)), hints=picture)
+
+    def test_one_plane_of_hints_serves_every_frame(self):
+        ball, stroke = disc((100, 150), 50), disc((20, 20), 3)
+        frames = np.stack([painted(240, (ball, 40))] * 2)
+        assert ik.foreground(frames, hints=stroke * 1).mask[:, stroke].all()
+
     def test_hint_on_the_backdrop_stays_where_it_is(self):
         ball, hints = disc((100, 150), 50), np.zeros((200, 300), np.uint8)
         hints[20:22, 20:22] = 1

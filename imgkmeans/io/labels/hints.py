@@ -68,16 +68,20 @@ class Hints(NamedTuple):
 def read_hints(hints: Any, layout: Layout) -> Hints:
     """Read an array or a picture of the image's size."""
     name = file_name(hints) if is_file(hints) else "hints"
-    size = prod(layout.shape)
-    with open_map(hints, name, size) as given:
-        if not isinstance(given, MapImage):
-            strokes, brushes = _from_array(given, layout, name)
-        elif given.is_lossy and is_file(hints):
-            raise InputError(
-                f"{name} is stored with lossy compression, which blurs its colours; save it as PNG."
-            )
-        else:
-            strokes, brushes = _from_picture(given.source, given.indexed, name)
+    with open_map(hints, name, prod(layout.shape)) as given:
+        return hints_in(given, layout, name)
+
+
+def hints_in(given: NDArray | MapImage, layout: Layout, name: str) -> Hints:
+    """The hints in an open map."""
+    if not isinstance(given, MapImage):
+        strokes, brushes = _from_array(given, layout, name)
+    elif given.is_lossy and given.source.metadata.format is not None:
+        raise InputError(
+            f"{name} is stored with lossy compression, which blurs its colours; save it as PNG."
+        )
+    else:
+        strokes, brushes = _from_picture(given.source, given.indexed, name)
     if strokes.shape not in (layout.shape, (1, *layout.shape)):
         raise InputError(
             f"{name} has shape {strokes.shape[strokes.shape[:1] == (1,) :]} but its image has "
@@ -85,7 +89,7 @@ def read_hints(hints: Any, layout: Layout) -> Hints:
         )
     for number, brush in enumerate(brushes, 1):
         is_white = nearest_color(brush.color, [(255, 255, 255)])
-        if is_white and np.count_nonzero(strokes == number) > size / 2:
+        if is_white and np.count_nonzero(strokes == number) > strokes.size / 2:
             raise InputError(
                 f"{name} is mostly white, which would be a class; paint on a clear or black ground."
             )
