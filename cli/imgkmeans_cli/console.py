@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from imgkmeans_cli.job import NO_SMALLER, Outcome
+from imgkmeans_cli.job import NO_SMALLER, REDUCED, Outcome
 from imgkmeans_cli.options import STREAM, RunOptions
 
 _STATUSES = "done", "planned", "kept", "skipped", "failed"  # in the summary's order
@@ -45,7 +45,7 @@ class Console:
             self.warn(f"Error: {f'{name}: ' * named}{outcome.summary}")
         elif not self.many and outcome.status != "planned" and not self.options.json:
             self.say(self._line(outcome))
-        elif outcome.status == "kept" and outcome.summary != NO_SMALLER and not self.options.json:
+        elif outcome.status == "kept" and not self.options.json:
             self._say_why_kept(outcome)
         if outcome.doubt:
             self.say(f"Check {name}: {outcome.doubt}{outcome.advice and f'; {outcome.advice}'}")
@@ -85,6 +85,8 @@ class Console:
         return 2 if self.usage_errors == self.statuses.total() else 1
 
     def _say_why_kept(self, outcome: Outcome) -> None:
+        if outcome.summary in (NO_SMALLER, REDUCED):
+            return
         self.reasons[outcome.summary] += 1
         if self.reasons[outcome.summary] <= _NAMED_PER_REASON:
             self.say(self._line(outcome))

@@ -19,7 +19,9 @@ Save = Callable[..., object]
 """Writes to a binary file in a format, named as in `imgkmeans.io.formats`. For a format with
 outlines it also takes a ``tolerance``."""
 
+# Reasons to keep an original that are too usual to be listed in a folder's run.
 NO_SMALLER = "it would not shrink"
+REDUCED = "it is reduced already; -o writes a further reduced copy"
 
 
 class JobResult(NamedTuple):

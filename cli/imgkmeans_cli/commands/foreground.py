@@ -18,6 +18,7 @@ from imgkmeans_cli.options import FILE, pixel_size
 
 option = partial(task_option, ForegroundOptions)
 
+_SPECK = 0.02  # of the largest object's area: a smaller piece is not annotated as an object
 _NEED_FILL = dict.fromkeys(("jpeg", "bmp"), "transparency; add --fill white, or save as PNG")
 
 
@@ -143,6 +144,13 @@ def separate(
         else:
             shown.save(file, format, crop=crop, size=size, tolerance=tolerance)
 
+    def annotations(tolerance: float) -> dict[str, list]:
+        part = found.objects.annotations(tolerance)
+        if options["scene"] == "object" and not options["min_size"]:
+            least = _SPECK * max((each["area"] for each in part["annotations"]), default=0)
+            part["annotations"] = [each for each in part["annotations"] if each["area"] >= least]
+        return part
+
     return JobResult(
         summary,
         facts,
@@ -150,7 +158,7 @@ def separate(
         thumbnail=picture if cutout else partial(shown.overlay, fill=True),
         extras={"overlay.png": saving(found.overlay)},
         table=found.table,
-        annotations=lambda tolerance: found.objects.annotations(tolerance),
+        annotations=annotations,
         doubt=found.doubt,
         advice=_advice(options, is_color="color" in found.table()) if found.doubt else "",
     )

@@ -23,7 +23,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.quantization.fitting.histogram import count_colors
 from imgkmeans.quantization.options import QuantizeOptions
 from imgkmeans_cli.console import counted
-from imgkmeans_cli.job import NO_SMALLER, JobResult, KeepOriginal, encode
+from imgkmeans_cli.job import NO_SMALLER, REDUCED, JobResult, KeepOriginal, encode
 from imgkmeans_cli.originals.data_signs import hides_picture, may_be_classes, sign_of_data
 
 _PALETTE_SIZE = 256
@@ -150,7 +150,7 @@ class GifRewrite(Rewrite):
         with as_decoding_errors(str(self.path), "GIF"):
             is_reduced = gif.is_reduced(data)
         if is_reduced:
-            raise KeepOriginal("it was reduced already; -o writes a further reduced copy")
+            raise KeepOriginal(REDUCED)
         self._check_values()
         if not self.request.max_bytes:
             return {"format": "gif"}
@@ -237,8 +237,9 @@ class PngRewrite(Rewrite):
             if self.request.quality is not None and may_be_reduced:
                 raise KeepOriginal("it may be reduced already; leave out --quality to map it")
             return
-        most = count or _PALETTE_SIZE
-        found = self._colors_within(most)
+        if color_type == INDEXED and not count:
+            raise KeepOriginal(REDUCED)
+        found = self._colors_within(count or _PALETTE_SIZE)
         if is_gray or color_type == INDEXED or (bits == 16 and depth != 8):
             is_reduced = bits < 16 or depth != 8 or color_type == GRAY
         else:
@@ -247,8 +248,6 @@ class PngRewrite(Rewrite):
             reason = f"it has only {counted(len(found), 'colour')}, which may be labels"
             fewer = len(found) // 2
             raise KeepOriginal(f"{reason}; --colors {fewer} reduces it" if fewer > 1 else reason)
-        if color_type == INDEXED and not count:  # its frames blend into more than 256 colours
-            raise KeepOriginal(f"it has a palette already; --colors {most} reduces it")
         if bits == 16 and not (count or depth):
             raise KeepOriginal("it has 16 bits; --colors or --depth reduces it")
 

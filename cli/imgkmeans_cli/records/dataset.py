@@ -30,12 +30,14 @@ class CocoFile:
         self._folders = [os.path.abspath(p if is_folder(p) else Path(p).parent) for p in inputs]
         self._home = os.path.abspath(path.parent)
         context = click.get_current_context()
-        scene = context.params.get("scene")
+        scene, names = context.params.get("scene"), context.params.get("names")
         # Objects with names get an id for each name. Any other category's id is its label.
-        self._ids_follow_names = bool(scene and context.params.get("names"))
+        self._ids_follow_names = bool(scene and names)
         words = f" --scene {scene}" * bool(scene) + " --names" * self._ids_follow_names
         self._description = f"imgkmeans {context.info_name}{words}"  # says what the ids mean
-        self._read_earlier()
+        earlier = self._read_earlier()
+        if not scene and isinstance(names, list):
+            self._check_names(names, earlier["categories"])
 
     def __contains__(self, source: str) -> bool:
         return (key := os.path.abspath(source)) in self.journal or key in self._images
@@ -82,6 +84,15 @@ class CocoFile:
         }
         write_bytes(file, encode_dataset(dataset))
         return bool(replaced)
+
+    def _check_names(self, names: list[str], categories: list[JsonObject]) -> None:
+        """Refuse to file new classes under the earlier data set's other names."""
+        earlier = [category.get("name") for category in categories]
+        if earlier and earlier[: len(names)] != names:
+            raise ExistingFileError(
+                f"Cannot add to {self._path}, whose classes have other names; give the same "
+                "--names, or name another file."
+            )
 
     def _numbered(self, key: str, categories: dict[int, JsonObject]) -> Columns:
         """An image's part, with the data set's category ids. New categories are added to those."""

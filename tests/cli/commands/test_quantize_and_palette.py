@@ -149,4 +149,4 @@ def test_files_that_grew_are_counted(cli, photos):
 def test_the_report_says_why_an_original_was_kept(cli, photos, tmp_path):
     cli("quantize", photos / "a.png", "--colors", 16, "--in-place")
     cli("quantize", photos / "a.png", "--in-place", "--report", "report.html")
-    assert "because it has only 16 colours" in (tmp_path / "report.html").read_text()
+    assert "because it is reduced already" in (tmp_path / "report.html").read_text()

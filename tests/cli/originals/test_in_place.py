@@ -262,8 +262,15 @@ def test_a_file_saved_during_the_work_stays(cli, pixels, monkeypatch, options):
     assert [Path("a.png").read_bytes()] == saved
 
 
-@pytest.mark.parametrize("mode", ["P", "L"])
-@pytest.mark.parametrize("options", [[], ["--colors", 256]])
+def test_a_second_run_over_a_folder_only_counts_the_files(cli, photos):
+    assert "done" in cli("quantize", photos, "--in-place", "--quality", 60).stderr
+    [line] = cli("quantize", photos, "--in-place", "--quality", 60).stderr.splitlines()
+    assert "2 kept" in line
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"), [("L", []), ("L", ["--colors", 256]), ("P", ["--colors", 256])]
+)
 def test_the_advice_for_a_reduced_photo_works(shrink, pixels, mode, options):
     write(Image.fromarray(pixels).quantize().convert(mode))
     advice = re.search(r"--colors \d+", shrink(*options)["reason"])[0]

@@ -86,6 +86,22 @@ def test_folders_name_the_categories_also_when_a_later_run_adds_some(cli):
     assert "Cannot add to all.json" in cli(*command).stderr
 
 
+def test_classes_are_not_filed_under_an_earlier_runs_names(cli, photos):
+    options = "-k", 2, "-o", "out", "--coco", "all.json", "--skip-existing", "--names"
+    assert cli("segment", photos / "sub", *options, "dark,light").exit_code == 0
+    assert "other names" in cli("segment", photos, *options, "water,land").stderr
+    assert cli("segment", photos, *options, "dark,light").exit_code == 0
+
+
+@pytest.mark.parametrize(("options", "count"), [([], 2), (["--min-size", 10], 3)])
+def test_a_crumb_beside_objects_is_not_annotated(cli, options, count):
+    image = np.full((200, 300, 3), 235, np.uint8)
+    image[30:170, 30:150] = image[80:130, 200:250] = image[90:100, 160:170] = 200, 30, 40
+    Image.fromarray(image).save("a.png")
+    cli("foreground", "a.png", "--coco", "all.json", *options)
+    assert len(dataset()["annotations"]) == count
+
+
 def test_small_superpixels_are_no_specks(cli, photos):
     cli("superpixels", "photos/a.png", "-k", 1000, "--coco", "all.json")
     assert len(dataset()["annotations"]) == 1000
