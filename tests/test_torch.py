@@ -127,7 +127,7 @@ def shapes_in(path):
         return {name: values.shape for name, values in arrays.items()}
 
 
-@pytest.mark.parametrize("scene", ["documents", "cells"])
+@pytest.mark.parametrize("scene", ["documents", "cells", "tissue"])
 def test_the_marks_network_that_is_trained_is_the_one_that_runs(training, tmp_path, scene):
     script = training("train")
     contrast = Contrast.of(np.random.default_rng(0).random((64, 96), np.float32), 1 / 255)

@@ -52,7 +52,7 @@ def shop():
     names = "mug", "glasses", "set"
     return sheet(
         [(f"shop/{name}.jpg", f"shop/{name}.jpg") for name in names],
-        [(framed(f"white/{name}.jpeg"), f"white/{name}.jpeg") for name in names],
+        [(framed(f"white/{name}.jpg"), f"white/{name}.jpg") for name in names],
     )
 
 
