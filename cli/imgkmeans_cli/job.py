@@ -59,7 +59,7 @@ class Job(NamedTuple):
     unsuitable: Mapping[str, str] = {}  # formats to refuse, each with what it "cannot hold"
     shared: SharedFit | None = None
     together: bool = False  # whether `run` is called just once, with an iterable of all images
-    has_frames: bool = False  # whether those are frames: in natural order, and none may be missing
+    has_frames: bool = False  # whether the inputs are frames: sorted naturally, and all required
     note: str = ""  # printed after the summary of many images
     needs_color: bool = False  # whether a shared fit leaves out images that are not colour or grey
     chunked: bool = False  # whether `run` takes images in chunks

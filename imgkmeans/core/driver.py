@@ -13,11 +13,14 @@ if TYPE_CHECKING:
 class Steps:
     """A running variant: its centres so far, and a way to improve them."""
 
-    centers: np.ndarray
+    centers: np.ndarray  # keep a copy of the start, in the dtype of `points.columns`
     chosen: np.ndarray | None = None  # the points that serve as centres, if any do
 
     def step(self) -> float:
-        """Improve the centres once; return the sum of the squared distances that they moved."""
+        """Improve the centres once; return the sum of the squared distances that they moved.
+
+        A variant that decides for itself when to stop returns infinity to go on, and 0 to stop.
+        """
         raise NotImplementedError
 
     def move_to(self, centers: np.ndarray) -> float:

@@ -22,7 +22,7 @@ from imgkmeans.runtime.lanes import WIDTH
 _POLISH = 0.01  # scales the tolerance of the Lloyd steps that end a local search; they cost little
 
 _MAX_ITER, _TOL = 300, 1e-4  # the defaults of `kmeans`
-_MOST_BOUNDS = 1 << 28  # that `auto` may keep, which fill a gigabyte or two
+_MOST_BOUNDS = 1 << 28  # `auto` keeps at most this many distance bounds, or 1 to 2 GB
 _LEAST_GROUPED = 1 << 19  # points times centres; below this, Elkan is quicker than Yinyang
 
 
@@ -65,7 +65,7 @@ def fit(data: Data, k: int, method: Method, seed: int = 0, progress: Progress | 
 
 
 def laid_out(dataset: Dataset, k: int, method: Method) -> Data:
-    """The points as the method reads them: a copy in columns, unless it works on the rows."""
+    """Copy the rows into `Points`, unless the algorithm can read the caller's array directly."""
     name = method.algorithm
     if name == "auto":
         name = fastest_algorithm(dataset.size, dataset.dimensions, k)
@@ -121,7 +121,7 @@ def _is_random(method: Method) -> bool:
 
 
 def fastest_algorithm(size: int, dimensions: int, k: int) -> str:
-    """The exact algorithm that takes fifty steps quickest, by ``benchmarks/family.py auto``."""
+    """The quickest way to take fifty Lloyd steps, as timed by ``benchmarks/family.py auto``."""
     if dimensions <= 6:
         pays = (k >= 16 and size * k >= 3_000_000) or (k >= 64 and size >= 4096)
         return "filtering" if pays else "lloyd"

@@ -16,8 +16,9 @@ from imgkmeans.runtime.lanes import WIDTH
 # A cluster is drained when it is down to this share of the most that it has weighed. All sums are
 # then made afresh, since the rounding errors left by the departed points would distort its mean.
 _DRAINED = 1e-6
-_LONGEST_BLOCK = 1 << 33  # points x centres x dimensions in a kernel call, which defers Ctrl-C
-_MOST_BOUNDS = 1 << 30  # that an algorithm may keep, which fill 4 or 8 GB
+# The most points x centres x dimensions in one kernel call, since Ctrl-C waits for it to end.
+_LONGEST_BLOCK = 1 << 33
+_MOST_BOUNDS = 1 << 30  # no algorithm may keep more distance bounds than this, or 4 to 8 GB
 _ROUNDINGS = 16  # the error allowed for in a distance, in epsilons, plus one for each coordinate
 
 

@@ -29,6 +29,8 @@ class Algorithm(NamedTuple):
     """A variant of k-means. Its `Steps` are built as ``steps(points, centers, **options)``."""
 
     path: str  # the module in this package, and the name in it
+    # "exact" takes Lloyd's own steps, and "search" lowers the same error in another way. With
+    # "beyond memory", the steps are given a `Dataset` by `kmeans`, instead of `Points`.
     kind: Literal["exact", "search", "beyond memory", "objective", "soft"]
     options: tuple[str, ...] = ()  # the keywords of `kmeans` that are its own
     # The seeder behind init="auto". With None, the steps are built from k instead of centres.

@@ -31,7 +31,7 @@ class Rule:
     centers: np.ndarray
 
     name: ClassVar[str] = "nearest"  # in stored models; each subclass has its own
-    euclidean: ClassVar[bool] = True  # labels are those of the nearest centres
+    euclidean: ClassVar[bool] = True  # False if a subclass has its own cost in `compiled`
     soft: ClassVar[bool] = False
 
     @property
@@ -43,6 +43,7 @@ class Rule:
         """The cost for kernels, and its parameters for points of a dtype.
 
         ``cost(columns, start, dimensions, parameters, label)`` gives sixteen points' costs.
+        `segment` labels pixels by this cost, and not through `assign` or `block_costs`.
         """
         return squared_distances, np.ascontiguousarray(self.centers.T, dtype)
 

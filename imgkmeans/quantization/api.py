@@ -1,7 +1,7 @@
 """Reducing images to a palette, and listing their dominant colours.
 
-Each function summarises the pixels as a histogram of colours, and fits a palette to that by
-weighted k-means. `quantize` then assigns every pixel an entry.
+Each function summarises the pixels as a histogram of colours. `extract_palette` picks its peaks,
+and the others fit a palette to it by weighted k-means. `quantize` then gives every pixel an entry.
 """
 
 from collections.abc import Iterable
@@ -120,7 +120,8 @@ def quantize(image: ImageLike | Iterable[ImageLike], options: QuantizeOptions) -
     artifacts", 2023.
     """
     prepared = _prepared(image, options)
-    snapshot = start_task(partial(Snapshot, prepared.template.source))  # a fit leaves cores idle
+    # The result's copy of the caller's pixels is made during the fit, which leaves cores idle.
+    snapshot = start_task(partial(Snapshot, prepared.template.source))
     assignment, target = _assigned(prepared, options)
     # A lazy image reports each of its passes itself.
     report = None if prepared.tiles.is_lazy else options.progress

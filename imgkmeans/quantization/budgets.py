@@ -41,20 +41,22 @@ _TRIED_STRENGTHS = 0.0, 0.5, 0.75, 1.0  # shares of the dithering asked for, und
 # LZW learns its strings sooner from fewer colours, so a merge saves more there.
 _LZW, _APNG = Coder(choose_for_lzw, 0.5), Coder(choose_for_apng, 0.5)
 _DEFLATE = Coder(choose_for_deflate, 0.1)
-_FLAT_SAVING = 3.0  # is added for a wholly flat picture, whose shapes repeat more in fewer colours
+# A coder's saving grows by this times the image's flat share: shapes repeat more in fewer colours.
+_FLAT_SAVING = 3.0
 # A colour that is seldom flat is text if it has this share of all pixels within so many levels of
 # it. Otherwise it is part of a dithering pattern.
 _PURE, _DITHER_LEVELS = 0.85, 3
 
 _BACKGROUND = 0.02  # of the image: under max_error, a flat fill this large is a background
 _WORST_PART = 3  # times max_error: the most that any macroblock may have
-_SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19  # pixels: from which the count is guessed, on so many
+# From `_SAMPLED_FROM` pixels on, the number of colours is first guessed from `_SAMPLE` of them.
+_SAMPLED_FROM, _SAMPLE = 2 << 20, 1 << 19
 _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
 
 _PREDICTING_FORMATS = "png", "webp", "tiff"  # in which a smooth picture's pixels may beat indices
 _PROBE_ROWS, _PROBE_STEP = 8, 64  # 8 rows in every 64 tell what a lossless copy would take
 _PROBE_OVERHEAD = 400  # bytes of such a probe, for its headers and its first rows
-_NEAR_SIZE = 1.03  # times an attempt's rough size: up to here, another may yet be smaller
+_NEAR_SIZE = 1.03  # an attempt whose rough size is up to 3% larger may still give the smaller file
 
 
 def meet_budgets(
@@ -74,7 +76,7 @@ def meet_budgets(
 
 
 class _Budgets:
-    """One image, and the numbers of colours that are still open to it."""
+    """One image's search. `counts` is the range of palette sizes that it may still choose from."""
 
     def __init__(self, pipeline: Pipeline, image: PreparedImage, options: QuantizeOptions) -> None:
         self.pipeline, self.image, self.options = pipeline, image, options
@@ -193,7 +195,7 @@ class _Budgets:
         return f"a small part has a mean CIEDE2000 of {_WORST_PART * worst(count):.1f}"
 
     def _coder(self) -> Coder | None:
-        """How to choose indices for their bits, unless the options ask for a look of their own."""
+        """The format's coder, or None if the options ask for `max_error` or their own dithering."""
         has_inks = self.pipeline.palette is not None or self.pipeline.linear_light
         mixes_inks = has_inks and self.pipeline.dither is not None
         if isinstance(self.options.dither, str) or mixes_inks or self.options.max_error is not None:

@@ -29,7 +29,7 @@ class EffortLevel(NamedTuple):
     fineness: float  # colours are pooled into bins before k-means; higher makes them smaller
     steps: int  # of Lloyd's algorithm; large palettes take up to two more
     rounds: int  # full runs of breathing k-means, each starting from the best so far
-    breadth: int  # how many earlier places the lossy coder tries to copy from, in sixteens
+    breadth: int  # how widely a lossy coder searches: the places to copy from, or LZW's beam
 
 
 EFFORTS = {

@@ -109,7 +109,7 @@ class PreparedImage(NamedTuple):
     tiles : TiledImage
     preparation : Preparation
     template : PreparedTile
-        All of an image in memory, which is so prepared only once; of a lazy one, the first pixel.
+        The whole image if it is in memory, so that it is prepared only once; else its first pixel.
     """
 
     tiles: TiledImage
@@ -130,7 +130,7 @@ class PreparedImage(NamedTuple):
         return lambda _: function(self.template)
 
     def with_holes(self) -> "PreparedImage":
-        """The image, given that some tile has clear pixels: the other tiles get alpha too."""
+        """Give all tiles of a lazy image alpha, once one of them is known to have clear pixels."""
         if not self.tiles.is_lazy:
             return self
         return self.of(self.tiles, self.preparation._replace(has_holes=True))

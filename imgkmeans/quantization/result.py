@@ -51,7 +51,7 @@ class Target(NamedTuple):
     packing: Packing = "quick"
     doubt: str | None = None
     data: bytes | None = None  # the file itself, if a search has made it
-    plan: np.ndarray | None = None  # for the writer, if the indices were chosen for their bits
+    plan: np.ndarray | None = None  # how a lossy coder meant the indices to be stored
     params: FitParameters | None = None  # for tracing, which chooses colours again
     freedom: Freedom = "none"
 

@@ -22,12 +22,12 @@ from imgkmeans.segmentation.clustering.fitting import LEAST_SCATTER
 from imgkmeans.segmentation.clustering.summary import summary_halo
 from imgkmeans.segmentation.segmenter import Segmenter
 
-# Smoothing is measured in the scatter of colour within the classes. So it leaves a clean graphic
-# alone, and acts the more strongly the noisier an image is.
+# The unit of smoothing is the "scatter", the variance of colour within the classes. So smoothing
+# leaves a clean graphic alone, and acts more strongly on a noisier image.
 DILATIONS = 1, 2, 4, 8, 2, 1  # wide rounds clear blotches, and the last two smooth what is left
-EDGE = 0.6  # scatters, for `Smoothing.edge`: less protects weaker edges
-# By how many scatters the best class must beat the next for a full lead. A block needs less,
-# because a class that lies between two others never leads by much, and would lose ground to them.
+EDGE = 0.6  # `Smoothing.edge` is this times the scatter; a lower value protects weaker edges
+# A ballot has full strength if its class costs this many scatters less than the next. A block needs
+# less, because a class between two others never leads by much, and would lose ground to them.
 PIXEL_LEAD, BLOCK_LEAD = 12.0, 3.0
 OWN_WEIGHT = 1.5  # more keeps fainter small objects, and more speckle
 # A pixel's own ballot already follows the edges, so its neighbours vote only if it juts out of a

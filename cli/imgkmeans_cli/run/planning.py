@@ -70,7 +70,7 @@ class Plan(NamedTuple):
     outputs: Sequence[str]  # the main output's path, then the extras'
     finished: frozenset[str] = frozenset()  # the outputs that an earlier run wrote
     fallback: str | None = None  # where the original is copied if it would not shrink
-    is_outdated: bool = False  # whether a run with --force was stopped before it replaced them
+    is_outdated: bool = False  # whether an interrupted --force run left old outputs to replace
 
     @property
     def is_in_place(self) -> bool:

@@ -36,7 +36,7 @@ MARGIN = 2  # the refiner may change pixels this far inside a mask's outline
 GAP_DEPTH = 10  # it may also open spots of the backdrop's colour up to this far inside
 LEAST_GAP = 4  # the least area of such a spot
 VAGUE_REACH = 8  # further than this from the subject, weak odds are ignored
-SETTLED = 0.93  # a blurred edge ends where one more pixel leaves its contrast within this ratio
+SETTLED = 0.93  # a blurred edge ends where its contrast reaches this share of the next wider one
 
 SURE = 4.0  # near the outline, the refiner may change whatever has lower log-odds
 SURE_GAP = -3.0  # a hole deep inside the subject must have lower log-odds somewhere
@@ -45,7 +45,7 @@ CLEAR_ENOUGH = 0.07  # a small photo whose odds have less `ambiguity` needs no c
 
 
 def find_object(view: View, semantic: bool) -> Estimate:
-    """Find a view's subject, with its opacity. Given a box, those have the box's shape."""
+    """Find a view's subject, with its opacity. If the view has a box, both cover only that."""
     if view.hints is None and (keyed := cut_from_key(view.colors)) is not None:
         opacity, doubt = opacity_of(keyed), None
     else:

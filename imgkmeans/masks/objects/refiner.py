@@ -140,7 +140,7 @@ def _predict(channels: NDArray[np.float32]) -> Opacity:
 
 @kernel
 def _combine(maps: np.ndarray, first: int, channels: np.ndarray, opacity: Opacity) -> None:
-    """Add to the guess the first map, and the first three input channels weighted by the others.
+    """Make alpha from the guess, plus map 0, plus maps 1 to 3 times input channels 0 to 2.
 
     The products carry fine detail from the image into alpha, which convolutions alone cannot do.
     """

@@ -14,7 +14,7 @@ from imgkmeans.quantization.parameters import FitParameters
 from imgkmeans.runtime import Fixed, kernel
 
 _WITH_ALPHA = 7  # coordinates of a colour: three over black, three over white, and its opacity
-_RELAXATION = 1.7  # each step moves a centre this many times as far as to its mean: half the steps
+_RELAXATION = 1.7  # each step overshoots the means by 70%, which halves the number of steps
 _MOST_BREATHS = 60  # cycles in a full run of breathing k-means (Fritzke, 2020)
 _BRIEF_BREATHS = 0.3, 0.2  # the share of the centres that each cycle of a brief run moves
 _NUDGE = np.float32(1e-3)  # how far a new centre starts from the one that it splits
@@ -45,8 +45,8 @@ def coordinates(
 ) -> np.ndarray:
     """The columns that k-means sees for pixels' colours, or for `fixed` entries.
 
-    With alpha, a seventh coordinate keeps opaque pixels to opaque centres: it is 0 for those and 2
-    for other centres, while other pixels, at 1, are equally far from both kinds.
+    With alpha, a seventh coordinate keeps opaque pixels to opaque centres. It is 0 for both, 2 for
+    translucent centres, and 1 for translucent pixels, which can therefore take either kind.
     """
     columns = locate(colors, params.space, with_alpha)
     if not with_alpha:

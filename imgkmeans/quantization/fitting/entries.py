@@ -32,12 +32,12 @@ from imgkmeans.quantization.keys import distinct
 from imgkmeans.quantization.matching.mapping import Mapper
 from imgkmeans.quantization.parameters import FitParameters
 
-# A flat fill gets an exact entry if it covers this much of an average entry's share of the image,
-# or else the second share of the whole image.
+# A flat fill gets an exact entry if its share of the image is at least `_LARGE_FILL` divided by the
+# number of colours, or at least `_ALWAYS_LARGE`.
 _LARGE_FILL = 0.4
 _ALWAYS_LARGE = 0.08
 _REFINING_STEPS = 3  # Lloyd steps that settle the free centres after more have been fixed
-_PROBES_PER_ENTRY = 24  # so few colours nearly always show that every entry is used
+_PROBES_PER_ENTRY = 24  # colours tried first; they nearly always show that every entry is used
 
 
 def fit_entries(histogram: Histogram, opacities: Histogram, params: FitParameters) -> Mapper:
@@ -107,7 +107,7 @@ def _order(entries: np.ndarray) -> np.ndarray:
 
 
 class _Fit:
-    """One palette's fit. `fixed` means entries that are exact colours, which k-means leaves."""
+    """One palette's fit. A `fixed` entry is an exact colour, which k-means does not move."""
 
     def __init__(
         self, histogram: Histogram, required: np.ndarray, params: FitParameters, with_alpha: bool

@@ -41,7 +41,7 @@ _KEPT_ROWS, _KEPT_FILLS = 1 << 17, 1 << 12  # a pool is thinned to these, to bou
 
 
 class Sample(NamedTuple):
-    """Rows of a histogram, each with its pixel's flat position in the whole image."""
+    """Rows of a histogram, with the pixel or block positions that order them across tiles."""
 
     histogram: Histogram
     positions: np.ndarray

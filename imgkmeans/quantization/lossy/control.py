@@ -23,10 +23,10 @@ _OUTGROWN = 1.3  # the palette is pruned anew when the multiplier has moved this
 _LEAST_BOOST, _MOST_BOOST = 0.2, 300.0  # a macroblock's own multiplier over the image's
 
 _BOOSTED_FROM = 1.2  # times the image's loss: a macroblock that loses more is boosted
-_PASSES, _MOST_PASSES = 4, 9  # after the former, a pass that meets the goal loosely will do
+_PASSES, _MOST_PASSES = 4, 9  # from `_PASSES` on, a pass may meet the goal with more to spare
 
-# The first step down also prunes the palette, and so has a curve of its own. On logarithmic axes it
-# is a factor times a power of the gap to the goal: these for a still, and these for an animation.
+# The first step down also prunes the palette, and so has a curve of its own. Its logarithm is
+# ``-factor * abs(gap) ** power``. These are (factor, power) for a still and for an animation.
 _FIRST_STEPS = (2.0, 0.8), (1.6, 1.0)
 
 

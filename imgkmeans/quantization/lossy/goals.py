@@ -28,7 +28,7 @@ class Attempt:
     original: Original
     encode: Callable[["Attempt"], bytes]
     count: int  # the colours asked of the fit
-    multiplier: float | None = None  # if the indices were chosen for their bits
+    multiplier: float | None = None  # the coder's Lagrange multiplier; None for a plain attempt
     packing: Packing = "tight"
     plan: np.ndarray | None = None
 

@@ -23,7 +23,7 @@ from imgkmeans.segmentation.clustering.summary import SAMPLES_PER_CLASS, Summary
 from imgkmeans.segmentation.options import SegmentSettings
 from imgkmeans.segmentation.segmenter import Segmenter
 
-# When Lloyd's algorithm stops on the sample, whose variance is 1. Going on moves few pixels.
+# These end Lloyd's algorithm on the sample, whose variance is 1. More steps would move few pixels.
 MOST_STEPS, TOLERANCE = 41, 1e-4
 RELAXATION = 1.5  # each step overshoots the means by half, which converges sooner
 # A small image is sampled densely, to find small objects. K-means needs only part of that sample.
@@ -124,7 +124,7 @@ def _with_start(method: Method, encoding: Encoding, points: Points) -> Method:
 
 
 def _split_enough(points: Points, classes: int) -> tuple[NDArray, Points]:
-    """`split` as many of the points as k-means needs; all, if a part has too few distinct ones."""
+    """Seed by `split` on a subsample, or on all points if that gives too few centres."""
     pixels = int(points.weights.sum())
     enough = max(_LEAST_CLUSTERED, pixels // _PIXELS_PER_CLUSTERED, SAMPLES_PER_CLASS * classes)
     if points.size > 1.5 * enough:  # picking them would cost more than a smaller saving

@@ -32,7 +32,7 @@ from imgkmeans.segmentation.options import SegmentSettings
 USUAL_SAMPLE, MOST_SAMPLE = 16_000, 128_000
 PIXELS_PER_SAMPLE = 128
 SAMPLES_PER_CLASS = 32  # at least
-_WELL_SAMPLED = 16 * USUAL_SAMPLE  # pixels; up to here a sample is about as dense as the strata
+_WELL_SAMPLED = 16 * USUAL_SAMPLE  # up to this many pixels, the sample needs no strata
 TEXTURE_HALO = (TEXTURE_BLURS + 2) * LARGEST_BLOCK
 
 

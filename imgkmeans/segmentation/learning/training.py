@@ -45,8 +45,8 @@ MOST_EXAMPLES = 32_768  # of all classes, which bounds the regression's memory
 # Prototypes are shared out among the classes; more draw finer distinctions. Labelling a pixel takes
 # time in proportion to prototypes times classes, so their number must not grow with the classes.
 PROTOTYPES, MOST_PROTOTYPES = 128, 256
-PROTOTYPES_PER_CLASS = 4, 32  # the least, as far as `MOST_PROTOTYPES` allows, and the most
-PROTOTYPE_STEPS = 5  # of Lloyd's; the regression makes up for rough prototypes
+PROTOTYPES_PER_CLASS = 4, 32  # the least and the most; `MOST_PROTOTYPES` overrules the least
+PROTOTYPE_STEPS = 5  # Lloyd steps; the regression makes up for rough prototypes
 # The spread of the scaled features. More narrows each prototype's reach, so that borders between
 # classes can bend more sharply. Beyond a few classes, it grows with the root of their number.
 SPREAD, FEW_CLASSES = 0.45, 12
