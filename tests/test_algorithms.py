@@ -1,5 +1,7 @@
 """What each variant of k-means is for, shown on images through the tasks."""
 
+from inspect import signature
+
 import numpy as np
 import pytest
 import tifffile
@@ -7,8 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 import imgkmeans as ik
+from imgkmeans.core.points import from_columns
 from imgkmeans.core.registry import ALGORITHMS, INITS
 from imgkmeans.errors import OptionError
+from imgkmeans.features.encoding import encode_rows
+from imgkmeans.integrations.sklearn import KMeans
+from imgkmeans.io.tiles.api import open_image
+from imgkmeans.segmentation.bands import prepare
 
 COLORS = np.array([[200, 40, 40], [40, 160, 60], [50, 70, 200]])
 STRIPES = np.repeat(np.arange(3), 20)[None].repeat(60, 0)
@@ -38,6 +45,29 @@ def test_every_task_takes_every_algorithm(algorithm, stripes, tmp_path):
     assert recovers(labels)
     ik.fit_segmenter(image, 3, **options).save(tmp_path / "model.json")
     np.testing.assert_array_equal(ik.segment(image, model=tmp_path / "model.json").labels, labels)
+
+
+@pytest.mark.parametrize("algorithm", sorted(set(ALGORITHMS) - {"exact"}))
+def test_segment_labels_by_the_rule_that_the_algorithm_fitted(algorithm, random):
+    image = 32 * random.integers(8, size=(40, 48, 3), dtype=np.uint8)
+    result = ik.segment(image, 4, algorithm=algorithm, smooth=0)
+    prepared = prepare(result.model, open_image(image).template)
+    expected, _ = result.model.rule.assign(from_columns(encode_rows(prepared, slice(0, 40))))
+    assert (result.labels.ravel() == expected + 1).mean() > 0.999
+
+
+@pytest.mark.parametrize("algorithm", [name for name, entry in ALGORITHMS.items() if entry.start])
+def test_a_given_start_does_not_widen_the_centres(algorithm, random):
+    points = random.integers(9, size=(200, 3)).astype(np.float32)
+    seeded = ik.kmeans(points, 3, algorithm=algorithm)
+    started = ik.kmeans(points, 3, algorithm=algorithm, init=points[:3].astype(float))
+    assert started.centers.dtype == seeded.centers.dtype
+
+
+def test_every_algorithms_options_can_be_given():
+    own = {option for entry in ALGORITHMS.values() for option in entry.options}
+    for function in ik.kmeans, KMeans:
+        assert own <= signature(function).parameters.keys()
 
 
 @pytest.mark.parametrize("init", INITS)

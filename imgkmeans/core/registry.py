@@ -29,9 +29,9 @@ class Algorithm(NamedTuple):
     """A variant of k-means. Its `Steps` are built as ``steps(points, centers, **options)``."""
 
     path: str  # the module in this package, and the name in it
-    # "exact" takes Lloyd's own steps, and "search" lowers the same error in another way. With
+    # "lloyd" takes Lloyd's own steps, and "search" lowers the same error in another way. With
     # "beyond memory", the steps are given a `Dataset` by `kmeans`, instead of `Points`.
-    kind: Literal["exact", "search", "beyond memory", "objective", "soft"]
+    kind: Literal["lloyd", "search", "beyond memory", "objective", "soft"]
     options: tuple[str, ...] = ()  # the keywords of `kmeans` that are its own
     # The seeder behind init="auto". With None, the steps are built from k instead of centres.
     start: str | None = "seeding.methods.best_of_trials"
@@ -60,13 +60,13 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "auto": Algorithm("fitting.fastest_lloyd", "exact"),
-    "lloyd": Algorithm("lloyd.Lloyd", "exact"),
-    "elkan": Algorithm("variants.elkan.Elkan", "exact"),
-    "tiled-elkan": Algorithm("variants.tiled_elkan.TiledElkan", "exact"),
-    "yinyang": Algorithm("variants.yinyang.Yinyang", "exact"),
-    "hamerly": Algorithm("variants.hamerly.Hamerly", "exact"),
-    "filtering": Algorithm("variants.filtering.Filtering", "exact"),
+    "auto": Algorithm("fitting.fastest_lloyd", "lloyd"),
+    "lloyd": Algorithm("lloyd.Lloyd", "lloyd"),
+    "elkan": Algorithm("variants.elkan.Elkan", "lloyd"),
+    "tiled-elkan": Algorithm("variants.tiled_elkan.TiledElkan", "lloyd"),
+    "yinyang": Algorithm("variants.yinyang.Yinyang", "lloyd"),
+    "hamerly": Algorithm("variants.hamerly.Hamerly", "lloyd"),
+    "filtering": Algorithm("variants.filtering.Filtering", "lloyd"),
     "macqueen": Algorithm("variants.transfers.MacQueen", "search"),
     "hartigan-wong": Algorithm("variants.transfers.HartiganWong", "search"),
     "bisecting": Algorithm("variants.bisecting.Bisecting", "search", start=None),

@@ -10,7 +10,7 @@ from imgkmeans.errors import OptionError, Size
 from imgkmeans.imaging.depth import cast
 from imgkmeans.runtime import map_tasks
 
-Box = tuple[int, int, int, int]  # left, top, right and bottom
+Corners = tuple[int, int, int, int]  # left, top, right and bottom
 
 _REDUCING_GAP = 3.0  # a picture is first shrunk in whole blocks, to this many times its new size
 
@@ -26,7 +26,7 @@ class Framing(NamedTuple):
     height: int
 
     @classmethod
-    def filling(cls, box: Box, size: Size | None) -> "Framing":
+    def filling(cls, box: Corners, size: Size | None) -> "Framing":
         """Shrink a whole box to a longer side, or crop its middle to fill an exact size."""
         width, height = box[2] - box[0], box[3] - box[1]
         if isinstance(size, tuple):
@@ -35,14 +35,14 @@ class Framing(NamedTuple):
         return cls(*box, max(round(width * scale), 1), max(round(height * scale), 1))
 
     @classmethod
-    def around(cls, box: Box, size: tuple[int, int], margin: int) -> "Framing":
+    def around(cls, box: Corners, size: tuple[int, int], margin: int) -> "Framing":
         """A box in the middle of an exact size, as large as a margin of new pixels allows."""
         check_margin(size, margin)
         across, down = (side - 2 * margin for side in size)
         return cls._centered(box, size, max((box[2] - box[0]) / across, (box[3] - box[1]) / down))
 
     @classmethod
-    def _centered(cls, box: Box, size: tuple[int, int], step: float) -> "Framing":
+    def _centered(cls, box: Corners, size: tuple[int, int], step: float) -> "Framing":
         """The sides are rounded, so that floating-point error puts none beyond the picture."""
         x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
         across, down = (step * side / 2 for side in size)

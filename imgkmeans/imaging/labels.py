@@ -55,6 +55,12 @@ def label_means(labels: NDArray, count: int, rows: NDArray, weights: NDArray) ->
     return sums / np.where(masses, masses, np.nan)[:, None]
 
 
+def means_by_label(labels: NDArray, count: int, values: NDArray, where: NDArray) -> NDArray:
+    """For each label below `count`, the mean of its values `where` a mask is true, or else 0."""
+    owners = labels[where]
+    return np.bincount(owners, values[where], count) / np.bincount(owners, None, count).clip(1)
+
+
 def summing_block(count: int) -> int:
     """How many pixels a thread sums at a time, for so many labels."""
     return max(_BLOCK_PIXELS, _PIXELS_PER_LABEL * count)

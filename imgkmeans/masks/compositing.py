@@ -22,7 +22,7 @@ _FADE = 0.06  # share of the picture's side over which a shadow fades out
 _LEAST_LIGHT = 8.0  # levels; on a darker backdrop no shadow shows
 
 
-def opacity(source: Source, mask: Mask, matte: Matte) -> NDArray[np.float32]:
+def alpha_of(source: Source, mask: Mask, matte: Matte) -> NDArray[np.float32]:
     """How much of each pixel is subject, times the image's own alpha."""
     alpha = mask.astype(np.float32)
     alpha.reshape(-1)[matte.positions] = matte.alphas

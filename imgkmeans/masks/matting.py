@@ -12,7 +12,7 @@ from imgkmeans.io.ranges import to_rgb8
 from imgkmeans.io.source import Source
 from imgkmeans.masks.objects import refiner
 from imgkmeans.masks.objects.mixtures import Colors, Opacity, subject_colors
-from imgkmeans.masks.objects.refiner import OPAQUE, opacity_of
+from imgkmeans.masks.objects.refiner import FULL_OPACITY, opacity_of
 from imgkmeans.masks.objects.views import View
 from imgkmeans.runtime import map_tasks
 
@@ -60,7 +60,7 @@ def soft_edge(source: Source, mask: Mask, opacity: Opacity | None, ink: bool) ->
 
 def _without_dropped_parts(opacity: Opacity, mask: Mask) -> Opacity:
     """Clear the soft edges of what the mask no longer holds, as after `Foreground.largest`."""
-    dropped = (opacity > OPAQUE // 2) & ~mask
+    dropped = (opacity > FULL_OPACITY // 2) & ~mask
     if not dropped.any():
         return opacity
     orphaned = dilate(dropped, EDGE_REACH) & ~dilate(mask, 1)
@@ -70,7 +70,7 @@ def _without_dropped_parts(opacity: Opacity, mask: Mask) -> Opacity:
 
 def _unmix(colors: Colors, opacity: Opacity) -> Matte:
     """Take the background out of the colours of the pixels that are partly opaque."""
-    mixed = (opacity > 0) & (opacity < OPAQUE)
+    mixed = (opacity > 0) & (opacity < FULL_OPACITY)
     positions = np.flatnonzero(mixed)
     corrections = np.empty((len(positions), 3), np.float32)
 
@@ -83,7 +83,7 @@ def _unmix(colors: Colors, opacity: Opacity) -> Matte:
         corrections[positions.searchsorted(outer)] = unmixed - part[rows, columns]
 
     map_tasks(unmix_window, refiner.outline_windows(opacity))
-    return Matte(positions, np.divide(opacity[mixed], OPAQUE, dtype=np.float32), corrections)
+    return Matte(positions, np.divide(opacity[mixed], FULL_OPACITY, dtype=np.float32), corrections)
 
 
 def _unmix_ink(colors: NDArray[np.uint8], mask: Mask) -> Matte:

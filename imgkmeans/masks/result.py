@@ -23,7 +23,7 @@ from imgkmeans.io.metadata import Metadata
 from imgkmeans.io.picture import Picture, ShownAsPicture
 from imgkmeans.io.sizing import reframed_metadata
 from imgkmeans.io.source import Snapshot, Source
-from imgkmeans.masks.compositing import composite, cut_out, opacity, with_shadow
+from imgkmeans.masks.compositing import alpha_of, composite, cut_out, with_shadow
 from imgkmeans.masks.doubts import Doubt
 from imgkmeans.masks.matting import Matte, soft_edge
 from imgkmeans.masks.objects.mixtures import Opacity
@@ -68,7 +68,7 @@ class Foreground(ShownAsPicture):
     @cached_property
     def alpha(self) -> NDArray[np.float32]:
         """The mask with a soft edge, from 0 to 1, times the image's own alpha if it has any."""
-        return opacity(self._source, self._frames, self._matte).reshape(self.mask.shape)
+        return alpha_of(self._source, self._frames, self._matte).reshape(self.mask.shape)
 
     @cached_property
     def objects(self) -> Segmentation:

@@ -180,8 +180,9 @@ class Quantized(ShownAsPicture):
         """Write PNG, GIF, lossless WebP, TIFF, BMP, ``.npy`` or SVG, by the suffix or by `format`.
 
         SVG has a layer per colour. A `tolerance`, in pixels, traces the drawing that the pixels
-        came from as curves, and 0 follows the pixels. It is 1 if nothing chose the colours or
-        their count, and else 0. The result of a Dask or Zarr image can also be written as Zarr.
+        came from as curves, and 0 follows the pixels. It defaults to 1, or to 0 if `colors`,
+        `palette`, `keep`, dithering, `quality` or a budget was given. The result of a Dask or Zarr
+        image can also be written as Zarr.
         """
         default = self._target.format or "tiff" if self._lazy else self._default_format
         name = choose_format(file, format, default)

@@ -81,7 +81,7 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
     if model.hints:
         model.hints.impose(labels, tile.place.own)
     if model.settings.min_size > 1:
-        _merge_small_objects(labels, model.rule.centers, model.settings.min_size)
+        _apply_min_size(labels, model.rule.centers, model.settings.min_size)
         if model.hints:  # a hinted pixel keeps its class, however small its component
             model.hints.impose(labels, tile.place.own)
     return labels
@@ -90,7 +90,7 @@ def assign(model: Segmenter, tile: Tile, progress: Progress | None = None) -> ND
 def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> NDArray[np.int32]:
     image, blocks = prepare(model, tile), None
     if model.classifier:
-        from imgkmeans.segmentation.learning.scoring import score_image
+        from imgkmeans.segmentation.learning.prediction import score_image
 
         of_pixels, of_blocks = score_image(model.classifier, image, model.feature_map, progress)
         progress = None  # scoring takes nearly all the time
@@ -112,7 +112,7 @@ def _label_by_votes(model: Segmenter, tile: Tile, progress: Progress | None) -> 
 
 def _smoothing(model: Segmenter, block: int) -> Smoothing:
     if model.classifier:
-        from imgkmeans.segmentation.learning.scoring import smoothing_for
+        from imgkmeans.segmentation.learning.prediction import smoothing_for
 
         dilations, edge, own_weight, quorum = smoothing_for(model, block)
     else:
@@ -183,7 +183,7 @@ def _label_by_thresholds(
     return labels.reshape(band.shape)
 
 
-def _merge_small_objects(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
+def _apply_min_size(labels: NDArray[np.int32], centers: NDArray, min_size: int) -> None:
     """In place, give each component under `min_size` pixels to its most similar neighbour."""
     components = find_components(labels)
     colors = np.pad(centers.astype(np.float32, order="C"), [(1, 0), (0, 0)])

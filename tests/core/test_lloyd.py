@@ -13,7 +13,7 @@ from imgkmeans.core.points import from_rows
 from imgkmeans.core.registry import ALGORITHMS
 
 each_exact = pytest.mark.parametrize(
-    "algorithm", [name for name, entry in ALGORITHMS.items() if entry.kind == "exact"]
+    "algorithm", [name for name, entry in ALGORITHMS.items() if entry.kind == "lloyd"]
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels, dilate
+from imgkmeans.imaging.labels import means_by_label
 from imgkmeans.imaging.resizing import shrink
 from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.masks.doubts import Doubt, Estimate
@@ -33,7 +34,6 @@ from imgkmeans.masks.marks.maps import (
     with_doubt,
 )
 from imgkmeans.masks.network import LOGIT
-from imgkmeans.masks.objects.backdrop_cut import means_by_label
 from imgkmeans.masks.options import ForegroundOptions
 
 GAIN_SHARE = 0.6  # of sensitivity's range that scales the contrast; more turns grain into ink

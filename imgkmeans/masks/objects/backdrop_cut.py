@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, border_pixels, dilate, erode, rms_difference
 from imgkmeans.imaging.graphs import cut_pixels
+from imgkmeans.imaging.labels import means_by_label
 from imgkmeans.imaging.resizing import enlarge_labels, fill_gaps
 from imgkmeans.masks.doubts import Doubt
 from imgkmeans.masks.objects.backdrop import FLAT_BLOCK, RIPPLE_REACH, Backdrop, is_shade
@@ -84,12 +85,6 @@ def cut_from_backdrop(backdrop: Backdrop, view: View) -> tuple[Mask, Doubt | Non
     doubtful = unexplained > MOST_UNEXPLAINED * mask.sum()
     doubtful |= guessed.sum() > MOST_GUESSED * outline.sum()
     return mask, "little contrast" if doubtful else None
-
-
-def means_by_label(labels: NDArray, count: int, values: NDArray, where: Mask) -> NDArray:
-    """For each label below `count`, the mean of its values `where` a mask is true, or else 0."""
-    owners = labels[where]
-    return np.bincount(owners, values[where], count) / np.bincount(owners, None, count).clip(1)
 
 
 def _open_backdrop(flat: Mask, reached: Mask) -> Mask:

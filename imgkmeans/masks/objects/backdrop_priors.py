@@ -9,10 +9,10 @@ import numpy as np
 
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels, dilate, erode
+from imgkmeans.imaging.labels import means_by_label
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.masks.doubts import FAINT
 from imgkmeans.masks.objects.backdrop import RIPPLE_REACH, Backdrop, is_shade
-from imgkmeans.masks.objects.backdrop_cut import means_by_label
 
 STANDING = 2.0  # log-odds added within `standing`; more keeps pale parts, and also shadows
 DISTINCT = 20.0  # log-odds added for a wire, or a crisp part in a colour that no shadow has

@@ -19,7 +19,7 @@ from imgkmeans.masks.objects.backdrop_priors import (
 )
 from imgkmeans.masks.objects.keying import cut_from_key
 from imgkmeans.masks.objects.mixtures import Opacity
-from imgkmeans.masks.objects.refiner import OPAQUE, ROUGH, TIGHT, opacity_of, refine_pyramid
+from imgkmeans.masks.objects.refiner import FULL_OPACITY, ROUGH, TIGHT, opacity_of, refine_pyramid
 from imgkmeans.masks.objects.saliency import cut_salient_object
 from imgkmeans.masks.objects.subjects import Prediction, ambiguity, follow_hints, predict_subject
 from imgkmeans.masks.objects.views import WORKING_PIXELS, Box, View
@@ -54,7 +54,7 @@ def find_object(view: View, semantic: bool) -> Estimate:
         method = _by_trimap if _is_trimap(view) else method
         opacity[window], doubt = method(view.cropped(window).inpainted())
     opacity = opacity[view.box or ...]
-    return Estimate(opacity > OPAQUE // 2, doubt, opacity)
+    return Estimate(opacity > FULL_OPACITY // 2, doubt, opacity)
 
 
 def _is_trimap(view: View) -> bool:
@@ -73,8 +73,8 @@ def _by_trimap(view: View) -> tuple[Opacity, Doubt | None]:
     levels = view.pyramid()
     if len(levels) == 1:
         levels.insert(0, view.halved())
-    guess = np.array([0, OPAQUE // 2, OPAQUE], np.uint8)[levels[0].signs() + 1]
-    return refine_pyramid(levels, guess, ROUGH, guess == OPAQUE), None
+    guess = np.array([0, FULL_OPACITY // 2, FULL_OPACITY], np.uint8)[levels[0].signs() + 1]
+    return refine_pyramid(levels, guess, ROUGH, guess == FULL_OPACITY), None
 
 
 def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
@@ -88,7 +88,7 @@ def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
     else:
         mask, cues = cut_salient_object(levels[0])
         mask = _remove_debris(mask, levels[0])
-        guess = (OPAQUE * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
+        guess = (FULL_OPACITY * box_mean(mask.astype(np.float32), 2)).round().astype(np.uint8)
         opacity = refine_pyramid(levels, guess, ROUGH, erode(mask, MARGIN), polish=False)
         mask = _small_mask(levels, opacity)
         doubt = _doubt("saliency", cues | mask_cues(small, mask))
@@ -101,7 +101,7 @@ def _by_color(view: View) -> tuple[Opacity, Doubt | None]:
 def _small_mask(levels: list[View], opacity: Opacity) -> Mask:
     """Threshold a full-size opacity, at the size of the small copy."""
     step = 2 ** (len(levels) - 1)
-    return opacity[::step, ::step] > OPAQUE // 2
+    return opacity[::step, ::step] > FULL_OPACITY // 2
 
 
 def _refine_cut(levels: list[View], backdrop: Backdrop, mask: Mask) -> Opacity:
@@ -164,7 +164,7 @@ def _refine_odds(levels: list[View], odds: Plane) -> Opacity:
     levels[0].enforce(odds)
     mask = _remove_debris(odds > 0, levels[0])
     belief = (1 + np.tanh(odds / 2)) / 2 * dilate(mask, VAGUE_REACH)
-    guess = (OPAQUE * belief).round().astype(np.uint8)
+    guess = (FULL_OPACITY * belief).round().astype(np.uint8)
     # Deep inside, a dark crease is no hole, however like the background's shadows it is.
     gaps = find_components(~mask)
     solid = ~gaps.paint(gaps.holding(odds < SURE_GAP) & gaps.values)

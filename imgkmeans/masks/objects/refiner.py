@@ -20,13 +20,13 @@ from imgkmeans.masks.objects.mixtures import Opacity, color_counts, input_channe
 from imgkmeans.masks.objects.views import Box, View, widened
 from imgkmeans.runtime import kernel, stream_tasks
 
-OPAQUE = 255
+FULL_OPACITY = 255
 # The network is told which kind of guess it gets. A rough one is vague and lacks detail, a tight
 # one is a hard mask that is right to within a pixel or two, and a refined one is its own answer.
 ROUGH, TIGHT, REFINED = -1.0, 0.0, 1.0
 
 FRINGE = 0.02  # alphas this near 0 or 1 are noise; more gives a cleaner and harder edge
-WEAKEST_LINK = 10  # the least opacity, out of `OPAQUE`, that joins a part to the subject
+WEAKEST_LINK = 10  # the least opacity, out of `FULL_OPACITY`, that joins a part to the subject
 POLISHED = 1_300_000  # up to this many pixels, a second pass over the last level is worth its time
 BLOCK = 8  # pixels along the side of the squares that windows are made of
 REACH = 1  # blocks from the guess's outline in which strands and holes are looked for
@@ -44,7 +44,7 @@ class Stretch(NamedTuple):
 
 def opacity_of(mask: Mask) -> Opacity:
     """A hard mask as alpha."""
-    return mask.view(np.uint8) * np.uint8(OPAQUE)
+    return mask.view(np.uint8) * np.uint8(FULL_OPACITY)
 
 
 def refine_pyramid(
@@ -57,7 +57,7 @@ def refine_pyramid(
     opacity = refine(levels[0], guess, kind, core)
     # Specks of the subject's colour in the background are not joined to it, as real strands are.
     parts = find_components(opacity > WEAKEST_LINK, diagonal=True)
-    opacity *= dilate(parts.paint(parts.holding(guess > OPAQUE // 2)), 2)
+    opacity *= dilate(parts.paint(parts.holding(guess > FULL_OPACITY // 2)), 2)
     for level in levels[1:]:
         core, opacity = (enlarge_labels(of, level.colors.shape) for of in (core, opacity))
         opacity = refine(level, opacity, REFINED, core, blocky=True)
@@ -152,4 +152,4 @@ def _combine(maps: np.ndarray, first: int, channels: np.ndarray, opacity: Opacit
             for at in range(1, MAPS):
                 signed += place[4 * at + pixel] * channels[y, x, at - 1]
             alpha = 0.5 + signed / (2 - 4 * FRINGE)
-            opacity[y, x] = min(max(alpha, 0), 1) * OPAQUE + 0.5
+            opacity[y, x] = min(max(alpha, 0), 1) * FULL_OPACITY + 0.5

@@ -15,7 +15,7 @@ from imgkmeans.quantization.appearance import (
     locate,
     opacity,
 )
-from imgkmeans.quantization.fitting.clustering import (
+from imgkmeans.quantization.fitting.centers import (
     bin_points,
     centers_by_method,
     coordinates,

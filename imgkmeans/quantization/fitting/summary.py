@@ -15,7 +15,7 @@ from imgkmeans.imaging.depth import to_rgba
 from imgkmeans.imaging.sampling import sample_positions
 from imgkmeans.imaging.window import Window
 from imgkmeans.quantization.appearance import CLEAR, WORKING_SPACES, locate, opacity
-from imgkmeans.quantization.fitting.clustering import bin_points
+from imgkmeans.quantization.fitting.centers import bin_points
 from imgkmeans.quantization.fitting.histogram import (
     Histogram,
     count_colors,

@@ -10,7 +10,7 @@ from imgkmeans.imaging.filters import box_mean
 from imgkmeans.io.formats.plans import STORED, UNCHANGED
 from imgkmeans.quantization.lossy.coding import CoderInput, CoderOutput, Patch, draw_frames
 from imgkmeans.quantization.lossy.deflate_coder import parser
-from imgkmeans.quantization.lossy.distortion import EXACT, OPAQUE, Strip, coordinates
+from imgkmeans.quantization.lossy.distortion import EXACT, OPAQUE_COORDINATE, Strip, coordinates
 from imgkmeans.quantization.scoring.ssimulacra import MACROBLOCK, Y
 
 _PATCH_PIXELS = 1 << 18  # for a thread at a time
@@ -75,7 +75,7 @@ def _with_gaps(strip: Strip, is_left: np.ndarray, clear: int) -> Strip:
     """The strip with an alpha channel, and clear where pixels are left."""
     colors = strip.colors
     if len(colors) == 3:
-        colors = np.concatenate([colors, np.full_like(colors[:1], OPAQUE)])
+        colors = np.concatenate([colors, np.full_like(colors[:1], OPAQUE_COORDINATE)])
     weights = np.where(is_left, np.float32(EXACT), strip.weights)
     nearest = np.where(is_left, np.uint8(clear), strip.nearest)
     return strip._replace(colors=colors, weights=weights, nearest=nearest)

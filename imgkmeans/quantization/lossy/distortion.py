@@ -25,7 +25,7 @@ FEEDBACK = np.array([0.87, 0.72, 0.87, 0.72])
 _ALONG = 0.66
 _TAPS = np.outer(FEEDBACK, [_ALONG, *(1 - _ALONG) * np.array([0.45, 0.2, 0.075])]).astype("f4")
 _MOST_ERROR = 0.06  # that is passed down: more is a colour that the palette lacks, and speckles
-OPAQUE = float(_SCALES[ALPHA])
+OPAQUE_COORDINATE = float(_SCALES[ALPHA])
 _FAR = 100.0  # an offset that keeps an entry from being chosen
 _UNSET = np.empty(0)
 
@@ -89,7 +89,7 @@ def _on_gray(
         for channel in range(3):
             value = np.float32(flat[pixel * channels + channel * (channels // 4)]) / full
             colors[3 * pixel + channel] = (value - half) * alpha + half
-        alphas[pixel] = alpha * np.float32(OPAQUE)
+        alphas[pixel] = alpha * np.float32(OPAQUE_COORDINATE)
 
 
 @inline
@@ -118,7 +118,7 @@ def aim_row(
         is_edge = is_exact(exactness[max(x - 2, 0)]) or is_exact(exactness[min(x + 2, last)])
         for channel in range(channels):
             color = strip.colors[channel, y, x]
-            if is_exact(exactness[x]) or (channel == ALPHA and color >= OPAQUE):
+            if is_exact(exactness[x]) or (channel == ALPHA and color >= OPAQUE_COORDINATE):
                 row.aims[channel, x] = palette[channel, strip.nearest[y, x]]
                 row.carries[channel, x], row.weights[channel, x] = 0, EXACT
             elif is_edge:

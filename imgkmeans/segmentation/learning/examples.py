@@ -12,7 +12,7 @@ from imgkmeans.imaging.sampling import PixelSample, sample_by_priority
 from imgkmeans.io.labels.hints import Brush, Hints
 from imgkmeans.io.tiles.image import Tile
 from imgkmeans.segmentation.bands import prepare
-from imgkmeans.segmentation.learning.scoring import chunks, pyramid_of
+from imgkmeans.segmentation.learning.prediction import chunks, pyramid_of
 from imgkmeans.segmentation.segmenter import Segmenter
 
 PER_BRUSH = 1024  # pixels, at most; more would add little, since those of a stroke are much alike

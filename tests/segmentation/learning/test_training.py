@@ -9,7 +9,7 @@ import pytest
 
 import imgkmeans as ik
 from imgkmeans.errors import InputError, OptionError
-from imgkmeans.segmentation.learning import scoring
+from imgkmeans.segmentation.learning import prediction
 from imgkmeans.segmentation.learning.classifier import Prototypes
 
 
@@ -136,7 +136,7 @@ def test_tiles_pieces_and_threads_change_nothing(monkeypatch):
     image, hints, _ = textured(0, (70, 900))
     expected, model = ik.segment(image, hints=hints).labels, ik.fit_segmenter(image, hints=hints)
     monkeypatch.setattr("imgkmeans.io.tiles.image.SIDE", 256)
-    monkeypatch.setattr(scoring, "_CHUNK_VALUES", 1)
+    monkeypatch.setattr(prediction, "_CHUNK_VALUES", 1)
     monkeypatch.setenv("IMGKMEANS_THREADS", "3")
     lazy = da.from_array(image, 100)
     assert stored(ik.fit_segmenter(lazy, hints=hints)) == stored(model)
