@@ -56,6 +56,7 @@ _CORRECTIONS = 4  # steps from a guessed count, before the search starts afresh
 _PREDICTING_FORMATS = "png", "webp", "tiff"  # in which a smooth picture's pixels may beat indices
 _PROBE_ROWS, _PROBE_STEP = 8, 64  # 8 rows in every 64 tell what a lossless copy would take
 _PROBE_OVERHEAD = 400  # bytes of such a probe, for its headers and its first rows
+_PROBED_FROM = 1 << 13  # pixels: a smaller image has too few rows for that, and is encoded whole
 _NEAR_SIZE = 1.03  # an attempt whose rough size is up to 3% larger may still give the smaller file
 
 
@@ -315,8 +316,10 @@ def _rough_size(attempt: Attempt) -> int:
 
 
 def _copy_size(pixels: np.ndarray) -> float:
-    """Roughly the bytes that a lossless copy takes beyond its headers, from some of its rows."""
+    """Roughly the bytes that a lossless copy takes."""
     rows = pixels.reshape(-1, *pixels.shape[2:])
+    if rows[..., 0].size < _PROBED_FROM:
+        return len(encode_frames(rows[None], "png", NO_METADATA, smooth=True))
     probe = rows[(np.arange(len(rows)) - len(rows) // 2) % _PROBE_STEP < _PROBE_ROWS]
     size = len(encode_frames(probe[None], "png", NO_METADATA, smooth=True))
     return (size - _PROBE_OVERHEAD) * len(rows) / len(probe)

@@ -14,6 +14,8 @@ from imgkmeans.runtime import map_tasks
 
 Result = TypeVar("Result")
 
+NARROW = 2  # the breadth of a pass that only measures, or that is too exact to copy much
+
 # An error's weight by the number of frames that show it. It grows less than in proportion, since
 # some of what lasts is soon covered.
 _LASTING = (np.arange(LONGEST_LIFE + 1) ** 0.8).astype(np.float32)

@@ -14,6 +14,7 @@ from imgkmeans.quantization.lossy.original import Original
 # Multipliers, in bits per squared error.
 _LEAST, _MOST = 10.0, 1e7  # from a smear to plain error diffusion
 _DITHERING = 4e4  # from here on, most further bytes go to dithering
+_SATURATED = 1.5e5  # from here on, the score hardly rises
 _COPYLESS = 8e5  # from here on, hardly any copy is near enough to be chosen
 
 # Factors of the multiplier.
@@ -103,12 +104,18 @@ class RateControl:
         patience = _PASSES + 2 * (unused > 3 * self._tolerance)
         if self._has_met and (unused <= self._tolerance or passes >= patience):
             return True
-        if self._last and self._last[0] == self.multiplier in (_LEAST, _MOST):
-            # At an end of the range only refitting is left. Stop unless it gains fast enough.
+        if self._last and (self._last[0] == self.multiplier == _LEAST or self._is_saturated(usage)):
+            # Little but refitting is left to try. Stop unless it gains fast enough.
             gain = usage / self._last[1]
             if gain > 0.99 or usage * gain ** (_MOST_PASSES - passes) > 1:
                 return True
         return passes == _MOST_PASSES
+
+    def _is_saturated(self, usage: float) -> bool:
+        """Whether a higher multiplier would hardly help, since the palette limits the score."""
+        assert self._last
+        is_stuck = usage > 1 and not self._has_met and _SATURATED <= self._last[0] < self.multiplier
+        return is_stuck or self._last[0] == self.multiplier == _MOST
 
     def _step(self, usage: float) -> float:
         """The factor by which to change the multiplier. Late passes aim further inside the goal."""

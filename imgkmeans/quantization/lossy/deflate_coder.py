@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgkmeans.io.formats.optimal_deflate import WINDOW
-from imgkmeans.quantization.lossy.coding import CoderInput, CoderOutput
+from imgkmeans.quantization.lossy.coding import NARROW, CoderInput, CoderOutput
 from imgkmeans.quantization.lossy.distortion import (
     ALPHA,
     Row,
@@ -46,7 +46,7 @@ _STRIDE = 32  # pixels between updates of the part of a row that the rest may co
 # Exact pixels are parsed only this near to a free one, where they tell which copies can go on.
 _REACH = 16
 # A thread's strip has at least so many rows and pixels, since its first row has nothing to copy.
-# With half as many pixels, graphics came out 3% larger.
+# With half as many pixels, graphics came out 3% larger, which a `NARROW` pass need not mind.
 _STRIP_ROWS, _STRIP_PIXELS = 128, 3 << 16
 _UNKNOWN = 1e3  # the colour of pixels not chosen yet, too far off to be copied
 _NEVER = 1e30
@@ -94,7 +94,8 @@ class _Stream(NamedTuple):
 def choose_for_deflate(given: CoderInput) -> CoderOutput:
     """Choose the indices of frames that are each compressed on their own."""
     frames, height, width = given.nearest.shape
-    count = min(height // _STRIP_ROWS, height * width // _STRIP_PIXELS)
+    pixels = height * width * (4 if given.breadth == NARROW else 1)
+    count = min(height // _STRIP_ROWS, pixels // _STRIP_PIXELS)
     count = max(count - count % 2, 1)  # an even number keeps two threads busy to the end
     spans = [slice(height * at // count, height * (at + 1) // count) for at in range(count)]
     indices, parse = np.empty_like(given.nearest), parser(given, given.original.channels)

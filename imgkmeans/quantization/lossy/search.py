@@ -20,7 +20,7 @@ from imgkmeans.imaging.depth import to_depth
 from imgkmeans.imaging.labels import paint
 from imgkmeans.quantization.keys import keys_of
 from imgkmeans.quantization.lossy.alphabet import Alphabet
-from imgkmeans.quantization.lossy.coding import Coder, CoderInput, count_runs
+from imgkmeans.quantization.lossy.coding import NARROW, Coder, CoderInput, count_runs
 from imgkmeans.quantization.lossy.control import RateControl
 from imgkmeans.quantization.lossy.goals import Attempt, Goal, QualityGoal, best_of, last_within
 from imgkmeans.quantization.lossy.original import Original
@@ -30,7 +30,6 @@ from imgkmeans.quantization.pipeline import Assignment
 from imgkmeans.quantization.prepared import PreparedTile
 
 MOST_CODED = 256  # entries: a coder's index is a byte
-_NARROW = 2  # the breadth of a pass for which a wide search would gain nothing
 _COUNT_SLACK = 0.15  # a number of colours within this share of the best is good enough
 
 
@@ -79,9 +78,12 @@ class PaletteSearch:
         guess = self._best_on_sample(goal)
         if self.coder is None:
             return self._best_plain(goal, guess)
-        coded = self._best_coded(self.coder, goal, guess if guess and guess.multiplier else None)
+        coded_guess = guess if guess and guess.multiplier else None
+        coded = self._best_coded(self.coder, goal, coded_guess)
         attempts, is_met = [coded], goal.usage(coded) <= 1
-        if not is_met or self._plain_may_win(coded):
+        # Plain attempts that lost on the sample are tried again only if it promised too much.
+        plain_lost = coded_guess and (is_met or goal.usage(coded_guess) > 1)
+        if not plain_lost and (not is_met or self._plain_may_win(coded)):
             attempts.append(self._best_plain(goal, guess))
         if not is_met and guess and guess.count < (1 - _COUNT_SLACK) * self.most_coded:
             # The sample may have pruned entries that the rest of the image needs.
@@ -119,7 +121,7 @@ class PaletteSearch:
                 paint(alphabet.heirs, nearest),
                 control.by_block,
                 alphabet.symbols,
-                self.breadth if control.needs_breadth else _NARROW,
+                self.breadth if control.needs_breadth else NARROW,
             )
             coded = coder.choose(given)
             attempt = Attempt(coded.indices, entries, original, self.encode, len(entries))
