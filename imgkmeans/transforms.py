@@ -99,7 +99,7 @@ class _Transform:
         return result.to(tensor.device, torch.bool if result.dtype == torch.bool else torch.int64)
 
     def _on_channels_first(self, array: NDArray) -> NDArray:
-        if array.ndim > 3 and "channel_axis" not in self._keywords:
+        if array.ndim > 3 and array.size and "channel_axis" not in self._keywords:
             return np.stack(map_tasks(self._on_channels_first, array))
         return self._run(array, "channels first" if array.ndim == 3 else "no channels")
 

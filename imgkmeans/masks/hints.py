@@ -15,6 +15,7 @@ from imgkmeans.io.source import Layout
 
 Signs = NDArray[np.int8]  # 1 for foreground, -1 for background and 0 for unknown
 
+_WHITE = 255, 255, 255
 _VOC_PALETTE = [0, 0, 0, 128, 0, 0, 0, 128, 0]  # in which labelling tools show 0, 1 and 2
 
 
@@ -58,11 +59,11 @@ def _signs(given: NDArray | MapImage, layout: Layout, name: str) -> Signs:
 
 def _paint_sign(brush: Brush, name: str) -> int:
     """1 for green or white, and -1 for red or black."""
-    if brush.color:
-        red, green, blue = brush.color
-        if max(brush.color) < 64 or red > 1.5 * max(green, blue):
+    if color := brush.color or (_WHITE if brush.number == 255 else None):
+        red, green, blue = color
+        if max(color) < 64 or red > 1.5 * max(green, blue):
             return -1
-        if min(brush.color) > 191 or green > 1.25 * max(red, blue):
+        if min(color) > 191 or green > 1.25 * max(red, blue):
             return 1
     mark = f"the value {brush.number}" if brush.number else f"the colour {brush.color}"
     raise InputError(

@@ -146,7 +146,7 @@ class TestObjects:
     def test_one_plane_of_hints_serves_every_frame(self):
         ball, stroke = disc((100, 150), 50), disc((20, 20), 3)
         frames = np.stack([painted(240, (ball, 40))] * 2)
-        assert ik.foreground(frames, hints=stroke * 1).mask[:, stroke].all()
+        assert ik.foreground(frames, hints=stroke * 255).mask[:, stroke].all()
 
     def test_hint_on_the_backdrop_stays_where_it_is(self):
         ball, hints = disc((100, 150), 50), np.zeros((200, 300), np.uint8)
@@ -416,7 +416,7 @@ class TestEveryScene:
         ({"box": (50, 10, 20, 90)}, "holds no pixel"),
         ({"box": (400, 0, 500, 90)}, "300 by 200"),
         ({"hints": np.zeros((5, 5), int)}, "has shape"),
-        ({"hints": np.full((200, 300), 255)}, "value 255"),
+        ({"hints": np.full((200, 300), 3)}, "value 3"),
         ({"hints": np.full((200, 300, 3), (0, 0, 255), np.uint8)}, "colour .0, 0, 255"),
         (
             {
