@@ -1,6 +1,7 @@
 """A list of colours, with the share of the image that each covers."""
 
 from collections.abc import Callable, Sized
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -154,7 +155,14 @@ def as_palette(value: Colors) -> Palette:
     """A palette as options take it: a `Palette`, a file, or colours."""
     if isinstance(value, Palette):
         return value
-    return Palette.load(value) if _names_file(value) else Palette(value)
+    palette = Palette.load(value) if _names_file(value) else Palette(value)
+    return _last_used(palette, palette.entries.dtype)
+
+
+@lru_cache(1)
+def _last_used(palette: Palette, depth: np.dtype) -> Palette:
+    """The equal palette of the call before, so that a loop over images keeps its search tables."""
+    return palette
 
 
 def mapper_of(palette: Palette, space: Space, eight_bit: bool) -> Mapper:

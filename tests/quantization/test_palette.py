@@ -45,3 +45,9 @@ def test_palettes_are_equal_if_their_colours_are_whatever_the_depth():
 def test_endlessly_nested_json_is_refused():
     with pytest.raises(ik.Error, match="nests too deeply"):
         ik.Palette.load(io.BytesIO(b"[" * 100_000))
+
+
+def test_colours_that_are_given_again_keep_their_tables_but_not_another_depth():
+    colors = np.uint8([[0, 0, 0], [255, 0, 255]])
+    assert as_palette(colors) is as_palette("black magenta")
+    assert as_palette(np.uint16(257) * colors).entries.dtype == np.uint16
