@@ -34,6 +34,7 @@ _CALM = 14  # the most that a core differs from each of its neighbours
 LEAST_MISFIT = 4  # less is rounding
 
 _NOISES = 3.0  # a misfit of this many times the noise is too large to be noise
+_RINGING = 0.12  # the share by which JPEG may overshoot a thin line's colour
 STRONGEST = 0.8  # a thin line's core has at least this share of the greatest misfit around it
 _FAINTEST, _FULL = 0.2, 0.8  # the least and the greatest share of a pixel that a hairline covers
 # A border's spread is the number of pixels by which it may be misplaced.
@@ -222,7 +223,13 @@ def _nearby(cores: NDArray, x: int, y: int, reach: int) -> int:
 
 @kernel
 def _best_blend(
-    color: Color, colors: NDArray, firsts: int, seconds: int, favored: int, slack: float
+    color: Color,
+    colors: NDArray,
+    firsts: int,
+    seconds: int,
+    favored: int,
+    slack: float,
+    overshoot: float,
 ) -> tuple[int, int, float, float]:
     """The best blend of a label from each set: both labels, the second's share, and the misfit.
 
@@ -233,7 +240,7 @@ def _best_blend(
         lowest = first if firsts == seconds else 0  # each pair once
         for second in range(lowest, len(colors) * (firsts >> first & 1)):
             if seconds >> second & 1:
-                share, squared = project(color, colors[first], colors[second], 0.0, 1.0)
+                share, squared = project(color, colors[first], colors[second], 0.0, 1 + overshoot)
                 misfit = math.sqrt(squared)
                 doubt = (~favored >> first & 1) * (1 + share)
                 doubt += (~favored >> second & 1) * (2 - share)
@@ -251,7 +258,9 @@ def _explain(found: Unmixed, positions: NDArray) -> None:
         labels = _nearby(found.cores, x, y, found.reach) or -1
         beside = _nearby(found.cores, x, y, 1)
         color, slack = _locate(found.pixels[y, x]), (1 + found.noise) / 2
-        one, other, share, misfit = _best_blend(color, found.colors, labels, labels, beside, slack)
+        one, other, share, misfit = _best_blend(
+            color, found.colors, labels, labels, beside, slack, 0.0
+        )
         firsts[y, x], seconds[y, x] = (other, one) if share > 0.5 else (one, other)
         shares[y, x] = 255 * min(share, 1 - share) + 0.5
         found.misfits[y, x] = min(misfit + 0.5, 255)
@@ -271,7 +280,9 @@ def _find_thin_cores(found: Unmixed, threshold: int, cores: NDArray, positions: 
         if misfit >= STRONGEST * worst:
             labels, color = _nearby(found.cores, x, y, found.reach), _locate(found.pixels[y, x])
             around, slack = _nearby(found.cores, x, y, 2 * found.reach), 1 + found.noise
-            blend = _best_blend(color, found.colors, labels or -1, ~labels, around, slack)
+            is_alone = labels & labels - 1 == 0  # only the ground is near
+            ringing = _RINGING * min(found.noise, 1.0) * is_alone
+            blend = _best_blend(color, found.colors, labels or -1, ~labels, around, slack, ringing)
             if blend[3] < misfit / 3:
                 cores[y, x] = blend[1]
 

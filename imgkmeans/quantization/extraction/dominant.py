@@ -15,7 +15,7 @@ from imgkmeans.io.source import Source
 from imgkmeans.io.tiles.image import TiledImage
 from imgkmeans.quantization.appearance import OPAQUE, locate, opacity
 from imgkmeans.quantization.extraction.picking import MOST_PICKS, pick_colors
-from imgkmeans.quantization.extraction.strokes import are_clean, fills_and_inks
+from imgkmeans.quantization.extraction.strokes import are_clean, fills_and_inks, with_pale_lines
 from imgkmeans.quantization.fitting.entries import fit_entries, required_entries
 from imgkmeans.quantization.fitting.flat_colors import is_graphic, solid_colors
 from imgkmeans.quantization.fitting.histogram import Histogram
@@ -61,11 +61,15 @@ def drawn_colors(tile: PreparedTile, params: FitParameters) -> tuple[Histogram, 
     summary = next(growing_summaries(partial(summarize_tile, params, tile=tile), params.colors))
     everything = summary.histogram()
     solids = solid_colors(everything)
-    if are_clean(solids, everything) or len(tile.pixels) > 1 or tile.importance is not None:
+    if len(tile.pixels) > 1 or tile.importance is not None:
         return solids, False
-    is_opaque = (opacity(everything.colors) == OPAQUE).all()
-    inks = fills_and_inks(tile.pixels[0], everything) if is_opaque else None
-    return inks or solids, inks is not None
+    inks = None
+    if not are_clean(solids, everything) and (opacity(everything.colors) == OPAQUE).all():
+        inks = fills_and_inks(tile.pixels[0], everything)
+    drawn = inks or solids
+    if len(drawn) and is_graphic(drawn):
+        drawn = with_pale_lines(drawn, tile.pixels[0])
+    return drawn, inks is not None
 
 
 def dominant_colors(histogram: Histogram, params: FitParameters, style: Style) -> Palette:

@@ -15,6 +15,8 @@ from imgkmeans.core.points import from_rows
 from imgkmeans.core.search.nearest import nearest
 from imgkmeans.imaging.color import JPEG_LUMA
 from imgkmeans.imaging.depth import to_depth, to_rgba
+from imgkmeans.imaging.sampling import spread_positions, spread_sample
+from imgkmeans.quantization.appearance import OPAQUE, opacity, over_black_and_white
 from imgkmeans.quantization.fitting.flat_colors import is_graphic, solid_fills
 from imgkmeans.quantization.fitting.histogram import Histogram
 from imgkmeans.quantization.keys import keys_of
@@ -26,6 +28,10 @@ _LEAST_GROUND = 0.55  # the share of the image that has the ground's colour
 # The colours that a histogram gives for lines are only noise if under `_LEAST_EXACT` of their
 # weight has exactly those colours, or if over `_MOST_ALIKE` of them are close to another of them.
 _LEAST_EXACT, _MOST_ALIKE = 0.04, 0.6
+
+# Pale lines are looked for in blocks around some of the soft pixels among a sample of the image.
+_PROBES, _LINE_BLOCKS = 1 << 14, 200
+_LEAST_LINE, _LEAST_LINE_BLOCKS = 0.1, 8  # the share and the number of blocks that must agree
 
 # Distances in sRGB, from 0 to 1.
 _NOISE = 0.06
@@ -58,6 +64,52 @@ def are_clean(solids: Histogram, histogram: Histogram) -> bool:
     colors = to_depth(lines.colors[:, :3], np.float32)
     alike = (np.linalg.norm(colors[:, None] - colors, axis=2) < _SAME_INK).sum(1) > 1
     return exact >= _LEAST_EXACT * lines.weights.sum() and alike.sum() <= _MOST_ALIKE * len(lines)
+
+
+def with_pale_lines(solids: Histogram, pixels: np.ndarray) -> Histogram:
+    """Add the colours of lines that pass for blends, as those of grey text beside black do.
+
+    Around a soft edge, the lightest and the darkest pixels have solid colours. Around such a line,
+    one of them has the line's.
+    """
+    known, rows = to_depth(solids.colors[:, :3], np.float32), pixels.reshape(-1, pixels.shape[-1])
+
+    def are_new(colors: np.ndarray) -> np.ndarray:
+        distances = nearest(from_rows(to_depth(colors[:, :3], np.float32)), known)[1]
+        return (distances > _SAME_INK**2) & (opacity(colors) == OPAQUE)
+
+    probes = spread_positions(len(rows), _PROBES)
+    soft = probes[are_new(to_rgba(rows[probes]))]
+    if len(soft) < _LEAST_LINE_BLOCKS:
+        return solids
+    extremes = _plateaus(pixels, at := spread_sample(soft, _LINE_BLOCKS))
+    extremes, area = extremes[are_new(extremes)], len(rows) / len(probes) * len(soft) / len(at)
+    colors = to_depth(extremes[:, :3], np.float32)
+    gaps = np.linalg.norm(colors[:, None] - colors, axis=2)
+    votes = np.maximum(1 - gaps / _NOISE, 0).sum(1) * blended(colors, known, _NOISE)
+    while votes.max(initial=0) >= max(_LEAST_LINE_BLOCKS, _LEAST_LINE * len(at)):
+        best = [votes.argmax()]
+        line = Histogram(extremes[best], area * votes[best], np.zeros(1))
+        solids = Histogram.join([solids, line])
+        votes[gaps[best[0]] < _SAME_INK] = 0
+    return solids
+
+
+def _plateaus(pixels: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The darkest and the lightest colour of the block around each position, if many share it.
+
+    That leaves out a line thinner than a pixel, whose shade varies along it.
+    """
+    height, width, channels = pixels.shape
+    y, x = np.divmod(positions[:, None], width)
+    down, across = np.indices((_BLOCK + 1,) * 2).reshape(2, -1) - _BLOCK // 2
+    blocks = (y + down).clip(0, height - 1) * width + (x + across).clip(0, width - 1)
+    around = to_rgba(pixels.reshape(-1, channels).take(blocks.ravel(), 0))
+    lumas = np.einsum("nc,c->n", over_black_and_white(around)[1], JPEG_LUMA)
+    order = lumas.reshape(blocks.shape).argsort(1, kind="stable")
+    order += len(down) * np.arange(len(order))[:, None]
+    ends = np.vstack([order[:, : _BLOCK + 1], order[:, -_BLOCK - 1 :]])
+    return around[ends[np.ptp(lumas[ends], axis=1) < _NOISE, _BLOCK // 2]]
 
 
 def fills_and_inks(pixels: np.ndarray, histogram: Histogram) -> Histogram | None:

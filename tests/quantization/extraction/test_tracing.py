@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 import resvg_py
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 import imgkmeans as ik
 
@@ -104,6 +104,18 @@ def test_a_thin_line_is_one_shape_of_its_own_width(width):
     assert layers(svg)["#000000"].count("M") == 2
     ours, truth = (255 - np.array(render(each, 4))[100:] for each in (svg, drawing))
     assert ours.sum() == pytest.approx(truth.sum(), rel=0.15)
+
+
+@pytest.mark.parametrize("saved", [lambda image: image, as_jpeg])
+@pytest.mark.parametrize(("ink", "size"), [(128, 16), (128, 28), (170, 22), (0, 11)])
+def test_lettering_beside_black_keeps_its_own_shade(ink, size, saved):
+    image = Image.new("RGB", (320, 120), "white")
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((10, 10, 60, 60), "black")
+    draw.text((10, 70), "Quality tools since 1952", (ink,) * 3, font_size=size)
+    image = saved(image)
+    for palette in ik.quantize(image).traced_palette(), ik.extract_palette(image):
+        assert sorted(palette.colors[:, 1]) == pytest.approx(sorted({0, ink, 255}), abs=12)
 
 
 def test_a_tiny_detail_keeps_its_own_colour():
