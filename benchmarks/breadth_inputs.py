@@ -104,7 +104,7 @@ def volume(photo: Image.Image) -> Input:
     return Input(np.stack([gray[at : at + 128, :128] for at in range(24)]), {"channel_axis": None})
 
 
-def film(photo: Image.Image) -> Input:
+def clip(photo: Image.Image) -> Input:
     """A pan of eight frames."""
     scene = resized(photo, 312, 208)
     return Input(np.stack([scene[:192, 8 * at :][:, :256] for at in range(8)]))
@@ -133,7 +133,7 @@ INPUTS: dict[str, Callable[[Image.Image], Input]] = {
     "rgba": rgba,
     "bands": bands,
     "volume": volume,
-    "film": film,
+    "clip": clip,
     "2-colours": two_colors,
     "4096-colours": many_colors,
 }

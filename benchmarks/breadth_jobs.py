@@ -156,8 +156,8 @@ def run_lengths(given: Input, labels: np.ndarray) -> object:
     return [coco.encode(np.asfortranarray(mask, np.uint8)) for mask in masks]
 
 
-def parted(given: Input) -> Call:
-    """scikit-image's recipe for parting and measuring cells."""
+def split_and_measured(given: Input) -> Call:
+    """scikit-image's recipe for splitting and measuring cells."""
     mask = MARKS(given)().mask
 
     def part() -> object:
@@ -380,7 +380,7 @@ JOBS = {
     ),
     "Foreground overlay": Job(then(SUBJECT, ik.Foreground.overlay)),
     "Foreground largest": Job(then(SUBJECT, ik.Foreground.largest)),
-    "Foreground table": Job(then(MARKS, afresh(ik.Foreground.table)), parted, True),
+    "Foreground table": Job(then(MARKS, afresh(ik.Foreground.table)), split_and_measured, True),
     "Foreground cells json": Job(then(MARKS, saved("json"))),
     "Foreground ink cutout": Job(
         then(task(ik.foreground, scene="document"), afresh(lambda ink: ink.cutout("white")))

@@ -56,7 +56,7 @@ def doxa(image: np.ndarray, method: str) -> np.ndarray:
 
 
 def watershed(image: np.ndarray) -> np.ndarray:
-    """scikit-image's recipe for cells: the lesser side of Li's threshold, parted at its necks."""
+    """scikit-image's recipe for cells: the lesser side of Li's threshold, split at its necks."""
     gray = filters.gaussian(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 1)
     light = gray > filters.threshold_li(gray)
     mask = ndimage.binary_opening(light ^ (light.mean() > 0.5))

@@ -20,7 +20,7 @@ def frames(tmp_path):
 
 
 @pytest.fixture
-def film(tmp_path, photo):
+def clip(tmp_path, photo):
     first, *others = (Image.fromarray(photo[:90, at : at + 120]) for at in (0, 5, 10))
     options = {"duration": [40, 60, 500], "loop": 3, "comment": "mine"}
     first.save(tmp_path / "a.gif", save_all=True, append_images=others, **options)
@@ -88,25 +88,25 @@ def test_without_durations_the_error_names_them(cli, frames):
     assert "--durations" in cli("quantize", "frames", "-o", "a.gif").stderr
 
 
-def test_an_animated_gif_shrinks_once_and_keeps_all_else(cli, film):
-    size = film.stat().st_size
+def test_an_animated_gif_shrinks_once_and_keeps_all_else(cli, clip):
+    size = clip.stat().st_size
     assert cli("quantize", ".", "--in-place", "--quality", 60).exit_code == 0
-    reduced, shown = film.read_bytes(), played(film)
+    reduced, shown = clip.read_bytes(), played(clip)
     assert len(reduced) < 0.7 * size
     assert [info["duration"] for _, info in shown] == [40, 60, 500]
     assert (shown[0][1]["loop"], shown[0][1]["comment"]) == (3, b"mine")
-    assert "reduced already" in cli("quantize", film, "--in-place", "--quality", 40).stderr
-    assert film.read_bytes() == reduced
-    cli("quantize", film, "--in-place", "--strip")
-    assert b"mine" not in film.read_bytes()
-    assert "reduced already" in cli("quantize", film, "--in-place").stderr
+    assert "reduced already" in cli("quantize", clip, "--in-place", "--quality", 40).stderr
+    assert clip.read_bytes() == reduced
+    cli("quantize", clip, "--in-place", "--strip")
+    assert b"mine" not in clip.read_bytes()
+    assert "reduced already" in cli("quantize", clip, "--in-place").stderr
 
 
-def test_a_gif_in_place_keeps_its_pixel_shape_and_ending_despite_a_stray_byte(cli, film):
-    data = film.read_bytes()
-    film.write_bytes(data[:12] + b"\x71" + data[13:-1] + b"\0;more")
-    assert cli("quantize", film, "--in-place", "--quality", 60).exit_code == 0
-    reduced = film.read_bytes()
+def test_a_gif_in_place_keeps_its_pixel_shape_and_ending_despite_a_stray_byte(cli, clip):
+    data = clip.read_bytes()
+    clip.write_bytes(data[:12] + b"\x71" + data[13:-1] + b"\0;more")
+    assert cli("quantize", clip, "--in-place", "--quality", 60).exit_code == 0
+    reduced = clip.read_bytes()
     assert (len(reduced) < len(data), reduced[12], reduced[-5:]) == (True, 0x71, b";more")
 
 
@@ -127,9 +127,9 @@ def test_a_nine_patch_is_not_resized(cli, photo):
     assert "nine-patch" in cli("quantize", "a.9.png", "--size", 50).stderr
 
 
-def test_a_gif_in_place_counts_its_comments_against_max_bytes(cli, film):
-    assert cli("quantize", film, "--in-place", "--max-bytes", 9000).exit_code == 0
-    assert 7000 < film.stat().st_size <= 9000
+def test_a_gif_in_place_counts_its_comments_against_max_bytes(cli, clip):
+    assert cli("quantize", clip, "--in-place", "--max-bytes", 9000).exit_code == 0
+    assert 7000 < clip.stat().st_size <= 9000
 
 
 def test_the_hook_passes_over_other_files_but_not_a_missing_one(cli, photos, photo, contents):
