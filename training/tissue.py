@@ -1,4 +1,4 @@
-"""Stained sections to learn from, as `nuclear_images` shows them: the nuclear stain alone.
+"""Stained sections to learn from, as the package shows them: the nuclear stain alone.
 
 Most are generated. The few stained micrographs are used as they are, and the others lend their
 nuclei to generated tissue. The maps are those of `fields`, of which the last two are

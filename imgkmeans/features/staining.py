@@ -2,7 +2,7 @@
 
 Stains add up in optical density, so each is a direction there (Ruifrok and Johnston,
 "Quantification of histochemical staining by color deconvolution", 2001). Spherical k-means groups
-the pixels' directions. Most groups are mixtures, and the outermost ones are the pure stains.
+the pixels' directions. The pure stains are the groups that mix to give the rest.
 """
 
 from itertools import combinations_with_replacement
@@ -29,6 +29,7 @@ LEAST_SHARE = 0.01  # of all stain: a smaller cluster is dirt or blood, and not 
 DARKEST = 1 / 256  # of white: darker values are raised to this, since black has no logarithm
 MOST_ANGLE = 20  # degrees by which an image's haematoxylin may differ from the usual one
 LEAST_ANGLE = 10  # degrees: closer directions cannot be unmixed, since noise would prevail
+LEAST_TEXTURE = 0.025  # of white: in tissue, most pixels differ by more from those 4 pixels away
 
 _SAMPLE = 1 << 12  # pixels that the stains are found in
 _BLOCK_PIXELS = 1 << 14
@@ -40,23 +41,24 @@ class Stains(NamedTuple):
     white: NDArray[np.float32]  # the colour of bare glass
     vectors: NDArray[np.float64]  # (stains, 3): unit vectors in optical density
     names: tuple[str, ...] = ()  # only for haematoxylin with eosin or DAB
+    is_certain: bool = False  # whether the image can hardly be anything but a section
 
     def unmix(self, source: Source) -> NDArray[np.float32]:
-        """Each stain's amount, along the last axis."""
+        """Each stain's amount, along the first axis."""
         matrix = np.linalg.pinv(self.vectors).T.astype(np.float32)
         rows = source.pixels.reshape(-1, source.pixels.shape[-1])
-        amounts = np.empty((len(rows), len(matrix)), np.float32)
+        amounts = np.empty((len(matrix), len(rows)), np.float32)
 
         def unmix_block(block: slice) -> None:
-            amounts[block] = (matrix @ _densities(rows[block, :3].T, self.white)).T
+            amounts[:, block] = matrix @ _densities(rows[block, :3].T, self.white)
 
         map_blocks(unmix_block, len(rows), _BLOCK_PIXELS)
-        return amounts.reshape(*source.pixels.shape[:-1], -1)
+        return amounts.reshape(-1, *source.pixels.shape[:-1])
 
     def as_bands(self, source: Source) -> Source:
         """The stains' amounts as an image with named bands, for a table to measure."""
         metadata = Metadata(channel_names=self.names)
-        return Source(self.unmix(source), 0, False, source.layout, metadata)
+        return Source(np.stack([*self.unmix(source)], -1), 0, False, source.layout, metadata)
 
 
 @with_read_options
@@ -75,21 +77,29 @@ def stains(image: ImageLike, count: int = 2, **reading: Any) -> NDArray[np.float
     count, source = check_integer("count", count, 1, 3), load(image, **reading).require_pixels()
     if source.kind != "rgb":
         raise InputError(f"{source.metadata.name} is not in colour, so its stains are unknown.")
-    amounts = _find_stains(*_sample(source), count).unmix(source)
+    amounts = np.stack([*_find_stains(*_sample(source), count).unmix(source)], -1)
     if source.visible is not None:
         amounts[~source.visible] = np.nan
     return amounts.reshape(*source.layout.shape, count)
 
 
 def section_stains(source: Source) -> Stains | None:
-    """The stains of an image, if it is a bright-field section with haematoxylin."""
-    if source.kind != "rgb":
-        return None
+    """The stains of a colour image, if it may be a bright-field section with haematoxylin."""
     colors, white = _sample(source)
-    is_gray = np.array_equal(colors[0], colors[2])
     is_bright_field = 2 * white.min() > white.max() and 5 * np.median(colors[0]) > white[0]
-    found = _find_stains(colors, white, 2) if is_bright_field and not is_gray else None
-    return found if found and found.names else None
+    found = _find_stains(colors, white, 2) if is_bright_field else None
+    if not found or not found.names:
+        return None
+    steps = abs(np.diff(source.pixels[:, ::16, ::4, 1].astype(np.float32), append=0))
+    is_textured = np.median(steps) > LEAST_TEXTURE * white[1]
+    return found._replace(is_certain=found.is_certain and is_textured)
+
+
+def has_blue_dye(source: Source) -> bool:
+    """Whether a colour image is mostly dark, and has something blue, cyan or magenta."""
+    colors = _sample(source)[0].astype(np.float32, order="C")
+    bluest = (colors[2] - np.minimum(colors[0], colors[1])).max()
+    return bool(5 * bluest > colors.max() and 2 * np.median(colors[2]) < colors[2].max())
 
 
 def _sample(source: Source) -> tuple[NDArray, NDArray[np.float32]]:
@@ -118,13 +128,13 @@ def _find_stains(colors: NDArray, white: NDArray[np.float32], count: int) -> Sta
     found = kmeans(
         points, clusters, algorithm="spherical", init="split", weights=weights, max_iter=6
     )
-    means = found.centers[
-        np.bincount(found.labels, weights, clusters) > LEAST_SHARE * weights.sum()
-    ]
+    kept = np.bincount(found.labels, weights, clusters) > LEAST_SHARE * weights.sum()
+    means, areas = found.centers[kept], np.bincount(found.labels, minlength=clusters)[kept]
     hues = means / np.linalg.norm(means, axis=1, keepdims=True)
-    # The outermost directions are those that span the greatest area or volume.
+    # A pen mark may lie further out than the stains, but mixtures of it fit few pixels.
     choices = np.array(list(combinations_with_replacement(range(len(hues)), count)))
-    chosen = choices[np.linalg.det(hues[choices] @ hues[choices].swapaxes(1, 2)).argmax()]
+    mixtures = (hues @ np.linalg.pinv(hues[choices])).clip(0) @ hues[choices]
+    chosen = choices[(np.linalg.norm(mixtures - hues, axis=2) @ areas).argmin()]
     # Nuclear stains are blue or violet, and so absorb more red than the others.
     chosen = chosen[np.argsort(-hues[chosen, 0])]
     return _named(white, hues[chosen], means[chosen]) if count == 2 else Stains(white, hues[chosen])
@@ -133,16 +143,22 @@ def _find_stains(colors: NDArray, white: NDArray[np.float32], count: int) -> Sta
 def _named(white: NDArray, vectors: NDArray, means: NDArray) -> Stains:
     """Two stains, with names if they are known. `means` are their clusters' mean densities."""
     nuclear, other = vectors
-    is_gray = _angle(nuclear, np.ones(3)) < LEAST_ANGLE / 2
-    if is_gray or _angle(nuclear, HEMATOXYLIN) > MOST_ANGLE:
-        return Stains(white, vectors)
     name = min(COUNTERSTAINS, key=lambda n: _angle(other - nuclear, COUNTERSTAINS[n] - nuclear))
+    is_gray = _angle(nuclear, np.ones(3)) < LEAST_ANGLE / 2
+    is_blue = not is_gray and _angle(nuclear, HEMATOXYLIN) < MOST_ANGLE
     if _angle(nuclear, other) < LEAST_ANGLE:  # the counterstain hardly shows
-        other = COUNTERSTAINS[name]
-    elif name == "eosin" and means[1, 0] > means[0, 0]:
+        other, is_known = COUNTERSTAINS[name], is_blue
+    elif name == "eosin":
         # Eosin lets red through. Pink that does not is the nuclear stain, as in Feulgen's method.
+        is_known = is_blue and means[1, 0] <= means[0, 0]
+    else:  # strong DAB tints every nucleus, so that none is blue
+        is_near = _angle(nuclear, HEMATOXYLIN) < 1.5 * MOST_ANGLE
+        is_known = is_near and _angle(other, COUNTERSTAINS[name]) < MOST_ANGLE
+    if not is_known:
         return Stains(white, vectors)
-    return Stains(white, np.array([nuclear, other]), ("hematoxylin", name))
+    if not is_blue:  # the hue nearest to the usual one, in the plane of the mixtures
+        nuclear = HEMATOXYLIN @ np.linalg.pinv(vectors) @ vectors
+    return Stains(white, np.array([nuclear, other]), ("hematoxylin", name), is_blue)
 
 
 def _angle(first: NDArray, second: NDArray) -> float:

@@ -57,6 +57,8 @@ class Metadata(NamedTuple):
         Whether the caller gave the durations. In a file, browsers lengthen those of 10 ms or less.
     channel_names : tuple of str or None
         The file's name for each channel, alpha included, with ``""`` for a channel that has none.
+    is_time_series : bool
+        Whether a TIFF file states that its frames are points in time, and not slices.
     """
 
     name: str = "the image"
@@ -71,6 +73,7 @@ class Metadata(NamedTuple):
     loop: int = 0
     is_retimed: bool = False
     channel_names: Names = None
+    is_time_series: bool = False
 
     @property
     def spacing(self) -> tuple[float, ...] | None:

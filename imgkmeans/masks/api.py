@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgkmeans.errors import InputError
-from imgkmeans.features.brightness import Brightness, to_brightness
+from imgkmeans.features.brightness import Brightness
 from imgkmeans.features.position import voxel_size
-from imgkmeans.features.staining import Stains, section_stains
 from imgkmeans.imaging.filters import Mask, border_pixels
 from imgkmeans.imaging.resizing import fill_gaps
 from imgkmeans.imaging.window import bounding_box
@@ -18,16 +17,17 @@ from imgkmeans.io.reading import ImageLike, load
 from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.hints import Signs, read_signs
-from imgkmeans.masks.marks.cells import find_cells, nuclear_images
+from imgkmeans.masks.marks.cells import find_cells
 from imgkmeans.masks.marks.ink import find_ink
-from imgkmeans.masks.marks.watershed import cell_depths, split_clumps
+from imgkmeans.masks.marks.readings import Reading, choose_reading, readings_of
+from imgkmeans.masks.marks.watershed import APART, cell_depths, split_clumps
 from imgkmeans.masks.objects.finding import find_object
 from imgkmeans.masks.objects.refiner import opacity_of
 from imgkmeans.masks.objects.views import Box, View
 from imgkmeans.masks.options import ForegroundOptions
 from imgkmeans.masks.result import Foreground
 from imgkmeans.options import takes
-from imgkmeans.segmentation.bands import as_measured, select_bands
+from imgkmeans.segmentation.bands import as_measured
 from imgkmeans.segmentation.options import SegmentSettings
 
 NEARLY_FULL = 0.9  # a mask that covers more of the image or box is doubtful
@@ -125,28 +125,31 @@ def foreground(image: ImageLike, options: ForegroundOptions) -> Foreground:
     source.require_pixels()
     voxel = voxel_size(source, options.spacing)
     spacing = [side / min(voxel[1:]) for side in voxel]  # in pixels
+    if source.metadata.is_time_series and options.spacing is None:
+        spacing[0] = APART
     box = None if options.box is None else _box_slices(options.box, source)
     inside = box or np.s_[:, :]
     signs = None if options.hints is None else read_signs(options.hints, source.layout)
-    may_be_stained = options.scene == "cells" and not options.bands and options.polarity != "light"
-    stains = section_stains(source) if may_be_stained else None
     if options.scene == "object":
-        estimates = _objects(source, box, signs, semantic=options.features is not None)
+        readings, searches = [Reading([])], [_objects(source, box, signs, options)]
     else:
-        images = [_cropped(whole, source, inside) for whole in _searched(source, stains, options)]
-        estimates = _marks(images, options, stained=stains is not None)
+        readings = readings_of(source, options)
+        searches = [_marks(reading, source, inside, options) for reading in readings]
 
     frames = []
-    for estimate in estimates:
-        frames.append(estimate)
+    for estimates in zip(*searches, strict=True):
+        frames.append(estimates)
         if options.progress:
             options.progress(len(frames) / len(source.pixels))
-    masks, doubts, opacities, logits = zip(*frames, strict=True)
+    (images, stains), chosen = choose_reading(readings, *zip(*frames, strict=True))
+    masks, doubts, opacities, logits = zip(*chosen, strict=True)
     opacity = _pasted(opacities, source, inside) if options.scene == "object" else None
     split = None
     if options.scene == "cells":
-        depths = cell_depths(np.array(logits), np.array(masks), images[0].planes, spacing[0])
-        split = partial(split_clumps, depths=_pasted(depths, source, inside))
+        brightness = images[0].planes[:, *inside]
+        depths = cell_depths(np.array(logits), np.array(masks), brightness, spacing[0])
+        depths = _pasted(depths, source, inside)
+        split = partial(split_clumps, depths=depths, is_volume=spacing[0] < APART)
     mask = _constrained(_pasted(masks, source, inside), source, signs)
     details = options.spacing, split, opacity, stains and stains.as_bands, options.names
     found = Foreground(mask, source, options.scene, None, *details)
@@ -160,7 +163,7 @@ def foreground(image: ImageLike, options: ForegroundOptions) -> Foreground:
 
 
 def _objects(
-    source: Source, box: Box | None, signs: Signs | None, semantic: bool
+    source: Source, box: Box | None, signs: Signs | None, options: ForegroundOptions
 ) -> Iterator[Estimate]:
     """The subject of each frame."""
     for frame, colors in enumerate(to_rgb8(source)):
@@ -169,35 +172,19 @@ def _objects(
             yield Estimate(visible, None, opacity_of(visible))
         else:
             hints = None if signs is None else signs[frame]
-            yield find_object(View(colors, visible, box, hints), semantic)
+            yield find_object(View(colors, visible, box, hints), options.features is not None)
 
 
 def _marks(
-    images: list[Brightness], options: ForegroundOptions, stained: bool
+    reading: Reading, source: Source, inside: Box, options: ForegroundOptions
 ) -> Iterator[Estimate]:
     """The ink or the cells of each frame."""
+    images = [_cropped(whole, source, inside) for whole in reading.images]
     for planes in zip(*(image.planes for image in images), strict=True):
         if options.scene == "document":
             yield find_ink(planes[0], images[0].step, options)
         else:
-            yield find_cells(planes, images[0].step, options, stained)
-
-
-def _searched(
-    source: Source, stains: Stains | None, options: ForegroundOptions
-) -> list[Brightness]:
-    """The grey images in which ink or cells are looked for. Only DAB gives more than one."""
-    if stains:
-        return nuclear_images(source, stains)
-    if options.bands is not None:
-        chosen = select_bands(source, SegmentSettings(bands=options.bands))
-        source = Source(chosen.pixels, 0, False, source.layout, mask=chosen.visible)
-    elif options.scene == "cells" and source.kind == "bands":
-        raise InputError(
-            f"{source.metadata.name} has {source.band_count} bands, which may show different "
-            f"things; set bands to the one with the cells, from 0 to {source.band_count - 1}."
-        )
-    return [to_brightness(source)]
+            yield find_cells(planes, images[0].step, options, reading.stains is not None)
 
 
 def _cropped(image: Brightness, source: Source, inside: Box) -> Brightness:

@@ -78,6 +78,20 @@ def test_other_pictures_are_no_sections():
         assert section_stains(load(image)) is None
 
 
+@pytest.mark.parametrize("pen", [(20, 120, 60), (25, 25, 25), (200, 30, 40)])
+def test_a_pen_mark_is_no_stain(pen):
+    image = data.immunohistochemistry()
+    clean = section_stains(load(image))
+    image[:12] = pen
+    marked = section_stains(load(image))
+    assert marked.names == clean.names
+    assert abs(marked.vectors - clean.vectors).max() < 0.15
+
+
+def test_a_green_counterstain_is_no_dab():
+    assert section_stains(load(stained(HEMATOXYLIN, (0.69, 0.19, 0.69))[0])) is None
+
+
 def test_dense_magenta_beside_a_faint_blue_is_no_eosin():
     amounts = stained(HEMATOXYLIN, EOSIN)[1]
     light = 245 * np.exp(-amounts * (0.5, 3) @ [HEMATOXYLIN, (0.35, 0.9, 0.26)])

@@ -188,6 +188,7 @@ def source_of(
         channels=channels,
         profile=page.tags.valueof("InterColorProfile"),
         channel_names=channel_names(stated, pixels.shape[-1]),
+        is_time_series=has_depth and depth_axes(series) == "T",
         **tiff_pages.placement(series, volume=has_depth and depth_axes(series)[-1:] == "Z"),
     )
     if mask is not None:

@@ -11,14 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from imgkmeans.features.brightness import Brightness
-from imgkmeans.features.staining import Stains
 from imgkmeans.imaging.components import find_components
 from imgkmeans.imaging.filters import Mask, Plane, border_pixels, box_mean, erode
 from imgkmeans.imaging.resizing import fill_gaps, shrink
 from imgkmeans.imaging.sampling import spread_sample
 from imgkmeans.imaging.window import bounding_box
-from imgkmeans.io.source import Source
 from imgkmeans.masks.doubts import Doubt, Estimate
 from imgkmeans.masks.marks.maps import (
     LEAST_CONFIDENCE,
@@ -50,6 +47,7 @@ UNSHRUNK_RADIUS = 28  # outside tissue, smaller cells lose more detail by shrink
 CORE_RADIUS = 0.65  # of a cell's radius: where its predicted depth passes a half
 FIRST_FACTOR = 4  # of the first small copy: at more, clumps would be taken for large cells
 SURE_CELL = 3 * LOGIT  # a piece without a core must reach this logit, or it is taken for debris
+MOST_SPECKLES, LEAST_PIECE = 1 / 6, 1 / 4  # of large cells' area, and of their radius
 GLARE = 6  # a cell this many times as bright as the typical one hides dim ones beside it
 LEAST_SIDE = 16  # no image is shrunk to fewer pixels along a side
 LEAST_FIELD = 0.2  # of the image: a smaller patch within plain margins is a cell, not a field
@@ -58,13 +56,6 @@ DISH_RADIUS, DISH_SHARE = 200, 0.25
 DISH_OUTLINE = 5  # the most places where rows cross its outline, in radii; a disc has 4
 RIM = 0.05  # of a dish's radius: less counts glints on the rim, and more loses colonies beside it
 NUCLEAR_DAB = 0.85  # the network's confidence from which the brown objects count as nuclei
-STAIN_GAMMA = 0.5  # less keeps dense nuclei apart from dark tissue, and more brings out pale ones
-
-
-def nuclear_images(source: Source, stains: Stains) -> list[Brightness]:
-    """A section as it would look with haematoxylin alone, and if it has DAB, with that alone."""
-    amounts = np.moveaxis(stains.unmix(source), -1, 0)[: 2 if "dab" in stains.names else 1]
-    return [Brightness(np.exp(-STAIN_GAMMA * amount.clip(0)), 1 / 255) for amount in amounts]
 
 
 def find_cells(
@@ -72,7 +63,7 @@ def find_cells(
 ) -> Estimate:
     """Find the cells in a frame's brightness, which runs from 0 to 1 in steps of `step`.
 
-    There is one plane, unless the frame is `stained` and these are its `nuclear_images`.
+    There is one plane, unless the frame is `stained` and these show it with one stain each.
     """
     found = _estimate(planes, step, options, stained)
     if options.diameter or not _is_dish(found.mask):
@@ -152,20 +143,32 @@ def _find_scale(
     tried, confidence = {}, 0.0
     if not stained:  # in tissue, the network is as sure of clumps of chromatin as of nuclei
         maps, _ = tried[1] = look(plane)
-        confidence = 0 if _are_too_large(maps) else confidence_of(maps[MARKS])
+        is_too_large = _is_flagged(maps) or _typical_radius(maps) > UNSHRUNK_RADIUS
+        confidence = 0 if is_too_large else confidence_of(maps[MARKS])
     factor = 1 if confidence > LEAST_CONFIDENCE else min(FIRST_FACTOR, most)
     while factor not in tried:
         maps, _ = tried[factor] = look(shrink(plane, factor))
         if factor > 1:  # cells that are too small to be seen may show at half the factor
-            factor = max(factor_for(factor * _typical_radius(maps)), factor // 2)
-    if factor > 1 and confidence_of(tried[factor][0][MARKS]) < confidence:
+            radius = max(_typical_radius(maps), UNSHRUNK_RADIUS * _is_flagged(maps))
+            factor = max(factor_for(factor * radius), factor // 2)
+    if factor > 1 and confidence and not _are_parts(tried[1][0], tried[factor][0], factor):
         factor = 1
     return factor, tried[factor]
 
 
-def _are_too_large(maps: Maps) -> bool:
-    is_flagged = count_pixels(maps[OVERSIZE]) > MOST_OVERSIZE * count_pixels(maps[MARKS])
-    return is_flagged or _typical_radius(maps) > UNSHRUNK_RADIUS
+def _are_parts(small: Maps, large: Maps, factor: int) -> bool:
+    """Whether the cells at full size are speckles or pieces of those in a smaller copy.
+
+    Otherwise the large ones are glands or clumps, of which the network can be just as sure.
+    """
+    are_few = count_pixels(small[MARKS]) < MOST_SPECKLES * count_pixels(large[MARKS]) * factor**2
+    are_pieces = _typical_radius(small) > LEAST_PIECE * _typical_radius(large) * factor
+    return (are_few or are_pieces) and confidence_of(large[MARKS]) > confidence_of(small[MARKS])
+
+
+def _is_flagged(maps: Maps) -> bool:
+    """Whether the network itself calls the cells too large."""
+    return count_pixels(maps[OVERSIZE]) > MOST_OVERSIZE * count_pixels(maps[MARKS])
 
 
 def _look(plane: Plane, step: float, options: ForegroundOptions, stained: bool) -> Outcome:
@@ -183,7 +186,7 @@ def _look(plane: Plane, step: float, options: ForegroundOptions, stained: bool) 
     maps_for = partial(predict_maps, "cells.npz", "symmetric", plane, step, options.sensitivity)
     if options.polarity != "auto":
         return maps_for(options.polarity == "light"), None
-    light = _has_long_bright_tail(plane)
+    light = has_long_bright_tail(plane)
     maps, _, doubt = choose_polarity(maps_for(light), light, maps_for)
     return maps, doubt
 
@@ -201,7 +204,7 @@ def blurred(plane: Plane) -> Plane:
     return box_mean(box_mean(plane, 1), 1)
 
 
-def _has_long_bright_tail(plane: Plane) -> bool:
+def has_long_bright_tail(plane: Plane) -> bool:
     """A first guess at whether the cells are lighter than their background."""
     some = spread_sample(plane.reshape(-1), 2000)
     return bool(some.mean() > np.median(some))

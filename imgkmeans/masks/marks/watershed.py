@@ -22,6 +22,7 @@ DEEPEST = 255  # a depth of 1, as a byte
 # them. Lower values split more clumps, and also more single cells.
 CORE, SEAM = 0.5, 0.25
 VOLUME_CORE, VOLUME_SEAM = 0.3, 0.08  # lower, since a volume's depths are smoothed
+APART = 1e9  # pixels: the step between frames of time, which no cell spans
 
 _PIXELS_PER_CALL = 1 << 20  # so that Ctrl-C is answered
 # The depth for each of the network's signed bytes.
@@ -54,8 +55,8 @@ def cell_depths(
     The network cannot see where one cell lies on top of another. There the planes are dimmer than
     those above and below, so the depth is lowered by that. `plane_step` is in pixels.
     """
-    depths = _DEPTHS[logits]
-    if len(mask) == 1 or not mask.any() or mask.all():
+    depths = _DEPTHS.take(logits.view(np.uint8))
+    if len(mask) == 1 or plane_step >= APART or not mask.any() or mask.all():
         return depths
     # The mean length of the mask's runs serves as the cells' width.
     width = np.count_nonzero(mask) / np.count_nonzero(np.diff(mask, prepend=False) & mask)
@@ -69,16 +70,18 @@ def cell_depths(
     return ((padded[:-2] + 2 * padded[1:-1] + padded[2:]) // 4).astype(np.uint8)
 
 
-def split_clumps(mask: Mask, depths: NDArray[np.uint8]) -> NDArray[np.int32]:
+def split_clumps(
+    mask: Mask, depths: NDArray[np.uint8], is_volume: bool = True
+) -> NDArray[np.int32]:
     """Label the cells in a mask of shape (planes, height, width) from 1, in reading order."""
-    is_volume = len(mask) > 1
+    is_volume &= len(mask) > 1
     margins = [(int(is_volume),), (1,), (1,)]
     padded = np.pad(mask, margins)
     core, seam = (VOLUME_CORE, VOLUME_SEAM) if is_volume else (CORE, SEAM)
     relief = _Relief(
         find_components(padded, diagonal=True).paint().reshape(-1),
         np.pad(depths, margins).reshape(-1),
-        _neighbors(padded.shape),
+        _neighbors(padded.shape, is_volume),
         round(core * DEEPEST),
         round(seam * DEEPEST),
     )
@@ -93,9 +96,9 @@ def split_clumps(mask: Mask, depths: NDArray[np.uint8]) -> NDArray[np.int32]:
     return (labels[1:-1] if is_volume else labels).copy()
 
 
-def _neighbors(shape: tuple[int, ...]) -> NDArray[np.int64]:
+def _neighbors(shape: tuple[int, ...], is_volume: bool) -> NDArray[np.int64]:
     """The nearest come first and so win ties, which keeps cuts square to a straight outline."""
-    steps = product((0, -1, 1) if shape[0] > 1 else (0,), (0, -1, 1), (0, -1, 1))
+    steps = product((0, -1, 1) if is_volume else (0,), (0, -1, 1), (0, -1, 1))
     return np.array(sorted(steps, key=np.count_nonzero)[1:]) @ (shape[1] * shape[2], shape[2], 1)
 
 

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import ndimage
 from skimage import color, data
 from skimage.segmentation import expand_labels
@@ -32,6 +33,56 @@ def section(*stains):
     return light.clip(0, 255).astype(np.uint8)
 
 
+def discs(ground, *colors):
+    """Sixteen discs whose columns have the given colours in turn."""
+    cover = ndimage.gaussian_filter(1.0 * (distances(14) < 0.65), 1)[..., None]
+    paint = np.array(colors)[np.arange(len(cover)) * 4 // len(cover) % len(colors)]
+    light = np.random.default_rng(0).normal(ground + cover * (paint - ground), 2)
+    return light.clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize(("axes", "count"), [("TYX", 48), ("ZYX", 16)])
+def test_frames_of_time_are_counted_apart(tmp_path, axes, count):
+    frame, path = discs((20, 20, 20), (200, 200, 200))[..., 0], tmp_path / "stack.tif"
+    tifffile.imwrite(path, np.array([frame] * 3), imagej=True, metadata={"axes": axes})
+    assert cells_of(path).objects.count == count
+    assert cells_of(path, spacing=(1, 1, 1)).objects.count == 16
+    grown = cells_of(path, grow=3).table()["area"]
+    assert (len(grown), grown.sum()) == (count, 3 * cells_of(frame, grow=3).mask.sum())
+
+
+class TestColors:
+    @pytest.mark.parametrize(
+        ("ground", "colors"),
+        [
+            ((150, 160, 215), [(235, 238, 250)]),  # live cells in trypan blue
+            ((120, 80, 150), [(240, 235, 225)]),  # white colonies on purple agar
+            ((140, 90, 160), [(240, 220, 90)]),
+            ((245, 245, 245), [(50, 60, 170), (200, 50, 50)]),  # beads
+            ((240, 235, 235), [(215, 140, 150), (90, 50, 150)]),  # a blood smear
+            ((5, 5, 5), [(5, 5, 200), (5, 200, 5)]),
+            ((0, 0, 0), [(0, 0, 40)]),
+            ((5, 5, 5), [(5, 200, 5)]),
+        ],
+    )
+    def test_cells_in_the_colours_of_stains_are_all_counted(self, ground, colors):
+        found = cells_of(discs(ground, *colors))
+        assert (found.objects.count, found.doubt) == (16, None)
+        assert "intensity_mean-hematoxylin" not in found.table()
+
+    def test_live_and_dead_cells_in_trypan_blue_are_doubtful(self):
+        found = cells_of(discs((150, 160, 215), (235, 238, 250), (50, 55, 140)))
+        assert found.doubt == "unclear polarity"
+
+    @pytest.mark.parametrize("channel", [0, 1])
+    def test_blue_nuclei_are_counted_and_not_their_cytoplasm(self, channel):
+        image = discs((3, 3, 3), (3, 3, 180))
+        image[:95, :, channel] = 160 * (distances(14) < 1.8)[:95]
+        found = cells_of(image)
+        assert found.objects.count == 16
+        assert (found.mask != (distances(14) < 0.65)).mean() < 0.03
+
+
 class TestScale:
     @pytest.mark.parametrize("radius", [12, 40, 70])
     def test_soft_nuclei_are_found_at_any_magnification(self, radius):
@@ -45,6 +96,11 @@ class TestScale:
         body = distances(80, 2) < 1
         light = 200 * body * np.exp(0.3 * texture(body.shape, 5))
         assert cells_of(np.random.default_rng(0).poisson(light + 20)).objects.count == 4
+
+    def test_glands_are_not_taken_for_cells(self):
+        found = cells_of(data.immunohistochemistry().mean(-1).astype(np.uint8))
+        assert found.objects.count > 60
+        assert np.median(found.table()["area"]) < 300
 
     def test_diameter_chooses_between_clumps_and_their_cells(self):
         clumps = distances(60, 2) < 1
@@ -108,6 +164,17 @@ class TestStains:
         found, blue = cells_of(image), color.rgb2hed(image)[..., 0]
         assert found.objects.count > 180
         assert blue[found.mask].mean() > 1.5 * blue[~found.mask].mean()
+
+    @pytest.mark.parametrize("side", [128, 256])
+    def test_a_tile_that_is_brown_throughout_is_positive(self, side):
+        table = cells_of(data.immunohistochemistry()[:side, :side]).table()
+        assert np.mean(table["intensity_mean-dab"] > 0.2) > 0.8
+
+    @pytest.mark.parametrize("pen", [(20, 120, 60), (20, 40, 170), (25, 25, 25)])
+    def test_a_pen_mark_does_not_hide_the_nuclei(self, pen):
+        image = data.immunohistochemistry()
+        image[:12] = pen
+        assert len(cells_of(image).table()["intensity_mean-dab"]) > 100
 
     def test_bands_turn_the_unmixing_off(self):
         image = section((HEMATOXYLIN, 0.9 * self.nuclei), (EOSIN, 0.3 * self.tissue))
