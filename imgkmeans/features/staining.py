@@ -29,7 +29,7 @@ LEAST_SHARE = 0.01  # of all stain: a smaller cluster is dirt or blood, and not 
 DARKEST = 1 / 256  # of white: darker values are raised to this, since black has no logarithm
 MOST_ANGLE = 20  # degrees by which an image's haematoxylin may differ from the usual one
 LEAST_ANGLE = 10  # degrees: closer directions cannot be unmixed, since noise would prevail
-LEAST_TEXTURE = 0.025  # of white: in tissue, most pixels differ by more from those 4 pixels away
+LEAST_TEXTURE = 0.01  # of white: an image with less has a plain ground, which tissue seldom has
 
 _SAMPLE = 1 << 12  # pixels that the stains are found in
 _BLOCK_PIXELS = 1 << 14
@@ -90,8 +90,10 @@ def section_stains(source: Source) -> Stains | None:
     found = _find_stains(colors, white, 2) if is_bright_field else None
     if not found or not found.names:
         return None
-    steps = abs(np.diff(source.pixels[:, ::16, ::4, 1].astype(np.float32), append=0))
-    is_textured = np.median(steps) > LEAST_TEXTURE * white[1]
+    # Noise differs as much between neighbours as between pixels further apart, and tissue does not.
+    rows = source.pixels[:, ::32, :, 1].astype(np.float32)
+    near, far = (np.median(abs(rows - np.roll(rows, step))) for step in (1, 4))
+    is_textured = far - near > LEAST_TEXTURE * white[1]
     return found._replace(is_certain=found.is_certain and is_textured)
 
 

@@ -70,8 +70,12 @@ class TestColors:
         assert (found.objects.count, found.doubt) == (16, None)
         assert "intensity_mean-hematoxylin" not in found.table()
 
-    def test_live_and_dead_cells_in_trypan_blue_are_doubtful(self):
-        found = cells_of(discs((150, 160, 215), (235, 238, 250), (50, 55, 140)))
+    @pytest.mark.parametrize("noise", [0, 8])
+    @pytest.mark.parametrize("ground", [(150, 160, 215), (190, 170, 110)])  # trypan blue, X-gal
+    def test_blue_cells_among_as_many_white_ones_are_doubtful(self, ground, noise):
+        image = discs(ground, (235, 235, 230), (50, 65, 145))
+        grain = np.random.default_rng(0).normal(0, noise, (*image.shape[:2], 1))
+        found = cells_of((image + grain).clip(0, 255).astype(np.uint8))
         assert found.doubt == "unclear polarity"
 
     @pytest.mark.parametrize("channel", [0, 1])
