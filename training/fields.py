@@ -63,9 +63,13 @@ class Fields:
     def example(self) -> Example:
         """A field, perhaps unevenly lit, padded, noisy, or taken with the wrong polarity."""
         rng = self.rng
-        drawn = rng.random() < 0.2
+        drawn = rng.random() < 0.4
         image, cells, depths, light, radius = self._drawing() if drawn else self._micrograph()
         opposite, contrast = np.zeros_like(cells), max(float(np.ptp(image[::3, ::3])), 0.05)
+        if drawn and rng.random() < 0.12:
+            image = (image + contrast * _rim(rng) * (1 - blur(cells, 2))).clip(0)
+        if not cells.any() and rng.random() < 0.4:  # a narrow beam is no cell
+            image = (image + 0.05) * (rng.uniform(0.1, 0.6) + _beam(rng))
         if rng.random() < 0.07:
             image, light = 1 - image, not light
         if rng.random() < 0.25:
@@ -93,7 +97,7 @@ class Fields:
             opposite = (_ellipses(rng, log_uniform(rng, 5, 20), 8) > 0) * (1 - blur(cells, 3)) ** 8
             image = image + opposite * contrast * rng.uniform(0.3, 1) * (-1 if light else 1)
             image = (image - min(image.min(), 0)) / max(np.ptp(image), image.max(), 1)
-        image, step = stored(rng, image, 0.25 if drawn else 0.04)
+        image, step = stored(rng, image, 0.3 if drawn else 0.04)
         return Example(image if light else 1 - image, step, [cells, depths, opposite, oversize])
 
     def plain_example(self) -> Example:
@@ -130,11 +134,15 @@ class Fields:
         return _Field(image, cells, depths, light, scale * self.radii[number])
 
     def _drawing(self) -> _Field:
-        """Beads, colonies, coins or unstained cells; or nothing at all."""
+        """Beads, colonies, coins, rods or unstained cells; or nothing at all."""
         rng = self.rng
         radius = log_uniform(rng, 2.5, 30) if rng.random() < 0.8 else log_uniform(rng, 30, 130)
         count = int(log_uniform(rng, 0.01, 0.6) * SIDE**2 / (np.pi * radius**2)) + 1
-        labels = _ellipses(rng, radius, min(count, 700) * (rng.random() > 0.15))
+        count *= rng.random() > 0.2
+        if count and radius < 22 and rng.random() < 0.4:
+            labels = _rods(rng, radius := max(2, 0.75 * radius), min(count // 2 + 1, 300))
+        else:
+            labels = _ellipses(rng, radius, min(count, 700))
         cells, depths = (labels > 0).astype(np.float32), depths_of(labels)
         spread = rng.choice([0, 0.2, 0.6])
         tones = np.exp(spread * rng.standard_normal(labels.max() + 1, np.float32).clip(-1.5, 3))
@@ -148,6 +156,9 @@ class Fields:
             signal -= rng.uniform(0, 1) * (1 - cells) * blur(cells, rng.uniform(1.5, 4))
         elif rng.random() < 0.4:
             signal *= 1 + rng.uniform(0, 1) * depths
+        elif radius > 12 and rng.random() < 0.5:  # a groove inside the outline, as a coin has
+            groove = np.exp(-np.square((depths - rng.uniform(0.1, 0.35)) / 0.08))
+            signal *= 1 - groove * (0.3 + 0.3 * clouds(rng, SIDE, radius)).clip(0, 0.8)
         if rng.random() < 0.8:
             signal = blur(signal, rng.uniform(0.4, min(2.5, radius / 3)))
         signal *= log_uniform(rng, 0.15, 0.9) / max(signal.max(), 1e-6)
@@ -170,6 +181,42 @@ def _ellipses(rng: Generator, radius: float, count: int) -> np.ndarray:
             axes = 2 * size * stretch, 2 * size / stretch
             cv2.ellipse(labels, (tuple(center), axes, rng.uniform(0, 180)), number + 1, -1)
     return labels
+
+
+def _rods(rng: Generator, radius: float, count: int) -> np.ndarray:
+    """Labels of bacilli or spindles that are two radii wide, and may touch but hardly overlap."""
+    labels, (y, x) = np.zeros((SIDE, SIDE), np.int32), np.indices((SIDE, SIDE), np.float32)
+    stretch, bluntness = log_uniform(rng, 2, 10), rng.choice([2, 2, 3, 6])
+    heading, disorder, bend = rng.uniform(0, np.pi), rng.choice([0.15, 3]), rng.choice([0, 0.8])
+    for label in range(1, count + 1):
+        width = radius * rng.uniform(0.85, 1.15)
+        length = min(width * max(1, stretch * rng.uniform(0.6, 1.25)), 100)
+        row, column = rng.integers(SIDE, size=2).tolist()
+        patch = tuple(
+            slice(max(at - int(length) - 2, 0), at + int(length) + 3) for at in (row, column)
+        )
+        turn = complex(np.exp(1j * rng.normal(heading, disorder)))
+        offsets = (x[patch] - column + 1j * (y[patch] - row)) * turn
+        along = abs(offsets.real / length)
+        across = offsets.imag / width + rng.normal(0, bend) * along**2
+        body = along**bluntness + across**2 < 1
+        if np.count_nonzero(labels[patch][body]) < 0.08 * np.count_nonzero(body):
+            labels[patch][body & (labels[patch] == 0)] = label
+    return labels
+
+
+def _beam(rng: Generator) -> np.ndarray:
+    """A lamp's light, which fades from 1 without any edge."""
+    y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(50, SIDE - 50, (2, 1, 1)).astype("f4")
+    return np.exp(-(x**2 + y**2) / log_uniform(rng, 50, 150) ** 2)
+
+
+def _rim(rng: Generator) -> np.ndarray:
+    """The glint or shadow on the wall of a dish, which crosses the field."""
+    radius, (y, x) = log_uniform(rng, 150, 900), np.indices((SIDE, SIDE), np.float32) - SIDE / 2
+    center = complex((radius - rng.uniform(0, 100)) * np.exp(2j * np.pi * rng.random()))
+    profile = np.exp(-np.square((abs(x + 1j * y - center) - radius) / log_uniform(rng, 1, 7)))
+    return profile * (rng.normal(0, 0.8) + rng.uniform(0, 0.4) * clouds(rng, SIDE, 150))
 
 
 def outline_distances(labels: np.ndarray) -> np.ndarray:

@@ -62,6 +62,23 @@ class Sections(Fields):
         return Example(plane, step, [cells, depths, nothing, nothing])
 
 
+class FieldsAndSections(Fields):
+    """What the general network learns from. It gets the sections that have no known colours."""
+
+    def example(self) -> Example:
+        """Mostly a field, and at times a generated section in grey."""
+        rng = self.rng
+        if rng.random() > 0.07:
+            return super().example()
+        radius = log_uniform(rng, 4, 14)
+        labels, kinds = _crowded_nuclei(rng, radius)
+        cells, nothing = (labels > 0).astype(np.float32), np.zeros(labels.shape, np.float32)
+        image = _in_tissue(rng, _chromatin(rng, labels, kinds, radius), cells, radius)
+        image *= np.exp(-rng.uniform(0, 0.3) * blur(_stroma(rng, cells, radius) * (1 - cells), 1))
+        image, step = stored(rng, image / image.max(), 0.2)
+        return Example(1 - image, step, [cells, depths_of(labels), nothing, nothing])
+
+
 def _in_tissue(rng: Generator, stain: np.ndarray, cells: np.ndarray, radius: float) -> np.ndarray:
     """The light that passes through nuclei of about unit stain and the tissue around them."""
     around = rng.uniform(0.05, 0.48) * _stroma(rng, cells, radius)

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from fields import Fields
 from pages import Pages
-from tissue import Sections
+from tissue import FieldsAndSections, Sections
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -49,7 +49,7 @@ class Plan(NamedTuple):
 
 PLANS = {
     "documents": Plan(Pages, (16, 16, 32, 32, 32), 18_000, 2, 0.8, 0),
-    "cells": Plan(Fields, (16, 32, 32, 32, 32), 14_000, 1, 2.5, 12),
+    "cells": Plan(FieldsAndSections, (16, 32, 32, 32, 32), 14_000, 1, 2.5, 12),
     "tissue": Plan(Sections, (16, 32, 32, 32, 32), 10_000, 2, 2.5, 12),
 }
 

@@ -20,7 +20,7 @@ from imgkmeans.masks.hints import Signs, read_signs
 from imgkmeans.masks.marks.cells import find_cells
 from imgkmeans.masks.marks.ink import find_ink
 from imgkmeans.masks.marks.readings import Reading, choose_reading, readings_of
-from imgkmeans.masks.marks.watershed import APART, cell_depths, split_clumps
+from imgkmeans.masks.marks.watershed import APART, SEAM, TISSUE_SEAM, cell_depths, split_clumps
 from imgkmeans.masks.objects.finding import find_object
 from imgkmeans.masks.objects.refiner import opacity_of
 from imgkmeans.masks.objects.views import Box, View
@@ -149,7 +149,8 @@ def foreground(image: ImageLike, options: ForegroundOptions) -> Foreground:
         brightness = images[0].planes[:, *inside]
         depths = cell_depths(np.array(logits), np.array(masks), brightness, spacing[0])
         depths = _pasted(depths, source, inside)
-        split = partial(split_clumps, depths=depths, is_volume=spacing[0] < APART)
+        seam = TISSUE_SEAM if stains else SEAM
+        split = partial(split_clumps, depths=depths, is_volume=spacing[0] < APART, seam=seam)
     mask = _constrained(_pasted(masks, source, inside), source, signs)
     details = options.spacing, split, opacity, stains and stains.as_bands, options.names
     found = Foreground(mask, source, options.scene, None, *details)

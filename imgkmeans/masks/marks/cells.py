@@ -49,7 +49,7 @@ FIRST_FACTOR = 4  # of the first small copy: at more, clumps would be taken for 
 SURE_CELL = 3 * LOGIT  # a piece without a core must reach this logit, or it is taken for debris
 MOST_SPECKLES, LEAST_PIECE = 1 / 6, 1 / 4  # of large cells' area, and of their radius
 GLARE = 6  # a cell this many times as bright as the typical one hides dim ones beside it
-LEAST_SIDE = 16  # no image is shrunk to fewer pixels along a side
+LEAST_SIDE = 32  # no image is shrunk to fewer pixels along a side, or mirrored padding misleads
 LEAST_FIELD = 0.2  # of the image: a smaller patch within plain margins is a cell, not a field
 # A single smooth object is a dish if it has this radius and covers this share of the image.
 DISH_RADIUS, DISH_SHARE = 200, 0.25
@@ -116,7 +116,8 @@ def _dimmed(plane: Plane, cells: Mask) -> Plane | None:
     typical = np.median(values[is_cell]) - background
     if typical <= 0 or values.max() - background < GLARE * typical:
         return None
-    return background + typical * np.arcsinh((plane - background) / typical)
+    knee = 0.7 * typical  # the scale is about linear up to here
+    return background + knee * np.arcsinh((plane - background) / knee)
 
 
 def _is_dish(mask: Mask) -> bool:
@@ -153,15 +154,18 @@ def _find_scale(
             factor = max(factor_for(factor * radius), factor // 2)
     if factor > 1 and confidence and not _are_parts(tried[1][0], tried[factor][0], factor):
         factor = 1
+    if not stained and _is_flagged(tried[factor][0]):  # only uneven light is too large at any size
+        factor = 1
     return factor, tried[factor]
 
 
 def _are_parts(small: Maps, large: Maps, factor: int) -> bool:
-    """Whether the cells at full size are speckles or pieces of those in a smaller copy.
+    """Whether the cells at full size are noise, or speckles or pieces of those in a smaller copy.
 
     Otherwise the large ones are glands or clumps, of which the network can be just as sure.
     """
-    are_few = count_pixels(small[MARKS]) < MOST_SPECKLES * count_pixels(large[MARKS]) * factor**2
+    within = small[MARKS, ::factor, ::factor][large[MARKS] > 0]
+    are_few = count_pixels(within) < MOST_SPECKLES * within.size
     are_pieces = _typical_radius(small) > LEAST_PIECE * _typical_radius(large) * factor
     return (are_few or are_pieces) and confidence_of(large[MARKS]) > confidence_of(small[MARKS])
 

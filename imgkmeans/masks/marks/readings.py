@@ -24,7 +24,7 @@ from imgkmeans.segmentation.options import SegmentSettings
 
 STAIN_GAMMA = 0.5  # less keeps dense nuclei apart from dark tissue, and more brings out pale ones
 LEAST_NUCLEATED = 0.75  # of the cells' area: if fewer hold the stain, it is not one for nuclei
-SAME_OBJECTS = 0.7  # two masks with this IoU show the same objects
+SAME_OBJECTS = 0.85  # two masks with this IoU show the same objects
 
 
 class Reading(NamedTuple):

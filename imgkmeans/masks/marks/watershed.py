@@ -20,7 +20,8 @@ from imgkmeans.runtime import kernel
 DEEPEST = 255  # a depth of 1, as a byte
 # Two basins are two cells if both reach the core's depth, and the depth dips by the seam between
 # them. Lower values split more clumps, and also more single cells.
-CORE, SEAM = 0.5, 0.25
+CORE, SEAM = 0.5, 0.35
+TISSUE_SEAM = 0.25  # lower, since the maps of stained tissue are smoothed
 VOLUME_CORE, VOLUME_SEAM = 0.3, 0.08  # lower, since a volume's depths are smoothed
 APART = 1e9  # pixels: the step between frames of time, which no cell spans
 
@@ -71,13 +72,13 @@ def cell_depths(
 
 
 def split_clumps(
-    mask: Mask, depths: NDArray[np.uint8], is_volume: bool = True
+    mask: Mask, depths: NDArray[np.uint8], is_volume: bool = True, seam: float = SEAM
 ) -> NDArray[np.int32]:
     """Label the cells in a mask of shape (planes, height, width) from 1, in reading order."""
     is_volume &= len(mask) > 1
     margins = [(int(is_volume),), (1,), (1,)]
     padded = np.pad(mask, margins)
-    core, seam = (VOLUME_CORE, VOLUME_SEAM) if is_volume else (CORE, SEAM)
+    core, seam = (VOLUME_CORE, VOLUME_SEAM) if is_volume else (CORE, seam)
     relief = _Relief(
         find_components(padded, diagonal=True).paint().reshape(-1),
         np.pad(depths, margins).reshape(-1),

@@ -41,6 +41,21 @@ def discs(ground, *colors):
     return light.clip(0, 255).astype(np.uint8)
 
 
+@pytest.mark.parametrize(("width", "length"), [(6, 30), (10, 60), (18, 60), (18, 100), (18, 160)])
+@pytest.mark.parametrize("contrast", [0.4, -0.4])
+def test_long_cells_are_whole(width, length, contrast):
+    y, x = np.ogrid[:280, -128:128]
+    rods = np.hypot((y % 70 - 35) / width, x / length) < 0.5
+    image = np.random.default_rng(0).normal(0.5 + ndimage.gaussian_filter(contrast * rods, 1), 0.02)
+    found = cells_of(image)
+    assert found.objects.count == 4
+    assert (found.mask != rods).sum() < 0.25 * rods.sum()
+
+
+def test_coins_are_whole():
+    assert cells_of(data.coins()).objects.count == 24
+
+
 @pytest.mark.parametrize(("axes", "count"), [("TYX", 48), ("ZYX", 16)])
 def test_frames_of_time_are_counted_apart(tmp_path, axes, count):
     frame, path = discs((20, 20, 20), (200, 200, 200))[..., 0], tmp_path / "stack.tif"
