@@ -112,8 +112,8 @@ def _dimmed(plane: Plane, cells: Mask) -> Plane | None:
     values, is_cell = (spread_sample(layer.reshape(-1), SAMPLE) for layer in (plane, cells))
     if is_cell.all() or not is_cell.any():
         return None
-    background = np.median(values[~is_cell])
-    typical = np.median(values[is_cell]) - background
+    background = _median(values[~is_cell])
+    typical = _median(values[is_cell]) - background
     if typical <= 0 or values.max() - background < GLARE * typical:
         return None
     knee = 0.7 * typical  # the scale is about linear up to here
@@ -149,9 +149,9 @@ def _find_scale(
     factor = 1 if confidence > LEAST_CONFIDENCE else min(FIRST_FACTOR, most)
     while factor not in tried:
         maps, _ = tried[factor] = look(shrink(plane, factor))
-        if factor > 1:  # cells that are too small to be seen may show at half the factor
+        if factor > 1:  # unless they showed at full size, cells may show at half the factor
             radius = max(_typical_radius(maps), UNSHRUNK_RADIUS * _is_flagged(maps))
-            factor = max(factor_for(factor * radius), factor // 2)
+            factor = max(factor_for(factor * radius), 1 if confidence else factor // 2)
     if factor > 1 and confidence and not _are_parts(tried[1][0], tried[factor][0], factor):
         factor = 1
     if not stained and _is_flagged(tried[factor][0]):  # only uneven light is too large at any size
@@ -211,4 +211,9 @@ def blurred(plane: Plane) -> Plane:
 def has_long_bright_tail(plane: Plane) -> bool:
     """A first guess at whether the cells are lighter than their background."""
     some = spread_sample(plane.reshape(-1), 2000)
-    return bool(some.mean() > np.median(some))
+    return bool(some.mean() > _median(some))
+
+
+def _median(values: Plane) -> np.float32:
+    """For a small sample, sorting is several times as fast as `np.median`."""
+    return np.sort(values)[len(values) // 2]
