@@ -5,6 +5,7 @@ Stains add up in optical density, so each is a direction there (Ruifrok and John
 the pixels' directions. The pure stains are the groups that mix to give the rest.
 """
 
+import math
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -165,4 +166,5 @@ def _named(white: NDArray, vectors: NDArray, means: NDArray) -> Stains:
 
 def _angle(first: NDArray, second: NDArray) -> float:
     """In degrees."""
-    return np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second))
+    lengths = math.hypot(*first) * math.hypot(*second)
+    return math.degrees(math.acos(min(max(first @ second / lengths, -1), 1))) if lengths else 0

@@ -80,8 +80,10 @@ def enlarged(maps: Maps, factor: int, shape: tuple[int, ...], count: int = 2) ->
     """The first `count` maps of an image that was shrunk by `factor`, at the image's own size."""
     if factor == 1:
         return maps[:count]
-    planes = (enlarge(logits.astype(np.float32), factor, shape) for logits in maps[:count])
-    return np.array([np.rint(plane, out=plane).astype(np.int8) for plane in planes])
+    large = np.empty((count, *shape), np.int8)
+    for logits, out in zip(maps, large, strict=False):
+        np.rint(enlarge(logits.astype(np.float32), factor, shape), out=out, casting="unsafe")
+    return large
 
 
 def count_pixels(logits: Maps) -> int:

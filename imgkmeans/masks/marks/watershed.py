@@ -6,7 +6,7 @@ Basins that meet become one, unless both are much deeper than the place where th
 Vincent and Soille, "Watersheds in digital spaces", 1991).
 """
 
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from imgkmeans.imaging.components import find_components, find_root
 from imgkmeans.imaging.filters import Mask, Plane, box_mean
 from imgkmeans.masks.network import LOGIT
-from imgkmeans.runtime import kernel
+from imgkmeans.runtime import kernel, map_tasks
 
 DEEPEST = 255  # a depth of 1, as a byte
 # Two basins are two cells if both reach the core's depth, and the depth dips by the seam between
@@ -25,6 +25,7 @@ TISSUE_SEAM = 0.25  # lower, since the maps of stained tissue are smoothed
 VOLUME_CORE, VOLUME_SEAM = 0.3, 0.08  # lower, since a volume's depths are smoothed
 APART = 1e9  # pixels: the step between frames of time, which no cell spans
 
+_GROUP_PIXELS = 1 << 13  # at least; there are at most 256 groups, so that a key has 16 bits
 _PIXELS_PER_CALL = 1 << 20  # so that Ctrl-C is answered
 # The depth for each of the network's signed bytes.
 _DEPTHS = np.rint(DEEPEST / (1 + np.exp(np.r_[0:128, -128:0] / -LOGIT))).astype(np.uint8)
@@ -41,7 +42,7 @@ class _Relief(NamedTuple):
 
 
 class _Basins(NamedTuple):
-    """Basins are numbered from 1 as they appear, so a lower number has a deeper peak."""
+    """Basins are numbered as they appear, so within a clump a lower number has a deeper peak."""
 
     owners: np.ndarray  # by pixel: its basin, or 0 until it is taken
     parents: np.ndarray  # by basin: a union-find forest of those that have merged
@@ -79,20 +80,30 @@ def split_clumps(
     margins = [(int(is_volume),), (1,), (1,)]
     padded = np.pad(mask, margins)
     core, seam = (VOLUME_CORE, VOLUME_SEAM) if is_volume else (CORE, seam)
+    clumps = find_components(padded, diagonal=True)
     relief = _Relief(
-        find_components(padded, diagonal=True).paint().reshape(-1),
+        clumps.paint().reshape(-1),
         np.pad(depths, margins).reshape(-1),
         _neighbors(padded.shape, is_volume),
         round(core * DEEPEST),
         round(seam * DEEPEST),
     )
+    # Clumps are independent, so they are flooded in groups, each of which stays in a core's cache.
     pixels = np.flatnonzero(padded)
-    order = pixels[np.argsort(DEEPEST - relief.depths[pixels], kind="stable")]
+    before = np.append(0, clumps.sizes[1:].cumsum() - clumps.sizes[1:])  # pixels in earlier clumps
+    groups = (before // max(_GROUP_PIXELS, len(pixels) // 255 + 1)).astype(np.uint16)
+    keys = groups.take(relief.components.take(pixels)) << 8 | DEEPEST - relief.depths.take(pixels)
+    order = pixels.take(keys.argsort(kind="stable"))
+    firsts = before[1:][np.unique(groups[1:], return_index=True)[1]].tolist()
     basins = _Basins(np.zeros(padded.size, np.int32), *np.zeros((2, len(pixels) + 1), np.int32))
-    count = 0
-    for start in range(0, len(order), _PIXELS_PER_CALL):
-        count = _flood(relief, order[start : start + _PIXELS_PER_CALL], basins, count)
-    _number(pixels, basins, np.zeros(count + 1, np.int32))
+
+    def flood_group(span: tuple[int, int]) -> None:
+        count, end = span  # a pixel starts at most one basin, so no two groups share a number
+        for start in range(count, end, _PIXELS_PER_CALL):
+            count = _flood(relief, order[start : min(start + _PIXELS_PER_CALL, end)], basins, count)
+
+    map_tasks(flood_group, pairwise([*firsts, len(pixels)]))
+    _number(pixels, basins, np.zeros(len(pixels) + 1, np.int32))
     labels = basins.owners.reshape(padded.shape)[:, 1:-1, 1:-1]
     return (labels[1:-1] if is_volume else labels).copy()
 

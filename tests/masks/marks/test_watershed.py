@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage.morphology import h_maxima
 
+from imgkmeans.masks.marks import watershed
 from imgkmeans.masks.marks.watershed import CORE, DEEPEST, SEAM, cell_depths, split_clumps
 
 
@@ -16,6 +17,16 @@ def test_there_is_a_cell_for_each_deep_peak_that_scikit_image_finds(seed):
     assert set(labels[peaks]) == set(range(1, labels.max() + 1))
     for label in range(1, labels.max() + 1):
         assert np.ptp(depths[peaks & (labels == label)]) == 0  # equal peaks are one
+
+
+def test_clumps_are_split_alike_in_any_groups(monkeypatch):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(1, 200, 170)), 3)
+    depths = np.interp(noise, (0, noise.max() / 2), (0, DEEPEST)).astype(np.uint8)
+    monkeypatch.setattr(watershed, "_GROUP_PIXELS", noise.size)
+    together = split_clumps(depths > 30, depths)
+    monkeypatch.setattr(watershed, "_GROUP_PIXELS", 1)
+    assert together.max() > ndimage.label(depths > 30)[1] > 10
+    assert np.array_equal(split_clumps(depths > 30, depths), together)
 
 
 def test_an_empty_mask_has_no_cells():
