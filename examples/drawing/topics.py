@@ -155,7 +155,7 @@ def cells():
     return columns(
         column("fluorescence", np.uint8(nuclei * (255 / nuclei.max()))),
         column("stained tissue", ik.read_image("ihc.png")[240:420, 272:]),
-        column("coins, with min_size=100", "coins.png", min_size=100),
+        column("coins", "coins.png"),
     )
 
 
