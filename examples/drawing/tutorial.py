@@ -119,9 +119,8 @@ def count():
 
 
 def position():
-    patches = after("Position is a feature too")["patches"]
-    colors = np.random.default_rng(0).integers(40, 240, (40, 3), np.uint8)
-    return sheet([(colors[labels], f"weight {weight}") for weight, labels in patches.items()])
+    after("Position is a feature too")
+    return sheet([(f"position-{weight}.png", f"weight {weight}") for weight in (0, 0.5, 3)])
 
 
 def classes():
