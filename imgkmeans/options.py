@@ -7,7 +7,7 @@ once for all its images, and a command reads its types and defaults. Nothing her
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 if TYPE_CHECKING:
@@ -103,13 +103,18 @@ def published(function: Callable, parameters: list[inspect.Parameter], call: Cal
     """
     signature = inspect.signature(function).replace(parameters=parameters)
 
-    @wraps(function)
-    def public(*arguments: Any, **keywords: Any) -> Any:
+    @cache  # binding takes a twentieth of a small photo's time, so each form of call is bound once
+    def positional_names(count: int, keywords: tuple[str, ...]) -> list[str]:
         try:
-            given = signature.bind(*arguments, **keywords).arguments
+            signature.bind(*range(count), **dict.fromkeys(keywords))
         except TypeError as error:
             raise TypeError(f"{function.__name__}() {error}") from None
-        return call(**given)
+        return list(signature.parameters)[:count]
+
+    @wraps(function)
+    def public(*arguments: Any, **keywords: Any) -> Any:
+        names = positional_names(len(arguments), tuple(keywords))
+        return call(**dict(zip(names, arguments, strict=True)), **keywords)
 
     section = inspect.cleandoc(Reading.__doc__ or "").partition("\n\n")[2]
     before, heading, after = inspect.cleandoc(function.__doc__ or "").partition("\n\nReturns\n")

@@ -1,5 +1,7 @@
 """The range of an image's numbers, whatever their type and units, and the image in 8 bits."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,23 +28,20 @@ def exact_range(pixels: NDArray, bands: int, visible: NDArray | None, step: int 
     Every `step`-th row and column of each plane is read. With no pixel, the rows are inf and -inf.
     """
     depth, height, width, channels = pixels.shape
-    rows = (np.arange(depth)[:, None] * height + np.arange(0, height, step)).ravel()
     lines, shown = pixels.reshape(depth * height, -1), mask_rows(visible).view(np.uint8)
-
     info = (np.finfo if pixels.dtype.kind == "f" else np.iinfo)(pixels.dtype)
     limits = np.array([info.max, info.min], pixels.dtype)
 
-    def measure(block: slice) -> NDArray:
-        ends = limits.repeat(lines.shape[1]).reshape(2, -1)
-        flags = np.ones(lines.shape[1], np.uint8)
-        _widen_range(lines, shown, rows[block], Fixed(channels), flags, ends)
+    def measure(rows: slice) -> NDArray:
+        columns = limits.repeat(width * channels).reshape(2, -1)
+        flags, ends = np.ones(width * channels, np.uint8), np.empty((2, bands))
+        chosen = rows.start, rows.stop, height, step
+        _find_column_ranges(lines, shown, chosen, Fixed(channels), flags, columns)
+        _join_columns(columns, channels, step, ends)
         return ends
 
-    found = np.array(map_blocks(measure, len(rows), 64 + _BLOCK_VALUES // lines.shape[1]))
-    columns = found.reshape(-1, 2, width, channels)[:, :, ::step, :bands].transpose(1, 3, 0, 2)
-    lows, highs = columns.reshape(2, bands, -1).copy()
-    ends = np.array([lows.min(1), highs.max(1)], float)
-    return np.where(ends[0] <= ends[1], ends, [[np.inf], [-np.inf]])
+    blocks = map_blocks(measure, len(lines), step * (64 + _BLOCK_VALUES // lines.shape[1]))
+    return reduce(lambda a, b: np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])]), blocks)
 
 
 def value_range(source: Source, clipped: float = 0.0) -> tuple[NDArray, NDArray]:
@@ -119,12 +118,15 @@ def _stretch_to_bytes(bands: NDArray, black: float, white: float) -> NDArray[np.
 
 
 @kernel
-def _widen_range(
-    lines: NDArray, visible: NDArray, rows: NDArray, channels: int, flags: NDArray, ends: NDArray
+def _find_column_ranges(
+    lines: NDArray, visible: NDArray, chosen: tuple, channels: int, flags: NDArray, ends: NDArray
 ) -> None:
     """Each column of values has its own extremes and its own flag, so that the loops vectorise."""
     lows, highs, most, least = ends[0], ends[1], ends[0, 0], ends[1, 0]
-    for row in rows:
+    first, end, height, step = chosen
+    for row in range(first, end):
+        if row % height % step:
+            continue
         for x in range(visible.shape[1]):
             flag = visible[row, x]
             for channel in range(channels):
@@ -133,3 +135,14 @@ def _widen_range(
             value, is_shown = lines[row, at], flags[at] != 0
             lows[at] = min(lows[at], value if is_shown else most)
             highs[at] = max(highs[at], value if is_shown else least)
+
+
+@kernel
+def _join_columns(columns: NDArray, channels: int, step: int, ends: NDArray) -> None:
+    for band in range(ends.shape[1]):
+        low, high = columns[0, band], columns[1, band]
+        for at in range(band, columns.shape[1], step * channels):
+            low, high = min(low, columns[0, at]), max(high, columns[1, at])
+        ends[0, band], ends[1, band] = (
+            (float(low), float(high)) if low <= high else (np.inf, -np.inf)
+        )
