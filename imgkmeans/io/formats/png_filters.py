@@ -7,6 +7,7 @@ from imgkmeans.runtime import inline, kernel, lanes, map_blocks
 from imgkmeans.runtime.lanes import WIDTH, Lanes
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
+_TOGETHER = 4  # rows that are restored side by side
 
 
 def filter_rows(values: NDArray[np.uint8], step: int) -> NDArray[np.uint8]:
@@ -69,49 +70,71 @@ def unfilter(rows: NDArray[np.uint8], height: int, width: int, step: int) -> NDA
     """Restore (height, width) bytes in place. The flat buffer has `WIDTH` bytes to spare."""
     if rows[: height * (1 + width) : 1 + width].max() > _PAETH:
         raise ValueError("a row has an unknown filter")
-    _unfilter(rows, height, width, step, np.zeros((3, width + WIDTH), np.uint8))
+    _unfilter(rows, height, width, step, np.zeros((_TOGETHER + 1, width + WIDTH), np.uint8))
     return rows[: height * width].reshape(height, width)
 
 
 @kernel
 def _unfilter(rows: NDArray, height: int, width: int, step: int, lines: NDArray) -> None:
     """A pixel fills the first lanes of a vector. The next pixel overwrites the other lanes."""
-    done = 0  # rows that are in `lines` already
-    for y in range(height):
-        kind, stored = rows[y * (1 + width)], rows[y * (1 + width) + 1 :]
-        previous, line, following = lines[(y + 2) % 3], lines[y % 3], lines[(y + 1) % 3]
-        left = corner = below = lanes.splat(np.int16(0))
-        if y < done:
-            pass
-        elif kind == _PAETH and y + 1 < height and stored[width] == _PAETH:
-            # Each pixel waits for its left neighbour, so two rows take no longer than one.
-            for x in range(0, width, step):
-                above = _bytes(previous, x)
-                here = _bytes(stored, x) + _paeth(left, above, corner) & 0xFF
-                below = _bytes(stored, width + 1 + x) + _paeth(below, here, left) & 0xFF
-                left, corner = here, above
-                lanes.store(line, x, here)
-                lanes.store(following, x, below)
-            done = y + 2
-        elif kind in (_NONE, _UP):
+    y = 0
+    while y < height:
+        kind, stored, count = rows[y * (1 + width)], rows[y * (1 + width) + 1 :], 1
+        previous, line = lines[y % len(lines)], lines[(y + 1) % len(lines)]
+        if kind in (_NONE, _UP):
             for x in range(0, width, WIDTH):
                 lanes.store(line, x, _bytes(stored, x) + _bytes(previous, x) * (kind // _UP))
         elif kind == _SUB:
+            left = lanes.splat(np.int16(0))
             for x in range(0, width, step):
                 left = _bytes(stored, x) + left
                 lanes.store(line, x, left)
-        elif kind == _AVERAGE:
-            for x in range(0, width, step):
-                left = _bytes(stored, x) + (left + _bytes(previous, x) >> 1) & 0xFF
-                lanes.store(line, x, left)
         else:
-            for x in range(0, width, step):
-                above = _bytes(previous, x)
-                left, corner = _bytes(stored, x) + _paeth(left, above, corner) & 0xFF, above
-                lanes.store(line, x, left)
-        restored = rows[y * width :]
-        for x in range(width):
-            restored[x] = line[x]
+            count = min(_TOGETHER, height - y)
+            _unfilter_together(rows, y, height, width, step, lines)
+        for _ in range(count):
+            restored, line = rows[y * width :], lines[(y + 1) % len(lines)]
+            for x in range(width):
+                restored[x] = line[x]
+            y += 1
+
+
+@inline
+def _unfilter_together(
+    rows: NDArray, y: int, height: int, width: int, step: int, lines: NDArray
+) -> None:
+    """Each pixel waits for its left neighbour, so four rows take little longer than one."""
+    first, second = _row(rows, y, height, width, lines), _row(rows, y + 1, height, width, lines)
+    third, fourth = _row(rows, y + 2, height, width, lines), _row(rows, y + 3, height, width, lines)
+    previous, zero = lines[y % len(lines)], lanes.splat(np.int16(0))
+    lefts = zero, zero, zero, zero, zero  # of the previous row, and of the four
+    for x in range(0, width, step):
+        above = _bytes(previous, x)
+        one = _restore(first, x, lefts[1], above, lefts[0])
+        two = _restore(second, x, lefts[2], one, lefts[1])
+        three = _restore(third, x, lefts[3], two, lefts[2])
+        lefts = above, one, two, three, _restore(fourth, x, lefts[4], three, lefts[3])
+
+
+@inline
+def _row(rows: NDArray, y: int, height: int, width: int, lines: NDArray) -> tuple:
+    """A row's filter, its stored bytes and its line. Past the end, the last row stands in."""
+    start = min(y, height - 1) * (1 + width)
+    return rows[start], rows[start + 1 :], lines[(y + 1) % len(lines)]
+
+
+@inline
+def _restore(row: tuple, x: int, left: Lanes, above: Lanes, corner: Lanes) -> Lanes:
+    kind, stored, line = row
+    if kind == _PAETH:
+        guess = _paeth(left, above, corner)
+    elif kind == _AVERAGE:
+        guess = left + above >> 1
+    else:
+        guess = left if kind == _SUB else above if kind == _UP else left * 0
+    here = _bytes(stored, x) + guess & 0xFF
+    lanes.store(line, x, here)
+    return here
 
 
 @inline
