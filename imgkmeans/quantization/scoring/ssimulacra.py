@@ -55,7 +55,11 @@ _WEIGHTS[B, 3:5] = [
 ]
 
 Pyramid = tuple[np.ndarray, ...]
-"""XYB planes ``(3, height, width)`` by scale. Their rows are padded with zeros to whole lanes."""
+"""XYB planes ``(3, height, width)`` by scale. Their rows are padded with zeros to whole lanes.
+
+The finest scale has only Y, unless its colour is scored. So a channel is counted modulo the
+number of planes.
+"""
 
 
 class Reference:
@@ -95,7 +99,7 @@ class Reference:
 
         The picture's border counts as an edge if it `has_border`, as it does in the score.
         """
-        planes = [pyramid[scale][channel] for pyramid in self.pyramids.values()]
+        planes = [each[scale][channel % len(each[scale])] for each in self.pyramids.values()]
         (height, stride), top = planes[0].shape, rows.start >> scale
         variance = np.full((-(-rows.stop >> scale) - top, stride), np.inf, np.float32)
         down = _coverage(0 if has_border else height, height)
@@ -106,9 +110,10 @@ class Reference:
 
     def empty_pyramids(self, is_opaque: bool) -> dict[float, Pyramid]:
         """Room for a picture of this size, by the grey of each ground."""
+        counts = [3 if self.scored[X, 0] or self.scored[B, 0] else 1] + [3] * (SCALES - 2)
         shapes = [
-            (3, -(-self.height >> scale), lanes.padded(-(-self.width >> scale)))
-            for scale in range(SCALES - 1)
+            (count, -(-self.height >> scale), lanes.padded(-(-self.width >> scale)))
+            for scale, count in enumerate(counts)
         ]
         grounds = [_LIGHT] if is_opaque else [_DARK, _LIGHT]
         return {grey: tuple(np.empty(shape, np.float32) for shape in shapes) for grey in grounds}
@@ -117,13 +122,12 @@ class Reference:
         """Fill in some rows of a picture's pyramids."""
         pixels = _large_enough(pixels)
         layout = Fixed(pixels.shape[-1]), np.float32(full_scale(pixels.dtype))
-        has_color = bool(self.scored[X, 0] or self.scored[B, 0])
 
         def convert_rows(part: slice) -> None:
             light = np.zeros((3, MACROBLOCK, lanes.padded(self.width, 2 * WIDTH)), np.float32)
             strip = np.ascontiguousarray(pixels[part])
             for grey, pyramid in pyramids.items():
-                _convert(strip, *layout, grey, has_color, XYB, light, part.start, pyramid)
+                _convert(strip, *layout, grey, XYB, light, part.start, pyramid)
 
         self.map_rows(convert_rows, rows)
 
@@ -208,21 +212,18 @@ def _convert(
     channels: int,
     full: np.float32,
     grey: float,
-    has_color: bool,
     space: ColorSpace,
     light: np.ndarray,
     top: int,
     pyramid: Pyramid,
 ) -> None:
-    """Convert rows to all scales. The finest gets only Y, unless it `has_color`."""
+    """Convert rows to all scales."""
     for y in range(0, len(pixels), MACROBLOCK):
         strip = pixels[y : y + MACROBLOCK]
         _over_ground(strip, channels, full, np.float32(grey), light)
         for scale, planes in enumerate(pyramid):
             height, width = -(-len(strip) >> scale), -(-pixels.shape[1] >> scale)
-            _store_xyb(
-                light, height, width, space, has_color or scale > 0, planes, top + y >> scale
-            )
+            _store_xyb(light, height, width, space, planes, top + y >> scale)
             _halve(light, height, width)
 
 
@@ -256,7 +257,6 @@ def _store_xyb(
     height: int,
     width: int,
     space: ColorSpace,
-    has_color: bool,
     planes: np.ndarray,
     top: int,
 ) -> None:
@@ -268,8 +268,9 @@ def _store_xyb(
             xyb = convert_light(red, green, lanes.load(light, at + 2 * size), space)
             inside = lanes.numbers() < width - x
             for channel in range(3):
-                if has_color or channel == Y:
-                    lanes.store(planes[channel, top + y], x, lanes.where(inside, xyb[channel], 0))
+                if len(planes) == 3 or channel == Y:
+                    row = planes[channel % len(planes), top + y]
+                    lanes.store(row, x, lanes.where(inside, xyb[channel], 0))
 
 
 @inline
@@ -349,7 +350,8 @@ def _compare(
         first = max((start >> scale) - above, 0)
         end = min(-(-stop >> scale) + below, before[scale].shape[1])
         for channel in range(3):
-            old, new = before[scale][channel], after[scale][channel]
+            plane = channel % len(before[scale])
+            old, new = before[scale][plane], after[scale][plane]
             for y in range(first, end if scored[channel, scale] else first):
                 _compare_row(old, new, y, -(-width >> scale), lines, sums[y, channel, scale])
 

@@ -112,7 +112,7 @@ def _sum_errors(
     for y in range(start, stop):
         errors[:], seen, hue = 0, planes[LIGHTNESS, 2 * (y - start)], planes[HUE, 2 * (y - start)]
         for row in 2 * y, min(2 * y + 1, before[0].shape[1] - 1):
-            old, new = before[0][Y, row], after[0][Y, row]
+            old, new = before[0][Y % len(before[0]), row], after[0][Y % len(after[0]), row]
             for x in range(width):
                 left, right = new[2 * x] - old[2 * x], new[2 * x + 1] - old[2 * x + 1]
                 errors[x] += np.float32(_GRAIN / 4) * (left * left + right * right)
