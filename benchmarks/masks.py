@@ -2,7 +2,7 @@
 
 python benchmarks/masks.py DATA [objects] [mattes] [marks] [speed] [products]
 
-DATA holds objects/, boxed/, cars/, documents/ and cells/, each with images/ and truth/.
+DATA holds objects/, boxed/, cars/, documents/, cells/ and tissue/, each with images/ and truth/.
 boxed/boxes/ has a text file of "left top right bottom" for each image.
 mattes/ has images/, and truth/ and trimaps/ as grey PNGs of the same names.
 The tables of objects, mattes and speed need the semantic extra.
@@ -23,7 +23,7 @@ from berkeley import overlaps
 from PIL import Image
 from pymatting import estimate_alpha_cf
 from scipy import ndimage
-from skimage import feature, filters, measure, segmentation
+from skimage import color, feature, filters, measure, morphology, segmentation
 from strokes import iou
 from timing import images_in, parse_arguments, print_table, race, versus_fastest
 
@@ -31,6 +31,7 @@ import imgkmeans as ik
 
 Box = tuple[int, ...] | None
 TIMED = 6  # images of each kind
+SPECK = 40  # pixels
 GRABCUT_WIDTH = 640  # wider photos are reduced for it, or it takes a minute for each
 
 
@@ -59,7 +60,18 @@ def watershed(image: np.ndarray) -> np.ndarray:
     """scikit-image's recipe for cells: the lesser side of Li's threshold, split at its necks."""
     gray = filters.gaussian(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 1)
     light = gray > filters.threshold_li(gray)
-    mask = ndimage.binary_opening(light ^ (light.mean() > 0.5))
+    return split_at_necks(ndimage.binary_opening(light ^ (light.mean() > 0.5)))
+
+
+def unmixed_watershed(image: np.ndarray) -> np.ndarray:
+    """The recipe for tissue: Otsu's threshold of the haematoxylin, without holes and specks."""
+    haematoxylin = filters.gaussian(color.rgb2hed(image)[..., 0], 1.5)
+    stained = haematoxylin > filters.threshold_otsu(haematoxylin)
+    labels = split_at_necks(ndimage.binary_fill_holes(stained))
+    return morphology.remove_small_objects(labels, max_size=SPECK)
+
+
+def split_at_necks(mask: np.ndarray) -> np.ndarray:
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(mask), 1)
     peaks = feature.peak_local_max(depth, 6, labels=measure.label(mask), exclude_border=False)
     markers = np.zeros(mask.shape, int)
@@ -99,9 +111,8 @@ def cases(folder: Path) -> Iterator[tuple[np.ndarray, Box, np.ndarray]]:
     for path in images_in(folder / "images"):
         drawn = Image.open(next((folder / "truth").glob(f"{path.stem}.*")))
         is_white = np.array(drawn.convert("L")) > 127
-        truth = (
-            np.array(drawn) if folder.name == "cells" else is_white ^ (folder.name == "documents")
-        )
+        is_numbered = folder.name in ("cells", "tissue")
+        truth = np.array(drawn) if is_numbered else is_white ^ (folder.name == "documents")
         corners = folder / "boxes" / f"{path.stem}.txt"
         box = tuple(map(int, corners.read_text().split())) if corners.exists() else None
         yield np.array(Image.open(path).convert("RGB")), box, truth
@@ -156,7 +167,8 @@ def marks(folder: Path) -> Iterator[list[object]]:
     isauvola = partial(doxa, method="ISAUVOLA")
     yield ["documents", "F-measure of the ink", *means("documents", f_measure, ink, isauvola)]
     yield ["cells", "IoU", *means("cells", covered, nuclei, watershed)]
-    yield ["cells", "F1 of nuclei matched at IoU 0.5", *means("cells", matched, nuclei, watershed)]
+    for kind, peer in ("cells", watershed), ("tissue", unmixed_watershed):
+        yield [kind, "F1 of nuclei matched at IoU 0.5", *means(kind, matched, nuclei, peer)]
 
 
 def speed(folder: Path) -> Iterator[list[object]]:
@@ -165,6 +177,7 @@ def speed(folder: Path) -> Iterator[list[object]]:
         ("objects, semantic", "objects", partial(subject, features="semantic"), "GrabCut", grabcut),
         ("documents", "documents", ink, "Gatos", partial(doxa, method="GATOS")),
         ("cells", "cells", nuclei, "watershed", watershed),
+        ("tissue", "tissue", nuclei, "unmixing and watershed", unmixed_watershed),
     ]
     for title, kind, ours, name, peer in races:
         images = [image for image, _, _ in islice(cases(folder / kind), TIMED)]
