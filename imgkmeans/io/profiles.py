@@ -1,7 +1,9 @@
 """Colour management: ICC profiles to sRGB, through Little CMS."""
 
+import struct
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -20,6 +22,8 @@ _CODED_PRIMARIES = {
 }
 _CODED_GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0, 17: 2.6}
 _PQ, _HLG = 16, 18  # the codes of the two HDR transfer functions of ITU-R BT.2100
+_CREATED = slice(24, 36)  # where a profile has the date and time of its making
+_FIXED_DATE = struct.pack(">6H", 2000, 1, 1, 0, 0, 0)
 # Pixels per task. Each builds its own transform, which takes a few milliseconds.
 BLOCK = 1 << 20
 
@@ -90,13 +94,19 @@ def lab_to_srgb(lab: NDArray, dtype: DTypeLike) -> NDArray:
     return np.concatenate(blocks).reshape(lab.shape)
 
 
+def new_profile(name: str, **description: Any) -> bytes:
+    """A profile from Little CMS, with a fixed date, so that every run writes the same file."""
+    profile = imagecodecs.cms_profile(name, **description)
+    return profile[: _CREATED.start] + _FIXED_DATE + profile[_CREATED.stop :]
+
+
 def make_profile(gray: bool, primaries: Sequence[float], curve: float | NDArray | None) -> bytes:
     """Describe a space by its primaries and its gamma or table of light; None is sRGB's curve."""
     white, *corners = ((x, y, 1.0) for x, y in zip(primaries[::2], primaries[1::2], strict=True))
     if curve is None:
         signal = np.linspace(0, 1, 4096)
         curve = to_linear(signal)
-    return imagecodecs.cms_profile(
+    return new_profile(
         "gray" if gray else "rgb",
         whitepoint=white,
         primaries=None if gray else [part for corner in corners for part in corner],

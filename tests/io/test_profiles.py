@@ -140,3 +140,8 @@ def test_a_narrow_range_png_looks_like_its_full_range_twin(dtype, channels, tran
     narrow = shown(np.array([0, 16, 89, 162, 235, 255]) * step, False)
     full = shown(np.array([0, 0, 1, 2, 3, 3]) * white // 3, True)
     np.testing.assert_allclose(narrow, full, atol=0.005)
+
+
+def test_a_profile_that_is_made_here_does_not_tell_the_time(saved):
+    profile = load(png_with(saved, ORANGE, gAMA=struct.pack(">I", 10**5))).metadata.profile
+    assert ImageCms.ImageCmsProfile(BytesIO(profile)).profile.creation_date.year <= 2000

@@ -14,7 +14,7 @@ from imgkmeans.imaging.depth import stretch
 from imgkmeans.io.codec import Request, check_file_length
 from imgkmeans.io.formats.exif import EXIF_PREFIX, UNITS_PER_INCH, essential_exif, read_exif
 from imgkmeans.io.metadata import Metadata
-from imgkmeans.io.profiles import cmyk_to_srgb
+from imgkmeans.io.profiles import cmyk_to_srgb, new_profile
 from imgkmeans.io.source import Source
 
 # The second bytes of markers.
@@ -55,7 +55,7 @@ def decode(stream: IO[bytes], request: Request) -> Source:
     exif = read_exif(b"".join(payloads(EXIF_PREFIX)[:1]))
     profile = b"".join(part[2:] for part in sorted(payloads(b"ICC_PROFILE\0")))
     if not profile and exif.adobe_rgb:
-        profile = imagecodecs.cms_profile("adobergb")
+        profile = new_profile("adobergb")
 
     scale = _reduction(width, height, request)
     if components == 4:
