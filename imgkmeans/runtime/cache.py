@@ -14,6 +14,9 @@ from pathlib import Path
 _DIGEST_BYTES = 16
 _NAME = r".+_[0-9a-f]{32}"
 _KEPT_SECONDS = 60 * 24 * 3600  # after its last use
+# Processes that start together store the same code, and Windows denies a file to one of them
+# while another reads or renames it. The file is stored all the same, so that needs no warning.
+_IN_USE = (PermissionError,) if sys.platform == "win32" else ()
 
 _warned: set[str] = set()
 
@@ -47,7 +50,7 @@ def read(name: str) -> bytes | None:
     try:
         with open(path := folder() / name, "rb", opener=_open_trusted) as file:
             stored = file.read()
-    except FileNotFoundError:
+    except (FileNotFoundError, *_IN_USE):
         return None
     except OSError as error:
         warn_once("passing over stored code (%s)", error)
@@ -94,7 +97,8 @@ def write(name: str, code: bytes) -> None:
         try:
             with open(draft, "xb", opener=functools.partial(os.open, mode=0o644)) as file:
                 file.write(_digest(name.encode() + code) + code)
-            draft.replace(folder() / name)
+            with contextlib.suppress(*_IN_USE):
+                draft.replace(folder() / name)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -38,9 +38,8 @@ def filled(tmp_path_factory):
 def test_cold_processes_say_so_once_and_later_ones_skip_numba(filled):
     folder, printed = filled
     assert {out for out, _ in printed} <= {COMPILED, LOADED}
-    assert all(
-        said.count("\n") == said.count("compiling") == (out == COMPILED) for out, said in printed
-    )
+    for out, said in printed:
+        assert said.count("\n") == said.count("compiling") == (out == COMPILED), said
     assert len(list(folder.iterdir())) == 2
     assert run(folder) == (LOADED, "")
 
@@ -87,6 +86,20 @@ def stored(tmp_path, monkeypatch):
     os.umask(before)
     assert cache.read("a") == b"code"
     return tmp_path / "cache" / "a"
+
+
+def test_storing_code_that_another_process_is_reading_gives_no_warning(stored, caplog):
+    with stored.open("rb"):
+        cache.write("a", b"code")
+    assert (cache.read("a"), caplog.text) == (b"code", "")
+    assert list(stored.parent.iterdir()) == [stored]
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere renaming keeps no reader out")
+def test_reading_code_that_another_process_is_renaming_gives_no_warning(stored, caplog):
+    renaming = os.open(stored, os.O_TEMPORARY)  # both take the right to delete the file
+    assert (cache.read("a"), caplog.text) == (None, "")
+    os.close(renaming)
 
 
 @posix
