@@ -40,6 +40,8 @@ class Killer(WorkerPlugin):
 def client():
     cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import tests
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    # Even with no dashboard a scheduler takes port 8787, which another test process may hold.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
