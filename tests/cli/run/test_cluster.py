@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import cloudpickle
 import dask.array as da
@@ -43,6 +44,7 @@ def client():
     # Even with no dashboard a scheduler takes port 8787, which another test process may hold.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
+        mock.patch.dict(os.environ),  # Dask's OMP_NUM_THREADS=1 would outlast the cluster
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
