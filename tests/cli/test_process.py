@@ -22,7 +22,8 @@ def many(cli, photos):
     digits = 40 if sys.platform == "win32" else 240  # its paths are shorter, and its pipes smaller
     for number in range(150):
         Path(f"many/{number:0{digits}}.png").hardlink_to(photos / "a.png")
-    assert cli(*QUANTIZE, "-o", "whole").exit_code == 0
+    result = cli(*QUANTIZE, "-o", "whole")
+    assert result.exit_code == 0, result.stderr
 
 
 def start(*arguments):

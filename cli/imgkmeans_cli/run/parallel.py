@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -50,7 +51,9 @@ def map_forked(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
         yield from batch.map(call, items)
         return
     try:
-        with _signals_deferred():
+        # Python warns of forking beside threads, but ours are idle and no worker waits for them.
+        quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+        with _signals_deferred(), quiet:
             pool.submit(int)  # the first task forks all the workers
         yield from in_order(lambda item: pool.submit(_work, item), items, lambda: _QUEUED * workers)
     except BrokenProcessPool:
